@@ -1,0 +1,125 @@
+// Package catalog reads an ARD manifest, also called an AI Catalog, without
+// losing any of it, and computes the bytes that each signature format signs.
+//
+// A manifest is a JSON object with an "entries" array:
+//
+//	{"entries": [{
+//		"identifier": "urn:air:acme.example:mcp:weather",
+//		"type": "application/mcp-server-card+json",
+//		"url": "https://acme.example/weather.json"
+//	}]}
+//
+// Everything that this package returns is a claim. Package verify says which
+// claims a signature covers.
+package catalog
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/parallel"
+	"github.com/ardsign/ardsign/internal/payload"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+// A Manifest is a parsed manifest. It never changes, and is safe to share.
+type Manifest struct {
+	text      string
+	root      jsondoc.Value
+	host      jsondoc.Value
+	signature jsondoc.Value
+	entries   []*Entry
+}
+
+// Parse reads a manifest. It fails if data is not I-JSON, has no "entries"
+// array, or is over a limit. An entry that is malformed fails alone: see
+// [Entry.Err].
+func Parse(data []byte) (*Manifest, error) {
+	if int64(len(data)) > limit.Manifest.Max {
+		return nil, limit.Manifest.Exceeded()
+	}
+	doc, err := jsondoc.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return read(doc, "")
+}
+
+// read takes apart the manifest that lies at pointer in its file.
+func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
+	m := &Manifest{text: doc.Text, root: doc.Root}
+	var list jsondoc.Value
+	for name, v := range doc.Root.Members() {
+		switch name {
+		case "entries":
+			list = v
+		case "host":
+			m.host = v
+		case "signature":
+			m.signature = v
+		}
+	}
+	if !list.IsArray() {
+		return nil, problem.BadInput.Errorf("%s/entries: must be an array, but is %s", pointer, list.Kind()).
+			WithHint(`a manifest is {"entries": [{"identifier": "urn:air:DOMAIN:NAME", "type": "…", "url": "https://…"}]}`)
+	}
+	for v := range list.Elements() {
+		if len(m.entries) == limit.Entries.Max {
+			return nil, fmt.Errorf("%s/entries: %w", pointer, limit.Entries.Exceeded())
+		}
+		m.entries = append(m.entries, &Entry{json: v, pointer: pointer + "/entries/" + strconv.Itoa(len(m.entries))})
+	}
+	parallel.Each(len(m.entries), min(parallel.CPU(), 1+len(m.entries)/256), func(i int) { m.entries[i].read() })
+	m.markDuplicates()
+	return m, nil
+}
+
+// markDuplicates fails every entry that shares its identifier, type and
+// version with another: nothing says which of them a reader would pick.
+func (m *Manifest) markDuplicates() {
+	type key struct{ identifier, typ, version string }
+	seen := make(map[key]*Entry, len(m.entries))
+	for _, e := range m.entries {
+		if e.identifier == "" || e.typ == "" {
+			continue
+		}
+		k := key{e.identifier, e.typ, e.version}
+		first, ok := seen[k]
+		if !ok {
+			seen[k] = e
+			continue
+		}
+		first.markDuplicateOf(e)
+		e.markDuplicateOf(first)
+	}
+}
+
+// Text returns the document as it was read, in UTF-8.
+func (m *Manifest) Text() string { return m.text }
+
+// JSON returns the manifest's JSON, without the whitespace around it.
+func (m *Manifest) JSON() string { return string(m.root) }
+
+// Entries returns the entries in order. The caller must not change the slice.
+func (m *Manifest) Entries() []*Entry { return m.entries }
+
+// Host returns host.identifier, or "".
+func (m *Manifest) Host() string { return m.host.Get("identifier").Text() }
+
+// Signature returns the JSON of the root's "signature" member, or "".
+func (m *Manifest) Signature() string { return string(m.signature) }
+
+// Digest identifies a release: it is the digest of the snapshot's signed
+// bytes, which neither reformatting nor another JWS changes.
+func (m *Manifest) Digest() (Digest, error) {
+	signed, err := m.SignedBytes()
+	if err != nil {
+		return "", err
+	}
+	return Sum(signed), nil
+}
+
+// SignedBytes returns what the manifest's snapshot signature signs.
+func (m *Manifest) SignedBytes() ([]byte, error) { return payload.Object(m.root) }

@@ -1,0 +1,89 @@
+// Package text turns the bytes of a file into text, and untrusted text into
+// something that is safe to show.
+package text
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	xunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns data as UTF-8, as its byte order mark directs if it has one.
+func Decode(data []byte) ([]byte, error) {
+	out, _, err := transform.Bytes(xunicode.BOMOverride(transform.Nop), data)
+	return out, err
+}
+
+// Lines is [Decode] for line-based formats: every line ends in LF.
+func Lines(data []byte) ([]byte, error) {
+	out, err := Decode(data)
+	return bytes.ReplaceAll(out, []byte("\r\n"), []byte("\n")), err
+}
+
+// Safe escapes whatever could move a terminal's cursor, start a line, or
+// reorder or hide the text around it.
+func Safe(s string) string {
+	s = strings.ToValidUTF8(s, "\uFFFD")
+	if !strings.ContainsFunc(s, hidden) {
+		return s
+	}
+	var b strings.Builder
+	for _, r := range s {
+		if hidden(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// SafeJSON is [Safe] for JSON text. The value, and so any signature over it,
+// stays the same: these characters can stand only inside strings.
+func SafeJSON(data []byte) []byte {
+	var out []byte
+	copied := 0
+	for i := 0; i < len(data); i++ {
+		if data[i] < unicode.MaxASCII {
+			continue
+		}
+		r, size := utf8.DecodeRune(data[i:])
+		if hidden(r) {
+			out = append(out, data[copied:i]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+			copied = i + size
+		}
+		i += size - 1
+	}
+	if out == nil {
+		return data
+	}
+	return append(out, data[copied:]...)
+}
+
+func hidden(r rune) bool { return !unicode.IsGraphic(r) }
+
+// Count returns "1 entry" or "2 entries".
+func Count[N int | uint64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Shorten cuts s to n characters, and marks the cut.
+func Shorten(s string, n int) string {
+	if utf8.RuneCountInString(s) <= n {
+		return s
+	}
+	return fmt.Sprintf("%.*s…", n, s)
+}
