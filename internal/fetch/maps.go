@@ -1,0 +1,93 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+)
+
+// localProto marks a response that is a file. No server can send it.
+const localProto = "file"
+
+// A Map answers one URL from a file, or all below a prefix from a folder.
+type Map struct {
+	url    string
+	path   string
+	folder bool
+	// Partial leaves to the network what the folder lacks.
+	Partial bool
+}
+
+// NewMap maps a URL to a file or folder, which must exist.
+func NewMap(rawURL, path string) (Map, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Scheme != "https" || u.Host == "" {
+		return Map{}, fmt.Errorf("%q is not an https URL", rawURL)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return Map{}, err
+	}
+	if info.IsDir() {
+		return Map{url: Origin(u) + strings.TrimSuffix(u.Path, "/") + "/", path: path, folder: true}, nil
+	}
+	return Map{url: resource(u) + "?" + u.RawQuery, path: path}, nil
+}
+
+func resource(u *url.URL) string { return Origin(u) + "/" + strings.TrimPrefix(u.Path, "/") }
+
+// serveMapped answers req from the longest map that holds it, or returns nil.
+func serveMapped(maps []Map, req *http.Request) (*http.Response, error) {
+	var best Map
+	name := resource(req.URL)
+	for _, m := range maps {
+		holds := m.url == name+"?"+req.URL.RawQuery
+		if m.folder {
+			holds = strings.HasPrefix(name, m.url) && (!m.Partial || req.URL.RawQuery == "")
+		}
+		if holds && len(m.url) > len(best.url) {
+			best = m
+		}
+	}
+	if best.url == "" {
+		return nil, nil
+	}
+	resp := &http.Response{StatusCode: http.StatusOK, Proto: localProto, Header: http.Header{}, ContentLength: -1, Request: req}
+	f, err := best.open(strings.TrimPrefix(name, best.url))
+	switch missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR); {
+	case missing && best.Partial:
+		return nil, nil
+	case missing:
+		resp.StatusCode, resp.Body = http.StatusNotFound, http.NoBody
+	case err != nil:
+		return nil, err
+	default:
+		resp.Body = f
+		resp.Header.Set("Content-Type", mime.TypeByExtension(path.Ext(f.Name())))
+	}
+	return resp, nil
+}
+
+// open opens a file of the map. Neither dots nor links lead out of a folder.
+func (m Map) open(name string) (*os.File, error) {
+	if !m.folder {
+		return os.Open(m.path)
+	}
+	root, err := os.OpenRoot(m.path)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	name = "./" + name
+	if info, err := root.Stat(name); err == nil && info.IsDir() {
+		name += "/index.html"
+	}
+	return root.Open(name)
+}
