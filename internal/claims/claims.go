@@ -59,6 +59,18 @@ func Of(entry jsondoc.Value) []TrustManifest {
 
 // Read reads one trust manifest of format AICatalog or ARD.
 func Read(format catalog.Format, v jsondoc.Value) TrustManifest {
+	t := read(format, v)
+	count := 0
+	for range t.Attestations.Elements() {
+		if count++; count > limit.Attestations.Max && t.Signature != nil {
+			t.Signature.Err = limit.Attestations.Exceeded()
+			break
+		}
+	}
+	return t
+}
+
+func read(format catalog.Format, v jsondoc.Value) TrustManifest {
 	t := TrustManifest{JSON: v, Format: format}
 	var signature, identity, contributor, issuedAt, expiresAt jsondoc.Value
 	for name, v := range v.Members() {

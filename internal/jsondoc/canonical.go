@@ -20,13 +20,21 @@ var jcs = json.JoinOptions(jsontext.CanonicalizeRawInts(true), jsontext.Canonica
 // JCS would round, since two readers could then see different values under
 // one signature.
 func (v Value) Canonical() ([]byte, error) {
+	if err := v.CheckNumbers(); err != nil {
+		return nil, err
+	}
+	return jsontext.AppendFormat(make([]byte, 0, len(v)), v, jcs)
+}
+
+// CheckNumbers returns the error of [Value.Canonical], without its work.
+func (v Value) CheckNumbers() error {
 	for n := range v.numbers {
 		if !survivesDouble(n) {
-			return nil, problem.BadInput.Errorf("the number %s does not survive a round trip through a double", text.Shorten(n, 40)).
+			return problem.BadInput.Errorf("the number %s does not survive a round trip through a double", text.Shorten(n, 40)).
 				WithHint("write it as a string")
 		}
 	}
-	return jsontext.AppendFormat(make([]byte, 0, len(v)), v, jcs)
+	return nil
 }
 
 // Equal reports whether a and b are the same value, however they are spelled.

@@ -69,13 +69,18 @@ func (v Value) SetText(name, s string) Value {
 // Without returns the object v less the named members. Another value, or an
 // object that has none of them, is returned as it is.
 func (v Value) Without(names ...string) Value {
+	return v.Filter(func(name string) bool { return !slices.Contains(names, name) })
+}
+
+// Filter returns the object v with only the members that keep accepts.
+func (v Value) Filter(keep func(name string) bool) Value {
 	if !v.IsObject() {
 		return v
 	}
 	kept := make([]string, 0, 16)
 	dropped := false
 	for it := range v.items {
-		if slices.Contains(names, v[it.name:it.nameEnd].Text()) {
+		if !keep(v[it.name:it.nameEnd].Text()) {
 			dropped = true
 		} else {
 			kept = append(kept, string(v[it.name:it.end]))

@@ -118,7 +118,7 @@ func ParseHeader(protected string) (*Header, error) {
 			return nil, errors.New(`the JWS header may have "crit" and "b64" only together, as ["b64"] and false`)
 		}
 	}
-	if h.parsed, err = jose.ParseDetached(protected+"..", []byte{}, algorithms); err != nil {
+	if h.parsed, err = jose.ParseDetached(protected+"..AA", []byte{}, algorithms); err != nil {
 		return nil, fmt.Errorf("the JWS header, with alg %q, is refused: %w", h.Alg, err)
 	}
 	return h, nil

@@ -67,6 +67,12 @@ func Is(err error) bool {
 	return ok
 }
 
+// Met reports whether err says that s was exceeded.
+func (s Size) Met(err error) bool {
+	e, ok := errors.AsType[*exceeded](err)
+	return ok && e.name == s.Name
+}
+
 // Exceeded returns the error for input past c.
 func (c Count) Exceeded() error { return &exceeded{c.Name, fmt.Sprint(c.Max)} }
 

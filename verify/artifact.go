@@ -1,0 +1,102 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/fetch"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+// Complete makes the checks that [Verifier.Signatures] left: each attestation,
+// then the artifact. It requests nothing for an entry that is invalid, or that
+// nobody has signed. It copies a fetched artifact to w, if that is not nil, as
+// [Verifier.CheckArtifact] does, and reports whether that was done and passed.
+func (v *Verifier) Complete(ctx context.Context, e *Entry, w io.Writer) bool {
+	for i := range e.attestations {
+		v.CheckAttestation(ctx, e, i)
+	}
+	if e.verdict.Status == Invalid || e.signedBy("") == nil || e.claimed.Digest() == "" || e.claimed.URL() == "" {
+		return false
+	}
+	_, err := v.CheckArtifact(ctx, e, w)
+	return err == nil
+}
+
+// CheckArtifact reads the entry's artifact, compares it with the entry's
+// digest if there is one, and updates the verdict. It returns the digest of
+// what it read, in the entry's algorithm or SHA-256.
+//
+// The bytes go to w, if that is not nil, before they are known to match: use
+// them only if the error is nil, and trust them only if e is then verified
+// and has a digest. An entry that is not signed stays unsigned.
+func (v *Verifier) CheckArtifact(ctx context.Context, e *Entry, w io.Writer) (catalog.Digest, error) {
+	if e.verdict.Status == Invalid || e.claimed == nil {
+		return "", errors.New("the artifact of an invalid entry is not read")
+	}
+	if e.claimed.Data() != "" {
+		return checkInline(e, w)
+	}
+	hasher := e.claimed.Digest().Hasher()
+	request := fetch.Request{URL: e.claimed.URL(), Limit: limit.Artifact}
+	if e.claimed.IsNested() {
+		request.Limit = limit.Manifest
+	}
+	if _, err := fetch.Do(ctx, v.opts.HTTPClient, request, tee(hasher, w)); err != nil {
+		if e.Authentic() {
+			e.verdict = ArtifactUnavailable.from(err)
+		}
+		return "", err
+	}
+	return e.compare(hasher.Digest())
+}
+
+func checkInline(e *Entry, w io.Writer) (catalog.Digest, error) {
+	data, err := jsondoc.Value(e.claimed.Data()).Canonical()
+	if err != nil {
+		e.verdict = EntryMalformed.from(err)
+		return "", err
+	}
+	hasher := e.claimed.Digest().Hasher()
+	if _, err := tee(hasher, w).Write(data); err != nil {
+		return "", err
+	}
+	return e.compare(hasher.Digest())
+}
+
+func tee(hasher *catalog.Hasher, w io.Writer) io.Writer {
+	if w == nil {
+		return hasher
+	}
+	return io.MultiWriter(hasher, w)
+}
+
+// compare settles the verdict by the digest of the artifact. Every signature
+// was about the pinned bytes, so a mismatch fails them all.
+func (e *Entry) compare(got catalog.Digest) (catalog.Digest, error) {
+	want := e.claimed.Digest()
+	if want == "" || got == want {
+		if e.Authentic() {
+			e.verdict = verified
+		}
+		return got, nil
+	}
+	err := problem.Refused.Errorf("the artifact has the digest %s, but the entry pins %s", got, want)
+	mismatch := ArtifactMismatch.from(err)
+	if e.Authentic() {
+		e.verdict = mismatch
+	}
+	for i := range e.signatures {
+		if e.signatures[i].ok() {
+			e.signatures[i].Verdict = mismatch
+		}
+	}
+	for i := range e.attestations {
+		e.attestations[i].disown()
+	}
+	return got, err
+}

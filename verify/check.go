@@ -1,0 +1,164 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/identity"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/parallel"
+)
+
+// A check is the judging of one manifest at one instant.
+type check struct {
+	*Options
+	source   Source
+	now      time.Time
+	manifest *catalog.Manifest
+
+	parties     map[string]*party // by signer; complete before any signature is checked
+	credentials sync.Map          // credentialKey to func() credential
+}
+
+// run reads the claims, asks the network about all signers at once, and then
+// does the arithmetic on every core.
+func (c *check) run(ctx context.Context, r *Result) {
+	root := claims.ReadSignature(jsondoc.Value(c.manifest.Signature()))
+	read := make([][]claims.TrustManifest, len(r.entries))
+	parallel.Each(len(read), min(parallel.CPU(), 1+len(read)/256), func(i int) {
+		if e := r.entries[i].claimed; e.Err() == nil {
+			read[i] = claims.Of(jsondoc.Value(e.JSON()))
+		}
+	})
+	c.lookUpParties(ctx, r, root, read)
+
+	// The snapshot is one long job, so it starts first.
+	parallel.Each(1+len(read), parallel.CPU(), func(i int) {
+		if i == 0 {
+			r.snapshot = c.snapshot(root)
+			return
+		}
+		c.entry(ctx, r.entries[i-1], read[i-1])
+		if read[i-1] = nil; c.source.Progress != nil {
+			c.source.Progress()
+		}
+	})
+	for _, e := range r.entries {
+		e.snapshot = &r.snapshot
+	}
+}
+
+func (c *check) snapshot(s *claims.Signature) Signature {
+	if s == nil {
+		return Signature{Format: catalog.Snapshot, Verdict: NotSigned.because("the manifest has no root signature")}
+	}
+	result := c.signature(s, attempt{catalog.Snapshot, c.manifest.SignedBytes})
+	if verdict := c.operator(s.Signer); !verdict.ok() && s.Err == nil && result.Reason != ProfileUnsupported {
+		result.Verdict = verdict
+	} else if result.ok() && !c.listed(s.Signer) {
+		result.Verdict = OperatorMismatch.from(unlisted(s.Signer))
+	} else if result.ok() {
+		result.Verdict = c.lasts(result)
+	}
+	return result
+}
+
+// operator checks that signer is the manifest's host, and the domain asked for.
+func (c *check) operator(signer string) Verdict {
+	host, domain := c.manifest.Host(), identity.Domain(signer)
+	switch {
+	case signer != host && (!identity.IsSPIFFE(signer) || domain != identity.Domain(host) || domain == ""):
+		return OperatorMismatch.because("the root is signed by %s, but host.identifier is %q", signer, host)
+	case c.source.Domain != "" && domain != c.source.Domain:
+		return OperatorMismatch.because("the manifest of %s is signed by %s", c.source.Domain, signer)
+	}
+	return verified
+}
+
+func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustManifest) {
+	err := e.claimed.Err()
+	switch {
+	case errors.Is(err, catalog.ErrDuplicate):
+		e.verdict = EntryDuplicate.from(err)
+		return
+	case err != nil:
+		e.verdict = EntryMalformed.from(err)
+		return
+	case ctx.Err() != nil:
+		e.verdict = IdentityUnavailable.from(ctx.Err())
+		return
+	}
+	if err := jsondoc.Value(e.claimed.JSON()).CheckNumbers(); err != nil && !onlyInTrustManifests(e.claimed) {
+		e.verdict = EntryMalformed.because("%s: %v; write it as a string", e.claimed.Pointer(), err)
+		return
+	}
+	e.signatures = make([]Signature, len(manifests))
+	for i, t := range manifests {
+		e.signatures[i] = c.trustManifest(e.claimed, t)
+		e.addAttestations(t, e.signatures[i])
+	}
+	if e.verdict = conclude(e.claimed, e.signatures); !e.verdict.ok() && e.signedBy("") == nil {
+		return
+	}
+	switch {
+	case e.claimed.Digest() == "":
+		// The signature covers the inline data, or the caller accepts a bare url.
+	case e.claimed.Data() != "":
+		_, _ = checkInline(e, nil) // the outcome is in e.verdict
+	case e.verdict.ok():
+		e.verdict = Verdict{Inconclusive, ArtifactUnchecked, "the signature holds, but the artifact was not fetched"}
+	}
+}
+
+// onlyInTrustManifests reports whether the entry's own numbers are sound. One
+// in a trust manifest fails that manifest alone.
+func onlyInTrustManifests(e *catalog.Entry) bool {
+	return jsondoc.Value(e.JSON()).Without("trustManifest", "trustManifests").CheckNumbers() == nil
+}
+
+// conclude gives an entry the verdict that its signatures add up to.
+func conclude(e *catalog.Entry, signatures []Signature) Verdict {
+	if e.Publisher() == "" {
+		_, err := catalog.Publisher(e.Identifier())
+		return NotSigned.from(err)
+	}
+	var best Verdict
+	for _, s := range signatures {
+		if (s.Role == Publisher || s.Reason == PublisherMismatch) && weight(s.Verdict) > weight(best) {
+			best = s.Verdict
+		}
+	}
+	if weight(best) > 0 {
+		return best
+	}
+	for _, s := range signatures {
+		if s.ok() && identity.Domain(s.Signer) == e.Publisher() {
+			return NotSigned.from(unlisted(s.Signer))
+		}
+		if s.Status != Unsigned {
+			return NotSigned.because("the publisher %s signed nothing; %s cannot speak for it", e.Publisher(), s.Signer)
+		}
+	}
+	return NotSigned.because("the publisher %s signed nothing", e.Publisher())
+}
+
+// weight orders the verdicts on a publisher's signatures: the heaviest is the entry's.
+func weight(v Verdict) int {
+	switch {
+	case v.Reason == EntryModified:
+		return 5
+	case v.Status == Verified:
+		return 4
+	case v.Status == Invalid:
+		return 3
+	case v.Reason == ProfileUnsupported:
+		return 1
+	case v.Status == Inconclusive:
+		return 2
+	}
+	return 0
+}

@@ -1,0 +1,121 @@
+package verify
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jws"
+	"github.com/ardsign/ardsign/internal/text"
+)
+
+// skew is how far ahead of our clock a signer's may be.
+const skew = time.Minute
+
+// A Role says in what capacity a party signs an entry.
+type Role string
+
+const (
+	// Publisher is the party that the identifier names.
+	Publisher Role = "publisher"
+	// Contributor is anyone else. Its claims never make an entry verified.
+	Contributor Role = "contributor"
+)
+
+// Coverage says how much of an entry is signed.
+type Coverage string
+
+const (
+	// CoversEntry is every member but the trust manifests.
+	CoversEntry Coverage = "entry"
+	// CoversRelease is the identifier, type, version and artifact. Whoever
+	// serves the manifest may have changed the url and any text.
+	CoversRelease Coverage = "release"
+)
+
+// A Signature is the verdict on one trust manifest, or on a snapshot. Unless
+// it is verified, its other fields are only what the manifest claims.
+type Signature struct {
+	Format catalog.Format `json:"format"`
+	Signer string         `json:"signer,omitempty"`
+	// Role is empty for a snapshot.
+	Role Role `json:"role,omitempty"`
+	Verdict
+	// Key is the RFC 7638 thumbprint of a did:web signer's key.
+	Key      string    `json:"-"`
+	IssuedAt time.Time `json:"-"`
+	// ExpiresAt is when this verdict lapses: at the signature's expiry or, if
+	// no log vouches for it, its SVID's. It is zero if there is no such time.
+	ExpiresAt time.Time `json:"-"`
+
+	covers   Coverage
+	signsURL bool
+	bySVID   bool // ExpiresAt is the SVID's
+}
+
+// An attempt is one reading of what a JWS signs.
+type attempt struct {
+	format      catalog.Format
+	signedBytes func() ([]byte, error)
+}
+
+// signature checks that s is authentic and current. The result has the format
+// of the first attempt that holds.
+func (c *check) signature(s *claims.Signature, attempts ...attempt) Signature {
+	result := Signature{Format: attempts[0].format, Signer: s.Signer, IssuedAt: s.IssuedAt, ExpiresAt: s.ExpiresAt}
+	cred, signature := c.credential(s, result.Format)
+	if result.Verdict = cred.Verdict; !cred.ok() {
+		return result
+	}
+	result.Key = cred.thumbprint
+	if !cred.until.IsZero() && (s.ExpiresAt.IsZero() || cred.until.Before(s.ExpiresAt)) {
+		result.ExpiresAt, result.bySVID = cred.until, true
+	}
+	for i, a := range attempts {
+		verdict := a.try(&jws.JWS{Header: cred.header, Signature: signature}, cred)
+		if verdict.ok() {
+			result.Format, result.Verdict = a.format, c.current(s)
+			break
+		}
+		if i == 0 {
+			result.Verdict = verdict
+		}
+	}
+	return result
+}
+
+func (a attempt) try(signature *jws.JWS, cred credential) Verdict {
+	signed, err := a.signedBytes()
+	if err != nil {
+		return SignatureMalformed.from(err)
+	}
+	if err := signature.Verify(signed, cred.key); errors.Is(err, jws.ErrMismatch) {
+		return SignatureInvalid.because("%v: it was changed after signing, or signed with another key", err)
+	} else if err != nil {
+		return SignatureInvalid.from(err)
+	}
+	return verified
+}
+
+func (c *check) current(s *claims.Signature) Verdict {
+	switch {
+	case s.IssuedAt.After(c.now.Add(skew)):
+		return NotYetValid.because("the signature is dated %s, which is in the future", text.Time(s.IssuedAt))
+	case !s.ExpiresAt.IsZero() && !c.now.Before(s.ExpiresAt):
+		return Expired.because("the signature expired at %s; its signer must sign again", text.Time(s.ExpiresAt))
+	}
+	return verified
+}
+
+// lasts applies ValidFor. It is the last check, so that asking for more never
+// hides what a current signature shows.
+func (c *check) lasts(s Signature) Verdict {
+	switch {
+	case c.ValidFor == 0 || s.ExpiresAt.IsZero() || c.now.Add(c.ValidFor).Before(s.ExpiresAt):
+		return verified
+	case s.bySVID:
+		return SVIDExpired.because("the SVID expires at %s, within %s, and no log proof vouches for it", text.Time(s.ExpiresAt), text.Duration(c.ValidFor))
+	}
+	return Expired.because("the signature expires at %s, within %s; renew it with ardsign sign --force", text.Time(s.ExpiresAt), text.Duration(c.ValidFor))
+}

@@ -1,0 +1,96 @@
+package verify
+
+import (
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/identity"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/payload"
+)
+
+// trustManifest judges one party's trust manifest, short of the artifact.
+func (c *check) trustManifest(e *catalog.Entry, t claims.TrustManifest) Signature {
+	// Whatever claims to be the publisher's is held against it if it is wrong.
+	role := Contributor
+	if identity.Aligned(t.Party, e.Publisher()) || t.Signature != nil && identity.Aligned(t.Signature.Signer, e.Publisher()) {
+		role = Publisher
+	}
+	if t.Signature == nil {
+		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: NotSigned.because("the trust manifest has no signature")}
+	}
+	if misattributed(e, t) {
+		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: PublisherMismatch.because(
+			"signer %q cannot speak for %s; sign with a key published by did:web:%[2]s", t.Party, e.Publisher())}
+	}
+
+	attempts := append(make([]attempt, 0, 2), attempt{t.Format, t.SignedBytes})
+	if t.Format == catalog.ARD {
+		attempts = append(attempts, attempt{catalog.WholeEntry, func() ([]byte, error) { return payload.WholeEntry(jsondoc.Value(e.JSON())) }})
+	}
+	s := c.signature(t.Signature, attempts...)
+	if s.Role = role; !s.ok() {
+		return s
+	}
+	if s.Role == Publisher && !c.listed(s.Signer) {
+		if s.Role = Contributor; t.Format == catalog.ARD {
+			s.Verdict = PublisherMismatch.from(unlisted(s.Signer))
+			return s
+		}
+	}
+	if s.Verdict = c.bind(&s, e, t); s.ok() {
+		s.Verdict = c.lasts(s)
+	}
+	return s
+}
+
+// misattributed reports whether a singular trust manifest, which ARD reserves
+// for the publisher, is signed in another party's name.
+func misattributed(e *catalog.Entry, t claims.TrustManifest) bool {
+	return t.Format == catalog.ARD && e.Publisher() != "" && !identity.Aligned(t.Party, e.Publisher())
+}
+
+// bind checks that an authentic signature is about this entry, and notes in s
+// how much of it is covered.
+func (c *check) bind(s *Signature, e *catalog.Entry, t claims.TrustManifest) Verdict {
+	s.covers, s.signsURL = CoversRelease, t.Subject.Get("url") != ""
+	if digest, bound := t.Binding(); bound {
+		if entry, err := payload.Entry(jsondoc.Value(e.JSON())); err != nil || !digest.Matches(entry) {
+			return EntryModified.because("the entry was changed after %s signed it%s", s.Signer, whatChanged(e, t))
+		}
+		s.covers = CoversEntry
+	}
+	if s.Format == catalog.WholeEntry {
+		s.covers = CoversEntry
+	}
+
+	if e.Digest() == "" && !c.acceptsNoDigest(s, e, t) {
+		if s.Format == catalog.AICatalog || t.Subject.Get("digest") != "" || e.URL() == "" {
+			return DigestMissing.because("the entry has no digest, which its trust manifest needs")
+		}
+		return DigestMissing.because("the artifact is not pinned by a digest; --allow-unpinned accepts that where the url is signed")
+	}
+	if t.Subject != "" || s.Format != catalog.WholeEntry {
+		if err := t.CheckSubject(e); err != nil {
+			return SubjectMismatch.from(err)
+		}
+	}
+	return verified
+}
+
+func (c *check) acceptsNoDigest(s *Signature, e *catalog.Entry, t claims.TrustManifest) bool {
+	switch {
+	case s.Format == catalog.AICatalog || t.Subject.Get("digest") != "":
+		return false
+	case e.Data() != "":
+		return s.Format == catalog.WholeEntry
+	}
+	return c.AllowUnpinned && (s.signsURL || s.covers == CoversEntry)
+}
+
+// whatChanged names the changed member where the subject gives it away.
+func whatChanged(e *catalog.Entry, t claims.TrustManifest) string {
+	if err := t.CheckSubject(e); err != nil {
+		return ": " + err.Error()
+	}
+	return ""
+}
