@@ -1,0 +1,207 @@
+package sign
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/identity"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/payload"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+// defaultSchema tells an ARD registry how to verify the singular trust manifest.
+const defaultSchema jsondoc.Value = `{"identifier":"` + schemaName + `","version":"1"}`
+
+// schemaName is a name, and is never fetched.
+const schemaName = "https://github.com/ardsign/ardsign/profiles/ard-jws"
+
+// A draft is one entry on its way to being signed.
+type draft struct {
+	*run
+	notes
+	entry *catalog.Entry
+	json  jsondoc.Value
+	// manifests are the entry's trust manifests as they were read, and own are
+	// those among them that the signer replaces.
+	manifests, own []claims.TrustManifest
+	digest         catalog.Digest // "" if unpinned
+	binding        catalog.Digest // of the whole entry
+
+	// plural and singular are what the entry will hold. plural[at] is to be
+	// signed unless at is -1, and singular if signsARD.
+	plural   []jsondoc.Value
+	singular jsondoc.Value
+	at       int
+	signsARD bool
+}
+
+// prepare does all but sign.
+func (d *draft) prepare(ctx context.Context) error {
+	d.manifests, d.at = claims.Of(d.json), -1
+	if !d.signsEntries() {
+		d.withdraw()
+		if d.entry.Digest() != "" && string(d.json.Get("data")) != d.entry.Data() {
+			return d.pinArtifact(ctx) // this run changed the nested manifest
+		}
+		return nil
+	}
+	if err := d.pinArtifact(ctx); err != nil {
+		return err
+	}
+	whole, err := payload.Entry(d.json)
+	if err != nil {
+		return err
+	}
+	d.binding = catalog.Sum(whole)
+	d.sortOut()
+	said, err := d.gather()
+	if err != nil {
+		return err
+	}
+	if said, err = d.pinAttestations(ctx, said); err != nil {
+		return err
+	}
+	if err := d.placeSingular(said); err != nil {
+		return err
+	}
+	d.placePlural(said)
+	if len(d.plural)+min(len(d.singular), 1) > limit.TrustManifests.Max {
+		return fmt.Errorf("it would be %w", limit.TrustManifests.Exceeded())
+	}
+	return nil
+}
+
+// withdraw serves a run that signs no entries: the signer's claims stay, unsigned.
+func (d *draft) withdraw() {
+	for _, t := range d.manifests {
+		v := t.JSON
+		if t.Party == d.signer.id && isSigned(t) {
+			v = unsigned(t)
+			d.warnf("removed its %s signature, since that format was left out", t.Format)
+		}
+		if t.Format == catalog.ARD {
+			d.singular = v
+		} else {
+			d.plural = append(d.plural, v)
+		}
+	}
+}
+
+func (d *draft) signsAICatalog() bool { return d.writes(catalog.AICatalog) && d.digest != "" }
+
+// placeSingular decides what becomes of "trustManifest", which has room for one party.
+func (d *draft) placeSingular(said jsondoc.Value) error {
+	d.singular = d.json.Get("trustManifest")
+	t := claims.Read(catalog.ARD, d.singular)
+	free := d.singular == "" || d.isOwn(t)
+	switch {
+	case !d.writes(catalog.ARD) && !d.signsAICatalog():
+		return problem.BadInput.Errorf("it has no digest, and the ai-catalog format needs one").WithHint("add ard to --format")
+	case !d.writes(catalog.ARD):
+		if free && isSigned(t) {
+			d.singular = ""
+			d.notef("removed its ard signature, since that format was left out")
+		}
+		return nil
+	case !free && d.signsAICatalog():
+		d.warnf("its trustManifest names %s and stays, so the entry has no ard signature by %s; remove it to get one", t.Party, d.signer.id)
+		return nil
+	case !free && isSigned(t):
+		return problem.Refused.Errorf("it can be signed only in its trustManifest, which holds the signature of %s", t.Party).
+			WithHint("remove that trustManifest, or pin the artifact and sign in ai-catalog")
+	case !free:
+		d.warnf("moved the trustManifest of %s into trustManifests, to make room for the signature", t.Party)
+		d.manifests[len(d.manifests)-1] = claims.Read(catalog.AICatalog, t.JSON.SetText("contributor", t.Party))
+		d.singular = ""
+	}
+	d.singular, d.signsARD = d.compose(catalog.ARD, d.singular, said), true
+	return nil
+}
+
+// placePlural puts the signer's one element of "trustManifests" where its first stood.
+func (d *draft) placePlural(said jsondoc.Value) {
+	add := func(base jsondoc.Value) {
+		if d.at < 0 && d.signsAICatalog() {
+			d.at, d.plural = len(d.plural), append(d.plural, d.compose(catalog.AICatalog, base, said))
+		}
+	}
+	for _, t := range d.manifests {
+		switch {
+		case t.Format == catalog.ARD:
+		case d.isOwn(t):
+			if add(t.JSON); isSigned(t) && d.at < 0 {
+				d.notef("removed its ai-catalog signature, since it is now signed in ard only")
+			}
+		default:
+			d.plural = append(d.plural, t.JSON)
+		}
+	}
+	add("")
+}
+
+// compose returns the signer's trust manifest, made by editing base. Its old
+// signature is still in it, for [signer.seal] to keep or replace.
+func (d *draft) compose(f catalog.Format, base, said jsondoc.Value) jsondoc.Value {
+	v := base
+	if f == catalog.AICatalog {
+		v = v.SetText("contributor", d.signer.id)
+	} else {
+		kind := "did"
+		if identity.IsSPIFFE(d.signer.id) {
+			kind = "spiffe"
+		}
+		v = v.SetText("identity", d.signer.id).SetText("identityType", kind)
+		if said.Get("trustSchema") == "" {
+			v = put(v, "trustSchema", defaultSchema)
+		}
+	}
+	v = put(v, "subject", d.subject(f, base.Get("subject")))
+	for name, claim := range said.Members() {
+		if name != "extensions" {
+			v = put(v, name, claim)
+		}
+	}
+	extensions := base.Get("extensions")
+	for name, claim := range said.Get("extensions").Members() {
+		extensions = put(extensions, name, claim)
+	}
+	var binding jsondoc.Value
+	if !d.ReleaseOnly {
+		binding = `{"digest":"` + jsondoc.Value(d.binding) + `"}`
+	}
+	return put(v, "extensions", put(extensions, claims.EntryExtension, binding).OrAbsent())
+}
+
+// subject names the release. Without a digest only the URL says what is meant.
+func (d *draft) subject(f catalog.Format, old jsondoc.Value) jsondoc.Value {
+	e, url := d.entry, ""
+	if f == catalog.ARD && (!d.ReleaseOnly || d.digest == "") {
+		url = e.URL()
+	}
+	return old.SetText("identifier", e.Identifier()).SetText("type", e.Type()).SetText("version", e.Version()).
+		SetText("digest", string(d.digest)).SetText("url", url)
+}
+
+// seal signs, and returns the entry.
+func (d *draft) seal() (entry jsondoc.Value, err error) {
+	if d.at >= 0 {
+		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, d.plural[d.at]); err != nil {
+			return "", err
+		}
+	}
+	if d.signsARD {
+		if d.singular, err = d.signer.seal(catalog.ARD, d.singular); err != nil {
+			return "", err
+		}
+	}
+	return putList(d.json.Set("trustManifest", d.singular), "trustManifests", d.plural), nil
+}
+
+func (d *draft) isOwn(t claims.TrustManifest) bool {
+	return slices.ContainsFunc(d.own, func(own claims.TrustManifest) bool { return own.Format == t.Format && own.JSON == t.JSON })
+}

@@ -1,0 +1,126 @@
+package sign
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdsa"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/parallel"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+const (
+	defaultLife = 90 * 24 * time.Hour
+	// remoteCalls bounds the calls under way to a key that is held elsewhere.
+	remoteCalls = 8
+)
+
+var allFormats = []catalog.Format{catalog.AICatalog, catalog.ARD, catalog.Snapshot}
+
+// A run is one call of [Manifest].
+type run struct {
+	Options
+	notes
+	signer *signer
+	pins   pinner
+	chosen map[*catalog.Entry]bool
+	done   atomic.Int64
+}
+
+func newRun(ctx context.Context, o Options) (r *run, err error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	o.Expires = cmp.Or(o.Expires, defaultLife)
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Resolver == nil {
+		o.Resolver = &didweb.Resolver{HTTPClient: o.HTTPClient}
+	}
+	if o.Contributor {
+		o.Formats, o.ReleaseOnly = []catalog.Format{catalog.AICatalog}, true
+	} else if len(o.Formats) == 0 {
+		o.Formats = allFormats
+	}
+	r = &run{Options: o, pins: pinner{client: o.HTTPClient}, chosen: map[*catalog.Entry]bool{}}
+	r.signer, err = newSigner(ctx, o, &r.notes)
+	return r, err
+}
+
+func (o Options) check() error {
+	for _, f := range o.Formats {
+		if !slices.Contains(allFormats, f) {
+			return problem.BadInput.Errorf("%q is not a format that can be written", f).WithHint("choose from ai-catalog, ard and snapshot")
+		}
+		if o.Contributor && f != catalog.AICatalog {
+			return problem.BadInput.Errorf("a contributor signs in ai-catalog only, not in %s", f).WithHint("leave out --format")
+		}
+	}
+	switch {
+	case o.Expires != 0 && o.Expires < time.Second:
+		return problem.BadInput.Errorf("a signature must last a second or more, not %v", o.Expires)
+	case o.URL != "" && !isHTTPS(o.URL):
+		return problem.BadInput.Errorf("the manifest's URL %q is not an https URL", o.URL).WithHint("write it as https://DOMAIN/.well-known/ard.json")
+	case o.Contributor && (len(o.Unpinned) > 0 || o.URL != ""):
+		return problem.BadInput.Errorf("only the publisher can unpin an entry or name the manifest's URL").WithHint("leave out --unpinned and --url")
+	case !o.Contributor && len(o.Entries) > 0:
+		return problem.BadInput.Errorf("a publisher signs all of its entries").WithHint("--entry goes with --contributor")
+	}
+	return nil
+}
+
+func isHTTPS(s string) bool {
+	u, err := url.Parse(s)
+	return err == nil && u.Scheme == "https" && u.Hostname() != "" && u.User == nil
+}
+
+func (r *run) writes(f catalog.Format) bool { return slices.Contains(r.Formats, f) }
+
+// editEntries pins all that is chosen before it signs any of it, so that one
+// error lists every fault and a refusal costs no use of the key.
+func (r *run) editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
+	drafts, errs := make([]*draft, len(entries)), make([]error, len(entries))
+	err := parallel.Try(ctx, len(entries), parallel.Network, func(i int) error {
+		if e := entries[i]; r.chosen[e] {
+			drafts[i] = &draft{run: r, entry: e, json: values[i]}
+			if err := drafts[i].prepare(ctx); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", e.Identifier(), err)
+			}
+		}
+		return nil
+	})
+	if err := cmp.Or(err, errors.Join(errs...)); err != nil {
+		return err
+	}
+	for _, d := range drafts {
+		if d != nil {
+			r.addAbout(d.entry, d.notes)
+		}
+	}
+	workers := parallel.CPU()
+	if _, inMemory := r.Key.(*ecdsa.PrivateKey); !inMemory {
+		workers = remoteCalls
+	}
+	return parallel.Try(ctx, len(drafts), workers, func(i int) (err error) {
+		if drafts[i] == nil {
+			return nil
+		}
+		if values[i], err = drafts[i].seal(); err != nil {
+			return fmt.Errorf("%s: %w", entries[i].Identifier(), err)
+		}
+		if drafts[i] = nil; r.Progress != nil {
+			r.Progress(int(r.done.Add(1)), len(r.chosen))
+		}
+		return nil
+	})
+}

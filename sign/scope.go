@@ -1,0 +1,137 @@
+package sign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+)
+
+// A scope is a manifest with the inline manifests in it that a party may edit.
+type scope struct {
+	*catalog.Manifest
+	pointer string // "" for the file's root
+	nested  map[*catalog.Entry]*scope
+}
+
+// openScope returns what the owner of domain, which may be "", can edit in m.
+// Its error lists every malformed entry.
+func openScope(m *catalog.Manifest, domain string) (*scope, error) {
+	o := opener{domain: domain}
+	s := o.open(m, "", 0)
+	return s, errors.Join(o.errs...)
+}
+
+type opener struct {
+	domain string
+	count  int
+	errs   []error
+}
+
+func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
+	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}}
+	for _, e := range m.Entries() {
+		if e.Err() != nil {
+			o.errs = append(o.errs, e.Err())
+			continue
+		}
+		if !e.IsNested() || e.Data() == "" || (o.domain == "" || e.Publisher() != o.domain) && isSealed(e) {
+			continue
+		}
+		inner, err := e.Inline()
+		switch o.count++; {
+		case err != nil:
+			o.errs = append(o.errs, err)
+		case depth == limit.NestingDepth.Max:
+			o.errs = append(o.errs, fmt.Errorf("%s: %w", e.Pointer(), limit.NestingDepth.Exceeded()))
+		case o.count > limit.Nested.Max:
+			o.errs = append(o.errs, fmt.Errorf("%s: %w", e.Pointer(), limit.Nested.Exceeded()))
+			return s
+		default:
+			s.nested[e] = o.open(inner, e.Pointer()+"/data", depth+1)
+		}
+	}
+	return s
+}
+
+// isSealed reports whether a change to an entry's data would break a digest or a signature.
+func isSealed(e *catalog.Entry) bool {
+	return e.Digest() != "" || slices.ContainsFunc(claims.Of(jsondoc.Value(e.JSON())), isSigned)
+}
+
+func isSigned(t claims.TrustManifest) bool { return t.Signature != nil }
+
+func (s *scope) root() jsondoc.Value { return jsondoc.Value(s.JSON()) }
+
+// all yields every entry in scope, in the order of the file.
+func (s *scope) all() iter.Seq[*catalog.Entry] {
+	return func(yield func(*catalog.Entry) bool) {
+		for _, e := range s.Entries() {
+			if !yield(e) {
+				return
+			}
+			if inner := s.nested[e]; inner != nil {
+				for e := range inner.all() {
+					if !yield(e) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// An editor changes one manifest at a time.
+type editor interface {
+	// editEntries replaces values, which hold the JSON of entries.
+	editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error
+	// editRoot is handed the root with its entries edited.
+	editRoot(s *scope, root jsondoc.Value) (jsondoc.Value, error)
+}
+
+// rewrite edits the nested manifests, then the entries, then the root: each
+// signature covers what came before it.
+func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
+	entries := s.Entries()
+	values := make([]jsondoc.Value, len(entries))
+	for i, e := range entries {
+		values[i] = jsondoc.Value(e.JSON())
+		if inner := s.nested[e]; inner != nil {
+			data, err := inner.rewrite(ctx, ed)
+			if err != nil {
+				return "", err
+			}
+			values[i] = values[i].Set("data", data)
+		}
+	}
+	if err := ed.editEntries(ctx, entries, values); err != nil {
+		return "", err
+	}
+	root := s.root()
+	if !slices.EqualFunc(entries, values, func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }) {
+		root = root.Set("entries", jsondoc.Array(values...))
+	}
+	return ed.editRoot(s, root)
+}
+
+// put sets a member, unless it has that value already in some spelling.
+func put(object jsondoc.Value, name string, value jsondoc.Value) jsondoc.Value {
+	if jsondoc.Equal(object.Get(name), value) {
+		return object
+	}
+	return object.Set(name, value)
+}
+
+// putList is put for an array. One that would become empty is removed.
+func putList(object jsondoc.Value, name string, list []jsondoc.Value) jsondoc.Value {
+	if slices.Equal(slices.Collect(object.Get(name).Elements()), list) {
+		return object
+	}
+	return object.Set(name, jsondoc.Array(list...).OrAbsent())
+}

@@ -1,0 +1,99 @@
+package sign
+
+import (
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/payload"
+)
+
+// clockSkew is how far ahead of a verifier's clock a signer's may be.
+const clockSkew = time.Minute
+
+// seal signs a trust manifest or a root, unless the signature that it has is
+// one to keep.
+func (s *signer) seal(f catalog.Format, v jsondoc.Value) (jsondoc.Value, error) {
+	old := signatureOf(f, v)
+	if !s.force && s.isFresh(old) && s.signed(f, v) {
+		s.kept.Add(1)
+		return v, nil
+	}
+	issued, layout := s.now.Truncate(time.Second), time.RFC3339
+	if f == catalog.Snapshot {
+		issued, layout = s.releaseTime(old), "2006-01-02T15:04:05.000Z"
+	}
+	issuedAt := jsondoc.String(issued.Format(layout))
+	expiresAt := jsondoc.String(issued.Add(s.life).Format(time.RFC3339))
+
+	var object jsondoc.Value
+	if f == catalog.ARD {
+		v = v.Set("issuedAt", issuedAt).Set("expiresAt", expiresAt)
+	} else {
+		object = `{"signer":` + jsondoc.String(s.id) + `,"profile":` + jsondoc.String(claims.Profile(s.id)) +
+			`,"issuedAt":` + issuedAt + `,"expiresAt":` + expiresAt + `}`
+		v = v.Set("signature", object)
+	}
+	signed, err := signedBytes(f, v)
+	if err != nil {
+		return "", err
+	}
+	signature, err := s.formats[f].Sign(signed)
+	if err != nil {
+		return "", err
+	}
+	s.made.Add(1)
+	if f == catalog.ARD {
+		return v.Set("signature", jsondoc.String(signature)), nil
+	}
+	return v.Set("signature", object.Set("jws", jsondoc.String(signature))), nil
+}
+
+// releaseTime returns the issuedAt of a snapshot. A log orders releases by it,
+// so it follows the one before even if that was made by a slightly faster clock.
+func (s *signer) releaseTime(old *claims.Signature) time.Time {
+	now := s.now.Truncate(time.Millisecond)
+	if old != nil && !old.IssuedAt.Before(now) && old.IssuedAt.Before(now.Add(clockSkew/2)) {
+		return old.IssuedAt.UTC().Truncate(time.Millisecond).Add(time.Millisecond)
+	}
+	return now
+}
+
+// isFresh reports whether old names the signer and has over half its life left.
+func (s *signer) isFresh(old *claims.Signature) bool {
+	return old != nil && old.Err == nil && old.Signer == s.id && old.Profile == claims.Profile(s.id) &&
+		!old.IssuedAt.After(s.now.Add(clockSkew)) && old.ExpiresAt.Sub(s.now) > old.ExpiresAt.Sub(old.IssuedAt).Abs()/2
+}
+
+// signed reports whether v, as it stands, has a signature by this key.
+func (s *signer) signed(f catalog.Format, v jsondoc.Value) bool {
+	signature := signatureOf(f, v)
+	if signature == nil {
+		return false
+	}
+	signed, err := signedBytes(f, v)
+	return err == nil && s.formats[f].Made(signature.JWS, signed)
+}
+
+func signatureOf(f catalog.Format, v jsondoc.Value) *claims.Signature {
+	if f == catalog.ARD {
+		return claims.Read(f, v).Signature
+	}
+	return claims.ReadSignature(v.Get("signature"))
+}
+
+func signedBytes(f catalog.Format, v jsondoc.Value) ([]byte, error) {
+	if f == catalog.ARD {
+		return payload.ARD(v)
+	}
+	return payload.Object(v)
+}
+
+// unsigned returns a trust manifest less its signature.
+func unsigned(t claims.TrustManifest) jsondoc.Value {
+	if t.Signature == nil {
+		return t.JSON
+	}
+	return t.JSON.Without("signature", "issuedAt", "expiresAt")
+}

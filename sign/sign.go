@@ -1,0 +1,143 @@
+// Package sign pins what a manifest points to, attaches attestations, and
+// signs. It edits the manifest's text in place: member order, indentation,
+// line ends and unknown members stay, and a second run changes nothing.
+//
+// It takes any [crypto.Signer]. Package keys opens one from a file, a KMS or
+// the SPIFFE Workload API.
+package sign
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"net/http"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+// Options say who signs, and what. Key and one of DID and Chain are required.
+type Options struct {
+	// Key must be safe for concurrent use. With a DID, it is a P-256 key.
+	Key crypto.Signer
+	// DID is the signer's root did:web.
+	DID string
+	// Chain is the signer's X.509-SVID, leaf first.
+	Chain []*x509.Certificate
+
+	// Formats are the signatures to write. None means AICatalog, ARD and
+	// Snapshot. The signer's earlier signatures in any other are removed.
+	Formats []catalog.Format
+	// Expires is how long a new signature lasts. Zero is 90 days.
+	Expires time.Duration
+	// URL is signed with the snapshot, and says which of its host's manifests
+	// this is. If empty, the URL that the manifest has is kept.
+	URL string
+	// Location is where the result will be served, if that is known. It stands
+	// in for a URL that is missing, or that names another file of its folder.
+	Location string
+
+	// AllowUnpinned signs an entry by its URL alone, and leaves an attestation
+	// without a digest, when the bytes cannot be had.
+	AllowUnpinned bool
+	// Unpinned lists identifiers to sign by URL alone, without trying.
+	Unpinned []string
+	// Repin accepts bytes from the network that differ from their digest.
+	Repin bool
+	// ReleaseOnly signs an entry's identifier, type, version and digest, and
+	// leaves its URL and other members free for a mirror to change.
+	ReleaseOnly bool
+	// Force signs anew even where a signature still holds.
+	Force bool
+
+	// Contributor signs the signer's own claims about other publishers' entries.
+	Contributor bool
+	// Entries lists the identifiers that a contributor signs. None means the
+	// entries that hold its trust manifest or, if none does, all.
+	Entries []string
+
+	// HTTPClient fetches artifacts and attestations. Nil is a client that
+	// refuses private addresses.
+	HTTPClient *http.Client
+	// Resolver finds the signer's DID document. Nil resolves with HTTPClient.
+	Resolver *didweb.Resolver
+	// Now is the clock. Nil is [time.Now].
+	Now func() time.Time
+	// Progress, if set, is called as entries are signed, from many goroutines.
+	Progress func(done, total int)
+}
+
+// A Result is an edited manifest.
+type Result struct {
+	// Text is the whole manifest, in UTF-8 with no byte order mark.
+	Text []byte
+	// Changed is false if Text is what was read.
+	Changed bool
+	// Notes say what was done, or left undone, that the user may not expect.
+	Notes []Note
+	// Signer is the DID or SPIFFE ID that signed.
+	Signer string
+	// Entries counts the entries that were signed, or attested.
+	Entries int
+	// Made and Kept count the signatures that are new, and those that still held.
+	Made, Kept int
+}
+
+// Manifest signs the entries of m that the signer publishes, and then m as a
+// whole. A signature by the same key that still holds, with over half its life
+// left, is kept, and costs no use of the key.
+//
+// It fails if the signer's DID document does not authorize the key, and warns
+// if that document cannot be had. When several entries are at fault, the error
+// is one from [errors.Join] that lists them all.
+func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, error) {
+	r, err := newRun(ctx, o)
+	if err != nil {
+		return Result{}, err
+	}
+	owner := r.signer.domain
+	if r.Contributor {
+		owner = "" // it pins nothing anew, not even a nested manifest of its own
+	}
+	top, err := openScope(m, owner)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := r.choose(top); err != nil {
+		return Result{}, err
+	}
+	if r.writes(catalog.Snapshot) {
+		// A wrong host is found before anything is fetched or signed.
+		if _, err := r.describe(top, top.root()); err != nil {
+			return Result{}, err
+		}
+	}
+	root, err := top.rewrite(ctx, r)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := render(m, root)
+	if err != nil {
+		return Result{}, err
+	}
+	result.Notes, result.Signer, result.Entries = r.notes, r.signer.id, len(r.chosen)
+	result.Made, result.Kept = int(r.signer.made.Load()), int(r.signer.kept.Load())
+	return result, nil
+}
+
+// render gives an edited root the layout of m.
+func render(m *catalog.Manifest, root jsondoc.Value) (Result, error) {
+	out, err := jsondoc.Document{Text: m.Text(), Root: jsondoc.Value(m.JSON())}.Render(root)
+	if err == nil && int64(len(out)) > limit.Manifest.Max {
+		err = limit.Manifest.Exceeded()
+	}
+	if err != nil {
+		return Result{}, problem.BadInput.Errorf("the result would be %w", err).
+			WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
+	}
+	return Result{Text: out, Changed: string(out) != m.Text()}, nil
+}

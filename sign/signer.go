@@ -1,0 +1,108 @@
+package sign
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"sync/atomic"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/identity"
+	"github.com/ardsign/ardsign/internal/jws"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/text"
+)
+
+// A signer is a key with the identity that it signs for.
+type signer struct {
+	id, domain string
+	formats    map[catalog.Format]*jws.Signer
+	now        time.Time
+	life       time.Duration
+	force      bool
+	made, kept atomic.Int64
+}
+
+func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) {
+	s = &signer{now: o.Now().UTC(), life: o.Expires, force: o.Force, formats: map[catalog.Format]*jws.Signer{}}
+	var header jws.Header
+	switch {
+	case o.Key == nil:
+		return nil, problem.BadInput.Errorf("there is no key to sign with")
+	case (o.DID == "") == (len(o.Chain) == 0):
+		return nil, problem.BadInput.Errorf("the signer needs either a DID or an SVID").
+			WithHint("give one of --did did:web:DOMAIN and --svid FILE")
+	case o.DID != "":
+		s.id = o.DID
+		header.Kid, err = findKid(ctx, o, n)
+	default:
+		header.Chain = o.Chain
+		s.id, err = checkSVID(o.Chain[0], o.Key.Public(), s.now, n)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.domain = identity.Domain(s.id)
+	for _, f := range allFormats {
+		header.Typ = claims.Typ(f)
+		if s.formats[f], err = jws.NewSigner(o.Key, header); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// findKid returns the id under which the DID document authorizes the key.
+func findKid(ctx context.Context, o Options, n *notes) (string, error) {
+	public := o.Key.Public()
+	if alg, _ := jws.Algorithm(public); alg != jws.ES256 {
+		return "", problem.BadInput.Errorf("the key is %s, but a did:web signature needs P-256", jws.KeyName(public)).
+			WithHint("make one with ardsign keygen, or create an ECDSA P-256 key in your KMS")
+	}
+	thumbprint, err := didweb.Thumbprint(public)
+	if err != nil {
+		return "", err
+	}
+	doc, err := o.Resolver.Resolve(ctx, o.DID)
+	if err != nil {
+		if problem.KindOf(err) != problem.Unavailable || ctx.Err() != nil {
+			return "", err
+		}
+		n.warnf("the DID document could not be checked (%v); it must list this key as %s#%s", err, o.DID, thumbprint)
+		return o.DID + "#" + thumbprint, nil
+	}
+	key, ok := doc.Find(public)
+	if !ok {
+		return "", problem.Refused.Errorf("the DID document of %s does not authorize this key, whose thumbprint is %s", o.DID, thumbprint).
+			WithHint("sign with a key in its assertionMethod, or publish this one with ardsign did add")
+	}
+	return key.ID, nil
+}
+
+// checkSVID returns the SPIFFE ID of a leaf that a verifier could accept.
+func checkSVID(leaf *x509.Certificate, public crypto.PublicKey, now time.Time, n *notes) (string, error) {
+	if len(leaf.URIs) != 1 || !identity.IsSPIFFEPattern(leaf.URIs[0].String()) || leaf.IsCA {
+		return "", problem.BadInput.Errorf("the first certificate is not an X.509-SVID").
+			WithHint("the leaf comes first, with one URI of the form spiffe://DOMAIN/PATH")
+	}
+	id := leaf.URIs[0].String()
+	certified, ok := leaf.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+	switch alg, err := jws.Algorithm(public); {
+	case !ok || !certified.Equal(public):
+		return "", problem.BadInput.Errorf("the SVID of %s is for another key", id).WithHint("give the key that was issued with it")
+	case err != nil || alg == jws.EdDSA:
+		return "", problem.BadInput.Errorf("the SVID's key is %s", jws.KeyName(public)).WithHint("use P-256, P-384, or RSA of 2048 bits or more")
+	case leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0:
+		return "", problem.BadInput.Errorf("the SVID of %s lacks the key usage digitalSignature", id)
+	case now.After(leaf.NotAfter):
+		return "", problem.Refused.Errorf("the SVID of %s expired at %s", id, text.Time(leaf.NotAfter)).WithHint("fetch a new one")
+	case now.Add(clockSkew).Before(leaf.NotBefore):
+		return "", problem.Refused.Errorf("the SVID of %s is not valid until %s", id, text.Time(leaf.NotBefore)).WithHint("check this machine's clock")
+	}
+	n.warnf("the SVID expires at %s. From then on these signatures verify only with a log proof, so run ardsign log append "+
+		"before that; verifiers also need a long-lived root, or to retain today's bundle", text.Time(leaf.NotAfter))
+	return id, nil
+}
