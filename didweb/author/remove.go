@@ -1,0 +1,93 @@
+package author
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/jws"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+// methodLists are the members that hold methods, or references to them.
+var methodLists = []string{
+	"verificationMethod", "assertionMethod", "authentication", "keyAgreement", "capabilityInvocation", "capabilityDelegation", "publicKey",
+}
+
+// RemoveOptions say what a removal must not break.
+type RemoveOptions struct {
+	// Manifests are those that must go on verifying, by the names to call them.
+	Manifests map[string]*catalog.Manifest
+	// Force removes even the last key, or one that a manifest needs.
+	Force bool
+}
+
+// Remove removes a method and every reference to it. kid is its whole id, or the fragment.
+func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
+	parsed, doc, err := parse(document)
+	if err != nil {
+		return Edit{}, err
+	}
+	if !strings.HasPrefix(kid, "did:") {
+		kid = parsed.ID() + "#" + strings.TrimPrefix(kid, "#")
+	}
+	root := doc.Root
+	for _, name := range methodLists {
+		if list := slices.Collect(root.Get(name).Elements()); slices.ContainsFunc(list, hasID(kid)) {
+			root = root.Set(name, jsondoc.Array(slices.DeleteFunc(list, hasID(kid))...))
+		}
+	}
+	if root == doc.Root || !strings.HasPrefix(kid, parsed.ID()+"#") {
+		ids := []string{}
+		for _, key := range parsed.Keys() {
+			ids = append(ids, key.ID)
+		}
+		return Edit{}, problem.BadInput.Errorf("the DID document has no key %s", kid).WithHint("its signing keys are [%s]", strings.Join(ids, ", "))
+	}
+	edit, err := render(doc, root, kid)
+	if err != nil || o.Force {
+		return edit, err
+	}
+	if root.Get("assertionMethod") != doc.Root.Get("assertionMethod") && len(edit.Document.Keys()) == 0 {
+		return Edit{}, problem.Refused.Errorf("%s is the last key that can sign", kid).
+			WithHint("add another first with ardsign keygen or ardsign did add; if this one was stolen, use --force")
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Manifests)) {
+		if needs(o.Manifests[name], kid, 0) {
+			return Edit{}, problem.Refused.Errorf("%s is still signed with %s", name, kid).
+				WithHint("sign it with another key first; if this one was stolen, use --force")
+		}
+	}
+	return edit, nil
+}
+
+// needs reports whether any signature in m, or in a manifest inside it, names kid.
+func needs(m *catalog.Manifest, kid string, depth int) bool {
+	if names(claims.ReadSignature(jsondoc.Value(m.Signature())), kid) {
+		return true
+	}
+	return slices.ContainsFunc(m.Entries(), func(e *catalog.Entry) bool {
+		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
+			if names(t.Signature, kid) {
+				return true
+			}
+		}
+		if !e.IsNested() || depth == limit.NestingDepth.Max {
+			return false
+		}
+		inner, err := e.Inline()
+		return err == nil && needs(inner, kid, depth+1)
+	})
+}
+
+func names(s *claims.Signature, kid string) bool {
+	if s == nil {
+		return false
+	}
+	parsed, err := jws.Parse(s.JWS)
+	return err == nil && parsed.Kid == kid
+}
