@@ -55,6 +55,7 @@ var (
 	Redirects      = Count{"redirects", 3}
 	Referrals      = Count{"referrals", 5}
 	SearchPages    = Count{"search pages", 50}
+	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
 )
 
 type exceeded struct{ name, max string }

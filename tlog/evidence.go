@@ -1,0 +1,36 @@
+package tlog
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ardsign/ardsign/internal/jsondoc"
+)
+
+// Evidence is what the log relied on when it admitted a manifest. It lets an
+// audit check a release after its keys are gone, and is only the log's word
+// for what those keys were.
+type Evidence struct {
+	// JWS is the snapshot's, which the signed bytes leave out.
+	JWS string `json:"jws,omitempty"`
+	// DIDDocuments holds the document of each DID.
+	DIDDocuments map[string]jsontext.Value `json:"didDocuments,omitempty"`
+	// SPIFFERoots holds the DER certificates of each trust domain.
+	SPIFFERoots map[string][][]byte `json:"spiffeRoots,omitempty"`
+	// Local lists each DID whose document came from a file, not from its domain.
+	Local []string `json:"local,omitempty"`
+}
+
+// Marshal returns the canonical JSON (RFC 8785) that the log stores.
+func (e Evidence) Marshal() ([]byte, error) { return jsondoc.Marshal(e) }
+
+// ParseEvidence reads what [Evidence.Marshal] wrote.
+func ParseEvidence(data []byte) (Evidence, error) {
+	var e Evidence
+	if err := json.Unmarshal(data, &e); err != nil {
+		return Evidence{}, fmt.Errorf("the evidence is unreadable: %w", err)
+	}
+	return e, nil
+}
