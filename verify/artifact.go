@@ -14,17 +14,14 @@ import (
 
 // Complete makes the checks that [Verifier.Signatures] left: each attestation,
 // then the artifact. It requests nothing for an entry that is invalid, or that
-// nobody has signed. It copies a fetched artifact to w, if that is not nil, as
-// [Verifier.CheckArtifact] does, and reports whether that was done and passed.
-func (v *Verifier) Complete(ctx context.Context, e *Entry, w io.Writer) bool {
+// nobody has signed.
+func (v *Verifier) Complete(ctx context.Context, e *Entry) {
 	for i := range e.attestations {
 		v.CheckAttestation(ctx, e, i)
 	}
-	if e.verdict.Status == Invalid || e.signedBy("") == nil || e.claimed.Digest() == "" || e.claimed.URL() == "" {
-		return false
+	if e.signedBy("") != nil && e.claimed.Digest() != "" && e.claimed.URL() != "" {
+		_, _ = v.CheckArtifact(ctx, e, nil) // the outcome is in e.verdict
 	}
-	_, err := v.CheckArtifact(ctx, e, w)
-	return err == nil
 }
 
 // CheckArtifact reads the entry's artifact, compares it with the entry's

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"sync"
+	"time"
 
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/claims"
@@ -70,6 +71,12 @@ func (c *check) lookUpParties(ctx context.Context, r *Result, root *claims.Signa
 				}
 			}
 		}
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		// A signer that never answers must leave time for the others' entries.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
 	}
 	parallel.Each(len(wanted), parallel.Network, func(i int) {
 		if p := wanted[i]; !identity.IsSPIFFE(p.signer) {

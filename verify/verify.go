@@ -116,7 +116,7 @@ func (r *Result) Entries() []*Entry { return slices.Clone(r.entries) }
 // does not open nested manifests. If ctx ends, what is left is inconclusive.
 func (v *Verifier) Verify(ctx context.Context, m *catalog.Manifest, src Source) *Result {
 	r := v.Signatures(ctx, m, src)
-	parallel.Each(len(r.entries), parallel.Network, func(i int) { v.Complete(ctx, r.entries[i], nil) })
+	parallel.Each(len(r.entries), parallel.Network, func(i int) { v.Complete(ctx, r.entries[i]) })
 	return r
 }
 

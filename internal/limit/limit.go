@@ -31,6 +31,8 @@ var (
 	Page        = Size{"page size", 8 << 20}
 	SearchPage  = Size{"search page size", 8 << 20}
 	Lock        = Size{"lock file size", 64 << 20}
+	LockCopy    = Size{"lock file copy size", 64 << 10}
+	CELMember   = Size{"CEL member size", 1 << 20}
 	State       = Size{"state file size", 256 << 20}
 	LogArtifact = Size{"logged artifact size", 1 << 20}
 	LogBlob     = Size{"log blob size", 64 << 20}
@@ -52,6 +54,8 @@ var (
 	Signers        = Count{"signers per manifest", 500}
 	NestingDepth   = Count{"nesting depth", 4}
 	Nested         = Count{"nested manifests", 100}
+	PolicyValues   = Count{"YAML values and aliases", 200_000}
+	CELCost        = Count{"CEL cost", 100_000}
 	Redirects      = Count{"redirects", 3}
 	Referrals      = Count{"referrals", 5}
 	SearchPages    = Count{"search pages", 50}

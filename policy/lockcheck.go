@@ -1,0 +1,112 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// maxDiff keeps a rewritten artifact from flooding a report.
+const maxDiff = 50
+
+// check denies an entry that differs from what was approved. For an unsigned
+// one that does not, it returns the approval.
+func (l *Lock) check(e *verify.Entry) (*approval, *Decision) {
+	if l == nil {
+		return nil, nil
+	}
+	approvals := l.entries[e.Claimed().Identifier()]
+	switch {
+	case e.Authentic():
+		return nil, l.checkKeys(e, approvals)
+	case e.Verdict().Status != verify.Unsigned || len(approvals) == 0:
+		return nil, nil
+	}
+	current := withoutTrust(e.Claimed())
+	canonical, err := current.Canonical()
+	for _, a := range approvals {
+		if err == nil && a.Entry != "" && a.Entry.Matches(canonical) {
+			return a, nil
+		}
+	}
+	was := closest(approvals, e.Claimed())
+	if was.Entry == "" {
+		return nil, changed("the entry was signed when it was approved, and is now unsigned", keyDiff(was.Keys, nil))
+	}
+	return nil, changed("the entry changed since it was approved", diff("", was.EntryCopy, current))
+}
+
+// checkKeys holds an entry to its own approved keys or, if it is new, to its
+// publisher's. An entry that was approved unsigned is not let off by gaining a
+// signature, since whoever takes over a domain can publish a key there.
+func (l *Lock) checkKeys(e *verify.Entry, approvals []*approval) *Decision {
+	approved, keys := l.keys[e.Claimed().Publisher()], signingKeys(e)
+	if len(approvals) > 0 {
+		approved = nil
+		for _, a := range approvals {
+			approved = union(approved, a.Keys)
+		}
+		if len(approved) == 0 {
+			lines := diff("", closest(approvals, e.Claimed()).EntryCopy, withoutTrust(e.Claimed()))
+			return changed("the entry was unsigned when it was approved, and is now signed", append(keyDiff(nil, keys), lines...))
+		}
+	}
+	if len(approved) > 0 && slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(approved, key) }) {
+		return changed("the entry is signed with a key that was not approved", keyDiff(approved, keys))
+	}
+	return nil
+}
+
+// closest picks the approval to show a difference from.
+func closest(approvals []*approval, e *catalog.Entry) *approval {
+	i := slices.IndexFunc(approvals, func(a *approval) bool { return a.Type == e.Type() && a.Version == e.Version() })
+	return approvals[max(i, 0)]
+}
+
+func (a *approval) checkArtifact(in Input) *Decision {
+	switch {
+	case a.Artifact == "" && in.AllowUnpinned:
+		return nil
+	case a.Artifact == "":
+		return deny(lockRule, NotVerified, "the entry was approved without its artifact; --allow-unpinned accepts that")
+	case in.Artifact == nil:
+		return &Decision{CheckArtifact: true}
+	case in.Artifact.Digest == "":
+		return deny(lockRule, NotVerified, "the approved artifact cannot be checked: %v", in.Artifact.Err)
+	case in.Artifact.Digest == a.Artifact && in.Artifact.Err == nil:
+		return nil
+	}
+	lines := []string{"artifact: " + string(a.Artifact) + " -> " + string(in.Artifact.Digest)}
+	if current := copyOf(in.Artifact.Content); current != "" && a.ArtifactCopy != "" {
+		lines = append(lines, diff("artifact", a.ArtifactCopy, current)...)
+	}
+	return changed("the artifact changed since it was approved", lines)
+}
+
+func changed(what string, lines []string) *Decision {
+	d := deny(lockRule, LockChanged, "%s; review it, then approve it with ardsign pin", what)
+	if d.Diff = lines; len(lines) > maxDiff {
+		d.Diff = append(lines[:maxDiff:maxDiff], "…")
+	}
+	return d
+}
+
+func diff(prefix string, old, current jsondoc.Value) (lines []string) {
+	for _, change := range jsondoc.Diff(old, current) {
+		lines = append(lines, prefix+change.String())
+	}
+	return lines
+}
+
+func keyDiff(old, current []string) []string {
+	list := func(keys []string) string {
+		if len(keys) == 0 {
+			return "none"
+		}
+		return strings.Join(keys, ", ")
+	}
+	return []string{"keys: " + list(old) + " -> " + list(current)}
+}
