@@ -28,7 +28,7 @@ var ErrNotMapped error = problem.Unavailable.Errorf("offline, and not mapped to 
 type Config struct {
 	Offline bool
 	Maps    []Map
-	// ConnectTo sends a host, or a host:port, to an address of the user's
+	// ConnectTo sends a host, a host:port or "*" to an address of the user's
 	// choosing, which the guard then does not question.
 	ConnectTo map[string]string
 	// RootCAs replaces the system's roots.
@@ -136,7 +136,7 @@ func (t *transport) route(req *http.Request) (*http.Response, *http.Transport, e
 
 func (t *transport) connectTo(host, port string) string {
 	host = strings.ToLower(host)
-	return cmp.Or(t.ConnectTo[net.JoinHostPort(host, port)], t.ConnectTo[host])
+	return cmp.Or(t.ConnectTo[net.JoinHostPort(host, port)], t.ConnectTo[host], t.ConnectTo["*"])
 }
 
 func (t *transport) dialGuarded(ctx context.Context, network, addr string) (net.Conn, error) {
