@@ -58,7 +58,10 @@ var (
 	CELCost        = Count{"CEL cost", 100_000}
 	Redirects      = Count{"redirects", 3}
 	Referrals      = Count{"referrals", 5}
+	Candidates     = Count{"addresses per discovery route", 8}
+	Retries        = Count{"retries", 3}
 	SearchPages    = Count{"search pages", 50}
+	SearchResults  = Count{"results per search page", 1000}
 	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
 )
 
