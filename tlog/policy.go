@@ -77,6 +77,9 @@ func (p *Policy) WithLog(vkey string) (*Policy, error) {
 	return q, nil
 }
 
+// WithoutWitnesses returns a policy that believes the logs of p on their own word.
+func (p *Policy) WithoutWitnesses() *Policy { return &Policy{logs: p.logs} }
+
 // Witnesses lists the witnesses in the order of the policy.
 func (p *Policy) Witnesses() []Witness {
 	list := make([]Witness, len(p.witnesses))
