@@ -1,0 +1,196 @@
+package main
+
+import (
+	"crypto"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/didweb/author"
+	"github.com/ardsign/ardsign/internal/atomicfile"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/sign/keys"
+)
+
+func didCommand(a *app) *cobra.Command {
+	return parentCommand("did", "Publish, list and retire the keys in a DID document",
+		"  ardsign did list --did-doc site/.well-known/did.json", didAddCommand(a), didListCommand(a), didRemoveCommand(a))
+}
+
+func didAddCommand(a *app) *cobra.Command {
+	var (
+		doc didFile
+		ref string
+	)
+	cmd := &cobra.Command{
+		Use:   "add --key REF --did-doc FILE",
+		Short: "Publish a key beside the others, and print its id",
+		Long: `Publish a P-256 key beside the others, and print its id. REF is whatever sign
+takes, or a public key in PEM. Deploy the document before a manifest that the
+key has signed.`,
+		Example: "  ardsign did add --key hashivault://release --did-doc site/.well-known/did.json",
+		Args:    exactArgs(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			public, err := keys.Public(cmd.Context(), ref, keys.Options{Password: a.password})
+			if err != nil {
+				return err
+			}
+			edit, err := doc.add(public)
+			if err != nil {
+				return err
+			}
+			if !edit.Changed {
+				a.notef("%s has this key already", doc.path)
+			} else if err := doc.write(edit); err != nil {
+				return err
+			}
+			a.printf("%s", edit.KeyID)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&ref, "key", "", "publish the key at `REF`")
+	doc.addFlags(cmd)
+	require(cmd, "key")
+	return cmd
+}
+
+func didListCommand(a *app) *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:     "list --did-doc FILE",
+		Short:   "Print the id of each key that may sign",
+		Example: "  ardsign did list --did-doc site/.well-known/did.json",
+		Args:    exactArgs(),
+		RunE: func(*cobra.Command, []string) error {
+			_, doc, err := readDIDDocument(path)
+			if err != nil {
+				return err
+			}
+			for _, key := range doc.Keys() {
+				a.printf("%s", key.ID)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&path, "did-doc", "", "the DID document's `FILE`")
+	require(cmd, "did-doc")
+	return cmd
+}
+
+func didRemoveCommand(a *app) *cobra.Command {
+	var (
+		path  string
+		force bool
+	)
+	cmd := &cobra.Command{
+		Use:   "remove KID --did-doc FILE",
+		Short: "Retire a key",
+		Long: `Retire a key, named by its id or the fragment of it. Once the document is
+deployed, nothing that the key signed verifies. So the last key is not removed,
+nor one that a manifest in the document's folder still needs, unless forced.`,
+		Example: "  ardsign did remove 'did:web:acme.example#key-1' --did-doc site/.well-known/did.json",
+		Args:    exactArgs("KID"),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.removeKey(args[0], path, force) },
+	}
+	cmd.Flags().StringVar(&path, "did-doc", "", "the DID document's `FILE`")
+	cmd.Flags().BoolVar(&force, "force", false, "remove it whatever that breaks, as for a stolen key")
+	require(cmd, "did-doc")
+	return cmd
+}
+
+func (a *app) removeKey(kid, path string, force bool) error {
+	data, before, err := readDIDDocument(path)
+	if err != nil {
+		return err
+	}
+	o := author.RemoveOptions{Force: force}
+	if !force {
+		if o.Manifests, err = manifestsIn(filepath.Dir(path)); err != nil {
+			return err
+		}
+	}
+	edit, err := author.Remove(data, kid, o)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, edit.Text); err != nil {
+		return err
+	}
+	if removed, err := before.Key(edit.KeyID); err == nil {
+		if twin, ok := edit.Document.Find(removed.Public); ok {
+			a.warnf("the same key can still sign, as %s", twin.ID)
+		}
+	}
+	a.printf("%s: removed %s", path, edit.KeyID)
+	return nil
+}
+
+// manifestsIn reads a folder's manifests. Other JSON files are passed over,
+// but one with a manifest's well-known name must be readable.
+func manifestsIn(dir string) (map[string]*catalog.Manifest, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	manifests := map[string]*catalog.Manifest{}
+	for _, file := range files {
+		name, path := file.Name(), filepath.Join(dir, file.Name())
+		if filepath.Ext(name) != ".json" {
+			continue
+		}
+		if m, err := readManifest(path); err == nil {
+			manifests[path] = m
+		} else if name == "ard.json" || name == "ai-catalog.json" {
+			return nil, problem.BadInput.Errorf("%w", err).WithHint("it may still need the key; mend it, or use --force")
+		}
+	}
+	return manifests, nil
+}
+
+// A didFile is a DID document that a key is added to. It need not exist yet.
+type didFile struct{ path, did string }
+
+func (f *didFile) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.did, "did", "", "the document's `DID`, which a new one needs")
+	cmd.Flags().StringVar(&f.path, "did-doc", "", "the DID document's `FILE`")
+	require(cmd, "did-doc")
+}
+
+func (f didFile) add(public crypto.PublicKey) (author.Edit, error) {
+	data, doc, err := readDIDDocument(f.path)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && f.did == "":
+		return author.Edit{}, problem.BadInput.Errorf("%s does not exist", f.path).WithHint("to make it, give --did did:web:DOMAIN")
+	case missing:
+		return author.New(f.did, public)
+	case err != nil:
+		return author.Edit{}, err
+	case f.did != "" && f.did != doc.ID():
+		return author.Edit{}, problem.BadInput.Errorf("%s is the document of %s, not of %s", f.path, doc.ID(), f.did).
+			WithHint("name another file, or leave out --did")
+	}
+	edit, err := author.Add(data, public)
+	return edit, inFile(f.path, err)
+}
+
+func (f didFile) write(edit author.Edit) error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+		return err
+	}
+	return atomicfile.Write(f.path, edit.Text)
+}
+
+func readDIDDocument(path string) ([]byte, *didweb.Document, error) {
+	data, err := limit.DIDDocument.ReadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	doc, err := didweb.ParseDocument(data)
+	return data, doc, inFile(path, err)
+}
