@@ -71,10 +71,8 @@ func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
 func (ev *evaluation) admit() (d *Decision) {
 	verdict := ev.Entry.Verdict()
 	if verdict.Status != verify.Invalid {
-		for _, s := range []verify.Signature{ev.Entry.Snapshot(), ev.Enclosing} {
-			if s.Status == verify.Invalid {
-				return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", s.Message)
-			}
+		if s, invalid := ev.invalidSnapshot(); invalid {
+			return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", s.Message)
 		}
 		if ev.approved, d = ev.Lock.check(ev.Entry); d != nil {
 			return d
@@ -89,6 +87,13 @@ func (ev *evaluation) admit() (d *Decision) {
 		return deny(defaultRule, NotVerified, "the entry is %s: %s", verdict.Status, verdict.Message)
 	}
 	return nil
+}
+
+func (in Input) invalidSnapshot() (verify.Signature, bool) {
+	if s := in.Entry.Snapshot(); s.Status == verify.Invalid {
+		return s, true
+	}
+	return in.Enclosing, in.Enclosing.Status == verify.Invalid
 }
 
 // matching returns the rules that apply. Where that turns on a member which

@@ -108,7 +108,7 @@ func (l *Lock) Marshal() ([]byte, error) {
 }
 
 // Approve records entries in place of all that the lock held for their
-// identifiers. Of each Input it reads Entry, Artifact and AllowUnpinned. It
+// identifiers. It
 // fails, and changes nothing, unless each entry is verified, or is unsigned
 // and has its artifact.
 func (l *Lock) Approve(inputs ...Input) error {
@@ -142,8 +142,8 @@ func (a *approval) equal(b *approval) bool {
 func newApproval(in Input) (*approval, error) {
 	e, verdict := in.Entry.Claimed(), in.Entry.Verdict()
 	a := &approval{Identifier: e.Identifier(), Type: e.Type(), Version: e.Version()}
-	switch snapshot := in.Entry.Snapshot(); {
-	case snapshot.Status == verify.Invalid:
+	switch snapshot, invalid := in.invalidSnapshot(); {
+	case invalid:
 		return nil, problem.Refused.Errorf("the manifest's snapshot is invalid: %s", snapshot.Message)
 	case verdict.Status == verify.Verified:
 		a.Keys = signingKeys(in.Entry)

@@ -12,6 +12,19 @@ import (
 // maxDiff keeps a rewritten artifact from flooding a report.
 const maxDiff = 50
 
+// Diff lists how an entry and its artifact differ from what the lock holds.
+// It is empty if they do not, or if the lock knows nothing of the entry.
+func (l *Lock) Diff(in Input) []string {
+	approved, d := l.check(in.Entry)
+	if approved != nil {
+		d = approved.checkArtifact(in)
+	}
+	if d == nil {
+		return nil
+	}
+	return d.Diff
+}
+
 // check denies an entry that differs from what was approved. For an unsigned
 // one that does not, it returns the approval.
 func (l *Lock) check(e *verify.Entry) (*approval, *Decision) {

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/discover"
+)
+
+// systemDNS is the value of --dns when it names no server.
+const systemDNS = "system"
+
+// addDNSFlag adds --dns[=SERVER], for a command that resolves domains.
+func addDNSFlag(cmd *cobra.Command, value *string) {
+	cmd.Flags().StringVar(value, "dns", "", "also look for SVCB records, at a `SERVER` if one is named with =")
+	cmd.Flags().Lookup("dns").NoOptDefVal = systemDNS
+}
+
+func dnsOptions(value string) discover.Options {
+	if value == systemDNS {
+		return discover.Options{DNS: true}
+	}
+	return discover.Options{DNS: value != "", DNSServer: value}
+}

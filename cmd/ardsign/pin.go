@@ -1,0 +1,126 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/atomicfile"
+	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+type pinner struct {
+	consumer
+	path    string
+	entries []string
+}
+
+// A pinned is one line of pin's result.
+type pinned struct {
+	Identifier string        `json:"identifier"`
+	Status     verify.Status `json:"status"`
+	Signer     string        `json:"signer,omitempty"`
+	// Diff is what the approval changes.
+	Diff []string `json:"diff,omitempty"`
+}
+
+func pinCommand(a *app) *cobra.Command {
+	p := &pinner{consumer: consumer{app: a}}
+	cmd := &cobra.Command{
+		Use:   "pin SOURCE --lock FILE",
+		Short: "Approve unsigned entries, and publishers' keys, as they are now",
+		Long: `Record in a lock file each unsigned entry with its artifact, and the keys of
+each signed one. With --lock, filter and search then let such an unsigned entry
+stand in for a verified one, and deny any change until it is pinned again.
+
+` + sourceHelp,
+		Example: "  ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather",
+		Args:    exactArgs("SOURCE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			lock, err := readFile(p.path, limit.Lock, policy.ParseLock)
+			if errors.Is(err, fs.ErrNotExist) {
+				lock = &policy.Lock{}
+			} else if err != nil {
+				return err
+			}
+			p.config.Pin, p.config.Lock = p.picks, lock
+			report, _, err := p.judgeSource(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return p.approve(lock, report)
+		},
+	}
+	cmd.Flags().StringVar(&p.path, "lock", "", "the lock `FILE`, which is made if it does not exist")
+	cmd.Flags().StringArrayVar(&p.entries, "entry", nil, "approve only the entry with this `ID`")
+	p.addFlags(cmd)
+	require(cmd, "lock")
+	return cmd
+}
+
+func (p *pinner) picks(e *catalog.Entry) bool {
+	return !e.IsNested() && (len(p.entries) == 0 || slices.Contains(p.entries, e.Identifier()))
+}
+
+func (p *pinner) approve(lock *policy.Lock, report *judge.Report) error {
+	inputs, err := report.ToApprove(p.picks)
+	if err != nil {
+		return err
+	}
+	for _, warning := range report.Warnings {
+		p.warnf("%s", warning)
+	}
+	var result []pinned
+	for _, in := range inputs {
+		result = append(result, pinned{in.Entry.Claimed().Identifier(), in.Entry.Verdict().Status, in.Entry.Signer(), lock.Diff(in)})
+	}
+	for _, id := range p.entries {
+		if !slices.ContainsFunc(result, func(r pinned) bool { return r.Identifier == id }) {
+			return problem.BadInput.Errorf("there is no entry %s to pin", id).WithHint("ardsign verify lists the entries; for a nested manifest, pin those in it")
+		}
+	}
+	if len(inputs) == 0 {
+		return problem.Refused.Errorf("there are no entries to pin")
+	}
+	before, _ := lock.Marshal() // it has just been read
+	if err := lock.Approve(inputs...); err != nil {
+		p.report(err)
+		p.notef("%s is unchanged; --entry approves some entries only", p.path)
+		return exitStatus(problem.KindOf(err))
+	}
+	after, err := lock.Marshal()
+	if err == nil && !bytes.Equal(before, after) {
+		err = atomicfile.Write(p.path, after)
+	}
+	if err != nil {
+		return err
+	}
+	return p.print(result)
+}
+
+func (p *pinner) print(result []pinned) error {
+	if p.json {
+		return p.printJSON(struct {
+			Entries []pinned `json:"entries"`
+		}{result})
+	}
+	for _, r := range result {
+		if r.Status == verify.Verified {
+			p.printf("pinned  %s  to the key of %s", r.Identifier, r.Signer)
+		} else {
+			p.printf("pinned  %s  unsigned, as it is now", r.Identifier)
+		}
+		for _, line := range r.Diff {
+			p.printf("          %s", line)
+		}
+	}
+	return nil
+}
