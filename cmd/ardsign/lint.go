@@ -1,5 +1,79 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
 
-func lintCommand(*app) *cobra.Command { return &cobra.Command{Use: "lint"} }
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/lint"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/text"
+)
+
+func lintCommand(a *app) *cobra.Command {
+	var dns string
+	cmd := &cobra.Command{
+		Use:   "lint SOURCE",
+		Short: "List what keeps a manifest from being found and trusted",
+		Long: `List what keeps a manifest from being found and trusted, each with a mend.
+
+` + sourceHelp + `
+
+A file is held to the rules of ARD and AI Catalog, and its DIDs and signatures
+are checked. A URL or a domain also has its headers checked, and every artifact
+and attestation fetched. An error is exit status 1; warnings alone are 0.`,
+		Example: `  ardsign lint site/.well-known/ard.json --offline --map https://acme.example/=site
+  ardsign lint acme.example`,
+		Args: exactArgs("SOURCE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := a.lint(cmd.Context(), args[0], dns)
+			if err != nil {
+				return err
+			}
+			if err := a.printFindings(report); err != nil || report.Errors == 0 {
+				return err
+			}
+			return exitStatus(problem.Refused)
+		},
+	}
+	addDNSFlag(cmd, &dns)
+	a.addCommonFlags(cmd)
+	return cmd
+}
+
+func (a *app) lint(ctx context.Context, arg, dns string) (*lint.Report, error) {
+	env, err := a.net.Open()
+	if err != nil {
+		return nil, err
+	}
+	opts := lint.Options{Verify: env.Verify}
+	if !a.net.Offline {
+		opts.Discover = dnsOptions(dns)
+	}
+	switch s, err := a.readSource(arg); {
+	case err != nil:
+		return nil, err
+	case s.domain != "":
+		return lint.Domain(ctx, s.domain, opts)
+	case s.url != "":
+		return lint.URL(ctx, s.url, opts)
+	default:
+		return lint.File(ctx, s.name, s.manifest, opts)
+	}
+}
+
+func (a *app) printFindings(r *lint.Report) error {
+	if a.json {
+		return a.printJSON(r)
+	}
+	colours := map[lint.Severity]string{lint.Error: red, lint.Warning: yellow}
+	for _, f := range r.Findings {
+		fmt.Fprint(a.stdout, a.paint(colours[f.Severity], string(f.Severity)))
+		a.printf(" %s at %s", f.Code, f.Location)
+		a.printf("  %s", f.Message)
+		a.printf("  mend: %s", f.Mend)
+	}
+	a.printf("%s: %s, %s", r.Source, text.Count(r.Errors, "error", "errors"), text.Count(r.Warnings, "warning", "warnings"))
+	return nil
+}
