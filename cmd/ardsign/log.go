@@ -1,7 +1,121 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/ardsign/ardsign/internal/ledger"
+	"github.com/ardsign/ardsign/internal/logkey"
+	"github.com/ardsign/ardsign/internal/netflags"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/tlog/store"
+)
+
+const logKeyUsage = "the log's private key: a `FILE` outside its folder, or env://NAME"
+
+// Whatever of Tessera's own reports matters reaches the user as an error.
+func init() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) }
 
 func logCommand(a *app) *cobra.Command {
-	return parentCommand("log", "Keep a transparency log", "", logCheckCommand(a))
+	return parentCommand("log", "Keep a transparency log", `  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey
+  ardsign log append site/.well-known/ard.json --log log --log-key log.key
+  ardsign log check --log log --log-vkey log.vkey`,
+		logInitCommand(a), logAppendCommand(a), logCheckCommand(a), logRepairCommand(a))
+}
+
+func logInitCommand(a *app) *cobra.Command {
+	var origin, keyRef string
+	cmd := &cobra.Command{
+		Use:   "init DIR --origin NAME --log-key FILE",
+		Short: "Start an empty log in a folder",
+		Long: `Start an empty log in a folder, and print its public key (vkey) for verifiers.
+
+The private key is made if FILE does not exist. Keep the whole folder, .state
+included; any static host can serve it.`,
+		Example: "  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey",
+		Args:    exactArgs("DIR"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkLogFolder(args[0]); err != nil {
+				return err
+			}
+			key, err := logkey.ForNewLog(keyRef, origin, args[0], func(key *logkey.Key) error {
+				return store.Init(cmd.Context(), args[0], key.Private())
+			})
+			if err == nil {
+				a.printf("%s", key.VKey)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&origin, "origin", "", "the log's `NAME`, such as log.acme.example")
+	cmd.Flags().StringVar(&keyRef, "log-key", "", logKeyUsage)
+	require(cmd, "origin", "log-key")
+	return cmd
+}
+
+func logRepairCommand(a *app) *cobra.Command {
+	var keyRef string
+	cmd := &cobra.Command{
+		Use:   "repair DIR --log-key FILE",
+		Short: "Rebuild a log's .state folder from its checkpoint",
+		Long: `Check every leaf of a log against its checkpoint, and rebuild .state from that.
+
+Run it only on a copy that has the newest checkpoint ever published. From an
+older copy, the next append forks the log, and every monitor will say so.`,
+		Example: "  ardsign log repair log --log-key log.key",
+		Args:    exactArgs("DIR"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			key, err := readLogKey(args[0], keyRef)
+			if err != nil {
+				return err
+			}
+			size, err := store.Repair(cmd.Context(), args[0], key.Private())
+			if err == nil {
+				a.printf("%s can be appended to: its checkpoint has %s", args[0], text.Count(size, "leaf", "leaves"))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&keyRef, "log-key", "", logKeyUsage)
+	require(cmd, "log-key")
+	return cmd
+}
+
+func isRemoteLog(location string) bool { return strings.Contains(location, "://") }
+
+// checkLogFolder refuses a place where this process cannot write a log.
+func checkLogFolder(dir string) error {
+	if isRemoteLog(dir) {
+		return problem.BadInput.Errorf("%s is not a local folder", dir).WithHint("run this where the log's folder and key are")
+	}
+	_, err := ledger.Folder(dir)
+	return err
+}
+
+func readLogKey(dir, keyRef string) (*logkey.Key, error) {
+	if err := checkLogFolder(dir); err != nil {
+		return nil, err
+	}
+	if keyRef == "" {
+		return nil, problem.BadInput.Errorf("writing to the log in %s needs its key", dir).WithHint("name it with --log-key FILE")
+	}
+	return logkey.Read(keyRef, dir)
+}
+
+// openLog opens the log in a folder for writing, with the witnesses of
+// --log-policy. Its clock is the real one, whatever --at says.
+func (a *app) openLog(ctx context.Context, dir string, key *logkey.Key, env *netflags.Env) (*store.Log, error) {
+	bar := a.progress("indexing")
+	defer bar.stop()
+	opts := store.Options{Key: key.Private(), Verify: env.Verify, Progress: bar.set}
+	if opts.Verify.Now = time.Now; a.net.LogPolicy != "" {
+		opts.Witnesses = env.Log
+	}
+	return store.Open(ctx, dir, opts)
 }

@@ -36,6 +36,8 @@ var (
 	State       = Size{"state file size", 256 << 20}
 	LogArtifact = Size{"logged artifact size", 1 << 20}
 	LogBlob     = Size{"log blob size", 64 << 20}
+	LogRequest  = Size{"log request size", 16 << 20}
+	LogURL      = Size{"logged URL size", 2 << 10}
 	LogTile     = Size{"log tile size", 256 * (2 + 65535)}
 )
 

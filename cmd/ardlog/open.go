@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ardsign/ardsign/internal/ledger"
+	"github.com/ardsign/ardsign/internal/logkey"
+	"github.com/ardsign/ardsign/internal/problem"
+)
+
+func (c *config) check() error {
+	switch {
+	case c.net.At != "":
+		return problem.BadInput.Errorf("--at cannot be used: a log dates its leaves by its own clock")
+	case c.net.LogVKey != "":
+		return problem.BadInput.Errorf("--log-vkey cannot be used: the log's public key follows from --log-key")
+	case c.origin != "" && !c.init:
+		return problem.BadInput.Errorf("--origin names a new log, so it needs --init")
+	case c.api.ClientRate == 0 || c.api.HostRate == 0 || c.api.MaxBody == 0:
+		return problem.BadInput.Errorf("a limit of 0 would refuse everything").WithHint("to take no releases, leave out --accept")
+	}
+	return c.api.Check()
+}
+
+func (c *config) backend(ctx context.Context) (b ledger.Backend, release func(), err error) {
+	if c.s3.bucket == "" {
+		b, err = ledger.Folder(c.dir)
+		return b, func() {}, err
+	}
+	s, err := openS3(ctx, c.s3)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s, s.close, nil
+}
+
+// open opens the log, and first starts it if --init allows.
+func (c *config) open(ctx context.Context, b ledger.Backend, stdout io.Writer) (*ledger.Log, *logkey.Key, error) {
+	env, err := c.net.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	// A key that its owner has removed must stop working at once.
+	env.Resolver.TTL = -1
+	key, err := c.key(ctx, b, stdout)
+	if err != nil {
+		return nil, nil, err
+	}
+	log, err := ledger.Open(ctx, b, ledger.Options{Key: key, Witnesses: env.Log, Verify: env.Verify})
+	if errors.Is(err, ledger.ErrNoLog) {
+		// A volume that failed to mount looks the same, and a second start would be a fork.
+		err = problem.BadInput.Errorf("%w", err).WithHint("if this log was never started, run ardlog once with --init")
+	}
+	return log, key, err
+}
+
+func (c *config) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (*logkey.Key, error) {
+	origin := c.origin
+	key, err := logkey.Read(c.keyRef, c.dir)
+	switch {
+	case !c.init:
+		return key, err
+	case err != nil && origin == "":
+		return nil, problem.BadInput.Errorf("%w", err).WithHint("to have a key made, name the log with --origin")
+	case origin == "":
+		origin = key.Name()
+	}
+	hadKey := err == nil
+	return logkey.ForNewLog(c.keyRef, origin, c.dir, func(key *logkey.Key) error {
+		err := ledger.Init(ctx, b, key)
+		if err == nil {
+			fmt.Fprintln(stdout, key.VKey)
+		} else if hadKey && errors.Is(err, ledger.ErrExists) {
+			return nil
+		}
+		return err
+	})
+}

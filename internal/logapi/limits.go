@@ -1,0 +1,103 @@
+package logapi
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// maxBuckets bounds the parties that a limiter tells apart.
+	maxBuckets = 100_000
+	// minBudget bounds the bytes of all requests under way, each of which also
+	// counts for requestCharge. That allows 512 small ones at once.
+	minBudget     = 128 << 20
+	requestCharge = 256 << 10
+)
+
+var errBusy = &statusError{status: http.StatusServiceUnavailable, retryAfter: time.Second, error: errors.New("the log is busy")}
+
+// A limiter gives each party a number of turns a minute, which it may take at once.
+type limiter struct {
+	perMinute int // negative for no limit
+
+	mu      sync.Mutex
+	buckets map[string]*rate.Limiter
+	swept   time.Time
+}
+
+func newLimiter(perMinute int) *limiter {
+	return &limiter{perMinute: perMinute, buckets: map[string]*rate.Limiter{}}
+}
+
+func (l *limiter) allow(party, refusal string, now time.Time) error {
+	if l.perMinute < 0 {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.swept) > time.Minute {
+		l.swept = now
+		maps.DeleteFunc(l.buckets, func(_ string, b *rate.Limiter) bool { return b.TokensAt(now) >= float64(l.perMinute) })
+	}
+	bucket := l.buckets[party]
+	if bucket == nil {
+		if len(l.buckets) >= maxBuckets {
+			return errBusy
+		}
+		bucket = rate.NewLimiter(rate.Limit(l.perMinute)/60, l.perMinute)
+		l.buckets[party] = bucket
+	}
+	turn := bucket.ReserveN(now, 1)
+	if wait := turn.DelayFrom(now); wait > 0 {
+		turn.CancelAt(now)
+		return &statusError{status: http.StatusTooManyRequests, retryAfter: wait, error: errors.New(refusal)}
+	}
+	return nil
+}
+
+// A budget is the memory left for requests. They pay for the bytes that they
+// have sent, so that declaring a large body and sending none blocks nobody.
+type budget struct {
+	mu   sync.Mutex
+	left int64
+}
+
+func (b *budget) take(n int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if n > b.left {
+		return false
+	}
+	b.left -= n
+	return true
+}
+
+type chargedReader struct {
+	r      io.Reader
+	budget *budget
+	paid   int64
+}
+
+func (b *budget) charge(r io.Reader) (*chargedReader, error) {
+	if !b.take(requestCharge) {
+		return nil, errBusy
+	}
+	return &chargedReader{r: r, budget: b, paid: requestCharge}, nil
+}
+
+func (c *chargedReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	if !c.budget.take(int64(n)) {
+		return 0, errBusy
+	}
+	c.paid += int64(n)
+	return n, err
+}
+
+func (c *chargedReader) refund() { c.budget.take(-c.paid) }
