@@ -52,7 +52,7 @@ func (c *consumer) newJudge() (*judge.Judge, *progress, error) {
 	bar := c.progress("verifying")
 	opts := env.Verify
 	opts.AllowUnpinned, opts.ValidFor, opts.MaxSigners = c.asked.AllowUnpinned, c.asked.ValidFor, c.asked.MaxSigners
-	c.config.Verify, c.config.Log, c.config.Discover, c.config.Progress = opts, env.Log, dnsOptions(c.dns), bar.set
+	c.config.Verify, c.config.Log, c.config.Discover, c.config.Progress = opts, env.Log, c.dnsOptions(c.dns), bar.set
 	j, err := judge.New(c.config)
 	return j, bar, err
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"net"
+
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/internal/discover"
@@ -15,9 +17,17 @@ func addDNSFlag(cmd *cobra.Command, value *string) {
 	cmd.Flags().Lookup("dns").NoOptDefVal = systemDNS
 }
 
-func dnsOptions(value string) discover.Options {
-	if value == systemDNS {
+// dnsOptions reads --dns. Offline, only a server named on loopback is asked.
+func (a *app) dnsOptions(value string) discover.Options {
+	host, _, err := net.SplitHostPort(value)
+	if err != nil {
+		host = value
+	}
+	switch {
+	case value == "" || a.net.Offline && !net.ParseIP(host).IsLoopback():
+		return discover.Options{}
+	case value == systemDNS:
 		return discover.Options{DNS: true}
 	}
-	return discover.Options{DNS: value != "", DNSServer: value}
+	return discover.Options{DNS: true, DNSServer: value}
 }
