@@ -25,6 +25,8 @@ type Server struct {
 	Addr string
 	// CA issued its certificates.
 	CA *CA
+	// Delay is how long it takes to answer. Set it before the first request.
+	Delay time.Duration
 
 	tb       testing.TB
 	mu       sync.Mutex
@@ -72,6 +74,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	s.mu.Unlock()
+	time.Sleep(s.Delay)
 	handler.ServeHTTP(w, r)
 }
 

@@ -1,0 +1,38 @@
+package fetch
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"testing"
+)
+
+// The guard is tested as a function: nothing here is dialled.
+func TestGuard(t *testing.T) {
+	g := newGuard([]string{"10.1.0.0/16", "192.168.7.7", "Intranet.example"})
+	for want, addrs := range map[bool][]string{
+		true: {"93.184.216.34", "2606:2800:220:1::1", "10.1.2.3", "::ffff:10.1.2.3", "192.168.7.7"},
+		false: {
+			"127.0.0.1", "::1", "0.0.0.0", "::", "10.2.0.1", "172.16.0.1", "192.168.7.8", "169.254.169.254", "100.100.100.200",
+			"168.63.129.16", "fd00:ec2::254", "fe80::1", "fe80::1%eth0", "::ffff:127.0.0.1", "64:ff9b::a00:1", "2002:a00:1::", "224.0.0.1",
+		},
+	} {
+		for _, addr := range addrs {
+			if err := g.check(netip.MustParseAddr(addr)); (err == nil) != want {
+				t.Errorf("%s: %v", addr, err)
+			}
+		}
+	}
+	if !g.exempts("intranet.example") || g.exempts("a.intranet.example") {
+		t.Error("a host is not exempted exactly")
+	}
+}
+
+// Routing dials nothing either.
+func TestTargetIsCheckedBeforeTheProxy(t *testing.T) {
+	tr := NewClient(Config{}).Transport.(*transport)
+	tr.proxy = func(*url.URL) (*url.URL, error) { return &url.URL{}, nil }
+	if _, pool, err := tr.route(&http.Request{URL: &url.URL{Scheme: "https", Host: "127.0.0.1"}}); pool != nil || err == nil {
+		t.Error("a loopback target is handed to the proxy")
+	}
+}

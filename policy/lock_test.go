@@ -1,0 +1,124 @@
+package policy_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// pin approves an entry, and reads the lock back from its file.
+func (w *world) pin(manifest value) error {
+	lock := w.base.Lock
+	if lock == nil {
+		lock = &policy.Lock{}
+	}
+	if err := lock.Approve(w.readArtifact(w.input(manifest))); err != nil {
+		return err
+	}
+	data, err := lock.Marshal()
+	if err == nil {
+		w.base.Lock, err = policy.ParseLock(data)
+	}
+	return err
+}
+
+func (w *world) changed(manifest value, want string) {
+	w.Helper()
+	if diff := strings.Join(w.decide(anyEntry, manifest, policy.LockChanged).Diff, "\n"); !strings.Contains(diff, want) {
+		w.Errorf("the diff lacks %q:\n%s", want, diff)
+	}
+}
+
+func TestLockedUnsignedEntry(t *testing.T) {
+	w := newWorld(t)
+	bare := entry.Without("digest")
+	testpub.WantError(t, w.pin(bare), "")
+	w.decide(matching("tags: finance"), bare, "")
+	w.decide(requiring("signers: did:web:acme.example"), bare, policy.SignerNotAllowed)
+	w.decide(requiring("attestations: [type: SOC2-Type2]"), bare, policy.AttestationMissing)
+	w.decide(anyEntry, bare.SetText("identifier", id+"2"), policy.NotVerified)
+	w.decide(anyEntry, w.assessor.Sign("ard", bare), policy.NotVerified)
+
+	moved := bare.SetText("url", "https://evil.example/")
+	w.changed(moved, `/url: "`+cardURL+`" -> "https://evil.example/"`)
+	w.changed(bare.SetText("version", "2"), `/version: added "2"`)
+	w.changed(w.acme.Sign(aic, entry), "keys: none -> did:web:acme.example#")
+	if n := w.server.Count("https://evil.example/"); n != 0 {
+		t.Errorf("%d requests for the changed url", n)
+	}
+
+	w.server.Put(cardURL, `{"name": "other"}`)
+	w.changed(bare, `artifact/name: "weather" -> "other"`)
+	testpub.WantError(t, w.pin(bare), "")
+	w.decide(anyEntry, bare, "")
+	w.server.Handle(cardURL, nil)
+	w.decide(anyEntry, bare, policy.NotVerified)
+
+	testpub.WantError(t, w.pin(bare), "--allow-unpinned")
+	w.base.AllowUnpinned = true
+	testpub.WantError(t, w.pin(bare), "")
+	w.decide(anyEntry, bare, "")
+	w.base.AllowUnpinned = false
+	w.decide(anyEntry, bare, policy.NotVerified)
+}
+
+func TestLockedKeys(t *testing.T) {
+	w := newWorld(t)
+	testpub.WantError(t, w.pin(w.acme.Sign(aic, entry)), "")
+	w.decide(anyEntry, w.acme.Sign(aic, entry.SetText("version", "2")), "")
+	w.changed(entry, "-> none")
+	w.changed(w.workload.Sign(aic, entry), "-> spiffe://acme.example/ci")
+	w.changed(w.workload.Sign(aic, entry.SetText("identifier", id+"2")), "-> spiffe://acme.example/ci")
+	w.changed(w.workload.Snapshot(testpub.Manifest(w.acme.SignRelease(aic, entry))), "spiffe://acme.example/ci")
+
+	// Whoever takes over the domain can publish a new key under the old id.
+	taken := newWorld(t)
+	taken.base.Lock = w.base.Lock
+	taken.changed(taken.acme.Sign(aic, entry), "keys: did:web:acme.example#")
+
+	testpub.WantError(t, w.pin(w.workload.Sign(aic, entry)), "")
+	w.decide(anyEntry, w.server.CA.SVID(w.workload.ID, w.workload.IssuedAt).Sign(aic, entry), "")
+	w.changed(w.acme.Sign(aic, entry), "keys: spiffe://acme.example/ci ->")
+}
+
+func TestApproveRefuses(t *testing.T) {
+	w := newWorld(t)
+	testpub.WantError(t, w.pin(w.acme.Sign(aic, entry).Set("x", "1")), "the entry is invalid")
+	testpub.WantError(t, w.pin(w.acme.Snapshot(testpub.Manifest(entry)).Set("x", "1")), "snapshot is invalid")
+	testpub.WantError(t, w.pin(testpub.Entry(id, cardURL, "other")), "but the entry pins")
+	testpub.WantError(t, w.pin(testpub.NewSigner(t, "gone.example").Sign(aic, entry.SetText("identifier", "urn:air:gone.example:a"))), "inconclusive")
+}
+
+func TestParseLockRefuses(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"version":2,"entries":[]}`:                   "lock files of version 1",
+		`{"version":1,"entris":[]}`:                    "not a lock file",
+		`{"version":1,"entries":[null]}`:               "/entries/0",
+		`{"version":1,"entries":[{"identifier":"a"}]}`: `either "keys" or "entry"`,
+		strings.Repeat(" ", 64<<20+1):                  "lock file size limit",
+	} {
+		_, err := policy.ParseLock([]byte(text))
+		testpub.WantError(t, err, want)
+	}
+}
+
+func FuzzParseLock(f *testing.F) {
+	f.Add([]byte(`{"version":1,"entries":[{"identifier":"b","keys":["k"]},{"identifier":"a","entry":"x","entryCopy":{"a":[1]}}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		lock, err := policy.ParseLock(data)
+		if err != nil {
+			return
+		}
+		first, err := lock.Marshal()
+		if err != nil {
+			return
+		}
+		lock, _ = policy.ParseLock(first)
+		if second, err := lock.Marshal(); !bytes.Equal(first, second) {
+			t.Fatalf("%s\nbecame %s: %v", first, second, err)
+		}
+	})
+}

@@ -1,0 +1,67 @@
+package verify_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/verify"
+)
+
+const reportURL = "https://acme.example/soc2.pdf"
+
+func TestAttestations(t *testing.T) {
+	report := testpub.Attestation("SOC2", reportURL, "report")
+	for name, c := range map[string]struct {
+		attestation value
+		served      string
+		want        verify.AttestationStatus
+	}{
+		"matches":        {report, "report", verify.AttestationVerified},
+		"differs":        {report, "repart", verify.AttestationMismatched},
+		"past its size":  {report.Set("size", "5"), "report", verify.AttestationMismatched},
+		"behind a login": {report, "", verify.AttestationUnavailable},
+		"plain http":     {report.SetText("uri", "http://acme.example/soc2.pdf"), "report", verify.AttestationUnavailable},
+		"no digest":      {report.Without("digest"), "report", verify.AttestationUnpinned},
+		"weak digest":    {report.SetText("digest", "md5:e98d2f001da5678b39482efbdf5770dc"), "report", verify.AttestationUnpinned},
+		"inline":         {report.SetText("uri", "data:text/plain;base64,cmVwb3J0"), "", verify.AttestationVerified},
+		"inline differs": {report.SetText("uri", "data:text/plain,other"), "", verify.AttestationMismatched},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			if w.server.Put(reportURL, c.served); c.served == "" {
+				w.server.Handle(reportURL, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+			}
+			own := w.entry(w.acme.Sign(ard, w.acme.Sign(aic, entry, c.attestation), c.attestation))
+			if got := own.Attestations(); len(got) != 1 || got[0].Status != c.want || got[0].Issuer != w.acme.ID || !got[0].SelfAsserted {
+				t.Errorf("the publisher's: %+v", got)
+			}
+			if c.want == verify.AttestationMismatched {
+				w.want(own.Verdict(), verify.AttestationMismatch)
+			} else {
+				w.want(own.Verdict(), "")
+			}
+			assessed := w.entry(w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), c.attestation))
+			if got := assessed.Attestations()[0]; got.Status != c.want || got.Issuer != w.assessor.ID || got.SelfAsserted {
+				t.Errorf("the assessor's: %+v", got)
+			}
+			w.want(assessed.Verdict(), "")
+		})
+	}
+}
+
+func TestClaimsCountOnlyUnderAVerifiedSignature(t *testing.T) {
+	w := newWorld(t)
+	report := testpub.Attestation("SOC2", reportURL, "report")
+	w.assessor.Key = testpub.NewKey(t)
+	forged := w.entry(w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report))
+	if w.server.Count(reportURL) != 0 {
+		t.Error("an unsigned attestation was fetched")
+	}
+	w.server.Put(cardURL, "another release")
+	for _, e := range []*verify.Entry{forged, w.entry(w.acme.Sign(aic, entry, report))} {
+		if got := e.Attestations()[0]; got.Status != verify.AttestationUnsigned || got.Issuer != "" {
+			t.Errorf("%+v", got)
+		}
+	}
+}
