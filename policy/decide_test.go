@@ -51,7 +51,9 @@ func newWorld(tb testing.TB) *world {
 	w.base.Now = time.Now()
 	w.verifier, _ = verify.New(verify.Options{
 		HTTPClient: w.server.Client(), SPIFFEIDs: []string{w.workload.ID},
-		SPIFFEBundles: func(context.Context, string) ([]*x509.Certificate, error) { return []*x509.Certificate{w.server.CA.Root}, nil },
+		SPIFFEBundles: func(context.Context, string) ([]*x509.Certificate, error) {
+			return []*x509.Certificate{w.server.CA.Root}, nil
+		},
 	})
 	return w
 }
@@ -205,15 +207,15 @@ func TestCEL(t *testing.T) {
 	e := entry.Set("list", value("[0"+strings.Repeat(",0", 999)+"]")).SetText("big", strings.Repeat("a", 1<<20))
 	signed := forged.SignRelease(aic, w.acme.Sign(aic, e, report), report.SetText("type", "ISO"))
 	for cel, want := range map[string]policy.Reason{
-		`publisher == "acme.example" && signer == "did:web:acme.example" && now > timestamp("2020-01-01T00:00:00Z")`: "",
-		`entry.extensions["com.example.tier"].levels[0].n == 1`:                                                      "",
+		`publisher == "acme.example" && signer == "did:web:acme.example" && now > timestamp("2020-01-01T00:00:00Z")`:  "",
+		`entry.extensions["com.example.tier"].levels[0].n == 1`:                                                       "",
 		`attestations.exists(a, a.type == "SOC2-Type2" && a.selfAsserted && a.issuer == signer && a.signedAt <= now)`: "",
-		`attestations.exists(a, a.type == "ISO")`:   policy.CELFalse,
-		`entry.tags.exists(t, t == "beta")`:         policy.CELFalse,
-		`entry.absent == 1`:                         policy.CELError,
-		`entry.tags`:                                policy.CELError,
-		`!has(entry.big)`:                           policy.CELError,
-		`entry.list.all(a, entry.list.all(b, a == b))`: policy.CELError,
+		`attestations.exists(a, a.type == "ISO")`:                                                                     policy.CELFalse,
+		`entry.tags.exists(t, t == "beta")`:                                                                           policy.CELFalse,
+		`entry.absent == 1`:                                                                                           policy.CELError,
+		`entry.tags`:                                                                                                  policy.CELError,
+		`!has(entry.big)`:                                                                                             policy.CELError,
+		`entry.list.all(a, entry.list.all(b, a == b))`:                                                                policy.CELError,
 	} {
 		if d := w.decide(requiring("cel: '"+cel+"'"), signed, want); strings.Contains(cel, "list") && !strings.Contains(d.Message, "CEL cost limit") {
 			t.Error(d.Message)
