@@ -47,10 +47,7 @@ func (a *app) lint(ctx context.Context, arg, dns string) (*lint.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := lint.Options{Verify: env.Verify}
-	if !a.net.Offline {
-		opts.Discover = dnsOptions(dns)
-	}
+	opts := lint.Options{Verify: env.Verify, Discover: a.dnsOptions(dns)}
 	switch s, err := a.readSource(arg); {
 	case err != nil:
 		return nil, err

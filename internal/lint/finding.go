@@ -63,7 +63,7 @@ var (
 	extensionKey        = rule{Warning, "extension_key", "use a URL or a reverse-DNS name, such as com.example.region"}
 	nestingInvalid      = rule{Error, "nested_invalid", "point a nested entry at a manifest that does not lead back to this one, within the limits"}
 	trustManifestEmpty  = rule{Warning, "trust_manifest_empty", "sign it, add a claim to it, or remove it"}
-	attestationUnpinned = rule{Warning, "attestation_unpinned", "ardsign attest and ardsign sign add the digest"}
+	attestationUnpinned = rule{Warning, "attestation_unpinned", "run ardsign sign, or give the document with ardsign attest --file"}
 )
 
 // Rules on identities and signatures.
@@ -78,7 +78,8 @@ var (
 	snapshotMissing     = rule{Warning, "snapshot_missing", "run ardsign sign with the snapshot format"}
 	releaseOnly         = rule{Warning, "release_only", "sign without --release-only, unless the entry is meant to be mirrored"}
 	artifactUnpinned    = rule{Warning, "artifact_unpinned", "point the entry at a document with stable bytes, and sign again"}
-	expiresSoon         = rule{Warning, "expires_soon", signAgain}
+	expiresSoon         = rule{Warning, "expires_soon", "run ardsign sign --force"}
+	expired             = rule{Error, "expired", signAgain}
 	unchecked           = rule{Warning, "unchecked", "run without --offline, or supply the file with --map or --did-doc"}
 )
 

@@ -141,12 +141,18 @@ var signatureMends = map[verify.Reason]string{
 
 // signature reports a verdict under the verifier's own reason.
 func (l *linter) signature(out *list, at string, s verify.Signature) {
-	r := rule{Error, string(s.Reason), signAgain}.mended(signatureMends[s.Reason])
+	r := rule{Error, string(s.Reason), signAgain}
 	if s.Role == verify.Contributor && s.Format != catalog.ARD {
 		r = r.as(Warning).mended("ask " + s.Signer + " to sign this release, or remove its trust manifest")
 	}
+	if r.severity == Error || s.Reason == verify.BundleMissing {
+		r = r.mended(signatureMends[s.Reason])
+	}
 	switch {
 	case s.Status == verify.Unsigned, s.Reason == verify.ArtifactMismatch:
+	case s.Status == verify.Inconclusive && !s.ExpiresAt.IsZero() && !l.now.Before(s.ExpiresAt):
+		// That much is known without the key.
+		out.add(expired.as(r.severity).mended(renewal(s)), at, "the signature expired at %s", text.Time(s.ExpiresAt))
 	case s.Reason == verify.IdentityUnavailable && !identity.IsSPIFFE(s.Signer): // reported once for the DID
 	case s.Status == verify.Inconclusive, s.Reason == verify.SVIDExpired:
 		out.add(r.as(Warning), at, "%s", s.Message)
@@ -162,7 +168,7 @@ func renewal(s verify.Signature) string {
 	switch {
 	case s.Role == verify.Contributor:
 		return "ask " + s.Signer + " to sign again"
-	case identity.IsSPIFFE(s.Signer):
+	case identity.IsSPIFFE(s.Signer) && s.Status == verify.Verified:
 		return "run ardsign log append before then, and publish the proof"
 	}
 	return ""
