@@ -1,5 +1,46 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"runtime"
+	"runtime/debug"
 
-func versionCommand(*app) *cobra.Command { return &cobra.Command{Use: "version"} }
+	"github.com/spf13/cobra"
+)
+
+// version is set by scripts/release.
+var version string
+
+// A build says what is running.
+type build struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func versionCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  ardsign version",
+		Args:    exactArgs(),
+		RunE: func(*cobra.Command, []string) error {
+			b := build{cmp.Or(version, moduleVersion()), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			if a.json {
+				return a.printJSON(b)
+			}
+			a.printf("ardsign %s %s %s", b.Version, b.Go, b.Platform)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
+	return cmd
+}
+
+// moduleVersion returns the tag or commit that the go command recorded.
+func moduleVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
