@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -129,6 +131,17 @@ func (l *Log) Add(leaves ...[]byte) {
 	root, err := sumdb.TreeHash(size, l)
 	check(l.tb, err)
 	l.Files["checkpoint"] = l.Sign(fmt.Sprintf("%s\n%d\n%s\n", Origin, size, root))
+}
+
+// Save moves the files to a folder.
+func (l *Log) Save(dir string) {
+	for path, data := range l.Files {
+		path = filepath.Join(dir, filepath.FromSlash(path))
+		check(l.tb, os.MkdirAll(filepath.Dir(path), 0o750))
+		check(l.tb, os.WriteFile(path, data, 0o600))
+	}
+	clear(l.Files)
+	clear(l.leaves[:len(l.leaves)/256*256]) // only a partial bundle is written again
 }
 
 // Put stores a blob.

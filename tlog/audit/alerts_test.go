@@ -1,0 +1,167 @@
+package audit_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/testpub"
+)
+
+var soc2 = testpub.Attestation("SOC2-Type2", "https://acme.example/soc2.pdf", "report")
+
+// nested returns an entry that holds a signed manifest, inline or at a URL.
+func (w *world) nested(url string, entries ...jsondoc.Value) jsondoc.Value {
+	inner := w.manifest("", entries...)
+	w.log.Put([]byte(inner))
+	return w.signed(testpub.Entry("urn:air:acme.example:bundle", url, inner).SetText("type", "application/ai-catalog+json").SetText("version", "1"))
+}
+
+func TestAlerts(t *testing.T) {
+	// want has the codes of each record, with "|" between records.
+	for name, c := range map[string]struct {
+		play func(w *world)
+		want string
+	}{
+		"an ordinary release": {func(w *world) {
+			w.publish("1", cardA)
+			w.publish("2", cardB)
+			w.release(ardURL, w.signed(testpub.Entry("urn:air:acme.example:mcp:other", "", `{}`)))
+		}, "||"},
+		"a renewal": {func(w *world) {
+			w.publish("1", cardA)
+			w.wait(200 * 24 * time.Hour)
+			w.publish("1", cardA)
+		}, "|"},
+		"a renewal of nested manifests": {func(w *world) {
+			for range 2 {
+				w.release(ardURL, w.nested("", w.signed(w.card("1", cardA))))
+				w.release(betaURL, w.nested("https://acme.example/bundle.json", w.signed(w.card("1", cardA))))
+			}
+		}, "|manifest_added||"},
+		"an SVID rotation, then another workload": {func(w *world) {
+			for _, id := range []string{"ci", "ci", "web"} {
+				w.wait(24 * time.Hour)
+				w.acme = w.ca.SVID("spiffe://acme.example/"+id, w.now)
+				w.release(ardURL, w.signed(w.card("1", cardA), soc2))
+			}
+		}, "||key_changed"},
+		"an old SVID's release observed": {func(w *world) {
+			w.acme = w.ca.SVID("spiffe://acme.example/ci", w.now)
+			m := w.publish("1", cardA)
+			w.wait(24 * time.Hour)
+			w.observe(ardURL, m)
+		}, "|"},
+		"no version is stated": {func(w *world) { w.publish("", cardA); w.publish("", cardB) }, "|"},
+		"a swap is raised once, and so is swapping back": {func(w *world) {
+			for _, card := range []jsondoc.Value{cardA, cardB, cardB, cardA} {
+				w.publish("1", card)
+			}
+		}, "|artifact_changed||artifact_changed"},
+		"a swap of an old version": {func(w *world) { w.publish("1", cardA); w.publish("2", cardB); w.publish("1", cardB) }, "||artifact_changed"},
+		"a swap under another type": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("1", cardB).SetText("type", "application/json")))
+		}, "|artifact_changed"},
+		"two types of one version": {func(w *world) {
+			for range 2 {
+				w.release(ardURL, w.signed(w.card("1", cardA)), w.signed(w.card("1", cardB).SetText("type", "application/json")))
+			}
+		}, "|"},
+		"a swap in another manifest": {func(w *world) {
+			for range 2 {
+				w.publish("1", cardA)
+				w.release(betaURL, w.signed(w.card("1", cardB)))
+			}
+		}, "|artifact_changed manifest_added||"},
+		"a digest dropped": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.acme.Sign(catalog.ARD, w.card("1", cardA).Without("digest")))
+		}, "|artifact_changed"},
+		"inline data swapped under its old digest": {func(w *world) {
+			entry := testpub.Entry(weather, "", cardA).SetText("version", "1")
+			w.release(ardURL, entry)
+			w.release(ardURL, entry.Set("data", cardB))
+		}, "|artifact_changed"},
+		"a swap inside a nested manifest": {func(w *world) {
+			w.release(ardURL, w.signed(w.card("1", cardA)))
+			w.release(ardURL, w.nested("", w.signed(w.card("1", cardB))))
+		}, "|artifact_changed"},
+		"a swap of a nested manifest": {func(w *world) {
+			w.release(ardURL, w.nested("https://acme.example/bundle.json", w.signed(w.card("1", cardA))))
+			w.release(ardURL, w.nested("https://acme.example/bundle.json", w.signed(w.card("2", cardB))))
+		}, "|artifact_changed"},
+		"a new URL with a new version": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("2", cardB).SetText("url", "https://other.example/")))
+		}, "|url_changed"},
+		"a new URL beside the old": {func(w *world) {
+			w.publish("1", cardA)
+			for range 2 {
+				w.release(ardURL, w.signed(w.card("2", cardB).SetText("url", "https://other.example/")), w.signed(w.card("1", cardA)))
+			}
+		}, "|url_changed|"},
+		"an attestation renewed, then removed": {func(w *world) {
+			w.release(ardURL, w.signed(w.card("1", cardA), soc2))
+			w.release(ardURL, w.signed(w.card("1", cardA), soc2.SetText("uri", "https://acme.example/new.pdf")))
+			w.publish("1", cardA)
+		}, "||attestation_removed"},
+		"an assessor's attestation taken over": {func(w *world) {
+			w.release(ardURL, w.signed(w.assessor.SignRelease(catalog.AICatalog, w.card("1", cardA), soc2)))
+			w.release(ardURL, w.signed(w.card("1", cardA), soc2))
+		}, "|attestation_removed signature_removed"},
+		"an entry unsigned": {func(w *world) { w.publish("1", cardA); w.release(ardURL, w.card("1", cardA)) }, "|signature_removed"},
+		"an entry edited after signing": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("1", cardA)).SetText("description", "new"))
+		}, "|signature_removed"},
+		"a snapshot stripped": {func(w *world) { w.observe(ardURL, w.publish("1", cardA).Without("signature")) }, "|signature_removed"},
+		"a release that never verified": {func(w *world) {
+			w.log.Append(w.leaf(w.manifest(ardURL).SetText("forged", "yes")))
+		}, "signature_removed"},
+		"a new key": {func(w *world) {
+			w.publish("1", cardA)
+			w.acme.Key = testpub.NewKey(w)
+			w.publish("1", cardA)
+			w.publish("2", cardB)
+		}, "|key_changed|"},
+		"a new key under a new URL": {func(w *world) {
+			w.publish("1", cardA)
+			w.acme.Key = testpub.NewKey(w)
+			w.release(betaURL)
+		}, "|key_changed manifest_added"},
+		"an observation hides nothing from the next release": {func(w *world) {
+			w.publish("1", cardA)
+			moved := w.signed(w.card("1", cardB).SetText("url", "https://other.example/"))
+			w.observe(ardURL, w.manifest(ardURL, moved))
+			w.release(ardURL, moved)
+		}, "|artifact_changed url_changed|artifact_changed url_changed"},
+		"an observation taints no release": {func(w *world) {
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardB).SetText("url", "https://other.example/")))
+			w.publish("1", cardA)
+		}, "|"},
+		"an observation follows releases with no URL": {func(w *world) {
+			w.release("", w.signed(w.card("1", cardA)))
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))
+		}, "|signature_removed"},
+		"an unsigned publisher": {func(w *world) {
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardA).SetText("url", "https://other.example/")))
+		}, "|url_changed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			c.play(w)
+			var got []string
+			for _, r := range w.history() {
+				got = append(got, codes(r.Alerts))
+				t.Log(r.Index, r.Status, r.Alerts)
+			}
+			if strings.Join(got, "|") != c.want {
+				t.Errorf("alerts = %q, want %q", strings.Join(got, "|"), c.want)
+			}
+		})
+	}
+}

@@ -1,0 +1,168 @@
+package audit_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/tlog/audit"
+)
+
+// A watch is a world whose publisher also has a site.
+type watch struct {
+	*world
+	server *testpub.Server
+	opts   audit.MonitorOptions
+}
+
+func newWatch(t *testing.T) *watch {
+	w := &watch{world: newWorld(t), server: testpub.NewServer(t)}
+	w.opts = audit.MonitorOptions{HTTPClient: w.server.Client(), Grace: time.Hour, Now: func() time.Time { return w.now }}
+	return w
+}
+
+func (w *watch) serve(m jsondoc.Value) { w.server.Put(ardURL, string(m)) }
+
+// expect runs a complete pass.
+func (w *watch) expect(releases int, alerts string) {
+	w.Helper()
+	r, err := w.auditor().Monitor(w.Context(), []string{host, host}, w.opts)
+	if err != nil || len(r.Releases) != releases || codes(r.Alerts) != alerts || r.Unchecked != nil {
+		w.Errorf("got %d releases, %v, %v, %v; want %d and %q", len(r.Releases), r.Alerts, r.Unchecked, err, releases, alerts)
+	}
+}
+
+func TestMonitorReportsEachReleaseOnce(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.expect(1, "")
+	w.expect(0, "")
+	w.serve(w.publish("1", cardB))
+	w.history() // reads the release, and must leave it to be reported
+	w.expect(1, "artifact_changed")
+	w.expect(0, "")
+}
+
+func TestUnlogged(t *testing.T) {
+	w := newWatch(t)
+	w.publish("1", cardA)
+	m := w.manifest(ardURL, w.signed(w.card("2", cardB)))
+	w.serve(m)
+	w.expect(1, "unlogged")
+	w.observe(ardURL, m)
+	w.expect(1, "unlogged")
+	w.log.Append(w.leaf(m))
+	w.expect(1, "")
+	for _, unreadable := range []jsondoc.Value{`{"entries":[],"entries":[]}`, `{"entries":[],"n":1e999}`} {
+		w.serve(unreadable)
+		w.expect(0, "unlogged")
+	}
+}
+
+func TestRollback(t *testing.T) {
+	w := newWatch(t)
+	first := w.publish("1", cardA)
+	w.serve(first)
+	w.wait(24 * time.Hour)
+	w.publish("2", cardB)
+	w.wait(58 * time.Minute)
+	w.expect(2, "")
+	// Further releases do not renew the grace, nor does logging the old one again.
+	w.publish("3", cardB)
+	w.expect(1, "superseded")
+	w.log.Append(w.leaf(first))
+	w.expect(1, "superseded")
+}
+
+func TestSupersededAtTheServedURL(t *testing.T) {
+	w := newWatch(t)
+	w.opts.Grace = 0
+	w.serve(w.release(""))
+	w.release(betaURL)
+	w.expect(2, "manifest_added")
+	w.publish("1", cardA)
+	w.expect(1, "manifest_added superseded")
+}
+
+func TestLiveSignature(t *testing.T) {
+	w := newWatch(t)
+	m := w.manifest(ardURL)
+	w.log.Append(w.leaf(m))
+	w.serve(w.manifest(ardURL)) // another JWS over the same bytes
+	w.expect(1, "")
+	for _, jws := range []string{"", w.assessor.JWS(catalog.Snapshot, nil)} {
+		w.serve(m.Set("signature", m.Get("signature").SetText("jws", jws)))
+		w.expect(0, "signature_removed")
+	}
+}
+
+func TestOtherLoggedURLs(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.release("https://mirror.example/ard.json")
+	beta := w.release(betaURL)
+	w.expect(3, "manifest_added")
+	for served, want := range map[jsondoc.Value]string{beta: "", "<!doctype html>": "", beta.SetText("x", "y"): "unlogged", "{": "unlogged"} {
+		w.server.Put(betaURL, string(served))
+		w.expect(0, want)
+	}
+	if n := w.server.Count("https://mirror.example/ard.json"); n > 0 {
+		t.Errorf("%d requests to another domain", n)
+	}
+	w.server.Handle(betaURL, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 {
+		t.Errorf("unchecked = %v", r.Unchecked)
+	}
+}
+
+func TestReleaseDuringThePass(t *testing.T) {
+	w := newWatch(t)
+	w.server.Handle(ardURL, func(out http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(out, string(w.publish("1", cardA)))
+	})
+	w.expect(1, "")
+}
+
+func TestIncompletePassLosesNothing(t *testing.T) {
+	w := newWatch(t)
+	w.publish("1", cardA)
+	w.serve(w.publish("1", cardB))
+	r := must(w.auditor().Monitor(t.Context(), []string{"absent.example", host}, w.opts))
+	if len(r.Unchecked) != 1 || r.Unchecked[0].Host != "absent.example" || codes(r.Alerts) != "artifact_changed" {
+		t.Errorf("got %v and %v", r.Unchecked, r.Alerts)
+	}
+	w.expect(2, "artifact_changed")
+}
+
+func TestRecord(t *testing.T) {
+	w := newWatch(t)
+	w.opts.Record = func(_ context.Context, _, url string, m *catalog.Manifest) error {
+		w.observe(url, jsondoc.Value(m.JSON()))
+		return nil
+	}
+	w.serve(testpub.Manifest(w.card("1", cardA)))
+	w.expect(1, "unlogged")
+	w.expect(0, "unlogged")
+	w.serve(testpub.Manifest(w.card("1", cardB)))
+	w.expect(1, "artifact_changed unlogged")
+
+	// A release needs no observation, nor does one that waits to be replaced.
+	w.serve(w.publish("2", cardB))
+	w.expect(1, "")
+	w.publish("3", cardA)
+	w.expect(1, "")
+	w.wait(time.Hour)
+	w.expect(1, "superseded")
+
+	w.serve(testpub.Manifest())
+	w.opts.Record = func(context.Context, string, string, *catalog.Manifest) error { return errors.New("disk full") }
+	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 || codes(r.Alerts) != "unlogged" {
+		t.Errorf("got %v and %v", r.Unchecked, r.Alerts)
+	}
+}

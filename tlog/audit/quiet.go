@@ -1,0 +1,80 @@
+package audit
+
+import (
+	"fmt"
+
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
+)
+
+// The quiet form of a value lacks what signing it again would change: the JWS,
+// its times, and what a trust manifest repeats of its entry.
+
+func quietManifest(m jsondoc.Value, depth int) jsondoc.Value {
+	if !m.Get("entries").IsArray() || depth >= limit.NestingDepth.Max {
+		return m
+	}
+	var entries []jsondoc.Value
+	for e := range m.Get("entries").Elements() {
+		if data := e.Get("data"); data.Get("entries").IsArray() {
+			e = e.Without("digest").Set("data", quietManifest(data, depth+1))
+		}
+		entries = append(entries, quietEntry(e))
+	}
+	return quietSigned(m).Set("entries", jsondoc.Array(entries...))
+}
+
+// quietRoot is the quiet form of all but a manifest's entries.
+func quietRoot(m jsondoc.Value) jsondoc.Value { return quietSigned(m.Without("entries")) }
+
+// quietEntry also turns trustManifests into an object keyed by contributor, so
+// that a change says whose it is and their order does not matter.
+func quietEntry(e jsondoc.Value) jsondoc.Value {
+	if t := e.Get("trustManifest"); t.IsObject() {
+		e = e.Set("trustManifest", quietTrust(t))
+	}
+	list := e.Get("trustManifests")
+	if !list.IsArray() {
+		return e
+	}
+	keyed, n := jsondoc.Value("{}"), 0
+	for t := range list.Elements() {
+		if n++; n > limit.TrustManifests.Max {
+			return e
+		}
+		party := t.Get("contributor").Text()
+		name := party
+		for i := 2; keyed.Get(name) != ""; i++ {
+			name = fmt.Sprintf("%s (%d)", party, i)
+		}
+		keyed = keyed.Set(name, quietTrust(t).Without("contributor"))
+	}
+	return e.Set("trustManifests", keyed)
+}
+
+func quietTrust(t jsondoc.Value) jsondoc.Value {
+	if extensions := t.Get("extensions"); extensions.IsObject() {
+		t = t.Set("extensions", extensions.Without(claims.EntryExtension).OrAbsent())
+	}
+	return quietSigned(t.Without("subject", "issuedAt", "expiresAt"))
+}
+
+func quietSigned(v jsondoc.Value) jsondoc.Value {
+	switch signature := v.Get("signature"); {
+	case signature.IsString():
+		v = v.SetText("signature", "…")
+	case signature.IsObject():
+		v = v.Set("signature", signature.Without("jws", "issuedAt", "expiresAt"))
+	}
+	return v.Without("additionalSignatures")
+}
+
+// quiet leaves the entries of an inline manifest to be compared by themselves.
+func (e *entry) quiet() jsondoc.Value {
+	v := jsondoc.Value(e.JSON())
+	if e.opened {
+		v = v.Without("digest").Set("data", quietRoot(v.Get("data")))
+	}
+	return quietEntry(v)
+}
