@@ -128,7 +128,8 @@ func conclude(e *catalog.Entry, signatures []Signature) Verdict {
 	}
 	var best Verdict
 	for _, s := range signatures {
-		if (s.Role == Publisher || s.Reason == PublisherMismatch) && weight(s.Verdict) > weight(best) {
+		// On a tie the last wins: that is "ard", whose subject can name a changed url.
+		if (s.Role == Publisher || s.Reason == PublisherMismatch) && weight(s.Verdict) >= weight(best) {
 			best = s.Verdict
 		}
 	}

@@ -78,7 +78,7 @@ func scriptReplace(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 // [!] json FILE POINTER WANT compares a value, a string without its quotes.
-// FILE may be stdout, and the last token of POINTER may be # for a length.
+// FILE may be stdout, and the last token of POINTER may be # for a length, in quotes.
 func scriptJSON(ts *testscript.TestScript, neg bool, args []string) {
 	doc, err := jsondoc.Parse([]byte(ts.ReadFile(args[0])))
 	ts.Check(err)

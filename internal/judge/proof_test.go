@@ -1,0 +1,89 @@
+//go:build unix
+
+package judge_test
+
+import (
+	"crypto/rand"
+	"net/http"
+	"testing"
+
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/tlog/store"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// trustLog starts a log, and returns a function that logs a manifest and
+// publishes its proof beside a URL.
+func (w *world) trustLog() func(url string, manifest value) {
+	key, vkey, _ := note.GenerateKey(rand.Reader, "log.example")
+	w.config.Log, _ = tlog.NewPolicy(vkey)
+	dir := w.TempDir()
+	testpub.WantError(w, store.Init(w.Context(), dir, key), "")
+	log, err := store.Open(w.Context(), dir, store.Options{Key: key, Verify: w.config.Verify})
+	if err != nil {
+		w.Fatal(err)
+	}
+	w.Cleanup(func() { testpub.WantError(w, log.Close(), "") })
+	return func(url string, manifest value) {
+		receipt, err := log.Append(w.Context(), testpub.Parse(w, manifest), nil)
+		testpub.WantError(w, err, "")
+		w.server.Put(url+judge.ProofSuffix, string(receipt.Proof))
+	}
+}
+
+func TestProofIsRequired(t *testing.T) {
+	w := newWorld(t)
+	const cardURL = "https://acme.example/card"
+	w.server.Put(cardURL, "{}")
+	root := w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, testpub.Entry("urn:air:acme.example:a", cardURL, "{}"))))
+	check := func(want verify.Reason, outcome problem.Kind) {
+		t.Helper()
+		w.config.Policy = nil
+		if r := w.judge(root); r.Documents[0].Log.Reason != want || r.Outcome() != outcome {
+			t.Errorf("got %+v and outcome %d, want %q", r.Documents[0].Log, r.Outcome(), want)
+		}
+		w.policy("rules: [{}]")
+		before := w.server.Count(cardURL)
+		if allowed := len(w.judge(root).Allowed()); allowed != w.server.Count(cardURL)-before || (allowed == 1) != (want == "") {
+			t.Errorf("with %q, %d entries are allowed", want, allowed)
+		}
+	}
+	logAt := w.trustLog()
+	check(judge.NotLogged, problem.Refused)
+	logAt(rootURL, w.acme.Snapshot(testpub.Manifest()))
+	check(judge.NotLogged, problem.Refused)
+	logAt(rootURL, root)
+	check("", 0)
+	w.trustLog()
+	check(judge.ProofInvalid, problem.Refused)
+	w.server.Handle(rootURL+judge.ProofSuffix, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	check(judge.ProofUnavailable, problem.Unavailable)
+}
+
+func TestLoggedMeansUnderThePublisher(t *testing.T) {
+	w := newWorld(t)
+	w.config.Verify.AllowUnpinned = true
+	logAt := w.trustLog()
+	w.policy("rules: [require: {logged: true}]")
+	own, foreign := w.acme.Sign(aic, leaf("acme.example:own")), w.atlas.Sign(aic, leaf("atlas.example:foreign"))
+	judged := func(entries ...value) *judge.Report {
+		root := w.acme.Snapshot(testpub.Manifest(entries...))
+		logAt(rootURL, root)
+		return w.judge(root)
+	}
+	w.want(judged(own, foreign), "own verified allow", "foreign not_logged deny")
+
+	team := w.nest("team", teamURL, testpub.Manifest(own, foreign))
+	w.want(judged(w.acme.Sign(aic, team)), "team verified allow", "own verified allow", "foreign not_logged deny")
+	w.want(judged(w.acme.Sign("ard", team.Without("digest"))), "team verified allow", "own not_logged deny", "foreign not_logged deny")
+	w.want(judged(w.atlas.Sign(aic, team.SetText("identifier", "urn:air:atlas.example:team"))), "team not_logged deny", "own not_logged deny", "foreign not_logged deny")
+
+	theirs := w.atlas.Snapshot(testpub.Manifest(own, foreign))
+	logAt(teamURL, theirs)
+	w.want(judged(w.nest("team", teamURL, theirs).Without("digest")), "team unsigned deny", "own not_logged deny", "foreign verified allow")
+}
