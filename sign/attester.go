@@ -36,8 +36,8 @@ func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, valu
 	return nil
 }
 
-func (a *attester) editRoot(s *scope, root jsondoc.Value) (jsondoc.Value, error) {
-	return dropBrokenSnapshot(s, root, &a.notes), nil
+func (a *attester) editShell(s *scope, entries entryList) (jsondoc.Value, error) {
+	return dropBrokenSnapshot(s, s.shell, entries, &a.notes), nil
 }
 
 func (a *attester) editEntry(entry jsondoc.Value) (_ jsondoc.Value, err error) {

@@ -13,10 +13,10 @@ import (
 
 const specVersion = "1.0"
 
-// editRoot signs the snapshot, or removes one that no longer holds. An inline
+// editShell signs the snapshot, or removes one that no longer holds. An inline
 // manifest is covered by its entry's digest, so it gets a snapshot only if it had ours.
-func (r *run) editRoot(s *scope, root jsondoc.Value) (jsondoc.Value, error) {
-	old := claims.ReadSignature(jsondoc.Value(s.Signature()))
+func (r *run) editShell(s *scope, entries entryList) (jsondoc.Value, error) {
+	root, old := s.shell, claims.ReadSignature(jsondoc.Value(s.Signature()))
 	ours := old != nil && !r.Contributor && identity.Domain(old.Signer) == r.signer.domain
 	if s.pointer == "" && !r.Contributor && (r.writes(catalog.AICatalog) || r.writes(catalog.Snapshot)) && root.Get("specVersion") == "" {
 		root = root.SetText("specVersion", specVersion)
@@ -27,17 +27,17 @@ func (r *run) editRoot(s *scope, root jsondoc.Value) (jsondoc.Value, error) {
 		if err != nil {
 			return "", err
 		}
-		return r.signer.seal(catalog.Snapshot, root)
+		return r.signer.seal(catalog.Snapshot, root, entries.into)
 	case ours && old.Signer == r.signer.id:
 		r.notef("removed %s/signature, since the snapshot format was left out", s.pointer)
 		return root.Without("signature"), nil
 	}
-	return dropBrokenSnapshot(s, root, &r.notes), nil
+	return dropBrokenSnapshot(s, root, entries, &r.notes), nil
 }
 
 // dropBrokenSnapshot removes the signature of a root that has changed.
-func dropBrokenSnapshot(s *scope, root jsondoc.Value, n *notes) jsondoc.Value {
-	if s.Signature() == "" || root == s.root() {
+func dropBrokenSnapshot(s *scope, root jsondoc.Value, entries entryList, n *notes) jsondoc.Value {
+	if s.Signature() == "" || root == s.shell && !entries.changed {
 		return root
 	}
 	signer := cmp.Or(jsondoc.Value(s.Signature()).Get("signer").Text(), "its host")
@@ -47,7 +47,7 @@ func dropBrokenSnapshot(s *scope, root jsondoc.Value, n *notes) jsondoc.Value {
 
 // describe adds what a snapshot says of itself: its host, and its URL.
 func (r *run) describe(s *scope, root jsondoc.Value) (jsondoc.Value, error) {
-	was, extensions := s.root().Get("host"), s.root().Get("extensions")
+	was, extensions := root.Get("host"), root.Get("extensions")
 	if err := cmp.Or(wantObject(s.pointer+"/host", was), wantObject(s.pointer+"/extensions", extensions)); err != nil {
 		return "", err
 	}

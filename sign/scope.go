@@ -18,6 +18,8 @@ type scope struct {
 	*catalog.Manifest
 	pointer string // "" for the file's root
 	nested  map[*catalog.Entry]*scope
+	// shell is the root with its entries left out, which makes it quick to edit.
+	shell jsondoc.Value
 }
 
 // openScope returns what the owner of domain, which may be "", can edit in m.
@@ -35,7 +37,7 @@ type opener struct {
 }
 
 func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
-	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}}
+	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}, shell: jsondoc.Value(m.JSON()).Set("entries", "[]")}
 	for _, e := range m.Entries() {
 		if e.Err() != nil {
 			o.errs = append(o.errs, e.Err())
@@ -67,8 +69,6 @@ func isSealed(e *catalog.Entry) bool {
 
 func isSigned(t claims.TrustManifest) bool { return t.Signature != nil }
 
-func (s *scope) root() jsondoc.Value { return jsondoc.Value(s.JSON()) }
-
 // all yields every entry in scope, in the order of the file.
 func (s *scope) all() iter.Seq[*catalog.Entry] {
 	return func(yield func(*catalog.Entry) bool) {
@@ -91,9 +91,17 @@ func (s *scope) all() iter.Seq[*catalog.Entry] {
 type editor interface {
 	// editEntries replaces values, which hold the JSON of entries.
 	editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error
-	// editRoot is handed the root with its entries edited.
-	editRoot(s *scope, root jsondoc.Value) (jsondoc.Value, error)
+	// editShell returns the scope's shell, edited.
+	editShell(s *scope, entries entryList) (jsondoc.Value, error)
 }
+
+// An entryList is the "entries" of a manifest after editing.
+type entryList struct {
+	json    jsondoc.Value
+	changed bool
+}
+
+func (l entryList) into(shell jsondoc.Value) jsondoc.Value { return shell.Set("entries", l.json) }
 
 // rewrite edits the nested manifests, then the entries, then the root: each
 // signature covers what came before it.
@@ -113,11 +121,16 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 	if err := ed.editEntries(ctx, entries, values); err != nil {
 		return "", err
 	}
-	root := s.root()
-	if !slices.EqualFunc(entries, values, func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }) {
-		root = root.Set("entries", jsondoc.Array(values...))
+	same := func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }
+	edited := entryList{json: jsondoc.Array(values...), changed: !slices.EqualFunc(entries, values, same)}
+	shell, err := ed.editShell(s, edited)
+	switch {
+	case err != nil:
+		return "", err
+	case shell == s.shell && !edited.changed:
+		return jsondoc.Value(s.JSON()), nil
 	}
-	return ed.editRoot(s, root)
+	return edited.into(shell), nil
 }
 
 // put sets a member, unless it has that value already in some spelling.
@@ -129,9 +142,9 @@ func put(object jsondoc.Value, name string, value jsondoc.Value) jsondoc.Value {
 }
 
 // putList is put for an array. One that would become empty is removed.
-func putList(object jsondoc.Value, name string, list []jsondoc.Value) jsondoc.Value {
-	if slices.Equal(slices.Collect(object.Get(name).Elements()), list) {
+func putList(object jsondoc.Value, name string, elements []jsondoc.Value) jsondoc.Value {
+	if slices.Equal(slices.Collect(object.Get(name).Elements()), elements) {
 		return object
 	}
-	return object.Set(name, jsondoc.Array(list...).OrAbsent())
+	return object.Set(name, jsondoc.Array(elements...).OrAbsent())
 }

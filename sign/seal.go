@@ -12,11 +12,11 @@ import (
 // clockSkew is how far ahead of a verifier's clock a signer's may be.
 const clockSkew = time.Minute
 
-// seal signs a trust manifest or a root, unless the signature that it has is
-// one to keep.
-func (s *signer) seal(f catalog.Format, v jsondoc.Value) (jsondoc.Value, error) {
+// seal signs a trust manifest or a shell, unless the signature that it has is
+// one to keep. whole puts back what v leaves out.
+func (s *signer) seal(f catalog.Format, v jsondoc.Value, whole func(jsondoc.Value) jsondoc.Value) (jsondoc.Value, error) {
 	old := signatureOf(f, v)
-	if !s.force && s.isFresh(old) && s.signed(f, v) {
+	if !s.force && s.isFresh(old) && s.signed(f, whole(v), old) {
 		s.kept.Add(1)
 		return v, nil
 	}
@@ -35,7 +35,7 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value) (jsondoc.Value, error) 
 			`,"issuedAt":` + issuedAt + `,"expiresAt":` + expiresAt + `}`
 		v = v.Set("signature", object)
 	}
-	signed, err := signedBytes(f, v)
+	signed, err := signedBytes(f, whole(v))
 	if err != nil {
 		return "", err
 	}
@@ -49,6 +49,8 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value) (jsondoc.Value, error) 
 	}
 	return v.Set("signature", object.Set("jws", jsondoc.String(signature))), nil
 }
+
+func itself(v jsondoc.Value) jsondoc.Value { return v }
 
 // releaseTime returns the issuedAt of a snapshot. A log orders releases by it,
 // so it follows the one before even if that was made by a slightly faster clock.
@@ -66,12 +68,8 @@ func (s *signer) isFresh(old *claims.Signature) bool {
 		!old.IssuedAt.After(s.now.Add(clockSkew)) && old.ExpiresAt.Sub(s.now) > old.ExpiresAt.Sub(old.IssuedAt).Abs()/2
 }
 
-// signed reports whether v, as it stands, has a signature by this key.
-func (s *signer) signed(f catalog.Format, v jsondoc.Value) bool {
-	signature := signatureOf(f, v)
-	if signature == nil {
-		return false
-	}
+// signed reports whether signature is this key's over v as it stands.
+func (s *signer) signed(f catalog.Format, v jsondoc.Value, signature *claims.Signature) bool {
 	signed, err := signedBytes(f, v)
 	return err == nil && s.formats[f].Made(signature.JWS, signed)
 }

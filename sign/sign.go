@@ -112,7 +112,7 @@ func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, erro
 	}
 	if r.writes(catalog.Snapshot) {
 		// A wrong host is found before anything is fetched or signed.
-		if _, err := r.describe(top, top.root()); err != nil {
+		if _, err := r.describe(top, top.shell); err != nil {
 			return Result{}, err
 		}
 	}

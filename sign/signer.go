@@ -3,7 +3,9 @@ package sign
 import (
 	"context"
 	"crypto"
+	"crypto/rsa"
 	"crypto/x509"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -46,13 +48,25 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 		return nil, err
 	}
 	s.domain = identity.Domain(s.id)
+	key := o.Key
+	if _, ok := key.Public().(*rsa.PublicKey); ok {
+		key = pssKey{key}
+	}
 	for _, f := range allFormats {
 		header.Typ = claims.Typ(f)
-		if s.formats[f], err = jws.NewSigner(o.Key, header); err != nil {
+		if s.formats[f], err = jws.NewSigner(key, header); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
+}
+
+// A pssKey salts as RFC 7518 demands. Left to itself, go-jose asks a
+// crypto.Signer for the longest salt, which other libraries refuse.
+type pssKey struct{ crypto.Signer }
+
+func (k pssKey) Sign(rand io.Reader, digest []byte, opts crypto.SignerOpts) ([]byte, error) {
+	return k.Signer.Sign(rand, digest, &rsa.PSSOptions{SaltLength: rsa.PSSSaltLengthEqualsHash, Hash: opts.HashFunc()})
 }
 
 // findKid returns the id under which the DID document authorizes the key.

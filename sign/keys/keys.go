@@ -54,7 +54,7 @@ type Key struct {
 
 // Open opens a key. A key in a KMS must be P-256. It keeps the version that
 // was current when it was opened, has at most 8 calls under way, retries when
-// throttled, and works until ctx ends.
+// throttled, and works until ctx ends. If its first signature fails, open it again.
 func Open(ctx context.Context, ref string, o Options) (key Key, err error) {
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	switch {

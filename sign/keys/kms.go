@@ -10,7 +10,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sigstore/sigstore/pkg/signature"
@@ -31,13 +31,15 @@ type kmsKey struct {
 	remote signature.Signer
 	public *ecdsa.PublicKey
 
-	mu      sync.Mutex // held during the first signature
-	settled bool
+	// The first signature settles the version, and the others wait for it.
+	started atomic.Bool
+	settled chan struct{}
 	version []signature.SignOption // empty if the provider names no versions
+	err     error                  // of the first signature
 }
 
 func openKMS(ctx context.Context, ref string, timeout time.Duration) (crypto.Signer, error) {
-	k := &kmsKey{ref: ref, calls: newCaller(ctx, timeout)}
+	k := &kmsKey{ref: ref, calls: newCaller(ctx, timeout), settled: make(chan struct{})}
 	// A provider keeps the context that it is made with, so it gets the long-lived one.
 	remote, err := call(k.calls, func(context.Context) (kms.SignerVerifier, error) { return kms.Get(ctx, ref, crypto.SHA256) })
 	if _, unknown := errors.AsType[*kms.ProviderNotFoundError](err); unknown {
@@ -78,12 +80,15 @@ func (k *kmsKey) Sign(_ io.Reader, digest []byte, opts crypto.SignerOpts) ([]byt
 	if opts.HashFunc() != crypto.SHA256 {
 		return nil, fmt.Errorf("%s signs SHA-256 digests, not %v", k.ref, opts.HashFunc())
 	}
-	k.mu.Lock()
-	if !k.settled {
-		defer k.mu.Unlock()
-		return k.settle(digest)
+	if k.started.CompareAndSwap(false, true) {
+		defer close(k.settled)
+		der, err := k.settle(digest)
+		k.err = err
+		return der, err
 	}
-	k.mu.Unlock()
+	if <-k.settled; k.err != nil {
+		return nil, k.err
+	}
 	made, err := k.sign(digest, k.version)
 	if err == nil && !ecdsa.VerifyASN1(k.public, digest, made.signature) {
 		return nil, k.rotated()
@@ -101,7 +106,7 @@ func (k *kmsKey) settle(digest []byte) ([]byte, error) {
 			return nil, err
 		}
 		if ecdsa.VerifyASN1(k.public, digest, made.signature) {
-			k.settled, k.version = true, versionOption(made.version)
+			k.version = versionOption(made.version)
 			return made.signature, nil
 		}
 		if version = versionOption(made.version - 1); version == nil {

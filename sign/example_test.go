@@ -1,0 +1,45 @@
+package sign_test
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"fmt"
+	"log"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/didweb/author"
+	"github.com/ardsign/ardsign/sign"
+)
+
+func ExampleManifest() {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		log.Fatal(err)
+	}
+	did, err := author.New("did:web:acme.example", key.Public())
+	if err != nil {
+		log.Fatal(err)
+	}
+	m, err := catalog.Parse([]byte(`{"entries": [{
+		"identifier": "urn:air:acme.example:mcp:weather",
+		"type": "application/mcp-server-card+json",
+		"data": {"name": "weather"}
+	}]}`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := sign.Manifest(context.Background(), m, sign.Options{
+		Key: key,
+		DID: "did:web:acme.example",
+		// The DID document is not deployed yet.
+		Resolver: &didweb.Resolver{Documents: []*didweb.Document{did.Document}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Signer, "made", result.Made, "signatures")
+	// Output: did:web:acme.example made 3 signatures
+}
