@@ -112,7 +112,7 @@ func (r *auditRun) finished(err error) error {
 }
 
 func (r *auditRun) printAlert(indent string, alert audit.Alert) {
-	fmt.Fprintf(r.stdout, "%s%s %s\n", indent, r.paint(red, "ALERT "+string(alert.Code)+":"), text.Safe(alert.Message))
+	_, _ = fmt.Fprintf(r.stdout, "%s%s %s\n", indent, r.paint(red, "ALERT "+string(alert.Code)+":"), text.Safe(alert.Message))
 }
 
 // domainArg takes a domain in the spellings that SOURCE does, or its DID.

@@ -178,7 +178,7 @@ func (r *auditRun) printRelease(release audit.Release) {
 	if place == "" {
 		place = release.Host
 	}
-	fmt.Fprintf(r.stdout, "#%d  %s  %s  %s  %s\n", release.Index, text.Time(release.Time), release.Kind,
+	_, _ = fmt.Fprintf(r.stdout, "#%d  %s  %s  %s  %s\n", release.Index, text.Time(release.Time), release.Kind,
 		r.paint(colour, string(release.Status)), text.Safe(place))
 	if release.Status == verify.Verified {
 		r.printf("    signed by %s", release.Signer)
