@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -104,23 +105,28 @@ func (r *logAppend) toFolder(ctx context.Context) (receipt store.Receipt, err er
 	if err != nil {
 		return receipt, err
 	}
-	if r.policy = r.env.Log; r.policy == nil {
-		r.policy, err = tlog.NewPolicy(key.VKey)
-	} else if r.net.LogVKey == "" {
-		r.policy, err = r.policy.WithLog(key.VKey)
-	}
-	if err != nil {
+	if r.policy, err = cmp.Or(r.env.Log, new(tlog.Policy)).WithLog(key.VKey); err != nil {
 		return receipt, err
+	}
+	if r.net.LogVKey != "" && r.trustsAnotherLog(ctx) {
+		return receipt, problem.BadInput.Errorf("--log-vkey is not the public key of %s", r.keyRef).WithHint("that is %s", key.VKey)
 	}
 	log, err := r.openLog(ctx, r.location, key, r.env)
 	if err != nil {
 		return receipt, err
 	}
 	defer log.Close()
-	if receipt, err = log.Append(ctx, r.manifest, r.artifacts); err == nil && r.net.LogVKey != "" {
-		_, err = r.policy.VerifyProof(receipt.Proof, r.manifest)
+	return log.Append(ctx, r.manifest, r.artifacts)
+}
+
+// trustsAnotherLog reports whether the flags refuse a checkpoint that the log's own key accepts.
+func (r *logAppend) trustsAnotherLog(ctx context.Context) bool {
+	c, err := tlog.Open(r.location, nil).Checkpoint(ctx, r.policy)
+	if err != nil {
+		return false
 	}
-	return receipt, err
+	_, err = r.env.Log.Open(c.Signed)
+	return err != nil
 }
 
 func (r *logAppend) toService(ctx context.Context) (store.Receipt, error) {

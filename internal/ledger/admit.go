@@ -38,6 +38,9 @@ type Submission struct {
 
 // Append logs a release once, and returns its verified proof.
 func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
+	if l.closed() {
+		return Receipt{}, ErrClosed
+	}
 	r, signed, err := release(s.Manifest)
 	if err == nil && s.Accept != nil {
 		err = s.Accept(r.leaf.Host)
@@ -169,6 +172,9 @@ func (l *Log) receipt(ctx context.Context, r *request, m *catalog.Manifest) (Rec
 // Observe records that host served m at url, unless that is the last thing
 // recorded of the two. It returns the leaf's index and whether it is new.
 func (l *Log) Observe(ctx context.Context, host, url string, m *catalog.Manifest) (index uint64, added bool, err error) {
+	if l.closed() {
+		return 0, false, ErrClosed
+	}
 	if !identity.IsDomain(host) {
 		return 0, false, problem.BadInput.Errorf("%q is not a lower-case domain", host)
 	}

@@ -201,6 +201,15 @@ func checkEmpty(ctx context.Context, b Backend) error {
 // Close lets the appends that have been queued finish, and stops the log.
 func (l *Log) Close() error { return l.close() }
 
+func (l *Log) closed() bool {
+	select {
+	case <-l.closing:
+		return true
+	default:
+		return false
+	}
+}
+
 func (l *Log) shutDown() error {
 	close(l.closing)
 	finished := make(chan struct{})
