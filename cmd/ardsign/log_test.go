@@ -1,0 +1,112 @@
+//go:build !windows
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ardsign/ardsign/internal/logkey"
+	"github.com/ardsign/ardsign/internal/testledger"
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/tlog/store"
+	"github.com/ardsign/ardsign/verify"
+)
+
+func init() { scriptCommands["servelog"] = scriptServeLog }
+
+// servelog DIR KEYFILE DOMAIN... serves a log as https://log.acme.example/ to a
+// command given $CONNECT $CA, and takes the releases of the domains.
+func scriptServeLog(ts *testscript.TestScript, _ bool, args []string) {
+	server := scriptServer(ts)
+	log, err := store.Open(context.Background(), ts.MkAbs(args[0]), store.Options{Key: ts.ReadFile(args[1]), Verify: verify.Options{HTTPClient: server.Client()}})
+	ts.Check(err)
+	ts.Defer(func() { ts.Check(log.Close()) })
+	handler, err := log.Handler(store.HandlerOptions{Accept: args[2:]})
+	ts.Check(err)
+	server.Handle("https://"+testledger.Origin+"/*", handler.ServeHTTP)
+}
+
+func TestLogAppendWithAWitness(t *testing.T) {
+	t.Parallel()
+	dir, witness, signer := t.TempDir(), testledger.NewWitness(t, "w1"), testpub.NewSigner(t, testledger.Host)
+	script := `
+exec ardsign log init log --origin log.acme.example --log-key log.key
+cp stdout log.vkey
+exec ardsign log append site/.well-known/ard.json --log log --log-key log.key --log-policy log.policy --offline
+grep '^— w1.example ' site/.well-known/ard.json.tlog-proof
+exec ardsign log check --log log --log-vkey log.vkey --log-policy log.policy
+status 2 ardsign log append site/.well-known/ard.json --log log --log-key log.key --offline
+stderr 'is cosigned'
+-- log.policy --
+%squorum w1
+-- site/.well-known/did.json --
+%s
+-- site/.well-known/ard.json --
+%s
+`
+	script = fmt.Sprintf(script, witness.Line, signer.Document(), signer.Snapshot(testpub.Manifest()))
+	testledger.Must(t, os.WriteFile(filepath.Join(dir, "witness.txtar"), []byte(script), 0o600))
+	testscript.Run(t, scriptParams(t, dir))
+}
+
+// BenchmarkLogAppend compares whole processes on one folder: log append of a
+// release of ten entries, and a program that only has Tessera add a leaf.
+func BenchmarkLogAppend(b *testing.B) {
+	bin := b.TempDir()
+	build := exec.CommandContext(b.Context(), "go", "build", "-o", bin, ".", "../../internal/testledger/bareappend")
+	if output, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	for _, size := range []int{100_000, 1_000_000} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) { benchmarkLogAppend(b, bin, size) })
+	}
+}
+
+func benchmarkLogAppend(b *testing.B, bin string, size int) {
+	b.Chdir(b.TempDir())
+	key, err := logkey.ForNewLog("log.key", testledger.Origin, "log", func(key *logkey.Key) error { return store.Init(b.Context(), "log", key.Private()) })
+	testledger.Must(b, err)
+	testledger.Grow(b, "log", key, size)
+	signer := testpub.NewSigner(b, testledger.Host)
+	testledger.Must(b, errors.Join(os.Mkdir(".well-known", 0o755), os.WriteFile(".well-known/did.json", []byte(signer.Document()), 0o600)))
+	run := func(program string, args ...string) float64 {
+		time.Sleep(150 * time.Millisecond) // or it would wait for the checkpoint interval
+		start := time.Now()
+		if output, err := exec.CommandContext(b.Context(), filepath.Join(bin, program), args...).CombinedOutput(); err != nil {
+			b.Fatalf("%v: %s", err, output)
+		}
+		return time.Since(start).Seconds() * 1000
+	}
+	release := func(n int) float64 {
+		m, artifacts := testledger.Release(b, signer, n, 10)
+		testledger.Must(b, os.WriteFile(".well-known/ard.json", []byte(m.Text()), 0o600))
+		for i, artifact := range artifacts {
+			testledger.Must(b, os.WriteFile(fmt.Sprint(i, ".json"), artifact, 0o600))
+		}
+		return run("ardsign", "log", "append", ".well-known/ard.json", "--log", "log", "--log-key", "log.key", "--offline")
+	}
+	indexing := release(0)
+	var ours, bare []float64
+	for b.Loop() {
+		ours, bare = append(ours, release(1+len(ours))), append(bare, run("bareappend", "log", "log.key", strings.Repeat("x", 350)))
+	}
+	slices.Sort(ours)
+	slices.Sort(bare)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ours[len(ours)/2], "ms")
+	b.ReportMetric(bare[len(bare)/2], "bare-ms")
+	b.ReportMetric(ours[len(ours)/2]/bare[len(bare)/2], "times-bare")
+	b.ReportMetric(indexing, "ms-without-index")
+}
