@@ -158,9 +158,10 @@ func (r *resolver) exchange(ctx context.Context, network, server string, questio
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
+	hangUp := func() { _ = conn.Close() }
+	defer hangUp()
 	// The library heeds a context's deadline, but not its cancellation.
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(ctx, hangUp)()
 	answer, _, err := client.ExchangeWithConnContext(ctx, question, conn)
 	return answer, err
 }

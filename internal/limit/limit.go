@@ -61,6 +61,7 @@ var (
 	Redirects      = Count{"redirects", 3}
 	Referrals      = Count{"referrals", 5}
 	Candidates     = Count{"addresses per discovery route", 8}
+	Findings       = Count{"lint findings", 100_000}
 	Retries        = Count{"retries", 3}
 	SearchPages    = Count{"search pages", 50}
 	SearchResults  = Count{"results per search page", 1000}

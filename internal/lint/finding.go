@@ -60,6 +60,7 @@ var (
 	queriesCount        = rule{Warning, "representative_queries", "add 2 to 5 questions that a user might ask of this resource"}
 	specVersion         = rule{Warning, "spec_version", `write "specVersion": "1.0"`}
 	hostMissing         = rule{Warning, "host_missing", `add "host": {"displayName": "NAME", "identifier": "did:web:DOMAIN"}`}
+	tooManyFindings     = rule{Error, "too_many_findings", "mend these, and run lint again"}
 	extensionKey        = rule{Warning, "extension_key", "use a URL or a reverse-DNS name, such as com.example.region"}
 	nestingInvalid      = rule{Error, "nested_invalid", "point a nested entry at a manifest that does not lead back to this one, within the limits"}
 	trustManifestEmpty  = rule{Warning, "trust_manifest_empty", "sign it, add a claim to it, or remove it"}

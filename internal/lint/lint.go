@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -40,6 +41,7 @@ type linter struct {
 
 	dids     map[string]bool // each is reported once
 	nested   int
+	found    atomic.Int64 // findings on entries so far
 	mu       sync.Mutex
 	readings map[readingKey]func() reading
 }
@@ -144,6 +146,9 @@ func (l *linter) manifest(ctx context.Context, d document) list {
 	entries := result.Entries()
 	each := make([]list, len(entries))
 	parallel.Each(len(entries), parallel.Network, func(i int) {
+		if l.found.Load() > int64(limit.Findings.Max) {
+			return
+		}
 		e := entries[i].Claimed()
 		at := d.prefix + e.Pointer()
 		each[i].entry(d, e)
@@ -152,12 +157,16 @@ func (l *linter) manifest(ctx context.Context, d document) list {
 			l.artifact(ctx, &each[i], at, e)
 			l.attestations(ctx, &each[i], at, e)
 		}
+		l.found.Add(int64(len(each[i])))
 	})
 	for i, entry := range entries {
 		out = append(out, each[i]...)
 		if e := entry.Claimed(); e.Err() == nil && e.IsNested() {
 			out = append(out, l.child(ctx, d, e, result)...)
 		}
+	}
+	if d.depth == 0 && l.found.Load() > int64(limit.Findings.Max) {
+		out.add(tooManyFindings, "/entries", "later entries were not checked: %v", limit.Findings.Exceeded())
 	}
 	return out
 }

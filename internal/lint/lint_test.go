@@ -245,6 +245,16 @@ func TestDIDsAreBounded(t *testing.T) {
 	}
 }
 
+func TestFindingsAreBounded(t *testing.T) {
+	r, err := File(t.Context(), "", testpub.Parse(t, root(slices.Repeat([]value{"{}"}, limit.Findings.Max)...)), offline())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if last := r.Findings[len(r.Findings)-1]; last.Code != "too_many_findings" || len(r.Findings) > 2*limit.Findings.Max {
+		t.Errorf("%d findings, of which the last is %+v", len(r.Findings), last)
+	}
+}
+
 func offline() Options {
 	return Options{Verify: verify.Options{HTTPClient: fetch.NewClient(fetch.Config{Offline: true})}}
 }

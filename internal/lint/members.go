@@ -33,8 +33,9 @@ func (l *list) root(d document) {
 	l.shape(hostShape, at+"/host", root.Get("host"))
 	l.extensions(at, root)
 	for name, v := range root.Members() {
-		if name != "entries" {
+		if name != "entries" && v.CheckNumbers() != nil {
 			l.numbers(at+"/"+jsondoc.EscapePointer(name), v)
+			break
 		}
 	}
 	if len(d.Entries()) == 0 {

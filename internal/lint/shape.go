@@ -127,11 +127,12 @@ func (l *list) shape(s shape, at string, v jsondoc.Value) {
 
 var reverseDNS = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+$`)
 
-// extensions checks the keys of the "extensions" of v.
+// extensions reports the first key of v's "extensions" that has no namespace.
 func (l *list) extensions(at string, v jsondoc.Value) {
 	for key := range v.Get("extensions").Members() {
 		if u, err := url.Parse(key); !reverseDNS.MatchString(key) && (err != nil || u.Scheme == "" || u.Host == "") {
 			l.add(extensionKey, at+"/extensions/"+jsondoc.EscapePointer(key), "the key %q may collide with another publisher's", key)
+			return
 		}
 	}
 }
