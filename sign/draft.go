@@ -190,12 +190,12 @@ func (d *draft) subject(f catalog.Format, old jsondoc.Value) jsondoc.Value {
 // seal signs, and returns the entry.
 func (d *draft) seal() (entry jsondoc.Value, err error) {
 	if d.at >= 0 {
-		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, d.plural[d.at], itself); err != nil {
+		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, d.plural[d.at], payload.Object); err != nil {
 			return "", err
 		}
 	}
 	if d.signsARD {
-		if d.singular, err = d.signer.seal(catalog.ARD, d.singular, itself); err != nil {
+		if d.singular, err = d.signer.seal(catalog.ARD, d.singular, payload.ARD); err != nil {
 			return "", err
 		}
 	}

@@ -76,7 +76,7 @@ func (d *draft) gather() (jsondoc.Value, error) {
 		case said == "":
 			said = next
 		case jsondoc.Equal(said, next):
-		case isSigned(t) && d.signer.signed(t.Format, t.JSON, t.Signature):
+		case d.signer.isIntact(t):
 			said = union(said, next)
 		default:
 			// Where two copies disagree, the one that was edited since signing is meant.

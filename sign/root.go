@@ -27,7 +27,11 @@ func (r *run) editShell(s *scope, entries entryList) (jsondoc.Value, error) {
 		if err != nil {
 			return "", err
 		}
-		return r.signer.seal(catalog.Snapshot, root, entries.into)
+		signedBytes, err := snapshotPayload(entries.values)
+		if err != nil {
+			return "", err
+		}
+		return r.signer.seal(catalog.Snapshot, root, signedBytes)
 	case ours && old.Signer == r.signer.id:
 		r.notef("removed %s/signature, since the snapshot format was left out", s.pointer)
 		return root.Without("signature"), nil

@@ -97,11 +97,9 @@ type editor interface {
 
 // An entryList is the "entries" of a manifest after editing.
 type entryList struct {
-	json    jsondoc.Value
+	values  []jsondoc.Value
 	changed bool
 }
-
-func (l entryList) into(shell jsondoc.Value) jsondoc.Value { return shell.Set("entries", l.json) }
 
 // rewrite edits the nested manifests, then the entries, then the root: each
 // signature covers what came before it.
@@ -122,7 +120,7 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 		return "", err
 	}
 	same := func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }
-	edited := entryList{json: jsondoc.Array(values...), changed: !slices.EqualFunc(entries, values, same)}
+	edited := entryList{values: values, changed: !slices.EqualFunc(entries, values, same)}
 	shell, err := ed.editShell(s, edited)
 	switch {
 	case err != nil:
@@ -130,7 +128,7 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 	case shell == s.shell && !edited.changed:
 		return jsondoc.Value(s.JSON()), nil
 	}
-	return edited.into(shell), nil
+	return shell.Set("entries", jsondoc.Array(values...)), nil
 }
 
 // put sets a member, unless it has that value already in some spelling.

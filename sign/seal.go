@@ -1,11 +1,13 @@
 package sign
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/payload"
 )
 
@@ -13,12 +15,14 @@ import (
 const clockSkew = time.Minute
 
 // seal signs a trust manifest or a shell, unless the signature that it has is
-// one to keep. whole puts back what v leaves out.
-func (s *signer) seal(f catalog.Format, v jsondoc.Value, whole func(jsondoc.Value) jsondoc.Value) (jsondoc.Value, error) {
+// one to keep. signedBytes returns what the format signs of it.
+func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc) (jsondoc.Value, error) {
 	old := signatureOf(f, v)
-	if !s.force && s.isFresh(old) && s.signed(f, whole(v), old) {
-		s.kept.Add(1)
-		return v, nil
+	if !s.force && s.isFresh(old) {
+		if signed, err := signedBytes(v); err == nil && s.formats[f].Made(old.JWS, signed) {
+			s.kept.Add(1)
+			return v, nil
+		}
 	}
 	issued, layout := s.now.Truncate(time.Second), time.RFC3339
 	if f == catalog.Snapshot {
@@ -35,7 +39,7 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, whole func(jsondoc.Valu
 			`,"issuedAt":` + issuedAt + `,"expiresAt":` + expiresAt + `}`
 		v = v.Set("signature", object)
 	}
-	signed, err := signedBytes(f, whole(v))
+	signed, err := signedBytes(v)
 	if err != nil {
 		return "", err
 	}
@@ -49,8 +53,6 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, whole func(jsondoc.Valu
 	}
 	return v.Set("signature", object.Set("jws", jsondoc.String(signature))), nil
 }
-
-func itself(v jsondoc.Value) jsondoc.Value { return v }
 
 // releaseTime returns the issuedAt of a snapshot. A log orders releases by it,
 // so it follows the one before even if that was made by a slightly faster clock.
@@ -68,10 +70,10 @@ func (s *signer) isFresh(old *claims.Signature) bool {
 		!old.IssuedAt.After(s.now.Add(clockSkew)) && old.ExpiresAt.Sub(s.now) > old.ExpiresAt.Sub(old.IssuedAt).Abs()/2
 }
 
-// signed reports whether signature is this key's over v as it stands.
-func (s *signer) signed(f catalog.Format, v jsondoc.Value, signature *claims.Signature) bool {
-	signed, err := signedBytes(f, v)
-	return err == nil && s.formats[f].Made(signature.JWS, signed)
+// isIntact reports whether t is as this key signed it.
+func (s *signer) isIntact(t claims.TrustManifest) bool {
+	signed, err := t.SignedBytes()
+	return err == nil && isSigned(t) && s.formats[t.Format].Made(t.Signature.JWS, signed)
 }
 
 func signatureOf(f catalog.Format, v jsondoc.Value) *claims.Signature {
@@ -81,11 +83,21 @@ func signatureOf(f catalog.Format, v jsondoc.Value) *claims.Signature {
 	return claims.ReadSignature(v.Get("signature"))
 }
 
-func signedBytes(f catalog.Format, v jsondoc.Value) ([]byte, error) {
-	if f == catalog.ARD {
-		return payload.ARD(v)
-	}
-	return payload.Object(v)
+// A payloadFunc returns the bytes that are signed for a value.
+type payloadFunc func(jsondoc.Value) ([]byte, error)
+
+// snapshotPayload returns [payload.Object] for a shell, as if it held entries.
+// JCS treats each element of an array alone, so that all cores can work on them.
+func snapshotPayload(entries []jsondoc.Value) (payloadFunc, error) {
+	canonical, errs := make([]jsondoc.Value, len(entries)), make([]error, len(entries))
+	parallel.Each(len(entries), parallel.CPU(), func(i int) {
+		data, err := entries[i].Canonical()
+		canonical[i], errs[i] = jsondoc.Value(data), err
+	})
+	return func(shell jsondoc.Value) ([]byte, error) {
+		data, err := payload.Object(shell)
+		return []byte(jsondoc.Value(data).Set("entries", jsondoc.Array(canonical...))), err
+	}, cmp.Or(errs...)
 }
 
 // unsigned returns a trust manifest less its signature.
