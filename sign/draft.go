@@ -31,6 +31,7 @@ type draft struct {
 	manifests, own []claims.TrustManifest
 	digest         catalog.Digest // "" if unpinned
 	binding        catalog.Digest // of the whole entry
+	release        jsondoc.Value  // a subject, less its url
 
 	// plural and singular are what the entry will hold. plural[at] is to be
 	// signed unless at is -1, and singular if signsARD.
@@ -57,7 +58,7 @@ func (d *draft) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.binding = catalog.Sum(whole)
+	d.binding, d.release = catalog.Sum(whole), d.nameRelease("")
 	d.sortOut()
 	said, err := d.gather()
 	if err != nil {
@@ -179,12 +180,19 @@ func (d *draft) compose(f catalog.Format, base, said jsondoc.Value) jsondoc.Valu
 
 // subject names the release. Without a digest only the URL says what is meant.
 func (d *draft) subject(f catalog.Format, old jsondoc.Value) jsondoc.Value {
-	e, url := d.entry, ""
+	var url string
 	if f == catalog.ARD && (!d.ReleaseOnly || d.digest == "") {
-		url = e.URL()
+		url = d.entry.URL()
 	}
-	return old.SetText("identifier", e.Identifier()).SetText("type", e.Type()).SetText("version", e.Version()).
-		SetText("digest", string(d.digest)).SetText("url", url)
+	if old == "" {
+		return d.release.SetText("url", url)
+	}
+	return d.nameRelease(old).SetText("url", url)
+}
+
+func (d *draft) nameRelease(subject jsondoc.Value) jsondoc.Value {
+	e := d.entry
+	return subject.SetText("identifier", e.Identifier()).SetText("type", e.Type()).SetText("version", e.Version()).SetText("digest", string(d.digest))
 }
 
 // seal signs, and returns the entry.

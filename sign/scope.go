@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/claims"
@@ -128,7 +129,34 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 	case shell == s.shell && !edited.changed:
 		return jsondoc.Value(s.JSON()), nil
 	}
-	return shell.Set("entries", jsondoc.Array(values...)), nil
+	var root strings.Builder
+	writeRoot(&root, shell, values)
+	return jsondoc.Value(root.String()), nil
+}
+
+// A buffer is a [strings.Builder] or a [bytes.Buffer], whose writes cannot fail.
+type buffer interface {
+	Grow(n int)
+	WriteString(s string) (int, error)
+}
+
+// writeRoot writes a shell with entries put back, and copies each only once.
+func writeRoot(b buffer, shell jsondoc.Value, entries []jsondoc.Value) {
+	const mark = "\x00" // JSON text never holds one
+	before, after, _ := strings.Cut(string(shell.Set("entries", "["+mark+"]")), mark)
+	size := len(shell) + len(entries)
+	for _, v := range entries {
+		size += len(v)
+	}
+	b.Grow(size)
+	_, _ = b.WriteString(before)
+	for i, v := range entries {
+		if i > 0 {
+			_, _ = b.WriteString(",")
+		}
+		_, _ = b.WriteString(string(v))
+	}
+	_, _ = b.WriteString(after)
 }
 
 // put sets a member, unless it has that value already in some spelling.

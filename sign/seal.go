@@ -1,6 +1,7 @@
 package sign
 
 import (
+	"bytes"
 	"cmp"
 	"time"
 
@@ -31,15 +32,15 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc
 	issuedAt := jsondoc.String(issued.Format(layout))
 	expiresAt := jsondoc.String(issued.Add(s.life).Format(time.RFC3339))
 
-	var object jsondoc.Value
+	var dated, object jsondoc.Value
 	if f == catalog.ARD {
-		v = v.Set("issuedAt", issuedAt).Set("expiresAt", expiresAt)
+		dated = v.Set("issuedAt", issuedAt).Set("expiresAt", expiresAt)
 	} else {
 		object = `{"signer":` + jsondoc.String(s.id) + `,"profile":` + jsondoc.String(claims.Profile(s.id)) +
 			`,"issuedAt":` + issuedAt + `,"expiresAt":` + expiresAt + `}`
-		v = v.Set("signature", object)
+		dated = v.Set("signature", object)
 	}
-	signed, err := signedBytes(v)
+	signed, err := signedBytes(dated)
 	if err != nil {
 		return "", err
 	}
@@ -49,7 +50,7 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc
 	}
 	s.made.Add(1)
 	if f == catalog.ARD {
-		return v.Set("signature", jsondoc.String(signature)), nil
+		return dated.Set("signature", jsondoc.String(signature)), nil
 	}
 	return v.Set("signature", object.Set("jws", jsondoc.String(signature))), nil
 }
@@ -96,7 +97,9 @@ func snapshotPayload(entries []jsondoc.Value) (payloadFunc, error) {
 	})
 	return func(shell jsondoc.Value) ([]byte, error) {
 		data, err := payload.Object(shell)
-		return []byte(jsondoc.Value(data).Set("entries", jsondoc.Array(canonical...))), err
+		var signed bytes.Buffer
+		writeRoot(&signed, jsondoc.Value(data), canonical)
+		return signed.Bytes(), err
 	}, cmp.Or(errs...)
 }
 
