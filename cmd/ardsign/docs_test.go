@@ -1,0 +1,114 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// files returns the content of the module's files that match patterns, by path.
+func files(t *testing.T, patterns ...string) map[string]string {
+	contents := map[string]string{}
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(filepath.Join(testpub.Root(t), pattern))
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			testpub.WantError(t, err, "")
+			contents[path] = string(data)
+		}
+	}
+	return contents
+}
+
+func fenced(page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+// commandLine matches a run of one of our programs, up to a redirection or a comment.
+var commandLine = regexp.MustCompile(`(?m)(?:^| )(ard(?:sign|log) [^>|#&\n]*)`)
+
+func commandsIn(text string) (commands [][]string) {
+	text = strings.NewReplacer("\\\n", " ", "'", "", `"`, "").Replace(text)
+	for _, match := range commandLine.FindAllStringSubmatch(text, -1) {
+		commands = append(commands, strings.Fields(match[1]))
+	}
+	return commands
+}
+
+// A script may add flags, to keep to its own servers, and use a variable for an address.
+func runs(script, shown []string) bool {
+	return len(script) >= len(shown) && slices.EqualFunc(script[:len(shown)], shown, func(ran, written string) bool {
+		return ran == written || strings.Contains(ran, "$")
+	})
+}
+
+func TestEveryCommandInTheDocsIsInAScript(t *testing.T) {
+	var scripted [][]string
+	for _, script := range files(t, "cmd/*/testdata/*.txtar", "cmd/*/testdata/*/*.txtar") {
+		scripted = append(scripted, commandsIn(script)...)
+	}
+	for path, page := range files(t, "README.md", "docs/*.md") {
+		for _, shown := range commandsIn(strings.Join(fenced(page, "sh"), "\n")) {
+			if !slices.ContainsFunc(scripted, func(script []string) bool { return runs(script, shown) }) {
+				t.Errorf("%s: no script runs %s", filepath.Base(path), strings.Join(shown, " "))
+			}
+		}
+	}
+}
+
+func TestPoliciesInTheDocsParse(t *testing.T) {
+	for _, page := range files(t, "docs/policy.md", "docs/identities.md") {
+		for _, block := range fenced(page, "yaml") {
+			_, err := policy.Parse([]byte(block))
+			testpub.WantError(t, err, "")
+		}
+	}
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	for path, page := range files(t, "README.md", "docs/*.md") {
+		for _, link := range regexp.MustCompile(`\]\(([^:)#]+)[)#]`).FindAllStringSubmatch(page, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s: %v", filepath.Base(path), err)
+			}
+		}
+	}
+}
+
+// Each command's help has examples, and they use flags that exist.
+func TestExamplesInHelp(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		examples := commandsIn(cmd.Example)
+		if len(examples) == 0 {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, example := range examples {
+			found, args, err := rootCommand(&app{}).Find(example[1:])
+			if err == nil {
+				err = found.ParseFlags(args)
+			}
+			if err == nil {
+				err = found.ValidateRequiredFlags()
+			}
+			if err != nil {
+				t.Errorf("%s: %v", strings.Join(example, " "), err)
+			}
+		}
+		for _, child := range cmd.Commands() {
+			visit(child)
+		}
+	}
+	visit(rootCommand(&app{}))
+}
