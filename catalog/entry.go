@@ -26,6 +26,7 @@ type Entry struct {
 	url        string
 	data       jsondoc.Value
 	digest     Digest
+	claims     int // trust manifests and attestations
 	err        error
 }
 
@@ -156,11 +157,21 @@ func (e *Entry) check(m entryMembers) error {
 			return fmt.Errorf("%s/digest: %w", e.pointer, err)
 		}
 	}
-	count := min(len(m.singular), 1)
-	for range m.plural.Elements() {
-		if count++; count > limit.TrustManifests.Max {
-			return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
-		}
+	return e.countClaims(m)
+}
+
+func (e *Entry) countClaims(m entryMembers) error {
+	manifests := 0
+	count := func(t jsondoc.Value) bool {
+		manifests++
+		e.claims += 1 + t.Get("attestations").Len()
+		return manifests <= limit.TrustManifests.Max
+	}
+	if m.singular != "" {
+		count(m.singular)
+	}
+	if m.plural.Elements()(count); manifests > limit.TrustManifests.Max {
+		return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
 	}
 	return nil
 }

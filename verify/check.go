@@ -97,8 +97,9 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 		return
 	}
 	e.signatures = make([]Signature, len(manifests))
+	bound := &boundEntry{Entry: e.claimed}
 	for i, t := range manifests {
-		e.signatures[i] = c.trustManifest(e.claimed, t)
+		e.signatures[i] = c.trustManifest(bound, t)
 		e.addAttestations(t, e.signatures[i])
 	}
 	if e.verdict = conclude(e.claimed, e.signatures); !e.verdict.ok() && e.signedBy("") == nil {

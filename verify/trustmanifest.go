@@ -8,8 +8,22 @@ import (
 	"github.com/ardsign/ardsign/internal/payload"
 )
 
+// A boundEntry computes once the bytes that its trust manifests may bind.
+type boundEntry struct {
+	*catalog.Entry
+	bytes []byte
+}
+
+func (e *boundEntry) matches(digest catalog.Digest) bool {
+	var err error
+	if e.bytes == nil {
+		e.bytes, err = payload.Entry(jsondoc.Value(e.JSON()))
+	}
+	return err == nil && digest.Matches(e.bytes)
+}
+
 // trustManifest judges one party's trust manifest, short of the artifact.
-func (c *check) trustManifest(e *catalog.Entry, t claims.TrustManifest) Signature {
+func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest) Signature {
 	// Whatever claims to be the publisher's is held against it if it is wrong.
 	role := Contributor
 	if identity.Aligned(t.Party, e.Publisher()) || t.Signature != nil && identity.Aligned(t.Signature.Signer, e.Publisher()) {
@@ -18,7 +32,7 @@ func (c *check) trustManifest(e *catalog.Entry, t claims.TrustManifest) Signatur
 	if t.Signature == nil {
 		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: NotSigned.because("the trust manifest has no signature")}
 	}
-	if misattributed(e, t) {
+	if misattributed(e.Entry, t) {
 		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: PublisherMismatch.because(
 			"signer %q cannot speak for %s; sign with a key published by did:web:%[2]s", t.Party, e.Publisher())}
 	}
@@ -51,11 +65,11 @@ func misattributed(e *catalog.Entry, t claims.TrustManifest) bool {
 
 // bind checks that an authentic signature is about this entry, and notes in s
 // how much of it is covered.
-func (c *check) bind(s *Signature, e *catalog.Entry, t claims.TrustManifest) Verdict {
+func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdict {
 	s.covers, s.signsURL = CoversRelease, t.Subject.Get("url") != ""
 	if digest, bound := t.Binding(); bound {
-		if entry, err := payload.Entry(jsondoc.Value(e.JSON())); err != nil || !digest.Matches(entry) {
-			return EntryModified.because("the entry was changed after %s signed it%s", s.Signer, whatChanged(e, t))
+		if !e.matches(digest) {
+			return EntryModified.because("the entry was changed after %s signed it%s", s.Signer, whatChanged(e.Entry, t))
 		}
 		s.covers = CoversEntry
 	}
@@ -63,14 +77,14 @@ func (c *check) bind(s *Signature, e *catalog.Entry, t claims.TrustManifest) Ver
 		s.covers = CoversEntry
 	}
 
-	if e.Digest() == "" && !c.acceptsNoDigest(s, e, t) {
+	if e.Digest() == "" && !c.acceptsNoDigest(s, e.Entry, t) {
 		if s.Format == catalog.AICatalog || t.Subject.Get("digest") != "" || e.URL() == "" {
 			return DigestMissing.because("the entry has no digest, which its trust manifest needs")
 		}
 		return DigestMissing.because("the artifact is not pinned by a digest; --allow-unpinned accepts that where the url is signed")
 	}
 	if t.Subject != "" || s.Format != catalog.WholeEntry {
-		if err := t.CheckSubject(e); err != nil {
+		if err := t.CheckSubject(e.Entry); err != nil {
 			return SubjectMismatch.from(err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/text"
 )
 
 // A Status is the outcome of a check. The zero Status is no success.
@@ -79,7 +80,8 @@ func (r Reason) status() Status {
 }
 
 func (r Reason) because(format string, args ...any) Verdict {
-	return Verdict{r.status(), r, fmt.Sprintf(format, args...)}
+	// A message may quote the manifest, where a string can be megabytes long.
+	return Verdict{r.status(), r, text.Shorten(fmt.Sprintf(format, args...), 1000)}
 }
 
-func (r Reason) from(err error) Verdict { return Verdict{r.status(), r, problem.Describe(err)} }
+func (r Reason) from(err error) Verdict { return r.because("%s", problem.Describe(err)) }

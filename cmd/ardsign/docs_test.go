@@ -36,7 +36,7 @@ func fenced(page, language string) (blocks []string) {
 }
 
 // commandLine matches a run of one of our programs, up to a redirection or a comment.
-var commandLine = regexp.MustCompile(`(?m)(?:^| )(ard(?:sign|log) [^>|#&\n]*)`)
+var commandLine = regexp.MustCompile(`(?m)(?:^| )(ard(?:sign|log)(?: +[^ >|#&\n][^ \n]*)+)`)
 
 func commandsIn(text string) (commands [][]string) {
 	text = strings.NewReplacer("\\\n", " ", "'", "", `"`, "").Replace(text)

@@ -84,7 +84,7 @@ func (f *filter) print(report *judge.Report, source *catalog.Manifest) (err erro
 	} else if f.output == outputMCP {
 		err = f.printJSON(f.mcpConfig(report.Allowed()))
 	} else {
-		_, err = f.stdout.Write(text.SafeJSON(report.Filtered(source).Indent()))
+		_, err = f.stdout.Write(text.SafeJSON(report.Filtered(source)))
 	}
 	if err == nil && len(report.Allowed()) == 0 {
 		return exitStatus(problem.Refused)

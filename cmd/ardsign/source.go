@@ -53,4 +53,3 @@ func (a *app) readSource(arg string) (s source, err error) {
 	}
 	return s, err
 }
-

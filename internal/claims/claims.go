@@ -60,12 +60,8 @@ func Of(entry jsondoc.Value) []TrustManifest {
 // Read reads one trust manifest of format AICatalog or ARD.
 func Read(format catalog.Format, v jsondoc.Value) TrustManifest {
 	t := read(format, v)
-	count := 0
-	for range t.Attestations.Elements() {
-		if count++; count > limit.Attestations.Max && t.Signature != nil {
-			t.Signature.Err = limit.Attestations.Exceeded()
-			break
-		}
+	if t.Signature != nil && t.Attestations.Len() > limit.Attestations.Max {
+		t.Signature.Err = limit.Attestations.Exceeded()
 	}
 	return t
 }

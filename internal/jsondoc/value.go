@@ -71,6 +71,14 @@ func (v Value) Elements() iter.Seq[Value] {
 	}
 }
 
+// Len returns the number of elements of an array, and 0 for another value.
+func (v Value) Len() (n int) {
+	for range v.Elements() {
+		n++
+	}
+	return n
+}
+
 // Get follows a path of member names.
 func (v Value) Get(path ...string) Value {
 	for _, name := range path {

@@ -88,7 +88,7 @@ func TestNestedManifestsLendNoAuthority(t *testing.T) {
 			t.Errorf("document %d, outcome %d", *r.Entries[1].Document, r.Outcome())
 		}
 		w.policy("rules: [{}]")
-		if got := w.judge(root).Filtered(nil).Get("entries"); got != jsondoc.Array(value(r.Entries[1].Claimed().JSON()), value(r.Entries[4].Claimed().JSON())) {
+		if got := value(w.judge(root).Filtered(nil)).Get("entries").Compact(); got != jsondoc.Array(value(r.Entries[1].Claimed().JSON()), value(r.Entries[4].Claimed().JSON())) {
 			t.Errorf("children do not take their parent's place: %s", got)
 		}
 		// Only a snapshot over the child's own bytes is the child's.
@@ -168,7 +168,7 @@ func TestFilteredDropsWhatDidNotVerify(t *testing.T) {
 	signed := w.atlas.SignRelease(aic, w.acme.Sign(aic, leaf("acme.example:a")))
 	forged := testpub.NewSigner(t, "atlas.example").SignRelease(aic, signed).Set("trustManifest", `{"attestations":[{"type":"SOC2"}]}`)
 	root := w.acme.Snapshot(testpub.Manifest(forged, w.nest("again", "", testpub.Manifest(signed))))
-	got := w.judge(root).Filtered(testpub.Parse(t, root))
+	got := value(w.judge(root).Filtered(testpub.Parse(t, root)))
 	if want := testpub.Manifest(signed).Set("host", root.Get("host")); !jsondoc.Equal(got, want) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}

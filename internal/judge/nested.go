@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/verify"
@@ -14,13 +17,16 @@ import (
 
 // mayOpen decides whether a nested manifest is read, and notes why not.
 func (w *walk) mayOpen(e *Entry) bool {
-	err := w.obstacle(e)
-	if err != nil {
-		e.unopened = verify.Verdict{Status: verify.Inconclusive, Reason: verify.ArtifactUnchecked, Message: "the nested manifest was not opened: " + err.Error()}
+	if err := w.obstacle(e); err != nil {
+		e.leaveUnopened(err)
 		return false
 	}
 	w.opened++
 	return true
+}
+
+func (e *Entry) leaveUnopened(why error) {
+	e.unopened = verify.Verdict{Status: verify.Inconclusive, Reason: verify.ArtifactUnchecked, Message: "the nested manifest was not opened: " + why.Error()}
 }
 
 func (w *walk) obstacle(e *Entry) error {
@@ -62,6 +68,9 @@ func (w *walk) open(ctx context.Context, e *Entry) {
 		e.unopened = verify.Verdict{Status: verify.Inconclusive, Reason: verify.ArtifactUnavailable, Message: problem.Describe(a.Err)}
 		return
 	}
+	// One at a time, so that the budget is met before the memory is spent.
+	w.size.mu.Lock()
+	defer w.size.mu.Unlock()
 	child := &Document{parent: e, whole: w.search != nil && w.search.wants(e.doc, claimed)}
 	var err error
 	if claimed.URL() == "" {
@@ -80,5 +89,30 @@ func (w *walk) open(ctx context.Context, e *Entry) {
 		e.unopened = verify.Verdict{Status: verify.Invalid, Reason: verify.EntryMalformed, Message: "the nested manifest is unreadable: " + problem.Describe(err)}
 		return
 	}
+	if err := w.size.add(child.src.Manifest); err != nil {
+		e.leaveUnopened(err)
+		return
+	}
 	e.child = child
+}
+
+// A treeSize holds the nested manifests of a walk, together, to the limits of one.
+type treeSize struct {
+	mu              sync.Mutex
+	entries, claims int
+}
+
+func (s *treeSize) add(m *catalog.Manifest) error {
+	if s.entries += len(m.Entries()); s.entries > limit.Entries.Max {
+		return limit.Entries.Exceeded()
+	}
+	for _, e := range m.Entries() {
+		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
+			s.claims += 1 + t.Attestations.Len()
+		}
+	}
+	if s.claims > limit.Claims.Max {
+		return limit.Claims.Exceeded()
+	}
+	return nil
 }

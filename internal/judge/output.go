@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -10,18 +11,28 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// Filtered returns a manifest of the allowed entries. It has the other members
-// of source, which may be nil, but for the signature that no longer holds.
-func (r *Report) Filtered(source *catalog.Manifest) jsondoc.Value {
+// Filtered returns a manifest of the allowed entries, each laid out as its
+// author had it. It has the other members of source, which may be nil, but
+// for the signature that no longer holds.
+func (r *Report) Filtered(source *catalog.Manifest) []byte {
 	root := jsondoc.Value(`{"specVersion":"1.0"}`)
 	if source != nil {
-		root = jsondoc.Value(source.JSON()).Without("signature", "additionalSignatures", "entries")
+		root = jsondoc.Value(source.JSON())
 	}
-	var entries []jsondoc.Value
-	for _, e := range r.Allowed() {
-		entries = append(entries, e.stripped())
+	out := append(make([]byte, 0, len(root)), '{')
+	for name, v := range root.Members() {
+		if name != "entries" && name != "signature" && name != "additionalSignatures" {
+			out = fmt.Appendf(out, "\n  %s: %s,", jsondoc.String(name), v)
+		}
 	}
-	return root.Set("entries", jsondoc.Array(entries...))
+	out = append(out, "\n  \"entries\": ["...)
+	for i, e := range r.Allowed() {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(append(out, "\n    "...), e.stripped()...)
+	}
+	return append(out, "\n  ]\n}\n"...)
 }
 
 // stripped returns the entry less the trust manifests that did not verify.
@@ -42,10 +53,12 @@ func (e *Entry) stripped() jsondoc.Value {
 		}
 		i++
 	}
+	edited := entry.Set("trustManifests", jsondoc.Array(kept...).OrAbsent())
 	if i < len(e.Manifests) && failed(e.Manifests[i]) {
-		entry = entry.Without("trustManifest")
+		edited = edited.Without("trustManifest")
 	}
-	return entry.Set("trustManifests", jsondoc.Array(kept...).OrAbsent())
+	rendered, _ := jsondoc.Document{Text: string(entry), Root: entry}.Render(edited) // it is no deeper than it was
+	return jsondoc.Value(rendered)
 }
 
 // ToApprove returns the entries that picks chooses, for a lock, and adds a

@@ -19,6 +19,7 @@ type walk struct {
 	search *wanted
 
 	opened      int
+	size        treeSize
 	retained    atomic.Int64
 	done, total atomic.Int64
 }

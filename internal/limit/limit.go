@@ -53,6 +53,7 @@ var (
 	Entries        = Count{"entries per manifest", 200_000}
 	TrustManifests = Count{"trust manifests per entry", 32}
 	Attestations   = Count{"attestations per trust manifest", 64}
+	Claims         = Count{"trust manifests and attestations per manifest", 400_000}
 	Signers        = Count{"signers per manifest", 500}
 	NestingDepth   = Count{"nesting depth", 4}
 	Nested         = Count{"nested manifests", 100}

@@ -1,0 +1,133 @@
+//go:build !race
+
+package main
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/testpub"
+)
+
+func endless(w io.Writer) {
+	block := []byte(strings.Repeat(" ", 1<<20))
+	for err := error(nil); err == nil; _, err = w.Write(block) {
+	}
+}
+
+// hostileSite serves what is past each limit, under https://acme.example/.
+func hostileSite(t *testing.T) *testpub.Server {
+	server := testpub.NewServer(t)
+	acme := server.Publisher("acme.example")
+	const site = "https://acme.example/"
+	flood := func(w http.ResponseWriter, _ *http.Request) { endless(w) }
+	server.Handle(site+"endless", flood)
+	server.Handle("https://endless.example/*", flood)
+	server.Handle(site+"bomb", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+		endless(z)
+	})
+	server.Handle(site+"trickle", func(w http.ResponseWriter, r *http.Request) {
+		for ; r.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+			_, _ = w.Write([]byte(" "))
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	server.Handle(site+"loop", http.RedirectHandler("/loop", http.StatusFound).ServeHTTP)
+	server.Handle(site+"inward", http.RedirectHandler("https://"+server.Addr+"/", http.StatusFound).ServeHTTP)
+
+	put := func(name string, entries ...jsondoc.Value) {
+		server.Put(site+name, string(testpub.Manifest(entries...)))
+	}
+	repeat := func(v string, n int) jsondoc.Value { return jsondoc.Value("[" + v + strings.Repeat(","+v, n-1) + "]") }
+	inline := testpub.Entry("urn:air:acme.example:a", "", "{}")
+	link := func(i int, name string) jsondoc.Value {
+		return jsondoc.Value(fmt.Sprintf(`{"identifier":"n%d","type":"application/ai-catalog+json","url":"%s%s"}`, i, site, name))
+	}
+	put("deep", inline.Set("x", jsondoc.Value(strings.Repeat("[", 200)+strings.Repeat("]", 200))))
+	put("trust", inline.Set("trustManifests", repeat("{}", 33)))
+	put("artifact", acme.Sign(catalog.AICatalog, testpub.Entry("urn:air:acme.example:a", site+"endless", "")))
+	report := testpub.Attestation("A", site+"endless", "report")
+	put("attestation", acme.Sign(catalog.AICatalog, inline, report.Without("size")))
+	put("sized", acme.Sign(catalog.AICatalog, inline, report))
+	put("did", testpub.NewSigner(t, "endless.example").Sign(catalog.AICatalog, inline.SetText("identifier", "urn:air:endless.example:a")))
+	put("spiffe", server.CA.SVID("spiffe://acme.example/ci", time.Now()).Sign(catalog.AICatalog, inline))
+	server.Handle(site+"trust.tlog-proof", flood)
+	put("cycle", link(0, "cycle"))
+	put("empty")
+	server.Put(site+"entries", `{"entries":`+string(repeat("0", 200_001))+"}")
+	server.Put(site+"full", `{"entries":`+string(repeat("0", 150_000))+"}")
+	server.Put(site+"claims", `{"entries":`+string(repeat(string(inline.Set("trustManifests", repeat("0", 32))), 20_000))+"}")
+	var wide, heavy, signers []jsondoc.Value
+	forged := string(testpub.NewSigner(t, "signer.example").Sign(catalog.AICatalog, inline))
+	for i := range 5000 {
+		put(fmt.Sprint("level", i%6), link(0, fmt.Sprint("level", i%6+1)))
+		wide, heavy = append(wide, link(i, "empty")), append(heavy, link(i, "full"))
+		signers = append(signers, jsondoc.Value(strings.NewReplacer("signer.example", fmt.Sprintf("s%d.example", i), "acme.example", fmt.Sprintf("s%d.example", i)).Replace(forged)))
+	}
+	put("wide", wide...)
+	put("heavy", heavy[:20]...)
+	put("signers", signers...)
+	return server
+}
+
+// TestLimits runs the command on input past each limit, with its memory capped
+// at 1 GiB, under which the race detector cannot run.
+func TestLimits(t *testing.T) {
+	server := hostileSite(t)
+	network := server.Flags()
+	t.Chdir(t.TempDir())
+	aliases := "version: 1\na0: &a0 [x]\n"
+	for i := range 30 {
+		aliases += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i+1, i)
+	}
+	testpub.WantError(t, os.WriteFile("aliases.yaml", []byte(aliases), 0o600), "")
+	_, vkey := inProcess(t, "", "log init log --origin log.example --log-key log.key")
+
+	for line, want := range map[string]string{
+		"verify /dev/zero":                     "manifest size limit of 64 MiB",
+		"verify @endless":                      "manifest size limit of 64 MiB",
+		"verify @bomb":                         "manifest size limit of 64 MiB",
+		"verify @trickle --timeout 300ms":      "timeout limit of 300ms without progress",
+		"verify @loop":                         "redirects limit of 3",
+		"verify @inward":                       "private, loopback or reserved address",
+		"verify @deep":                         "JSON depth limit of 128",
+		"verify @entries":                      "entries per manifest limit",
+		"verify @trust":                        "trust manifests per entry limit of 32",
+		"verify @claims":                       "trust manifests and attestations per manifest limit",
+		"verify @artifact":                     "artifact size limit of 256 MiB",
+		"verify @attestation":                  "attestation size limit of 256 MiB",
+		"verify @sized":                        "signed size limit of 6 bytes",
+		"verify @did":                          "DID document size limit of 1 MiB",
+		"verify @signers":                      "signers per manifest limit of 500",
+		"verify @cycle":                        "cycle of nested manifests",
+		"verify @level0":                       "nesting depth limit of 4",
+		"verify @wide":                         "nested manifests limit of 100",
+		"verify @heavy":                        "entries per manifest limit",
+		"verify @trust --log-vkey " + vkey:     "proof size limit of 1 MiB",
+		"verify @trust --log-policy /dev/zero": "policy size limit of 1 MiB",
+		"filter @empty --policy /dev/zero":     "policy size limit of 1 MiB",
+		"filter @empty --policy aliases.yaml":  "YAML values and aliases limit",
+		"verify @spiffe --spiffe-bundle acme.example=@endless": "bundle size limit of 1 MiB",
+	} {
+		flags := network
+		if strings.Contains(line, "inward") {
+			flags = append([]string{"--connect-to", "acme.example=" + server.Addr}, network[2:]...)
+		}
+		args := append(strings.Fields(strings.ReplaceAll(line, "@", "https://acme.example/")), flags...)
+		out, _ := exec.CommandContext(t.Context(), "sh", append([]string{"-c", `ulimit -d 1048576 && exec ardsign "$@"`, "sh"}, args...)...).CombinedOutput()
+		if !strings.Contains(string(out), want) {
+			t.Errorf("%s does not name the %s:\n%.1000s", line, want, out)
+		}
+	}
+}
