@@ -25,6 +25,8 @@ type expression struct {
 	members           []string
 	wholeEntry        bool
 	readsAttestations bool
+	// readsIssuer says that it can tell an assessor from a stranger.
+	readsIssuer bool
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -53,12 +55,15 @@ func compile(source string) (*expression, error) {
 		return nil, fmt.Errorf("the expression is of type %s, and must be true or false", t)
 	}
 	x := &expression{source: source}
-	for _, ident := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
-		switch ident.AsIdent() {
+	for _, use := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
+		if name, _ := memberRead(use); name == "issuer" {
+			x.readsIssuer = true
+		}
+		switch use.AsIdent() {
 		case "attestations", ".attestations":
 			x.readsAttestations = true
 		case "entry", ".entry":
-			if name, ok := memberRead(ident); ok {
+			if name, ok := memberRead(use); ok {
 				x.members = append(x.members, name)
 			} else {
 				x.wholeEntry = true
@@ -72,10 +77,10 @@ func compile(source string) (*expression, error) {
 	return x, err
 }
 
-// memberRead returns the one member that this use of entry looks at. Reading
+// memberRead returns the one member that this use of a value looks at. Reading
 // that off the syntax leaves no way to hide a read behind has() or ||.
-func memberRead(entry ast.NavigableExpr) (string, bool) {
-	parent, ok := entry.Parent()
+func memberRead(value ast.NavigableExpr) (string, bool) {
+	parent, ok := value.Parent()
 	if !ok {
 		return "", false
 	}

@@ -74,7 +74,7 @@ func (ev *evaluation) admit() (d *Decision) {
 		if s, invalid := ev.invalidSnapshot(); invalid {
 			return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", s.Message)
 		}
-		if ev.approved, d = ev.Lock.check(ev.Entry); d != nil {
+		if ev.approved, d = ev.Lock.check(ev.Input); d != nil {
 			return d
 		}
 	}

@@ -223,6 +223,15 @@ func TestCEL(t *testing.T) {
 	}
 }
 
+func TestCELSeesAContributorOnlyByName(t *testing.T) {
+	w := newWorld(t)
+	assessed := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report)
+	const independent = `cel: 'attestations.exists(a, a.type == "SOC2-Type2" && !a.selfAsserted)'`
+	w.decide(requiring(independent), assessed, policy.CELFalse)
+	w.decide(requiring(independent+", attestations: [{type: SOC2-Type2, issuers: did:web:assessor.example}]"), assessed, "")
+	w.decide(requiring(`cel: 'attestations.exists(a, a.issuer == "did:web:assessor.example")'`), assessed, "")
+}
+
 func TestExamplePolicies(t *testing.T) {
 	w := newWorld(t)
 	example := func(name string) string {

@@ -115,7 +115,7 @@ func (l *Lock) Approve(inputs ...Input) error {
 	approved := map[string][]*approval{}
 	var errs []error
 	for _, in := range inputs {
-		a, err := newApproval(in)
+		a, err := l.newApproval(in)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", cmp.Or(in.Entry.Claimed().Identifier(), in.Entry.Claimed().Pointer()), err))
 		} else if !slices.ContainsFunc(approved[a.Identifier], a.equal) {
@@ -139,14 +139,14 @@ func (a *approval) equal(b *approval) bool {
 	return a.Type == b.Type && a.Version == b.Version && a.Entry == b.Entry && a.Artifact == b.Artifact && slices.Equal(a.Keys, b.Keys)
 }
 
-func newApproval(in Input) (*approval, error) {
+func (l *Lock) newApproval(in Input) (*approval, error) {
 	e, verdict := in.Entry.Claimed(), in.Entry.Verdict()
 	a := &approval{Identifier: e.Identifier(), Type: e.Type(), Version: e.Version()}
 	switch snapshot, invalid := in.invalidSnapshot(); {
 	case invalid:
 		return nil, problem.Refused.Errorf("the manifest's snapshot is invalid: %s", snapshot.Message)
 	case verdict.Status == verify.Verified:
-		a.Keys = signingKeys(in.Entry)
+		a.Keys = signingKeys(in)
 		return a, nil
 	case verdict.Status == verify.Inconclusive:
 		return nil, problem.Unavailable.Errorf("the entry is inconclusive: %s", verdict.Message)
@@ -166,6 +166,9 @@ func newApproval(in Input) (*approval, error) {
 		}
 	case problem.KindOf(err) != problem.Unavailable || e.Digest() != "":
 		return nil, err
+	case slices.ContainsFunc(l.entries[a.Identifier], func(old *approval) bool { return old.Artifact != "" }):
+		// One failed request must not turn approved bytes into any bytes.
+		return nil, problem.Unavailable.Errorf("%w", err).WithHint("its artifact was approved before; to do without it, first remove the entry from the lock")
 	case !in.AllowUnpinned:
 		return nil, problem.Unavailable.Errorf("%w", err).WithHint("if the url is a live endpoint with no stable bytes, use --allow-unpinned")
 	}
@@ -186,8 +189,9 @@ func copyOf(content []byte) jsondoc.Value {
 
 // signingKeys returns the publisher's keys that vouch for any part of an entry.
 // A workload's key changes by the hour, so its ID stands for it.
-func signingKeys(e *verify.Entry) (keys []string) {
-	for _, s := range append(e.Signatures(), e.Snapshot()) {
+func signingKeys(in Input) (keys []string) {
+	e := in.Entry
+	for _, s := range append(e.Signatures(), e.Snapshot(), in.Enclosing) {
 		switch {
 		case s.Status != verify.Verified || s.Role == verify.Contributor || identity.Domain(s.Signer) != e.Claimed().Publisher():
 		case identity.IsSPIFFE(s.Signer):

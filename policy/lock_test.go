@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/testpub"
 	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // pin approves an entry, and reads the lock back from its file.
@@ -52,11 +53,17 @@ func TestLockedUnsignedEntry(t *testing.T) {
 
 	w.server.Put(cardURL, `{"name": "other"}`)
 	w.changed(bare, `artifact/name: "weather" -> "other"`)
+	if both := strings.Join(w.base.Lock.Diff(w.readArtifact(w.input(bare.Set("x", "1")))), "\n"); !strings.Contains(both, "/x: added") || !strings.Contains(both, "artifact/name") {
+		t.Errorf("one change hides the other:\n%s", both)
+	}
 	testpub.WantError(t, w.pin(bare), "")
 	w.decide(anyEntry, bare, "")
 	w.server.Handle(cardURL, nil)
 	w.decide(anyEntry, bare, policy.NotVerified)
 
+	w.base.AllowUnpinned = true
+	testpub.WantError(t, w.pin(bare), "its artifact was approved before")
+	w.base.Lock, w.base.AllowUnpinned = nil, false
 	testpub.WantError(t, w.pin(bare), "--allow-unpinned")
 	w.base.AllowUnpinned = true
 	testpub.WantError(t, w.pin(bare), "")
@@ -73,6 +80,10 @@ func TestLockedKeys(t *testing.T) {
 	w.changed(w.workload.Sign(aic, entry), "-> spiffe://acme.example/ci")
 	w.changed(w.workload.Sign(aic, entry.SetText("identifier", id+"2")), "-> spiffe://acme.example/ci")
 	w.changed(w.workload.Snapshot(testpub.Manifest(w.acme.SignRelease(aic, entry))), "spiffe://acme.example/ci")
+
+	w.base.Enclosing = w.input(w.workload.Snapshot(testpub.Manifest(entry))).Entry.Snapshot()
+	w.changed(w.acme.Sign(aic, entry), "spiffe://acme.example/ci")
+	w.base.Enclosing = verify.Signature{}
 
 	// Whoever takes over the domain can publish a new key under the old id.
 	taken := newWorld(t)

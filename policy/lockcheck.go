@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,27 +15,28 @@ const maxDiff = 50
 
 // Diff lists how an entry and its artifact differ from what the lock holds.
 // It is empty if they do not, or if the lock knows nothing of the entry.
-func (l *Lock) Diff(in Input) []string {
-	approved, d := l.check(in.Entry)
-	if approved != nil {
-		d = approved.checkArtifact(in)
+func (l *Lock) Diff(in Input) (lines []string) {
+	approved, d := l.check(in)
+	if d != nil {
+		lines, approved = d.Diff, closest(l.entries[in.Entry.Claimed().Identifier()], in.Entry.Claimed())
 	}
-	if d == nil {
-		return nil
+	if approved != nil && in.Artifact != nil && in.Artifact.Digest != "" {
+		lines = append(lines, approved.artifactDiff(in.Artifact)...)
 	}
-	return d.Diff
+	return lines
 }
 
 // check denies an entry that differs from what was approved. For an unsigned
 // one that does not, it returns the approval.
-func (l *Lock) check(e *verify.Entry) (*approval, *Decision) {
+func (l *Lock) check(in Input) (*approval, *Decision) {
 	if l == nil {
 		return nil, nil
 	}
+	e := in.Entry
 	approvals := l.entries[e.Claimed().Identifier()]
 	switch {
 	case e.Authentic():
-		return nil, l.checkKeys(e, approvals)
+		return nil, l.checkKeys(in, approvals)
 	case e.Verdict().Status != verify.Unsigned || len(approvals) == 0:
 		return nil, nil
 	}
@@ -49,14 +51,15 @@ func (l *Lock) check(e *verify.Entry) (*approval, *Decision) {
 	if was.Entry == "" {
 		return nil, changed("the entry was signed when it was approved, and is now unsigned", keyDiff(was.Keys, nil))
 	}
-	return nil, changed("the entry changed since it was approved", diff("", was.EntryCopy, current))
+	return nil, changed("the entry changed since it was approved, and its artifact was not compared", diff("", was.EntryCopy, current))
 }
 
 // checkKeys holds an entry to its own approved keys or, if it is new, to its
 // publisher's. An entry that was approved unsigned is not let off by gaining a
 // signature, since whoever takes over a domain can publish a key there.
-func (l *Lock) checkKeys(e *verify.Entry, approvals []*approval) *Decision {
-	approved, keys := l.keys[e.Claimed().Publisher()], signingKeys(e)
+func (l *Lock) checkKeys(in Input, approvals []*approval) *Decision {
+	e := in.Entry
+	approved, keys := l.keys[e.Claimed().Publisher()], signingKeys(in)
 	if len(approvals) > 0 {
 		approved = nil
 		for _, a := range approvals {
@@ -73,8 +76,11 @@ func (l *Lock) checkKeys(e *verify.Entry, approvals []*approval) *Decision {
 	return nil
 }
 
-// closest picks the approval to show a difference from.
+// closest picks the approval to show a difference from, if there is any.
 func closest(approvals []*approval, e *catalog.Entry) *approval {
+	if len(approvals) == 0 {
+		return nil
+	}
 	i := slices.IndexFunc(approvals, func(a *approval) bool { return a.Type == e.Type() && a.Version == e.Version() })
 	return approvals[max(i, 0)]
 }
@@ -92,11 +98,18 @@ func (a *approval) checkArtifact(in Input) *Decision {
 	case in.Artifact.Digest == a.Artifact && in.Artifact.Err == nil:
 		return nil
 	}
-	lines := []string{"artifact: " + string(a.Artifact) + " -> " + string(in.Artifact.Digest)}
-	if current := copyOf(in.Artifact.Content); current != "" && a.ArtifactCopy != "" {
-		lines = append(lines, diff("artifact", a.ArtifactCopy, current)...)
+	return changed("the artifact changed since it was approved", a.artifactDiff(in.Artifact))
+}
+
+func (a *approval) artifactDiff(current *Artifact) []string {
+	if a.Artifact == current.Digest {
+		return nil
 	}
-	return changed("the artifact changed since it was approved", lines)
+	lines := []string{"artifact: " + cmp.Or(string(a.Artifact), "none") + " -> " + string(current.Digest)}
+	if content := copyOf(current.Content); content != "" && a.ArtifactCopy != "" {
+		lines = append(lines, diff("artifact", a.ArtifactCopy, content)...)
+	}
+	return lines
 }
 
 func changed(what string, lines []string) *Decision {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -60,14 +61,11 @@ func (r *rule) read(n node, isDeny bool) error {
 }
 
 func (r *rule) readCondition(key, value node) error {
-	if first, _, _ := strings.Cut(key.Value, "."); isTrustMember(first) {
+	if first, _, _ := strings.Cut(key.Value, "."); isTrustMember(first) || slices.Contains([]string{"signer", "signers", "attestations"}, first) {
 		return key.errorf("%w", errTrustPath)
 	}
-	var check func(string) error
-	if key.Value == "publisher" {
-		check = checkPublisher
-	}
-	values, err := value.texts(key.Value, check)
+	checks := map[string]func(string) error{"publisher": checkPublisher, "identifier": checkIdentifier}
+	values, err := value.texts(key.Value, checks[key.Value])
 	r.match = append(r.match, condition{key.Value, values})
 	return err
 }
@@ -77,6 +75,14 @@ func checkPublisher(s string) error {
 	if !identity.IsDomain(s) {
 		return problem.BadInput.Errorf("the publisher %q is not a lower-case domain", s).
 			WithHint("write it as acme.example; for a pattern, use cel: publisher.endsWith(\".acme.example\")")
+	}
+	return nil
+}
+
+func checkIdentifier(s string) error {
+	if strings.HasSuffix(s, "*") {
+		return problem.BadInput.Errorf("%q would match only itself: match has no wildcards", s).
+			WithHint(`match on publisher, or use cel: entry.identifier.startsWith("…")`)
 	}
 	return nil
 }

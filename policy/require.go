@@ -134,14 +134,14 @@ func (ev *evaluation) fault(r *rule, need attestationNeed, a verify.Attestation)
 }
 
 // outstanding returns the unchecked attestations that still matter: the
-// publisher's own, since a mismatch there makes the entry invalid, and all of
-// them if an expression reads them. One that was reviewed needs no fetch.
+// publisher's own, since a mismatch there makes the entry invalid, and those
+// that an expression reads. One that was reviewed needs no fetch.
 func (ev *evaluation) outstanding(matched []*rule) (wanted []int) {
 	for i, a := range ev.attestations {
 		if a.Status != verify.AttestationUnchecked {
 			continue
 		}
-		reads := func(r *rule) bool { return r.cel != nil && r.cel.readsAttestations && !r.reviewed(a) }
+		reads := func(r *rule) bool { return r.shows(a) && !r.reviewed(a) }
 		reviewed := func(r *rule) bool { return r.reviewed(a) }
 		if slices.ContainsFunc(matched, reads) || a.Role == verify.Publisher && !slices.ContainsFunc(matched, reviewed) {
 			wanted = append(wanted, i)
@@ -156,11 +156,24 @@ func (r *rule) reviewed(a verify.Attestation) bool {
 	})
 }
 
-// counted returns the attestations that an expression sees: those that would
-// meet a requirement naming their issuer.
+// shows reports whether r's expression may see an attestation. Anyone can add
+// itself as a contributor, so one that never reads "issuer" sees only the
+// publisher's, and those of the issuers that the rule names.
+func (r *rule) shows(a verify.Attestation) bool {
+	named := func(need attestationNeed) bool { return identity.Match(need.issuers, a.Issuer) }
+	switch {
+	case r.cel == nil || !r.cel.readsAttestations || a.Issuer == "":
+		return false
+	case a.Role == verify.Publisher:
+		return r.accepts(a.Issuer)
+	}
+	return r.cel.readsIssuer || slices.ContainsFunc(r.attestations, named)
+}
+
+// counted returns the attestations that an expression sees, of those whose bytes are known.
 func (ev *evaluation) counted(r *rule) (counted []verify.Attestation) {
 	for _, a := range ev.attestations {
-		if a.Issuer != "" && (a.Status == verify.AttestationVerified || r.reviewed(a)) && (a.Role != verify.Publisher || r.accepts(a.Issuer)) {
+		if r.shows(a) && (a.Status == verify.AttestationVerified || r.reviewed(a)) {
 			counted = append(counted, a)
 			ev.lapsesAt(a.ExpiresAt)
 		}

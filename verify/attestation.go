@@ -58,7 +58,8 @@ type Attestation struct {
 	SignedAt  time.Time `json:"-"`
 	ExpiresAt time.Time `json:"-"`
 
-	size jsondoc.Value
+	size    jsondoc.Value
+	stalled bool
 }
 
 func (a *Attestation) set(status AttestationStatus, message string) {
@@ -114,6 +115,11 @@ func (v *Verifier) CheckAttestation(ctx context.Context, e *Entry, i int) {
 	if a.Status != AttestationUnchecked || e.verdict.Status == Invalid {
 		return
 	}
+	// Else a silent host could cost a timeout for each of an issuer's attestations.
+	if slices.ContainsFunc(e.attestations, func(b Attestation) bool { return b.stalled && b.Issuer == a.Issuer }) && !strings.HasPrefix(a.URI, "data:") {
+		a.set(AttestationUnavailable, "it was not fetched, since another of its issuer's timed out")
+		return
+	}
 	a.set(v.readAttestation(ctx, a))
 	if a.Status == AttestationMismatched && a.Role == Publisher {
 		e.verdict = AttestationMismatch.because("the attestation %q does not match: %s", a.Type, a.Message)
@@ -136,7 +142,7 @@ func (v *Verifier) readAttestation(ctx context.Context, a *Attestation) (Attesta
 	} else {
 		_, err = fetch.Do(ctx, v.opts.HTTPClient, fetch.Request{URL: a.URI, Limit: bound}, hasher)
 	}
-	switch {
+	switch a.stalled = fetch.IsStall(err); {
 	case sized && bound.Met(err):
 		return AttestationMismatched, err.Error()
 	case err != nil:

@@ -3,7 +3,9 @@ package verify_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
+	"github.com/ardsign/ardsign/internal/fetch"
 	"github.com/ardsign/ardsign/internal/testpub"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -63,5 +65,17 @@ func TestClaimsCountOnlyUnderAVerifiedSignature(t *testing.T) {
 		if got := e.Attestations()[0]; got.Status != verify.AttestationUnsigned || got.Issuer != "" {
 			t.Errorf("%+v", got)
 		}
+	}
+}
+
+func TestASilentHostCostsOneTimeout(t *testing.T) {
+	w := newWorld(t)
+	config := w.server.Config()
+	config.Timeout = time.Second
+	w.opts.HTTPClient = fetch.NewClient(config)
+	w.server.Handle(reportURL, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	e := w.entry(w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), testpub.Attestation("A", reportURL, "a"), testpub.Attestation("B", reportURL, "b")))
+	if w.want(e.Verdict(), ""); w.server.Count(reportURL) != 1 || e.Attestations()[1].Status != verify.AttestationUnavailable {
+		t.Errorf("%d requests: %+v", w.server.Count(reportURL), e.Attestations())
 	}
 }

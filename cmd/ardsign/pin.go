@@ -28,6 +28,8 @@ type pinned struct {
 	Identifier string        `json:"identifier"`
 	Status     verify.Status `json:"status"`
 	Signer     string        `json:"signer,omitempty"`
+	// Unpinned says that the entry is approved without its artifact.
+	Unpinned bool `json:"unpinned,omitzero"`
 	// Diff is what the approval changes.
 	Diff []string `json:"diff,omitempty"`
 }
@@ -80,7 +82,10 @@ func (p *pinner) approve(lock *policy.Lock, report *judge.Report) error {
 	}
 	var result []pinned
 	for _, in := range inputs {
-		result = append(result, pinned{in.Entry.Claimed().Identifier(), in.Entry.Verdict().Status, in.Entry.Signer(), lock.Diff(in)})
+		result = append(result, pinned{
+			Identifier: in.Entry.Claimed().Identifier(), Status: in.Entry.Verdict().Status, Signer: in.Entry.Signer(),
+			Unpinned: in.Artifact != nil && in.Artifact.Err != nil, Diff: lock.Diff(in),
+		})
 	}
 	for _, id := range p.entries {
 		if !slices.ContainsFunc(result, func(r pinned) bool { return r.Identifier == id }) {
@@ -113,9 +118,12 @@ func (p *pinner) print(result []pinned) error {
 		}{result})
 	}
 	for _, r := range result {
-		if r.Status == verify.Verified {
+		switch {
+		case r.Status == verify.Verified:
 			p.printf("pinned  %s  to the key of %s", r.Identifier, r.Signer)
-		} else {
+		case r.Unpinned:
+			p.printf("pinned  %s  unsigned, and without its artifact", r.Identifier)
+		default:
 			p.printf("pinned  %s  unsigned, as it is now", r.Identifier)
 		}
 		for _, line := range r.Diff {

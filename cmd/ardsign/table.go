@@ -113,7 +113,9 @@ func (t table) claims(e *judge.Entry) {
 	}
 	for _, a := range e.Attestations {
 		from := "self-asserted"
-		if !a.SelfAsserted {
+		if a.Issuer == "" {
+			from = "from no verified issuer"
+		} else if !a.SelfAsserted {
 			from = "from " + a.Issuer
 		}
 		line := fmt.Sprintf("attestation %s, %s: %s", a.Type, from, a.Status)
@@ -136,6 +138,9 @@ func (a *app) printDecisions(r *judge.Report) error {
 			continue
 		case e.Allowed():
 			t.row(green, e.Decision, entryName(e), "rule "+e.Rule)
+			if e.Logged != nil && !*e.Logged {
+				t.detail("it is not logged under its publisher; `logged: true` would deny it")
+			}
 			for _, a := range e.Attestations {
 				if a.Issuer != "" && a.SelfAsserted {
 					t.detail("attestation " + a.Type + " is self-asserted")

@@ -6,6 +6,7 @@ package judge
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -67,7 +68,7 @@ func (j *Judge) FindDomain(ctx context.Context, domain string) (Source, error) {
 		return Source{}, err
 	}
 	src := j.served(found.Manifest, found.URL, found.FinalURL)
-	src.Domain, src.Route = domain, found.Route
+	src.Domain, src.Route = strings.ToLower(domain), found.Route
 	return src, nil
 }
 

@@ -46,7 +46,7 @@ func (w *world) policy(rules string) {
 func (w *world) judge(manifest value) *judge.Report {
 	w.server.Put(rootURL, string(manifest))
 	j, _ := judge.New(w.config)
-	src, err := j.FindDomain(w.Context(), "acme.example")
+	src, err := j.FindDomain(w.Context(), "Acme.example")
 	if err != nil {
 		w.Fatal(err)
 	}

@@ -8,12 +8,17 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/fetch"
 	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/registry"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
+
+// publisherTimeouts bounds all the requests for one publisher, as a multiple of
+// the timeout of one, since a search answers only when the last has ended.
+const publisherTimeouts = 8
 
 // wanted is what a search asks of one publisher.
 type wanted struct {
@@ -54,6 +59,8 @@ func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
 	progress.total.Store(int64(len(publishers)))
 	parallel.Each(len(publishers), parallel.Network, func(i int) {
 		defer progress.step()
+		ctx, cancel := context.WithTimeout(ctx, publisherTimeouts*fetch.Timeout(j.Verify.HTTPClient))
+		defer cancel()
 		s := publishers[i]
 		s.root = &Document{}
 		if s.root.src, s.err = j.FindDomain(ctx, s.domain); s.err == nil {
