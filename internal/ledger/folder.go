@@ -39,6 +39,7 @@ const (
 type folder struct {
 	name, root string
 
+	writers chan struct{}
 	pruning sync.Mutex
 }
 
@@ -54,7 +55,7 @@ func newFolder(dir string) (*folder, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		root, err = dir, nil
 	}
-	return &folder{name: dir, root: root}, err
+	return &folder{name: dir, root: root, writers: make(chan struct{}, blobWriters)}, err
 }
 
 func (f *folder) String() string { return f.name }

@@ -22,7 +22,8 @@ import (
 const (
 	blobDir = "blob/sha256"
 	// blobWriters sync at once, so that the file system can commit them together.
-	blobWriters = 16
+	// Many more would only contend for the folder.
+	blobWriters = 64
 )
 
 func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) error {
@@ -33,6 +34,8 @@ func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) 
 	}
 	digests := slices.Collect(maps.Keys(blobs))
 	err := parallel.Try(ctx, len(digests), blobWriters, func(i int) error {
+		f.writers <- struct{}{}
+		defer func() { <-f.writers }()
 		path, data := f.path(tlog.BlobPath(digests[i])), blobs[digests[i]]
 		if stored, err := os.ReadFile(path); err == nil && bytes.Equal(stored, data) {
 			return nil

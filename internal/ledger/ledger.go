@@ -70,6 +70,8 @@ type Log struct {
 	// indexed records of the index are known to be right. It changes under lock.
 	indexed atomic.Uint64
 	turn    chan struct{}
+	// lastDated spares a burst of one host's releases a blob each.
+	lastDated atomic.Pointer[dated]
 
 	queue   chan *request
 	closing chan struct{}

@@ -129,8 +129,8 @@ type standing struct {
 	leaves uint64
 	// logged is the leaf at same.
 	logged tlog.Leaf
-	// newestIssuedAt is when the release at newest was signed. It is only set
-	// while there is no same.
+	// newestIssuedAt is when the release at newest was signed. It means
+	// nothing once there is a same.
 	newestIssuedAt time.Time
 }
 
@@ -184,16 +184,37 @@ func (l *Log) advance(ctx context.Context, s *standing, leaf tlog.Leaf) (err err
 		}
 	}
 	if next.newest != s.newest && next.newest != next.same {
-		newest, err := l.confirm(ctx, next.newest, next.leaves, want[:keySize])
-		if err == nil && next.same == none && leaf.Kind == tlog.Release {
-			next.newestIssuedAt, err = l.issuedAt(ctx, newest)
-		}
-		if err != nil {
+		if next.newestIssuedAt, err = l.confirmNewest(ctx, next, leaf); err != nil {
 			return err
 		}
 	}
 	*s = next
 	return nil
+}
+
+// A dated release is a leaf, and when its manifest was signed.
+type dated struct {
+	at       uint64
+	history  [keySize]byte
+	issuedAt time.Time
+}
+
+// confirmNewest checks s.newest and, if leaf has to follow it, returns when it was signed.
+func (l *Log) confirmNewest(ctx context.Context, s standing, leaf tlog.Leaf) (time.Time, error) {
+	want := recordOf(leaf)
+	history := [keySize]byte(want[:])
+	if d := l.lastDated.Load(); d != nil && d.at == s.newest && d.history == history {
+		return d.issuedAt, nil
+	}
+	newest, err := l.confirm(ctx, s.newest, s.leaves, history[:])
+	if err != nil || s.same != none || leaf.Kind != tlog.Release {
+		return time.Time{}, err
+	}
+	issuedAt, err := l.issuedAt(ctx, newest)
+	if err == nil {
+		l.lastDated.Store(&dated{s.newest, history, issuedAt})
+	}
+	return issuedAt, err
 }
 
 // confirm returns a leaf whose record the index says begins with prefix.
