@@ -66,6 +66,7 @@ stderr 'is cosigned'
 func BenchmarkLogAppend(b *testing.B) {
 	bin := b.TempDir()
 	build := exec.CommandContext(b.Context(), "go", "build", "-o", bin, ".", "../../internal/testledger/bareappend")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is released
 	if output, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
@@ -98,15 +99,17 @@ func benchmarkLogAppend(b *testing.B, bin string, size int) {
 		return run("ardsign", "log", "append", ".well-known/ard.json", "--log", "log", "--log-key", "log.key", "--offline")
 	}
 	indexing := release(0)
-	var ours, bare []float64
+	var ours, bare, oursIdle, bareIdle []float64
 	for b.Loop() {
 		ours, bare = append(ours, release(1+len(ours))), append(bare, run("bareappend", "log", "log.key", strings.Repeat("x", 350)))
+		oursIdle, bareIdle = append(oursIdle, run("ardsign", "version")), append(bareIdle, run("bareappend"))
 	}
-	slices.Sort(ours)
-	slices.Sort(bare)
+	median := func(ms []float64) float64 { return slices.Sorted(slices.Values(ms))[len(ms)/2] }
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ours[len(ours)/2], "ms")
-	b.ReportMetric(bare[len(bare)/2], "bare-ms")
-	b.ReportMetric(ours[len(ours)/2]/bare[len(bare)/2], "times-bare")
+	b.ReportMetric(median(ours), "ms")
+	b.ReportMetric(median(bare), "bare-ms")
+	b.ReportMetric(median(ours)/median(bare), "times-bare")
+	b.ReportMetric(median(oursIdle), "startup-ms")
+	b.ReportMetric((median(ours)-median(oursIdle))/(median(bare)-median(bareIdle)), "times-bare-less-startup")
 	b.ReportMetric(indexing, "ms-without-index")
 }

@@ -55,8 +55,13 @@ func readAll(ctx context.Context, b Backend, path string, bound limit.Size) ([]b
 		return nil, err
 	}
 	defer r.Close()
-	data := bytes.NewBuffer(make([]byte, 0, 16<<10))
-	_, err = bound.Copy(data, r)
+	var data bytes.Buffer
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil {
+			data.Grow(int(min(info.Size(), bound.Max)) + bytes.MinRead)
+		}
+	}
+	_, err = bound.Copy(&data, r)
 	return data.Bytes(), err
 }
 

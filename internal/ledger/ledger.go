@@ -31,7 +31,7 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-const pollInterval = 2 * time.Millisecond
+const pollInterval = time.Millisecond
 
 var (
 	// ErrNoLog is wrapped by the error for storage that holds no log.

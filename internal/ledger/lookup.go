@@ -61,7 +61,7 @@ func (l *Log) settledTree(ctx context.Context) (t Tree, err error) {
 	if least := max(c.Size, l.indexed.Load()); placed < least {
 		return t, l.guard.wouldFork("went back from %d leaves to %d", least, placed)
 	}
-	err = poll(ctx, 10*pollInterval, func() (bool, error) {
+	err = poll(ctx, 20*pollInterval, func() (bool, error) {
 		t, err = l.backend.Tree(ctx)
 		return t.Size >= placed, err
 	})

@@ -21,8 +21,9 @@ import (
 
 // BenchmarkAdmit sends releases of ten entries and their ten artifacts over
 // HTTP, and compares the rate at which they are acknowledged with that at which
-// as many writers can write and sync the same twelve blobs. The clients and the
-// publisher's server share the machine with the log.
+// the same twelve blobs can be written and synced, by few or by many writers,
+// whichever is faster. The clients and the publisher's server share the
+// machine with the log.
 func BenchmarkAdmit(b *testing.B) {
 	const releases, clients = 2000, 256
 	s := newService(b, 0, Options{ClientRate: -1, HostRate: -1})
@@ -42,9 +43,8 @@ func BenchmarkAdmit(b *testing.B) {
 			must(b, errors.Join(err1, err2))
 			blobs[i] = append(artifacts, signed, stored)
 		}
-		dir, start := b.TempDir(), time.Now()
-		must(b, parallel.Try(b.Context(), releases, clients, func(i int) error { return writeAndSync(dir, blobs[i]) }))
-		baseline, start = baseline+time.Since(start), time.Now()
+		baseline += min(timeBlobs(b, blobs, 16), timeBlobs(b, blobs, clients))
+		start := time.Now()
 		must(b, parallel.Try(b.Context(), releases, clients, func(i int) error {
 			_, _, err := fetch.Get(b.Context(), nil, requests[i])
 			return err
@@ -58,6 +58,12 @@ func BenchmarkAdmit(b *testing.B) {
 	b.ReportMetric(float64(b.N*releases)/ours.Seconds(), "releases/s")
 	b.ReportMetric(float64(b.N*releases)/baseline.Seconds(), "blobs-alone/s")
 	b.ReportMetric(baseline.Seconds()/ours.Seconds(), "of-baseline")
+}
+
+func timeBlobs(b *testing.B, releases [][][]byte, writers int) time.Duration {
+	dir, start := b.TempDir(), time.Now()
+	must(b, parallel.Try(b.Context(), len(releases), writers, func(i int) error { return writeAndSync(dir, releases[i]) }))
+	return time.Since(start)
 }
 
 func writeAndSync(dir string, blobs [][]byte) error {

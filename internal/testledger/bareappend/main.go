@@ -4,6 +4,8 @@
 // log through Tessera alone, tuned for one append, and checks nothing.
 //
 //	bareappend DIR KEYFILE LEAF
+//
+// With no arguments it does nothing, which shows how long it takes to start.
 package main
 
 import (
@@ -19,6 +21,9 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 1 {
+		return
+	}
 	if len(os.Args) != 4 {
 		log.Fatal("usage: bareappend DIR KEYFILE LEAF")
 	}
