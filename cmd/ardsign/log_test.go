@@ -24,7 +24,10 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-func init() { scriptCommands["servelog"] = scriptServeLog }
+func init() {
+	scriptCommands["servelog"] = scriptServeLog
+	scriptCommands["witnesspolicy"] = scriptWitnessPolicy
+}
 
 // servelog DIR KEYFILE DOMAIN... serves a log as https://log.acme.example/ to a
 // command given $CONNECT $CA, and takes the releases of the domains.
@@ -38,27 +41,12 @@ func scriptServeLog(ts *testscript.TestScript, _ bool, args []string) {
 	server.Handle("https://"+testledger.Origin+"/*", handler.ServeHTTP)
 }
 
-func TestLogAppendWithAWitness(t *testing.T) {
-	t.Parallel()
-	dir, witness, signer := t.TempDir(), testledger.NewWitness(t, "w1"), testpub.NewSigner(t, testledger.Host)
-	script := `
-exec ardsign log init log --origin log.acme.example --log-key log.key
-cp stdout log.vkey
-exec ardsign log append site/.well-known/ard.json --log log --log-key log.key --log-policy log.policy --offline
-grep '^— w1.example ' site/.well-known/ard.json.tlog-proof
-exec ardsign log check --log log --log-vkey log.vkey --log-policy log.policy
-status 2 ardsign log append site/.well-known/ard.json --log log --log-key log.key --offline
-stderr 'is cosigned'
--- log.policy --
-%squorum w1
--- site/.well-known/did.json --
-%s
--- site/.well-known/ard.json --
-%s
-`
-	script = fmt.Sprintf(script, witness.Line, signer.Document(), signer.Snapshot(testpub.Manifest()))
-	testledger.Must(t, os.WriteFile(filepath.Join(dir, "witness.txtar"), []byte(script), 0o600))
-	testscript.Run(t, scriptParams(t, dir))
+// witnesspolicy FILE starts a witness, and writes a policy that demands it.
+func scriptWitnessPolicy(ts *testscript.TestScript, _ bool, args []string) {
+	witness, stop, err := testledger.StartWitness("w1")
+	ts.Check(err)
+	ts.Defer(stop)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(witness.Line+"quorum w1\n"), 0o600))
 }
 
 // BenchmarkLogAppend compares whole processes on one folder: log append of a

@@ -3,6 +3,7 @@ package testledger
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,12 +25,20 @@ type Witness struct {
 
 // NewWitness starts a Witness that stops with the test.
 func NewWitness(tb testing.TB, name string) *Witness {
-	private, public, err := note.GenerateKey(rand.Reader, name+".example")
+	w, stop, err := StartWitness(name)
 	Must(tb, err)
-	signer, err := cosignature.NewSignerForCosignatureV1(private)
-	Must(tb, err)
-	vkey, err := cosignature.VKeyToCosignatureV1(public)
-	Must(tb, err)
+	tb.Cleanup(stop)
+	return w
+}
+
+// StartWitness is [NewWitness] for a script.
+func StartWitness(name string) (_ *Witness, stop func(), _ error) {
+	private, public, err1 := note.GenerateKey(rand.Reader, name+".example")
+	signer, err2 := cosignature.NewSignerForCosignatureV1(private)
+	vkey, err3 := cosignature.VKeyToCosignatureV1(public)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return nil, nil, err
+	}
 	w := &Witness{}
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -43,7 +52,6 @@ func NewWitness(tb testing.TB, name string) *Witness {
 		_, line, _ := bytes.Cut(signed, []byte("\n\n"))
 		_, _ = out.Write(line)
 	}))
-	tb.Cleanup(server.Close)
 	w.Line = fmt.Sprintf("witness %s %s %s\n", name, vkey, server.URL)
-	return w
+	return w, server.Close, nil
 }
