@@ -37,6 +37,7 @@ type AttestOptions struct {
 	// Replace also removes the issuer's other attestations of this Type.
 	Replace bool
 	// Remove removes the attestations of this Type, or only the one at URI.
+	// It is an error if there is none.
 	Remove bool
 	// HTTPClient fetches URI. Nil is a client that refuses private addresses.
 	HTTPClient *http.Client
@@ -69,11 +70,7 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 			return Result{}, err
 		}
 	}
-	root, err := top.rewrite(ctx, a)
-	if err != nil {
-		return Result{}, err
-	}
-	result, err := render(m, root)
+	result, err := top.render(ctx, a)
 	if err != nil {
 		return Result{}, err
 	}

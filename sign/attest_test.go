@@ -28,7 +28,7 @@ func (w *world) attest(m jsondoc.Value, o sign.AttestOptions) jsondoc.Value {
 	if err != nil {
 		w.Fatal(err)
 	}
-	if again, err := w.tryAttest(jsondoc.Value(result.Text), o); err != nil || again.Changed {
+	if again, err := w.tryAttest(jsondoc.Value(result.Text), o); (err != nil) != o.Remove || again.Changed {
 		w.Fatalf("a second run: error %v; from\n%s\nto\n%s", err, result.Text, again.Text)
 	}
 	return jsondoc.Value(result.Text)
@@ -79,7 +79,9 @@ func TestAttestTouchesOnlyTheIssuers(t *testing.T) {
 	w.is(w.attest(m, sign.AttestOptions{Remove: true}), "entries/0/trustManifests/1/attestations/0/type", "SOC2")
 	m = w.attest(m, sign.AttestOptions{Issuer: w.assessor.ID, Remove: true})
 	w.is(m, "entries", string(at(signed, "entries")))
-	w.contains(notesOf(must(w.tryAttest(m, sign.AttestOptions{Issuer: w.assessor.ID, Remove: true}))), "no such attestation")
+	if _, err := w.tryAttest(m, sign.AttestOptions{Issuer: w.assessor.ID, Remove: true}); err == nil || problem.KindOf(err) != problem.Refused {
+		t.Errorf("removing nothing: %v", err)
+	}
 }
 
 func TestAttestServesAPublisherThatSignsWithAnSVID(t *testing.T) {

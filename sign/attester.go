@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/problem"
 )
 
 // An attester is one call of [Attest].
@@ -25,14 +26,15 @@ func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, valu
 	if i < 0 {
 		return nil
 	}
-	edited, err := a.editEntry(values[i])
+	entry, err := a.editEntry(values[i])
 	if err != nil {
 		return fmt.Errorf("%s: %w", a.Entry, err)
 	}
-	if a.Remove && edited == values[i] {
-		a.warnf("%s has no such attestation of type %s in %s", a.Issuer, a.Type, a.Entry)
+	if a.Remove && entry == values[i] {
+		return problem.Refused.Errorf("%s: %s has no such attestation of type %s", a.Entry, a.Issuer, a.Type).
+			WithHint("check --type and --uri; another party's attestation needs its --did")
 	}
-	values[i] = edited
+	values[i] = entry
 	return nil
 }
 

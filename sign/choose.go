@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
-	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/text"
 )
@@ -69,30 +67,6 @@ func (r *run) noneOwn(e *catalog.Entry) error {
 	return problem.Refused.Errorf("%s: signer %s cannot speak for %s", e.Identifier(), r.signer.id, e.Publisher()).
 		WithHint("sign with a key published by did:web:%s, or name your own domain as in urn:air:%s:NAME; "+
 			"an index of others' entries signs with --format snapshot, and an assessor with --contributor", e.Publisher(), r.signer.domain)
-}
-
-func (r *run) chooseContributions(others []*catalog.Entry) ([]*catalog.Entry, error) {
-	if len(others) == 0 {
-		return nil, problem.Refused.Errorf("there is no entry of another publisher for %s to contribute to", r.signer.id).
-			WithHint("a publisher signs without --contributor; an assessor names itself with --did")
-	}
-	for _, id := range r.Entries {
-		if !slices.ContainsFunc(others, func(e *catalog.Entry) bool { return e.Identifier() == id }) {
-			return nil, noSuchEntry(id, others)
-		}
-	}
-	chosen := slices.DeleteFunc(slices.Clone(others), func(e *catalog.Entry) bool {
-		if len(r.Entries) > 0 {
-			return !slices.Contains(r.Entries, e.Identifier())
-		}
-		return !slices.ContainsFunc(claims.Of(jsondoc.Value(e.JSON())), func(t claims.TrustManifest) bool {
-			return t.Format == catalog.AICatalog && t.Party == r.signer.id
-		})
-	})
-	if len(chosen) == 0 {
-		return others, nil
-	}
-	return chosen, nil
 }
 
 func noSuchEntry(id string, among []*catalog.Entry) error {

@@ -97,8 +97,11 @@ func (d *draft) signsAICatalog() bool { return d.writes(catalog.AICatalog) && d.
 
 // placeSingular decides what becomes of "trustManifest", which has room for one party.
 func (d *draft) placeSingular(said jsondoc.Value) error {
-	d.singular = d.json.Get("trustManifest")
-	t := claims.Read(catalog.ARD, d.singular)
+	var t claims.TrustManifest
+	if n := len(d.manifests); n > 0 && d.manifests[n-1].Format == catalog.ARD {
+		t = d.manifests[n-1]
+	}
+	d.singular = t.JSON
 	free := d.singular == "" || d.isOwn(t)
 	switch {
 	case !d.writes(catalog.ARD) && !d.signsAICatalog():
@@ -148,7 +151,9 @@ func (d *draft) placePlural(said jsondoc.Value) {
 // compose returns the signer's trust manifest, made by editing base. Its old
 // signature is still in it, for [signer.seal] to keep or replace.
 func (d *draft) compose(f catalog.Format, base, said jsondoc.Value) jsondoc.Value {
-	v := base
+	v := base.Filter(func(name string) bool {
+		return slices.Contains(envelope, name) || name == "extensions" || name == "trustSchema" && f == catalog.ARD || said.Get(name) != ""
+	})
 	if f == catalog.AICatalog {
 		v = v.SetText("contributor", d.signer.id)
 	} else {
@@ -167,8 +172,9 @@ func (d *draft) compose(f catalog.Format, base, said jsondoc.Value) jsondoc.Valu
 			v = put(v, name, claim)
 		}
 	}
-	extensions := base.Get("extensions")
-	for name, claim := range said.Get("extensions").Members() {
+	claimed := said.Get("extensions")
+	extensions := base.Get("extensions").Filter(func(name string) bool { return name == claims.EntryExtension || claimed.Get(name) != "" })
+	for name, claim := range claimed.Members() {
 		extensions = put(extensions, name, claim)
 	}
 	var binding jsondoc.Value
@@ -198,8 +204,12 @@ func (d *draft) nameRelease(subject jsondoc.Value) jsondoc.Value {
 // seal signs, and returns the entry.
 func (d *draft) seal() (entry jsondoc.Value, err error) {
 	if d.at >= 0 {
-		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, d.plural[d.at], payload.Object); err != nil {
+		before := d.plural[d.at]
+		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, before, payload.Object); err != nil {
 			return "", err
+		}
+		if d.Contributor && d.plural[d.at] != before {
+			d.notef("signed %s, with %s", describeRelease(d.release), listClaims(claims.Read(catalog.AICatalog, before)))
 		}
 	}
 	if d.signsARD {

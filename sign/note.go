@@ -1,9 +1,12 @@
 package sign
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/claims"
 )
 
 // A Note is a remark for the user. It quotes the manifest, so escape it before
@@ -40,4 +43,21 @@ func (n *notes) addAbout(e *catalog.Entry, others notes) {
 		note.Entry = e.Identifier()
 		*n = append(*n, note)
 	}
+}
+
+// listClaims names each attestation of t by type and URI, and its other claims by member.
+func listClaims(t claims.TrustManifest) string {
+	const shownOfData = 60
+	var list []string
+	for a := range t.Attestations.Elements() {
+		uri := a.Get("uri").Text()
+		if strings.HasPrefix(uri, "data:") && len(uri) > shownOfData {
+			uri = fmt.Sprintf("%.*s…", shownOfData, uri)
+		}
+		list = append(list, fmt.Sprintf("attestation %q at %q", a.Get("type").Text(), uri))
+	}
+	for name := range claimsOf(t).Without("attestations").Members() {
+		list = append(list, fmt.Sprintf("%q", name))
+	}
+	return cmp.Or(strings.Join(list, ", "), "no claims")
 }

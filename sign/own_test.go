@@ -1,11 +1,13 @@
 package sign_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/testpub"
 	"github.com/ardsign/ardsign/sign"
@@ -115,4 +117,125 @@ func TestContributorRefusals(t *testing.T) {
 	w.refuse(manifest(""), contributor, problem.Unavailable, "404")
 	contributor.Entries = []string{"weather"}
 	w.refuse(released, contributor, problem.BadInput, "such as "+weather)
+}
+
+func TestAContributorIsShownWhatItSigns(t *testing.T) {
+	w := newWorld(t)
+	contributor := w.as(w.assessor, sign.Options{Contributor: true})
+	planted := manifest(`"trustManifests":[{"contributor":"did:web:assessor.example","terms":"x",
+		"attestations":[{"type":"SOC2","uri":"` + reportURL + `"},{"type":"ISO","uri":"data:,y"}]}]`)
+	m, notes := w.sign(planted, contributor)
+	w.contains(notes, "signed version 1 (sha256:")
+	w.contains(notes, `with attestation "SOC2" at "`+reportURL+`", attestation "ISO" at "data:,y", "terms"`)
+	_, notes = w.sign(m, contributor)
+	w.equal(notes, "")
+}
+
+func TestAContributorsClaimsAboutAnotherRelease(t *testing.T) {
+	w := newWorld(t)
+	const otherID = "urn:air:acme.example:mcp:other"
+	contributor := w.as(w.assessor, sign.Options{Contributor: true})
+	claim := sign.AttestOptions{Issuer: w.assessor.ID, URI: reportURL}
+	m, _ := w.sign(w.attest(manifest(""), claim), contributor)
+	bumped := testpub.Manifest(at(m, "entries/0").SetText("version", "2"), testpub.Entry(otherID, "", "{}"))
+	claim.Entry = otherID
+	pending := w.attest(bumped, claim)
+
+	result := must(w.try(pending, contributor))
+	w.contains(notesOf(result), "warning: left behind your trust manifest for version 1")
+	w.is(jsondoc.Value(result.Text), "entries/0", string(at(bumped, "entries/0").Compact()))
+	w.is(jsondoc.Value(result.Text), "entries/1/trustManifests/0/signature/signer", w.assessor.ID)
+
+	named := contributor
+	named.Entries = []string{weather, otherID}
+	claim.Entry, claim.Type = weather, "ISO"
+	digest := at(m, "entries/0/digest").Text()
+	for _, c := range []struct {
+		m jsondoc.Value
+		o sign.Options
+	}{{bumped, contributor}, {pending, named}, {w.attest(bumped, claim), contributor}} {
+		renewed, notes := w.sign(c.m, c.o)
+		w.contains(notes, fmt.Sprintf("warning: carried your claims about version 1 (%s) over to version 2 (%[1]s)", digest))
+		w.is(renewed, "entries/0/trustManifests/0/subject/version", "2")
+	}
+}
+
+func TestADeletionFromEitherCopyWins(t *testing.T) {
+	w := newWorld(t)
+	svid := func() sign.Options { return w.as(w.spiffe.SVID(pipeline, w.now), sign.Options{}) }
+	strip := func(v jsondoc.Value) jsondoc.Value {
+		return v.Without("attestations", "terms").Set("extensions", v.Get("extensions").Without("gone"))
+	}
+	for _, o := range [][2]sign.Options{{}, {svid(), svid()}} {
+		m, _ := w.sign(manifest(`"trustManifest":{"terms":"x","extensions":{"gone":1,"stays":2},"attestations":[{"type":"SOC2","uri":"data:,x"}]}`), o[0])
+		for _, edited := range []jsondoc.Value{
+			edit(m, "trustManifest", strip(at(m, "entries/0/trustManifest"))),
+			edit(m, "trustManifests", jsondoc.Array(strip(at(m, "entries/0/trustManifests/0")))),
+		} {
+			got, notes := w.sign(edited, o[1])
+			w.verified(got)
+			w.contains(notes, "was edited after signing")
+			for _, path := range []string{"entries/0/trustManifest/", "entries/0/trustManifests/0/"} {
+				for member, want := range map[string]string{"attestations": "", "terms": "", "extensions/gone": "", "extensions/stays": "2"} {
+					w.is(got, path+member, want)
+				}
+			}
+		}
+	}
+}
+
+func TestCopiesOfUnknownConditionAreMergedWithANote(t *testing.T) {
+	w := newWorld(t)
+	m, _ := w.sign(manifest(`"trustManifest":{"terms":"x"}`), sign.Options{})
+	m, notes := w.sign(edit(m, "trustManifest", at(m, "entries/0/trustManifest").Without("terms").SetText("signature", "x")), sign.Options{})
+	w.contains(notes, "merged the claims")
+	w.is(m, "entries/0/trustManifest/terms", "x")
+}
+
+func TestAnotherWorkloadsClaimsAreAdoptedOnlyByName(t *testing.T) {
+	w := newWorld(t)
+	const id, claim = `"spiffe://acme.example/dev/x"`, `"attestations":[{"type":"SOC2","uri":"data:,x"}]`
+	for members, want := range map[string]string{
+		`"trustManifests":[{"contributor":` + id + `,` + claim + `,"signature":{}}]`: "warning: dropped the stale ai-catalog",
+		`"trustManifest":{"identity":` + id + `,` + claim + `,"signature":"x"}`:      "warning: dropped the stale ard",
+		`"trustManifests":[{"contributor":` + id + `,` + claim + `}]`:                "warning: left the unsigned",
+	} {
+		m, notes := w.sign(manifest(members), sign.Options{SPIFFEIDs: []string{pipeline}})
+		w.contains(notes, want)
+		w.contains(notes, `attestation "SOC2" at "data:,x"`)
+		w.equal(w.verified(m), "ai-catalog, ard, snapshot")
+		w.is(m, "entries/0/trustManifest/attestations", "")
+		m, _ = w.sign(manifest(members), sign.Options{SPIFFEIDs: []string{"spiffe://acme.example/dev/*"}})
+		w.is(m, "entries/0/trustManifest/attestations/0/type", "SOC2")
+	}
+	foreign := manifest(`"trustManifests":[{"contributor":"spiffe://other.example/x",` + claim + `}]`)
+	m, _ := w.sign(foreign, sign.Options{SPIFFEIDs: []string{"spiffe://other.example/x"}})
+	w.is(m, "entries/0/trustManifest/attestations", "")
+}
+
+func TestMembersAreBounded(t *testing.T) {
+	w := newWorld(t)
+	object := func(n int) (v jsondoc.Value) {
+		for i := range n {
+			v = v.Set(fmt.Sprint("m", i), "1")
+		}
+		return v
+	}
+	full, over := string(object(limit.Members.Max)), string(object(limit.Members.Max+1))
+	w.sign(manifest(`"trustManifest":`+full), sign.Options{})
+	for _, trustManifest := range []string{
+		over, `{"extensions":` + over + `}`, `{"attestations":[` + over + `]}`, `{"provenance":[` + over + `]}`,
+		`{"provenance":[` + strings.Repeat("{},", limit.Members.Max) + `{}]}`,
+		full + `,"trustManifests":[{"contributor":"did:web:acme.example","more":1}]`,
+	} {
+		w.refuse(manifest(`"trustManifest":`+trustManifest), sign.Options{}, problem.BadInput, "members per trust manifest limit")
+	}
+}
+
+func TestNestedManifestsShareOneBudgetOfEntries(t *testing.T) {
+	w := newWorld(t)
+	defer func(old limit.Count) { limit.Entries = old }(limit.Entries)
+	limit.Entries.Max = 4
+	w.sign(nest("urn:air:acme.example:outer", inline(3)), sign.Options{})
+	w.refuse(nest("urn:air:acme.example:outer", inline(4)), sign.Options{}, problem.BadInput, "entries per manifest limit")
 }

@@ -106,9 +106,6 @@ func (d *draft) checkRepin(url string, old catalog.Digest, p pin) error {
 // pinAttestations gives a digest and a size to each attestation that has a uri.
 func (d *draft) pinAttestations(ctx context.Context, said jsondoc.Value) (_ jsondoc.Value, err error) {
 	list := slices.Collect(said.Get("attestations").Elements())
-	if len(list) > limit.Attestations.Max {
-		return "", limit.Attestations.Exceeded()
-	}
 	for i, a := range list {
 		if a.Get("uri").Text() == "" {
 			continue

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/problem"
@@ -33,7 +34,9 @@ type run struct {
 	signer *signer
 	pins   pinner
 	chosen map[*catalog.Entry]bool
-	done   atomic.Int64
+	// leavesOld says that a contributor does not renew what it signed for another release.
+	leavesOld bool
+	done      atomic.Int64
 }
 
 func newRun(ctx context.Context, o Options) (r *run, err error) {
@@ -64,6 +67,11 @@ func (o Options) check() error {
 		}
 		if o.Contributor && f != catalog.AICatalog {
 			return problem.BadInput.Errorf("a contributor signs in ai-catalog only, not in %s", f).WithHint("leave out --format")
+		}
+	}
+	for _, id := range o.SPIFFEIDs {
+		if !identity.IsSPIFFEPattern(id) {
+			return problem.BadInput.Errorf("%q is not a SPIFFE ID with a path", id).WithHint("write spiffe://DOMAIN/PATH, which may end in /*")
 		}
 	}
 	switch {
@@ -102,25 +110,26 @@ func (r *run) editEntries(ctx context.Context, entries []*catalog.Entry, values 
 	if err := cmp.Or(err, errors.Join(errs...)); err != nil {
 		return err
 	}
-	for _, d := range drafts {
-		if d != nil {
-			r.addAbout(d.entry, d.notes)
-		}
-	}
 	workers := parallel.CPU()
 	if _, inMemory := r.Key.(*ecdsa.PrivateKey); !inMemory {
 		workers = remoteCalls
 	}
-	return parallel.Try(ctx, len(drafts), workers, func(i int) (err error) {
+	remarks := make([]notes, len(drafts))
+	err = parallel.Try(ctx, len(drafts), workers, func(i int) (err error) {
 		if drafts[i] == nil {
 			return nil
 		}
 		if values[i], err = drafts[i].seal(); err != nil {
 			return fmt.Errorf("%s: %w", entries[i].Identifier(), err)
 		}
-		if drafts[i] = nil; r.Progress != nil {
+		remarks[i], drafts[i] = drafts[i].notes, nil
+		if r.Progress != nil {
 			r.Progress(int(r.done.Add(1)), len(r.chosen))
 		}
 		return nil
 	})
+	for i, e := range entries {
+		r.addAbout(e, remarks[i])
+	}
+	return err
 }

@@ -33,13 +33,20 @@ func openScope(m *catalog.Manifest, domain string) (*scope, error) {
 
 type opener struct {
 	domain string
-	count  int
-	errs   []error
+	// count and entries are budgets for the whole tree.
+	count, entries int
+	errs           []error
 }
 
 func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
 	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}, shell: jsondoc.Value(m.JSON()).Set("entries", "[]")}
+	if o.entries += len(m.Entries()); o.entries > limit.Entries.Max {
+		o.errs = append(o.errs, fmt.Errorf("%s/entries: with the manifests around it, %w", pointer, limit.Entries.Exceeded()))
+	}
 	for _, e := range m.Entries() {
+		if o.entries > limit.Entries.Max {
+			break
+		}
 		if e.Err() != nil {
 			o.errs = append(o.errs, e.Err())
 			continue
@@ -121,12 +128,12 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 		return "", err
 	}
 	same := func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }
-	edited := entryList{values: values, changed: !slices.EqualFunc(entries, values, same)}
-	shell, err := ed.editShell(s, edited)
+	list := entryList{values: values, changed: !slices.EqualFunc(entries, values, same)}
+	shell, err := ed.editShell(s, list)
 	switch {
 	case err != nil:
 		return "", err
-	case shell == s.shell && !edited.changed:
+	case shell == s.shell && !list.changed:
 		return jsondoc.Value(s.JSON()), nil
 	}
 	var root strings.Builder

@@ -3,11 +3,13 @@ package sign
 import (
 	"bytes"
 	"cmp"
+	"crypto"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/jws"
 	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/payload"
 )
@@ -71,10 +73,47 @@ func (s *signer) isFresh(old *claims.Signature) bool {
 		!old.IssuedAt.After(s.now.Add(clockSkew)) && old.ExpiresAt.Sub(s.now) > old.ExpiresAt.Sub(old.IssuedAt).Abs()/2
 }
 
-// isIntact reports whether t is as this key signed it.
-func (s *signer) isIntact(t claims.TrustManifest) bool {
-	signed, err := t.SignedBytes()
-	return err == nil && isSigned(t) && s.formats[t.Format].Made(t.Signature.JWS, signed)
+// A condition says whether a trust manifest is as it was signed. It tells an
+// edit from its original, and is no reason to trust either.
+type condition int
+
+const (
+	unknown condition = iota // it is unsigned, or its key is not at hand
+	intact
+	edited
+)
+
+func (s *signer) conditionOf(t claims.TrustManifest) condition {
+	if !isSigned(t) {
+		return unknown
+	}
+	j, err := jws.Parse(t.Signature.JWS)
+	if err != nil {
+		return unknown
+	}
+	public := s.keyFor(j.Header)
+	if public == nil {
+		return unknown
+	}
+	if signed, err := t.SignedBytes(); err != nil || j.Verify(signed, public) != nil {
+		return edited
+	}
+	return intact
+}
+
+// keyFor returns the key that h names, or nil. It may be one that signed before a rotation.
+func (s *signer) keyFor(h *jws.Header) crypto.PublicKey {
+	switch {
+	case len(h.Chain) > 0:
+		return h.Chain[0].PublicKey
+	case h.Kid == s.kid:
+		return s.public
+	case s.document != nil:
+		if key, err := s.document.Key(h.Kid); err == nil {
+			return key.Public
+		}
+	}
+	return nil
 }
 
 func signatureOf(f catalog.Format, v jsondoc.Value) *claims.Signature {

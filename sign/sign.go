@@ -28,6 +28,9 @@ type Options struct {
 	DID string
 	// Chain is the signer's X.509-SVID, leaf first.
 	Chain []*x509.Certificate
+	// SPIFFEIDs are the publisher's other workloads, whose unsigned or stale
+	// claims it signs as its own. One may end in "/*".
+	SPIFFEIDs []string
 
 	// Formats are the signatures to write. None means AICatalog, ARD and
 	// Snapshot. The signer's earlier signatures in any other are removed.
@@ -57,7 +60,8 @@ type Options struct {
 	// Contributor signs the signer's own claims about other publishers' entries.
 	Contributor bool
 	// Entries lists the identifiers that a contributor signs. None means the
-	// entries that hold its trust manifest or, if none does, all.
+	// entries that hold its trust manifest or, if none does, all. While
+	// one of those is unsigned, any signed for another release is then left behind.
 	Entries []string
 
 	// HTTPClient fetches artifacts and attestations. Nil is a client that
@@ -116,11 +120,7 @@ func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, erro
 			return Result{}, err
 		}
 	}
-	root, err := top.rewrite(ctx, r)
-	if err != nil {
-		return Result{}, err
-	}
-	result, err := render(m, root)
+	result, err := top.render(ctx, r)
 	if err != nil {
 		return Result{}, err
 	}
@@ -129,9 +129,13 @@ func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, erro
 	return result, nil
 }
 
-// render gives an edited root the layout of m.
-func render(m *catalog.Manifest, root jsondoc.Value) (Result, error) {
-	out, err := jsondoc.Document{Text: m.Text(), Root: jsondoc.Value(m.JSON())}.Render(root)
+// render edits the file's root, and gives the result the layout that it had.
+func (s *scope) render(ctx context.Context, ed editor) (Result, error) {
+	root, err := s.rewrite(ctx, ed)
+	if err != nil {
+		return Result{}, err
+	}
+	out, err := jsondoc.Document{Text: s.Text(), Root: jsondoc.Value(s.JSON())}.Render(root)
 	if err == nil && int64(len(out)) > limit.Manifest.Max {
 		err = limit.Manifest.Exceeded()
 	}
@@ -139,5 +143,5 @@ func render(m *catalog.Manifest, root jsondoc.Value) (Result, error) {
 		return Result{}, problem.BadInput.Errorf("the result would be %w", err).
 			WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
 	}
-	return Result{Text: out, Changed: string(out) != m.Text()}, nil
+	return Result{Text: out, Changed: string(out) != s.Text()}, nil
 }

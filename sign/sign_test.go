@@ -230,6 +230,7 @@ func TestBadInput(t *testing.T) {
 		"not an https URL":                 {URL: "ard.json"},
 		"goes with --contributor":          {Entries: []string{weather}},
 		"has no entry":                     {Unpinned: []string{"weather"}},
+		"not a SPIFFE ID":                  {SPIFFEIDs: []string{"*"}},
 		"no key":                           {DID: w.acme.ID},
 	} {
 		w.refuse(manifest(""), o, problem.BadInput, want)

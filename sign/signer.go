@@ -3,9 +3,7 @@ package sign
 import (
 	"context"
 	"crypto"
-	"crypto/rsa"
 	"crypto/x509"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +19,10 @@ import (
 // A signer is a key with the identity that it signs for.
 type signer struct {
 	id, domain string
+	kid        string
+	public     crypto.PublicKey
 	formats    map[catalog.Format]*jws.Signer
+	document   *didweb.Document // nil if there is none to be had
 	now        time.Time
 	life       time.Duration
 	force      bool
@@ -39,7 +40,7 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 			WithHint("give one of --did did:web:DOMAIN and --svid FILE")
 	case o.DID != "":
 		s.id = o.DID
-		header.Kid, err = findKid(ctx, o, n)
+		header.Kid, err = s.findKid(ctx, o, n)
 	default:
 		header.Chain = o.Chain
 		s.id, err = checkSVID(o.Chain[0], o.Key.Public(), s.now, n)
@@ -47,34 +48,21 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 	if err != nil {
 		return nil, err
 	}
-	s.domain = identity.Domain(s.id)
-	key := o.Key
-	if _, ok := key.Public().(*rsa.PublicKey); ok {
-		key = pssKey{key}
-	}
+	s.domain, s.kid, s.public = identity.Domain(s.id), header.Kid, o.Key.Public()
 	for _, f := range allFormats {
 		header.Typ = claims.Typ(f)
-		if s.formats[f], err = jws.NewSigner(key, header); err != nil {
+		if s.formats[f], err = jws.NewSigner(o.Key, header); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
 }
 
-// A pssKey salts as RFC 7518 demands. Left to itself, go-jose asks a
-// crypto.Signer for the longest salt, which other libraries refuse.
-type pssKey struct{ crypto.Signer }
-
-func (k pssKey) Sign(rand io.Reader, digest []byte, opts crypto.SignerOpts) ([]byte, error) {
-	return k.Signer.Sign(rand, digest, &rsa.PSSOptions{SaltLength: rsa.PSSSaltLengthEqualsHash, Hash: opts.HashFunc()})
-}
-
 // findKid returns the id under which the DID document authorizes the key.
-func findKid(ctx context.Context, o Options, n *notes) (string, error) {
+func (s *signer) findKid(ctx context.Context, o Options, n *notes) (string, error) {
 	public := o.Key.Public()
-	if alg, _ := jws.Algorithm(public); alg != jws.ES256 {
-		return "", problem.BadInput.Errorf("the key is %s, but a did:web signature needs P-256", jws.KeyName(public)).
-			WithHint("make one with ardsign keygen, or create an ECDSA P-256 key in your KMS")
+	if err := jws.RequireP256(public); err != nil {
+		return "", err
 	}
 	thumbprint, err := didweb.Thumbprint(public)
 	if err != nil {
@@ -88,6 +76,7 @@ func findKid(ctx context.Context, o Options, n *notes) (string, error) {
 		n.warnf("the DID document could not be checked (%v); it must list this key as %s#%s", err, o.DID, thumbprint)
 		return o.DID + "#" + thumbprint, nil
 	}
+	s.document = doc
 	key, ok := doc.Find(public)
 	if !ok {
 		return "", problem.Refused.Errorf("the DID document of %s does not authorize this key, whose thumbprint is %s", o.DID, thumbprint).

@@ -107,6 +107,7 @@ func TestThePublishersOtherIdentities(t *testing.T) {
 	w.is(m, "entries/0/trustManifests/0/attestations/0/type", "SOC2")
 
 	w.now = w.now.Add(91 * day)
-	m, _ = w.sign(m, sign.Options{})
+	m, _ = w.sign(m, sign.Options{SPIFFEIDs: []string{pipeline}})
 	w.equal(w.verified(m), "ai-catalog, ard, snapshot")
+	w.is(m, "entries/0/trustManifests/0/attestations/0/type", "SOC2")
 }

@@ -78,8 +78,7 @@ func didListCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&path, "did-doc", "", "the DID document's `FILE`")
-	require(cmd, "did-doc")
+	addDIDDocFlag(cmd, &path)
 	return cmd
 }
 
@@ -98,9 +97,8 @@ nor one that a manifest in the document's folder still needs, unless forced.`,
 		Args:    exactArgs("KID"),
 		RunE:    func(_ *cobra.Command, args []string) error { return a.removeKey(args[0], path, force) },
 	}
-	cmd.Flags().StringVar(&path, "did-doc", "", "the DID document's `FILE`")
+	addDIDDocFlag(cmd, &path)
 	cmd.Flags().BoolVar(&force, "force", false, "remove it whatever that breaks, as for a stolen key")
-	require(cmd, "did-doc")
 	return cmd
 }
 
@@ -158,7 +156,11 @@ type didFile struct{ path, did string }
 
 func (f *didFile) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.did, "did", "", "the document's `DID`, which a new one needs")
-	cmd.Flags().StringVar(&f.path, "did-doc", "", "the DID document's `FILE`")
+	addDIDDocFlag(cmd, &f.path)
+}
+
+func addDIDDocFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "did-doc", "", "the DID document's `FILE`")
 	require(cmd, "did-doc")
 }
 

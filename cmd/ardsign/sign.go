@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -76,6 +77,9 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	case f.output == "-" && a.json:
 		return problem.BadInput.Errorf("--json and -o - would both write to stdout").WithHint("leave out one")
 	}
+	if err := checkOutput(f.output); err != nil {
+		return err
+	}
 	m, err := readManifest(path)
 	if err != nil {
 		return err
@@ -84,7 +88,7 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	if err != nil {
 		return err
 	}
-	f.Key, f.Chain = key.Signer, key.Chain
+	f.Key, f.Chain, f.SPIFFEIDs = key.Signer, key.Chain, a.net.SPIFFEIDs
 	for _, name := range f.formats {
 		f.Formats = append(f.Formats, catalog.Format(strings.TrimSpace(name)))
 	}
@@ -101,6 +105,19 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	summary := fmt.Sprintf("signed as %s: %s, %s", result.Signer,
 		text.Count(result.Entries, "entry", "entries"), text.Count(result.Made, "new signature", "new signatures"))
 	return a.save(result, path, f.output, summary)
+}
+
+// checkOutput keeps a slip of -o from destroying a key or a DID document.
+func checkOutput(path string) error {
+	if info, err := os.Stat(path); path == "-" || err != nil || info.Size() == 0 {
+		return nil // there is nothing to lose, or the write will say what is wrong
+	}
+	// The cause is left out, since it could quote a secret.
+	if _, err := readManifest(path); err != nil {
+		return problem.BadInput.Errorf("%s exists and is not a manifest, so it is not overwritten", path).
+			WithHint("give -o another file, or remove this one first")
+	}
+	return nil
 }
 
 // situate fills in what follows from where the manifest lies: the signer's

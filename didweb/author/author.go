@@ -89,9 +89,8 @@ func build(id string, public crypto.PublicKey) (jsondoc.Value, error) {
 	if _, err := didweb.Domain(id); err != nil {
 		return "", err
 	}
-	if alg, _ := jws.Algorithm(public); alg != jws.ES256 {
-		return "", problem.BadInput.Errorf("the key is %s, but a did:web signature needs P-256", jws.KeyName(public)).
-			WithHint("make one with ardsign keygen")
+	if err := jws.RequireP256(public); err != nil {
+		return "", err
 	}
 	thumbprint, err := didweb.Thumbprint(public)
 	if err != nil {

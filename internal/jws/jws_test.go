@@ -7,6 +7,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"encoding/base64"
 	"io"
 	"strings"
@@ -74,6 +75,16 @@ func TestEachAlgorithm(t *testing.T) {
 	weak, _ := rsa.GenerateKey(rand.Reader, 1024)
 	_, err := jws.Algorithm(weak.Public())
 	testpub.WantError(t, err, "RSA-1024")
+}
+
+func TestPS256SaltIsAsLongAsItsHash(t *testing.T) {
+	key, _ := rsa.GenerateKey(rand.Reader, 2048)
+	signer, _ := jws.NewSigner(key, jws.Header{})
+	signature, _ := signer.Sign([]byte("payload"))
+	header, encoded, _ := strings.Cut(signature, "..")
+	raw, _ := base64.RawURLEncoding.DecodeString(encoded)
+	digest := sha256.Sum256([]byte(header + "." + encode("payload")))
+	testpub.WantError(t, rsa.VerifyPSS(&key.PublicKey, crypto.SHA256, digest[:], raw, &rsa.PSSOptions{SaltLength: sha256.Size}), "")
 }
 
 // rotated shows one public key and signs with another.

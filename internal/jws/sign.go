@@ -3,13 +3,17 @@ package jws
 import (
 	"crypto"
 	"crypto/ecdsa"
+	"crypto/rsa"
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/cryptosigner"
+
+	"github.com/ardsign/ardsign/internal/problem"
 )
 
 // A Signer makes signatures under one header. It is safe for concurrent use
@@ -42,6 +46,9 @@ func NewSigner(key crypto.Signer, h Header) (s *Signer, err error) {
 		}
 		options.WithHeader("x5c", chain)
 	}
+	if _, ok := s.public.(*rsa.PublicKey); ok {
+		key = pssKey{key}
+	}
 	signing := jose.SigningKey{Algorithm: jose.SignatureAlgorithm(s.header.Alg), Key: key}
 	if _, inMemory := key.(*ecdsa.PrivateKey); !inMemory {
 		signing.Key, s.opaque = cryptosigner.Opaque(key), true
@@ -50,6 +57,14 @@ func NewSigner(key crypto.Signer, h Header) (s *Signer, err error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// A pssKey salts as RFC 7518 demands. Left to itself, go-jose asks a
+// crypto.Signer for the longest salt, which other libraries refuse.
+type pssKey struct{ crypto.Signer }
+
+func (k pssKey) Sign(rand io.Reader, digest []byte, opts crypto.SignerOpts) ([]byte, error) {
+	return k.Signer.Sign(rand, digest, &rsa.PSSOptions{SaltLength: rsa.PSSSaltLengthEqualsHash, Hash: opts.HashFunc()})
 }
 
 // Sign returns a detached JWS over payload. A signature from a key that is
@@ -74,4 +89,13 @@ func (s *Signer) Made(signature string, payload []byte) bool {
 	j, err := Parse(signature)
 	return err == nil && j.Kid == s.header.Kid && j.Typ == s.header.Typ && !j.Unencoded &&
 		slices.EqualFunc(j.Chain, s.header.Chain, (*x509.Certificate).Equal) && j.Verify(payload, s.public) == nil
+}
+
+// RequireP256 refuses a key that cannot sign for a did:web.
+func RequireP256(public crypto.PublicKey) error {
+	if alg, _ := Algorithm(public); alg != ES256 {
+		return problem.BadInput.Errorf("the key is %s, but a did:web signature needs P-256", KeyName(public)).
+			WithHint("make one with ardsign keygen, or create an ECDSA P-256 key in your KMS")
+	}
+	return nil
 }

@@ -54,6 +54,7 @@ var (
 	TrustManifests = Count{"trust manifests per entry", 32}
 	Attestations   = Count{"attestations per trust manifest", 64}
 	Claims         = Count{"trust manifests and attestations per manifest", 400_000}
+	Members        = Count{"members per trust manifest", 256}
 	Signers        = Count{"signers per manifest", 500}
 	NestingDepth   = Count{"nesting depth", 4}
 	Nested         = Count{"nested manifests", 100}
