@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/parallel"
+	"github.com/ardsign/ardsign/internal/payload"
 )
 
 // A check is the judging of one manifest at one instant.
@@ -92,12 +94,13 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 		e.verdict = IdentityUnavailable.from(ctx.Err())
 		return
 	}
-	if err := jsondoc.Value(e.claimed.JSON()).CheckNumbers(); err != nil && !onlyInTrustManifests(e.claimed) {
-		e.verdict = EntryMalformed.because("%s: %v; write it as a string", e.claimed.Pointer(), err)
+	// A bad number in a trust manifest fails that manifest alone; here it fails the entry.
+	bound := &boundEntry{Entry: e.claimed}
+	if bound.bytes, err = payload.Entry(jsondoc.Value(e.claimed.JSON())); err != nil {
+		e.verdict = EntryMalformed.from(fmt.Errorf("%s: %w", e.claimed.Pointer(), err))
 		return
 	}
 	e.signatures = make([]Signature, len(manifests))
-	bound := &boundEntry{Entry: e.claimed}
 	for i, t := range manifests {
 		e.signatures[i] = c.trustManifest(bound, t)
 		e.addAttestations(t, e.signatures[i])
@@ -113,12 +116,6 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	case e.verdict.ok():
 		e.verdict = Verdict{Inconclusive, ArtifactUnchecked, "the signature holds, but the artifact was not fetched"}
 	}
-}
-
-// onlyInTrustManifests reports whether the entry's own numbers are sound. One
-// in a trust manifest fails that manifest alone.
-func onlyInTrustManifests(e *catalog.Entry) bool {
-	return jsondoc.Value(e.JSON()).Without("trustManifest", "trustManifests").CheckNumbers() == nil
 }
 
 // conclude gives an entry the verdict that its signatures add up to.

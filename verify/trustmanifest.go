@@ -8,18 +8,10 @@ import (
 	"github.com/ardsign/ardsign/internal/payload"
 )
 
-// A boundEntry computes once the bytes that its trust manifests may bind.
+// A boundEntry is an entry with the bytes that its trust manifests may bind.
 type boundEntry struct {
 	*catalog.Entry
 	bytes []byte
-}
-
-func (e *boundEntry) matches(digest catalog.Digest) bool {
-	var err error
-	if e.bytes == nil {
-		e.bytes, err = payload.Entry(jsondoc.Value(e.JSON()))
-	}
-	return err == nil && digest.Matches(e.bytes)
 }
 
 // trustManifest judges one party's trust manifest, short of the artifact.
@@ -68,7 +60,7 @@ func misattributed(e *catalog.Entry, t claims.TrustManifest) bool {
 func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdict {
 	s.covers, s.signsURL = CoversRelease, t.Subject.Get("url") != ""
 	if digest, bound := t.Binding(); bound {
-		if !e.matches(digest) {
+		if !digest.Matches(e.bytes) {
 			return EntryModified.because("the entry was changed after %s signed it%s", s.Signer, whatChanged(e.Entry, t))
 		}
 		s.covers = CoversEntry

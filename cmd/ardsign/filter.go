@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/netflags"
 	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/policy"
 )
 
@@ -78,13 +77,13 @@ func (f *filter) print(report *judge.Report, source *catalog.Manifest) (err erro
 		f.warnf("%s", warning)
 	}
 	if f.json {
-		err = f.printJSON(report)
+		err = report.WriteJSON(f.stdout)
 	} else if err = f.printDecisions(report); err != nil {
 		return err
 	} else if f.output == outputMCP {
 		err = f.printJSON(f.mcpConfig(report.Allowed()))
 	} else {
-		_, err = f.stdout.Write(text.SafeJSON(report.Filtered(source)))
+		err = report.WriteFiltered(f.stdout, source)
 	}
 	if err == nil && len(report.Allowed()) == 0 {
 		return exitStatus(problem.Refused)

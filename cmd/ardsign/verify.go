@@ -22,7 +22,7 @@ the snapshot signature if there is one, and the log proof if one is asked for.
 				return err
 			}
 			if a.json {
-				err = a.printJSON(report)
+				err = report.WriteJSON(a.stdout)
 			} else {
 				err = a.printVerdicts(report)
 			}

@@ -122,12 +122,22 @@ func (t TrustManifest) CheckSubject(e *catalog.Entry) error {
 	if !t.Subject.IsObject() {
 		return errors.New("the trust manifest has no subject, so it is about no release")
 	}
-	members := [...]struct{ name, entry string }{
-		{"identifier", e.Identifier()}, {"type", e.Type()}, {"version", e.Version()},
-		{"digest", string(e.Digest())}, {"url", e.URL()},
+	members := [...]struct {
+		name, entry string
+		signed      jsondoc.Value
+	}{
+		{name: "identifier", entry: e.Identifier()}, {name: "type", entry: e.Type()}, {name: "version", entry: e.Version()},
+		{name: "digest", entry: string(e.Digest())}, {name: "url", entry: e.URL()},
+	}
+	for name, v := range t.Subject.Members() {
+		for i := range members {
+			if members[i].name == name {
+				members[i].signed = v
+			}
+		}
 	}
 	for _, m := range members {
-		signed := t.Subject.Get(m.name)
+		signed := m.signed
 		if signed == "" && (m.entry == "" || m.name == "url") {
 			continue
 		}

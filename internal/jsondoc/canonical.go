@@ -56,13 +56,6 @@ func Marshal(v any) ([]byte, error) {
 	return Value(data).Canonical()
 }
 
-// Pretty returns a Go value as indented JSON with sorted maps and a final
-// newline, safe to show on a terminal.
-func Pretty(v any) ([]byte, error) {
-	data, err := json.Marshal(v, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	return append(text.SafeJSON(data), '\n'), err
-}
-
 func survivesDouble(literal string) bool {
 	if len(literal) <= 15 && !strings.ContainsAny(literal, "eE") {
 		return true

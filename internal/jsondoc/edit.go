@@ -74,22 +74,35 @@ func (v Value) Without(names ...string) Value {
 
 // Filter returns the object v with only the members that keep accepts.
 func (v Value) Filter(keep func(name string) bool) Value {
+	return v.Map(func(name string, member Value) Value {
+		if !keep(name) {
+			return ""
+		}
+		return member
+	})
+}
+
+// Map returns the object v with each member replaced by what edit returns for
+// it, or deleted if that is absent.
+func (v Value) Map(edit func(name string, member Value) Value) Value {
 	if !v.IsObject() {
 		return v
 	}
-	kept := make([]string, 0, 16)
-	dropped := false
+	parts, changed := append(make([]string, 0, 48), "{"), false
 	for it := range v.items {
-		if !keep(v[it.name:it.nameEnd].Text()) {
-			dropped = true
-		} else {
-			kept = append(kept, string(v[it.name:it.end]))
+		member := edit(v[it.name:it.nameEnd].Text(), v[it.value:it.end])
+		if changed = changed || member != v[it.value:it.end]; member == "" {
+			continue
 		}
+		if len(parts) > 1 {
+			parts = append(parts, ",")
+		}
+		parts = append(parts, string(v[it.name:it.value]), string(member))
 	}
-	if !dropped {
+	if !changed {
 		return v
 	}
-	return Value("{" + strings.Join(kept, ",") + "}")
+	return Value(strings.Join(append(parts, "}"), ""))
 }
 
 // OrAbsent returns v, or the absent value if v holds nothing.

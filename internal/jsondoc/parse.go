@@ -31,15 +31,21 @@ type Document struct {
 
 // Parse reads a file, which may start with a byte order mark.
 func Parse(data []byte) (Document, error) {
-	data, err := text.Decode(data)
+	s, err := text.DecodeString(data)
 	if err != nil {
 		return Document{}, err
 	}
-	return ParseUTF8(data)
+	if s != string(data) {
+		data = []byte(s)
+	}
+	return parse(data, s)
 }
 
 // ParseUTF8 reads JSON that a program wrote, where no mark is allowed.
-func ParseUTF8(data []byte) (Document, error) {
+func ParseUTF8(data []byte) (Document, error) { return parse(data, string(data)) }
+
+// parse takes the same text twice: the decoder reads bytes, and values are strings.
+func parse(data []byte, s string) (Document, error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
 	if _, err := dec.ReadValue(); err != nil {
 		return Document{}, syntaxError(data, err)
@@ -48,7 +54,6 @@ func ParseUTF8(data []byte) (Document, error) {
 		return Document{}, problem.BadInput.Errorf("%s: more text follows the JSON value", position(data, len(data)-len(rest))).
 			WithHint("a file holds one value; look for a stray bracket")
 	}
-	s := string(data)
 	if at := tooDeep(s); at >= 0 {
 		return Document{}, fmt.Errorf("%s: %w", position(data, at), limit.Depth.Exceeded())
 	}

@@ -70,6 +70,8 @@ func skipLiteral(s string, i int) int {
 	return i
 }
 
+var structural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true}
+
 func skipValue(s string, i int) int {
 	if s[i] == '"' {
 		return skipString(s, i)
@@ -78,6 +80,9 @@ func skipValue(s string, i int) int {
 		return skipLiteral(s, i)
 	}
 	for depth := 0; ; i++ {
+		for !structural[s[i]] {
+			i++
+		}
 		switch s[i] {
 		case '"':
 			i = skipString(s, i) - 1
@@ -94,6 +99,9 @@ func skipValue(s string, i int) int {
 // tooDeep returns the offset at which s passes the depth limit, or -1.
 func tooDeep(s string) int {
 	for i, depth := 0, 0; i < len(s); i++ {
+		if !structural[s[i]] {
+			continue
+		}
 		switch s[i] {
 		case '"':
 			i = skipString(s, i) - 1

@@ -53,6 +53,12 @@ func (w *world) judge(manifest value) *judge.Report {
 	return j.Manifest(w.Context(), src)
 }
 
+func (w *world) filtered(manifest value) value {
+	var out strings.Builder
+	testpub.WantError(w, w.judge(manifest).WriteFiltered(&out, testpub.Parse(w, manifest)), "")
+	return value(testpub.Parse(w, value(out.String())).JSON())
+}
+
 func leaf(name string) value { return testpub.Entry("urn:air:"+name, "", "{}") }
 
 // nest returns an entry for a manifest, which is served at url or else inline.
@@ -88,7 +94,7 @@ func TestNestedManifestsLendNoAuthority(t *testing.T) {
 			t.Errorf("document %d, outcome %d", *r.Entries[1].Document, r.Outcome())
 		}
 		w.policy("rules: [{}]")
-		if got := value(w.judge(root).Filtered(nil)).Get("entries").Compact(); got != jsondoc.Array(value(r.Entries[1].Claimed().JSON()), value(r.Entries[4].Claimed().JSON())) {
+		if got := w.filtered(root).Get("entries").Compact(); got != jsondoc.Array(value(r.Entries[1].Claimed().JSON()), value(r.Entries[4].Claimed().JSON())) {
 			t.Errorf("children do not take their parent's place: %s", got)
 		}
 		// Only a snapshot over the child's own bytes is the child's.
@@ -168,7 +174,7 @@ func TestFilteredDropsWhatDidNotVerify(t *testing.T) {
 	signed := w.atlas.SignRelease(aic, w.acme.Sign(aic, leaf("acme.example:a")))
 	forged := testpub.NewSigner(t, "atlas.example").SignRelease(aic, signed).Set("trustManifest", `{"attestations":[{"type":"SOC2"}]}`)
 	root := w.acme.Snapshot(testpub.Manifest(forged, w.nest("again", "", testpub.Manifest(signed))))
-	got := value(w.judge(root).Filtered(testpub.Parse(t, root)))
+	got := w.filtered(root)
 	if want := testpub.Manifest(signed).Set("host", root.Get("host")); !jsondoc.Equal(got, want) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}

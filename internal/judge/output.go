@@ -1,38 +1,67 @@
 package judge
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// Filtered returns a manifest of the allowed entries, each laid out as its
+// WriteJSON writes the report of --json. The entries are encoded on all cores:
+// on one, they would take a tenth of the time of verifying them.
+func (r *Report) WriteJSON(w io.Writer) error {
+	entries, errs := make([][]byte, len(r.Entries)), make([]error, len(r.Entries))
+	parallel.Each(len(entries), parallel.CPU(), func(i int) { entries[i], errs[i] = jsondoc.PrettyPart(r.Entries[i], "    ") })
+	documents, documentsErr := jsondoc.PrettyPart(r.Documents, "  ")
+	warnings, warningsErr := jsondoc.PrettyPart(r.Warnings, "  ")
+	if err := errors.Join(append(errs, documentsErr, warningsErr)...); err != nil {
+		return err
+	}
+	return writeWithEntries(w, fmt.Sprintf("\n  \"documents\": %s,\n  \"warnings\": %s,", documents, warnings), entries)
+}
+
+// writeWithEntries writes an object of some members and then "entries".
+func writeWithEntries(w io.Writer, members string, entries [][]byte) error {
+	out := bufio.NewWriterSize(w, 256<<10) // it keeps the first error for Flush
+	_, _ = out.WriteString("{" + members + "\n  \"entries\": [")
+	for i, entry := range entries {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		_, _ = out.WriteString("\n    ")
+		_, _ = out.Write(entry)
+	}
+	_, _ = out.WriteString("\n  ]\n}\n")
+	return out.Flush()
+}
+
+// WriteFiltered writes a manifest of the allowed entries, each laid out as its
 // author had it. It has the other members of source, which may be nil, but
 // for the signature that no longer holds.
-func (r *Report) Filtered(source *catalog.Manifest) []byte {
+func (r *Report) WriteFiltered(w io.Writer, source *catalog.Manifest) error {
 	root := jsondoc.Value(`{"specVersion":"1.0"}`)
 	if source != nil {
 		root = jsondoc.Value(source.JSON())
 	}
-	out := append(make([]byte, 0, len(root)), '{')
+	var members []byte
 	for name, v := range root.Members() {
 		if name != "entries" && name != "signature" && name != "additionalSignatures" {
-			out = fmt.Appendf(out, "\n  %s: %s,", jsondoc.String(name), v)
+			members = fmt.Appendf(members, "\n  %s: %s,", jsondoc.String(name), v)
 		}
 	}
-	out = append(out, "\n  \"entries\": ["...)
-	for i, e := range r.Allowed() {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(append(out, "\n    "...), e.stripped()...)
-	}
-	return append(out, "\n  ]\n}\n"...)
+	allowed := r.Allowed()
+	entries := make([][]byte, len(allowed))
+	parallel.Each(len(entries), parallel.CPU(), func(i int) { entries[i] = text.SafeJSON([]byte(allowed[i].stripped())) })
+	return writeWithEntries(w, string(text.SafeJSON(members)), entries)
 }
 
 // stripped returns the entry less the trust manifests that did not verify.

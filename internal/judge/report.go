@@ -21,12 +21,12 @@ const (
 	NotPublished        verify.Reason = "not_published"
 )
 
-// A Report is the outcome of verify, filter and search, and their JSON.
+// A Report is the outcome of verify, filter and search.
 type Report struct {
-	Documents []*Document `json:"documents"`
+	Documents []*Document
 	// Entries are in document order, each nested manifest's after its own entry.
-	Entries  []*Entry `json:"entries"`
-	Warnings []string `json:"warnings,omitempty"`
+	Entries  []*Entry
+	Warnings []string
 }
 
 // A Document is one manifest.
@@ -174,7 +174,7 @@ func (r *Report) add(d *Document, keep func(*Entry) bool) {
 // Allowed returns the entries that one may connect to. One that several
 // manifests list appears once.
 func (r *Report) Allowed() []*Entry {
-	seen := map[[3]string]bool{}
+	seen := make(map[[3]string]bool, len(r.Entries))
 	return slices.DeleteFunc(slices.Clone(r.Entries), func(e *Entry) bool {
 		key := [3]string{e.Identifier, e.Type, e.Version}
 		if !e.Allowed() || seen[key] {

@@ -8,7 +8,15 @@ import "github.com/ardsign/ardsign/internal/jsondoc"
 // object less its own signature.jws and additionalSignatures. The omissions
 // are not recursive.
 func Object(v jsondoc.Value) ([]byte, error) {
-	return v.Without("additionalSignatures").Set("signature", v.Get("signature").Without("jws")).Canonical()
+	return v.Map(func(name string, member jsondoc.Value) jsondoc.Value {
+		switch name {
+		case "additionalSignatures":
+			return ""
+		case "signature":
+			return member.Without("jws")
+		}
+		return member
+	}).Canonical()
 }
 
 // ARD returns what an "ard" trust manifest signs.

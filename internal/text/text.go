@@ -17,8 +17,14 @@ import (
 
 // Decode returns data as UTF-8, as its byte order mark directs if it has one.
 func Decode(data []byte) ([]byte, error) {
-	out, _, err := transform.Bytes(xunicode.BOMOverride(transform.Nop), data)
-	return out, err
+	s, err := DecodeString(data)
+	return []byte(s), err
+}
+
+// DecodeString is [Decode] for a caller that wants a string.
+func DecodeString(data []byte) (string, error) {
+	s, _, err := transform.String(xunicode.BOMOverride(transform.Nop), string(data))
+	return s, err
 }
 
 // Lines is [Decode] for line-based formats: every line ends in LF.
