@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
@@ -27,6 +28,8 @@ type expression struct {
 	readsAttestations bool
 	// readsIssuer says that it can tell an assessor from a stranger.
 	readsIssuer bool
+	// results is nil unless the result depends on members alone.
+	results *memo
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -54,19 +57,21 @@ func compile(source string) (*expression, error) {
 	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression is of type %s, and must be true or false", t)
 	}
-	x := &expression{source: source}
+	x := &expression{source: source, results: &memo{}}
 	for _, use := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
 		if name, _ := memberRead(use); name == "issuer" {
 			x.readsIssuer = true
 		}
-		switch use.AsIdent() {
-		case "attestations", ".attestations":
-			x.readsAttestations = true
-		case "entry", ".entry":
+		switch strings.TrimPrefix(use.AsIdent(), ".") {
+		case "publisher", "signer", "now":
+			x.results = nil
+		case "attestations":
+			x.readsAttestations, x.results = true, nil
+		case "entry":
 			if name, ok := memberRead(use); ok {
 				x.members = append(x.members, name)
 			} else {
-				x.wholeEntry = true
+				x.wholeEntry, x.results = true, nil
 			}
 		}
 	}
@@ -120,8 +125,15 @@ func (x *expression) uncovered(v *view) string {
 	return ""
 }
 
-func (x *expression) eval(vars *variables) (bool, error) {
-	out, _, err := x.program.Eval(vars)
+func (x *expression) eval(vars variables) (bool, error) {
+	if x.results == nil {
+		return x.run(vars)
+	}
+	return x.results.get(vars.view, x.members, func() (bool, error) { return x.run(vars) })
+}
+
+func (x *expression) run(vars variables) (bool, error) {
+	out, _, err := x.program.Eval(&vars)
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
 		return false, limit.CELCost.Exceeded()
 	}

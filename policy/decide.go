@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -59,8 +58,8 @@ func (p *Policy) Decide(in Input) Decision {
 // not. It says whether to leave a nested manifest unopened, and allows nothing.
 func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
 	v := claimedView(e)
-	for _, r := range p.deny {
-		if matches, _ := v.matches(r.match); matches {
+	for _, r := range p.ordered {
+		if matches, _ := v.matches(r.match); matches && r.denies {
 			return r.name, true
 		}
 	}
@@ -100,11 +99,11 @@ func (in Input) invalidSnapshot() (verify.Signature, bool) {
 // nobody signed, whoever serves the manifest could pick the rules, so it denies.
 func (p *Policy) matching(ev *evaluation) ([]*rule, *Decision) {
 	var matched []*rule
-	for i, r := range slices.Concat(p.deny, p.rules) {
+	for _, r := range p.ordered {
 		switch matches, uncovered := ev.viewFor(r).matches(r.match); {
 		case uncovered != "":
 			return nil, deny(r.name, NotCovered, "the rule reads %q, which the signature does not cover", uncovered)
-		case matches && i < len(p.deny):
+		case matches && r.denies:
 			return nil, deny(r.name, Denied, "a deny rule matches")
 		case matches:
 			matched = append(matched, r)

@@ -223,6 +223,34 @@ func TestCEL(t *testing.T) {
 	}
 }
 
+// One policy judges many entries, and no result may leak from one to the next.
+func TestCELResultsFollowTheirInput(t *testing.T) {
+	w := newWorld(t)
+	inline := testpub.Entry(id, "", card)
+	other := w.server.Publisher("other.example").Sign(aic, inline.SetText("identifier", "urn:air:other.example:a").Set("a", "1"))
+	for cel, denied := range map[string]value{
+		`entry.?a.orValue(0) == 1 && !has(entry.b)`: w.acme.Sign(aic, inline.Set("b", "1")),
+		`entry.a == 1`: w.acme.Sign(aic, inline.Set("a", "2")),
+		`entry.a == 1 && publisher == "acme.example"`:              other,
+		`entry.a == 1 && signer == "did:web:acme.example"`:         other,
+		`entry.a == 1 && entry["ident" + "ifier"] == "` + id + `"`: other,
+	} {
+		p, err := policy.Parse([]byte(requiring("cel: '" + cel + "'")))
+		testpub.WantError(t, err, "")
+		for range 2 {
+			if !p.Decide(w.input(w.acme.Sign(aic, inline.Set("a", "1")))).Allow || p.Decide(w.input(denied)).Allow {
+				t.Error(cel)
+			}
+		}
+	}
+	p, _ := policy.Parse([]byte(requiring(`cel: 'now < timestamp("2100-01-01T00:00:00Z")'`)))
+	in := w.input(w.acme.Sign(aic, inline))
+	allowed := p.Decide(in).Allow
+	if in.Now = in.Now.AddDate(100, 0, 0); !allowed || p.Decide(in).Allow {
+		t.Error("the result does not follow the time")
+	}
+}
+
 func TestCELSeesAContributorOnlyByName(t *testing.T) {
 	w := newWorld(t)
 	assessed := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report)

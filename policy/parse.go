@@ -26,13 +26,14 @@ func Parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, versioned := &Policy{}, false
+	var rules, deny []*rule
+	versioned := false
 	list := func(key string, into *[]*rule) field {
 		return field{key, func(n node) error {
 			return n.each(key, func(item node) error {
-				r := &rule{name: fmt.Sprintf("%s[%d]", key, len(*into))}
+				r := &rule{name: fmt.Sprintf("%s[%d]", key, len(*into)), denies: key == "deny"}
 				*into = append(*into, r)
-				return r.read(item, key == "deny")
+				return r.read(item)
 			})
 		}}
 	}
@@ -42,19 +43,19 @@ func Parse(data []byte) (*Policy, error) {
 		}
 		return nil
 	}}
-	if err := root.fields("the policy", version, list("rules", &p.rules), list("deny", &p.deny)); err != nil {
+	if err := root.fields("the policy", version, list("rules", &rules), list("deny", &deny)); err != nil {
 		return nil, err
 	}
 	if !versioned {
 		return nil, root.errorf("the policy has no version").WithHint("start it with version: 1")
 	}
-	return p, nil
+	return &Policy{append(deny, rules...)}, nil
 }
 
-func (r *rule) read(n node, isDeny bool) error {
+func (r *rule) read(n node) error {
 	name := field{"name", func(n node) (err error) { r.name, err = n.text("name"); return err }}
 	match := field{"match", func(n node) error { return n.pairs("match", r.readCondition) }}
-	if isDeny {
+	if r.denies {
 		return n.fields("a deny rule", name, match)
 	}
 	return n.fields("a rule", name, match, field{"require", r.readRequire})

@@ -27,12 +27,13 @@ import (
 // A Policy is a parsed policy file. It is safe for concurrent use, and the
 // zero value denies everything.
 type Policy struct {
-	rules, deny []*rule
+	ordered []*rule // those that deny come first
 }
 
 type rule struct {
-	name  string
-	match []condition
+	name   string
+	match  []condition
+	denies bool
 
 	attestations []attestationNeed
 	signers      []string

@@ -186,7 +186,7 @@ func (ev *evaluation) requireCEL(r *rule, attestations []verify.Attestation) *De
 	if member := r.cel.uncovered(v); member != "" {
 		return deny(r.name, NotCovered, "the expression reads %s, which the signature does not cover", member)
 	}
-	holds, err := r.cel.eval(&variables{ev: ev, rule: r, view: v, attestations: attestations})
+	holds, err := r.cel.eval(variables{ev: ev, rule: r, view: v, attestations: attestations})
 	switch {
 	case err != nil:
 		return deny(r.name, CELError, "the expression failed: %v", err)

@@ -104,29 +104,27 @@ func (b *bench) proof() {
 	scales("`verify`, 100 entries and a proof", c[1], c[0])
 }
 
-// policy writes 20 rules with CEL. Each matches one team's entries or, if
-// everyRule is set, all entries.
-func policy(everyRule bool) string {
+// policy writes 20 rules, with the rule's number for # in match and cel.
+func policy(name, match, cel string) string {
 	text := "version: 1\nrules:\n"
 	for i := range rules {
-		tag := fmt.Sprint("team-", i)
-		if everyRule {
-			tag = "weather"
-		}
-		text += fmt.Sprintf("- name: rule-%d\n  match: {tags: [%s]}\n  require:\n    cel: '!entry.tags.exists(t, t == \"beta-%[1]d\")'\n", i, tag)
+		text += strings.ReplaceAll("- name: rule-#\n  match: {tags: ["+match+"]}\n  require:\n    cel: '"+cel+"'\n", "#", fmt.Sprint(i))
 	}
-	name := fmt.Sprintf("policy-%t.yaml", everyRule)
 	write(name, text)
-	return " --policy " + name
+	return " --policy " + name + offline
 }
 
 func (b *bench) filter() {
-	manifest, teams := b.signedOnce(10_000), policy(false)
-	c := b.measure(b.ours("verify --json "+manifest+offline), b.ours("filter "+manifest+teams+offline), b.ours("filter "+manifest+policy(true)+offline),
-		b.ours("filter "+b.signedOnce(40_000)+teams+offline), b.ours("filter "+b.signedOnce(4_000)+teams+offline))
+	const onTags, onIdentifier = `!entry.tags.exists(t, t == "beta-#")`, `!entry.identifier.endsWith("beta-#")`
+	filter := func(n int, policy string) job { return b.ours("filter " + b.signedOnce(n) + policy) }
+	teams := policy("teams.yaml", "team-#", onTags+" && "+onIdentifier)
+	c := b.measure(b.ours("verify --json "+b.signedOnce(10_000)+offline), filter(10_000, teams),
+		filter(10_000, policy("tags.yaml", "weather", onTags)), filter(10_000, policy("worst.yaml", "weather", onTags+" && "+onIdentifier)),
+		filter(40_000, teams), filter(4_000, teams))
 	atMost("`filter`, 10,000 entries, 20 rules with CEL, one matching each entry", c[1], "`verify --json`", c[0], 1.15)
-	atMost("the same, all 20 matching each entry", c[2], "`verify --json`", c[0], 1.15)
-	scales("`filter`, 40,000 entries", c[3], c[4])
+	atMost("the same, all 20 matching each entry, CEL on tags that repeat", c[2], "`verify --json`", c[0], 1.15)
+	atMost("the same, all 20 matching each entry, CEL also on the identifier", c[3], "`verify --json`", c[0], 1.15)
+	scales("`filter`, 40,000 entries", c[4], c[5])
 }
 
 func (b *bench) append() {
