@@ -74,6 +74,7 @@ func (c *config) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (*
 		if err == nil {
 			fmt.Fprintln(stdout, key.VKey)
 		} else if hadKey && errors.Is(err, ledger.ErrExists) {
+			c.api.Logger.WarnContext(ctx, "the log is started, so remove --init: on storage that failed to mount it would start a fork")
 			return nil
 		}
 		return err

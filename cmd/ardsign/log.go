@@ -44,13 +44,17 @@ included; any static host can serve it.`,
 			if err := checkLogFolder(args[0]); err != nil {
 				return err
 			}
+			_, unread := logkey.Read(keyRef, args[0])
 			key, err := logkey.ForNewLog(keyRef, origin, args[0], func(key *logkey.Key) error {
 				return store.Init(cmd.Context(), args[0], key.Private())
 			})
-			if err == nil {
-				a.printf("%s", key.VKey)
+			if err != nil {
+				return err
 			}
-			return err
+			if a.printf("%s", key.VKey); unread == nil {
+				a.warnf("the key is not new: if it has signed a log before, restore that one, since appending here would fork it")
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&origin, "origin", "", "the log's `NAME`, such as log.acme.example")

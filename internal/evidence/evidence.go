@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -56,10 +57,11 @@ func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (e tlog.Evi
 	return e, err
 }
 
-// Others adds the keys of whoever else signed something in m, as far as they
-// can be had. It replaces nothing that e holds.
-func (g Gatherer) Others(ctx context.Context, m *catalog.Manifest, e *tlog.Evidence) {
-	signers := slices.DeleteFunc(signersOf(m), func(signer string) bool {
+// Others adds the keys of whoever else signed something in m, or in a nested
+// manifest among its stored artifacts, as far as they can be had. It replaces
+// nothing that e holds.
+func (g Gatherer) Others(ctx context.Context, m *catalog.Manifest, artifacts map[catalog.Digest][]byte, e *tlog.Evidence) {
+	signers := slices.DeleteFunc(signersOf(m, artifacts), func(signer string) bool {
 		if identity.IsSPIFFE(signer) {
 			return e.SPIFFERoots[identity.Domain(signer)] != nil
 		}
@@ -84,22 +86,31 @@ func hasKeys(s *claims.Signature) bool {
 	return s != nil && s.Err == nil && s.Profile != "" && s.Profile == claims.Profile(s.Signer) && identity.Domain(s.Signer) != ""
 }
 
-// signersOf lists the signers in m and in the manifests inline in it.
-func signersOf(m *catalog.Manifest) (signers []string) {
+// signersOf lists the signers in m and in the nested manifests that are at hand.
+func signersOf(m *catalog.Manifest, artifacts map[catalog.Digest][]byte) (signers []string) {
 	seen := map[string]bool{}
 	add := func(s *claims.Signature) {
 		if hasKeys(s) && !seen[s.Signer] && len(signers) < limit.Signers.Max {
 			seen[s.Signer], signers = true, append(signers, s.Signer)
 		}
 	}
-	walk(m, func(e *catalog.Entry) {
+	unread := maps.Clone(artifacts)
+	var visit func(*catalog.Entry)
+	visit = func(e *catalog.Entry) {
 		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
 			add(t.Signature)
 		}
-		if e.IsNested() {
-			add(claims.ReadSignature(jsondoc.Value(e.Data()).Get("signature")))
+		if !e.IsNested() {
+			return
 		}
-	})
+		add(claims.ReadSignature(jsondoc.Value(e.Data()).Get("signature")))
+		if nested, err := catalog.Parse(unread[e.Digest()]); err == nil {
+			delete(unread, e.Digest())
+			add(claims.ReadSignature(jsondoc.Value(nested.Signature())))
+			walk(nested, visit)
+		}
+	}
+	walk(m, visit)
 	return signers
 }
 
@@ -118,6 +129,10 @@ func (g Gatherer) keys(ctx context.Context, signer string) (keys, error) {
 			return keys{}, err
 		}
 		canonical, err := jsondoc.Value(doc.JSON()).Canonical()
+		if err == nil && int64(len(canonical)) > limit.DIDDocument.Max {
+			// Numbers can grow in canonical form, and an audit would then refuse it.
+			err = limit.DIDDocument.Exceeded()
+		}
 		if err != nil {
 			return keys{}, fmt.Errorf("the document of %s cannot be stored: %w", signer, err)
 		}

@@ -33,13 +33,17 @@ func TestGatherAndVerifyLater(t *testing.T) {
 	acme, inner := server.Publisher("acme.example"), server.Publisher("inner.example")
 	filed, gone, odd := testpub.NewSigner(t, "filed.example"), testpub.NewSigner(t, "gone.example"), testpub.NewSigner(t, "odd.example")
 	server.Put("https://odd.example/.well-known/did.json", string(jsondoc.Value(odd.Document()).Set("n", "1e999")))
+	swollen, stored := testpub.NewSigner(t, "swollen.example"), server.Publisher("stored.example")
+	server.Put("https://swollen.example/.well-known/did.json", string(jsondoc.Value(swollen.Document()).Set("n", jsondoc.Array(slices.Repeat([]jsondoc.Value{"1e20"}, 60_000)...))))
+	blob := []byte(stored.Snapshot(testpub.Manifest()))
+	pinned := nested("{}").Without("data").SetText("version", "2").SetText("url", "https://acme.example/n").SetText("digest", string(catalog.Sum(blob)))
 	doc, err := didweb.ParseDocument([]byte(filed.Document()))
 	testledger.Must(t, err)
 	entry := testpub.Entry("urn:air:acme.example:a", "", `{}`)
-	for _, s := range []*testpub.Signer{acme, filed, gone, odd} {
+	for _, s := range []*testpub.Signer{acme, filed, gone, odd, swollen} {
 		entry = s.Sign(catalog.AICatalog, entry)
 	}
-	m := testpub.Parse(t, acme.Snapshot(testpub.Manifest(entry, nested(inner.Snapshot(testpub.Manifest())))))
+	m := testpub.Parse(t, acme.Snapshot(testpub.Manifest(entry, pinned, nested(inner.Snapshot(testpub.Manifest())))))
 
 	g := evidence.NewGatherer(verify.Options{Resolver: &didweb.Resolver{HTTPClient: server.Client(), Documents: []*didweb.Document{doc}, TTL: -1}})
 	e, err := g.Snapshot(t.Context(), m)
@@ -47,8 +51,8 @@ func TestGatherAndVerifyLater(t *testing.T) {
 		t.Fatalf("error %v, requests %q", err, server.Requests())
 	}
 	server.Publisher("acme.example") // what was verified must stay
-	g.Others(t.Context(), m, &e)
-	if got := slices.Sorted(maps.Keys(e.DIDDocuments)); !slices.Equal(got, []string{acme.ID, filed.ID, inner.ID}) || !slices.Equal(e.Local, []string{filed.ID}) {
+	g.Others(t.Context(), m, map[catalog.Digest][]byte{catalog.Sum(blob): blob}, &e)
+	if got := slices.Sorted(maps.Keys(e.DIDDocuments)); !slices.Equal(got, []string{acme.ID, filed.ID, inner.ID, stored.ID}) || !slices.Equal(e.Local, []string{filed.ID}) {
 		t.Errorf("documents %q, local %q", got, e.Local)
 	}
 

@@ -41,10 +41,7 @@ func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
 	if l.closed() {
 		return Receipt{}, ErrClosed
 	}
-	r, signed, err := release(s.Manifest)
-	if err == nil && s.Accept != nil {
-		err = s.Accept(r.leaf.Host)
-	}
+	r, signed, err := release(s.Manifest, s.Accept)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -65,7 +62,7 @@ func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
 }
 
 // release returns the leaf that m claims, less its time and evidence.
-func release(m *catalog.Manifest) (*request, []byte, error) {
+func release(m *catalog.Manifest, accept func(host string) error) (*request, []byte, error) {
 	s := claims.ReadSignature(jsondoc.Value(m.Signature()))
 	switch {
 	case s == nil:
@@ -75,6 +72,10 @@ func release(m *catalog.Manifest) (*request, []byte, error) {
 		return nil, nil, problem.Refused.Errorf("the root signature is malformed: %w", s.Err)
 	case identity.Domain(s.Signer) == "":
 		return nil, nil, problem.Refused.Errorf("the root's signer is neither a root did:web nor a SPIFFE ID")
+	case accept != nil:
+		if err := accept(identity.Domain(s.Signer)); err != nil {
+			return nil, nil, err
+		}
 	}
 	leaf, signed, err := newLeaf(tlog.Release, identity.Domain(s.Signer), claims.ManifestURL(m), m)
 	leaf.Signer = s.Signer
@@ -88,7 +89,7 @@ func newLeaf(kind tlog.Kind, host, url string, m *catalog.Manifest) (tlog.Leaf, 
 		err = problem.Refused.Errorf("the manifest cannot be logged: %w", err)
 	case int64(len(url)) > limit.LogURL.Max:
 		err = problem.Refused.Errorf("the manifest's URL is %w", limit.LogURL.Exceeded())
-	case int64(len(signed)) > limit.LogBlob.Max:
+	case int64(len(signed)+len(m.Signature())) > limit.LogBlob.Max: // an audit puts the JWS back
 		err = problem.Refused.Errorf("in canonical form the manifest is %w", limit.LogBlob.Exceeded())
 	}
 	return tlog.Leaf{V: 1, Kind: kind, Host: host, URL: url, Manifest: catalog.Sum(signed)}, signed, err
@@ -114,7 +115,7 @@ func (l *Log) admit(ctx context.Context, s Submission, r *request, signed []byte
 	if err != nil {
 		return nil, err
 	}
-	l.gatherer.Others(ctx, s.Manifest, &e)
+	l.gatherer.Others(ctx, s.Manifest, blobs, &e)
 	return blobs, attach(blobs, &r.leaf, signed, e)
 }
 
@@ -186,6 +187,15 @@ func (l *Log) Observe(ctx context.Context, host, url string, m *catalog.Manifest
 	if r.standing, err = l.lookUp(ctx, leaf); err != nil {
 		return 0, false, l.failed(err)
 	}
+	released := leaf
+	released.Kind = tlog.Release
+	releases, err := l.lookUp(ctx, released)
+	if err != nil {
+		return 0, false, l.failed(err)
+	}
+	if releases.newest != none {
+		r.since = releases.newest
+	}
 	if !r.isLogged() {
 		err = l.storeObservation(ctx, m, &r.leaf, signed)
 	}
@@ -201,7 +211,7 @@ func (l *Log) Observe(ctx context.Context, host, url string, m *catalog.Manifest
 func (l *Log) storeObservation(ctx context.Context, m *catalog.Manifest, leaf *tlog.Leaf, signed []byte) error {
 	// What was served is recorded whether or not its signers can be found.
 	e, _ := l.gatherer.Snapshot(ctx, m)
-	l.gatherer.Others(ctx, m, &e)
+	l.gatherer.Others(ctx, m, nil, &e)
 	if leaf.Time = l.now(); l.verifySnapshot(ctx, m, e, *leaf, time.Time{}) == nil {
 		leaf.Signer = jsondoc.Value(m.Signature()).Get("signer").Text()
 	}

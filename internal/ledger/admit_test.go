@@ -146,7 +146,7 @@ func TestOneBatchIsOrderedAndHasNoRepeats(t *testing.T) {
 	var batch []*request
 	for _, n := range []int{2, 1, 2} {
 		w.acme.IssuedAt = time.Unix(int64(n), 0)
-		r, _, err := release(w.release(n))
+		r, _, err := release(w.release(n), nil)
 		must(t, err)
 		r.leaf.Time, r.leaf.Evidence, r.match = time.Now(), r.leaf.Manifest, noMatch
 		batch = append(batch, r)
@@ -255,6 +255,11 @@ func TestObservations(t *testing.T) {
 	wantReceipt(t, w.append(l, 0), 4, true) // having been seen is not being logged
 	if leaves := w.check(5); leaves[1].Kind != tlog.Observation || leaves[1].Signer != w.acme.ID || leaves[3].Signer != "" {
 		t.Errorf("leaves: %+v", leaves)
+	}
+	for _, want := range []bool{true, false} { // a release has come between
+		if index, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, forged); index != 5 || added != want {
+			t.Errorf("seen again: index %d, added %t, error %v", index, added, err)
+		}
 	}
 	_, _, err := l.Observe(t.Context(), "https://acme.example", "", unsigned)
 	wantError(t, err, problem.BadInput, "not a lower-case domain")

@@ -27,6 +27,8 @@ var ErrOlder = errors.New("a newer release is already logged")
 type request struct {
 	leaf     tlog.Leaf
 	issuedAt time.Time // of a release
+	// since is, for an observation, the newest release of the same host and URL.
+	since uint64
 	standing
 
 	// The committer sets the rest, and then closes done.
@@ -41,7 +43,7 @@ type request struct {
 // isLogged reports whether the leaf would say nothing new. A release is logged
 // once, but what a domain serves may go back to what it served before.
 func (r *request) isLogged() bool {
-	return r.same != none && (r.leaf.Kind == tlog.Release || r.same == r.newest)
+	return r.same != none && (r.leaf.Kind == tlog.Release || r.same == r.newest && r.same >= r.since)
 }
 
 // checkOrder keeps a replay of an old release from making it the newest.

@@ -40,6 +40,14 @@ func (h *handler) add(w http.ResponseWriter, r *http.Request) error {
 	} else if err != nil {
 		return err
 	}
+	if len(s.Manifest.Text()) > heavyBytes {
+		select {
+		case h.heavy <- struct{}{}:
+			defer func() { <-h.heavy }()
+		default:
+			return errBusy
+		}
+	}
 	s.Accept = h.accept
 	s.Charge = func(host string) error { return h.hosts.allow(host, host+" has logged too many releases", time.Now()) }
 	receipt, err := h.log.Append(r.Context(), s)

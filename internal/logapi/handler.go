@@ -46,6 +46,7 @@ type handler struct {
 	log            *ledger.Log
 	clients, hosts *limiter
 	memory         *budget
+	heavy          chan struct{}
 }
 
 // NewHandler serves a log.
@@ -76,7 +77,7 @@ func newHandler(log *ledger.Log, opts Options) (*handler, error) {
 	opts.MaxBody = cmp.Or(opts.MaxBody, limit.LogRequest.Max)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &handler{
-		Options: opts, log: log, memory: &budget{left: max(minBudget, 2*opts.MaxBody)},
+		Options: opts, log: log, heavy: make(chan struct{}, 1), memory: &budget{left: max(minBudget, 2*opts.MaxBody)},
 		clients: newLimiter(cmp.Or(opts.ClientRate, DefaultClientRate)), hosts: newLimiter(cmp.Or(opts.HostRate, DefaultHostRate)),
 	}, opts.Check()
 }

@@ -204,6 +204,18 @@ func TestLimiterRefillsAndForgets(t *testing.T) {
 	}
 }
 
+func TestLargeManifestsTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := newService(t, 0, Options{})
+	small := s.release(0).Text()
+	large := small + strings.Repeat(" ", heavyBytes)
+	s.heavy <- struct{}{}
+	s.want(post(large), http.StatusServiceUnavailable, "busy")
+	s.want(post(small), http.StatusOK, "tlog-proof")
+	<-s.heavy
+	s.want(post(large), http.StatusOK, "tlog-proof")
+}
+
 func TestPushback(t *testing.T) {
 	t.Parallel()
 	s := newService(t, 0, Options{})

@@ -18,6 +18,9 @@ const (
 	// counts for requestCharge. That allows 512 small ones at once.
 	minBudget     = 128 << 20
 	requestCharge = 256 << 10
+	// A manifest can take forty times its size to canonicalize, so those over
+	// heavyBytes are admitted one at a time.
+	heavyBytes = 1 << 20
 )
 
 var errBusy = &statusError{status: http.StatusServiceUnavailable, retryAfter: time.Second, error: errors.New("the log is busy")}

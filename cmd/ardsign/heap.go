@@ -1,0 +1,23 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+// firstCollection is more memory than most runs ever take.
+const firstCollection = 64 << 20
+
+// deferCollection spares a short run the garbage collections of a heap that
+// starts at 4 MiB. After the first, the runtime's defaults are back.
+func deferCollection() {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(firstCollection)
+	runtime.AddCleanup(new([32]byte), func(struct{}) {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}, struct{}{})
+}
