@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -56,6 +57,9 @@ func (r *auditRun) open() (err error) {
 	if r.state == "" {
 		return nil
 	}
+	if r.auditor.Seen, err = limit.Proof.ReadFile(r.seenPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	data, err := limit.State.ReadFile(r.state)
 	if errors.Is(err, fs.ErrNotExist) {
 		r.auditor.State = new(audit.State)
@@ -70,6 +74,18 @@ func (r *auditRun) open() (err error) {
 	return nil
 }
 
+func (r *auditRun) seenPath() string { return r.state + ".seen" }
+
+// keepSeen lets the next run catch a fork, although the state did not move.
+func (r *auditRun) keepSeen() {
+	if r.auditor.Seen == nil {
+		return
+	}
+	if err := atomicfile.Write(r.seenPath(), r.auditor.Seen); err != nil {
+		r.warnf("the checkpoint was not kept: %v", err)
+	}
+}
+
 // save comes after printing, so that a crash repeats a report and loses none.
 func (r *auditRun) save() error {
 	if r.state == "" {
@@ -81,6 +97,9 @@ func (r *auditRun) save() error {
 	}
 	if err != nil {
 		return fmt.Errorf("the state was not saved: %w", err)
+	}
+	if err := os.Remove(r.seenPath()); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }

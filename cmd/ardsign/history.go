@@ -85,8 +85,8 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 		return err
 	}
 	for _, release := range printed {
-		if release.Kind == tlog.Release && release.Status != verify.Verified {
-			return problem.Refused.Errorf("release %d is %s: %s", release.Index, release.Status, release.Message)
+		if release.Kind == tlog.Release && release.Status != verify.Verified || release.Reason == verify.Reason(audit.RecordUnreadable) {
+			return problem.Refused.Errorf("%s %d is %s: %s", release.Kind, release.Index, release.Status, release.Message)
 		}
 	}
 	return nil
@@ -188,7 +188,10 @@ func (r *auditRun) printRelease(release audit.Release) {
 	for _, did := range release.Local {
 		r.printf("    local: the log read the document of %s from a file", did)
 	}
-	if len(release.Changes) == 0 {
+	for _, name := range release.NotCompared {
+		r.printf("    not compared: the entries of %s, which cannot be opened from the log", name)
+	}
+	if len(release.Changes) == 0 && release.Reason != verify.Reason(audit.RecordUnreadable) {
 		r.printf("    no member changed")
 	}
 	for _, c := range release.Changes {
@@ -220,5 +223,8 @@ func (r *auditRun) printChange(c audit.Change) {
 	}
 	for _, m := range c.Artifact {
 		r.printf("        artifact %s", line(m))
+	}
+	if c.Omitted > 0 {
+		r.printf("        %s", jsondoc.Change{More: c.Omitted})
 	}
 }

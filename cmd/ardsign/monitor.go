@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/tlog/store"
+	"github.com/ardsign/ardsign/verify"
 )
 
 type monitorRun struct {
@@ -69,6 +69,9 @@ func (r *monitorRun) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	opts := audit.MonitorOptions{HTTPClient: r.env.Client, Grace: r.grace, Now: r.env.Now}
+	if opts.Verifier, err = verify.New(r.env.Verify); err != nil {
+		return err
+	}
 	if r.record {
 		if err := r.readKey(); err != nil {
 			return err
@@ -76,7 +79,9 @@ func (r *monitorRun) run(ctx context.Context, args []string) (err error) {
 		opts.Record = r.observe
 	}
 	report, err := r.auditor.Monitor(ctx, domains, opts)
-	r.closeWriter()
+	if r.closeWriter(); err != nil || len(report.Unchecked) > 0 {
+		r.keepSeen()
+	}
 	if err := r.finished(err); err != nil {
 		return err
 	}
@@ -88,18 +93,18 @@ func (r *monitorRun) run(ctx context.Context, args []string) (err error) {
 
 func (r *monitorRun) readKey() (err error) {
 	switch {
-	case strings.Contains(r.log, "://"):
+	case isRemoteLog(r.log):
 		return problem.BadInput.Errorf("--record needs the log's folder").WithHint("only a log's owner adds observations; start your own with ardsign log init")
 	case r.net.At != "":
 		return problem.BadInput.Errorf("--record cannot be used with --at").WithHint("an observation is dated by the clock")
 	}
-	r.key, err = logkey.Read(r.logKey, r.log)
+	r.key, err = readLogKey(r.log, r.logKey)
 	return err
 }
 
 func (r *monitorRun) observe(ctx context.Context, host, url string, m *catalog.Manifest) (err error) {
 	if r.writer == nil {
-		if r.writer, err = store.Open(ctx, r.log, store.Options{Key: r.key.Private(), Witnesses: r.env.Log, Verify: r.env.Verify}); err != nil {
+		if r.writer, err = r.openLog(ctx, r.log, r.key, r.env); err != nil {
 			return err
 		}
 	}

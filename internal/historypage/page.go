@@ -12,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
@@ -33,12 +32,18 @@ var (
 // The template escapes markup. "safe" adds what could hide or reorder text.
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"safe":   text.Safe,
-	"value":  func(v jsontext.Value) string { return text.Safe(text.Shorten(string(v), maxValue)) },
+	"values": values,
 	"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 	"base64": base64.StdEncoding.EncodeToString,
 	"count":  text.Count[int],
 	"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
 }).Parse(source))
+
+// values returns what is shown of a member, before and after.
+func values(m audit.Member) (shown struct{ Old, New string }) {
+	shown.Old, shown.New = jsondoc.Change{Old: jsondoc.Value(m.Old), New: jsondoc.Value(m.New)}.Excerpts(maxValue)
+	return shown
+}
 
 type data struct {
 	audit.History

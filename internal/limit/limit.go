@@ -67,6 +67,8 @@ var (
 	Retries        = Count{"retries", 3}
 	SearchPages    = Count{"search pages", 50}
 	SearchResults  = Count{"results per search page", 1000}
+	DiffChanges    = Count{"changes per diff", 1000}
+	ReleaseChanges = Count{"changed members per release", 10_000}
 	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
 )
 

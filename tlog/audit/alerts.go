@@ -3,13 +3,13 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/tlog"
-	"github.com/ardsign/ardsign/verify"
 )
 
 // A Code says, for programs, what an alert is about. Later releases may add codes.
@@ -19,9 +19,11 @@ const (
 	// ArtifactChanged is an identifier and stated version with another digest,
 	// or with none, in any of the host's manifests.
 	ArtifactChanged Code = "artifact_changed"
-	// URLChanged is an entry with another url, even under a new version.
+	// URLChanged is an entry with another url, even under a new version, or one
+	// added on an origin that is new to its identifier.
 	URLChanged Code = "url_changed"
-	// AttestationRemoved is an issuer that no longer signs for a type of attestation.
+	// AttestationRemoved is an issuer that no longer signs for a type of attestation,
+	// or a contributor whose signature for it has become invalid.
 	AttestationRemoved Code = "attestation_removed"
 	// SignatureRemoved is a snapshot or a publisher's signature that no longer
 	// verifies, or a contributor's that is gone.
@@ -34,6 +36,9 @@ const (
 	Unlogged Code = "unlogged"
 	// Superseded is a live manifest that a later release should have replaced.
 	Superseded Code = "superseded"
+	// RecordUnreadable is a record of which a blob is missing, edited or unusable.
+	// It is also the reason of that record's verdict.
+	RecordUnreadable Code = "record_unreadable"
 	// LogInconsistent is the code for an [InconsistencyError].
 	LogInconsistent Code = "log_inconsistent"
 )
@@ -51,11 +56,12 @@ type Alert struct {
 type timeline struct {
 	last     *view
 	byURL    map[string]*view
+	keys     map[string][]Key              // by URL, each publisher's last known
 	contents map[entryKey][]catalog.Digest // by identifier and version, as last pinned; sorted
 }
 
 func newTimeline() *timeline {
-	return &timeline{byURL: map[string]*view{}, contents: map[entryKey][]catalog.Digest{}}
+	return &timeline{byURL: map[string]*view{}, keys: map[string][]Key{}, contents: map[entryKey][]catalog.Digest{}}
 }
 
 // versioned leaves out the type, so that changing it hides no swap.
@@ -64,10 +70,22 @@ func (e *entry) versioned() entryKey {
 }
 
 func (t *timeline) add(v *view) {
+	keys, signing := slices.Clone(v.keys), map[string]bool{}
+	for _, k := range keys {
+		signing[identity.Domain(k.Signer)] = true
+	}
+	if before := cmp.Or(t.previous(v), t.last); before != nil {
+		for _, k := range t.keys[before.Leaf.URL] {
+			if !signing[identity.Domain(k.Signer)] {
+				keys = append(keys, k)
+			}
+		}
+	}
+	t.keys[v.Leaf.URL] = keys
 	t.last, t.byURL[v.Leaf.URL] = v, v
 	pinned := map[entryKey][]catalog.Digest{}
 	for _, e := range v.entries {
-		if key := e.versioned(); key.version != "" && e.content != "" {
+		if key := e.versioned(); e.content != "" && (e.content != unread || t.contents[key] == nil) {
 			pinned[key] = append(pinned[key], e.content)
 		}
 	}
@@ -113,16 +131,16 @@ func (l *alertList) raise(code Code, format string, args ...any) {
 func (t *timeline) alerts(before, now *view, pairs []pair) []Alert {
 	l := &alertList{host: now.Leaf.Host}
 	release := now.Leaf.Kind == tlog.Release
-	if now.snapshot.Status != verify.Verified && (release || before != nil && before.snapshot.Status == verify.Verified) {
+	if !mayHold(now.snapshot.Verdict) && (release || before != nil && mayHold(before.snapshot.Verdict)) {
 		l.raise(SignatureRemoved, "the snapshot signature does not verify: %s", now.snapshot.Message)
 	}
 	switch {
 	case before != nil:
-		l.compareKeys(before.keys, now.keys)
+		t.compareKeys(l, before, now)
 		l.compareEntries(before, pairs)
 	case release && t.last != nil:
 		l.raise(ManifestAdded, "a new manifest was released under %s", cmp.Or(now.Leaf.URL, "no URL"))
-		l.compareKeys(t.last.keys, now.keys)
+		t.compareKeys(l, t.last, now)
 	}
 	t.compareContents(l, before, now)
 	return l.alerts
@@ -142,20 +160,29 @@ func (t *timeline) compareContents(l *alertList, before, now *view) {
 	}
 	for _, e := range now.entries {
 		known := t.contents[e.versioned()]
+		if e.content == unread || e.child != "" && slices.Contains(known, unread) {
+			continue
+		}
 		if _, same := slices.BinarySearch(known, e.content); len(known) > 0 && !same && !carried[pin{e.versioned(), e.content}] {
 			l.raise(ArtifactChanged, "%s: version %s was %s, and is now %s", e.name(), e.Version(), known[0], cmp.Or(e.content, "not pinned"))
 		}
 	}
 }
 
-func (l *alertList) compareKeys(old, now []Key) {
-	known, byPublisher := map[Key]bool{}, map[string]Key{}
-	for _, k := range old {
-		known[k], byPublisher[identity.Domain(k.Signer)] = true, k
+func (t *timeline) compareKeys(l *alertList, before, now *view) {
+	known, signers, byPublisher := map[Key]bool{}, maps.Clone(before.unproven), map[string]Key{}
+	for _, k := range t.keys[before.Leaf.URL] {
+		known[k], signers[k.Signer], byPublisher[identity.Domain(k.Signer)] = true, true, k
 	}
-	for _, k := range now {
+	for _, k := range now.keys {
 		if former, ok := byPublisher[identity.Domain(k.Signer)]; ok && !known[k] {
 			l.raise(KeyChanged, "signed by %s, and before by %s", k.describe(), former.describe())
+		}
+	}
+	// Or naming a signer that nobody can look up would shed a signature unseen.
+	for _, signer := range slices.Sorted(maps.Keys(now.unproven)) {
+		if former, ok := byPublisher[identity.Domain(signer)]; ok && !signers[signer] {
+			l.raise(KeyChanged, "said to be signed by %s, whose keys the log lacks, and before by %s", signer, former.describe())
 		}
 	}
 }
@@ -165,44 +192,4 @@ func (k Key) describe() string {
 		return k.Signer
 	}
 	return k.Signer + " with the key " + k.Thumbprint
-}
-
-// compareEntries holds an entry that was added beside others of its identifier
-// against the last of those: a reader may well take it for their successor.
-func (l *alertList) compareEntries(before *view, pairs []pair) {
-	siblings := map[entryKey]*entry{}
-	for _, e := range before.entries {
-		siblings[entryKey{identifier: e.Identifier()}] = e
-		siblings[entryKey{identifier: e.Identifier(), typ: e.Type()}] = e
-	}
-	for _, p := range pairs {
-		if p.now == nil {
-			continue
-		}
-		id := p.now.Identifier()
-		if old := cmp.Or(p.old, siblings[entryKey{identifier: id, typ: p.now.Type()}], siblings[entryKey{identifier: id}]); old != nil {
-			l.compareEntry(old, p.now)
-		}
-	}
-}
-
-func (l *alertList) compareEntry(old, now *entry) {
-	if old.URL() != now.URL() {
-		l.raise(URLChanged, "%s: moved from %s to %s", now.name(), cmp.Or(old.URL(), "inline data"), cmp.Or(now.URL(), "inline data"))
-	}
-	if old.authentic && !now.authentic {
-		l.raise(SignatureRemoved, "%s: no longer verifies: %s", now.name(), now.verdict.Message)
-	}
-	oldContributors, oldAttestations := old.signedClaims()
-	contributors, attestations := now.signedClaims()
-	for _, c := range oldContributors {
-		if !slices.Contains(contributors, c) {
-			l.raise(SignatureRemoved, "%s: the signature of %s is gone", now.name(), c)
-		}
-	}
-	for _, a := range oldAttestations {
-		if _, kept := slices.BinarySearchFunc(attestations, a, attestation.compare); !kept {
-			l.raise(AttestationRemoved, "%s: the %s attestation of %s is gone", now.name(), a.typ, a.issuer)
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/tlog"
 )
 
 var soc2 = testpub.Attestation("SOC2-Type2", "https://acme.example/soc2.pdf", "report")
@@ -17,6 +18,19 @@ func (w *world) nested(url string, entries ...jsondoc.Value) jsondoc.Value {
 	inner := w.manifest("", entries...)
 	w.log.Put([]byte(inner))
 	return w.signed(testpub.Entry("urn:air:acme.example:bundle", url, inner).SetText("type", "application/ai-catalog+json").SetText("version", "1"))
+}
+
+// withheld takes the artifact of an entry out of the log.
+func (w *world) withheld(entry jsondoc.Value) jsondoc.Value {
+	delete(w.log.Files, tlog.BlobPath(catalog.Digest(entry.Get("digest").Text())))
+	return entry
+}
+
+// blind observes the weather entry while its signer's keys cannot be had.
+func (w *world) blind() {
+	leaf := w.log.Leaf(w.manifest(ardURL, w.signed(w.card("1", cardA))), w.now, tlog.Evidence{})
+	leaf.Kind, leaf.Signer = tlog.Observation, ""
+	w.log.Append(leaf)
 }
 
 func TestAlerts(t *testing.T) {
@@ -93,6 +107,50 @@ func TestAlerts(t *testing.T) {
 			w.release(ardURL, w.nested("https://acme.example/bundle.json", w.signed(w.card("1", cardA))))
 			w.release(ardURL, w.nested("https://acme.example/bundle.json", w.signed(w.card("2", cardB))))
 		}, "|artifact_changed"},
+		"a swap inside a nested manifest at a URL": {func(w *world) {
+			for _, card := range []jsondoc.Value{cardA, cardB} {
+				w.release(ardURL, w.nested(bundleURL, w.signed(w.card("1", card))).Without("version"))
+			}
+		}, "|artifact_changed"},
+		"a renewal two manifests down": {func(w *world) {
+			for range 2 {
+				w.release(ardURL, w.nested(bundleURL, w.nested(betaURL).SetText("identifier", weather)))
+			}
+		}, "|"},
+		"renewals of a nested manifest that the log lacks, then a swap": {func(w *world) {
+			w.release(ardURL, w.withheld(w.nested(bundleURL)))
+			w.release(ardURL, w.nested(bundleURL))
+			w.release(ardURL, w.withheld(w.nested(bundleURL)))
+			w.release(ardURL, w.nested(bundleURL, w.card("1", cardA)))
+		}, "|||artifact_changed"},
+		"keys out of reach, then a new key": {func(w *world) {
+			w.publish("1", cardA)
+			w.blind()
+			w.acme.Key = testpub.NewKey(w)
+			w.observe(ardURL, w.manifest(ardURL, w.signed(w.card("1", cardA))))
+		}, "||key_changed"},
+		"keys out of reach, then no signature": {func(w *world) {
+			w.publish("1", cardA)
+			w.blind()
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))
+		}, "||signature_removed"},
+		"another signer whose keys are out of reach": {func(w *world) {
+			w.publish("1", cardA)
+			w.acme = w.ca.SVID("spiffe://acme.example/ci", w.now)
+			w.blind()
+			w.blind()
+		}, "|key_changed|"},
+		"an assessor's attestation left behind": {func(w *world) {
+			assessed := w.assessor.SignRelease(catalog.AICatalog, w.card("1", cardA), soc2)
+			w.release(ardURL, w.signed(assessed))
+			for range 2 {
+				w.release(ardURL, w.signed(assessed.SetText("version", "2")))
+			}
+		}, "|attestation_removed|"},
+		"a new version beside the old, on its origin": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("1", cardA)), w.signed(w.card("2", cardB).SetText("url", "https://acme.example/2.json")))
+		}, "|"},
 		"a new URL with a new version": {func(w *world) {
 			w.publish("1", cardA)
 			w.release(ardURL, w.signed(w.card("2", cardB).SetText("url", "https://other.example/")))

@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/tlog"
@@ -24,6 +25,10 @@ type Auditor struct {
 	// State, if set, is what earlier calls saw. A call that completes brings it
 	// up to date, and any other leaves it as it was.
 	State *State
+	// Seen is the newest signed checkpoint that a call has verified, even one that
+	// did not complete. Each call proves that the log continues it. Keep it
+	// until the State has caught up, or a fork in between goes unseen.
+	Seen []byte
 	// SPIFFEIDs are the workloads that may sign a release. If there are none,
 	// each release is judged for the signer that the log admitted.
 	SPIFFEIDs []string
@@ -55,8 +60,7 @@ func (a *Auditor) begin(ctx context.Context) (*pass, error) {
 	}
 	p := &pass{Auditor: a, state: a.State.copy()}
 	if p.state.Checkpoint != "" {
-		// Its quorum was checked when it was saved, under that day's policy.
-		saved, err := a.Policy.WithoutWitnesses().Open([]byte(p.state.Checkpoint))
+		saved, err := p.reopen([]byte(p.state.Checkpoint))
 		if err != nil {
 			return nil, anotherLog(err)
 		}
@@ -65,20 +69,35 @@ func (a *Auditor) begin(ctx context.Context) (*pass, error) {
 		}
 		p.checkpoint = saved
 	}
-	return p, p.advance(ctx)
+	var seen tlog.Checkpoint
+	if a.Seen != nil {
+		var err error
+		if seen, err = p.reopen(a.Seen); err != nil {
+			return nil, anotherLog(fmt.Errorf("the checkpoint kept beside it: %w", err))
+		}
+	}
+	return p, p.advance(ctx, p.checkpoint, seen)
+}
+
+// reopen asks for no quorum: that was checked under the policy of its day.
+func (p *pass) reopen(signed []byte) (tlog.Checkpoint, error) {
+	return p.Policy.WithoutWitnesses().Open(signed)
 }
 
 func anotherLog(cause error) error {
 	return problem.BadInput.Errorf("the state file is not of this log: %w", cause).WithHint("keep one --state file for each log")
 }
 
-// advance moves to the log's latest checkpoint.
-func (p *pass) advance(ctx context.Context) error {
+// advance moves to the log's latest checkpoint, which must continue the known.
+func (p *pass) advance(ctx context.Context, known ...tlog.Checkpoint) error {
 	latest, err := p.Log.Checkpoint(ctx, p.Policy)
 	if err != nil {
 		return err
 	}
-	if older := p.checkpoint; older.Signed != nil {
+	for _, older := range known {
+		if older.Signed == nil {
+			continue
+		}
 		if older.Origin != latest.Origin {
 			return anotherLog(errors.New("it follows " + older.Origin))
 		}
@@ -89,7 +108,7 @@ func (p *pass) advance(ctx context.Context) error {
 			return err
 		}
 	}
-	p.checkpoint, p.state.Checkpoint = latest, string(latest.Signed)
+	p.checkpoint, p.state.Checkpoint, p.Seen = latest, string(latest.Signed), latest.Signed
 	return nil
 }
 

@@ -2,10 +2,13 @@ package audit
 
 import (
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/parallel"
 )
 
@@ -19,7 +22,7 @@ const (
 	Changed ChangeKind = "changed"
 )
 
-// A Change is what differs in one entry, inline nested ones included. What any
+// A Change is what differs in one entry, nested ones included. What any
 // signing changes is left out, so a renewal has none.
 type Change struct {
 	Kind ChangeKind `json:"kind"`
@@ -30,6 +33,8 @@ type Change struct {
 	// Artifact is what differs in the pinned artifact, if the log has both
 	// and they are JSON.
 	Artifact []Member `json:"artifact,omitempty"`
+	// Omitted counts the members that differ too, but are past a limit.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // A Member is one value that differs. Old or New is empty where it was added or
@@ -77,8 +82,13 @@ func pairEntries(before, now *view) []pair {
 			}
 		}
 	}
+	// Nothing is known of the entries of a manifest that could not be opened.
+	unknown := map[string]bool{}
+	for _, name := range now.unopened {
+		unknown[name] = true
+	}
 	for _, e := range before.entries {
-		if !taken[e] {
+		if !taken[e] && !e.liesIn(unknown) {
 			pairs = append(pairs, pair{old: e})
 		}
 	}
@@ -86,31 +96,68 @@ func pairEntries(before, now *view) []pair {
 }
 
 func (a *Auditor) changes(ctx context.Context, before, now *view, pairs []pair) ([]Change, error) {
-	all := make([]Change, 1+len(pairs))
-	if before != nil {
-		all[0] = Change{Kind: Changed, Members: diff(quietRoot(before.root), quietRoot(now.root))}
-	}
-	err := parallel.Try(ctx, len(pairs), blobWorkers, func(i int) (err error) {
-		all[1+i], err = a.change(ctx, pairs[i])
-		return err
-	})
+	const batchSize = 64
 	var changes []Change
-	for _, c := range all {
-		if c.Kind == Added || c.Kind == Removed || len(c.Members) > 0 {
+	// Each kind has its own room, so that new entries crowd out no edit.
+	rooms := map[ChangeKind]*room{Added: {}, Removed: {}, Changed: {}}
+	keep := func(c Change) {
+		if c.Kind != Changed || len(c.Members)+len(c.Artifact) > 0 {
+			c.Members, c.Artifact = rooms[c.Kind].fit(c.Members, &c.Omitted), rooms[c.Kind].fit(c.Artifact, &c.Omitted)
 			changes = append(changes, c)
 		}
 	}
-	return changes, err
+	if before != nil {
+		c := Change{Kind: Changed}
+		c.Members = diff(quietRoot(before.root), quietRoot(now.root), &c.Omitted)
+		keep(c)
+	}
+	for batch := range slices.Chunk(pairs, batchSize) {
+		found := make([]Change, len(batch))
+		err := parallel.Try(ctx, len(batch), blobWorkers, func(i int) (err error) {
+			found[i], err = a.change(ctx, batch[i])
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range found {
+			keep(c)
+		}
+	}
+	return changes, nil
+}
+
+// A room bounds the members that one release lists: many entries may pin the
+// same large artifact.
+type room struct{ members, bytes int }
+
+// fit returns the members that there is room for, and counts the rest.
+func (r *room) fit(members []Member, omitted *int) []Member {
+	const maxBytes = 16 << 20
+	for i, m := range members {
+		if r.members == limit.ReleaseChanges.Max || r.bytes >= maxBytes {
+			*omitted += len(members) - i
+			return append([]Member(nil), members[:i]...)
+		}
+		r.members++
+		r.bytes += len(m.Path) + len(m.Old) + len(m.New)
+	}
+	return members
 }
 
 func (a *Auditor) change(ctx context.Context, p pair) (Change, error) {
 	switch {
 	case p.old == nil:
-		return p.now.change(Added, diff("{}", p.now.quiet())), nil
+		return p.now.change(Added, "{}", p.now.quiet()), nil
 	case p.now == nil:
-		return p.old.change(Removed, diff(p.old.quiet(), "{}")), nil
+		return p.old.change(Removed, p.old.quiet(), "{}"), nil
+	case p.old.stored() && p.now.stored():
+		// Their entries are compared by themselves, and a renewal changes the digest.
+		c := p.now.change(Changed, p.old.quiet().Without("digest"), p.now.quiet().Without("digest"))
+		c.Artifact = diff(quietRoot(p.old.child), quietRoot(p.now.child), &c.Omitted)
+		return c, nil
 	}
-	c := p.now.change(Changed, diff(p.old.quiet(), p.now.quiet()))
+	c := p.now.change(Changed, p.old.quiet(), p.now.quiet())
 	if p.old.Digest() == p.now.Digest() {
 		return c, nil
 	}
@@ -120,13 +167,22 @@ func (a *Auditor) change(ctx context.Context, p pair) (Change, error) {
 	}
 	now, err := a.artifactJSON(ctx, p.now.Entry)
 	if old != "" && now != "" {
-		c.Artifact = diff(old, now)
+		c.Artifact = diff(old, now, &c.Omitted)
 	}
 	return c, err
 }
 
-func (e *entry) change(kind ChangeKind, members []Member) Change {
-	return Change{Kind: kind, Identifier: e.name(), Version: e.Version(), Members: members}
+// artifactJSON returns a pinned artifact, if the log has it and it is JSON.
+func (a *Auditor) artifactJSON(ctx context.Context, e *catalog.Entry) (jsondoc.Value, error) {
+	data, err := a.artifact(ctx, e)
+	doc, _ := jsondoc.Parse(data) // other bytes are compared by digest alone
+	return doc.Root, err
+}
+
+func (e *entry) change(kind ChangeKind, old, now jsondoc.Value) Change {
+	c := Change{Kind: kind, Identifier: e.name(), Version: e.Version()}
+	c.Members = diff(old, now, &c.Omitted)
+	return c
 }
 
 // name falls back on the place of an entry that is too malformed to have one.
@@ -137,7 +193,7 @@ func (e *entry) name() string {
 	return e.Identifier()
 }
 
-func diff(old, now jsondoc.Value) []Member {
+func diff(old, now jsondoc.Value, omitted *int) []Member {
 	raw := func(v jsondoc.Value) jsontext.Value {
 		if v == "" {
 			return nil
@@ -146,7 +202,9 @@ func diff(old, now jsondoc.Value) []Member {
 	}
 	var members []Member
 	for _, c := range jsondoc.Diff(old, now) {
-		members = append(members, Member{c.Pointer, raw(c.Old), raw(c.New)})
+		if *omitted += c.More; c.More == 0 {
+			members = append(members, Member{c.Pointer, raw(c.Old), raw(c.New)})
+		}
 	}
 	return members
 }

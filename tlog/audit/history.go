@@ -39,6 +39,9 @@ type Release struct {
 	// Local lists each DID whose document the log read from a file, and not
 	// from its domain.
 	Local []string `json:"local,omitempty"`
+	// NotCompared names each nested manifest whose entries were not compared:
+	// the log does not hold it, or it is unreadable or past a limit.
+	NotCompared []string `json:"notCompared,omitempty"`
 	// Changes are against the last release of the same URL or, for an
 	// observation, the last record of either kind.
 	Changes []Change `json:"changes"`
@@ -113,6 +116,9 @@ func (p *pass) replay(ctx context.Context, host string, from uint64) ([]Release,
 		views := make([]*view, len(batch))
 		err := parallel.Try(ctx, len(batch), blobWorkers, func(i int) (err error) {
 			views[i], err = p.view(ctx, batch[i], first[batch[i].Leaf.Manifest])
+			if isFlaw(err) {
+				views[i], err = &view{indexedLeaf: batch[i], flaw: err}, nil
+			}
 			return err
 		})
 		if err != nil {
@@ -130,6 +136,9 @@ func (p *pass) replay(ctx context.Context, host string, from uint64) ([]Release,
 				}
 				releases = append(releases, r)
 			}
+			if v.root == "" {
+				continue // the next record is compared with the last that was readable
+			}
 			if seen.add(v); past == released {
 				released.add(v)
 			}
@@ -141,17 +150,28 @@ func (p *pass) replay(ctx context.Context, host string, from uint64) ([]Release,
 func (p *pass) judge(ctx context.Context, past *timeline, v *view) (Release, error) {
 	r := Release{
 		Index: v.Index, Time: v.Leaf.Time, Kind: v.Leaf.Kind, Host: v.Leaf.Host, URL: v.Leaf.URL, Manifest: v.Leaf.Manifest,
-		Verdict: v.snapshot.Verdict, Keys: v.keys, Local: v.local, leaf: v.indexedLeaf,
+		Verdict: v.snapshot.Verdict, Keys: v.keys, Local: v.local, NotCompared: v.unopened, leaf: v.indexedLeaf,
 	}
-	if v.snapshot.Status == verify.Verified {
+	flaw := v.flaw
+	if v.root != "" {
+		before := past.previous(v)
+		pairs := pairEntries(before, v)
+		r.Alerts = past.alerts(before, v, pairs)
+		var err error
+		if r.Changes, err = p.changes(ctx, before, v, pairs); isFlaw(err) {
+			flaw = err
+		} else if err != nil {
+			return Release{}, problem.KindOf(err).Errorf("leaf %d: %w", v.Index, err)
+		}
+	}
+	if flaw != nil {
+		l := alertList{host: r.Host, alerts: r.Alerts}
+		l.raise(RecordUnreadable, "the record cannot be read in full: %s", flaw.Error())
+		r.Alerts = l.alerts
+		r.Verdict = verify.Verdict{Status: verify.Inconclusive, Reason: verify.Reason(RecordUnreadable), Message: l.alerts[len(l.alerts)-1].Message}
+	}
+	if r.Status == verify.Verified {
 		r.Signer = v.snapshot.Signer
-	}
-	before := past.previous(v)
-	pairs := pairEntries(before, v)
-	r.Alerts = past.alerts(before, v, pairs)
-	var err error
-	if r.Changes, err = p.changes(ctx, before, v, pairs); err != nil {
-		return Release{}, problem.KindOf(err).Errorf("leaf %d: %w", v.Index, err)
 	}
 	return r, nil
 }

@@ -146,15 +146,23 @@ func TestDamageIsCaught(t *testing.T) {
 			first := w.leaf(w.publish("1", cardA))
 			w.publish("2", cardB)
 			c.damage(w, first)
-			_, checkErr := w.auditor().Check(t.Context())
-			_, historyErr := w.auditor().History(t.Context(), host)
-			for _, err := range []error{checkErr, historyErr} {
-				if wantError(t, err, c.want); problem.KindOf(err) != problem.Refused {
-					t.Errorf("kind = %d", problem.KindOf(err))
-				}
+			_, err := w.auditor().Check(t.Context())
+			if wantError(t, err, c.want); problem.KindOf(err) != problem.Refused {
+				t.Errorf("kind = %d", problem.KindOf(err))
 			}
 			if !bytes.Equal(must(w.state.Marshal()), must(new(audit.State).Marshal())) {
 				t.Error("the state moved")
+			}
+			h, err := w.auditor().History(t.Context(), host)
+			if strings.HasPrefix(name, "a leaf") {
+				wantError(t, err, c.want)
+				return
+			}
+			_, cause, _ := strings.Cut(c.want, ": ")
+			if !slices.ContainsFunc(h.Releases, func(r audit.Release) bool {
+				return r.Status == verify.Inconclusive && r.Signer == "" && strings.Contains(r.Message, cause) && codes(r.Alerts) == "record_unreadable"
+			}) {
+				t.Errorf("history = %+v, %v", h.Releases, err)
 			}
 		})
 	}

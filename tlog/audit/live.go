@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/discover"
 	"github.com/ardsign/ardsign/internal/fetch"
+	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/problem"
@@ -25,6 +27,10 @@ import (
 type site struct {
 	host   string
 	served []live
+	// landing is the URL that discovery led to.
+	landing string
+	// answered says of each URL that was asked whether it gave a manifest.
+	answered map[string]bool
 	// unreadable were meant as manifests, and a laxer reader may take them so.
 	unreadable []error
 	failures   []error
@@ -37,51 +43,69 @@ type live struct {
 	digest   catalog.Digest
 }
 
-// visit fetches the manifest that a domain leads to, and whatever it still
-// serves at the URLs of its releases.
+// visit fetches the manifest that a domain leads to, and whatever it serves at
+// the URLs of its releases and at both well-known paths.
 func visit(ctx context.Context, client *http.Client, host string, leaves []indexedLeaf) site {
-	s := site{host: host}
-	asked := map[string]bool{}
+	s, origin := site{host: host, answered: map[string]bool{}}, "https://"+host
 	found, err := discover.Domain(ctx, client, host, discover.Options{})
 	if err == nil {
-		asked[found.URL] = true
+		s.landing = found.URL
 		s.add(found.URL, found.Manifest)
 	}
 	for _, l := range leaves {
-		if url := l.Leaf.URL; l.Leaf.Kind == tlog.Release && strings.HasPrefix(url, "https://"+host+"/") && !asked[url] {
-			asked[url] = true
-			s.fetch(ctx, client, url)
+		if l.Leaf.Kind == tlog.Release && strings.HasPrefix(l.Leaf.URL, origin+"/") {
+			s.fetch(ctx, client, l.Leaf.URL, fetch.IsNotFound)
 		}
 	}
-	switch {
-	case err == nil:
-	case problem.KindOf(err) == problem.BadInput:
-		s.unreadable = append(s.unreadable, err)
-	default:
-		s.failures = []error{err}
+	if err != nil && problem.KindOf(err) != problem.BadInput {
+		s.failures = []error{err} // discovery has tried both paths
+		return s
 	}
+	if err != nil {
+		s.unreadable = append(s.unreadable, err)
+	}
+	s.fetch(ctx, client, origin+discover.ARDPath, neverServed)
+	s.fetch(ctx, client, origin+discover.AICatalogPath, neverServed)
 	return s
 }
 
-// fetch passes over a manifest that was retired, be that with status 404 or
-// with the page that a site gives for any path.
-func (s *site) fetch(ctx context.Context, client *http.Client, url string) {
+// neverServed allows for the object stores that forbid a path they do not have.
+func neverServed(err error) bool {
+	e, ok := errors.AsType[*fetch.StatusError](err)
+	return fetch.IsNotFound(err) || ok && (e.Status == http.StatusForbidden || e.Status == http.StatusUnauthorized)
+}
+
+// fetch asks for a URL once. It passes over a manifest that is absent, be that
+// by its status or with the page that a site gives for any path.
+func (s *site) fetch(ctx context.Context, client *http.Client, url string, absent func(error) bool) {
+	if _, asked := s.answered[url]; asked {
+		return
+	}
+	s.answered[url] = false
 	data, _, err := fetch.Get(ctx, client, fetch.Request{URL: url, Limit: limit.Manifest, Header: http.Header{"Accept": {discover.Accept}}})
 	if err != nil {
-		if !fetch.IsNotFound(err) {
+		if !absent(err) {
 			s.failures = append(s.failures, err)
 		}
 		return
 	}
-	m, err := catalog.Parse(data)
-	if err == nil {
+	if m, err := catalog.Parse(data); err == nil {
 		s.add(url, m)
-	} else if decoded, _ := text.Decode(data); !bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("<")) {
+	} else if meantAsManifest(data) {
 		s.unreadable = append(s.unreadable, fmt.Errorf("%s: %w", url, err))
 	}
 }
 
+func meantAsManifest(data []byte) bool {
+	if doc, err := jsondoc.Parse(data); err == nil {
+		return doc.Root.Get("entries") != ""
+	}
+	decoded, _ := text.Decode(data)
+	return bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{"))
+}
+
 func (s *site) add(url string, m *catalog.Manifest) {
+	s.answered[url] = true
 	digest, err := m.Digest()
 	if err != nil {
 		s.unreadable = append(s.unreadable, fmt.Errorf("%s: %w", url, err))
@@ -111,33 +135,61 @@ func (v live) isLast(leaves []indexedLeaf) bool {
 
 // compareLive raises the alerts about one served manifest. It is not settled
 // while its successor may still be on the way.
-func (m *monitor) compareLive(ctx context.Context, l *alertList, leaves []indexedLeaf, v live) (settled bool, err error) {
+func (m *monitor) compareLive(ctx context.Context, l *alertList, s site, v live) (settled bool, err error) {
+	leaves := m.state.Hosts[s.host].Leaves
 	// The first, since a log that took an old release again must not make it new.
 	i := slices.IndexFunc(leaves, func(l indexedLeaf) bool { return l.Leaf.Kind == tlog.Release && l.Leaf.Manifest == v.digest })
 	if i < 0 {
 		l.raise(Unlogged, "%s serves %s, which is no release in the log", v.url, v.digest)
+		m.checkToday(ctx, l, v, verify.Source{Domain: s.host})
 		return true, nil
 	}
-	r, err := m.load(ctx, leaves[i], m.SPIFFEIDs)
-	if err != nil {
+	if err := m.checkSignature(ctx, l, v, leaves[i]); err != nil {
 		return false, err
 	}
-	// The digest leaves the JWS out, so it can be stripped from a logged release.
-	if jsondoc.Value(v.manifest.Signature()).Get("jws").Text() != r.evidence.JWS {
-		if s := r.verifier.Snapshot(ctx, v.manifest, r.source()); s.Status != verify.Verified {
-			l.raise(SignatureRemoved, "%s serves release %d with a signature that does not verify: %s", v.url, r.Index, s.Message)
-		}
-	}
 	for _, next := range leaves[i+1:] {
-		if next.Leaf.Kind != tlog.Release || next.Leaf.Manifest == v.digest || !v.continues(next) {
+		// Taking a later manifest away sends discovery back to this one.
+		answered, asked := s.answered[next.Leaf.URL]
+		withdrawn := v.url == s.landing && asked && !answered
+		switch {
+		case next.Leaf.Kind != tlog.Release || next.Leaf.Manifest == v.digest || !v.continues(next) && !withdrawn:
 			continue
-		}
-		// With no grace, the log's clock need not agree with ours.
-		if m.Grace > 0 && m.Now().Before(next.Leaf.Time.Add(m.Grace)) {
+		case m.Grace > 0 && m.Now().Before(next.Leaf.Time.Add(m.Grace)): // with none, the log's clock need not agree with ours
 			return false, nil
+		case v.continues(next):
+			l.raise(Superseded, "%s serves release %d, which release %d replaced at %s", v.url, leaves[i].Index, next.Index, text.Time(next.Leaf.Time))
+		default:
+			l.raise(Superseded, "discovery leads to release %d at %s, and %s no longer serves the later release %d", leaves[i].Index, v.url, next.Leaf.URL, next.Index)
 		}
-		l.raise(Superseded, "%s serves release %d, which release %d replaced at %s", v.url, r.Index, next.Index, text.Time(next.Leaf.Time))
 		break
 	}
 	return true, nil
+}
+
+// checkSignature holds a served release to the keys of its record and of today.
+func (m *monitor) checkSignature(ctx context.Context, l *alertList, v live, release indexedLeaf) error {
+	src := verify.Source{Domain: release.Leaf.Host, LoggedAt: release.Leaf.Time}
+	r, err := m.load(ctx, release, m.SPIFFEIDs)
+	if err != nil && !isFlaw(err) { // a flaw is reported with its record
+		return err
+	}
+	// The digest leaves the JWS out, so it can be stripped from a logged release.
+	if err == nil && jsondoc.Value(v.manifest.Signature()).Get("jws").Text() != r.evidence.JWS {
+		if s := r.verifier.Snapshot(ctx, v.manifest, src); s.Status != verify.Verified {
+			l.raise(SignatureRemoved, "%s serves release %d with a signature that does not verify: %s", v.url, r.Index, s.Message)
+			return nil
+		}
+	}
+	m.checkToday(ctx, l, v, src)
+	return nil
+}
+
+// checkToday raises a snapshot that today's keys refuse, whatever the clock says.
+func (m *monitor) checkToday(ctx context.Context, l *alertList, v live, src verify.Source) {
+	s := m.Verifier.Snapshot(ctx, v.manifest, src)
+	dated := s.Reason == verify.Expired || s.Reason == verify.SVIDExpired || s.Reason == verify.NotYetValid
+	unlisted := s.Reason == verify.OperatorMismatch && identity.IsSPIFFE(s.Signer) && len(m.SPIFFEIDs) == 0
+	if s.Status == verify.Invalid && !dated && !unlisted {
+		l.raise(SignatureRemoved, "%s serves a snapshot that is invalid under today's keys: %s", v.url, s.Message)
+	}
 }

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // MonitorOptions configure [Auditor.Monitor].
@@ -18,6 +20,9 @@ type MonitorOptions struct {
 	// HTTPClient fetches what the domains serve. Nil is a client that refuses
 	// private addresses.
 	HTTPClient *http.Client
+	// Verifier judges what is served by today's keys. Nil is one that uses
+	// HTTPClient and Now, and so knows no SPIFFE roots.
+	Verifier *verify.Verifier
 	// Grace is how long after a release its predecessor may still be served.
 	Grace time.Duration
 	// Now is the clock. Nil is [time.Now].
@@ -56,6 +61,12 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 	}
 	if o.Now == nil {
 		o.Now = time.Now
+	}
+	if o.Verifier == nil {
+		var err error
+		if o.Verifier, err = verify.New(verify.Options{HTTPClient: o.HTTPClient, Now: o.Now}); err != nil {
+			return Report{}, err
+		}
 	}
 	p, err := a.begin(ctx)
 	if err != nil {
@@ -112,7 +123,7 @@ func (m *monitor) run(ctx context.Context) error {
 }
 
 func (m *monitor) catchUp(ctx context.Context) error {
-	if err := m.advance(ctx); err != nil {
+	if err := m.advance(ctx, m.checkpoint); err != nil {
 		return err
 	}
 	return m.scan(ctx, m.hosts...)
@@ -127,7 +138,7 @@ func (m *monitor) compare(ctx context.Context, s site) ([]Alert, error) {
 	leaves := m.state.Hosts[s.host].Leaves
 	recorded := map[[2]string]bool{}
 	for _, served := range s.served {
-		settled, err := m.compareLive(ctx, l, leaves, served)
+		settled, err := m.compareLive(ctx, l, s, served)
 		if err != nil {
 			return nil, err
 		}
@@ -136,7 +147,7 @@ func (m *monitor) compare(ctx context.Context, s site) ([]Alert, error) {
 			continue
 		}
 		recorded[key] = true
-		if err := m.Record(ctx, s.host, served.url, served.manifest); err != nil {
+		if err := m.record(ctx, s.host, served); err != nil {
 			s.failures = append(s.failures, problem.Unavailable.Errorf("%s was not recorded: %w", served.url, err))
 		}
 	}
@@ -144,6 +155,23 @@ func (m *monitor) compare(ctx context.Context, s site) ([]Alert, error) {
 		m.report.Unchecked = append(m.report.Unchecked, Unchecked{s.host, problem.Describe(err)})
 	}
 	return l.alerts, nil
+}
+
+// record waits for the keys of the host: an observation without them could never
+// be verified, and what is unchanged is not observed again.
+func (m *monitor) record(ctx context.Context, host string, v live) error {
+	own := func(e *catalog.Entry) bool { return e.Publisher() == host }
+	result := m.Verifier.Signatures(ctx, v.manifest, verify.Source{Domain: host, Select: own})
+	verdicts := []verify.Verdict{result.Snapshot().Verdict}
+	for _, e := range result.Entries() {
+		verdicts = append(verdicts, e.Verdict())
+	}
+	for _, verdict := range verdicts {
+		if verdict.Reason == verify.IdentityUnavailable {
+			return errors.New(verdict.Message)
+		}
+	}
+	return m.Record(ctx, host, v.url, v.manifest)
 }
 
 func (m *monitor) addReleases(ctx context.Context) error {

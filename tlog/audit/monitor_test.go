@@ -5,12 +5,15 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 )
 
@@ -28,6 +31,10 @@ func newWatch(t *testing.T) *watch {
 }
 
 func (w *watch) serve(m jsondoc.Value) { w.server.Put(ardURL, string(m)) }
+
+func (w *watch) serveKeys() {
+	w.server.Put("https://acme.example/.well-known/did.json", w.acme.Document())
+}
 
 // expect runs a complete pass.
 func (w *watch) expect(releases int, alerts string) {
@@ -84,7 +91,7 @@ func TestSupersededAtTheServedURL(t *testing.T) {
 	w := newWatch(t)
 	w.opts.Grace = 0
 	w.serve(w.release(""))
-	w.release(betaURL)
+	w.server.Put(betaURL, string(w.release(betaURL)))
 	w.expect(2, "manifest_added")
 	w.publish("1", cardA)
 	w.expect(1, "manifest_added superseded")
@@ -158,6 +165,12 @@ func TestRecord(t *testing.T) {
 	w.publish("3", cardA)
 	w.expect(1, "")
 	w.wait(time.Hour)
+
+	// An observation waits for its signer's keys.
+	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 || r.Releases != nil {
+		t.Errorf("got %v and %v", r.Unchecked, r.Releases)
+	}
+	w.serveKeys()
 	w.expect(1, "superseded")
 
 	w.serve(testpub.Manifest())
@@ -165,4 +178,65 @@ func TestRecord(t *testing.T) {
 	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 || codes(r.Alerts) != "unlogged" {
 		t.Errorf("got %v and %v", r.Unchecked, r.Alerts)
 	}
+}
+
+func TestUnreadableRecord(t *testing.T) {
+	w := newWatch(t)
+	w.publish("1", cardA)
+	m := w.manifest(ardURL, w.signed(w.card("1", cardB)))
+	leaf := w.leaf(m)
+	stored := jsondoc.Value(w.log.Files[tlog.BlobPath(leaf.Evidence)])
+	huge := jsondoc.Value(w.assessor.Document()).SetText("x", strings.Repeat("x", int(limit.DIDDocument.Max)))
+	leaf.Evidence = w.log.Put([]byte(stored.Set("didDocuments", stored.Get("didDocuments").Set(w.assessor.ID, huge))))
+	w.log.Append(leaf)
+	w.serve(m)
+	w.expect(2, "artifact_changed record_unreadable")
+	w.expect(0, "")
+	must(w.auditor().Check(t.Context()))
+
+	// The record after one that is lost is compared with the one before.
+	m = w.publish("2", cardB)
+	w.serve(m)
+	delete(w.log.Files, tlog.BlobPath(w.leaf(m).Manifest))
+	w.expect(1, "record_unreadable")
+	w.serve(w.release(ardURL, w.card("2", cardB)))
+	w.expect(1, "signature_removed")
+}
+
+func TestBothWellKnownPaths(t *testing.T) {
+	w := newWatch(t)
+	m := w.publish("1", cardA)
+	w.serve(m)
+	w.expect(1, "")
+	for served, want := range map[jsondoc.Value]string{m: "", `{"error":404}`: "", "gone": "", testpub.Manifest(): "unlogged", "{": "unlogged"} {
+		w.server.Put(catalogURL, string(served))
+		w.expect(0, want)
+	}
+	w.server.Handle(catalogURL, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	w.expect(0, "")
+}
+
+func TestRollbackByWithdrawal(t *testing.T) {
+	w := newWatch(t)
+	w.server.Put(catalogURL, string(w.release(catalogURL)))
+	m := w.publish("1", cardA)
+	w.expect(2, "manifest_added")
+	w.wait(time.Hour)
+	w.expect(0, "superseded")
+	w.serve(m)
+	w.expect(0, "")
+}
+
+func TestTodaysKeys(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.serveKeys()
+	w.expect(1, "")
+	w.acme.Key, w.assessor.Key = w.assessor.Key, w.acme.Key
+	w.serveKeys()
+	w.expect(0, "signature_removed")
+	w.acme.Key = w.assessor.Key
+	w.serveKeys()
+	w.wait(365 * 24 * time.Hour)
+	w.expect(0, "")
 }

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
@@ -11,18 +12,19 @@ import (
 // The quiet form of a value lacks what signing it again would change: the JWS,
 // its times, and what a trust manifest repeats of its entry.
 
-func quietManifest(m jsondoc.Value, depth int) jsondoc.Value {
-	if !m.Get("entries").IsArray() || depth >= limit.NestingDepth.Max {
-		return m
-	}
-	var entries []jsondoc.Value
-	for e := range m.Get("entries").Elements() {
-		if data := e.Get("data"); data.Get("entries").IsArray() {
-			e = e.Without("digest").Set("data", quietManifest(data, depth+1))
+// quietManifest also lacks the digest of each manifest nested in m.
+func quietManifest(m *catalog.Manifest, depth int) jsondoc.Value {
+	entries := make([]jsondoc.Value, len(m.Entries()))
+	for i, e := range m.Entries() {
+		v := jsondoc.Value(e.JSON())
+		if inner := inline(e, depth); inner != nil {
+			v = v.Without("digest").Set("data", quietManifest(inner, depth+1))
+		} else if e.IsNested() && e.URL() != "" && e.Digest() != "" {
+			v = v.SetText("digest", "…")
 		}
-		entries = append(entries, quietEntry(e))
+		entries[i] = quietEntry(v)
 	}
-	return quietSigned(m).Set("entries", jsondoc.Array(entries...))
+	return quietSigned(jsondoc.Value(m.JSON())).Set("entries", jsondoc.Array(entries...))
 }
 
 // quietRoot is the quiet form of all but a manifest's entries.
@@ -73,8 +75,8 @@ func quietSigned(v jsondoc.Value) jsondoc.Value {
 // quiet leaves the entries of an inline manifest to be compared by themselves.
 func (e *entry) quiet() jsondoc.Value {
 	v := jsondoc.Value(e.JSON())
-	if e.opened {
-		v = v.Without("digest").Set("data", quietRoot(v.Get("data")))
+	if e.child != "" && !e.stored() {
+		v = v.Without("digest").Set("data", quietRoot(e.child))
 	}
 	return quietEntry(v)
 }

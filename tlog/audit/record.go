@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/evidence"
 	"github.com/ardsign/ardsign/internal/jsondoc"
@@ -25,6 +29,8 @@ type record struct {
 	evidence tlog.Evidence
 	verifier *verify.Verifier
 	loggedAt time.Time
+	// flaw is about a DID document that was left out of the evidence.
+	flaw error
 }
 
 // load reads a leaf's blobs, and checks that the leaf describes them.
@@ -46,11 +52,22 @@ func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (
 	if err := r.restore(signed); err != nil {
 		return nil, r.fail(problem.Refused, err)
 	}
+	if r.verifier, r.flaw = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs); r.flaw == nil {
+		return r, nil
+	}
+	// What any one contributor served must not hide the rest of the record.
+	maps.DeleteFunc(r.evidence.DIDDocuments, func(_ string, data jsontext.Value) bool {
+		_, err := didweb.ParseDocument(data)
+		return err != nil
+	})
 	if r.verifier, err = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs); err != nil {
 		return nil, r.fail(problem.Refused, err)
 	}
 	return r, nil
 }
+
+// isFlaw tells what is wrong with a record from a log that cannot be reached.
+func isFlaw(err error) bool { return err != nil && problem.KindOf(err) == problem.Refused }
 
 func (r *record) fail(kind problem.Kind, err error) error {
 	return kind.Errorf("leaf %d: %w", r.Index, err)

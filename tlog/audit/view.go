@@ -3,11 +3,8 @@ package audit
 import (
 	"context"
 	"iter"
-	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
 	"github.com/ardsign/ardsign/internal/identity"
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
@@ -19,23 +16,52 @@ import (
 // A view is a record with its signatures judged, ready to be compared.
 type view struct {
 	indexedLeaf
+	// flaw says what of the record is unreadable. If that is all, root is empty.
+	flaw     error
 	root     jsondoc.Value
 	snapshot verify.Signature
 	local    []string
 	keys     []Key
 	hasKey   map[Key]bool
-	entries  []*entry // inline nested ones after their parent
+	// unproven are the signers for publishers whose keys the log lacks.
+	unproven map[string]bool
+	entries  []*entry // nested ones after their parent
+	// unopened names the nested manifests whose entries are not in the view.
+	unopened []string
+	stored   int // nested manifests read from the log
 }
 
 type entry struct {
 	*catalog.Entry
-	verdict   verify.Verdict
-	authentic bool
-	// opened says that this is an inline manifest whose entries are in the view.
-	opened bool
-	// content is the digest of the artifact, or "" if that is not pinned.
+	judged *verify.Entry
+	parent *entry
+	// child is the nested manifest, if its entries are in the view.
+	child jsondoc.Value
+	// content is the digest of the artifact, unread, or "" if that is not pinned.
 	content catalog.Digest
 }
+
+// unread is the content of a pinned manifest that was not opened. Its digest
+// says nothing, since a renewal changes it too.
+const unread catalog.Digest = "pinned"
+
+// stored reports whether e is a manifest at a URL that was opened from the log.
+func (e *entry) stored() bool { return e.child != "" && e.Data() == "" }
+
+// liesIn reports whether e is nested, at any depth, in one of these entries.
+func (e *entry) liesIn(names map[string]bool) bool {
+	return e.parent != nil && (names[e.parent.name()] || e.parent.liesIn(names))
+}
+
+// undecided reports whether a signature could not be judged for want of keys.
+func undecided(v verify.Verdict) bool {
+	return v.Reason == verify.IdentityUnavailable || v.Reason == verify.BundleMissing
+}
+
+// mayHold reports whether a signature is not known to be bad or absent.
+func mayHold(v verify.Verdict) bool { return v.Status == verify.Verified || undecided(v) }
+
+func (e *entry) mayHold() bool { return e.judged.Authentic() || undecided(e.judged.Verdict()) }
 
 // view judges a leaf. released is the first release of the same manifest, if
 // there is one: it vouches for an SVID that has expired before an observation.
@@ -52,30 +78,68 @@ func (a *Auditor) view(ctx context.Context, l indexedLeaf, released *tlog.Leaf) 
 	}
 	r.loggedAt = loggedAt
 	result := r.verifier.Signatures(ctx, r.manifest, r.source())
-	v := &view{indexedLeaf: l, root: jsondoc.Value(r.manifest.JSON()), snapshot: result.Snapshot(), local: r.evidence.Local, hasKey: map[Key]bool{}}
+	v := &view{
+		indexedLeaf: l, flaw: r.flaw, root: jsondoc.Value(r.manifest.JSON()), snapshot: result.Snapshot(), local: r.evidence.Local,
+		hasKey: map[Key]bool{}, unproven: map[string]bool{},
+	}
 	v.addKey(v.snapshot)
-	v.addEntries(ctx, r, result, 0)
-	for _, e := range v.entries {
-		if e.content, err = a.content(ctx, e.Entry); err != nil {
-			return nil, r.fail(problem.KindOf(err), err)
-		}
+	if err := (walk{a, r, v}).add(ctx, result, nil, 0); err != nil {
+		return nil, r.fail(problem.KindOf(err), err)
 	}
 	return v, ctx.Err()
 }
 
-func (v *view) addEntries(ctx context.Context, r *record, result *verify.Result, depth int) {
-	for _, e := range result.Entries() {
-		inner := inline(e.Claimed(), depth)
-		v.entries = append(v.entries, &entry{Entry: e.Claimed(), verdict: e.Verdict(), authentic: e.Authentic(), opened: inner != nil})
-		for _, s := range e.Signatures() {
+// A walk fills the view of a record.
+type walk struct {
+	*Auditor
+	record *record
+	view   *view
+}
+
+func (w walk) add(ctx context.Context, result *verify.Result, parent *entry, depth int) error {
+	for _, judged := range result.Entries() {
+		e := &entry{Entry: judged.Claimed(), judged: judged, parent: parent}
+		w.view.entries = append(w.view.entries, e)
+		for _, s := range judged.Signatures() {
 			if s.Role == verify.Publisher {
-				v.addKey(s)
+				w.view.addKey(s)
 			}
 		}
-		if inner != nil {
-			v.addEntries(ctx, r, r.verifier.Signatures(ctx, inner, verify.Source{LoggedAt: r.loggedAt, Parent: result}), depth+1)
+		inner, err := w.open(ctx, e, depth)
+		if err != nil {
+			return err
+		}
+		if e.content = content(e.Entry, inner, depth); inner == nil {
+			continue
+		}
+		e.child = jsondoc.Value(inner.JSON())
+		nested := w.record.verifier.Signatures(ctx, inner, verify.Source{LoggedAt: w.record.loggedAt, Parent: result})
+		if err := w.add(ctx, nested, e, depth+1); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// open returns the manifest that an entry holds or pins, or nil.
+func (w walk) open(ctx context.Context, e *entry, depth int) (*catalog.Manifest, error) {
+	if !e.IsNested() || e.Data() != "" {
+		return inline(e.Entry, depth), nil
+	}
+	if depth < limit.NestingDepth.Max && w.view.stored < limit.Nested.Max {
+		data, err := w.artifact(ctx, e.Entry)
+		if err != nil {
+			return nil, err
+		}
+		if data != nil {
+			w.view.stored++
+		}
+		if m, err := catalog.Parse(data); err == nil && len(w.view.entries)+len(m.Entries()) <= limit.Entries.Max {
+			return m, nil
+		}
+	}
+	w.view.unopened = append(w.view.unopened, e.name())
+	return nil, nil
 }
 
 func (v *view) addKey(s verify.Signature) {
@@ -85,6 +149,9 @@ func (v *view) addKey(s verify.Signature) {
 	}
 	if s.Status == verify.Verified && !v.hasKey[k] {
 		v.keys, v.hasKey[k] = append(v.keys, k), true
+	}
+	if undecided(s.Verdict) {
+		v.unproven[s.Signer] = true
 	}
 }
 
@@ -118,67 +185,21 @@ func allEntries(m *catalog.Manifest, depth int) iter.Seq[*catalog.Entry] {
 // content names an entry's artifact. Inline data is hashed here, whatever digest
 // it claims. A nested manifest is hashed without its signatures, or each renewal
 // would look like a swap.
-func (a *Auditor) content(ctx context.Context, e *catalog.Entry) (catalog.Digest, error) {
+func content(e *catalog.Entry, inner *catalog.Manifest, depth int) catalog.Digest {
 	data := jsondoc.Value(e.Data())
-	if e.IsNested() && data == "" && e.Version() != "" {
-		var err error
-		if data, err = a.artifactJSON(ctx, e); err != nil {
-			return "", err
-		}
-	} else if e.IsNested() {
-		data = quietManifest(data, 0)
-	}
-	if data == "" {
-		return e.Digest(), nil
+	switch {
+	case e.Version() == "":
+		return "" // only a stated version is held to its artifact
+	case inner != nil:
+		data = quietManifest(inner, depth+1)
+	case data == "" && e.IsNested() && e.Digest() != "":
+		return unread
+	case data == "":
+		return e.Digest()
 	}
 	canonical, err := data.Canonical()
 	if err != nil {
 		canonical = []byte(data)
 	}
-	return catalog.Sum(canonical), nil
-}
-
-// artifactJSON returns a pinned artifact, if the log has it and it is JSON.
-func (a *Auditor) artifactJSON(ctx context.Context, e *catalog.Entry) (jsondoc.Value, error) {
-	data, err := a.artifact(ctx, e)
-	if err != nil {
-		return "", err
-	}
-	doc, _ := jsondoc.Parse(data) // other bytes are compared by digest alone
-	if e.IsNested() {
-		return quietManifest(doc.Root, 0), nil
-	}
-	return doc.Root, nil
-}
-
-// signedClaims returns who, beside the publisher, has signed a trust manifest
-// of e, and the attestations in all that are signed. Both are sorted.
-func (e *entry) signedClaims() (contributors []string, attestations []attestation) {
-	for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
-		if t.Signature == nil || t.Signature.JWS == "" {
-			continue
-		}
-		// A publisher that moves to another of its identities keeps its claims.
-		issuer := t.Signature.Signer
-		if identity.Aligned(issuer, e.Publisher()) {
-			issuer = e.Publisher()
-		} else {
-			contributors = append(contributors, issuer)
-		}
-		for a := range t.Attestations.Elements() {
-			attestations = append(attestations, attestation{issuer, a.Get("type").Text()})
-		}
-	}
-	slices.Sort(contributors)
-	slices.SortFunc(attestations, attestation.compare)
-	return slices.Compact(contributors), slices.Compact(attestations)
-}
-
-type attestation struct{ issuer, typ string }
-
-func (a attestation) compare(b attestation) int {
-	if a.issuer != b.issuer {
-		return strings.Compare(a.issuer, b.issuer)
-	}
-	return strings.Compare(a.typ, b.typ)
+	return catalog.Sum(canonical)
 }

@@ -16,13 +16,15 @@ import (
 )
 
 const (
-	host    = "acme.example"
-	ardURL  = "https://acme.example/.well-known/ard.json"
-	betaURL = "https://acme.example/beta.json"
-	weather = "urn:air:acme.example:mcp:weather"
-	cardURL = "https://acme.example/weather.json"
-	cardA   = `{"remotes":[{"url":"https://a.acme.example/mcp"}]}`
-	cardB   = `{"remotes":[{"url":"https://b.acme.example/mcp"}]}`
+	host       = "acme.example"
+	ardURL     = "https://acme.example/.well-known/ard.json"
+	betaURL    = "https://acme.example/beta.json"
+	bundleURL  = "https://acme.example/bundle.json"
+	catalogURL = "https://acme.example/.well-known/ai-catalog.json"
+	weather    = "urn:air:acme.example:mcp:weather"
+	cardURL    = "https://acme.example/weather.json"
+	cardA      = `{"remotes":[{"url":"https://a.acme.example/mcp"}]}`
+	cardB      = `{"remotes":[{"url":"https://b.acme.example/mcp"}]}`
 )
 
 // A world is a publisher, an assessor and a log, at a time long past.
