@@ -51,7 +51,12 @@ func Parse(data []byte) (*Manifest, error) {
 func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 	m := &Manifest{text: doc.Text, root: doc.Root}
 	var list jsondoc.Value
-	for name, v := range doc.Root.Members() {
+	add := func(v jsondoc.Value) {
+		if len(m.entries) <= limit.Entries.Max {
+			m.entries = append(m.entries, &Entry{json: v, pointer: pointer + "/entries/" + strconv.Itoa(len(m.entries))})
+		}
+	}
+	for name, v := range doc.Root.MembersAnd("entries", add) {
 		switch name {
 		case "entries":
 			list = v
@@ -65,11 +70,8 @@ func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 		return nil, problem.BadInput.Errorf("%s/entries: must be an array, but is %s", pointer, list.Kind()).
 			WithHint(`a manifest is {"entries": [{"identifier": "urn:air:DOMAIN:NAME", "type": "…", "url": "https://…"}]}`)
 	}
-	for v := range list.Elements() {
-		if len(m.entries) == limit.Entries.Max {
-			return nil, fmt.Errorf("%s/entries: %w", pointer, limit.Entries.Exceeded())
-		}
-		m.entries = append(m.entries, &Entry{json: v, pointer: pointer + "/entries/" + strconv.Itoa(len(m.entries))})
+	if len(m.entries) > limit.Entries.Max {
+		return nil, fmt.Errorf("%s/entries: %w", pointer, limit.Entries.Exceeded())
 	}
 	parallel.Each(len(m.entries), min(parallel.CPU(), 1+len(m.entries)/256), func(i int) { m.entries[i].read() })
 	claims := 0

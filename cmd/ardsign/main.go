@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/ardsign/ardsign/internal/heap" // a faster start
 	"github.com/ardsign/ardsign/internal/problem"
 )
 
@@ -19,7 +20,6 @@ import (
 const interrupted = 130
 
 func main() {
-	deferCollection()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops the work cleanly; a second ends the process.
 	context.AfterFunc(ctx, stop)

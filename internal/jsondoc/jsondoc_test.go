@@ -24,6 +24,8 @@ func TestParse(t *testing.T) {
 		{`{"a": 1,}`, "no comma before a closing bracket"},
 		{`{"a": 1} {}`, "line 1, column 10: more text follows"},
 		{`{"a": [`, "ends too early"},
+		{`{"a": "b\"`, "ends too early"},
+		{"\uFEFF\uFEFF{}", "line 1, column 1"},
 		{" \n", "it is empty"},
 		{"<!doctype html>", "this is HTML"},
 		{nested(128), ""},

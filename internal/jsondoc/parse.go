@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/parallel"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/text"
 )
@@ -30,34 +31,50 @@ type Document struct {
 }
 
 // Parse reads a file, which may start with a byte order mark.
-func Parse(data []byte) (Document, error) {
-	s, err := text.DecodeString(data)
-	if err != nil {
-		return Document{}, err
-	}
-	if s != string(data) {
-		data = []byte(s)
-	}
-	return parse(data, s)
-}
+func Parse(data []byte) (Document, error) { return parse(data, text.DecodeString) }
 
 // ParseUTF8 reads JSON that a program wrote, where no mark is allowed.
-func ParseUTF8(data []byte) (Document, error) { return parse(data, string(data)) }
+func ParseUTF8(data []byte) (Document, error) {
+	return parse(data, func(data []byte) (string, error) { return string(data), nil })
+}
 
-// parse takes the same text twice: the decoder reads bytes, and values are strings.
-func parse(data []byte, s string) (Document, error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
-	if _, err := dec.ReadValue(); err != nil {
-		return Document{}, syntaxError(data, err)
-	}
-	if rest := bytes.TrimLeft(data[dec.InputOffset():], whitespace); len(rest) > 0 {
-		return Document{}, problem.BadInput.Errorf("%s: more text follows the JSON value", position(data, len(data)-len(rest))).
-			WithHint("a file holds one value; look for a stray bracket")
-	}
-	if at := tooDeep(s); at >= 0 {
-		return Document{}, fmt.Errorf("%s: %w", position(data, at), limit.Depth.Exceeded())
+// sharedWork is the size from which a second core is worth waking.
+const sharedWork = 256 << 10
+
+func parse(data []byte, decode func([]byte) (string, error)) (Document, error) {
+	var s string
+	var decodeErr, syntaxErr error
+	var deepAt int
+	parallel.Each(2, 1+min(len(data)/sharedWork, 1), func(job int) {
+		if job == 0 {
+			syntaxErr = validate(data)
+		} else if s, decodeErr = decode(data); decodeErr == nil {
+			deepAt = tooDeep(s)
+		}
+	})
+	switch {
+	case decodeErr != nil:
+		return Document{}, decodeErr
+	case s != string(data): // what was validated was not the text
+		return ParseUTF8([]byte(s))
+	case syntaxErr != nil:
+		return Document{}, syntaxErr
+	case deepAt >= 0:
+		return Document{}, fmt.Errorf("%s: %w", position(data, deepAt), limit.Depth.Exceeded())
 	}
 	return Document{Text: s, Root: Value(strings.Trim(s, whitespace))}, nil
+}
+
+func validate(data []byte) error {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	if _, err := dec.ReadValue(); err != nil {
+		return syntaxError(data, err)
+	}
+	if rest := bytes.TrimLeft(data[dec.InputOffset():], whitespace); len(rest) > 0 {
+		return problem.BadInput.Errorf("%s: more text follows the JSON value", position(data, len(data)-len(rest))).
+			WithHint("a file holds one value; look for a stray bracket")
+	}
+	return nil
 }
 
 func syntaxError(data []byte, err error) error {

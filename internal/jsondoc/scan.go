@@ -19,21 +19,28 @@ type item struct {
 }
 
 // items yields what the object or array v holds.
-func (v Value) items(yield func(item) bool) {
-	s := string(v)
+func (v Value) items(yield func(item) bool) { scanItems(string(v), nil, yield) }
+
+// scanItems yields the items of the object or array at the start of s, and
+// returns the offset past it. If skip is set, it finds the end of each value.
+func scanItems(s string, skip func(item) int, yield func(item) bool) int {
 	for lead := 1; ; {
 		i := skipSpace(s, lead)
 		if s[i] == '}' || s[i] == ']' {
-			return
+			return i + 1
 		}
 		it := item{lead: lead, name: i, nameEnd: i, value: i}
 		if s[0] == '{' {
 			it.nameEnd = skipString(s, i)
 			it.value = skipSpace(s, skipSpace(s, it.nameEnd)+1)
 		}
-		it.end = skipValue(s, it.value)
+		if skip != nil {
+			it.end = skip(it)
+		} else {
+			it.end = skipValue(s, it.value)
+		}
 		if !yield(it) {
-			return
+			return it.end
 		}
 		if lead = skipSpace(s, it.end); s[lead] == ',' {
 			lead++
@@ -51,7 +58,11 @@ func skipSpace(s string, i int) int {
 // skipString returns the offset past the string that opens at i.
 func skipString(s string, i int) int {
 	for {
-		i += 1 + strings.IndexByte(s[i+1:], '"')
+		n := strings.IndexByte(s[i+1:], '"')
+		if n < 0 {
+			return len(s) // for tooDeep, which may be given any text
+		}
+		i += 1 + n
 		escapes := 0
 		for s[i-1-escapes] == '\\' {
 			escapes++

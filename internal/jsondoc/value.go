@@ -62,6 +62,26 @@ func (v Value) Members() iter.Seq2[string, Value] {
 	}
 }
 
+// MembersAnd is [Value.Members] that, in the same pass, gives visit each
+// element of the array called list. That is most of a large document.
+func (v Value) MembersAnd(list string, visit func(Value)) iter.Seq2[string, Value] {
+	skip := func(it item) int {
+		rest := v[it.value:]
+		if !rest.IsArray() || v[it.name:it.nameEnd].Text() != list {
+			return skipValue(string(v), it.value)
+		}
+		return it.value + scanItems(string(rest), nil, func(element item) bool {
+			visit(rest[element.value:element.end])
+			return true
+		})
+	}
+	return func(yield func(string, Value) bool) {
+		if v.IsObject() {
+			scanItems(string(v), skip, func(it item) bool { return yield(v[it.name:it.nameEnd].Text(), v[it.value:it.end]) })
+		}
+	}
+}
+
 // Elements yields the elements of an array, and nothing for another value.
 func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"time"
 )
 
@@ -17,7 +16,7 @@ const (
 
 // throttled recognizes each provider's way of saying "later". A plugin's error
 // is only text, and the SDKs' types are not linked here.
-var throttled = regexp.MustCompile(`(?i)throttl|too ?many ?requests|resource_?exhausted|rate.?(limit|exceeded)|\b(429|503)\b`)
+const throttled = `(?i)throttl|too ?many ?requests|resource_?exhausted|rate.?(limit|exceeded)|\b(429|503)\b`
 
 // A caller makes the calls to one KMS.
 type caller struct {
@@ -39,7 +38,7 @@ func call[T any](c *caller, do func(context.Context) (T, error)) (result T, err 
 		return result, c.ctx.Err()
 	}
 	for n, wait := 1, firstWait; ; n, wait = n+1, 2*wait {
-		if result, err = attempt(c, do); err == nil || n == maxAttempts || !throttled.MatchString(err.Error()) {
+		if result, err = attempt(c, do); err == nil || n == maxAttempts || !matches(throttled, err.Error()) {
 			return result, err
 		}
 		select {

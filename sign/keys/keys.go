@@ -96,13 +96,16 @@ func Public(ctx context.Context, ref string, o Options) (crypto.PublicKey, error
 	return parsePublic(ref, data, o.Password)
 }
 
-var (
-	scheme   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_+.-]*://`)
-	variable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
-	material = regexp.MustCompile(`-----|[\r\n{]|^[A-Za-z0-9+/_=\s-]{43,}$`)
+const (
+	scheme   = `^[A-Za-z][A-Za-z0-9_+.-]*://`
+	variable = `^[A-Za-z_][A-Za-z0-9_]{0,99}$`
+	material = `-----|[\r\n{]|^[A-Za-z0-9+/_=\s-]{43,}$`
 )
 
-func isRemote(ref string) bool { return scheme.MatchString(ref) && !strings.HasPrefix(ref, envPrefix) }
+// matches compiles on use, so that commands that open no key do not pay for it.
+func matches(pattern, s string) bool { return regexp.MustCompile(pattern).MatchString(s) }
+
+func isRemote(ref string) bool { return matches(scheme, ref) && !strings.HasPrefix(ref, envPrefix) }
 
 // read returns the text of a file or variable. A secret pasted in the place of
 // its name is never repeated: messages end up in the logs of a pipeline.
@@ -114,7 +117,7 @@ func read(ref string) ([]byte, error) {
 		switch {
 		case value != "":
 			return []byte(value), nil
-		case !variable.MatchString(name) || material.MatchString(name):
+		case !matches(variable, name) || matches(material, name):
 			return nil, pasted
 		}
 		return nil, problem.BadInput.Errorf("%s: the variable is empty or not set", ref).WithHint("set it to the key in PEM")
@@ -123,7 +126,7 @@ func read(ref string) ([]byte, error) {
 	switch {
 	case err == nil:
 		return data, nil
-	case material.MatchString(ref):
+	case matches(material, ref):
 		return nil, pasted
 	}
 	return nil, problem.BadInput.Errorf("%w", err).WithHint("a key is a PEM file, env://NAME, a KMS URI or spiffe://; ardsign keygen makes one")

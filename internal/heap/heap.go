@@ -1,4 +1,8 @@
-package main
+// Package heap, when a command imports it, spares a short run the garbage
+// collections of a heap that starts at 4 MiB. It acts during initialization,
+// because the linked SDKs would have caused one before main. After the first
+// collection, the runtime's defaults are back.
+package heap
 
 import (
 	"os"
@@ -9,9 +13,7 @@ import (
 // firstCollection is more memory than most runs ever take.
 const firstCollection = 64 << 20
 
-// deferCollection spares a short run the garbage collections of a heap that
-// starts at 4 MiB. After the first, the runtime's defaults are back.
-func deferCollection() {
+func init() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
