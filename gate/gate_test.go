@@ -192,7 +192,7 @@ func TestEndpoints(t *testing.T) {
 		{"url":"https://a.example/rest"},{"url":"http://a.example/"},{"url":"https://a.example/${TOKEN}"}]}`)
 	w.publish("acme.example", acme.Sign(catalog.ARD, live.Without("digest"), report), acme.Sign(aic, agent.SetText("type", "application/a2a-agent-card+json"), report))
 	r := w.resolve("acme.example")
-	if got := fmt.Sprint(r.Allowed[0].Endpoints, r.Allowed[0].Artifact, r.Allowed[1].Endpoints); got != "[https://live.acme.example/card] [] [https://a.example/rpc https://a.example/rest]" {
+	if got := fmt.Sprint(r.Allowed[0].Endpoints, r.Allowed[0].Artifact == nil, r.Allowed[1].Endpoints); got != "[https://live.acme.example/card] true [https://a.example/rpc https://a.example/rest]" {
 		t.Error(got)
 	}
 }

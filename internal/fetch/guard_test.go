@@ -32,7 +32,7 @@ func TestGuard(t *testing.T) {
 func TestTargetIsCheckedBeforeTheProxy(t *testing.T) {
 	tr := NewClient(Config{}).Transport.(*transport)
 	tr.proxy = func(*url.URL) (*url.URL, error) { return &url.URL{}, nil }
-	if _, pool, err := tr.route(&http.Request{URL: &url.URL{Scheme: "https", Host: "127.0.0.1"}}); pool != nil || err == nil {
+	if _, pool, err := tr.route(&http.Request{URL: &url.URL{Scheme: "https", Host: "127.0.0.1"}}); pool != nil || err == nil { //nolint:bodyclose // there is no response
 		t.Error("a loopback target is handed to the proxy")
 	}
 }

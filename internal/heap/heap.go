@@ -1,4 +1,4 @@
-// Package heap, when a command imports it, spares a short run the garbage
+// Package heap spares a short run of the command that imports it the garbage
 // collections of a heap that starts at 4 MiB. It acts during initialization,
 // because the linked SDKs would have caused one before main. After the first
 // collection, the runtime's defaults are back.
