@@ -45,7 +45,7 @@ type draft struct {
 func (d *draft) prepare(ctx context.Context) error {
 	d.manifests, d.at = claims.Of(d.json), -1
 	if !d.signsEntries() {
-		d.withdraw()
+		d.leave()
 		if d.entry.Digest() != "" && string(d.json.Get("data")) != d.entry.Data() {
 			return d.pinArtifact(ctx) // this run changed the nested manifest
 		}
@@ -77,18 +77,13 @@ func (d *draft) prepare(ctx context.Context) error {
 	return nil
 }
 
-// withdraw serves a run that signs no entries: the signer's claims stay, unsigned.
-func (d *draft) withdraw() {
+// leave serves a run that signs no entries: their trust manifests stay as they are.
+func (d *draft) leave() {
 	for _, t := range d.manifests {
-		v := t.JSON
-		if t.Party == d.signer.id && isSigned(t) {
-			v = unsigned(t)
-			d.warnf("removed its %s signature, since that format was left out", t.Format)
-		}
 		if t.Format == catalog.ARD {
-			d.singular = v
+			d.singular = t.JSON
 		} else {
-			d.plural = append(d.plural, v)
+			d.plural = append(d.plural, t.JSON)
 		}
 	}
 }

@@ -33,7 +33,8 @@ type Options struct {
 	SPIFFEIDs []string
 
 	// Formats are the signatures to write. None means AICatalog, ARD and
-	// Snapshot. The signer's earlier signatures in any other are removed.
+	// Snapshot. The signer's earlier signatures in any other are removed,
+	// but Snapshot alone leaves the entries as they are.
 	Formats []catalog.Format
 	// Expires is how long a new signature lasts. Zero is 90 days.
 	Expires time.Duration

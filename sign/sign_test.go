@@ -50,14 +50,12 @@ func TestReleaseOnlyLeavesTheURLToAMirror(t *testing.T) {
 	w.equal(string(w.verify(mirrored).Entries()[0].Signed().Coverage()), "release")
 }
 
-func TestSnapshotAloneKeepsClaims(t *testing.T) {
+func TestSnapshotAloneLeavesEntries(t *testing.T) {
 	w := newWorld(t)
 	m, _ := w.sign(manifest(`"trustManifest":{"privacyPolicyUrl":"https://acme.example/p"}`), sign.Options{})
-	m, notes := w.sign(m, formats(catalog.Snapshot))
-	w.contains(notes, "warning: removed its ard signature")
-	w.is(m, "entries/0/trustManifest/privacyPolicyUrl", "https://acme.example/p")
-	result := w.verify(m)
-	w.equal(string(result.Snapshot().Status+result.Entries()[0].Verdict().Status), "verifiedunsigned")
+	again, _ := w.sign(m.Without("signature"), formats(catalog.Snapshot))
+	w.equal(string(again.Get("entries")), string(m.Get("entries")))
+	w.equal(w.verified(again), "ai-catalog, ard, snapshot")
 }
 
 func TestLayoutStays(t *testing.T) {

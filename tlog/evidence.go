@@ -1,10 +1,10 @@
 package tlog
 
 import (
+	stdjson "encoding/json"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/internal/jsondoc"
 )
@@ -16,7 +16,7 @@ type Evidence struct {
 	// JWS is the snapshot's, which the signed bytes leave out.
 	JWS string `json:"jws,omitempty"`
 	// DIDDocuments holds the document of each DID.
-	DIDDocuments map[string]jsontext.Value `json:"didDocuments,omitempty"`
+	DIDDocuments map[string]stdjson.RawMessage `json:"didDocuments,omitempty"`
 	// SPIFFERoots holds the DER certificates of each trust domain.
 	SPIFFERoots map[string][][]byte `json:"spiffeRoots,omitempty"`
 	// Local lists each DID whose document came from a file, not from its domain.

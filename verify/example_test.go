@@ -18,6 +18,9 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+// fixtureDay is a day on which the stored signatures hold.
+func fixtureDay() time.Time { return time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC) }
+
 func Example() {
 	const site = "../testdata/v1/site/.well-known/"
 	manifest := must(catalog.Parse(must(os.ReadFile(site + "ard.json"))))
@@ -25,7 +28,7 @@ func Example() {
 	document := must(didweb.ParseDocument(must(os.ReadFile(site + "did.json"))))
 	verifier := must(verify.New(verify.Options{
 		Resolver: &didweb.Resolver{Documents: []*didweb.Document{document}},
-		Now:      func() time.Time { return time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC) },
+		Now:      fixtureDay,
 	}))
 
 	// Signatures requests no artifact. Verify would go on to fetch the first one.

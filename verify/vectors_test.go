@@ -77,7 +77,7 @@ func (v vector) run(t *testing.T, dir string) (verify.Verdict, catalog.Format) {
 	return entry.Verdict(), signature.Format
 }
 
-func read(t *testing.T, path string) []byte {
+func read(t testing.TB, path string) []byte {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

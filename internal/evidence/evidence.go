@@ -6,12 +6,11 @@ package evidence
 import (
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
@@ -117,7 +116,7 @@ func signersOf(m *catalog.Manifest, artifacts map[catalog.Digest][]byte) (signer
 // keys are a DID's document or a trust domain's roots, or neither.
 type keys struct {
 	name     string
-	document jsontext.Value
+	document json.RawMessage
 	local    bool
 	roots    [][]byte
 }
@@ -158,7 +157,7 @@ func (k keys) addTo(e *tlog.Evidence) {
 	switch {
 	case k.document != nil:
 		if e.DIDDocuments == nil {
-			e.DIDDocuments = map[string]jsontext.Value{}
+			e.DIDDocuments = map[string]json.RawMessage{}
 		}
 		if e.DIDDocuments[k.name] = k.document; k.local {
 			e.Local = append(e.Local, k.name)

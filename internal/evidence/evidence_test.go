@@ -3,6 +3,7 @@ package evidence_test
 import (
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
@@ -98,8 +97,8 @@ func TestWhichWorkloadsSpeak(t *testing.T) {
 
 func TestDamagedEvidence(t *testing.T) {
 	for _, e := range []tlog.Evidence{
-		{DIDDocuments: map[string]jsontext.Value{"did:web:a.example": []byte(`[]`)}},
-		{DIDDocuments: map[string]jsontext.Value{"did:web:a.example": []byte(`{"id":"did:web:b.example"}`)}},
+		{DIDDocuments: map[string]json.RawMessage{"did:web:a.example": []byte(`[]`)}},
+		{DIDDocuments: map[string]json.RawMessage{"did:web:a.example": []byte(`{"id":"did:web:b.example"}`)}},
 		{SPIFFERoots: map[string][][]byte{"a.example": {{1}}}},
 	} {
 		if _, err := evidence.VerifierAt(e, time.Now(), nil); err == nil {

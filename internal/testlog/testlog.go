@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -19,7 +20,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/note"
 	sumdb "golang.org/x/mod/sumdb/tlog"
 
@@ -157,10 +157,10 @@ func (l *Log) Leaf(manifest jsondoc.Value, at time.Time, evidence tlog.Evidence,
 	m := testpub.Parse(l.tb, manifest)
 	signed, err := m.SignedBytes()
 	check(l.tb, err)
-	evidence.JWS, evidence.DIDDocuments = manifest.Get("signature", "jws").Text(), map[string]jsontext.Value{}
+	evidence.JWS, evidence.DIDDocuments = manifest.Get("signature", "jws").Text(), map[string]json.RawMessage{}
 	for _, s := range signers {
 		if !identity.IsSPIFFE(s.ID) {
-			evidence.DIDDocuments[s.ID] = jsontext.Value(s.Document())
+			evidence.DIDDocuments[s.ID] = json.RawMessage(s.Document())
 		}
 	}
 	stored, err := evidence.Marshal()

@@ -2,9 +2,8 @@ package audit
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/jsondoc"
@@ -42,9 +41,9 @@ type Change struct {
 type Member struct {
 	// Path is a JSON pointer, but for naming an element of trustManifests by
 	// its contributor.
-	Path string         `json:"path"`
-	Old  jsontext.Value `json:"old,omitzero"`
-	New  jsontext.Value `json:"new,omitzero"`
+	Path string          `json:"path"`
+	Old  json.RawMessage `json:"old,omitzero"`
+	New  json.RawMessage `json:"new,omitzero"`
 }
 
 // A pair is one entry before and after. Either may be nil.
@@ -194,11 +193,11 @@ func (e *entry) name() string {
 }
 
 func diff(old, now jsondoc.Value, omitted *int) []Member {
-	raw := func(v jsondoc.Value) jsontext.Value {
+	raw := func(v jsondoc.Value) json.RawMessage {
 		if v == "" {
 			return nil
 		}
-		return jsontext.Value(v)
+		return json.RawMessage(v)
 	}
 	var members []Member
 	for _, c := range jsondoc.Diff(old, now) {

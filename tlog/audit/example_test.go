@@ -25,7 +25,7 @@ func ExampleAuditor_History() {
 		fmt.Println(release.Index, release.Status)
 		for _, change := range release.Changes {
 			for _, member := range change.Artifact {
-				fmt.Println(" ", member.Path, member.Old, "->", member.New)
+				fmt.Printf("  %s %s -> %s\n", member.Path, member.Old, member.New)
 			}
 		}
 		for _, alert := range release.Alerts {

@@ -2,12 +2,11 @@ package audit
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
@@ -56,7 +55,7 @@ func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (
 		return r, nil
 	}
 	// What any one contributor served must not hide the rest of the record.
-	maps.DeleteFunc(r.evidence.DIDDocuments, func(_ string, data jsontext.Value) bool {
+	maps.DeleteFunc(r.evidence.DIDDocuments, func(_ string, data json.RawMessage) bool {
 		_, err := didweb.ParseDocument(data)
 		return err != nil
 	})
