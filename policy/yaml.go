@@ -26,7 +26,7 @@ func load(data []byte) (node, error) {
 	if err := yaml.Load(data, &doc); err != nil {
 		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
 			return node{}, problem.BadInput.Errorf("line %d, column %d: %s", syntax.Mark.Line, syntax.Mark.Column, syntax.Message).
-				WithHint("indent with spaces, not tabs, and put quotes around a value that starts with ! or * or holds a colon and a space")
+				WithHint("indent with plain spaces, not tabs, and put quotes around a value that starts with ! or * or holds a colon and a space")
 		}
 		return node{}, problem.BadInput.Errorf("%w", err).WithHint("a policy is one YAML document that starts with version: 1")
 	}

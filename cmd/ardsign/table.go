@@ -60,7 +60,11 @@ func (a *app) printVerdicts(r *judge.Report) error {
 			t.document(r.Documents[*e.Nested])
 		}
 	}
-	t.line(fmt.Sprintf("%d of %s verified", good, text.Count(len(r.Entries), "entry", "entries")))
+	summary := fmt.Sprintf("%d of %s verified", good, text.Count(len(r.Entries), "entry", "entries"))
+	if good > 0 && good == len(r.Entries) && r.Outcome() != 0 {
+		summary += ", but a snapshot or log proof above is not"
+	}
+	t.line(summary)
 	return t.out.Flush()
 }
 

@@ -3,7 +3,6 @@
 package text
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,11 +26,18 @@ func DecodeString(data []byte) (string, error) {
 	return s, err
 }
 
-// Lines is [Decode] for line-based formats: every line ends in LF.
+// Lines is [Decode] for line-based formats. Every line ends in LF with no
+// blanks before it, and the last is not empty.
 func Lines(data []byte) ([]byte, error) {
-	out, err := Decode(data)
-	return bytes.ReplaceAll(out, []byte("\r\n"), []byte("\n")), err
+	s, err := DecodeString(data)
+	var out []byte
+	for line := range strings.Lines(strings.TrimRight(lineEnds.Replace(s), " \t\n")) {
+		out = append(append(out, strings.TrimRight(line, " \t\n")...), '\n')
+	}
+	return out, err
 }
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Safe escapes whatever could move a terminal's cursor, start a line, or
 // reorder or hide the text around it.

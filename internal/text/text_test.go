@@ -18,6 +18,14 @@ func TestSafe(t *testing.T) {
 	}
 }
 
+func TestLines(t *testing.T) {
+	for _, saved := range []string{"a\n\n b", "\uFEFFa\r\n\r\n b\r\n", "a\r\r b\r", "a \n\t\n b \n\n \n"} {
+		if got, err := Lines([]byte(saved)); string(got) != "a\n\n b\n" {
+			t.Errorf("Lines(%q) = %q, %v", saved, got, err)
+		}
+	}
+}
+
 func TestSafeJSON(t *testing.T) {
 	got := SafeJSON([]byte("{\n\"é\u202e\": \"\x7f\U000e0041\"}"))
 	if want := "{\n" + `"é\u202e": "\u007f\udb40\udc41"}`; string(got) != want {
