@@ -15,7 +15,7 @@ import (
 )
 
 func consumeCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a), demoCommand(a)}
+	return []*cobra.Command{verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a)}
 }
 
 // A consumer holds what verify, filter, search and pin share.
@@ -64,7 +64,7 @@ func (c *consumer) judgeSource(ctx context.Context, arg string) (*judge.Report, 
 		return nil, nil, err
 	}
 	defer bar.stop()
-	s, err := c.readSource(arg)
+	s, err := c.readSource(ctx, arg)
 	if err != nil {
 		return nil, nil, err
 	}

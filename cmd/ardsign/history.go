@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -167,19 +168,8 @@ func (r *historyRun) writePage(h audit.History) error {
 }
 
 func (r *auditRun) printRelease(release audit.Release) {
-	colour := yellow
-	switch release.Status {
-	case verify.Verified:
-		colour = green
-	case verify.Invalid:
-		colour = red
-	}
-	place := release.URL
-	if place == "" {
-		place = release.Host
-	}
 	_, _ = fmt.Fprintf(r.stdout, "#%d  %s  %s  %s  %s\n", release.Index, text.Time(release.Time), release.Kind,
-		r.paint(colour, string(release.Status)), text.Safe(place))
+		r.paint(colourOf(release.Status), string(release.Status)), text.Safe(cmp.Or(release.URL, release.Host)))
 	if release.Status == verify.Verified {
 		r.printf("    signed by %s", release.Signer)
 	} else {

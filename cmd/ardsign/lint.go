@@ -48,7 +48,7 @@ func (a *app) lint(ctx context.Context, arg, dns string) (*lint.Report, error) {
 		return nil, err
 	}
 	opts := lint.Options{Verify: env.Verify, Discover: a.dnsOptions(dns)}
-	switch s, err := a.readSource(arg); {
+	switch s, err := a.readSource(ctx, arg); {
 	case err != nil:
 		return nil, err
 	case s.domain != "":

@@ -11,6 +11,7 @@ import (
 	"github.com/ardsign/ardsign/internal/atomicfile"
 	"github.com/ardsign/ardsign/internal/evidence"
 	"github.com/ardsign/ardsign/internal/identity"
+	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/limit"
 	"github.com/ardsign/ardsign/internal/logapi"
 	"github.com/ardsign/ardsign/internal/netflags"
@@ -65,7 +66,7 @@ func (r *logAppend) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	proofPath := path + ".tlog-proof"
+	proofPath := path + judge.ProofSuffix
 	if !r.alreadyProves(proofPath, receipt) {
 		if err := atomicfile.Write(proofPath, receipt.Proof); err != nil {
 			return problem.BadInput.Errorf("%w", err).WithHint("the release is logged; once the file can be written, run this again for its proof")

@@ -30,8 +30,6 @@ func main() {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := rootCommand(a)
 	root.SetArgs(args)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -68,26 +66,43 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 			return err
 		},
 	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	groups := []struct {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Publish", publishCommands(a)},
-		{"Publish", []*cobra.Command{lintCommand(a)}},
+		{"Publish", append(publishCommands(a), lintCommand(a))},
 		{"Consume", consumeCommands(a)},
 		{"Audit", append([]*cobra.Command{logCommand(a)}, auditCommands(a)...)},
 	}
 	for _, group := range groups {
-		if !root.ContainsGroup(group.title) {
-			root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		}
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(versionCommand(a))
+	root.AddCommand(demoCommand(a), versionCommand(a))
+	addCobraCommands(root)
 	return root
+}
+
+// addCobraCommands adds help and completion, with the examples that they lack.
+func addCobraCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  ardsign help log append"
+		case "completion":
+			cmd.Example = "  ardsign completion bash > ardsign.bash"
+			for _, shell := range cmd.Commands() {
+				shell.Example = "  " + shell.CommandPath() + " > ardsign." + shell.Name()
+			}
+		}
+	}
 }
 
 // parentCommand returns a command that only holds others. Left to itself,

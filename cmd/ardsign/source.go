@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -23,13 +24,13 @@ type source struct {
 }
 
 // readSource tells what kind of SOURCE arg is, and reads it if it is local.
-func (a *app) readSource(arg string) (s source, err error) {
+func (a *app) readSource(ctx context.Context, arg string) (s source, err error) {
 	s.name = arg
 	info, statErr := os.Stat(arg)
 	domain := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(arg), "/"), ".")
 	switch {
 	case arg == "-":
-		data, err := limit.Manifest.ReadAll(a.stdin)
+		data, err := a.readStdin(ctx)
 		if err != nil {
 			return s, fmt.Errorf("standard input: %w", err)
 		}
@@ -52,4 +53,21 @@ func (a *app) readSource(arg string) (s source, err error) {
 		return s, problem.BadInput.Errorf("%s is neither a file nor a domain", arg).WithHint("%s", sourceHelp)
 	}
 	return s, err
+}
+
+// readStdin gives up on Ctrl-C, which does not end a read.
+func (a *app) readStdin(ctx context.Context) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = limit.Manifest.ReadAll(a.stdin)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
