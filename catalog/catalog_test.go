@@ -67,8 +67,9 @@ func TestDuplicatesBothFail(t *testing.T) {
 func TestUnreadable(t *testing.T) {
 	for text, want := range map[string]string{
 		`{}`: "/entries: must be an array, but is missing", `[]`: "/entries", `{"Entries":[]}`: "/entries",
-		`{"entries":[0` + strings.Repeat(",0", 200_000) + `]}`: "entries per manifest limit",
-		`{"entries":[]}` + strings.Repeat(" ", 64<<20):         "manifest size limit of 64 MiB",
+		`{"entries":[0` + strings.Repeat(",0", 200_000) + `]}`:                                                                            "entries per manifest limit",
+		`{"entries":[` + string(good.Set("trustManifest", jsondoc.Value(`{"attestations":[0`+strings.Repeat(",0", 400_000)+"]}"))) + `]}`: "trust manifests and attestations per manifest limit",
+		`{"entries":[]}` + strings.Repeat(" ", 64<<20):                                                                                    "manifest size limit of 64 MiB",
 	} {
 		_, err := catalog.Parse([]byte(text))
 		testpub.WantError(t, err, want)

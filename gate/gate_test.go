@@ -230,6 +230,22 @@ func TestSearchTakesOnlyIdentifiers(t *testing.T) {
 	}
 }
 
+func TestSearchOpensNestedManifestsAsNeeded(t *testing.T) {
+	const teamURL = "https://acme.example/team.json"
+	w := newWorld(t)
+	acme := w.server.Publisher("acme.example")
+	team := testpub.Manifest(w.good(acme, "inner"), w.good(acme, "other"), w.good(w.server.Publisher("atlas.example"), "foreign"))
+	w.server.Put(teamURL, string(team))
+	w.publish("acme.example", w.good(acme, "top"), testpub.Entry("urn:air:acme.example:team", teamURL, team).SetText("type", "application/ai-catalog+json"))
+	for i, c := range [][2]string{{"top", "[acme.example:top]"}, {"inner", "[acme.example:inner]"}, {"team", "[acme.example:inner acme.example:other]"}} {
+		w.results(`{"identifier":"urn:air:acme.example:` + c[0] + `"}`)
+		r, err := w.gate().Search(t.Context(), gate.Query{Registry: registry, Text: "a"})
+		if err != nil || fmt.Sprint(allowed(r)) != c[1] || len(r.Refused) > 0 || w.server.Count(teamURL) != i {
+			t.Errorf("%s: %+v, %v, after %d requests", c[0], r, err, w.server.Count(teamURL))
+		}
+	}
+}
+
 func TestSlowSignerCostsOnlyItsEntries(t *testing.T) {
 	w := newWorld(t)
 	w.publish("acme.example", w.good(testpub.NewSigner(t, "slow.example"), "a"), w.good(w.server.Publisher("acme.example"), "weather"))

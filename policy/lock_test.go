@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/testpub"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -69,7 +70,9 @@ func TestLockedUnsignedEntry(t *testing.T) {
 	testpub.WantError(t, w.pin(bare), "")
 	w.decide(anyEntry, bare, "")
 	w.base.AllowUnpinned = false
-	w.decide(anyEntry, bare, policy.NotVerified)
+	if d := w.decide(anyEntry, bare, policy.NotVerified); !strings.Contains(d.Message, "--allow-unpinned") {
+		t.Error(d.Message)
+	}
 }
 
 func TestLockedKeys(t *testing.T) {
@@ -100,7 +103,10 @@ func TestApproveRefuses(t *testing.T) {
 	testpub.WantError(t, w.pin(w.acme.Sign(aic, entry).Set("x", "1")), "the entry is invalid")
 	testpub.WantError(t, w.pin(w.acme.Snapshot(testpub.Manifest(entry)).Set("x", "1")), "snapshot is invalid")
 	testpub.WantError(t, w.pin(testpub.Entry(id, cardURL, "other")), "but the entry pins")
-	testpub.WantError(t, w.pin(testpub.NewSigner(t, "gone.example").Sign(aic, entry.SetText("identifier", "urn:air:gone.example:a"))), "inconclusive")
+	gone := testpub.NewSigner(t, "gone.example").Sign(aic, entry.SetText("identifier", "urn:air:gone.example:a"))
+	if err := w.pin(gone); problem.KindOf(err) != problem.Unavailable {
+		t.Errorf("an inconclusive entry: %v", err)
+	}
 }
 
 func TestParseLockRefuses(t *testing.T) {

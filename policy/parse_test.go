@@ -73,6 +73,8 @@ func TestParseRefuses(t *testing.T) {
 	semantic := map[string]string{
 		"version: 1\ndeny:\n- match: {identifier: 'urn:air:acme.example:*'}": "no wildcards",
 		"version: 1\ndeny:\n- match: {signer: did:web:acme.example}":         "under `require`",
+		"version: 1\ndeny:\n- match: {<<: a}":                                "must be a plain name",
+		"version: 1\nrules:\n- require:\n    cel: !has(entry.a)":             "as a tag",
 		"": "version: 1", bomb: "YAML values and aliases limit",
 		"version: 1\n#" + strings.Repeat(" ", 1<<20):                     "policy size limit of 1 MiB",
 		"version: 1\nrules:\n\t- name: a":                                "not tabs",

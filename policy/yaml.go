@@ -112,14 +112,12 @@ func (n node) each(what string, read func(node) error) error {
 }
 
 func (n node) text(what string) (string, error) {
-	if tag := n.ShortTag(); !strings.HasPrefix(tag, "!!") {
-		return "", n.errorf("YAML reads the start of %s, %s, as a tag", what, tag).WithHint("put the value in single quotes")
+	// Unquoted, "! x" would lose its negation.
+	if n.Style&yaml.TaggedStyle != 0 || n.Tag == "!" {
+		return "", n.errorf("YAML reads the start of %s as a tag", what).WithHint("put the value in single quotes")
 	}
 	if n.Kind != yaml.ScalarNode || n.ShortTag() == "!!null" || n.Value == "" {
 		return "", n.errorf("%s must be one value that is not empty", what)
-	}
-	if n.Style&yaml.TaggedStyle != 0 || n.Tag == "!" {
-		return "", n.errorf("YAML reads the start of %s as a tag", what).WithHint("put the value in single quotes")
 	}
 	return n.Value, nil
 }

@@ -129,3 +129,17 @@ func TestAttestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestAttestStaysWithinTheLimits(t *testing.T) {
+	w := newWorld(t)
+	full := func(n int) string { return "[{}" + strings.Repeat(",{}", n-1) + "]" }
+	for members, want := range map[string]string{
+		`"trustManifests":` + full(32):                      "trust manifests per entry limit",
+		`"trustManifest":{"attestations":` + full(64) + `}`: "attestations per trust manifest limit",
+	} {
+		_, err := w.tryAttest(manifest(members), sign.AttestOptions{URI: reportURL})
+		testpub.WantError(t, err, want)
+	}
+	_, err := sign.Attest(t.Context(), testpub.Parse(t, manifest("")), sign.AttestOptions{Issuer: w.acme.ID, URI: reportURL})
+	testpub.WantError(t, err, "type")
+}

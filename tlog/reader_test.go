@@ -19,6 +19,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/problem"
 	"github.com/ardsign/ardsign/internal/testlog"
+	"github.com/ardsign/ardsign/internal/testpub"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -195,4 +196,14 @@ func FuzzBundle(f *testing.F) {
 		log.Files[path] = data
 		_ = readAll(t, log.Reader(), c, 0)
 	})
+}
+
+func TestReaderRefusesWhatItCannotProve(t *testing.T) {
+	log := testlog.New(t)
+	log.Add([]byte("a"))
+	older := log.Checkpoint()
+	log.Add([]byte("b"))
+	testpub.WantError(t, log.Reader().Consistent(t.Context(), log.Checkpoint(), older), "it shrank from 2 leaves to 1")
+	_, err := log.Reader().Proof(t.Context(), tlog.Checkpoint{Size: older.Size, Root: older.Root}, 0)
+	testpub.WantError(t, err, "needs a signed checkpoint")
 }

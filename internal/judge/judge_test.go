@@ -156,9 +156,26 @@ func TestNestingLimits(t *testing.T) {
 	w.server.Put(teamURL, string(back))
 	wantRefusal(w.judge(root), 2, "cycle")
 
+	defer func(entries, claims limit.Count) { limit.Entries, limit.Claims = entries, claims }(limit.Entries, limit.Claims)
+	pair := testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a")), w.acme.Sign(aic, leaf("acme.example:b")))
+	twice := testpub.Manifest(w.acme.Sign(aic, w.nest("outer", "", testpub.Manifest(w.acme.Sign(aic, w.nest("inner", "", pair))))))
+	limit.Claims.Max = 2
+	wantRefusal(w.judge(twice), 2, "trust manifests and attestations per manifest limit")
+	limit.Entries.Max = 2
+	wantRefusal(w.judge(twice), 2, "entries per manifest limit")
+
 	defer func(was limit.Size) { limit.Retained = was }(limit.Retained)
 	limit.Retained.Max = 1 << 10
 	wantRefusal(w.judge(testpub.Manifest(w.acme.Sign(aic, w.nest("n", teamURL, testpub.Manifest().SetText("x", strings.Repeat("a", 1<<10)))))), 1, "retained bytes limit")
+}
+
+func TestAnArtifactThatCannotBeKeptIsNotAllowed(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	w.config.Keep = func(*catalog.Entry) bool { return true }
+	defer func(was limit.Size) { limit.Retained = was }(limit.Retained)
+	limit.Retained.Max = 1
+	w.want(w.judge(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a")))), "a not_verified deny")
 }
 
 func TestSignersAreCountedAcrossNesting(t *testing.T) {
