@@ -30,7 +30,7 @@ type Config struct {
 	Pin func(*catalog.Entry) bool
 	// Keep picks the entries whose artifact is wanted if they are allowed.
 	Keep func(*catalog.Entry) bool
-	// Progress is told of steps done and steps known, from several goroutines.
+	// Progress counts entries, or a search's publishers. Several goroutines call it.
 	Progress func(done, total int)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/fetch"
@@ -55,16 +56,17 @@ func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
 	publishers := publishersOf(answer.Results)
 	quiet := *j
 	quiet.Progress = nil
-	progress := &walk{Judge: j}
-	progress.total.Store(int64(len(publishers)))
+	var done atomic.Int64
 	parallel.Each(len(publishers), parallel.Network, func(i int) {
-		defer progress.step()
 		ctx, cancel := context.WithTimeout(ctx, publisherTimeouts*fetch.Timeout(j.Verify.HTTPClient))
 		defer cancel()
 		s := publishers[i]
 		s.root = &Document{}
 		if s.root.src, s.err = j.FindDomain(ctx, s.domain); s.err == nil {
 			(&walk{Judge: &quiet, search: s}).run(ctx, s.root)
+		}
+		if j.Progress != nil {
+			j.Progress(int(done.Add(1)), len(publishers))
 		}
 	})
 	return assemble(answer, publishers), nil

@@ -49,16 +49,17 @@ func (w *walk) run(ctx context.Context, root *Document) {
 	}
 }
 
+// step reports half an entry: its signatures, or all the rest.
 func (w *walk) step() {
 	if w.Progress != nil {
-		w.Progress(int(w.done.Add(1)), int(w.total.Load()))
+		w.Progress(int(w.done.Add(1)/2), int(w.total.Load()))
 	}
 }
 
 // signatures checks a document's proof and signatures, and requests nothing
 // from the hosts that its entries name.
 func (w *walk) signatures(ctx context.Context, d *Document) {
-	w.total.Add(2 * int64(len(d.src.Manifest.Entries())))
+	w.total.Add(int64(len(d.src.Manifest.Entries())))
 	src := verify.Source{Domain: d.src.Domain, Progress: w.step}
 	if d.parent != nil {
 		src.Parent = d.parent.doc.result
