@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,10 +20,16 @@ import (
 
 const (
 	blobDir = "blob/sha256"
-	// blobWriters sync at once, so that the file system can commit them together.
-	// Many more would only contend for the folder.
-	blobWriters = 64
+	// blobWriters each have a group of up to blobGroup files open.
+	blobWriters = 32
+	blobGroup   = 16
 )
+
+// A file is some data, and the path where it belongs.
+type file struct {
+	path string
+	data []byte
+}
 
 func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) error {
 	for _, dir := range []string{incomingDir, filepath.Dir(blobDir), blobDir} {
@@ -32,15 +37,18 @@ func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) 
 			return err
 		}
 	}
-	digests := slices.Collect(maps.Keys(blobs))
-	err := parallel.Try(ctx, len(digests), blobWriters, func(i int) error {
+	var missing []file
+	for digest, data := range blobs {
+		path := f.path(tlog.BlobPath(digest))
+		if stored, err := os.ReadFile(path); err != nil || !bytes.Equal(stored, data) {
+			missing = append(missing, file{path, data})
+		}
+	}
+	groups := slices.Collect(slices.Chunk(missing, blobGroup))
+	err := parallel.Try(ctx, len(groups), blobWriters, func(i int) error {
 		f.writers <- struct{}{}
 		defer func() { <-f.writers }()
-		path, data := f.path(tlog.BlobPath(digests[i])), blobs[digests[i]]
-		if stored, err := os.ReadFile(path); err == nil && bytes.Equal(stored, data) {
-			return nil
-		}
-		return f.write(path, data)
+		return f.write(groups[i]...)
 	})
 	if err != nil {
 		return err
@@ -49,23 +57,39 @@ func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) 
 	return syncDir(f.path(blobDir))
 }
 
-// write puts a whole, synced file in place. A crash leaves its debris in
-// incomingDir, and not among the blobs.
-func (f *folder) write(path string, data []byte) error {
-	file, err := os.OpenFile(filepath.Join(f.path(incomingDir), rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
+// write puts whole, synced files in place. A crash leaves its debris in
+// incomingDir, and not among the blobs. Each step is taken for all files before
+// the next, so that their syncs share the writes of the folder.
+func (f *folder) write(files ...file) (err error) {
+	var staged []*os.File
+	defer func() {
+		if err != nil {
+			for _, temp := range staged {
+				_, _ = temp.Close(), os.Remove(temp.Name()) // or sweep will
+			}
+		}
+	}()
+	for _, file := range files {
+		temp, err := os.OpenFile(filepath.Join(f.path(incomingDir), rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err != nil {
+			return err
+		}
+		staged = append(staged, temp)
+		if _, err := temp.Write(file.data); err != nil {
+			return err
+		}
 	}
-	if _, err = file.Write(data); err == nil {
-		err = file.Sync()
+	for _, temp := range staged {
+		if err := errors.Join(temp.Sync(), temp.Close()); err != nil {
+			return err
+		}
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+	for i, temp := range staged {
+		if err := os.Rename(temp.Name(), files[i].path); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // or sweep will
-	}
-	return err
+	return nil
 }
 
 // sweep removes the debris of crashes, if it can.

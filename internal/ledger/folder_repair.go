@@ -66,7 +66,7 @@ func (f *folder) resetTree(ctx context.Context, g *guard) error {
 	if err := makeDir(f.path(incomingDir)); err != nil {
 		return err
 	}
-	if err := f.write(f.path(treeFile), state); err != nil {
+	if err := f.write(file{f.path(treeFile), state}); err != nil {
 		return err
 	}
 	return syncDir(f.path(stateDir))
