@@ -101,6 +101,18 @@ func TestSignedBytesOmitOnlyTheRootsOwn(t *testing.T) {
 	}
 }
 
+func TestSignedBytesAreTheCallersOwn(t *testing.T) {
+	const text = `{"entries":[]}`
+	m := testpub.Parse(t, text)
+	for range 3 {
+		got, err := m.SignedBytes()
+		if string(got) != text {
+			t.Fatalf("got %q, %v", got, err)
+		}
+		clear(got)
+	}
+}
+
 func TestDigestAlgorithms(t *testing.T) {
 	// The digests of "abc" in FIPS 180.
 	for _, d := range []catalog.Digest{

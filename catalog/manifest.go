@@ -15,7 +15,9 @@ package catalog
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/ardsign/ardsign/internal/jsondoc"
 	"github.com/ardsign/ardsign/internal/limit"
@@ -31,7 +33,13 @@ type Manifest struct {
 	host      jsondoc.Value
 	signature jsondoc.Value
 	entries   []*Entry
+	// signed keeps the signed bytes of a small manifest.
+	signed atomic.Pointer[[]byte]
 }
+
+// small is the size up to which a copy costs less than it saves: logging a
+// release, or checking its proof, reads the signed bytes several times.
+const small = 256 << 10
 
 // Parse reads a manifest. It fails if data is not I-JSON, has no "entries"
 // array, or is over a limit. An entry that is malformed fails alone: see
@@ -130,4 +138,13 @@ func (m *Manifest) Digest() (Digest, error) {
 }
 
 // SignedBytes returns what the manifest's snapshot signature signs.
-func (m *Manifest) SignedBytes() ([]byte, error) { return payload.Object(m.root) }
+func (m *Manifest) SignedBytes() ([]byte, error) {
+	if kept := m.signed.Load(); kept != nil {
+		return slices.Clone(*kept), nil
+	}
+	signed, err := payload.Object(m.root)
+	if err == nil && len(signed) <= small {
+		m.signed.Store(new(slices.Clone(signed)))
+	}
+	return signed, err
+}

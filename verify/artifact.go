@@ -58,8 +58,12 @@ func checkInline(e *Entry, w io.Writer) (catalog.Digest, error) {
 		e.verdict = EntryMalformed.from(err)
 		return "", err
 	}
+	return e.compareInline(data, w)
+}
+
+func (e *Entry) compareInline(canonical []byte, w io.Writer) (catalog.Digest, error) {
 	hasher := e.claimed.Digest().Hasher()
-	if _, err := tee(hasher, w).Write(data); err != nil {
+	if _, err := tee(hasher, w).Write(canonical); err != nil {
 		return "", err
 	}
 	return e.compare(hasher.Digest())

@@ -112,7 +112,8 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	case e.claimed.Digest() == "":
 		// The signature covers the inline data, or the caller accepts a bare url.
 	case e.claimed.Data() != "":
-		_, _ = checkInline(e, nil) // the outcome is in e.verdict
+		// The entry's JCS bytes hold those of its data. The outcome is in e.verdict.
+		_, _ = e.compareInline([]byte(jsondoc.Value(bound.bytes).Get("data")), nil)
 	case e.verdict.ok():
 		e.verdict = Verdict{Inconclusive, ArtifactUnchecked, "the signature holds, but the artifact was not fetched"}
 	}

@@ -210,6 +210,10 @@ func TestBinding(t *testing.T) {
 			return lenient(w).with("subject.url", jsondoc.String(cardURL)).SignRelease(ard, entry).Without("digest")
 		}},
 		{"inline", "", func(w *world) value { return w.acme.Sign(aic, inline) }},
+		{"inline, spelled another way", "", func(w *world) value {
+			signed := w.acme.Sign(aic, testpub.Entry(id, "", `{"a":{"data":1},"b":"é"}`)).Without("data")
+			return `{"d\u0061ta": {"b": "\u00e9", "a": {"data": 1.0}},` + signed[1:]
+		}},
 		{"inline, no digest", verify.DigestMissing, func(w *world) value { return lenient(w).acme.SignRelease(ard, inline.Without("digest")) }},
 		{"inline under whole-entry", "", func(w *world) value { return w.acme.SignRelease(whole, inline.Without("digest")) }},
 		{"inline changed", verify.ArtifactMismatch, func(w *world) value { return w.acme.SignRelease(aic, inline).Set("data", "{}") }},
