@@ -85,7 +85,7 @@ func (b *bench) proof() {
 		b.do("log append " + name + appending)
 		return b.ours("verify " + name + " --log-vkey proofs.vkey" + offline)
 	}
-	jobs := []job{verify(10), verify(100)}
+	jobs := []job{verify(10), verify(100), b.ours("version")}
 	if _, err := exec.LookPath("cosign"); err == nil {
 		// With these two files empty, cosign asks no service.
 		write("signing.json", `{"mediaType":"application/vnd.dev.sigstore.signingconfig.v0.2+json"}`)
@@ -97,11 +97,12 @@ func (b *bench) proof() {
 		jobs = append(jobs, job{argv: strings.Fields("cosign verify-blob --key cosign.pub --insecure-ignore-tlog" + common)})
 	}
 	c := b.measure(jobs...)
-	if len(c) > 2 {
-		row("`verify`, 10 entries and a proof", c[0], fmt.Sprintf("`cosign verify-blob`: %.1f ms", c[2].ms),
-			fmt.Sprintf("%.2f times faster", c[2].ms/c[0].ms), "at least 4", c[2].ms >= 4*c[0].ms)
+	if len(c) > 3 {
+		row("`verify`, 10 entries and a proof", c[0], fmt.Sprintf("`cosign verify-blob`: %.1f ms", c[3].ms),
+			fmt.Sprintf("%.2f times faster", c[3].ms/c[0].ms), "at least 4", c[3].ms >= 4*c[0].ms)
 	}
 	scales("`verify`, 100 entries and a proof", c[1], c[0])
+	fmt.Printf("| `version`, which only starts the process | %s | | | | |\n", c[2])
 }
 
 // policy writes 20 rules, with the rule's number for # in match and cel.

@@ -10,6 +10,7 @@ import (
 	"html/template"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/jsondoc"
@@ -30,14 +31,16 @@ var (
 )
 
 // The template escapes markup. "safe" adds what could hide or reorder text.
-var page = template.Must(template.New("page").Funcs(template.FuncMap{
-	"safe":   text.Safe,
-	"values": values,
-	"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-	"base64": base64.StdEncoding.EncodeToString,
-	"count":  text.Count[int],
-	"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
-}).Parse(source))
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page").Funcs(template.FuncMap{
+		"safe":   text.Safe,
+		"values": values,
+		"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"base64": base64.StdEncoding.EncodeToString,
+		"count":  text.Count[int],
+		"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
+	}).Parse(source))
+})
 
 // values returns what is shown of a member, before and after.
 func values(m audit.Member) (shown struct{ Old, New string }) {
@@ -83,7 +86,7 @@ func Render(h audit.History, made time.Time) ([]byte, error) {
 		}
 	}
 	var out bytes.Buffer
-	err := page.Execute(&out, d)
+	err := page().Execute(&out, d)
 	return out.Bytes(), err
 }
 
