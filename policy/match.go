@@ -105,9 +105,12 @@ func equals(v jsondoc.Value, want string) bool {
 	if v.IsString() {
 		return v.Text() == want
 	}
+	if v.IsObject() || v.IsArray() {
+		return false
+	}
 	if got, err := strconv.ParseFloat(string(v), 64); err == nil {
 		number, err := strconv.ParseFloat(want, 64)
 		return err == nil && got == number
 	}
-	return !v.IsObject() && !v.IsArray() && strings.EqualFold(string(v), want)
+	return strings.EqualFold(string(v), want)
 }
