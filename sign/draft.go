@@ -46,9 +46,6 @@ func (d *draft) prepare(ctx context.Context) error {
 	d.manifests, d.at = claims.Of(d.json), -1
 	if !d.signsEntries() {
 		d.leave()
-		if d.entry.Digest() != "" && string(d.json.Get("data")) != d.entry.Data() {
-			return d.pinArtifact(ctx) // this run changed the nested manifest
-		}
 		return nil
 	}
 	if err := d.pinArtifact(ctx); err != nil {

@@ -112,6 +112,9 @@ func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
+	if !r.signsEntries() {
+		clear(top.nested) // a new snapshot in one would break its entry's signatures
+	}
 	if err := r.choose(top); err != nil {
 		return Result{}, err
 	}

@@ -183,9 +183,9 @@ func TestNestedManifestsAreSignedFirst(t *testing.T) {
 
 	m, _ = w.sign(nest("urn:air:acme.example:outer", w.acme.Snapshot(manifest(""))), sign.Options{})
 	w.equal(w.verified(at(m, "entries/0/data")), "ai-catalog, ard, snapshot")
-	m, _ = w.sign(m, formats(catalog.Snapshot))
-	data, _ := at(m, "entries/0/data").Canonical()
-	w.is(m, "entries/0/digest", string(catalog.Sum(data)))
+	again, _ := w.sign(m, sign.Options{Formats: []catalog.Format{catalog.Snapshot}, Force: true})
+	w.equal(string(again.Get("entries")), string(m.Get("entries")))
+	w.equal(w.verified(again), "ai-catalog, ard, snapshot")
 
 	theirs := nest("urn:air:other.example:outer", manifest(""))
 	m, _ = w.sign(theirs, sign.Options{})
