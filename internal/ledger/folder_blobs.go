@@ -21,7 +21,7 @@ import (
 const (
 	blobDir = "blob/sha256"
 	// blobWriters each have a group of up to blobGroup files open.
-	blobWriters = 32
+	blobWriters = 16
 	blobGroup   = 16
 )
 
