@@ -44,10 +44,6 @@ type draft struct {
 // prepare does all but sign.
 func (d *draft) prepare(ctx context.Context) error {
 	d.manifests, d.at = claims.Of(d.json), -1
-	if !d.signsEntries() {
-		d.leave()
-		return nil
-	}
 	if err := d.pinArtifact(ctx); err != nil {
 		return err
 	}
@@ -72,17 +68,6 @@ func (d *draft) prepare(ctx context.Context) error {
 		return fmt.Errorf("it would be %w", limit.TrustManifests.Exceeded())
 	}
 	return nil
-}
-
-// leave serves a run that signs no entries: their trust manifests stay as they are.
-func (d *draft) leave() {
-	for _, t := range d.manifests {
-		if t.Format == catalog.ARD {
-			d.singular = t.JSON
-		} else {
-			d.plural = append(d.plural, t.JSON)
-		}
-	}
 }
 
 func (d *draft) signsAICatalog() bool { return d.writes(catalog.AICatalog) && d.digest != "" }

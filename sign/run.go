@@ -97,6 +97,9 @@ func (r *run) writes(f catalog.Format) bool { return slices.Contains(r.Formats, 
 // editEntries pins all that is chosen before it signs any of it, so that one
 // error lists every fault and a refusal costs no use of the key.
 func (r *run) editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
+	if !r.signsEntries() {
+		return nil
+	}
 	drafts, errs := make([]*draft, len(entries)), make([]error, len(entries))
 	err := parallel.Try(ctx, len(entries), parallel.Network, func(i int) error {
 		if e := entries[i]; r.chosen[e] {
