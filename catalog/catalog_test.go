@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 const good = jsondoc.Value(`{"identifier":"urn:air:acme.example:a","type":"text/plain","url":"https://acme.example/a"}`)

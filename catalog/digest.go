@@ -7,8 +7,8 @@ import (
 	"hash"
 	"strings"
 
-	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // A Digest is "sha256:", "sha384:" or "sha512:" and lower-case hex.

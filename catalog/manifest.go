@@ -19,11 +19,11 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/limit"
-	"github.com/ardsign/ardsign/internal/parallel"
-	"github.com/ardsign/ardsign/internal/payload"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/payload"
 )
 
 // A Manifest is a parsed manifest. It never changes, and is safe to share.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 const (

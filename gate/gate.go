@@ -17,10 +17,10 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/discover"
-	"github.com/ardsign/ardsign/internal/fetch"
 	"github.com/ardsign/ardsign/internal/judge"
-	"github.com/ardsign/ardsign/internal/registry"
+	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/registry"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"

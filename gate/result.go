@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/card"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/fetch"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // ErrRefused is wrapped by the error for a request that [Result.Transport]

@@ -14,7 +14,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 	"github.com/go-json-experiment/json"
 
-	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/verify"
 )
 

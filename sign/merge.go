@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // formerIdentity is the extension that keeps the identity of an adopted trust manifest.

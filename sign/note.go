@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
+	"github.com/ardsign/ardsign/internal/format/claims"
 )
 
 // A Note is a remark for the user. It quotes the manifest, so escape it before

@@ -9,11 +9,11 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/claims"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jws"
-	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
 // A signer is a key with the identity that it signs for.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // Evidence is what the log relied on when it admitted a manifest. It lets an

@@ -23,9 +23,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // A Kind says on whose word a leaf was added.

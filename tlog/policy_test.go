@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/testlog"
+	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/tlog"
 )
 

@@ -11,12 +11,12 @@ import (
 	"github.com/vincent-petithory/dataurl"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
-	"github.com/ardsign/ardsign/internal/fetch"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/limit"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // An AttestationStatus says what is known of an attestation's bytes.

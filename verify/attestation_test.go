@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/fetch"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
 )
 

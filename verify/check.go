@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/claims"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/parallel"
-	"github.com/ardsign/ardsign/internal/payload"
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/payload"
 )
 
 // A check is the judging of one manifest at one instant.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // An Entry is the verdict on one entry. Only a [Verifier] can make one that is

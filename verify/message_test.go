@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
 )
 

@@ -8,10 +8,10 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
 
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/jws"
-	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
 // listed reports whether an authenticated signer speaks for its domain. Every

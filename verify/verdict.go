@@ -3,8 +3,8 @@ package verify
 import (
 	"fmt"
 
-	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // A Status is the outcome of a check. The zero Status is no success.

@@ -21,9 +21,9 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/identity"
-	"github.com/ardsign/ardsign/internal/parallel"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
 // Options configure a [Verifier]. The zero value verifies did:web signatures

@@ -14,10 +14,10 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/ardsign/ardsign/internal/logapi"
-	"github.com/ardsign/ardsign/internal/logkey"
-	"github.com/ardsign/ardsign/internal/testledger"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/log/logapi"
+	"github.com/ardsign/ardsign/internal/log/logkey"
+	"github.com/ardsign/ardsign/internal/test/testledger"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 var must = testledger.Must

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ardsign/ardsign/internal/ledger"
+	"github.com/ardsign/ardsign/internal/log/ledger"
 )
 
 // withMetrics counts and times the requests to api, and serves /metrics beside it.

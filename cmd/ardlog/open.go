@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/ardsign/ardsign/internal/ledger"
-	"github.com/ardsign/ardsign/internal/logkey"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/log/ledger"
+	"github.com/ardsign/ardsign/internal/log/logkey"
 )
 
 func (c *config) check() error {

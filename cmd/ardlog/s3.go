@@ -28,9 +28,9 @@ import (
 	tesseraaws "github.com/transparency-dev/tessera/storage/aws"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/ledger"
-	"github.com/ardsign/ardsign/internal/parallel"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/tlog"
 )
 

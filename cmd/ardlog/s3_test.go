@@ -18,11 +18,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/ledger"
-	"github.com/ardsign/ardsign/internal/logapi"
-	"github.com/ardsign/ardsign/internal/parallel"
-	"github.com/ardsign/ardsign/internal/testledger"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/log/ledger"
+	"github.com/ardsign/ardsign/internal/log/logapi"
+	"github.com/ardsign/ardsign/internal/test/testledger"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
 )
 

@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/logapi"
+	"github.com/ardsign/ardsign/internal/log/logapi"
 )
 
 // stopTimeout is how long requests under way may take to finish.

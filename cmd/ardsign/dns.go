@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/discover"
+	"github.com/ardsign/ardsign/internal/net/discover"
 )
 
 // systemDNS is the value of --dns when it names no server.

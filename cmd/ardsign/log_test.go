@@ -8,7 +8,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/ardsign/ardsign/internal/testledger"
+	"github.com/ardsign/ardsign/internal/test/testledger"
 	"github.com/ardsign/ardsign/tlog/store"
 	"github.com/ardsign/ardsign/verify"
 )

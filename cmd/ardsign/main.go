@@ -12,8 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	_ "github.com/ardsign/ardsign/internal/heap" // a faster start
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // interrupted is the status that a shell gives a process ended by Ctrl-C.

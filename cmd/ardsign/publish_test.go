@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 func init() {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/judge"
-	"github.com/ardsign/ardsign/internal/text"
 	"github.com/ardsign/ardsign/verify"
 )
 

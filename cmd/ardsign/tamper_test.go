@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/testpub"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 // inProcess runs a command line, and returns its status and all that it printed.

@@ -17,9 +17,9 @@ import (
 	"github.com/nuts-foundation/go-did/did"
 
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/jws"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
 const jwsContext = "https://w3id.org/security/suites/jws-2020/v1"

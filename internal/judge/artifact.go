@@ -3,7 +3,7 @@ package judge
 import (
 	"context"
 
-	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/policy"
 )
 

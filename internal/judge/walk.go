@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/parallel"
+	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )

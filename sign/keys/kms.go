@@ -17,8 +17,8 @@ import (
 	"github.com/sigstore/sigstore/pkg/signature/kms"
 	"github.com/sigstore/sigstore/pkg/signature/options"
 
-	"github.com/ardsign/ardsign/internal/jws"
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
 // maxRotations bounds the search for the version that a key had when it was opened.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 
-	"github.com/ardsign/ardsign/internal/limit"
-	"github.com/ardsign/ardsign/internal/problem"
-	"github.com/ardsign/ardsign/internal/text"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // Generate makes a P-256 key and its PEM file: PKCS#8 or, with a password,

@@ -13,7 +13,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ardsign/ardsign/internal/problem"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/tlog"
 )
 

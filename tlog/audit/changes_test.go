@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ardsign/ardsign/internal/jsondoc"
-	"github.com/ardsign/ardsign/internal/limit"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 func TestNestedChanges(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"net/http"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/ledger"
-	"github.com/ardsign/ardsign/internal/logapi"
-	"github.com/ardsign/ardsign/internal/logkey"
+	"github.com/ardsign/ardsign/internal/log/ledger"
+	"github.com/ardsign/ardsign/internal/log/logapi"
+	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )

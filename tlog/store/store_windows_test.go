@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ardsign/ardsign/internal/testledger"
+	"github.com/ardsign/ardsign/internal/test/testledger"
 	"github.com/ardsign/ardsign/tlog/store"
 )
 

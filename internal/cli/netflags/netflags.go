@@ -1,0 +1,188 @@
+// Package netflags holds the flags of every command that reads URLs or checks
+// signatures, and turns them into a client, a resolver and a clock.
+package netflags
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// Flags are the values as the user typed them.
+type Flags struct {
+	Offline       bool
+	Maps          []string
+	DIDDocs       []string
+	SPIFFEBundles []string
+	SPIFFEIDs     []string
+	LogVKey       string
+	LogPolicy     string
+	At            string
+	ConnectTo     []string
+	CACerts       []string
+	AllowPrivate  []string
+	Timeout       time.Duration
+}
+
+// Register adds the flags to fs.
+func (f *Flags) Register(fs *pflag.FlagSet) {
+	fs.BoolVar(&f.Offline, "offline", false, "use no network; what is not mapped is unavailable")
+	fs.StringArrayVar(&f.Maps, "map", nil, "read a URL from a file, or all below it from a folder: `URL=PATH`")
+	fs.StringArrayVar(&f.DIDDocs, "did-doc", nil, "use the DID document in `FILE` for its id")
+	fs.StringArrayVar(&f.SPIFFEBundles, "spiffe-bundle", nil, "trust a PEM or SPIFFE bundle: `DOMAIN=FILE|URL`")
+	fs.StringArrayVar(&f.SPIFFEIDs, "spiffe-id", nil, "SPIFFE IDs that speak for their domain: a `PATTERN` may end in /*")
+	NonEmptyVar(fs, &f.LogVKey, "log-vkey", "trust the log with this `VKEY|FILE`")
+	NonEmptyVar(fs, &f.LogPolicy, "log-policy", "trust the logs and witnesses in this C2SP tlog-policy `FILE`")
+	NonEmptyVar(fs, &f.At, "at", "judge as of this `TIME` (RFC 3339, or a date)")
+	fs.StringArrayVar(&f.ConnectTo, "connect-to", nil, "dial another address for a host: `HOST=ADDR:PORT`")
+	fs.StringArrayVar(&f.CACerts, "ca-cert", nil, "also trust the TLS roots in this PEM `FILE`")
+	fs.StringArrayVar(&f.AllowPrivate, "allow-private", nil, "allow a private `HOST|CIDR`")
+	DurationVar(fs, &f.Timeout, "timeout", fetch.DefaultTimeout, "end a request after this `TIME` without progress")
+}
+
+// An Env is what the flags describe.
+type Env struct {
+	Client   *http.Client
+	Resolver *didweb.Resolver
+	Now      func() time.Time
+	// Log is nil unless --log-vkey or --log-policy was given.
+	Log *tlog.Policy
+	// Verify holds Client, Resolver, Now and the SPIFFE settings.
+	Verify verify.Options
+}
+
+// Open reads the files that the flags name. The user's maps win over extra
+// ones. The resolver asks for each DID document once.
+func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
+	config, err := f.network()
+	if err != nil {
+		return nil, err
+	}
+	config.Maps = append(config.Maps, extra...)
+	env := &Env{Client: fetch.NewClient(config), Now: time.Now}
+	if f.At != "" {
+		at, err := ParseTime(f.At)
+		if err != nil {
+			return nil, fmt.Errorf("--at: %w", err)
+		}
+		env.Now = func() time.Time { return at }
+	}
+	env.Resolver = &didweb.Resolver{HTTPClient: env.Client, TTL: 24 * time.Hour}
+	if env.Resolver.Documents, err = readDocuments(f.DIDDocs); err != nil {
+		return nil, err
+	}
+	if env.Log, err = f.log(); err != nil {
+		return nil, err
+	}
+	bundles, err := readBundles(env.Client, f.SPIFFEBundles)
+	if err != nil {
+		return nil, err
+	}
+	env.Verify = verify.Options{HTTPClient: env.Client, Resolver: env.Resolver, Now: env.Now, SPIFFEBundles: bundles.roots, SPIFFEIDs: f.SPIFFEIDs}
+	if _, err := verify.New(env.Verify); err != nil {
+		return nil, fmt.Errorf("--spiffe-id: %w", err)
+	}
+	return env, nil
+}
+
+func (f *Flags) network() (fetch.Config, error) {
+	c := fetch.Config{Offline: f.Offline, AllowPrivate: f.AllowPrivate, Timeout: f.Timeout, ConnectTo: map[string]string{}}
+	for _, s := range f.Maps {
+		i := strings.LastIndex(s, "=")
+		if i < 0 {
+			return c, problem.BadInput.Errorf("--map %s: there is no path", s).WithHint("write --map https://acme.example/=site")
+		}
+		m, err := fetch.NewMap(s[:i], s[i+1:])
+		if err != nil {
+			return c, problem.BadInput.Errorf("--map: %w", err).WithHint("write --map https://acme.example/=site, with a file or folder that exists")
+		}
+		c.Maps = append(c.Maps, m)
+	}
+	for _, s := range f.ConnectTo {
+		host, addr, _ := strings.Cut(s, "=")
+		if _, _, err := net.SplitHostPort(addr); err != nil || host == "" {
+			return c, problem.BadInput.Errorf("--connect-to %s: not HOST=ADDR:PORT", s).WithHint("write --connect-to acme.example=127.0.0.1:8443")
+		}
+		c.ConnectTo[strings.ToLower(host)] = addr
+	}
+	for _, s := range f.AllowPrivate {
+		if _, err := netip.ParsePrefix(s); err != nil && strings.Contains(s, "/") {
+			return c, problem.BadInput.Errorf("--allow-private %s: neither a host nor a CIDR range", s).WithHint("write intranet.example or 10.0.0.0/8")
+		}
+	}
+	var err error
+	c.RootCAs, err = readRoots(f.CACerts)
+	return c, err
+}
+
+func readRoots(paths []string) (*x509.CertPool, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		data, err := ReadLines(path, limit.Bundle)
+		if err != nil {
+			return nil, fmt.Errorf("--ca-cert: %w", err)
+		}
+		if !pool.AppendCertsFromPEM(data) {
+			return nil, problem.BadInput.Errorf("--ca-cert: %s holds no PEM certificate", path)
+		}
+	}
+	return pool, nil
+}
+
+func readDocuments(paths []string) ([]*didweb.Document, error) {
+	var docs []*didweb.Document
+	for _, path := range paths {
+		data, err := limit.DIDDocument.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("--did-doc: %w", err)
+		}
+		doc, err := didweb.ParseDocument(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		if slices.ContainsFunc(docs, func(d *didweb.Document) bool { return d.ID() == doc.ID() && d.JSON() != doc.JSON() }) {
+			return nil, problem.BadInput.Errorf("%s is a second document for %s", path, doc.ID()).WithHint("give one --did-doc for each DID")
+		}
+		docs = append(docs, doc)
+	}
+	return docs, nil
+}
+
+// ReadLines reads a line-based file, however it was saved.
+func ReadLines(path string, bound limit.Size) ([]byte, error) {
+	data, err := bound.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return text.Lines(data)
+}
+
+// ParseTime reads an RFC 3339 instant, or a date as its first instant in UTC.
+func ParseTime(s string) (time.Time, error) {
+	if day, err := time.Parse(time.DateOnly, s); err == nil {
+		return day, nil
+	}
+	return claims.ParseTime(s)
+}

@@ -1,0 +1,102 @@
+// Package historypage writes a host's history as one HTML page that can be
+// filed: it has no script, and loads nothing.
+package historypage
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"html/template"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/tlog/audit"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// maxValue is how many characters of one value are shown.
+const maxValue = 4000
+
+var (
+	//go:embed page.html
+	source string
+	//go:embed page.css
+	style string
+)
+
+// The template escapes markup. "safe" adds what could hide or reorder text.
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page").Funcs(template.FuncMap{
+		"safe":   text.Safe,
+		"values": values,
+		"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"base64": base64.StdEncoding.EncodeToString,
+		"count":  text.Count[int],
+		"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
+	}).Parse(source))
+})
+
+// values returns what is shown of a member, before and after.
+func values(m audit.Member) (shown struct{ Old, New string }) {
+	shown.Old, shown.New = jsondoc.Change{Old: jsondoc.Value(m.Old), New: jsondoc.Value(m.New)}.Excerpts(maxValue)
+	return shown
+}
+
+type data struct {
+	audit.History
+	Made       time.Time
+	Style      template.CSS
+	StyleHash  string
+	Newest     []audit.Release
+	Keys       []*keyUse
+	Released   int
+	Observed   int
+	Unverified int
+	Alerts     int
+}
+
+// A keyUse is the span of records that one key signed.
+type keyUse struct {
+	audit.Key
+	First, Last audit.Release
+	Local       bool
+}
+
+// Render returns the page for a history that was read at a time.
+func Render(h audit.History, made time.Time) ([]byte, error) {
+	hash := sha256.Sum256([]byte(style))
+	d := data{History: h, Made: made, Newest: slices.Clone(h.Releases), StyleHash: base64.StdEncoding.EncodeToString(hash[:])}
+	d.Style = template.CSS(style) //nolint:gosec // our own file
+	slices.Reverse(d.Newest)
+	uses := map[audit.Key]*keyUse{}
+	for _, r := range h.Releases {
+		d.count(r)
+		for _, k := range r.Keys {
+			if uses[k] == nil {
+				uses[k] = &keyUse{Key: k, First: r}
+				d.Keys = append(d.Keys, uses[k])
+			}
+			uses[k].Last, uses[k].Local = r, uses[k].Local || slices.Contains(r.Local, k.Signer)
+		}
+	}
+	var out bytes.Buffer
+	err := page().Execute(&out, d)
+	return out.Bytes(), err
+}
+
+func (d *data) count(r audit.Release) {
+	d.Alerts += len(r.Alerts)
+	if r.Kind != tlog.Release {
+		d.Observed++
+		return
+	}
+	if d.Released++; r.Status != verify.Verified {
+		d.Unverified++
+	}
+}

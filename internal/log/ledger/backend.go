@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/transparency-dev/tessera"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/tlog"
+)
+
+// A Backend is the storage of one log, which several processes may share.
+type Backend interface {
+	// String names the storage in messages.
+	String() string
+	// Open opens a resource by its path in the log. If there is none, the
+	// error wraps [io/fs.ErrNotExist].
+	Open(ctx context.Context, path string) (io.ReadCloser, error)
+	// PutBlobs stores each blob at its [tlog.BlobPath], and returns once all would
+	// survive a crash.
+	PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) error
+	// Tree returns the tree that Tessera would build on, without changing
+	// anything. If it has none, the error wraps [io/fs.ErrNotExist].
+	Tree(ctx context.Context) (Tree, error)
+	// Mend says what to do about a Tree that is lost or stale.
+	Mend() string
+	// Lock keeps every other appender out.
+	Lock(ctx context.Context) (unlock func(), err error)
+	// OpenIndex opens the file that caches the index. Others who have it open
+	// change it only under Lock.
+	OpenIndex() (*os.File, error)
+	// Driver returns Tessera's driver, and sets the intervals that suit it.
+	Driver(ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions) (tessera.Driver, error)
+	// Hasten makes the next checkpoint due at once, where that can be done.
+	Hasten()
+	// Prune removes the partial tiles of those that are full at a published size.
+	Prune(size uint64)
+}
+
+// A Tree is the leaves that have been integrated, published or not.
+type Tree struct {
+	Size uint64 `json:"size"`
+	Root []byte `json:"root"`
+}
+
+func readAll(ctx context.Context, b Backend, path string, bound limit.Size) ([]byte, error) {
+	r, err := b.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	var data bytes.Buffer
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil {
+			data.Grow(int(min(info.Size(), bound.Max)) + bytes.MinRead)
+		}
+	}
+	_, err = bound.Copy(&data, r)
+	return data.Bytes(), err
+}
+
+// newReader reads b as any client would, checking all that it returns.
+func newReader(b Backend) *tlog.Reader {
+	return tlog.NewReader(func(ctx context.Context, path string) ([]byte, error) {
+		return readAll(ctx, b, path, limit.LogBlob)
+	})
+}
+
+// sharedReader is a reader that asks b for each file once, for a batch of proofs.
+func sharedReader(ctx context.Context, b Backend) *tlog.Reader {
+	var files sync.Map
+	return tlog.NewReader(func(_ context.Context, path string) ([]byte, error) {
+		read, _ := files.LoadOrStore(path, sync.OnceValues(func() ([]byte, error) { return readAll(ctx, b, path, limit.LogTile) }))
+		return read.(func() ([]byte, error))()
+	})
+}

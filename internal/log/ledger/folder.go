@@ -1,0 +1,154 @@
+//go:build !windows
+
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/transparency-dev/tessera"
+	"github.com/transparency-dev/tessera/api/layout"
+	"github.com/transparency-dev/tessera/storage/posix"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+)
+
+// The files of a folder that are not part of the log. None is secret.
+const (
+	stateDir    = ".state"
+	treeFile    = stateDir + "/treeState" // Tessera's
+	treeLock    = treeFile + ".lock"      // Tessera's
+	appendLock  = stateDir + "/append.lock"
+	indexFile   = stateDir + "/index"
+	prunedFile  = stateDir + "/pruned"
+	incomingDir = stateDir + "/incoming"
+)
+
+type folder struct {
+	name, root string
+
+	writers chan struct{}
+	pruning sync.Mutex
+}
+
+// Folder returns the storage of a log in a local folder. It touches nothing.
+func Folder(dir string) (Backend, error) { return newFolder(dir) }
+
+func newFolder(dir string) (*folder, error) {
+	if info, err := os.Stat(dir); dir == "" || err == nil && !info.IsDir() {
+		return nil, problem.BadInput.Errorf("%q is not a folder", dir)
+	}
+	// Tessera takes a link to a folder for a file.
+	root, err := filepath.EvalSymlinks(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		root, err = dir, nil
+	}
+	return &folder{name: dir, root: root, writers: make(chan struct{}, blobWriters)}, err
+}
+
+func (f *folder) String() string { return f.name }
+
+func (f *folder) path(name string) string { return filepath.Join(f.root, name) }
+
+func (f *folder) Open(_ context.Context, path string) (io.ReadCloser, error) {
+	return os.Open(f.path(path))
+}
+
+func (f *folder) Tree(ctx context.Context) (t Tree, err error) {
+	data, err := readAll(ctx, f, treeFile, limit.Proof)
+	if err != nil {
+		return t, err
+	}
+	if err := json.Unmarshal(data, &t); err != nil {
+		return t, problem.Refused.Errorf("%s is unreadable", f.path(treeFile)).WithHint("%s", f.Mend())
+	}
+	return t, nil
+}
+
+func (f *folder) Mend() string {
+	return "restore " + stateDir + " with the rest of the folder or, if its checkpoint is the newest ever published, run ardsign log repair " + f.name
+}
+
+func (f *folder) Lock(ctx context.Context) (func(), error) {
+	if err := os.MkdirAll(f.path(stateDir), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(f.path(appendLock), os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	unlock := func() { _ = file.Close() } // nothing was written to it
+	err = poll(ctx, time.Millisecond, func() (bool, error) {
+		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, syscall.EINTR) {
+			return false, nil
+		}
+		return true, err
+	})
+	if err != nil {
+		unlock()
+		return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
+	}
+	return unlock, nil
+}
+
+func (f *folder) OpenIndex() (*os.File, error) {
+	return os.OpenFile(f.path(indexFile), os.O_RDWR|os.O_CREATE, 0o644)
+}
+
+func (f *folder) Driver(ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions) (tessera.Driver, error) {
+	// Tessera panics if it cannot open its lock.
+	if err := os.WriteFile(f.path(treeLock), nil, 0o644); err != nil {
+		return nil, err
+	}
+	// Tessera publishes nothing until the last checkpoint is an interval old,
+	// which one that was copied from a machine with a faster clock is not.
+	if info, err := os.Stat(f.path(layout.CheckpointPath)); err == nil && info.ModTime().After(time.Now()) {
+		f.Hasten()
+	}
+	f.sweep()
+	opts.WithCheckpointInterval(100 * time.Millisecond).WithGarbageCollectionInterval(0)
+	return posix.New(ctx, posix.Config{Path: f.root, HTTPClient: witnesses})
+}
+
+func (f *folder) Hasten() {
+	// If this fails the checkpoint comes late, and whoever waits for it says so.
+	_ = os.Chtimes(f.path(layout.CheckpointPath), time.Time{}, time.Now().Add(-2*republishInterval))
+}
+
+// Prune does the work of Tessera's collector, whose timer a short process never
+// sees. What cannot be removed now is tried again the next time.
+func (f *folder) Prune(size uint64) {
+	f.pruning.Lock()
+	defer f.pruning.Unlock()
+	data, _ := os.ReadFile(f.path(prunedFile))
+	done, _ := strconv.ParseUint(string(data), 10, 64)
+	if done/layout.TileWidth >= size/layout.TileWidth {
+		return
+	}
+	var err error
+	from, to := done/layout.TileWidth, size/layout.TileWidth
+	for level := uint64(0); from < to; level, from, to = level+1, from/layout.TileWidth, to/layout.TileWidth {
+		for n := from; n < to; n++ {
+			err = errors.Join(err, os.RemoveAll(f.path(layout.TilePath(level, n, 0)+".p")))
+			if level == 0 {
+				err = errors.Join(err, os.RemoveAll(f.path(layout.EntriesPath(n, 0)+".p")))
+			}
+		}
+	}
+	if err == nil {
+		_ = os.WriteFile(f.path(prunedFile), strconv.AppendUint(nil, size, 10), 0o644)
+	}
+}

@@ -1,0 +1,243 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/transparency-dev/tessera/api"
+	"github.com/transparency-dev/tessera/api/layout"
+
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/tlog"
+)
+
+// catchUp makes the index cover every leaf that has been given a place, under a
+// checkpoint or not, so that a retry never adds a leaf twice. It needs the lock.
+func (l *Log) catchUp(ctx context.Context) error {
+	t, err := l.settledTree(ctx)
+	if err != nil {
+		return err
+	}
+	next, err := l.trimIndex(ctx, t.Size)
+	if err != nil {
+		return err
+	}
+	if next < t.Size {
+		var records []byte
+		err = l.guard.reader.Leaves(ctx, tlog.Checkpoint{Size: t.Size, Root: t.Root}, next, func(at uint64, leaf []byte) error {
+			r := recordOfRaw(leaf)
+			if records = append(records, r[:]...); len(records) < scanRecords*recordSize && at+1 < t.Size {
+				return nil
+			}
+			if l.opts.Progress != nil && at+1 < t.Size {
+				l.opts.Progress(int(at), int(t.Size))
+			}
+			err := l.index.write(next, records)
+			next, records = at+1, records[:0]
+			return err
+		})
+	}
+	if err == nil {
+		l.indexed.Store(t.Size)
+	}
+	return err
+}
+
+// settledTree waits for the leaves that have a place but are not yet in the
+// tiles. It refuses a tree that has gone back since the log was opened.
+func (l *Log) settledTree(ctx context.Context) (t Tree, err error) {
+	c, err := l.guard.lastPublished(ctx)
+	if err != nil {
+		return t, err
+	}
+	placed, err := l.tessera.NextIndex(ctx)
+	if err != nil {
+		return t, err
+	}
+	if least := max(c.Size, l.indexed.Load()); placed < least {
+		return t, l.guard.wouldFork("went back from %d leaves to %d", least, placed)
+	}
+	err = poll(ctx, 20*pollInterval, func() (bool, error) {
+		t, err = l.backend.Tree(ctx)
+		return t.Size >= placed, err
+	})
+	return t, err
+}
+
+// trimIndex cuts from the index what cannot be trusted, and returns what is left.
+func (l *Log) trimIndex(ctx context.Context, size uint64) (uint64, error) {
+	stored, err := l.index.count()
+	known := l.indexed.Load()
+	if err != nil || stored == known {
+		return stored, err
+	}
+	if stored < known {
+		known = 0
+	}
+	good, err := l.index.firstHole(known, min(stored, size))
+	if err != nil {
+		return 0, err
+	}
+	if good > known {
+		last, err := l.index.at(good - 1)
+		if err != nil {
+			return 0, err
+		}
+		leaf, err := l.rawLeaf(ctx, good-1, size)
+		if err != nil {
+			return 0, err
+		}
+		if last != recordOfRaw(leaf) {
+			good = 0
+		}
+	}
+	if good < stored {
+		err = l.index.truncate(good)
+	}
+	return good, err
+}
+
+// recordOfRaw gives a leaf that we cannot read a record that matches nothing.
+func recordOfRaw(data []byte) record {
+	leaf, err := tlog.ParseLeaf(data)
+	if err != nil {
+		return sha256.Sum256(data)
+	}
+	return recordOf(leaf)
+}
+
+// rawLeaf reads a leaf of a tree of a size, without proof.
+func (l *Log) rawLeaf(ctx context.Context, at, size uint64) ([]byte, error) {
+	data, err := readTile(ctx, l.backend, tile{entries: true, index: at / layout.TileWidth, width: at%layout.TileWidth + 1}, size)
+	if err != nil {
+		return nil, err
+	}
+	var bundle api.EntryBundle
+	if err := bundle.UnmarshalText(data); err != nil {
+		return nil, err
+	}
+	return bundle.Entries[at%layout.TileWidth], nil
+}
+
+// A standing is what the first leaves of the log say about one that is sought.
+type standing struct {
+	match
+	leaves uint64
+	// logged is the leaf at same.
+	logged tlog.Leaf
+	// newestIssuedAt is when the release at newest was signed. It means
+	// nothing once there is a same.
+	newestIssuedAt time.Time
+}
+
+// lookUp finds a leaf's standing among at least all published leaves.
+func (l *Log) lookUp(ctx context.Context, leaf tlog.Leaf) (standing, error) {
+	s := standing{match: noMatch}
+	c, err := l.guard.lastPublished(ctx)
+	if err != nil {
+		return s, err
+	}
+	if l.indexed.Load() >= c.Size {
+		if err := l.advance(ctx, &s, leaf); !errors.Is(err, errStaleIndex) {
+			return s, err
+		}
+	}
+	err = l.locked(ctx, func() error {
+		if err := l.catchUp(ctx); err != nil {
+			return err
+		}
+		return l.advanceOrRebuild(ctx, &s, leaf)
+	})
+	return s, err
+}
+
+// advanceOrRebuild is advance for whoever holds the lock.
+func (l *Log) advanceOrRebuild(ctx context.Context, s *standing, leaf tlog.Leaf) error {
+	err := l.advance(ctx, s, leaf)
+	if !errors.Is(err, errStaleIndex) {
+		return err
+	}
+	if err := l.index.truncate(0); err != nil {
+		return err
+	}
+	if err := l.catchUp(ctx); err != nil {
+		return err
+	}
+	*s = standing{match: noMatch}
+	return l.advance(ctx, s, leaf)
+}
+
+// advance brings s up to all that is indexed, or leaves it as it was.
+func (l *Log) advance(ctx context.Context, s *standing, leaf tlog.Leaf) (err error) {
+	want, next := recordOf(leaf), *s
+	next.leaves = l.indexed.Load()
+	if next.match, err = l.index.find(want, s.match, s.leaves, next.leaves); err != nil {
+		return err
+	}
+	if next.same != s.same {
+		if next.logged, err = l.confirm(ctx, next.same, next.leaves, want[:]); err != nil {
+			return err
+		}
+	}
+	if next.newest != s.newest && next.newest != next.same {
+		if next.newestIssuedAt, err = l.confirmNewest(ctx, next, leaf); err != nil {
+			return err
+		}
+	}
+	*s = next
+	return nil
+}
+
+// A dated release is a leaf, and when its manifest was signed.
+type dated struct {
+	at       uint64
+	history  [keySize]byte
+	issuedAt time.Time
+}
+
+// confirmNewest checks s.newest and, if leaf has to follow it, returns when it was signed.
+func (l *Log) confirmNewest(ctx context.Context, s standing, leaf tlog.Leaf) (time.Time, error) {
+	want := recordOf(leaf)
+	history := [keySize]byte(want[:])
+	if d := l.lastDated.Load(); d != nil && d.at == s.newest && d.history == history {
+		return d.issuedAt, nil
+	}
+	newest, err := l.confirm(ctx, s.newest, s.leaves, history[:])
+	if err != nil || s.same != none || leaf.Kind != tlog.Release {
+		return time.Time{}, err
+	}
+	issuedAt, err := l.issuedAt(ctx, newest)
+	if err == nil {
+		l.lastDated.Store(&dated{s.newest, history, issuedAt})
+	}
+	return issuedAt, err
+}
+
+// confirm returns a leaf whose record the index says begins with prefix.
+func (l *Log) confirm(ctx context.Context, at, size uint64, prefix []byte) (tlog.Leaf, error) {
+	data, err := l.rawLeaf(ctx, at, size)
+	if err != nil {
+		return tlog.Leaf{}, err
+	}
+	leaf, err := tlog.ParseLeaf(data)
+	if r := recordOf(leaf); err != nil || string(r[:len(prefix)]) != string(prefix) {
+		return tlog.Leaf{}, errStaleIndex
+	}
+	return leaf, nil
+}
+
+func (l *Log) issuedAt(ctx context.Context, release tlog.Leaf) (time.Time, error) {
+	signed, err := l.guard.reader.Blob(ctx, release.Manifest)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("the newest release of %s: %w", release.Host, err)
+	}
+	doc, err := jsondoc.ParseUTF8(signed)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("the newest release of %s: %w", release.Host, err)
+	}
+	return claims.ParseTime(doc.Root.Get("signature", "issuedAt").Text())
+}

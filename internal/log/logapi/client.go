@@ -1,0 +1,126 @@
+package logapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"mime/multipart"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/log/ledger"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/tlog"
+)
+
+// A log that pushes back is asked this often, and waited for this long in all.
+const (
+	maxAttempts = 8
+	maxWait     = 2 * time.Minute
+)
+
+// A Client appends to a remote log, and believes only the proof.
+type Client struct {
+	URL        string
+	Policy     *tlog.Policy
+	HTTPClient *http.Client
+	// Note is told of each retry.
+	Note func(message string)
+}
+
+// Append sends a release, and verifies the proof that comes back. Added and
+// Superseded in the result are the log's word.
+func (c Client) Append(ctx context.Context, m *catalog.Manifest, artifacts [][]byte) (ledger.Receipt, error) {
+	body, resp, err := c.post(ctx, m, artifacts)
+	if err == nil && resp.Status == http.StatusRequestEntityTooLarge && len(artifacts) > 0 {
+		c.Note("the log finds the request too large, so the manifest is sent without its artifacts")
+		body, resp, err = c.post(ctx, m, nil)
+	}
+	if err != nil {
+		return ledger.Receipt{}, err
+	}
+	if resp.Status != http.StatusOK {
+		return ledger.Receipt{}, c.refused(resp.Status, body)
+	}
+	inclusion, err := c.Policy.VerifyProof(body, m)
+	if err != nil {
+		return ledger.Receipt{}, problem.KindOf(err).Errorf("%s answered with a proof that does not verify: %v", c.URL, err).
+			WithHint("check that --log-vkey or --log-policy is this log's")
+	}
+	outcome := resp.Header.Get(outcomeHeader)
+	return ledger.Receipt{Inclusion: inclusion, Proof: body, Added: outcome == added, Superseded: outcome == superseded}, nil
+}
+
+// post asks until the log stops pushing back, or has done so for too long.
+func (c Client) post(ctx context.Context, m *catalog.Manifest, artifacts [][]byte) ([]byte, *fetch.Response, error) {
+	contentType, form, err := encodeForm(m, artifacts)
+	if err != nil {
+		return nil, nil, err
+	}
+	req := fetch.Request{
+		URL: strings.TrimRight(c.URL, "/") + "/add", Method: http.MethodPost, Header: http.Header{"Content-Type": {contentType}}, Body: form,
+		Limit: limit.Proof, AnyStatus: true, SameOrigin: true, Typed: true,
+	}
+	var waited time.Duration
+	for attempt := 1; ; attempt++ {
+		body, resp, err := fetch.Get(ctx, c.HTTPClient, req)
+		if err != nil || resp.Status != http.StatusTooManyRequests && resp.Status != http.StatusServiceUnavailable {
+			return body, resp, err
+		}
+		wait := retryAfter(resp.Header.Get("Retry-After"), attempt)
+		if waited += wait; attempt == maxAttempts || waited > maxWait {
+			return body, resp, nil
+		}
+		c.Note(fmt.Sprintf("%v; trying again in %s", c.refused(resp.Status, body), wait.Round(time.Second)))
+		select {
+		case <-time.After(wait + rand.N(wait/4+1)): // so that a crowd does not return at once
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+}
+
+func retryAfter(header string, attempt int) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return min(max(time.Until(at), 0), 2*maxWait)
+	}
+	return time.Duration(attempt) * time.Second
+}
+
+func encodeForm(m *catalog.Manifest, artifacts [][]byte) (contentType string, body []byte, err error) {
+	var buf bytes.Buffer
+	form := multipart.NewWriter(&buf)
+	err = form.WriteField(manifestPart, m.Text())
+	for _, artifact := range artifacts {
+		err = errors.Join(err, form.WriteField(artifactPart, string(artifact)))
+	}
+	err = errors.Join(err, form.Close())
+	return form.FormDataContentType(), buf.Bytes(), err
+}
+
+func (c Client) refused(status int, body []byte) error {
+	var r refusal
+	if json.Unmarshal(body, &r) != nil || r.Detail == "" {
+		return problem.Unavailable.Errorf("%s: %w", c.URL, &fetch.StatusError{Status: status}).
+			WithHint("to append, --log names an ardlog or a local folder; a static copy of a log takes no releases")
+	}
+	kind, verb := problem.Unavailable, "could not log the release"
+	switch status {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		kind, verb = problem.Refused, "refused the release"
+	}
+	return kind.Errorf("%s %s: %s", c.URL, verb, text.Shorten(r.Detail, 1000)).WithHint("%s", text.Shorten(r.Hint, 300))
+}

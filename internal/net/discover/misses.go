@@ -1,0 +1,67 @@
+package discover
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+)
+
+var (
+	errHTML = problem.Unavailable.Errorf("an HTML page with status 200").
+		WithHint("the site seems to answer every path with HTML; deploy the manifest at %s, and exempt that path from the catch-all", ARDPath)
+	errNoEntries = problem.Unavailable.Errorf(`JSON with no "entries"`).
+			WithHint(`a manifest lists its resources in an "entries" array`)
+)
+
+// A miss is one cause for which some places gave no manifest.
+type miss struct {
+	places []string
+	cause  error
+}
+
+type misses []miss
+
+func (m *misses) add(place string, cause error) {
+	place = text.Shorten(place, 300)
+	if i := slices.IndexFunc(*m, func(x miss) bool { return x.cause.Error() == cause.Error() }); i >= 0 {
+		(*m)[i].places = append((*m)[i].places, place)
+		return
+	}
+	*m = append(*m, miss{[]string{place}, cause})
+}
+
+// explain names each cause once. The error wraps them all.
+func (m misses) explain(domain string) error {
+	var hint string
+	var formats []string
+	args := []any{domain}
+	for _, x := range m {
+		places := make([]string, len(x.places))
+		for i, place := range x.places {
+			places[i] = place
+			if path, ok := strings.CutPrefix(place, "https://"+domain+"/"); ok {
+				places[i] = "/" + path
+			}
+		}
+		formats = append(formats, "%w")
+		args = append(args, fmt.Errorf("%s: %w", strings.Join(places, ", "), x.cause))
+		if hint == "" || errors.Is(x.cause, errHTML) {
+			hint = problem.HintOf(x.cause)
+		}
+	}
+	return problem.Unavailable.Errorf("no manifest found for %s: "+strings.Join(formats, "; "), args...).
+		WithHint("%s", cmp.Or(hint, "a publisher serves its manifest at https://"+domain+ARDPath))
+}
+
+// bare strips from an error of package fetch the URL that it starts with.
+func bare(err error) error {
+	if cause := errors.Unwrap(errors.Unwrap(err)); cause != nil {
+		return cause
+	}
+	return err
+}

@@ -1,0 +1,161 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
+)
+
+// DefaultTimeout is how long a request may go without progress.
+const DefaultTimeout = 15 * time.Second
+
+// ErrNotMapped is the cause when a URL has no local file and the network is off.
+var ErrNotMapped error = problem.Unavailable.Errorf("offline, and not mapped to a file").
+	WithHint("read it from a file with --map URL=PATH")
+
+// Config describes the network as the user wants it seen.
+type Config struct {
+	Offline bool
+	Maps    []Map
+	// ConnectTo sends a host, a host:port or "*" to an address of the user's
+	// choosing, which the guard then does not question.
+	ConnectTo map[string]string
+	// RootCAs replaces the system's roots.
+	RootCAs *x509.CertPool
+	// AllowPrivate exempts hosts, addresses and CIDR ranges from the guard;
+	// "*" exempts all.
+	AllowPrivate []string
+	Timeout      time.Duration
+}
+
+// NewClient returns a guarded client. It honours HTTPS_PROXY.
+func NewClient(c Config) *http.Client {
+	t := &transport{Config: c, guard: newGuard(c.AllowPrivate), proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	// Each kind of dial has its own pool, so that a connection which one
+	// request was permitted is never handed to another.
+	t.guarded = t.pool(t.dialGuarded)
+	t.typed = t.pool(dialLoopback)
+	t.proxied = t.pool(new(net.Dialer).DialContext)
+	t.proxied.Proxy = func(req *http.Request) (*url.URL, error) { return t.proxy(req.URL) }
+	return &http.Client{Transport: t}
+}
+
+var defaultClient = sync.OnceValue(func() *http.Client { return NewClient(Config{}) })
+
+// OrDefault returns client or, if it is nil, a guarded one.
+func OrDefault(client *http.Client) *http.Client {
+	if client == nil {
+		return defaultClient()
+	}
+	return client
+}
+
+// Timeout returns how long a request of client may go without progress.
+func Timeout(client *http.Client) time.Duration {
+	if t, ok := OrDefault(client).Transport.(*transport); ok {
+		return cmp.Or(t.Timeout, DefaultTimeout)
+	}
+	return DefaultTimeout
+}
+
+// Origin returns the scheme, host and port of u in one spelling.
+func Origin(u *url.URL) string {
+	host := strings.ToLower(u.Host)
+	if u.Scheme == "https" {
+		host = strings.TrimSuffix(host, ":443")
+	}
+	return u.Scheme + "://" + host
+}
+
+type transport struct {
+	Config
+	guard                   *guard
+	proxy                   func(*url.URL) (*url.URL, error)
+	guarded, typed, proxied *http.Transport
+}
+
+func (t *transport) pool(dial func(ctx context.Context, network, addr string) (net.Conn, error)) *http.Transport {
+	return &http.Transport{
+		DialContext:            dial,
+		TLSClientConfig:        &tls.Config{RootCAs: t.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    2 * cmp.Or(t.Timeout, DefaultTimeout), // the watchdog comes first
+		ForceAttemptHTTP2:      true,
+		MaxIdleConns:           512,
+		MaxIdleConnsPerHost:    256,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 256 << 10,
+	}
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, next, err := t.route(req)
+	if next != nil {
+		return next.RoundTrip(req)
+	}
+	if req.Body != nil {
+		_ = req.Body.Close() // a RoundTripper's duty
+	}
+	return resp, err
+}
+
+// route answers a request from a file, refuses it, or picks the pool for it.
+func (t *transport) route(req *http.Request) (*http.Response, *http.Transport, error) {
+	if resp, err := serveMapped(t.Maps, req); resp != nil || err != nil {
+		return resp, nil, err
+	}
+	p, _ := req.Context().Value(permitKey{}).(permit)
+	switch {
+	case p.loopback && !p.localOnly:
+		return nil, t.typed, nil
+	case p.localOnly || t.Offline:
+		return nil, nil, ErrNotMapped
+	}
+	proxy, err := t.proxy(req.URL)
+	if err != nil {
+		return nil, nil, err
+	}
+	if proxy == nil || t.connectTo(req.URL.Hostname(), cmp.Or(req.URL.Port(), "443")) != "" {
+		return nil, t.guarded, nil
+	}
+	if err := t.guard.checkHost(req.Context(), req.URL.Hostname()); err != nil {
+		return nil, nil, err
+	}
+	return nil, t.proxied, nil
+}
+
+func (t *transport) connectTo(host, port string) string {
+	host = strings.ToLower(host)
+	return cmp.Or(t.ConnectTo[net.JoinHostPort(host, port)], t.ConnectTo[host], t.ConnectTo["*"])
+}
+
+func (t *transport) dialGuarded(ctx context.Context, network, addr string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, err
+	}
+	var d net.Dialer
+	if to := t.connectTo(host, port); to != "" {
+		addr = to
+	} else if !t.guard.exempts(host) {
+		d.Control = t.guard.control
+	}
+	return d.DialContext(ctx, network, addr)
+}
+
+// CloseIdleConnections lets [http.Client.CloseIdleConnections] reach the pools.
+func (t *transport) CloseIdleConnections() {
+	for _, pool := range []*http.Transport{t.guarded, t.typed, t.proxied} {
+		pool.CloseIdleConnections()
+	}
+}

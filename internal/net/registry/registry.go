@@ -1,0 +1,187 @@
+// Package registry is a client of ARD's POST /search.
+//
+// A registry is trusted with nothing: a result is an identifier to look up in
+// its publisher's own manifest, and a score to order it by.
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+)
+
+// DefaultLimit is the number of results wanted when a query names none.
+const DefaultLimit = 100
+
+const followReferrals = "referrals"
+
+// A Query is one search.
+type Query struct {
+	// Registry is the base URL or the /search URL. The user typed it, so it
+	// may be plain http on loopback.
+	Registry string
+	Text     string
+	Filter   map[string][]string
+	// Federation is "auto", "referrals", "none", or "" for the registry's
+	// default. Referrals are followed under "referrals" only.
+	Federation string
+	// Token is a bearer token, which is sent to Registry alone.
+	Token string
+	Limit int
+}
+
+// A Result is what a registry claims about one resource.
+type Result struct {
+	Identifier string
+	URL        string // may be empty
+	Score      float64
+	Registry   string // the /search URL that gave it
+}
+
+// An Answer holds each identifier once, by falling score.
+type Answer struct {
+	Results []Result
+	// Warnings say why the results may be incomplete.
+	Warnings []string
+}
+
+// Search asks a registry, and the registries that it refers to. It fails only
+// if the first page of q.Registry cannot be had; later failures are warnings.
+func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
+	first, err := q.check()
+	if err != nil {
+		return Answer{}, err
+	}
+	q.Limit = cmp.Or(q.Limit, DefaultLimit)
+	s := &search{client: client, query: q, endpoints: []string{first}, index: map[string]int{}}
+	if err := s.ask(ctx, target{url: first, token: strings.TrimSpace(q.Token), typed: true}); err != nil {
+		return Answer{}, err
+	}
+	for i := 1; i < len(s.endpoints); i++ {
+		if err := s.ask(ctx, target{url: s.endpoints[i]}); err != nil {
+			s.warn("referral not followed: %v", err)
+		}
+	}
+	if ctx.Err() != nil {
+		return Answer{}, problem.Unavailable.Errorf("%s: %w", first, context.Cause(ctx))
+	}
+	slices.SortStableFunc(s.Results, func(a, b Result) int { return cmp.Compare(b.Score, a.Score) })
+	s.Results = s.Results[:min(len(s.Results), q.Limit)]
+	return s.Answer, nil
+}
+
+// check returns the registry's /search URL if q can be asked.
+func (q Query) check() (string, error) {
+	switch {
+	case strings.TrimSpace(q.Text) == "":
+		return "", problem.BadInput.Errorf("the search text is empty").WithHint("describe what the resource should do")
+	case !slices.Contains([]string{"", "auto", followReferrals, "none"}, q.Federation):
+		return "", problem.BadInput.Errorf("%q is not a mode of federation", q.Federation).WithHint("use auto, referrals or none")
+	case q.Limit < 0:
+		return "", problem.BadInput.Errorf("the number of results is negative")
+	}
+	return endpoint(q.Registry)
+}
+
+func endpoint(registry string) (string, error) {
+	u, err := url.Parse(registry)
+	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return "", problem.BadInput.Errorf("%q is not the URL of a registry", text.Shorten(registry, 300)).
+			WithHint("write it as https://HOST/PATH")
+	}
+	if u.User != nil {
+		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", u.Redacted()).WithHint("use a bearer token")
+	}
+	path := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/search") + "/search"
+	if u.RawQuery != "" {
+		path += "?" + u.RawQuery
+	}
+	return fetch.Origin(u) + path, nil
+}
+
+type search struct {
+	Answer
+	client    *http.Client
+	query     Query
+	endpoints []string       // asked or to be asked, the typed one first
+	index     map[string]int // from an identifier into Results
+}
+
+// warn adds a warning, unless it is there already.
+func (s *search) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, warning) {
+		s.Warnings = append(s.Warnings, warning)
+	}
+}
+
+// ask reads one registry until it has given the number of results wanted.
+func (s *search) ask(ctx context.Context, t target) error {
+	given, tokens := map[string]bool{}, map[string]bool{}
+	var token string
+	for n := range limit.SearchPages.Max {
+		p, err := t.post(ctx, s.client, s.query, token)
+		if err != nil && n == 0 {
+			return err
+		}
+		if err != nil {
+			s.warn("results may be missing: page %d of %v", n+1, err)
+			return nil
+		}
+		s.take(t.url, p, given)
+		if token = p.next; token == "" || len(given) >= s.query.Limit {
+			return nil
+		}
+		if tokens[token] {
+			s.warn("results may be missing: %s repeats a page token", t.url)
+			return nil
+		}
+		tokens[token] = true
+	}
+	s.warn("results may be missing: %s: %v", t.url, limit.SearchPages.Exceeded())
+	return nil
+}
+
+// take adds a page's results and referrals. Of two results with one
+// identifier the first stays, with the higher score.
+func (s *search) take(from string, p *page, given map[string]bool) {
+	for _, r := range p.results {
+		if r.Identifier == "" {
+			s.warn("%s gave a result with no identifier", from)
+			continue
+		}
+		given[r.Identifier] = true
+		if i, seen := s.index[r.Identifier]; seen {
+			s.Results[i].Score = max(s.Results[i].Score, r.Score)
+			continue
+		}
+		r.Registry = from
+		s.index[r.Identifier] = len(s.Results)
+		s.Results = append(s.Results, r)
+	}
+	if s.query.Federation == followReferrals {
+		s.refer(from, p.referrals)
+	}
+}
+
+func (s *search) refer(from string, referrals []string) {
+	for _, referral := range referrals {
+		switch u, err := endpoint(referral); {
+		case err != nil:
+			s.warn("referral not followed: %s gave one with no usable url", from)
+		case slices.Contains(s.endpoints, u):
+		case len(s.endpoints) > limit.Referrals.Max:
+			s.warn("referral not followed: %v", limit.Referrals.Exceeded())
+		default:
+			s.endpoints = append(s.endpoints, u)
+		}
+	}
+}
