@@ -138,7 +138,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("%s passed as well formed", e.JSON())
 			}
 		}
-		if want := jsondoc.Value(m.JSON()).Get("entries").Len(); len(m.Entries()) != want {
+		if want := jsondoc.Of(m).Get("entries").Len(); len(m.Entries()) != want {
 			t.Fatalf("%d entries, want %d", len(m.Entries()), want)
 		}
 		signed, err := m.SignedBytes()

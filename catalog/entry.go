@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
 // ErrDuplicate is wrapped by [Entry.Err] when another entry of the manifest
@@ -45,15 +46,18 @@ func (e *Entry) Publisher() string { return e.publisher }
 // Type returns the "type" member.
 func (e *Entry) Type() string { return e.typ }
 
-// HasType reports whether the entry is of a media type, whatever its
-// parameters and the case of its letters.
+// HasType reports whether the entry is of a media type, whatever its own
+// parameters, the case of its letters, and which of a card's names it uses.
+// Parameters in mediaType must be the entry's, to the letter.
 func (e *Entry) HasType(mediaType string) bool {
-	base, _, _ := strings.Cut(e.typ, ";")
-	return e.typ == mediaType || strings.EqualFold(strings.TrimSpace(base), mediaType)
+	if strings.Contains(mediaType, ";") {
+		return e.typ == mediaType
+	}
+	return mediatype.Parse(e.typ) == mediatype.Parse(mediaType)
 }
 
 // IsNested reports whether the entry's artifact is another manifest.
-func (e *Entry) IsNested() bool { return e.HasType("application/ai-catalog+json") }
+func (e *Entry) IsNested() bool { return mediatype.Parse(e.typ) == mediatype.Catalog }
 
 // Version returns the "version" member, or "".
 func (e *Entry) Version() string { return e.version }

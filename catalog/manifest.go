@@ -28,11 +28,12 @@ import (
 
 // A Manifest is a parsed manifest. It never changes, and is safe to share.
 type Manifest struct {
-	text      string
-	root      jsondoc.Value
-	host      jsondoc.Value
-	signature jsondoc.Value
-	entries   []*Entry
+	text       string
+	root       jsondoc.Value
+	host       jsondoc.Value
+	signature  jsondoc.Value
+	extensions jsondoc.Value
+	entries    []*Entry
 	// signed keeps the signed bytes of a small manifest.
 	signed atomic.Pointer[[]byte]
 }
@@ -72,6 +73,8 @@ func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 			m.host = v
 		case "signature":
 			m.signature = v
+		case "extensions":
+			m.extensions = v
 		}
 	}
 	if !list.IsArray() {
@@ -126,6 +129,9 @@ func (m *Manifest) Host() string { return m.host.Get("identifier").Text() }
 
 // Signature returns the JSON of the root's "signature" member, or "".
 func (m *Manifest) Signature() string { return string(m.signature) }
+
+// Extensions returns the JSON of the root's "extensions" member, or "".
+func (m *Manifest) Extensions() string { return string(m.extensions) }
 
 // Digest identifies a release: it is the digest of the snapshot's signed
 // bytes, which neither reformatting nor another JWS changes.

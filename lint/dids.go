@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // A mention is the first place that names a DID.
@@ -53,7 +52,7 @@ func mentionsOf(d document) []*mention {
 		byDID[did].needed = byDID[did].needed || needed
 	}
 	add(d.Host(), d.prefix+d.root+"/host/identifier", false)
-	if s := claims.ReadSignature(jsondoc.Value(d.Signature())); s != nil {
+	if s := claims.Snapshot(d.Manifest); s != nil {
 		add(s.Signer, d.prefix+d.root+"/signature/signer", true)
 	}
 	for _, e := range d.Entries() {

@@ -16,7 +16,7 @@ import (
 var majorMinor = regexp.MustCompile(`^0*(\d+)\.\d+$`)
 
 func (l *list) root(d document) {
-	at, root := d.prefix+d.root, jsondoc.Value(d.JSON())
+	at, root := d.prefix+d.root, jsondoc.Of(d)
 	version := root.Get("specVersion")
 	switch parts := majorMinor.FindStringSubmatch(version.Text()); {
 	case version == "":
@@ -66,7 +66,7 @@ func (l *list) repeats(d document) {
 }
 
 func (l *list) entry(d document, e *catalog.Entry) {
-	at, v := d.prefix+e.Pointer(), jsondoc.Value(e.JSON())
+	at, v := d.prefix+e.Pointer(), jsondoc.Of(e)
 	if err := e.Err(); err != nil {
 		r := entryMalformed
 		if errors.Is(err, catalog.ErrDuplicate) {

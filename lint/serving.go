@@ -112,7 +112,7 @@ func (l *linter) routes(ctx context.Context, domain string, found *discover.Foun
 // disagreement compares entries. The roots may differ: each file may name its
 // own URL and carry its own signature.
 func (l *list) disagreement(found, other *discover.Found) {
-	ours, theirs := jsondoc.Value(found.Manifest.JSON()).Get("entries"), jsondoc.Value(other.Manifest.JSON()).Get("entries")
+	ours, theirs := jsondoc.Of(found.Manifest).Get("entries"), jsondoc.Of(other.Manifest).Get("entries")
 	if jsondoc.Equal(ours, theirs) {
 		return
 	}
@@ -129,7 +129,7 @@ func (l *list) disagreement(found, other *discover.Found) {
 func unsignedEntries(m *catalog.Manifest) jsondoc.Value {
 	entries := make([]jsondoc.Value, len(m.Entries()))
 	for i, e := range m.Entries() {
-		entries[i] = jsondoc.Value(e.JSON()).Without("trustManifest", "trustManifests")
+		entries[i] = jsondoc.Of(e).Without("trustManifest", "trustManifests")
 	}
 	return jsondoc.Array(entries...)
 }

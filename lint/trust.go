@@ -28,7 +28,7 @@ type placed struct {
 // trustManifests returns those of an entry, in the order of [verify.Entry.Signatures].
 func trustManifests(at string, e *catalog.Entry) []placed {
 	var all []placed
-	for i, t := range claims.Of(jsondoc.Value(e.JSON())) {
+	for i, t := range claims.OfEntry(e) {
 		if t.Format == catalog.ARD {
 			all = append(all, placed{t, at + "/trustManifest"})
 		} else {

@@ -148,7 +148,7 @@ func (ev *evaluation) lapsesAt(t time.Time) {
 
 // withoutTrust returns the members that describe the resource.
 func withoutTrust(e *catalog.Entry) jsondoc.Value {
-	return jsondoc.Value(e.JSON()).Filter(func(name string) bool { return !isTrustMember(name) })
+	return jsondoc.Of(e).Filter(func(name string) bool { return !isTrustMember(name) })
 }
 
 func isTrustMember(name string) bool { return name == "trustManifest" || name == "trustManifests" }

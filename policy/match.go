@@ -44,7 +44,7 @@ func (v *view) covers(name string) bool {
 func (v *view) readable() []member {
 	if v.members == nil {
 		v.members = make([]member, 0, 12)
-		for name, value := range jsondoc.Value(v.claimed.JSON()).Members() {
+		for name, value := range jsondoc.Of(v.claimed).Members() {
 			if v.covers(name) {
 				v.members = append(v.members, member{name, value})
 			}

@@ -119,7 +119,7 @@ func (o AttestOptions) pin(ctx context.Context) (jsondoc.Value, error) {
 	if err != nil {
 		return "", err
 	}
-	return p.apply(jsondoc.Value("").SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)), nil
+	return p.apply(jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)), nil
 }
 
 func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) {

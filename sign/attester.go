@@ -46,7 +46,7 @@ func (a *attester) editEntry(entry jsondoc.Value) (_ jsondoc.Value, err error) {
 	manifests := claims.Of(entry)
 	isIssuers := a.ownership(manifests)
 	if !a.Remove && !slices.ContainsFunc(manifests, isIssuers) {
-		manifests = append(manifests, claims.Read(catalog.AICatalog, jsondoc.Value("").SetText("contributor", a.Issuer)))
+		manifests = append(manifests, claims.Read(catalog.AICatalog, jsondoc.Absent.SetText("contributor", a.Issuer)))
 	}
 	if len(manifests) > limit.TrustManifests.Max {
 		return "", limit.TrustManifests.Exceeded()

@@ -39,7 +39,7 @@ func (r *run) chooseContributions(others []*catalog.Entry) ([]*catalog.Entry, er
 }
 
 func (r *run) contributionsTo(e *catalog.Entry) []claims.TrustManifest {
-	return slices.DeleteFunc(claims.Of(jsondoc.Value(e.JSON())), func(t claims.TrustManifest) bool {
+	return slices.DeleteFunc(claims.OfEntry(e), func(t claims.TrustManifest) bool {
 		return t.Format != catalog.AICatalog || t.Party != r.signer.id
 	})
 }
@@ -47,7 +47,7 @@ func (r *run) contributionsTo(e *catalog.Entry) []claims.TrustManifest {
 // leaves reports whether t stays as it is: a run that has new claims to sign
 // does not also carry old ones over to a release that nobody named.
 func (r *run) leaves(t claims.TrustManifest, e *catalog.Entry) bool {
-	return r.leavesOld && isSigned(t) && !isAbout(t, jsondoc.Value(e.JSON()))
+	return r.leavesOld && isSigned(t) && !isAbout(t, jsondoc.Of(e))
 }
 
 // leaveBehind warns of what the run leaves in e, and reports whether that is all it has there.
@@ -57,7 +57,7 @@ func (r *run) leaveBehind(e *catalog.Entry) bool {
 	for _, t := range own {
 		if r.leaves(t, e) {
 			left.warnf("left behind your trust manifest for %s; to renew it for %s, name the entry with --entry",
-				describeRelease(t.Subject), describeRelease(jsondoc.Value(e.JSON())))
+				describeRelease(t.Subject), describeRelease(jsondoc.Of(e)))
 		}
 	}
 	r.addAbout(e, left)

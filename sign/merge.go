@@ -129,7 +129,7 @@ func (d *draft) adopt(t claims.TrustManifest) jsondoc.Value {
 		return said
 	}
 	d.notef("its trustManifest named %s, and is now signed as %s", was.Compact(), d.signer.id)
-	former := jsondoc.Value("").Set("identity", was).Set("identityType", t.JSON.Get("identityType"))
+	former := jsondoc.Absent.Set("identity", was).Set("identityType", t.JSON.Get("identityType"))
 	return said.Set("extensions", said.Get("extensions").Set(formerIdentity, former))
 }
 

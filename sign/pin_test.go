@@ -112,7 +112,7 @@ func TestEachURLIsFetchedOnce(t *testing.T) {
 func TestInlineDataIsPinnedCanonically(t *testing.T) {
 	w := newWorld(t)
 	const attestations = `"trustManifest":{"attestations":[{"type":"a","uri":"data:;base64,aGk="},{"type":"b","url":"https://acme.example/b"}]}`
-	m, _ := w.sign(edit(manifest(`"data":{"b": 1.0, "a": "\u0041"},`+attestations), "url", jsondoc.Value("")), sign.Options{})
+	m, _ := w.sign(edit(manifest(`"data":{"b": 1.0, "a": "\u0041"},`+attestations), "url", jsondoc.Absent), sign.Options{})
 	w.is(m, "entries/0/digest", sum(`{"a":"A","b":1}`))
 	w.is(m, "entries/0/trustManifest/attestations/0/digest", sum("hi"))
 	w.is(m, "entries/0/trustManifest/attestations/1", `{"type":"b","url":"https://acme.example/b"}`)

@@ -16,7 +16,7 @@ const specVersion = "1.0"
 // editShell signs the snapshot, or removes one that no longer holds. An inline
 // manifest is covered by its entry's digest, so it gets a snapshot only if it had ours.
 func (r *run) editShell(s *scope, entries entryList) (jsondoc.Value, error) {
-	root, old := s.shell, claims.ReadSignature(jsondoc.Value(s.Signature()))
+	root, old := s.shell, claims.Snapshot(s.Manifest)
 	ours := old != nil && !r.Contributor && identity.Domain(old.Signer) == r.signer.domain
 	if s.pointer == "" && !r.Contributor && (r.writes(catalog.AICatalog) || r.writes(catalog.Snapshot)) && root.Get("specVersion") == "" {
 		root = root.SetText("specVersion", specVersion)

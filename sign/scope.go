@@ -39,7 +39,7 @@ type opener struct {
 }
 
 func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
-	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}, shell: jsondoc.Value(m.JSON()).Set("entries", "[]")}
+	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}, shell: jsondoc.Of(m).Set("entries", "[]")}
 	if o.entries += len(m.Entries()); o.entries > limit.Entries.Max {
 		o.errs = append(o.errs, fmt.Errorf("%s/entries: with the manifests around it, %w", pointer, limit.Entries.Exceeded()))
 	}
@@ -72,7 +72,7 @@ func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
 
 // isSealed reports whether a change to an entry's data would break a digest or a signature.
 func isSealed(e *catalog.Entry) bool {
-	return e.Digest() != "" || slices.ContainsFunc(claims.Of(jsondoc.Value(e.JSON())), isSigned)
+	return e.Digest() != "" || slices.ContainsFunc(claims.OfEntry(e), isSigned)
 }
 
 func isSigned(t claims.TrustManifest) bool { return t.Signature != nil }
@@ -115,7 +115,7 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 	entries := s.Entries()
 	values := make([]jsondoc.Value, len(entries))
 	for i, e := range entries {
-		values[i] = jsondoc.Value(e.JSON())
+		values[i] = jsondoc.Of(e)
 		if inner := s.nested[e]; inner != nil {
 			data, err := inner.rewrite(ctx, ed)
 			if err != nil {
@@ -134,7 +134,7 @@ func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
 	case err != nil:
 		return "", err
 	case shell == s.shell && !list.changed:
-		return jsondoc.Value(s.JSON()), nil
+		return jsondoc.Of(s), nil
 	}
 	var root strings.Builder
 	writeRoot(&root, shell, values)

@@ -73,7 +73,7 @@ func signReal(t *testing.T, data []byte) error {
 		}
 		checkNothingLost(t, jsondoc.Value(before.Entries()[i].JSON()), jsondoc.Value(after.Entries()[i].JSON()))
 	}
-	for _, c := range jsondoc.Diff(jsondoc.Value(before.JSON()).Without("entries"), jsondoc.Value(after.JSON())) {
+	for _, c := range jsondoc.Diff(jsondoc.Of(before).Without("entries"), jsondoc.Of(after)) {
 		if c.Old != "" && (c.Pointer != "/host/identifier" || identity.Domain(c.Old.Text()) != domain) {
 			t.Errorf("lost: %s", c)
 		}

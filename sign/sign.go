@@ -139,7 +139,7 @@ func (s *scope) render(ctx context.Context, ed editor) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	out, err := jsondoc.Document{Text: s.Text(), Root: jsondoc.Value(s.JSON())}.Render(root)
+	out, err := jsondoc.Document{Text: s.Text(), Root: jsondoc.Of(s)}.Render(root)
 	if err == nil && int64(len(out)) > limit.Manifest.Max {
 		err = limit.Manifest.Exceeded()
 	}

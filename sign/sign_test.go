@@ -127,7 +127,7 @@ func TestEachSnapshotIsLaterThanTheLast(t *testing.T) {
 func TestHost(t *testing.T) {
 	w := newWorld(t)
 	hosted := func(id string) jsondoc.Value {
-		return manifest("").Set("host", jsondoc.Value("").SetText("identifier", id))
+		return manifest("").Set("host", jsondoc.Absent.SetText("identifier", id))
 	}
 	for _, id := range []string{"acme.example", "https://acme.example/", "spiffe://acme.example"} {
 		m, _ := w.sign(hosted(id), sign.Options{})

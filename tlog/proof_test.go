@@ -37,7 +37,7 @@ func TestVerifyProof(t *testing.T) {
 	log.Files["checkpoint"] = w.Cosign(log.Files["checkpoint"], noon.Add(time.Minute))
 	proof = must(log.Reader().Proof(t.Context(), log.Checkpoint(), 2))
 	windows := append([]byte("\ufeff"), bytes.ReplaceAll(proof, []byte("\n"), []byte("\r\n"))...)
-	reformatted := must(catalog.Parse(jsondoc.Value(m.JSON()).Indent()))
+	reformatted := must(catalog.Parse(jsondoc.Of(m).Indent()))
 	for _, data := range [][]byte{proof, windows} {
 		got, err := witnessed.VerifyProof(data, reformatted)
 		if err != nil || got.Origin != testlog.Origin || got.Index != 2 || !got.Leaf.Time.Equal(noon) || got.WitnessedAt.Sub(noon) != time.Minute {

@@ -29,11 +29,11 @@ type check struct {
 // run reads the claims, asks the network about all signers at once, and then
 // does the arithmetic on every core.
 func (c *check) run(ctx context.Context, r *Result) {
-	root := claims.ReadSignature(jsondoc.Value(c.manifest.Signature()))
+	root := claims.Snapshot(c.manifest)
 	read := make([][]claims.TrustManifest, len(r.entries))
 	parallel.Each(len(read), min(parallel.CPU(), 1+len(read)/256), func(i int) {
 		if e := r.entries[i].claimed; e.Err() == nil {
-			read[i] = claims.Of(jsondoc.Value(e.JSON()))
+			read[i] = claims.OfEntry(e)
 		}
 	})
 	c.lookUpParties(ctx, r, root, read)
@@ -96,7 +96,7 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	}
 	// A bad number in a trust manifest fails that manifest alone; here it fails the entry.
 	bound := &boundEntry{Entry: e.claimed}
-	if bound.bytes, err = payload.Entry(jsondoc.Value(e.claimed.JSON())); err != nil {
+	if bound.bytes, err = payload.Entry(jsondoc.Of(e.claimed)); err != nil {
 		e.verdict = EntryMalformed.from(fmt.Errorf("%s: %w", e.claimed.Pointer(), err))
 		return
 	}

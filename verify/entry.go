@@ -122,6 +122,6 @@ func (s Signed) JSON() string {
 	if s.covers == "" {
 		return ""
 	}
-	entry := jsondoc.Value(s.entry.JSON())
+	entry := jsondoc.Of(s.entry)
 	return string(entry.Filter(s.Covers))
 }

@@ -31,7 +31,7 @@ func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest) Signature {
 
 	attempts := append(make([]attempt, 0, 2), attempt{t.Format, t.SignedBytes})
 	if t.Format == catalog.ARD {
-		attempts = append(attempts, attempt{catalog.WholeEntry, func() ([]byte, error) { return payload.WholeEntry(jsondoc.Value(e.JSON())) }})
+		attempts = append(attempts, attempt{catalog.WholeEntry, func() ([]byte, error) { return payload.WholeEntry(jsondoc.Of(e)) }})
 	}
 	s := c.signature(t.Signature, attempts...)
 	if s.Role = role; !s.ok() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -88,7 +89,7 @@ func (a *app) report(err error) {
 }
 
 func (a *app) say(level, message string) {
-	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(message))
+	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(flagname.In(message)))
 }
 
 // The colours of paint.

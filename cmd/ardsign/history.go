@@ -132,7 +132,7 @@ func (r *historyRun) printManifest(ctx context.Context, h audit.History, within 
 	if len(urls) > 1 {
 		r.notef("%s had %d manifests by then, and this is %s; pick another with --url", h.Host, len(urls), picked.URL)
 	}
-	_, err = r.stdout.Write(text.SafeJSON(jsondoc.Value(m.JSON()).Indent()))
+	_, err = r.stdout.Write(text.SafeJSON(jsondoc.Of(m).Indent()))
 	return []audit.Release{picked}, err
 }
 

@@ -80,7 +80,7 @@ func TestAdd(t *testing.T) {
 		t.Errorf("a key that is there under another id: %+v", edit)
 	}
 	ours := must(author.New(acme, signer.Key.Public()))
-	unlisted := jsondoc.Value(ours.Document.JSON()).Without("assertionMethod")
+	unlisted := jsondoc.Of(ours.Document).Without("assertionMethod")
 	if edit := must(author.Add([]byte(unlisted), signer.Key.Public())); !jsondoc.Equal(jsondoc.Value(edit.Text), jsondoc.Value(ours.Text)) {
 		t.Errorf("a key that was there but not authorized:\n%s", edit.Text)
 	}

@@ -67,11 +67,11 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 
 // needs reports whether any signature in m, or in a manifest inside it, names kid.
 func needs(m *catalog.Manifest, kid string, depth int) bool {
-	if names(claims.ReadSignature(jsondoc.Value(m.Signature())), kid) {
+	if names(claims.Snapshot(m), kid) {
 		return true
 	}
 	return slices.ContainsFunc(m.Entries(), func(e *catalog.Entry) bool {
-		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
+		for _, t := range claims.OfEntry(e) {
 			if names(t.Signature, kid) {
 				return true
 			}

@@ -11,7 +11,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -107,7 +106,7 @@ func (s *treeSize) add(m *catalog.Manifest) error {
 		return limit.Entries.Exceeded()
 	}
 	for _, e := range m.Entries() {
-		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
+		for _, t := range claims.OfEntry(e) {
 			s.claims += 1 + t.Attestations.Len()
 		}
 	}

@@ -50,7 +50,7 @@ func writeWithEntries(w io.Writer, members string, entries [][]byte) error {
 func (r *Report) WriteFiltered(w io.Writer, source *catalog.Manifest) error {
 	root := jsondoc.Value(`{"specVersion":"1.0"}`)
 	if source != nil {
-		root = jsondoc.Value(source.JSON())
+		root = jsondoc.Of(source)
 	}
 	var members []byte
 	for name, v := range root.Members() {
@@ -68,7 +68,7 @@ func (r *Report) WriteFiltered(w io.Writer, source *catalog.Manifest) error {
 // Under a whole-entry signature they stay: the publisher signed them, and the
 // signature would not survive their removal.
 func (e *Entry) stripped() jsondoc.Value {
-	entry := jsondoc.Value(e.Claimed().JSON())
+	entry := jsondoc.Of(e.Claimed())
 	failed := func(s verify.Signature) bool { return s.Status != verify.Verified }
 	wholeEntry := func(s verify.Signature) bool { return s.Format == catalog.WholeEntry && !failed(s) }
 	if !slices.ContainsFunc(e.Manifests, failed) || slices.ContainsFunc(e.Manifests, wholeEntry) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -72,7 +71,7 @@ func (l *alertList) compareSignatures(old, now *entry) {
 // contributor whose signature is invalid. Both are sorted.
 func (e *entry) signedClaims() (contributors []string, attestations []attestation) {
 	verdicts := e.judged.Signatures() // in the same order, or none
-	for i, t := range claims.Of(jsondoc.Value(e.JSON())) {
+	for i, t := range claims.OfEntry(e.Entry) {
 		if t.Signature == nil || t.Signature.JWS == "" {
 			continue
 		}

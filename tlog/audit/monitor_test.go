@@ -150,7 +150,7 @@ func TestIncompletePassLosesNothing(t *testing.T) {
 func TestRecord(t *testing.T) {
 	w := newWatch(t)
 	w.opts.Record = func(_ context.Context, _, url string, m *catalog.Manifest) error {
-		w.observe(url, jsondoc.Value(m.JSON()))
+		w.observe(url, jsondoc.Of(m))
 		return nil
 	}
 	w.serve(testpub.Manifest(w.card("1", cardA)))

@@ -16,7 +16,7 @@ import (
 func quietManifest(m *catalog.Manifest, depth int) jsondoc.Value {
 	entries := make([]jsondoc.Value, len(m.Entries()))
 	for i, e := range m.Entries() {
-		v := jsondoc.Value(e.JSON())
+		v := jsondoc.Of(e)
 		if inner := inline(e, depth); inner != nil {
 			v = v.Without("digest").Set("data", quietManifest(inner, depth+1))
 		} else if e.IsNested() && e.URL() != "" && e.Digest() != "" {
@@ -24,7 +24,7 @@ func quietManifest(m *catalog.Manifest, depth int) jsondoc.Value {
 		}
 		entries[i] = quietEntry(v)
 	}
-	return quietSigned(jsondoc.Value(m.JSON())).Set("entries", jsondoc.Array(entries...))
+	return quietSigned(jsondoc.Of(m)).Set("entries", jsondoc.Array(entries...))
 }
 
 // quietRoot is the quiet form of all but a manifest's entries.
@@ -74,7 +74,7 @@ func quietSigned(v jsondoc.Value) jsondoc.Value {
 
 // quiet leaves the entries of an inline manifest to be compared by themselves.
 func (e *entry) quiet() jsondoc.Value {
-	v := jsondoc.Value(e.JSON())
+	v := jsondoc.Of(e)
 	if e.child != "" && !e.stored() {
 		v = v.Without("digest").Set("data", quietRoot(e.child))
 	}

@@ -79,7 +79,7 @@ func (a *Auditor) view(ctx context.Context, l indexedLeaf, released *tlog.Leaf) 
 	r.loggedAt = loggedAt
 	result := r.verifier.Signatures(ctx, r.manifest, r.source())
 	v := &view{
-		indexedLeaf: l, flaw: r.flaw, root: jsondoc.Value(r.manifest.JSON()), snapshot: result.Snapshot(), local: r.evidence.Local,
+		indexedLeaf: l, flaw: r.flaw, root: jsondoc.Of(r.manifest), snapshot: result.Snapshot(), local: r.evidence.Local,
 		hasKey: map[Key]bool{}, unproven: map[string]bool{},
 	}
 	v.addKey(v.snapshot)
@@ -112,7 +112,7 @@ func (w walk) add(ctx context.Context, result *verify.Result, parent *entry, dep
 		if e.content = content(e.Entry, inner, depth); inner == nil {
 			continue
 		}
-		e.child = jsondoc.Value(inner.JSON())
+		e.child = jsondoc.Of(inner)
 		nested := w.record.verifier.Signatures(ctx, inner, verify.Source{LoggedAt: w.record.loggedAt, Parent: result})
 		if err := w.add(ctx, nested, e, depth+1); err != nil {
 			return err

@@ -67,7 +67,7 @@ func (w *world) signed(entry jsondoc.Value, attestations ...jsondoc.Value) jsond
 func (w *world) manifest(url string, entries ...jsondoc.Value) jsondoc.Value {
 	m := testpub.Manifest(entries...).Set("host", `{"identifier":"did:web:acme.example"}`)
 	if url != "" {
-		m = m.Set("extensions", jsondoc.Value("").Set(claims.ManifestExtension, jsondoc.Value("").SetText("url", url)))
+		m = m.Set("extensions", jsondoc.Absent.Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", url)))
 	}
 	return w.acme.Snapshot(m)
 }

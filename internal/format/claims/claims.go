@@ -35,6 +35,9 @@ type TrustManifest struct {
 	Attestations jsondoc.Value
 }
 
+// OfEntry returns the trust manifests of e, as [Of] orders them.
+func OfEntry(e *catalog.Entry) []TrustManifest { return Of(jsondoc.Of(e)) }
+
 // Of returns the trustManifests of an entry in order, then its trustManifest.
 func Of(entry jsondoc.Value) []TrustManifest {
 	var all []TrustManifest
@@ -148,7 +151,12 @@ func (t TrustManifest) CheckSubject(e *catalog.Entry) error {
 	return nil
 }
 
+// RootExtension returns one member of the "extensions" of a manifest's root.
+func RootExtension(m *catalog.Manifest, name string) jsondoc.Value {
+	return jsondoc.Value(m.Extensions()).Get(name)
+}
+
 // ManifestURL returns the address under which a manifest says it is published, or "".
 func ManifestURL(m *catalog.Manifest) string {
-	return jsondoc.Value(m.JSON()).Get("extensions", ManifestExtension, "url").Text()
+	return RootExtension(m, ManifestExtension).Get("url").Text()
 }

@@ -52,6 +52,9 @@ type Signature struct {
 	Err error
 }
 
+// Snapshot returns the root signature of m, or nil if it has none.
+func Snapshot(m *catalog.Manifest) *Signature { return ReadSignature(jsondoc.Value(m.Signature())) }
+
 // ReadSignature reads a signature object. It returns nil for an absent value.
 func ReadSignature(v jsondoc.Value) *Signature {
 	if v == "" {

@@ -13,7 +13,7 @@ func TestDiffIsBounded(t *testing.T) {
 	doc := func(n string) jsondoc.Value {
 		v := jsondoc.Value("[" + strings.Repeat(n+",", 7999) + n + "]")
 		for range 10 {
-			v = jsondoc.Value("").Set(strings.Repeat("x", 5000), v)
+			v = jsondoc.Absent.Set(strings.Repeat("x", 5000), v)
 		}
 		return v
 	}

@@ -44,7 +44,7 @@ func NewGatherer(opts verify.Options) Gatherer {
 // Snapshot returns the evidence for the root signature of m. If the signer's
 // keys cannot be had, it returns the rest and the reason.
 func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (e tlog.Evidence, err error) {
-	s := claims.ReadSignature(jsondoc.Value(m.Signature()))
+	s := claims.Snapshot(m)
 	if s == nil {
 		return e, nil
 	}
@@ -96,7 +96,7 @@ func signersOf(m *catalog.Manifest, artifacts map[catalog.Digest][]byte) (signer
 	unread := maps.Clone(artifacts)
 	var visit func(*catalog.Entry)
 	visit = func(e *catalog.Entry) {
-		for _, t := range claims.Of(jsondoc.Value(e.JSON())) {
+		for _, t := range claims.OfEntry(e) {
 			add(t.Signature)
 		}
 		if !e.IsNested() {
@@ -105,7 +105,7 @@ func signersOf(m *catalog.Manifest, artifacts map[catalog.Digest][]byte) (signer
 		add(claims.ReadSignature(jsondoc.Value(e.Data()).Get("signature")))
 		if nested, err := catalog.Parse(unread[e.Digest()]); err == nil {
 			delete(unread, e.Digest())
-			add(claims.ReadSignature(jsondoc.Value(nested.Signature())))
+			add(claims.Snapshot(nested))
 			walk(nested, visit)
 		}
 	}
@@ -127,7 +127,7 @@ func (g Gatherer) keys(ctx context.Context, signer string) (keys, error) {
 		if err != nil {
 			return keys{}, err
 		}
-		canonical, err := jsondoc.Value(doc.JSON()).Canonical()
+		canonical, err := jsondoc.Of(doc).Canonical()
 		if err == nil && int64(len(canonical)) > limit.DIDDocument.Max {
 			// Numbers can grow in canonical form, and an audit would then refuse it.
 			err = limit.DIDDocument.Exceeded()

@@ -28,12 +28,12 @@ const markup = `</td></table><img src=/loaded onerror='document.title=1'><script
 func render(t *testing.T) string {
 	log, acme := testlog.New(t), testpub.NewSigner(t, "acme.example")
 	for _, suffix := range []string{"1", "2\u202e"} {
-		card := jsondoc.Value("").SetText(markup, markup+suffix)
+		card := jsondoc.Absent.SetText(markup, markup+suffix)
 		log.Put([]byte(card))
 		entry := testpub.Entry("urn:air:acme.example:"+markup+"\u202e", "https://acme.example/"+markup+suffix, card).
 			SetText("version", markup).SetText("description", markup+suffix)
 		manifest := testpub.Manifest(acme.Sign(catalog.AICatalog, entry)).
-			Set("extensions", jsondoc.Value("").Set("io.github.ardsign.manifest", jsondoc.Value("").SetText("url", markup)))
+			Set("extensions", jsondoc.Absent.Set("io.github.ardsign.manifest", jsondoc.Absent.SetText("url", markup)))
 		log.Append(log.Leaf(acme.Snapshot(manifest), time.Now(), tlog.Evidence{Local: []string{markup}}, acme))
 	}
 	h, err := (&audit.Auditor{Log: log.Reader(), Policy: log.Policy()}).History(t.Context(), "acme.example")

@@ -63,7 +63,7 @@ func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
 
 // release returns the leaf that m claims, less its time and evidence.
 func release(m *catalog.Manifest, accept func(host string) error) (*request, []byte, error) {
-	s := claims.ReadSignature(jsondoc.Value(m.Signature()))
+	s := claims.Snapshot(m)
 	switch {
 	case s == nil:
 		return nil, nil, problem.Refused.Errorf("the manifest has no root signature, so it is no release").

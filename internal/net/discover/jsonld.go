@@ -46,7 +46,7 @@ func embedded(scripts []string) (*catalog.Manifest, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	return catalog.Parse([]byte(jsondoc.Value("").Set("entries", jsondoc.Array(entries...))))
+	return catalog.Parse([]byte(jsondoc.Absent.Set("entries", jsondoc.Array(entries...))))
 }
 
 func appendEntries(entries []jsondoc.Value, node jsondoc.Value) []jsondoc.Value {

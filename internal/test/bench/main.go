@@ -4,7 +4,7 @@
 // table for docs/performance.md. Run it from the module's folder on an idle
 // machine; the cosign row needs cosign on PATH.
 //
-//	go run ./internal/bench [-runs N] [verify|sign|proof|filter|append]...
+//	go run ./internal/test/bench [-runs N] [verify|sign|proof|filter|append]...
 package main
 
 import (

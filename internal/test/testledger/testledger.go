@@ -70,7 +70,7 @@ func Release(tb testing.TB, signer *testpub.Signer, n, entries int) (*catalog.Ma
 
 // At says in an unsigned manifest where it is published.
 func At(url string, manifest jsondoc.Value) jsondoc.Value {
-	return manifest.Set("extensions", jsondoc.Value("").Set(claims.ManifestExtension, jsondoc.Value("").SetText("url", url)))
+	return manifest.Set("extensions", jsondoc.Absent.Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", url)))
 }
 
 // Check verifies every leaf and blob of the log in a folder or at a loopback

@@ -53,7 +53,7 @@ func (s *Signer) Document() string {
 // Entry returns an entry of type MCP Server Card. Given a url, it pins the
 // artifact that is served there; given "", it holds the artifact inline.
 func Entry(identifier, url string, artifact jsondoc.Value) jsondoc.Value {
-	entry := jsondoc.Value("").SetText("identifier", identifier).SetText("type", "application/mcp-server-card+json")
+	entry := jsondoc.Absent.SetText("identifier", identifier).SetText("type", "application/mcp-server-card+json")
 	if url != "" {
 		return entry.SetText("url", url).SetText("digest", string(catalog.Sum([]byte(artifact))))
 	}
@@ -63,13 +63,13 @@ func Entry(identifier, url string, artifact jsondoc.Value) jsondoc.Value {
 
 // Attestation returns an attestation that pins content.
 func Attestation(typ, uri, content string) jsondoc.Value {
-	return jsondoc.Value("").SetText("type", typ).SetText("uri", uri).
+	return jsondoc.Absent.SetText("type", typ).SetText("uri", uri).
 		SetText("digest", string(catalog.Sum([]byte(content)))).Set("size", jsondoc.Int(int64(len(content))))
 }
 
 // Manifest returns an unsigned manifest.
 func Manifest(entries ...jsondoc.Value) jsondoc.Value {
-	return jsondoc.Value("").Set("entries", jsondoc.Array(entries...))
+	return jsondoc.Absent.Set("entries", jsondoc.Array(entries...))
 }
 
 // Parse parses a manifest that must be readable.
@@ -82,8 +82,8 @@ func Parse(tb testing.TB, manifest jsondoc.Value) *catalog.Manifest {
 
 // Sign adds a trust manifest that binds the whole entry.
 func (s *Signer) Sign(format catalog.Format, entry jsondoc.Value, attestations ...jsondoc.Value) jsondoc.Value {
-	digest := jsondoc.Value("").SetText("digest", string(catalog.Sum(s.must(payload.Entry(entry)))))
-	return s.sign(format, entry, jsondoc.Value("").Set("extensions", jsondoc.Value("").Set(claims.EntryExtension, digest)), attestations)
+	digest := jsondoc.Absent.SetText("digest", string(catalog.Sum(s.must(payload.Entry(entry)))))
+	return s.sign(format, entry, jsondoc.Absent.Set("extensions", jsondoc.Absent.Set(claims.EntryExtension, digest)), attestations)
 }
 
 // SignRelease adds a trust manifest that has only a subject.
@@ -111,7 +111,7 @@ func (s *Signer) sign(format catalog.Format, entry, t jsondoc.Value, attestation
 // Snapshot signs a manifest's root, and names the signer as host if none is named.
 func (s *Signer) Snapshot(manifest jsondoc.Value) jsondoc.Value {
 	if manifest.Get("host") == "" {
-		manifest = manifest.Set("host", jsondoc.Value("").SetText("identifier", s.ID))
+		manifest = manifest.Set("host", jsondoc.Absent.SetText("identifier", s.ID))
 	}
 	return s.seal(catalog.Snapshot, manifest.Set("signature", s.signature()))
 }
@@ -121,7 +121,7 @@ func (s *Signer) seal(format catalog.Format, v jsondoc.Value) jsondoc.Value {
 }
 
 func (s *Signer) signature() jsondoc.Value {
-	return s.dated(jsondoc.Value("").SetText("signer", s.ID).SetText("profile", claims.Profile(s.ID)))
+	return s.dated(jsondoc.Absent.SetText("signer", s.ID).SetText("profile", claims.Profile(s.ID)))
 }
 
 func (s *Signer) dated(v jsondoc.Value) jsondoc.Value {

@@ -1,0 +1,115 @@
+// Package origin is the one place where hosts and URLs are compared. It spells
+// a host as the dialler does, so that two names are equal only if they reach
+// the same server. Folding case alone would not do: "tİny.example" folds to
+// "tiny.example", but is dialled as another, international domain.
+package origin
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+)
+
+// An Origin is a scheme, host and port. Two are the same if they are ==.
+type Origin struct {
+	scheme string
+	host   string
+	port   string // "" for the scheme's default
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// Of returns the origin of u.
+func Of(u *url.URL) Origin {
+	port := u.Port()
+	if trimmed := strings.TrimLeft(port, "0"); trimmed != "" {
+		port = trimmed
+	}
+	if port == defaultPorts[u.Scheme] {
+		port = ""
+	}
+	return Origin{scheme: u.Scheme, host: Host(u.Hostname()), port: port}
+}
+
+// Parse returns the origin of an absolute URL.
+func Parse(rawURL string) (Origin, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return Origin{}, err
+	}
+	if u.Scheme == "" || u.Hostname() == "" {
+		return Origin{}, fmt.Errorf("%q is not an absolute URL", rawURL)
+	}
+	return Of(u), nil
+}
+
+// Host returns the origin's host, as the function [Host] spells it.
+func (o Origin) Host() string { return o.host }
+
+// String returns the origin as a URL without a path, or "" for the zero Origin.
+func (o Origin) String() string {
+	switch {
+	case o == Origin{}:
+		return ""
+	case o.port != "":
+		return o.scheme + "://" + net.JoinHostPort(o.host, o.port)
+	case strings.Contains(o.host, ":"):
+		return o.scheme + "://[" + o.host + "]"
+	}
+	return o.scheme + "://" + o.host
+}
+
+// Host returns a host name in ASCII and lower case, without a final dot, or an
+// IP address in its usual form. A name that cannot be dialled keeps its other
+// characters, and so equals no name that can.
+func Host(name string) string {
+	if !isASCII(name) {
+		// net/http makes this same call before it dials.
+		if ascii, err := idna.Lookup.ToASCII(name); err == nil {
+			name = ascii
+		}
+	}
+	name = strings.TrimSuffix(lowerASCII(name), ".")
+	if !strings.Contains(name, ":") {
+		return name
+	}
+	if addr, err := netip.ParseAddr(name); err == nil {
+		return addr.Unmap().String()
+	}
+	return name
+}
+
+// Within reports whether host is domain or lies below it.
+func Within(host, domain string) bool {
+	host, domain = Host(host), Host(domain)
+	return domain != "" && (host == domain || strings.HasSuffix(host, "."+domain))
+}
+
+// Site returns host without a leading "www.", since a site usually answers
+// under both names.
+func Site(host string) string {
+	host = Host(host)
+	bare, found := strings.CutPrefix(host, "www.")
+	if !found || !strings.Contains(bare, ".") {
+		return host // www.example is a domain of its own
+	}
+	return bare
+}
+
+func isASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
+}
+
+func lowerASCII(s string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, s)
+}
