@@ -1,29 +1,85 @@
-// Package atomicfile writes users' files whole or not at all.
+// Package atomicfile writes users' files whole or not at all, and keeps two
+// commands from losing each other's changes.
+//
+// A command that edits a file calls [Lock], reads the file, and hands what it
+// read to [Replace]. The lock makes other commands wait. An editor takes no
+// lock, so Replace looks at the file once more.
 package atomicfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 )
 
+// ErrChanged is wrapped by the error of a [Replace] that would have lost an edit.
+var ErrChanged = errors.New("the file changed after it was read, so it is left as it is")
+
 // Write replaces the file at path, or makes it. The file keeps its mode, and
 // a symbolic link keeps pointing at it.
 func Write(path string, data []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	return write(path, data, func() error { return nil })
+}
+
+// Replace is like [Write], but refuses with [ErrChanged] unless the file still
+// holds old. A nil old means that there was no file.
+func Replace(path string, old, data []byte) error {
+	return write(path, data, func() error { return Holds(path, old) })
+}
+
+// Holds returns [ErrChanged] unless the file at path holds old, or is absent
+// and old is nil.
+func Holds(path string, old []byte) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if old == nil {
+			return nil
+		}
+		return ErrChanged
 	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+
+	// One byte more than old is enough to see that the file grew.
+	now := make([]byte, len(old)+1)
+	n, err := io.ReadFull(f, now)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	if old == nil || !bytes.Equal(now[:n], old) {
+		return ErrChanged
+	}
+	return nil
+}
+
+// write calls check once the new bytes are on disk, just before they take the
+// file's place.
+func write(path string, data []byte, check func() error) error {
+	target := resolve(path)
+	if info, err := os.Stat(target); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	if err := replace(path, data); err != nil {
-		// The cause names a temporary file, which the user never heard of.
-		if inner, ok := errors.AsType[*fs.PathError](err); ok {
-			err = inner.Err
-		}
-		return &fs.PathError{Op: "write", Path: path, Err: err}
+
+	// A killed process leaves its temporary file, and a web server would
+	// publish one in .well-known. The folder above may be read-only or on
+	// another disk, and then there is no choice.
+	folder := filepath.Dir(target)
+	above, isWellKnown := aboveWellKnown(folder)
+	var err error
+	if isWellKnown {
+		err = replace(target, above, data, check)
+	}
+	if !isWellKnown || (err != nil && !errors.Is(err, ErrChanged)) {
+		err = replace(target, folder, data, check)
+	}
+	if err != nil {
+		return pathError("write", path, err)
 	}
 	return nil
 }
@@ -34,7 +90,7 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	if err := fill(f, data); err != nil {
+	if err := errors.Join(fill(f, data), f.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
@@ -42,5 +98,38 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 
 func fill(f *os.File, data []byte) error {
 	_, err := f.Write(data)
-	return errors.Join(err, f.Sync(), f.Close())
+	return errors.Join(err, f.Sync())
+}
+
+// resolve returns the one name of a file that may have several, and may not exist yet.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		path = filepath.Join(folder, filepath.Base(path))
+	}
+	return path
+}
+
+// aboveWellKnown returns the parent of the .well-known that folder is, or lies in.
+func aboveWellKnown(folder string) (above string, found bool) {
+	for parent := filepath.Dir(folder); parent != folder; parent = filepath.Dir(folder) {
+		if filepath.Base(folder) == ".well-known" {
+			return parent, true
+		}
+		folder = parent
+	}
+	return "", false
+}
+
+// pathError names the user's file in place of a temporary one, which the user never heard of.
+func pathError(op, path string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
 }

@@ -28,3 +28,25 @@ func TestWriteKeepsModeAndLink(t *testing.T) {
 		t.Error("a folder was replaced")
 	}
 }
+
+// A kill leaves whatever is there at the last moment before the rename.
+func TestNothingTemporaryIsInWellKnown(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), ".well-known")
+	if err := os.Mkdir(folder, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(folder, "ard.json")
+	unlock, err := Lock(t.Context(), path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	var files []os.DirEntry
+	err = write(path, []byte("{}"), func() (err error) {
+		files, err = os.ReadDir(folder)
+		return err
+	})
+	if err != nil || len(files) != 0 {
+		t.Errorf("before the rename there is %v: %v", files, err)
+	}
+}

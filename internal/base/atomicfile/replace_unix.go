@@ -3,11 +3,35 @@
 package atomicfile
 
 import (
+	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
 )
 
-func replace(path string, data []byte) error {
-	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+func replace(path, tempDir string, data []byte, check func() error) error {
+	pending, err := renameio.NewPendingFile(path,
+		renameio.WithTempDir(tempDir), renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = pending.Cleanup() }()
+
+	if err := fill(pending.File, data); err != nil {
+		return err
+	}
+	if err := check(); err != nil {
+		return err
+	}
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+
+	// Callers order their writes, and this keeps that order through a power
+	// cut. Some file systems cannot sync a folder, which is no reason to fail.
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+	return nil
 }

@@ -3,16 +3,19 @@ package atomicfile
 import (
 	"errors"
 	"os"
-	"path/filepath"
 )
 
 // replace stands in for renameio, which is empty on Windows.
-func replace(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".ardsign-*")
+func replace(path, tempDir string, data []byte, check func() error) error {
+	f, err := os.CreateTemp(tempDir, ".ardsign-*")
 	if err != nil {
 		return err
 	}
-	if err = fill(f, data); err == nil {
+	err = errors.Join(fill(f, data), f.Close())
+	if err == nil {
+		err = check()
+	}
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
