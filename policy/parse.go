@@ -49,7 +49,7 @@ func Parse(data []byte) (*Policy, error) {
 	if !versioned {
 		return nil, root.errorf("the policy has no version").WithHint("start it with version: 1")
 	}
-	return &Policy{append(deny, rules...)}, nil
+	return &Policy{ordered: append(deny, rules...), digest: catalog.Sum(data)}, nil
 }
 
 func (r *rule) read(n node) error {

@@ -18,16 +18,54 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
 )
 
 // A Policy is a parsed policy file. It is safe for concurrent use, and the
 // zero value denies everything.
 type Policy struct {
-	ordered []*rule // those that deny come first
+	ordered  []*rule // those that deny come first
+	readAs   map[string]mediatype.Type
+	warnings []string
+	digest   catalog.Digest
+}
+
+// Warnings describes what in the file is unlikely to do what its author meant,
+// such as a deny that can never match. Each starts with its line and column.
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
+
+// Digest returns the SHA-256 digest of the file.
+func (p *Policy) Digest() catalog.Digest { return p.digest }
+
+// TypeOf returns the media type that an entry is read as. That is its own,
+// unless it is application/json and the policy's readAs names the entry.
+func (p *Policy) TypeOf(e *catalog.Entry) string {
+	if p == nil {
+		return e.Type()
+	}
+	readAs, named := p.readAs[e.Identifier()]
+	if named && mediatype.Parse(e.Type()) == mediatype.JSON {
+		return string(readAs)
+	}
+	return e.Type()
+}
+
+// NamesIssuer reports whether a rule lists issuer under `issuers`. Anyone can
+// add an attestation to an entry, so one from another party means nothing here.
+func (p *Policy) NamesIssuer(issuer string) bool {
+	return slices.ContainsFunc(p.ordered, func(r *rule) bool { return r.namesIssuer(issuer) })
+}
+
+func (r *rule) namesIssuer(issuer string) bool {
+	return slices.ContainsFunc(r.attestations, func(need attestationNeed) bool {
+		return identity.Match(need.issuers, issuer)
+	})
 }
 
 type rule struct {
@@ -57,14 +95,24 @@ type Input struct {
 	Now time.Time
 	// Logged says that a verified proof logs the entry under its own publisher.
 	Logged bool
+	// ProofUnavailable says that Logged is false only because the proof could not be fetched.
+	ProofUnavailable bool
 	// Enclosing is the snapshot of a manifest that holds the entry's manifest
 	// inline, if there is one.
 	Enclosing verify.Signature
+	// ChainBreak says why no unbroken chain of signatures and digests leads to
+	// the entry from the root of the domain that was resolved. If it is set,
+	// `snapshot: true` is not met.
+	ChainBreak string
+	// ChainUnavailable says that the chain is broken only by an identity that could not be fetched.
+	ChainUnavailable bool
 
 	// Lock, if set, holds what a person approved.
 	Lock *Lock
 	// Artifact is what was read after a [Decision] asked for it.
 	Artifact *Artifact
+	// Provenance is what was verified after a [Decision] asked for it.
+	Provenance *Provenance
 	// AllowUnpinned accepts a locked entry that was approved without its artifact.
 	AllowUnpinned bool
 }
@@ -73,8 +121,34 @@ type Input struct {
 type Artifact struct {
 	Digest catalog.Digest
 	Err    error
-	// Content, if at hand, lets a lock show what changed.
+	// Content is the bytes that were read. Without them a lock cannot show what
+	// changed, and a rule that reads endpoints or the artifact denies the entry.
 	Content []byte
+}
+
+// Provenance is the outcome of verifying the Sigstore bundles that an entry's
+// publisher attached to it.
+type Provenance struct {
+	// Builds has one item for each bundle that verified, and whose subject is
+	// the entry's artifact or a package that its card pins.
+	Builds []Build
+	// Err says why any other bundle did not count, or why none could be verified.
+	Err error
+}
+
+// A Build says where a release was built, by the certificate in a Sigstore bundle.
+type Build struct {
+	// Issuer is the OIDC issuer, such as https://token.actions.githubusercontent.com.
+	Issuer string
+	// Repository is the source repository's URL.
+	Repository string
+	// RepositoryID is the host's number for the repository, which a later owner of its name does not get.
+	RepositoryID string
+	// Ref is the Git ref that was built, such as refs/tags/v1.2.0.
+	Ref string
+	// Workflow is the workflow's path in the repository, such as
+	// .github/workflows/release.yml, or its URL, with or without "@ref".
+	Workflow string
 }
 
 // A Reason says, for programs, why an entry is denied. Later releases may add reasons.
@@ -94,6 +168,10 @@ const (
 	CELFalse           Reason = "cel_false"
 	CELError           Reason = "cel_error"
 	LockChanged        Reason = "lock_changed"
+	EndpointNotAllowed Reason = "endpoint_not_allowed"
+	SignatureTooOld    Reason = "signature_too_old"
+	ToolsNotPinned     Reason = "tools_not_pinned"
+	ProvenanceMissing  Reason = "provenance_missing"
 )
 
 // A Decision allows an entry, denies it, or asks for a check that needs a
@@ -110,11 +188,23 @@ type Decision struct {
 	// Until is when the first signature or time limit that an allowance rests
 	// on lapses, or zero if none does.
 	Until time.Time
+	// Outage says that the entry is denied only because something could not be
+	// fetched. Nothing that is known speaks against it.
+	Outage bool
+	// Exception names the exception without which an allowed entry would be denied.
+	Exception string
+	// Warnings lists what the rules in `mode: warn` would deny the entry for,
+	// and says when its exception is about to end.
+	Warnings []string
+	// Tools says which tools and prompts of an allowed server may be used.
+	Tools ToolRules
 
 	// CheckAttestations lists attestations of the entry to check before asking again.
 	CheckAttestations []int
 	// CheckArtifact asks for the artifact. It is set only once all else allows the entry.
 	CheckArtifact bool
+	// CheckProvenance asks for [Input.Provenance]. It is set only once the artifact is verified.
+	CheckProvenance bool
 }
 
 // The names under which no rule of the file decides.

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// ToolRules holds the `tools` lists of the rules that matched an entry. The
+// zero value restricts nothing: whether the entry is allowed is [Decision.Allow].
+type ToolRules struct {
+	lists []toolList
+}
+
+// A toolList is one rule's `tools`.
+type toolList struct {
+	allow []string // if empty, every name that is not denied
+	deny  []string
+}
+
+// Allows reports whether every rule lets a client use the tool or prompt of this name.
+func (t ToolRules) Allows(name string) bool {
+	for _, list := range t.lists {
+		if !list.allows(name) {
+			return false
+		}
+	}
+	return true
+}
+
+// Restricts reports whether any rule has a `tools` list.
+func (t ToolRules) Restricts() bool { return len(t.lists) > 0 }
+
+// Equal reports whether t and other hold the same lists.
+func (t ToolRules) Equal(other ToolRules) bool {
+	return slices.EqualFunc(t.lists, other.lists, func(a, b toolList) bool {
+		return slices.Equal(a.allow, b.allow) && slices.Equal(a.deny, b.deny)
+	})
+}
+
+func (l toolList) allows(name string) bool {
+	// A server may take "Delete_All " for "delete_all". So a deny ignores case
+	// and outer spaces, while an allow takes only what it spells.
+	folded := strings.ToLower(strings.TrimSpace(name))
+	for _, pattern := range l.deny {
+		if matchGlob(pattern, name) || matchGlob(strings.ToLower(pattern), folded) {
+			return false
+		}
+	}
+	if len(l.allow) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(l.allow, func(pattern string) bool { return matchGlob(pattern, name) })
+}
+
+// matchGlob reports whether s matches a pattern in which "*" stands for any
+// text. With path.Match a "*" would stop at a slash, and "delete_a/b" would
+// slip past "delete_*".
+func matchGlob(pattern, s string) bool {
+	prefix, pattern, hasStar := strings.Cut(pattern, "*")
+	if !hasStar {
+		return s == prefix
+	}
+	s, found := strings.CutPrefix(s, prefix)
+	if !found {
+		return false
+	}
+	parts := strings.Split(pattern, "*")
+	last := len(parts) - 1
+	for _, part := range parts[:last] {
+		_, s, found = strings.Cut(s, part)
+		if !found {
+			return false
+		}
+	}
+	return strings.HasSuffix(s, parts[last])
+}
