@@ -38,6 +38,11 @@ const (
 	Observation Kind = "observation"
 )
 
+// Known reports whether this version of the package can read leaves of kind k.
+// A reader proves any other leaf, counts it and skips it. That hides no release,
+// since only a [Release] ever counts as logged.
+func (k Kind) Known() bool { return k == Release || k == Observation }
+
 // A Leaf is one record of the log. It is stored as canonical JSON (RFC 8785):
 //
 //	{"evidence":"sha256:…","host":"acme.example","kind":"release","manifest":"sha256:…",
@@ -74,9 +79,20 @@ func (l Leaf) Marshal() ([]byte, error) {
 
 // ParseLeaf accepts exactly the bytes that [Leaf.Marshal] returns. A leaf thus
 // has one spelling, and cannot hide from a search for its host.
+//
+// A later version may add kinds of leaf. For a JSON object whose kind is not
+// [Kind.Known], ParseLeaf returns a Leaf that has only its Kind, and no error.
+// A known kind in an unknown version is an error, since it may be a release.
 func ParseLeaf(data []byte) (Leaf, error) {
 	var l Leaf
-	if err := json.Unmarshal(data, &l); err != nil {
+	err := json.Unmarshal(data, &l)
+	if err != nil || !l.Kind.Known() {
+		// Another kind may give the same names to members of other types.
+		if kind := kindOf(data); kind != "" && !kind.Known() {
+			return Leaf{Kind: kind}, nil
+		}
+	}
+	if err != nil {
 		return Leaf{}, fmt.Errorf("the leaf is unreadable: %w", err)
 	}
 	canonical, err := l.Marshal()
@@ -89,11 +105,22 @@ func ParseLeaf(data []byte) (Leaf, error) {
 	return l, nil
 }
 
+// kindOf returns the kind of a leaf, or "" if it has none or several.
+func kindOf(data []byte) Kind {
+	var head struct {
+		Kind Kind `json:"kind"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return ""
+	}
+	return head.Kind
+}
+
 func (l Leaf) check() error {
 	switch {
 	case l.V != 1:
 		return fmt.Errorf("the leaf has version %d, and only 1 is known", l.V)
-	case l.Kind != Release && l.Kind != Observation:
+	case !l.Kind.Known():
 		return fmt.Errorf("the leaf is of the unknown kind %q", text.Shorten(string(l.Kind), 40))
 	case !identity.IsDomain(l.Host):
 		return fmt.Errorf("the leaf's host %q is not a lower-case domain", text.Shorten(l.Host, 300))

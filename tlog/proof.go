@@ -64,8 +64,11 @@ func (p *Policy) VerifyProof(data []byte, m *catalog.Manifest) (Inclusion, error
 // releases says how l differs from a release of m. A log that filed m under
 // another name would keep it from the people who watch its host.
 func (l Leaf) releases(m *catalog.Manifest) error {
-	if l.Kind != Release {
+	if l.Kind == Observation {
 		return errors.New("is an observation, not a release")
+	}
+	if l.Kind != Release {
+		return fmt.Errorf("is of the unknown kind %q, not a release", text.Shorten(string(l.Kind), 40))
 	}
 	digest, err := m.Digest()
 	switch {

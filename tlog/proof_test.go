@@ -121,7 +121,7 @@ func TestParseLeaf(t *testing.T) {
 		{`12:00:00Z`, `13:00:00+01:00`, "canonical"},
 		{`"v":1`, `"v":1,"host":"b.example"`, "unreadable"},
 		{`"v":1`, `"v":2`, "version 2"},
-		{`"release"`, `"Release"`, "unknown kind"},
+		{`"release"`, `""`, "unknown kind"},
 		{`"host":"a`, `"host":"A`, "not a lower-case domain"},
 		{`did:web:acme`, `did:web:other`, "cannot speak"},
 		{`sha256:a`, `sha256:../`, "manifest is not"},

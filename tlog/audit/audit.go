@@ -143,7 +143,9 @@ func (p *pass) scan(ctx context.Context, hosts ...string) error {
 			return nil
 		}
 		leaf, err := parseLeaf(index, data)
-		h.Leaves = append(h.Leaves, leaf)
+		if leaf.Leaf.Kind.Known() {
+			h.Leaves = append(h.Leaves, leaf)
+		}
 		return err
 	})
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 type Summary struct {
 	Checkpoint             tlog.Checkpoint
 	Releases, Observations uint64
+	// Unknown counts the leaves of a later kind, which were proven and skipped.
+	Unknown uint64
 }
 
 // Check reads the whole log, in bounded memory: the checkpoint, every tile and
@@ -39,6 +41,10 @@ func (a *Auditor) Check(ctx context.Context) (Summary, error) {
 		l, err := parseLeaf(index, data)
 		if err != nil {
 			return err
+		}
+		if !l.Leaf.Kind.Known() {
+			summary.Unknown++
+			return nil
 		}
 		if l.Leaf.Kind == tlog.Release {
 			summary.Releases++

@@ -104,7 +104,7 @@ func (l *Log) trimIndex(ctx context.Context, size uint64) (uint64, error) {
 // recordOfRaw gives a leaf that we cannot read a record that matches nothing.
 func recordOfRaw(data []byte) record {
 	leaf, err := tlog.ParseLeaf(data)
-	if err != nil {
+	if err != nil || !leaf.Kind.Known() {
 		return sha256.Sum256(data)
 	}
 	return recordOf(leaf)
