@@ -24,6 +24,7 @@ const lockVersion = 1
 type Lock struct {
 	entries map[string][]*approval // by identifier
 	keys    map[string][]string    // by publisher: those of all its entries
+	digest  catalog.Digest
 }
 
 type lockFile struct {
@@ -43,6 +44,7 @@ type approval struct {
 	// The copies only serve to show what changed. The digests decide.
 	EntryCopy    jsondoc.Value `json:"entryCopy,omitzero"`
 	ArtifactCopy jsondoc.Value `json:"artifactCopy,omitzero"`
+	Tools        jsondoc.Value `json:"tools,omitzero"`
 }
 
 // ParseLock reads a lock file.
@@ -62,7 +64,7 @@ func ParseLock(data []byte) (*Lock, error) {
 	if err := json.Unmarshal([]byte(doc.Root), &file, json.RejectUnknownMembers(true)); err != nil {
 		return nil, problem.BadInput.Errorf("not a lock file: %w", err).WithHint("restore it from version control")
 	}
-	l := &Lock{entries: map[string][]*approval{}}
+	l := &Lock{entries: map[string][]*approval{}, digest: catalog.Sum(data)}
 	for i, a := range file.Entries {
 		if a == nil || a.Identifier == "" || (len(a.Keys) == 0) == (a.Entry == "") {
 			return nil, problem.BadInput.Errorf(`/entries/%d: must have an identifier, and either "keys" or "entry"`, i).WithHint("restore it from version control")
@@ -71,6 +73,26 @@ func ParseLock(data []byte) (*Lock, error) {
 	}
 	l.index()
 	return l, nil
+}
+
+// Digest returns the digest of the file that the lock was read from, or "" if there was none.
+func (l *Lock) Digest() catalog.Digest {
+	if l == nil {
+		return ""
+	}
+	return l.digest
+}
+
+// Tools returns the tool list that was approved for an MCP server, or nil.
+func (l *Lock) Tools(e *catalog.Entry) []byte {
+	if l == nil {
+		return nil
+	}
+	a := closest(l.entries[e.Identifier()], e)
+	if a == nil || a.Tools == jsondoc.Absent {
+		return nil
+	}
+	return []byte(a.Tools)
 }
 
 func (l *Lock) index() {
