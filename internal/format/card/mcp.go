@@ -1,0 +1,249 @@
+package card
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+// A remote is one address in an MCP card, before any check.
+type remote struct {
+	url       string
+	transport string        // as the card spells it, or ""
+	details   jsondoc.Value // the object that holds its variables and headers
+	atRoot    bool          // whether url is a member of the card's root
+}
+
+// readMCP reads a Server Card of any draft, or a registry's server.json.
+func readMCP(root jsondoc.Value, base string) (Card, error) {
+	remotes := findRemotes(root)
+	if len(remotes) > limit.Endpoints.Max {
+		// To drop the rest would hide them from a policy.
+		return Card{}, limit.Endpoints.Exceeded()
+	}
+
+	c := Card{Version: mcpVersion(root), Packages: pinnedPackages(root)}
+	var headers []string
+	for _, r := range remotes {
+		endpoint, err := r.endpoint(base)
+		if err == nil && r.atRoot && isLink(root, endpoint.URL, base) {
+			err = errors.New(quote(r.url) + " is a link to a website or to documentation")
+		}
+		if err != nil {
+			c.omit(r.url, err)
+			continue
+		}
+		c.add(endpoint)
+		headers = append(headers, requiredHeaders(r.details)...)
+	}
+	if len(c.Endpoints) > 0 {
+		c.Headers = headerNames(append(headers, authenticationHeaders(root)...))
+	}
+	c.explain(whyNoRemote(root))
+	return c, nil
+}
+
+// findRemotes returns the addresses in the first place that has any. It does
+// not look further if they are unusable: a card with remotes may well keep its
+// home page in url.
+func findRemotes(root jsondoc.Value) []remote {
+	if remotes := remotesIn(root.Get("remotes"), "url", "endpoint"); len(remotes) > 0 {
+		return remotes
+	}
+	if remotes := remotesIn(root.Get("transport"), "endpoint", "url"); len(remotes) > 0 {
+		return remotes
+	}
+	if url := firstText(root, "endpoint", "serverUrl", "url"); url != "" {
+		return []remote{{url: url, transport: rootTransport(root), details: root, atRoot: true}}
+	}
+	return remotesIn(root.Get("transports"), "endpoint", "url")
+}
+
+// remotesIn returns the addresses in an object, or in an array of them.
+func remotesIn(v jsondoc.Value, urlMembers ...string) []remote {
+	if v.IsObject() {
+		v = jsondoc.Array(v)
+	}
+	var remotes []remote
+	for element := range v.Elements() {
+		if url := firstText(element, urlMembers...); url != "" {
+			remotes = append(remotes, remote{url: url, transport: transportName(element), details: element})
+		}
+	}
+	return remotes
+}
+
+// transportName returns the transport that a word or an object names, or "".
+func transportName(v jsondoc.Value) string {
+	if v.IsString() {
+		return v.Text()
+	}
+	if name := firstText(v, "type", "transport", "transportType", "transport_type"); name != "" {
+		return name
+	}
+	// Sites put anything in protocol, "mcp" and "JSON-RPC 2.0" too.
+	if name := v.Get("protocol").Text(); mcpTransports[foldTransport(name)] != "" {
+		return name
+	}
+	return ""
+}
+
+// rootTransport returns the transport of an address in the card's root. Of a
+// list, such as ["stdio", "sse"], that is the first which has an address.
+func rootTransport(root jsondoc.Value) string {
+	transport := root.Get("transport")
+	if !transport.IsArray() {
+		return transportName(transport)
+	}
+	name := ""
+	for element := range transport.Elements() {
+		name = transportName(element)
+		if mcpTransports[foldTransport(name)] != "" {
+			break
+		}
+	}
+	return name
+}
+
+var mcpTransports = map[string]Transport{
+	"streamablehttp": StreamableHTTP,
+	"httpstreamable": StreamableHTTP,
+	"streamable":     StreamableHTTP,
+	"httpstream":     StreamableHTTP,
+	"http":           StreamableHTTP,
+	"https":          StreamableHTTP,
+	"sse":            SSE,
+	"httpsse":        SSE,
+}
+
+var transportPunctuation = strings.NewReplacer("-", "", "_", "", "+", "", " ", "", "/", "")
+
+// foldTransport gives "Streamable HTTP" and "streamable_http" one spelling.
+func foldTransport(name string) string {
+	return strings.ToLower(transportPunctuation.Replace(name))
+}
+
+func (r remote) endpoint(base string) (Endpoint, error) {
+	transport := StreamableHTTP
+	if r.transport != "" {
+		transport = mcpTransports[foldTransport(r.transport)]
+	}
+	if foldTransport(r.transport) == "stdio" {
+		return Endpoint{}, errors.New(runsLocally)
+	}
+	if transport == "" {
+		return Endpoint{}, unknownTransport(r.url, r.transport)
+	}
+
+	address, err := fillTemplate(r.url, r.details.Get("variables"))
+	if err != nil {
+		return Endpoint{}, err
+	}
+	url, err := URL(address, base)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	return Endpoint{Protocol: ProtocolMCP, Transport: transport, URL: url}, nil
+}
+
+var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
+
+// fillTemplate replaces each {variable} by its fixed value. A default will not
+// do, since it is the user who chooses whether to keep it.
+func fillTemplate(template string, variables jsondoc.Value) (string, error) {
+	if !strings.Contains(template, "{") || strings.Contains(template, "$") {
+		return template, nil // ${NAME} is the client's to fill, and [URL] refuses it
+	}
+	values := map[string]string{}
+	for name, variable := range variables.Members() {
+		if value := variable.Get("value"); value.IsString() {
+			values["{"+name+"}"] = value.Text()
+		}
+	}
+
+	size := 0
+	for _, name := range placeholder.FindAllString(template, -1) {
+		value, fixed := values[name]
+		if !fixed {
+			return "", fmt.Errorf("%s is a template, and %s has no fixed value", quote(template), quote(name))
+		}
+		size += len(value)
+		if int64(size) > limit.EndpointURL.Max {
+			return "", fmt.Errorf("%s is %w", quote(template), limit.EndpointURL.Exceeded())
+		}
+	}
+	return placeholder.ReplaceAllStringFunc(template, func(name string) string { return values[name] }), nil
+}
+
+// linkMembers are where cards keep the pages that are meant for people.
+var linkMembers = []string{
+	"websiteUrl", "website", "homepage", "homepageUrl", "documentationUrl", "documentation", "docsUrl", "docs",
+	"repository",
+}
+
+// isLink reports whether url, from the root of the card at base, is no server's
+// address but a page's: the card says so, or it is the site's bare home page in
+// a member as vague as url, with no transport to say otherwise.
+func isLink(root jsondoc.Value, url, base string) bool {
+	links := []string{base, root.Get("repository", "url").Text()}
+	for _, name := range linkMembers {
+		links = append(links, root.Get(name).Text(), root.Get("serverInfo", name).Text())
+	}
+	if firstText(root, "endpoint", "serverUrl") == "" && rootTransport(root) == "" {
+		if site, err := origin.Parse(base); err == nil {
+			host := origin.Site(site.Host())
+			links = append(links, "https://"+host, "https://www."+host)
+		}
+	}
+	return slices.ContainsFunc(links, func(link string) bool { return origin.URL(link) == origin.URL(url) })
+}
+
+const runsLocally = "the server's transport is stdio: it runs as a local program, and has no endpoint"
+
+func whyNoRemote(root jsondoc.Value) string {
+	transport := rootTransport(root)
+	switch {
+	case foldTransport(transport) == "stdio":
+		return runsLocally
+	case root.Get("packages").Len() > 0:
+		return namesNoEndpoint + ", only packages to install and run locally"
+	case transport != "" && mcpTransports[foldTransport(transport)] == "":
+		return namesNoEndpoint + ", and has the unknown transport " + quote(transport)
+	}
+	return namesNoEndpoint
+}
+
+// mcpVersion returns the server's version. In the draft that has serverInfo,
+// the root's version is that of the card's format.
+func mcpVersion(root jsondoc.Value) string {
+	own, info := root.Get("version").Text(), root.Get("serverInfo", "version").Text()
+	if info == "" || own != "" && root.Get("remotes").IsArray() {
+		return own
+	}
+	return info
+}
+
+// pinnedPackages returns the digests of a server.json's files and container images.
+func pinnedPackages(root jsondoc.Value) []catalog.Digest {
+	var digests []catalog.Digest
+	for p := range root.Get("packages").Elements() {
+		candidates := []string{"sha256:" + strings.ToLower(firstText(p, "fileSha256", "file_sha256"))}
+		if firstText(p, "registryType", "registry_type") == "oci" {
+			_, imageDigest, _ := strings.Cut(p.Get("identifier").Text(), "@")
+			candidates = append(candidates, imageDigest)
+		}
+		for _, candidate := range candidates {
+			if digest, err := catalog.ParseDigest(candidate); err == nil {
+				digests = append(digests, digest)
+			}
+		}
+	}
+	return digests
+}
