@@ -139,7 +139,7 @@ func FuzzParseLeaf(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		leaf, err := tlog.ParseLeaf(data)
 		_, rest, _ := bytes.Cut(data, []byte(`"host":"`))
-		if err == nil && !bytes.HasPrefix(rest, []byte(leaf.Host+`"`)) {
+		if err == nil && leaf.Kind.Known() && !bytes.HasPrefix(rest, []byte(leaf.Host+`"`)) {
 			t.Errorf("a search for %s would miss this leaf", leaf.Host)
 		}
 	})
