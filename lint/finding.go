@@ -23,7 +23,7 @@ type Finding struct {
 	// Location is a JSON pointer, a URL, or URL#pointer in a nested manifest.
 	Location string `json:"location"`
 	Message  string `json:"message"`
-	Mend     string `json:"mend"`
+	Fix      string `json:"mend"`
 }
 
 // A Report lists findings: those on how the manifest is served, those on its

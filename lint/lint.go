@@ -25,8 +25,14 @@ import (
 
 // Options are those of the verifier whose view the report gives.
 type Options struct {
-	Verify   verify.Options
-	Discover discover.Options
+	// Verify holds the HTTP client and the clock too. AllowUnpinned has no
+	// effect, since an unpinned artifact is a finding.
+	Verify verify.Options
+	// DNS lets [Domain] try SVCB records too. These queries do not go through
+	// the HTTP client.
+	DNS bool
+	// DNSServer is HOST or HOST:PORT. If it is empty, the system's servers are asked.
+	DNSServer string
 }
 
 // A linter is one run.
@@ -90,7 +96,7 @@ func Domain(ctx context.Context, domain string, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := discover.Domain(ctx, l.client, domain, opts.Discover)
+	found, err := discover.Domain(ctx, l.client, domain, discover.Options{DNS: opts.DNS, DNSServer: opts.DNSServer})
 	if err != nil {
 		return l.absent(ctx, "https://"+domain+discover.ARDPath, err)
 	}

@@ -90,7 +90,7 @@ func (w *world) expect(r *Report, err error, want []string) *Report {
 func complete(t *testing.T, r *Report) {
 	t.Helper()
 	for _, f := range r.Findings {
-		if f.Code == "" || f.Message == "" || f.Mend == "" || !strings.Contains(f.Location, "/") {
+		if f.Code == "" || f.Message == "" || f.Fix == "" || !strings.Contains(f.Location, "/") {
 			t.Errorf("incomplete: %+v", f)
 		}
 	}
@@ -280,7 +280,7 @@ func TestRealManifests(t *testing.T) {
 			t.Fatal(err)
 		}
 		complete(t, r)
-		if (r.Errors == 0) != (mend == "") || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return strings.Contains(f.Mend, mend) }) {
+		if (r.Errors == 0) != (mend == "") || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return strings.Contains(f.Fix, mend) }) {
 			t.Errorf("%s: want the mend %q in %+v", name, mend, r)
 		}
 	}

@@ -56,8 +56,8 @@ func TestHeaders(t *testing.T) {
 func TestRoutes(t *testing.T) {
 	w := newWorld(t)
 	w.Put(site+"/*", "<html>")
-	if r := w.domain("error not_found " + wellKnown); !strings.Contains(r.Findings[0].Mend, "every path with HTML") {
-		t.Errorf("the mend is %q", r.Findings[0].Mend)
+	if r := w.domain("error not_found " + wellKnown); !strings.Contains(r.Findings[0].Fix, "every path with HTML") {
+		t.Errorf("the mend is %q", r.Findings[0].Fix)
 	}
 	w.Put(site+"/", `<script type="application/ld+json">`+string(w.signed(""))+`</script>`)
 	w.domain("warning well_known_missing " + wellKnown)

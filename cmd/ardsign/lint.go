@@ -47,7 +47,8 @@ func (a *app) lint(ctx context.Context, arg, dns string) (*lint.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := lint.Options{Verify: env.Verify, Discover: a.dnsOptions(dns)}
+	discovery := a.dnsOptions(dns)
+	opts := lint.Options{Verify: env.Verify, DNS: discovery.DNS, DNSServer: discovery.DNSServer}
 	switch s, err := a.readSource(ctx, arg); {
 	case err != nil:
 		return nil, err
@@ -69,7 +70,7 @@ func (a *app) printFindings(r *lint.Report) error {
 		fmt.Fprint(a.stdout, a.paint(colours[f.Severity], string(f.Severity)))
 		a.printf(" %s at %s", f.Code, f.Location)
 		a.printf("  %s", f.Message)
-		a.printf("  mend: %s", f.Mend)
+		a.printf("  mend: %s", f.Fix)
 	}
 	a.printf("%s: %s, %s", r.Source, text.Count(r.Errors, "error", "errors"), text.Count(r.Warnings, "warning", "warnings"))
 	return nil
