@@ -156,7 +156,7 @@ func TestNothingFoundNamesEachCause(t *testing.T) {
 		`/.well-known/ard.json: JSON with no "entries"`, `/: no rel="ard" link`,
 		"/.well-known/ai-catalog.json, /robots.txt: an HTML page with status 200", "answer every path with HTML")
 
-	err := mustFail(t, fetch.NewClient(fetch.Config{Offline: true}), Options{}, problem.Unavailable, "--map")
+	err := mustFail(t, fetch.NewClient(fetch.Config{Offline: true}), Options{}, problem.Unavailable, "option Maps")
 	if !errors.Is(err, fetch.ErrNotMapped) || strings.Count(err.Error(), "offline") != 1 {
 		t.Errorf("want the one cause once, got %v", err)
 	}

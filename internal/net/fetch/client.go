@@ -8,21 +8,17 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // DefaultTimeout is how long a request may go without progress.
 const DefaultTimeout = 15 * time.Second
-
-// ErrNotMapped is the cause when a URL has no local file and the network is off.
-var ErrNotMapped error = problem.Unavailable.Errorf("offline, and not mapped to a file").
-	WithHint("read it from a file with --map URL=PATH")
 
 // Config describes the network as the user wants it seen.
 type Config struct {
@@ -42,6 +38,14 @@ type Config struct {
 // NewClient returns a guarded client. It honours HTTPS_PROXY.
 func NewClient(c Config) *http.Client {
 	t := &transport{Config: c, guard: newGuard(c.AllowPrivate), proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	t.ConnectTo = map[string]string{}
+	for name, addr := range c.ConnectTo {
+		if host, port, err := net.SplitHostPort(name); err == nil {
+			t.ConnectTo[net.JoinHostPort(origin.Host(host), port)] = addr
+		} else {
+			t.ConnectTo[origin.Host(name)] = addr
+		}
+	}
 	// Each kind of dial has its own pool, so that a connection which one
 	// request was permitted is never handed to another.
 	t.guarded = t.pool(t.dialGuarded)
@@ -69,14 +73,8 @@ func Timeout(client *http.Client) time.Duration {
 	return DefaultTimeout
 }
 
-// Origin returns the scheme, host and port of u in one spelling.
-func Origin(u *url.URL) string {
-	host := strings.ToLower(u.Host)
-	if u.Scheme == "https" {
-		host = strings.TrimSuffix(host, ":443")
-	}
-	return u.Scheme + "://" + host
-}
+// Origin is [origin.Of] as a string.
+func Origin(u *url.URL) string { return origin.Of(u).String() }
 
 type transport struct {
 	Config
@@ -101,12 +99,14 @@ func (t *transport) pool(dial func(ctx context.Context, network, addr string) (n
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, next, err := t.route(req)
 	if next != nil {
-		return next.RoundTrip(req)
-	}
-	if req.Body != nil {
+		resp, err = next.RoundTrip(req)
+	} else if req.Body != nil {
 		_ = req.Body.Close() // a RoundTripper's duty
 	}
-	return resp, err
+	if err != nil {
+		return nil, problem.Unavailable.Errorf("%w", err)
+	}
+	return resp, nil
 }
 
 // route answers a request from a file, refuses it, or picks the pool for it.
@@ -125,7 +125,7 @@ func (t *transport) route(req *http.Request) (*http.Response, *http.Transport, e
 	if err != nil {
 		return nil, nil, err
 	}
-	if proxy == nil || t.connectTo(req.URL.Hostname(), cmp.Or(req.URL.Port(), "443")) != "" {
+	if proxy == nil || t.connectTo(req.URL.Hostname(), portOf(req.URL)) != "" {
 		return nil, t.guarded, nil
 	}
 	if err := t.guard.checkHost(req.Context(), req.URL.Hostname()); err != nil {
@@ -134,8 +134,15 @@ func (t *transport) route(req *http.Request) (*http.Response, *http.Transport, e
 	return nil, t.proxied, nil
 }
 
+func portOf(u *url.URL) string {
+	if u.Scheme == "http" {
+		return cmp.Or(u.Port(), "80")
+	}
+	return cmp.Or(u.Port(), "443")
+}
+
 func (t *transport) connectTo(host, port string) string {
-	host = strings.ToLower(host)
+	host = origin.Host(host)
 	return cmp.Or(t.ConnectTo[net.JoinHostPort(host, port)], t.ConnectTo[host], t.ConnectTo["*"])
 }
 

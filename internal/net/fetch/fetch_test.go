@@ -59,7 +59,7 @@ func TestBounds(t *testing.T) {
 		site + "/3":                    "",
 		site + "/4":                    "redirects limit of 3",
 		site + "/downgrade":            "only https",
-		site + "/private":              "--allow-private",
+		site + "/private":              "option AllowPrivate",
 		site + "/endless":              "test size limit of 1 MiB",
 		site + "/bomb":                 "test size limit of 1 MiB",
 		site + "/declared":             "test size limit of 1 MiB",

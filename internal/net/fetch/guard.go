@@ -12,6 +12,7 @@ import (
 	"code.dny.dev/ssrf"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A guard refuses private, loopback, link-local and metadata addresses. It
@@ -25,22 +26,24 @@ type guard struct {
 // azureHost is the one metadata service that has a public address.
 var azureHost = netip.MustParsePrefix("168.63.129.16/32")
 
+const allowPrivateHint = "if it is your own server, name it with option AllowPrivate"
+
 func newGuard(allow []string) *guard {
 	g := &guard{public: ssrf.New(ssrf.WithAnyPort(), ssrf.WithDeniedV4Prefixes(azureHost))}
 	for _, s := range allow {
 		if prefix, err := netip.ParsePrefix(s); err == nil {
 			g.ranges = append(g.ranges, prefix)
 		} else if addr, err := netip.ParseAddr(s); err == nil {
-			g.ranges = append(g.ranges, netip.PrefixFrom(addr, addr.BitLen()))
+			g.ranges = append(g.ranges, netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen()))
 		} else {
-			g.hosts = append(g.hosts, strings.ToLower(s))
+			g.hosts = append(g.hosts, origin.Host(s))
 		}
 	}
 	return g
 }
 
 func (g *guard) exempts(host string) bool {
-	return slices.Contains(g.hosts, strings.ToLower(host)) || slices.Contains(g.hosts, "*")
+	return slices.Contains(g.hosts, origin.Host(host)) || slices.Contains(g.hosts, "*")
 }
 
 func (g *guard) check(addr netip.Addr) error {
@@ -49,10 +52,13 @@ func (g *guard) check(addr netip.Addr) error {
 		return nil
 	}
 	if g.public.Safe("tcp4", netip.AddrPortFrom(addr, 443).String(), nil) != nil {
-		return problem.Unavailable.Errorf("%s is a private, loopback or reserved address, and is refused", addr).
-			WithHint("if it is your own server, name it with --allow-private")
+		return refusal("%s is a private, loopback or reserved address, and is refused", addr).WithHint(allowPrivateHint)
 	}
 	return nil
+}
+
+func (g *guard) coversLoopback() bool {
+	return g.check(netip.AddrFrom4([4]byte{127, 0, 0, 1})) == nil || g.check(netip.IPv6Loopback()) == nil
 }
 
 func (g *guard) control(_, address string, _ syscall.RawConn) error {
@@ -68,10 +74,10 @@ func (g *guard) checkHost(ctx context.Context, host string) error {
 	if g.exempts(host) {
 		return nil
 	}
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", dialledName(host))
 	if err != nil {
 		return problem.Unavailable.Errorf("its address cannot be checked before the proxy is asked: %w", err).
-			WithHint("if only the proxy can resolve names, and it guards your network, use --allow-private '*'")
+			WithHint("if only the proxy can resolve names, and it guards your network, use option AllowPrivate '*'")
 	}
 	for _, addr := range addrs {
 		if err := g.check(addr); err != nil {
@@ -81,7 +87,17 @@ func (g *guard) checkHost(ctx context.Context, host string) error {
 	return nil
 }
 
+// dialledName is host as a resolver gets it. A final dot stays, since without it
+// the resolver may try the system's search domains and find another host.
+func dialledName(host string) string {
+	if strings.HasSuffix(host, ".") {
+		return origin.Host(host) + "."
+	}
+	return origin.Host(host)
+}
+
 func isLoopback(host string) bool {
+	host = origin.Host(host)
 	addr, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }

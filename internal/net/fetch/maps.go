@@ -10,6 +10,8 @@ import (
 	"path"
 	"strings"
 	"syscall"
+
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // localProto marks a response that is a file. No server can send it.
@@ -39,15 +41,20 @@ func NewMap(rawURL, path string) (Map, error) {
 		return Map{}, err
 	}
 	if info.IsDir() {
-		return Map{url: Origin(u) + strings.TrimSuffix(u.Path, "/") + "/", path: path, folder: true}, nil
+		return Map{url: origin.Of(u).String() + strings.TrimSuffix(u.Path, "/") + "/", path: path, folder: true}, nil
 	}
 	return Map{url: resource(u) + "?" + u.RawQuery, path: path}, nil
 }
 
-func resource(u *url.URL) string { return Origin(u) + "/" + strings.TrimPrefix(u.Path, "/") }
+func resource(u *url.URL) string {
+	return origin.Of(u).String() + "/" + strings.TrimPrefix(u.Path, "/")
+}
 
 // serveMapped answers req from the longest map that holds it, or returns nil.
 func serveMapped(maps []Map, req *http.Request) (*http.Response, error) {
+	if len(maps) == 0 {
+		return nil, nil
+	}
 	var best Map
 	name := resource(req.URL)
 	for _, m := range maps {
@@ -62,9 +69,12 @@ func serveMapped(maps []Map, req *http.Request) (*http.Response, error) {
 	if best.url == "" {
 		return nil, nil
 	}
-	resp := &http.Response{StatusCode: http.StatusOK, Proto: localProto, Header: http.Header{}, ContentLength: -1, Request: req}
+	resp := &http.Response{
+		StatusCode: http.StatusOK, Proto: localProto, Header: http.Header{}, ContentLength: -1, Request: req,
+	}
 	f, err := best.open(strings.TrimPrefix(name, best.url))
-	switch missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR); {
+	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	switch {
 	case missing && best.Partial:
 		return nil, nil
 	case missing:

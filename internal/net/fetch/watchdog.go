@@ -59,7 +59,8 @@ func (w *watchdog) reader(body io.Reader) io.Reader {
 
 func (w *watchdog) Read(p []byte) (int, error) {
 	n, err := w.body.Read(p)
-	if w.unseen += n; w.unseen >= progressBytes {
+	w.unseen += n
+	if w.unseen >= progressBytes {
 		w.unseen = 0
 		w.timer.Reset(w.timeout)
 		if time.Now().After(w.deadline) {

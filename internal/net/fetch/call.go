@@ -1,0 +1,175 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+)
+
+// A call is one caller's request, which the run may have the answer to already.
+type call struct {
+	Request
+	*share
+	client *http.Client
+	shared bool // whether it takes answers from the run, and leaves its own
+
+	// stream takes the body as it arrives. If it is nil the body is wanted whole.
+	stream   io.Writer
+	streamed bool            // stream has had all of the body
+	hasher   *catalog.Hasher // stream, if a digest is all that is wanted
+
+	reserved int64 // of budget.arriving
+	hasTurn  bool  // budget.oversize
+}
+
+// An answer is all that one request found out. It never changes once it is shared.
+type answer struct {
+	Response           // zero if no server answered
+	offOrigin *url.URL // where a redirect first led to another origin
+	err       error    // why there is no response, or why its body broke off
+	retried   bool
+
+	body     *wire // nil if it was not read, or not kept
+	size     int64 // after decompression; a lower bound unless complete
+	complete bool
+	digest   catalog.Digest // if it was computed
+}
+
+func (a *answer) response() *Response { return new(a.Response) }
+
+func newCall(ctx context.Context, client *http.Client, r Request) *call {
+	if r.Method == "" {
+		r.Method = http.MethodGet
+	}
+	if len(r.Header) == 1 && len(r.Header["Accept"]) == 1 {
+		r.Accept, r.Header = r.Header.Get("Accept"), nil
+	}
+	if !httpguts.ValidHeaderFieldValue(r.Accept) {
+		r.Accept = "" // it may be a manifest's text
+	}
+	r.Retry = r.Retry || ctx.Value(retryKey{}) != nil
+	r.SameOrigin = r.SameOrigin || r.Header.Get("Authorization") != ""
+
+	plain := r.Method == http.MethodGet && len(r.Header) == 0 && len(r.Body) == 0
+	inRun := ctx.Value(shareKey{}) != nil
+	return &call{Request: r, share: shareOf(ctx), client: OrDefault(client), shared: inRun && plain && !r.LocalOnly}
+}
+
+// finish gives back the memory that the call had for its body.
+func (c *call) finish() {
+	c.arriving.Release(c.reserved)
+	c.reserved = 0
+	if c.hasTurn {
+		c.oversize.leave()
+		c.hasTurn = false
+	}
+}
+
+// run returns an answer that meets all the bounds of the request.
+func (c *call) run(ctx context.Context) (*answer, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	find := c.ask
+	if c.shared {
+		find = c.askOnce
+	}
+	a, err := find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.refuses(a); err != nil {
+		return nil, err
+	}
+	if c.RefuseHTML && a.HTML && a.Status == http.StatusOK {
+		return nil, ErrHTML
+	}
+	return a, nil
+}
+
+// askOnce takes the run's answer if that settles the call, and otherwise asks.
+// Whoever asks does so under their own context. If they give up, the next asks.
+func (c *call) askOnce(ctx context.Context) (*answer, error) {
+	address, _, _ := strings.Cut(c.URL, "#")
+	key := cacheKey{client: c.client, url: address, accept: c.Accept, typed: c.Typed}
+	since, _ := ctx.Value(afreshKey{}).(moment)
+	if c.Fresh {
+		since = c.answers.now()
+	}
+	var useless *flight
+	for {
+		f, isNew := c.answers.join(key, since, useless)
+		if isNew {
+			return c.lead(ctx, f)
+		}
+		select {
+		case <-f.done:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if f.answer != nil && c.isSettledBy(f.answer) {
+			return f.answer, nil
+		}
+		useless = f
+	}
+}
+
+// lead asks on behalf of all who wait for f.
+func (c *call) lead(ctx context.Context, f *flight) (*answer, error) {
+	var kept *answer
+	defer func() { c.answers.land(f, kept) }()
+	a, err := c.ask(ctx)
+	if err != nil || a.Local {
+		return a, err // a file is as quickly read again
+	}
+	kept = new(*a)
+	if a.body != nil && a.body.length > limit.RememberedBody.Max {
+		kept.body = nil
+	}
+	return a, nil
+}
+
+// isSettledBy reports whether asking again would tell this call no more than
+// another's answer does.
+func (c *call) isSettledBy(a *answer) bool {
+	_, stoppedAtRedirect := errors.AsType[*RedirectError](a.err)
+	switch {
+	case stoppedAtRedirect && !c.SameOrigin:
+		return false
+	case c.Retry && !a.retried && a.isTransient():
+		return false
+	case c.refuses(a) != nil, c.takesDigest(a):
+		return true
+	}
+	return a.body != nil && (a.complete || c.Truncate && a.size >= c.Limit.Max)
+}
+
+// refuses holds an answer to this call's bounds, whoever asked for it.
+func (c *call) refuses(a *answer) error {
+	switch {
+	case c.SameOrigin && a.offOrigin != nil:
+		return &RedirectError{To: a.offOrigin}
+	case a.Status != 0 && a.Status != http.StatusOK && !c.AnyStatus:
+		return &StatusError{a.Status}
+	case a.size > c.Limit.Max && !c.Truncate:
+		return c.Limit.Exceeded()
+	}
+	return a.err
+}
+
+// takesDigest reports whether a has the digest that is all the call wants.
+func (c *call) takesDigest(a *answer) bool {
+	// Each algorithm's digests have a length of their own.
+	return c.hasher != nil && len(a.digest) == len(c.hasher.Digest())
+}
+
+// size returns how much of the body the caller gets.
+func (c *call) size(a *answer) int64 { return min(a.size, c.Limit.Max) }

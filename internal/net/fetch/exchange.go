@@ -1,0 +1,143 @@
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+// ask makes the request, as often as it takes. What the server or the network
+// did wrong is in the answer. An error is the caller's own, and says nothing of
+// the URL: its context ended, its budget is spent, or its writer failed.
+func (c *call) ask(ctx context.Context) (*answer, error) {
+	for attempt := 0; ; attempt++ {
+		a, err := c.exchange(ctx)
+		if errors.Is(err, errNoRoom) {
+			a, err = c.exchangeInTurn(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		a.retried = c.Retry
+		wait, again := c.nextAttempt(a, attempt)
+		if !again {
+			return a, nil
+		}
+		c.finish()
+		if err := Sleep(ctx, wait); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// exchangeInTurn asks again for a body that found no room in memory. It has hung
+// up meanwhile, so waiting takes no memory, no connection and none of its timeout.
+func (c *call) exchangeInTurn(ctx context.Context) (*answer, error) {
+	c.finish()
+	if err := c.oversize.take(ctx); err != nil {
+		return nil, err
+	}
+	c.hasTurn = true
+	return c.exchange(ctx)
+}
+
+// exchange makes the request once, and follows its redirects.
+func (c *call) exchange(ctx context.Context) (*answer, error) {
+	leave, err := c.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	watched, dog := watch(ctx, Timeout(c.client))
+	defer dog.stop()
+
+	a := &answer{}
+	resp, err := c.send(watched, a)
+	if err == nil {
+		defer resp.Body.Close()
+		err = c.receive(resp, dog, a)
+	}
+	if err == nil {
+		return a, nil
+	}
+	if own, ok := errors.AsType[callerError](err); ok {
+		return nil, own.error
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if inner, ok := errors.AsType[*url.Error](err); ok {
+		err = inner.Err // which does not repeat the URL
+	}
+	a.err = dog.explain(err)
+	return a, nil
+}
+
+// send returns the last response, and notes in a where redirects led.
+func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, c.Method, c.URL, bytes.NewReader(c.Body))
+	if err != nil {
+		return nil, err
+	}
+	p := permit{loopback: c.Typed && isLoopback(req.URL.Hostname()), localOnly: c.LocalOnly}
+	if err := p.checkURL(req.URL); err != nil {
+		return nil, err
+	}
+	if _, ours := c.client.Transport.(*transport); c.LocalOnly && !ours {
+		return nil, ErrNotMapped
+	}
+	if p.loopback {
+		c.SameOrigin = true // the permit is for the server that the user named
+	}
+	req = req.WithContext(context.WithValue(ctx, permitKey{}, p))
+	req.Header.Set("User-Agent", "ardsign")
+	if c.Method != http.MethodHead {
+		// With this header set, net/http leaves the body compressed.
+		req.Header.Set("Accept-Encoding", "gzip")
+	}
+	if c.Accept != "" {
+		req.Header.Set("Accept", c.Accept)
+	}
+	maps.Copy(req.Header, c.Header)
+
+	bounded := *c.client
+	bounded.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+		if len(via) > limit.Redirects.Max {
+			return limit.Redirects.Exceeded()
+		}
+		if err := p.checkURL(next.URL); err != nil {
+			return fmt.Errorf("redirected to %s: %w", next.URL.Redacted(), err)
+		}
+		if a.offOrigin == nil && origin.Of(next.URL) != origin.Of(req.URL) {
+			a.offOrigin = next.URL
+		}
+		if a.offOrigin != nil && c.SameOrigin {
+			return &RedirectError{To: a.offOrigin}
+		}
+		return nil
+	}
+	return bounded.Do(req)
+}
+
+// A permit carries what one request may do down to the transport.
+type permit struct{ loopback, localOnly bool }
+
+type permitKey struct{}
+
+func (p permit) checkURL(u *url.URL) error {
+	allowed := u.Scheme == "https" || u.Scheme == "http" && p.loopback
+	switch {
+	case !allowed || u.Hostname() == "":
+		return refusal("only https URLs are fetched")
+	case u.User != nil:
+		return refusal("a URL with a user name is not fetched")
+	}
+	return nil
+}
