@@ -1,0 +1,124 @@
+// Package provenance verifies Sigstore bundles, so that a policy can ask where a
+// release was built. Give a [Verifier] to gate as its option Provenance.
+//
+// The package stands apart from gate because sigstore-go links gRPC.
+package provenance
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sigstore/sigstore-go/pkg/root"
+	"github.com/sigstore/sigstore-go/pkg/verify"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// Options say whom a [Verifier] trusts. The zero value trusts Sigstore's public instance.
+type Options struct {
+	// TrustedRoot is the content of a trusted_root.json. It replaces the root
+	// of the public instance, and then nothing is fetched or cached.
+	TrustedRoot []byte
+	// HTTPClient fetches the public instance's root, through TUF. If it is
+	// nil, a client is used that refuses private addresses.
+	HTTPClient *http.Client
+	// CacheDir keeps that root for a day. If it is empty, it is
+	// ardsign/sigstore in [os.UserCacheDir]. If it cannot be written, the root
+	// is kept in memory only.
+	CacheDir string
+}
+
+// A Verifier verifies bundles. It is safe for concurrent use.
+type Verifier struct {
+	trustedRoot func(context.Context) (*root.TrustedRoot, error)
+}
+
+// New returns a Verifier. It makes no request: the public instance's root is
+// fetched when the first bundle needs it, and again once it is a day old.
+func New(opts Options) (*Verifier, error) {
+	if opts.TrustedRoot == nil {
+		source := newTUFSource(opts.HTTPClient, opts.CacheDir, time.Now)
+		return &Verifier{trustedRoot: source.trustedRoot}, nil
+	}
+	trusted, err := parseRoot(opts.TrustedRoot)
+	if err != nil {
+		return nil, problem.BadInput.Errorf("not a Sigstore trusted root: %w", err).
+			WithHint("give one trusted_root.json, as cosign trusted-root create writes it")
+	}
+	return &Verifier{trustedRoot: func(context.Context) (*root.TrustedRoot, error) { return trusted, nil }}, nil
+}
+
+// Verify checks that bundle is a signature or an in-toto attestation over one
+// of subjects, made with a certificate from the trusted root's authority, and
+// returns who made it.
+//
+// The Build comes from the certificate alone, since a workflow can write
+// anything in a predicate. It proves that this workflow, run at this ref,
+// vouched for the digest. That the workflow also built those bytes is a matter
+// of what it does. Anyone can get a certificate, so the Build means nothing
+// until a policy has compared it with the one expected.
+//
+// If the trusted root cannot be had, the error is an outage, and says nothing
+// of the bundle. Every other error is a refusal.
+func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog.Digest) (policy.Build, error) {
+	// What is wrong under any root is refused before one is fetched.
+	parsed, err := parseBundle(bundle)
+	if err != nil {
+		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle cannot be used: %w", err)
+	}
+	subject, err := findSubject(parsed, subjects)
+	if err != nil {
+		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle %w", err)
+	}
+
+	if v.trustedRoot == nil {
+		return policy.Build{}, problem.Unavailable.Errorf("this Verifier has no trusted root: make one with New")
+	}
+	trusted, err := v.trustedRoot(ctx)
+	if err != nil {
+		return policy.Build{}, problem.Unavailable.Errorf("no trusted root for Sigstore: %w", err).
+			WithHint("give a trusted_root.json with option TrustedRoot")
+	}
+	verifier, err := verify.NewVerifier(trusted, evidenceFor(trusted)...)
+	if err != nil {
+		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle cannot be verified: %w", err)
+	}
+
+	// sigstore-go calls it unsafe to name no identity. Here the caller's policy names it.
+	result, err := verifier.Verify(parsed, verify.NewPolicy(subject, verify.WithoutIdentitiesUnsafe()))
+	if err != nil {
+		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle does not verify: %s", firstLine(err))
+	}
+	if result.Signature == nil || result.Signature.Certificate == nil {
+		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle has no certificate, so it names no builder")
+	}
+	return buildOf(result.Signature.Certificate), nil
+}
+
+// evidenceFor returns what a bundle must carry under a root. The root decides,
+// and never the bundle: a private instance may run without logs, but a bundle
+// cannot shed one that the instance has.
+func evidenceFor(trusted *root.TrustedRoot) []verify.VerifierOption {
+	// A certificate lasts minutes, so a log or a timestamp authority must vouch for the time of signing.
+	evidence := []verify.VerifierOption{verify.WithObserverTimestamps(1)}
+	if len(trusted.RekorLogs()) > 0 {
+		evidence = append(evidence, verify.WithTransparencyLog(1))
+	}
+	if len(trusted.CTLogs()) > 0 {
+		evidence = append(evidence, verify.WithSignedCertificateTimestamps(1))
+	}
+	return evidence
+}
+
+// firstLine returns the start of one of sigstore-go's messages, some of which
+// go on to print hashes byte by byte.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	line = strings.TrimSuffix(line, "; error: %!w(<nil>)") // how it ends a list of no causes
+	return text.Shorten(line, 300)
+}
