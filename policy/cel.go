@@ -4,17 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
-	"github.com/go-json-experiment/json"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -22,14 +19,9 @@ import (
 type expression struct {
 	source  string
 	program cel.Program
-	// members are those of entry that it names. It may read any if wholeEntry.
-	members           []string
-	wholeEntry        bool
-	readsAttestations bool
-	// readsIssuer says that it can tell an assessor from a stranger.
-	readsIssuer bool
-	// results is nil unless the result depends on members alone.
-	results *memo
+	reads   reads
+	// operands is how many values a meter must hold for it.
+	operands int
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -38,9 +30,14 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("entry", object),
 		cel.Variable("publisher", cel.StringType),
 		cel.Variable("signer", cel.StringType),
+		cel.Variable("mediaType", cel.StringType),
 		cel.Variable("attestations", cel.ListType(object)),
+		cel.Variable("endpoints", cel.ListType(cel.MapType(cel.StringType, cel.StringType))),
+		cel.Variable("artifact", cel.DynType),
 		cel.Variable("now", cel.TimestampType),
-		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(),
+		cel.OptionalTypes(),
+		cel.CrossTypeNumericComparisons(true),
+		ext.Strings(),
 	)
 })
 
@@ -57,150 +54,164 @@ func compile(source string) (*expression, error) {
 	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression is of type %s, and must be true or false", t)
 	}
-	x := &expression{source: source, results: &memo{}}
-	for _, use := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
-		if name, _ := memberRead(use); name == "issuer" {
-			x.readsIssuer = true
-		}
-		switch strings.TrimPrefix(use.AsIdent(), ".") {
-		case "publisher", "signer", "now":
-			x.results = nil
-		case "attestations":
-			x.readsAttestations, x.results = true, nil
-		case "entry":
-			if name, ok := memberRead(use); ok {
-				x.members = append(x.members, name)
-			} else {
-				x.wholeEntry, x.results = true, nil
-			}
-		}
-	}
-	if slices.ContainsFunc(x.members, isTrustMember) {
+
+	x := &expression{source: source, reads: readsOf(checked.NativeRep())}
+	if slices.ContainsFunc(x.reads.members, isTrustMember) {
 		return nil, errTrustPath
 	}
-	x.program, err = env.Program(checked, cel.CostLimit(uint64(limit.CELCost.Max)), cel.EvalOptions(cel.OptOptimize))
+
+	metering := addMetering(checked.NativeRep())
+	x.operands = metering.operands
+	x.program, err = env.Program(checked,
+		cel.CustomDecoratorV2(metering.decorate),
+		cel.CostLimit(uint64(limit.CELCost.Max)),
+		cel.EvalOptions(cel.OptOptimize),
+	)
 	return x, err
 }
 
-// memberRead returns the one member that this use of a value looks at. Reading
-// that off the syntax leaves no way to hide a read behind has() or ||.
-func memberRead(value ast.NavigableExpr) (string, bool) {
-	parent, ok := value.Parent()
-	if !ok {
-		return "", false
+func (c *check) requireExpression() *Decision {
+	x := c.rule.cel
+	if x == nil {
+		return nil
 	}
-	if parent.Kind() == ast.SelectKind {
-		return parent.AsSelect().FieldName(), true
+	if member := x.reads.uncovered(c.view); member != "" {
+		return c.notCovered(c.rule, "the expression reads %s, which the signature does not cover", member)
 	}
-	if parent.Kind() != ast.CallKind {
-		return "", false
+
+	vars := &variables{check: c}
+	var shown []shownAttestation
+	if x.reads.attestations {
+		var unchecked []int
+		shown, unchecked = c.shownAttestations()
+		if len(unchecked) > 0 {
+			c.outcome.checkLater = append(c.outcome.checkLater, unchecked...)
+			return nil
+		}
 	}
-	var key ast.Expr
-	switch call := parent.AsCall(); call.FunctionName() {
-	case operators.Index, operators.OptIndex, operators.OptSelect:
-		key = call.Args()[1]
-	case operators.In:
-		key = call.Args()[0]
+	if d := vars.readCard(); d != nil {
+		return d
 	}
-	if key == nil || key.Kind() != ast.LiteralKind {
-		return "", false
+
+	// First as if all that is out of reach had been fetched. If the expression
+	// fails even so, the outage is not the cause.
+	fetched := slices.Clone(shown)
+	outage := false
+	for i := range fetched {
+		if a := &fetched[i]; a.Status == verify.AttestationUnavailable && a.unread {
+			a.Status = verify.AttestationVerified
+			a.unread = false
+			outage = true
+		}
 	}
-	name, ok := key.AsLiteral().Value().(string)
-	return name, ok
+	denial := c.holdsEitherWay(vars, fetched)
+	if denial == nil && outage {
+		denial = c.holdsEitherWay(vars, shown)
+		if denial != nil {
+			denial.Outage = true
+		}
+	}
+	if denial != nil {
+		denial.Message += describeUnread(shown)
+	}
+	return denial
 }
 
-// uncovered describes what x reads that v does not allow, or returns "".
-func (x *expression) uncovered(v *view) string {
-	if v.whole {
-		return ""
+// holdsEitherWay runs the expression with and without each attestation whose
+// bytes are not known, in every combination. Else whoever can take an advisory
+// offline could make it vanish, and whoever can list a report could claim it.
+func (c *check) holdsEitherWay(vars *variables, shown []shownAttestation) *Decision {
+	unread := 0
+	for _, a := range shown {
+		if a.unread {
+			unread++
+		}
 	}
-	if x.wholeEntry {
-		return "the whole entry"
+	if unread > limit.UnreadAttestations.Max {
+		return c.deny(CELError, "the expression failed: %v", limit.UnreadAttestations.Exceeded())
 	}
-	for _, name := range x.members {
-		if !v.covers(name) {
-			return "entry." + name
+
+	for present := range 1 << unread {
+		vars.attestations = combination(shown, present)
+		if denial := c.holds(vars); denial != nil {
+			return denial
+		}
+	}
+	if unread == 0 {
+		return nil
+	}
+	// Once more with each status as it is, for an expression that tests that.
+	vars.attestations = nil
+	for _, a := range shown {
+		vars.attestations = append(vars.attestations, a.Attestation)
+	}
+	return c.holds(vars)
+}
+
+// combination returns the attestations whose bytes are known and, as if they
+// were verified, each unread one whose bit is set in present.
+func combination(shown []shownAttestation, present int) []verify.Attestation {
+	var chosen []verify.Attestation
+	for _, a := range shown {
+		if !a.unread {
+			chosen = append(chosen, a.Attestation)
+			continue
+		}
+		if present&1 == 1 {
+			a.Status = verify.AttestationVerified
+			chosen = append(chosen, a.Attestation)
+		}
+		present >>= 1
+	}
+	return chosen
+}
+
+func describeUnread(shown []shownAttestation) string {
+	for _, a := range shown {
+		if a.unread {
+			return fmt.Sprintf("; it must hold with and without the attestation %q, whose status is %s",
+				text.Shorten(a.Type, 80), a.Status)
 		}
 	}
 	return ""
 }
 
-func (x *expression) eval(vars variables) (bool, error) {
-	if x.results == nil {
-		return x.run(vars)
+// holds runs the expression on the card's endpoints, and again with the
+// addresses in the card that are no endpoints, if there are any.
+func (c *check) holds(vars *variables) *Decision {
+	vars.withOmitted = false
+	holds, err := c.rule.cel.run(vars)
+	if holds && vars.hasOmitted() {
+		vars.withOmitted = true
+		holds, err = c.rule.cel.run(vars)
 	}
-	return x.results.get(vars.view, x.members, func() (bool, error) { return x.run(vars) })
+	if err != nil {
+		return c.deny(CELError, "the expression failed: %s", text.Shorten(err.Error(), 400))
+	}
+	if !holds {
+		return c.deny(CELFalse, "the expression is false: %s", text.Shorten(c.rule.cel.source, 200))
+	}
+	return nil
 }
 
-func (x *expression) run(vars variables) (bool, error) {
-	out, _, err := x.program.Eval(&vars)
+// run evaluates the expression once. All runs with the same vars share one cost limit.
+func (x *expression) run(vars *variables) (bool, error) {
+	vars.meter.reserve(x.operands)
+	out, details, err := x.program.Eval(vars)
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
 		return false, limit.CELCost.Exceeded()
 	}
-	if err = errors.Join(err, vars.err); err != nil {
+	if err := errors.Join(err, vars.err); err != nil {
 		return false, err
 	}
-	holds, ok := out.Value().(bool)
-	if !ok {
+	vars.steps += *details.ActualCost()
+	if vars.steps > uint64(limit.CELCost.Max) {
+		return false, limit.CELCost.Exceeded()
+	}
+
+	holds, isBool := out.Value().(bool)
+	if !isBool {
 		return false, fmt.Errorf("its result is of type %s, and must be true or false", out.Type().TypeName())
 	}
 	return holds, nil
-}
-
-// variables supplies an expression's variables as they are asked for.
-type variables struct {
-	ev           *evaluation
-	rule         *rule
-	view         *view
-	attestations []verify.Attestation
-	err          error
-}
-
-func (*variables) Parent() interpreter.Activation { return nil }
-
-func (vars *variables) ResolveName(name string) (any, bool) {
-	switch name {
-	case "entry":
-		return vars.entry(), true
-	case "publisher":
-		return vars.ev.claimed.Publisher(), true
-	case "signer":
-		return vars.ev.signerFor(vars.rule), true
-	case "now":
-		return vars.ev.Now, true
-	case "attestations":
-		list := make([]any, len(vars.attestations))
-		for i, a := range vars.attestations {
-			list[i] = map[string]any{
-				"type": a.Type, "issuer": a.Issuer, "selfAsserted": a.SelfAsserted, "uri": a.URI,
-				"digest": string(a.Digest), "status": string(a.Status), "signedAt": a.SignedAt,
-			}
-		}
-		return list, true
-	}
-	return nil, false
-}
-
-// entry decodes only the members that the expression can look at.
-func (vars *variables) entry() map[string]any {
-	v, x := vars.view, vars.rule.cel
-	if v.decoded == nil {
-		v.decoded = map[string]any{}
-	}
-	for _, m := range v.readable() {
-		if !x.wholeEntry && !slices.Contains(x.members, m.name) {
-			continue
-		}
-		if _, done := v.decoded[m.name]; done {
-			continue
-		}
-		if len(m.value) > int(limit.CELMember.Max) {
-			vars.err = fmt.Errorf("entry.%s is %w", m.name, limit.CELMember.Exceeded())
-			continue
-		}
-		var value any
-		vars.err = errors.Join(vars.err, json.Unmarshal([]byte(m.value), &value))
-		v.decoded[m.name] = value
-	}
-	return v.decoded
 }

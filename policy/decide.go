@@ -2,6 +2,8 @@ package policy
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -12,17 +14,22 @@ import (
 // An evaluation is one call of Decide.
 type evaluation struct {
 	Input
+	policy       *Policy
 	claimed      *catalog.Entry
 	signatures   []verify.Signature
 	attestations []verify.Attestation
-	// approved is the lock's record of an unsigned entry that stands in for a verified one.
-	approved *approval
-	view     *view
-	until    time.Time
-}
 
-func deny(rule string, reason Reason, format string, args ...any) *Decision {
-	return &Decision{Rule: rule, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	// approved is the lock's record of the entry, if the lock holds its bytes.
+	approved *approval
+	// presumed says that the publisher's keys could not be fetched. The entry is
+	// denied. It is judged as if it were signed only to learn whether the outage
+	// is all that speaks against it.
+	presumed bool
+	view     *view
+	// binding holds the rules that match and are not in `mode: warn`.
+	binding []*rule
+
+	destinations *destinations // read on first use
 }
 
 // Decide judges an entry by what is known of it so far. Where the Decision
@@ -32,34 +39,37 @@ func (p *Policy) Decide(in Input) Decision {
 	if in.Entry == nil || in.Entry.Claimed() == nil || in.Now.IsZero() {
 		return *deny(defaultRule, NotVerified, "there is no entry, or no time, to decide on")
 	}
-	ev := &evaluation{Input: in, claimed: in.Entry.Claimed(), signatures: in.Entry.Signatures(), attestations: in.Entry.Attestations()}
-	if d := ev.admit(); d != nil {
-		return *d
+	ev := &evaluation{
+		Input:        in,
+		policy:       p,
+		claimed:      in.Entry.Claimed(),
+		signatures:   in.Entry.Signatures(),
+		attestations: in.Entry.Attestations(),
 	}
-	matched, d := p.matching(ev)
-	if d == nil {
-		d = ev.require(matched)
+	if denial := ev.admit(); denial != nil {
+		return *denial
 	}
-	if d == nil {
-		d = ev.artifact()
+
+	d := ev.decide()
+	if ev.presumed {
+		denial := ev.notVerified()
+		denial.Outage = d.Reason == "" || d.Outage
+		return *denial
 	}
-	if d != nil {
-		return *d
-	}
-	for _, s := range append(ev.signatures, in.Entry.Snapshot(), in.Enclosing) {
-		if s.Status == verify.Verified && s.Role != verify.Contributor {
-			ev.lapsesAt(s.ExpiresAt)
-		}
-	}
-	return Decision{Allow: true, Rule: matched[0].name, Until: ev.until}
+	return d
 }
 
 // Excludes reports whether a deny rule matches what an entry claims, signed or
 // not. It says whether to leave a nested manifest unopened, and allows nothing.
+// A deny with `endpoints` excludes no manifest, since each entry in it has its own.
 func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
-	v := claimedView(e)
-	for _, r := range p.ordered {
-		if matches, _ := v.matches(r.match); matches && r.denies {
+	v := p.claimedView(e)
+	for _, r := range p.deny {
+		if r.warns || len(r.endpoints) > 0 {
+			continue
+		}
+		fit, uncovered := v.match(r.match)
+		if fit != fitsNot && uncovered == "" {
 			return r.name, true
 		}
 	}
@@ -67,83 +77,265 @@ func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
 }
 
 // admit denies an entry that is neither authentic nor approved in the lock.
-func (ev *evaluation) admit() (d *Decision) {
+// For any other, it sets what rules may read.
+func (ev *evaluation) admit() *Decision {
 	verdict := ev.Entry.Verdict()
-	if verdict.Status != verify.Invalid {
-		if s, invalid := ev.invalidSnapshot(); invalid {
-			return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", s.Message)
-		}
-		if ev.approved, d = ev.Lock.check(ev.Input); d != nil {
-			return d
-		}
+	if verdict.Status == verify.Invalid {
+		return ev.notVerified()
 	}
+	if snapshot, invalid := ev.invalidSnapshot(); invalid {
+		return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", snapshot.Message)
+	}
+	approved, denial := ev.Lock.check(ev.Input)
+	if denial != nil {
+		return denial
+	}
+
+	ev.approved = approved
 	switch {
-	case ev.approved != nil:
-		ev.view = claimedView(ev.claimed)
 	case ev.Entry.Authentic():
-		ev.view = signedView(ev.claimed, ev.Entry.Signed())
+		ev.view = ev.policy.signedView(ev.claimed, ev.Entry.Signed())
+	case approved != nil:
+		ev.view = ev.policy.claimedView(ev.claimed)
+	case verdict.Reason == verify.IdentityUnavailable:
+		ev.view = ev.policy.claimedView(ev.claimed)
+		ev.presumed = true
 	default:
-		return deny(defaultRule, NotVerified, "the entry is %s: %s", verdict.Status, verdict.Message)
+		return ev.notVerified()
 	}
 	return nil
 }
 
-func (in Input) invalidSnapshot() (verify.Signature, bool) {
-	if s := in.Entry.Snapshot(); s.Status == verify.Invalid {
-		return s, true
-	}
-	return in.Enclosing, in.Enclosing.Status == verify.Invalid
-}
+// decide judges an entry that was admitted.
+func (ev *evaluation) decide() Decision {
+	// The outcome gathers what can deny the entry. Advice gathers what cannot:
+	// the rules that only warn, and those that an exception waives.
+	var o outcome
+	var advice advice
 
-// matching returns the rules that apply. Where that turns on a member which
-// nobody signed, whoever serves the manifest could pick the rules, so it denies.
-func (p *Policy) matching(ev *evaluation) ([]*rule, *Decision) {
-	var matched []*rule
-	for _, r := range p.ordered {
-		switch matches, uncovered := ev.viewFor(r).matches(r.match); {
-		case uncovered != "":
-			return nil, deny(r.name, NotCovered, "the rule reads %q, which the signature does not cover", uncovered)
-		case matches && r.denies:
-			return nil, deny(r.name, Denied, "a deny rule matches")
-		case matches:
-			matched = append(matched, r)
+	ev.applyDeny(&o, &advice)
+	admitting := ev.selectRules(&o, &advice)
+	for _, r := range ev.binding {
+		if o.refused() {
+			break
+		}
+		ev.applyRule(r, &o, &advice)
+	}
+	o.checkLater = append(o.checkLater, ev.ownUnchecked()...)
+	o.add(ev.checkArtifact())
+
+	if o.denial != nil {
+		d := *o.denial
+		d.Warnings = advice.warnings
+		return d
+	}
+	// The checks for advice come last, so that a slow or silent host which only
+	// they contact cannot spoil a check that counts.
+	for _, pending := range []*requests{&o.requests, &advice.requests} {
+		if pending.any() {
+			return pending.next()
 		}
 	}
-	if len(matched) == 0 {
-		return nil, deny(defaultRule, NoRuleMatches, "no rule matches")
+	return ev.allow(admitting, o.until, &advice)
+}
+
+// applyDeny holds the entry to the items of `deny`.
+func (ev *evaluation) applyDeny(o *outcome, advice *advice) {
+	for _, r := range ev.policy.deny {
+		fit, uncovered := ev.view.match(r.match)
+		if fit == fitsNot {
+			continue
+		}
+		var result outcome
+		switch {
+		case len(r.endpoints) > 0:
+			// Here a match that turns on an unsigned member is taken to hold.
+			result.add(ev.checkDeniedEndpoints(r))
+		case uncovered != "":
+			result.add(ev.notCovered(r, "the rule reads %q, which the signature does not cover", uncovered))
+		default:
+			result.add(deny(r.name, Denied, "a deny rule matches"))
+		}
+		if r.warns {
+			advice.warn(result)
+		} else {
+			o.merge(result)
+		}
 	}
-	return matched, nil
+}
+
+// selectRules sets ev.binding, tries the rules that only warn, and returns the
+// first rule that lets the entry in.
+func (ev *evaluation) selectRules(o *outcome, advice *advice) (admitting *rule) {
+	var warning []*rule
+	undecided := false
+	for _, r := range ev.policy.rules {
+		fit, uncovered := ev.viewFor(r).match(r.match)
+		switch {
+		case fit == fitsNot:
+		case uncovered != "":
+			// Whoever serves the manifest could edit that member, and so pick the rules.
+			denial := ev.notCovered(r, "the rule reads %q, which the signature does not cover", uncovered)
+			if r.warns {
+				advice.warn(outcome{denial: denial})
+				continue
+			}
+			o.add(denial)
+			undecided = true
+		case r.warns:
+			warning = append(warning, r)
+		default:
+			// Another spelling must not shed a rule's requirements. But it may
+			// mean something else to a server, so it lets nothing in.
+			ev.binding = append(ev.binding, r)
+			if admitting == nil && fit == fitsAsWritten {
+				admitting = r
+			}
+		}
+	}
+	if admitting == nil && !undecided {
+		o.add(deny(defaultRule, NoRuleMatches, "no rule matches"))
+	}
+	for _, r := range warning {
+		advice.warn(ev.require(r, false))
+	}
+	return admitting
+}
+
+// applyRule holds the entry to a rule's requirements, unless an exception waives them.
+func (ev *evaluation) applyRule(r *rule, o *outcome, advice *advice) {
+	exception := ev.exceptionTo(r)
+	waived := exception != nil && ev.Now.Before(exception.until)
+	result := ev.require(r, !waived)
+	if !waived {
+		if exception != nil && result.denial != nil {
+			result.denial.Message += "; " + exception.describeEnd("ended")
+		}
+		o.merge(result)
+		return
+	}
+
+	if result.denial != nil {
+		advice.relyOn(exception)
+		o.lapsesAt(exception.until)
+		return
+	}
+	// The rule is met, or may prove to be. Should that lapse, the exception takes over.
+	advice.requests.merge(result.requests)
+	if !result.until.IsZero() {
+		o.lapsesAt(latest(result.until, exception.until))
+	}
+}
+
+// checkArtifact asks for the artifact, or denies the entry for it. It returns
+// nil if the artifact is verified or approved, or need not be.
+func (ev *evaluation) checkArtifact() *Decision {
+	if ev.presumed {
+		return nil
+	}
+	if ev.approved != nil {
+		if d := ev.approved.checkArtifact(ev.Input); d != nil {
+			d.Outage = d.Reason == NotVerified && ev.Artifact != nil && ev.Artifact.Digest == ""
+			return d
+		}
+		if !ev.Entry.Authentic() {
+			return nil
+		}
+	}
+	verdict := ev.Entry.Verdict()
+	if verdict.Status == verify.Verified {
+		return nil
+	}
+	if verdict.Reason == verify.ArtifactUnchecked {
+		return &Decision{CheckArtifact: true}
+	}
+	denial := ev.notVerified()
+	denial.Outage = verdict.Reason == verify.ArtifactUnavailable
+	return denial
+}
+
+func (ev *evaluation) allow(admitting *rule, until time.Time, advice *advice) Decision {
+	d := Decision{Allow: true, Rule: admitting.name, Until: until, Warnings: advice.warnings}
+
+	// A contributor's signature matters only through the attestations that a rule took.
+	for _, s := range ev.signatures {
+		if s.Status == verify.Verified && s.Role != verify.Contributor {
+			d.Until = earliest(d.Until, s.ExpiresAt)
+		}
+	}
+	for _, s := range ev.snapshots() {
+		if s.Status == verify.Verified {
+			d.Until = earliest(d.Until, s.ExpiresAt)
+		}
+	}
+
+	// A rule's tools are no requirement, so they hold under an exception too.
+	for _, r := range ev.binding {
+		if r.tools != nil {
+			d.Tools.lists = append(d.Tools.lists, *r.tools)
+		}
+	}
+
+	var names []string
+	for _, exception := range advice.exceptions {
+		names = append(names, exception.name)
+		if exception.until.Sub(ev.Now) <= exceptionNotice {
+			d.Warnings = append(d.Warnings, exception.describeEnd("ends")+": "+exception.reason)
+		}
+	}
+	d.Exception = strings.Join(names, ", ")
+	return d
 }
 
 // viewFor returns what a rule may read: with signers, only what they cover.
 func (ev *evaluation) viewFor(r *rule) *view {
-	if len(r.signers) > 0 && ev.approved == nil {
-		if signed := ev.Entry.Signed(r.signers...); signed.Coverage() != "" && signed != ev.view.signed {
-			return signedView(ev.claimed, signed)
+	if len(r.signers) == 0 || !ev.Entry.Authentic() {
+		return ev.view
+	}
+	signed := ev.Entry.Signed(r.signers...)
+	// If none of them signed, the rule must still match in order to deny the entry.
+	if signed.Coverage() == "" || signed == ev.view.signed {
+		return ev.view
+	}
+	return ev.policy.signedView(ev.claimed, signed)
+}
+
+// snapshots returns the root signatures that cover the entry.
+func (in *Input) snapshots() [2]verify.Signature {
+	return [2]verify.Signature{in.Entry.Snapshot(), in.Enclosing}
+}
+
+func (in *Input) invalidSnapshot() (verify.Signature, bool) {
+	for _, snapshot := range in.snapshots() {
+		if snapshot.Status == verify.Invalid {
+			return snapshot, true
 		}
 	}
-	return ev.view
+	return verify.Signature{}, false
 }
 
-// artifact is the last step.
-func (ev *evaluation) artifact() *Decision {
-	if ev.approved != nil {
-		return ev.approved.checkArtifact(ev.Input)
+// signerUnavailable reports whether the entry or its manifest has a signature in
+// the publisher's name that r would accept, but whose key could not be fetched.
+func (ev *evaluation) signerUnavailable(r *rule) bool {
+	unavailable := func(s verify.Signature) bool {
+		return s.Reason == verify.IdentityUnavailable && ev.isPublisher(s.Signer) && r.accepts(s.Signer)
 	}
-	switch verdict := ev.Entry.Verdict(); {
-	case verdict.Status == verify.Verified:
-		return nil
-	case verdict.Reason == verify.ArtifactUnchecked:
-		return &Decision{CheckArtifact: true}
-	default:
-		return deny(defaultRule, NotVerified, "the entry is %s: %s", verdict.Status, verdict.Message)
-	}
+	return ev.presumed || slices.ContainsFunc(ev.signatures, unavailable) || unavailable(ev.Entry.Snapshot())
 }
 
-func (ev *evaluation) lapsesAt(t time.Time) {
-	if !t.IsZero() && (ev.until.IsZero() || t.Before(ev.until)) {
-		ev.until = t
-	}
+func (ev *evaluation) notVerified() *Decision {
+	verdict := ev.Entry.Verdict()
+	return deny(defaultRule, NotVerified, "the entry is %s: %s", verdict.Status, verdict.Message)
+}
+
+func (ev *evaluation) notCovered(r *rule, format string, args ...any) *Decision {
+	denial := deny(r.name, NotCovered, format, args...)
+	denial.Outage = ev.signerUnavailable(r)
+	return denial
+}
+
+func deny(rule string, reason Reason, format string, args ...any) *Decision {
+	return &Decision{Rule: rule, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // withoutTrust returns the members that describe the resource.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -14,16 +15,29 @@ import (
 type condition struct {
 	path   string
 	values []string
+	// names holds the values that are URLs or identifiers, as normalName spells them.
+	names []string
 }
+
+// A fit says how well an entry matches. A greater one is closer.
+type fit int
+
+const (
+	fitsNot fit = iota
+	// fitsRespelled is the same host, URL, identifier or media type, written otherwise.
+	fitsRespelled
+	fitsAsWritten
+)
 
 // A view is the part of an entry that rules may read.
 type view struct {
 	claimed *catalog.Entry
 	signed  verify.Signed
-	whole   bool // every member but the trust manifests may be read
+	whole   bool           // every member but the trust manifests may be read
+	readAs  mediatype.Type // its type, after the policy's readAs
 
-	members []member // read on first use
-	decoded map[string]any
+	members []member       // read on first use
+	decoded map[string]any // the members that an expression has read
 }
 
 type member struct {
@@ -31,14 +45,22 @@ type member struct {
 	value jsondoc.Value
 }
 
-func signedView(e *catalog.Entry, signed verify.Signed) *view {
-	return &view{claimed: e, signed: signed, whole: signed.Coverage() == verify.CoversEntry}
+func (p *Policy) signedView(e *catalog.Entry, signed verify.Signed) *view {
+	v := p.claimedView(e)
+	v.signed = signed
+	v.whole = signed.Coverage() == verify.CoversEntry
+	return v
 }
 
-func claimedView(e *catalog.Entry) *view { return &view{claimed: e, whole: true} }
+func (p *Policy) claimedView(e *catalog.Entry) *view {
+	return &view{claimed: e, whole: true, readAs: mediatype.Parse(p.TypeOf(e))}
+}
 
 func (v *view) covers(name string) bool {
-	return v.whole && !isTrustMember(name) || v.signed.Covers(name)
+	if v.whole {
+		return !isTrustMember(name)
+	}
+	return v.signed.Covers(name)
 }
 
 func (v *view) readable() []member {
@@ -53,64 +75,109 @@ func (v *view) readable() []member {
 	return v.members
 }
 
-// matches reports whether all conditions hold. If that depends on a path that
-// may not be read, it returns the path.
-func (v *view) matches(conditions []condition) (matches bool, uncovered string) {
-	for _, c := range conditions {
-		if first, _, _ := strings.Cut(c.path, "."); c.path != "publisher" && !v.covers(first) {
+// match returns the worst fit of the conditions that it may test. If the entry
+// fits those, but another reads a path that is not covered, it returns that too.
+func (v *view) match(conditions []condition) (worst fit, uncovered string) {
+	worst = fitsAsWritten
+	for i := range conditions {
+		c := &conditions[i]
+		first, _, _ := strings.Cut(c.path, ".")
+		if c.path != "publisher" && !v.covers(first) {
 			uncovered = c.path
-		} else if !v.holds(c) {
-			return false, ""
+			continue
+		}
+		worst = min(worst, v.fit(c))
+		if worst == fitsNot {
+			return fitsNot, ""
 		}
 	}
-	return uncovered == "", uncovered
+	return worst, uncovered
 }
 
-func (v *view) holds(c condition) bool {
+func (v *view) fit(c *condition) fit {
 	switch c.path {
-	case "publisher": // as in ARD, the identifier's and not the member
-		return slices.Contains(c.values, v.claimed.Publisher())
-	case "type": // so that a parameter or a capital does not slip past a rule
-		return slices.ContainsFunc(c.values, v.claimed.HasType)
+	case "publisher":
+		return v.fitPublisher(c.values)
+	case "type":
+		return v.fitType(c.values)
 	}
-	return slices.ContainsFunc(v.readable(), func(m member) bool { return c.holdsBelow(m, c.path) })
+	best := fitsNot
+	for _, m := range v.readable() {
+		best = max(best, c.fitBelow(m, c.path))
+	}
+	return best
 }
 
-// holdsBelow follows path into a member. Names may have dots themselves, as
-// the keys of extensions do.
-func (c condition) holdsBelow(m member, path string) bool {
-	rest, ok := strings.CutPrefix(path, m.name)
-	return ok && (rest == "" || rest[0] == '.') && c.holdsAt(m.value, strings.TrimPrefix(rest, "."))
+// fitPublisher goes by the identifier and not by the member, as ARD does.
+func (v *view) fitPublisher(domains []string) fit {
+	publisher := v.claimed.Publisher()
+	if slices.Contains(domains, publisher) {
+		return fitsAsWritten
+	}
+	// A lock can approve "urn:air:ACME.example:a", which has no publisher.
+	if publisher == "" && slices.Contains(domains, identifierDomain(v.claimed.Identifier())) {
+		return fitsRespelled
+	}
+	return fitsNot
 }
 
-func (c condition) holdsAt(v jsondoc.Value, path string) bool {
-	for element := range v.Elements() {
-		if c.holdsAt(element, path) {
-			return true
+func (v *view) fitType(types []string) fit {
+	best := fitsNot
+	for _, want := range types {
+		best = max(best, fitMediaType(want, v.claimed.Type(), v.readAs))
+	}
+	return best
+}
+
+// fitBelow follows path into a member. Names may have dots themselves, as the
+// keys of extensions do.
+func (c *condition) fitBelow(m member, path string) fit {
+	rest, found := strings.CutPrefix(path, m.name)
+	if !found || rest != "" && rest[0] != '.' {
+		return fitsNot
+	}
+	return c.fitAt(m.value, strings.TrimPrefix(rest, "."))
+}
+
+// fitAt returns the best fit of any value that path leads to from v.
+func (c *condition) fitAt(v jsondoc.Value, path string) fit {
+	best := fitsNot
+	switch {
+	case v.IsArray():
+		for element := range v.Elements() {
+			best = max(best, c.fitAt(element, path))
+		}
+	case v.IsObject() && path != "":
+		for name, value := range v.Members() {
+			best = max(best, c.fitBelow(member{name, value}, path))
+		}
+	case v.IsString() && path == "":
+		best = c.fitText(v.Text())
+	case !v.IsObject() && path == "":
+		if slices.ContainsFunc(c.values, func(want string) bool { return equalsLiteral(v, want) }) {
+			best = fitsAsWritten
 		}
 	}
-	if path == "" {
-		return slices.ContainsFunc(c.values, func(want string) bool { return equals(v, want) })
-	}
-	for name, value := range v.Members() {
-		if c.holdsBelow(member{name, value}, path) {
-			return true
-		}
-	}
-	return false
+	return best
 }
 
-// equals compares values and not spellings, which a signature leaves free.
-func equals(v jsondoc.Value, want string) bool {
-	if v.IsString() {
-		return v.Text() == want
+func (c *condition) fitText(s string) fit {
+	if slices.Contains(c.values, s) {
+		return fitsAsWritten
 	}
-	if v.IsObject() || v.IsArray() {
-		return false
+	if len(c.names) > 0 && slices.Contains(c.names, normalName(s)) {
+		return fitsRespelled
 	}
-	if got, err := strconv.ParseFloat(string(v), 64); err == nil {
-		number, err := strconv.ParseFloat(want, 64)
-		return err == nil && got == number
+	return fitsNot
+}
+
+// equalsLiteral compares a number, true, false or null by its value and not by
+// its spelling, which a signature leaves free.
+func equalsLiteral(v jsondoc.Value, want string) bool {
+	got, err := strconv.ParseFloat(string(v), 64)
+	if err != nil {
+		return strings.EqualFold(string(v), want)
 	}
-	return strings.EqualFold(string(v), want)
+	number, err := strconv.ParseFloat(want, 64)
+	return err == nil && got == number
 }

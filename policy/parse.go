@@ -3,21 +3,25 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/verify"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
-var errTrustPath = problem.BadInput.Errorf("a trust manifest cannot be matched on: anyone may add one to an entry").
-	WithHint("use `attestations` or `signers` under `require`, which count only what is signed")
+// A parser builds one Policy.
+type parser struct {
+	policy *Policy
+	// waived holds each name under a `waives`, to be checked once all rules are read.
+	waived []node
+	warned map[string]bool
+}
 
 // Parse reads a policy file, and compiles its expressions. An unknown key is
-// an error, and errors give the line and column.
+// an error, and errors give the line and column. Show [Policy.Warnings] to the
+// file's author.
 func Parse(data []byte) (*Policy, error) {
 	if int64(len(data)) > limit.Policy.Max {
 		return nil, limit.Policy.Exceeded()
@@ -26,131 +30,170 @@ func Parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rules, deny []*rule
-	versioned := false
-	list := func(key string, into *[]*rule) field {
-		return field{key, func(n node) error {
-			return n.each(key, func(item node) error {
-				r := &rule{name: fmt.Sprintf("%s[%d]", key, len(*into)), denies: key == "deny"}
-				*into = append(*into, r)
-				return r.read(item)
-			})
-		}}
-	}
-	version := field{"version", func(n node) error {
-		if versioned = n.Value == "1"; !versioned {
-			return n.errorf("version %q is not known", n.Value).WithHint("this release reads version: 1")
-		}
-		return nil
-	}}
-	if err := root.fields("the policy", version, list("rules", &rules), list("deny", &deny)); err != nil {
+
+	p := &parser{policy: &Policy{digest: catalog.Sum(data)}, warned: map[string]bool{}}
+	err = root.fields("the policy",
+		field{"version", readVersion},
+		field{"readAs", p.readReadAs},
+		listField("rules", p.readRule),
+		listField("deny", p.readDeny),
+		listField("exceptions", p.readException),
+	)
+	if err != nil {
 		return nil, err
 	}
-	if !versioned {
+	if !root.has("version") {
 		return nil, root.errorf("the policy has no version").WithHint("start it with version: 1")
 	}
-	return &Policy{ordered: append(deny, rules...), digest: catalog.Sum(data)}, nil
-}
-
-func (r *rule) read(n node) error {
-	name := field{"name", func(n node) (err error) { r.name, err = n.text("name"); return err }}
-	match := field{"match", func(n node) error { return n.pairs("match", r.readCondition) }}
-	if r.denies {
-		return n.fields("a deny rule", name, match)
+	if err := p.checkWaived(); err != nil {
+		return nil, err
 	}
-	return n.fields("a rule", name, match, field{"require", r.readRequire})
+	return p.policy, nil
 }
 
-func (r *rule) readCondition(key, value node) error {
-	if first, _, _ := strings.Cut(key.Value, "."); isTrustMember(first) || slices.Contains([]string{"signer", "signers", "attestations"}, first) {
-		return key.errorf("%w", errTrustPath)
+// warnf notes what is legal, but unlikely to be meant. It is no error, because
+// a policy that an earlier release loaded must still load.
+func (p *parser) warnf(at node, format string, args ...any) {
+	warning := at.errorf(format, args...).Error()
+	if !p.warned[warning] { // an alias repeats a place
+		p.warned[warning] = true
+		p.policy.warnings = append(p.policy.warnings, warning)
 	}
-	checks := map[string]func(string) error{"publisher": checkPublisher, "identifier": checkIdentifier}
-	values, err := value.texts(key.Value, checks[key.Value])
-	r.match = append(r.match, condition{key.Value, values})
-	return err
 }
 
-// checkPublisher catches a value that never matches, which in a deny would fail open.
-func checkPublisher(s string) error {
-	if !identity.IsDomain(s) {
-		return problem.BadInput.Errorf("the publisher %q is not a lower-case domain", s).
-			WithHint("write it as acme.example; for a pattern, use cel: publisher.endsWith(\".acme.example\")")
+func readVersion(n node) error {
+	if n.Value != "1" {
+		return n.errorf("version %q is not known", n.Value).WithHint("this release reads version: 1")
 	}
 	return nil
 }
 
-func checkIdentifier(s string) error {
-	if strings.HasSuffix(s, "*") {
-		return problem.BadInput.Errorf("%q would match only itself: match has no wildcards", s).
-			WithHint(`match on publisher, or use cel: entry.identifier.startsWith("…")`)
-	}
-	return nil
+var cardTypes = map[string]mediatype.Type{"mcp": mediatype.MCPCard, "a2a": mediatype.A2ACard}
+
+func (p *parser) readReadAs(n node) error {
+	p.policy.readAs = map[string]mediatype.Type{}
+	return n.pairs("readAs", func(identifier, value node) error {
+		if err := checkIdentifier(identifier.Value); err != nil {
+			return identifier.errorf("%w", err)
+		}
+		kind, err := value.oneOf("readAs", "mcp", "a2a")
+		p.policy.readAs[identifier.Value] = cardTypes[kind]
+		return err
+	})
 }
 
-func checkSigner(s string) error {
-	if !identity.IsSignerPattern(s) {
-		return problem.BadInput.Errorf("%q is not a signer", s).
-			WithHint("write did:web:acme.example, spiffe://acme.example/ci/release or spiffe://acme.example/ci/*")
+// ruleFields returns the keys that `rules` and `deny` have in common.
+func (p *parser) ruleFields(r *rule) []field {
+	var description string // is for those who read the file
+	return []field{
+		textField("name", &r.name),
+		textField("description", &description),
+		{"mode", func(n node) error {
+			mode, err := n.oneOf("mode", "enforce", "warn")
+			r.warns = mode == "warn"
+			return err
+		}},
+		p.matchField(&r.match),
 	}
-	return nil
 }
 
-func (r *rule) readRequire(n node) error {
-	return n.fields("require",
-		field{"attestations", func(n node) error { return n.each("attestations", r.readAttestation) }},
-		field{"signers", func(n node) (err error) { r.signers, err = n.texts("signers", checkSigner); return err }},
-		field{"covers", r.readCovers},
-		field{"snapshot", func(n node) (err error) { r.snapshot, err = n.boolean("snapshot"); return err }},
-		field{"logged", func(n node) (err error) { r.logged, err = n.boolean("logged"); return err }},
-		field{"cel", r.readCEL},
+func (p *parser) readRule(n node) error {
+	r := &rule{name: fmt.Sprintf("rules[%d]", len(p.policy.rules))}
+	p.policy.rules = append(p.policy.rules, r)
+	fields := append(p.ruleFields(r),
+		field{"require", func(n node) error { return p.readRequire(n, r) }},
+		field{"tools", r.readTools},
 	)
+	return n.fields("a rule", fields...)
 }
 
-func (r *rule) readCovers(n node) error {
-	covers := verify.Coverage(n.Value)
-	if r.release = covers == verify.CoversRelease; !r.release && covers != verify.CoversEntry {
-		return n.errorf("covers must be entry or release")
-	}
-	return nil
+func (p *parser) readDeny(n node) error {
+	r := &rule{name: fmt.Sprintf("deny[%d]", len(p.policy.deny))}
+	p.policy.deny = append(p.policy.deny, r)
+	fields := append(p.ruleFields(r),
+		field{"endpoints", func(n node) error { return p.readDeniedEndpoints(n, r) }},
+	)
+	return n.fields("a deny rule", fields...)
 }
 
-func (r *rule) readCEL(n node) error {
-	source, err := n.text("cel")
+func (r *rule) readTools(n node) error {
+	r.tools = &toolList{}
+	err := n.fields("tools",
+		textsField("allow", &r.tools.allow, checkGlob),
+		textsField("deny", &r.tools.deny, checkGlob),
+	)
 	if err != nil {
 		return err
 	}
-	if r.cel, err = compile(source); err != nil {
-		return n.errorf("cel: %w", err)
+	if !n.has("allow") && !n.has("deny") {
+		return n.errorf("tools needs allow or deny").WithHint(`write tools: {deny: ["delete_*"]}`)
 	}
 	return nil
 }
 
-func (r *rule) readAttestation(n node) error {
-	var need attestationNeed
-	err := n.fields("an attestation",
-		field{"type", func(n node) (err error) { need.typ, err = n.text("type"); return err }},
-		field{"issuers", func(n node) (err error) { need.issuers, err = n.texts("issuers", checkSigner); return err }},
-		field{"digests", func(n node) error {
-			_, err := n.texts("digests", func(s string) error {
-				digest, err := catalog.ParseDigest(s)
-				if need.digests = append(need.digests, digest); err != nil {
-					return problem.BadInput.Errorf("%w", err).WithHint("write sha256: and what sha256sum prints for the report")
-				}
-				return nil
-			})
-			return err
-		}},
-		field{"signedWithin", func(n node) (err error) {
-			if need.signedWithin, err = text.ParseDuration(n.Value); err != nil || need.signedWithin == 0 {
-				return n.errorf("signedWithin must be a span of time such as 365d")
-			}
+func (p *parser) readException(n node) error {
+	e := &exception{name: fmt.Sprintf("exceptions[%d]", len(p.policy.exceptions))}
+	p.policy.exceptions = append(p.policy.exceptions, e)
+	readWaives := func(n node) error {
+		return n.eachText("waives", func(name node) error {
+			e.waives = append(e.waives, name.Value)
+			p.waived = append(p.waived, name)
 			return nil
-		}},
-	)
-	if err == nil && need.typ == "" {
-		err = n.errorf("an attestation needs a type").WithHint("write - type: SOC2-Type2")
+		})
 	}
-	r.attestations = append(r.attestations, need)
-	return err
+	err := n.fields("an exception",
+		textField("name", &e.name),
+		p.matchField(&e.match),
+		field{"waives", readWaives},
+		field{"until", e.readUntil},
+		textField("reason", &e.reason),
+	)
+	if err != nil {
+		return err
+	}
+	for _, key := range []string{"waives", "until", "reason"} {
+		if !n.has(key) {
+			return n.errorf("an exception needs %s", key).
+				WithHint("write waives: [RULE], until: 2027-03-31 and reason: TEXT")
+		}
+	}
+	return nil
+}
+
+func (e *exception) readUntil(n node) error {
+	until, err := n.text("until")
+	if err != nil {
+		return err
+	}
+	if day, err := time.Parse(time.DateOnly, until); err == nil {
+		// The day is included. It is taken in UTC, so that every machine agrees.
+		e.until = day.AddDate(0, 0, 1)
+		e.end = "on " + until
+		return nil
+	}
+	e.until, err = claims.ParseTime(until)
+	if err != nil {
+		return n.errorf("until must be a date such as 2027-03-31, or an instant such as 2027-03-31T17:00:00Z")
+	}
+	e.end = "at " + until
+	return nil
+}
+
+// checkWaived refuses a name that is no rule's, since that exception would do nothing.
+func (p *parser) checkWaived() error {
+	known := map[string]bool{}
+	for _, r := range p.policy.rules {
+		known[r.name] = true
+	}
+	for _, name := range p.waived {
+		if known[name.Value] {
+			continue
+		}
+		if slices.ContainsFunc(p.policy.deny, func(r *rule) bool { return r.name == name.Value }) {
+			return name.errorf("%q is a deny rule, which no exception can waive", name.Value).
+				WithHint("narrow its match instead")
+		}
+		return name.errorf("no rule is named %q", name.Value).WithHint("list the names of items under rules")
+	}
+	return nil
 }

@@ -15,6 +15,10 @@
 //
 // An entry is allowed when it is verified, no deny matches, at least one rule
 // matches, and every rule that matches is met. All else is denied.
+//
+// A rule in `mode: warn` takes no part in that, and only reports what it would
+// deny. An exception waives what named rules require of some entries, until a
+// date. docs/policy.md describes every key.
 package policy
 
 import (
@@ -22,7 +26,6 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -30,10 +33,12 @@ import (
 // A Policy is a parsed policy file. It is safe for concurrent use, and the
 // zero value denies everything.
 type Policy struct {
-	ordered  []*rule // those that deny come first
-	readAs   map[string]mediatype.Type
-	warnings []string
-	digest   catalog.Digest
+	rules      []*rule
+	deny       []*rule
+	exceptions []*exception
+	readAs     map[string]mediatype.Type
+	warnings   []string
+	digest     catalog.Digest
 }
 
 // Warnings describes what in the file is unlikely to do what its author meant,
@@ -59,33 +64,7 @@ func (p *Policy) TypeOf(e *catalog.Entry) string {
 // NamesIssuer reports whether a rule lists issuer under `issuers`. Anyone can
 // add an attestation to an entry, so one from another party means nothing here.
 func (p *Policy) NamesIssuer(issuer string) bool {
-	return slices.ContainsFunc(p.ordered, func(r *rule) bool { return r.namesIssuer(issuer) })
-}
-
-func (r *rule) namesIssuer(issuer string) bool {
-	return slices.ContainsFunc(r.attestations, func(need attestationNeed) bool {
-		return identity.Match(need.issuers, issuer)
-	})
-}
-
-type rule struct {
-	name   string
-	match  []condition
-	denies bool
-
-	attestations []attestationNeed
-	signers      []string
-	release      bool // accepts verify.CoversRelease
-	snapshot     bool
-	logged       bool
-	cel          *expression
-}
-
-type attestationNeed struct {
-	typ          string
-	issuers      []string
-	digests      []catalog.Digest
-	signedWithin time.Duration
+	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.namesIssuer(issuer) })
 }
 
 // An Input is all that a decision rests on.
@@ -146,8 +125,8 @@ type Build struct {
 	RepositoryID string
 	// Ref is the Git ref that was built, such as refs/tags/v1.2.0.
 	Ref string
-	// Workflow is the workflow's path in the repository, such as
-	// .github/workflows/release.yml, or its URL, with or without "@ref".
+	// Workflow is the URL of the workflow that signed, then "@" and its ref. It
+	// may be a reusable workflow of another repository.
 	Workflow string
 }
 
@@ -185,13 +164,14 @@ type Decision struct {
 	Message string
 	// Diff lists what changed since a lock's approval, one value to a line.
 	Diff []string
-	// Until is when the first signature or time limit that an allowance rests
-	// on lapses, or zero if none does.
+	// Until is when the first signature, attestation, exception or time limit
+	// that an allowance rests on lapses, or zero if none does.
 	Until time.Time
 	// Outage says that the entry is denied only because something could not be
 	// fetched. Nothing that is known speaks against it.
 	Outage bool
-	// Exception names the exception without which an allowed entry would be denied.
+	// Exception names the exception without which an allowed entry would be
+	// denied. If it needs several, commas part their names.
 	Exception string
 	// Warnings lists what the rules in `mode: warn` would deny the entry for,
 	// and says when its exception is about to end.
@@ -201,7 +181,8 @@ type Decision struct {
 
 	// CheckAttestations lists attestations of the entry to check before asking again.
 	CheckAttestations []int
-	// CheckArtifact asks for the artifact. It is set only once all else allows the entry.
+	// CheckArtifact asks for the artifact. It is set only once all that
+	// can be known without the artifact allows the entry.
 	CheckArtifact bool
 	// CheckProvenance asks for [Input.Provenance]. It is set only once the artifact is verified.
 	CheckProvenance bool

@@ -1,197 +1,163 @@
 package policy
 
 import (
-	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// require holds the entry to every matched rule. What needs no request comes
-// first, then the attestations that are required, then those that could still
-// speak against the entry.
-func (ev *evaluation) require(matched []*rule) *Decision {
-	var wanted []int
-	for _, r := range matched {
-		if d := ev.requireSignatures(r); d != nil {
-			return d
-		}
-		if r.cel != nil && (!r.cel.readsAttestations || r.cel.uncovered(ev.viewFor(r)) != "") {
-			if d := ev.requireCEL(r, nil); d != nil {
-				return d
-			}
-		}
-		for _, need := range r.attestations {
-			unchecked, d := ev.requireAttestation(r, need)
-			if d != nil {
-				return d
-			}
-			wanted = append(wanted, unchecked...)
-		}
-	}
-	if len(wanted) == 0 {
-		wanted = ev.outstanding(matched)
-	}
-	if len(wanted) > 0 {
-		slices.Sort(wanted)
-		return &Decision{CheckAttestations: slices.Compact(wanted)}
-	}
-	for _, r := range matched {
-		if r.cel != nil && r.cel.readsAttestations {
-			if d := ev.requireCEL(r, ev.counted(r)); d != nil {
-				return d
-			}
-		}
-	}
-	return nil
+// toolsAttestation is the type under which a publisher signs a server's tool list.
+const toolsAttestation = "MCP-Tools"
+
+// A check holds one entry to one rule's requirements. Its require methods
+// return nil if a requirement is met, and else a request or a denial.
+type check struct {
+	*evaluation
+	rule *rule
+	view *view // what the rule may read
+	// enforced is false if the rule only warns, or is waived.
+	enforced bool
+	outcome  outcome
 }
 
-func (ev *evaluation) requireSignatures(r *rule) *Decision {
-	if len(r.signers) > 0 && ev.signerFor(r) == "" {
-		return deny(r.name, SignerNotAllowed, "it is not signed by %s", strings.Join(r.signers, " or "))
+// require holds the entry to all that stands under a rule's `require`.
+func (ev *evaluation) require(r *rule, enforced bool) outcome {
+	c := &check{evaluation: ev, rule: r, view: ev.viewFor(r), enforced: enforced}
+	c.outcome.add(c.requireSigner())
+	c.outcome.add(c.requireCoverage())
+	c.outcome.add(c.requireSnapshot())
+	c.outcome.add(c.requireLogged())
+	c.outcome.add(c.requireRecentSignature())
+	for _, need := range r.attestations {
+		c.outcome.add(c.requireAttestation(need))
 	}
-	if !r.release && !ev.viewFor(r).whole {
-		return deny(r.name, NotCovered, "the signature covers the release but not the url and text; `covers: release` accepts that")
+	c.outcome.add(c.requirePinnedTools())
+	c.outcome.add(c.requireProvenance())
+	c.outcome.add(c.requireEndpoints())
+	if !c.outcome.refused() {
+		c.outcome.add(c.requireExpression())
 	}
-	vouches := func(s verify.Signature) bool {
-		return s.Status == verify.Verified && identity.Domain(s.Signer) == ev.claimed.Publisher() && r.accepts(s.Signer)
-	}
-	if r.snapshot && !vouches(ev.Entry.Snapshot()) && !vouches(ev.Enclosing) {
-		return deny(r.name, SnapshotRequired, "the manifest has no verified snapshot by the entry's publisher")
-	}
-	if r.logged && !ev.Logged {
-		return deny(r.name, NotLogged, "no proof from a trusted log (--log-vkey) shows it logged under its publisher")
-	}
-	return nil
+	return c.outcome
 }
 
-// accepts reports whether one of the publisher's identities counts under r.
-func (r *rule) accepts(signer string) bool {
-	return len(r.signers) == 0 || identity.Match(r.signers, signer)
+func (c *check) requireSigner() *Decision {
+	if len(c.rule.signers) == 0 || c.signer() != "" {
+		return nil
+	}
+	denial := c.deny(SignerNotAllowed, "it is not signed by %s", strings.Join(c.rule.signers, " or "))
+	for _, s := range c.signatures {
+		if s.Reason == verify.IdentityUnavailable && s.Role == verify.Publisher && c.rule.accepts(s.Signer) {
+			denial.Outage = true
+		}
+	}
+	return denial
 }
 
-func (ev *evaluation) signerFor(r *rule) string {
-	for _, s := range ev.signatures {
-		if s.Status == verify.Verified && s.Role == verify.Publisher && r.accepts(s.Signer) {
+func (c *check) requireCoverage() *Decision {
+	if c.rule.release || c.view.whole {
+		return nil
+	}
+	return c.notCovered(c.rule,
+		"the signature covers the release but not the url and text; `covers: release` accepts that")
+}
+
+func (c *check) requireSnapshot() *Decision {
+	if !c.rule.snapshot {
+		return nil
+	}
+	var verified, unavailable bool
+	for _, s := range c.snapshots() {
+		if c.isPublisher(s.Signer) && c.rule.accepts(s.Signer) {
+			verified = verified || s.Status == verify.Verified
+			unavailable = unavailable || s.Reason == verify.IdentityUnavailable
+		}
+	}
+	// A snapshot vouches for its own manifest. Only the chain shows that this is
+	// the manifest which the resolved domain meant, and not an old or bare copy.
+	if verified && c.ChainBreak == "" {
+		return nil
+	}
+
+	denial := c.deny(SnapshotRequired, "the manifest has no verified snapshot by the entry's publisher")
+	if verified {
+		denial.Message = "no unbroken chain leads to the entry from the domain's own signed root: " + c.ChainBreak
+	}
+	chainMayHold := c.ChainBreak == "" || c.ChainUnavailable || c.presumed
+	denial.Outage = (verified || unavailable) && chainMayHold
+	return denial
+}
+
+func (c *check) requireLogged() *Decision {
+	if !c.rule.logged || c.Logged {
+		return nil
+	}
+	denial := c.deny(NotLogged, "no proof from a trusted log (option Log) shows it logged under its publisher")
+	// A proof may count for a publisher only through its snapshot.
+	denial.Outage = c.ProofUnavailable || c.signerUnavailable(c.rule)
+	return denial
+}
+
+func (c *check) requireRecentSignature() *Decision {
+	within := c.rule.signedWithin
+	if within == 0 {
+		return nil
+	}
+	var newest, newestUnavailable time.Time
+	for _, s := range c.signatures {
+		switch {
+		case s.Role != verify.Publisher || !c.rule.accepts(s.Signer):
+		case s.Status == verify.Verified:
+			newest = latest(newest, s.IssuedAt)
+		case s.Reason == verify.IdentityUnavailable:
+			newestUnavailable = latest(newestUnavailable, s.IssuedAt)
+		}
+	}
+	if c.Now.Before(newest.Add(within)) {
+		c.outcome.lapsesAt(newest.Add(within))
+		return nil
+	}
+
+	denial := c.deny(SignatureTooOld, "it was signed at %s, over %s ago", text.Time(newest), text.Duration(within))
+	if newest.IsZero() {
+		denial.Message = "it needs a signature from the last " + text.Duration(within) + ", and has none"
+	}
+	denial.Outage = c.Now.Before(newestUnavailable.Add(within))
+	return denial
+}
+
+func (c *check) requirePinnedTools() *Decision {
+	if !c.rule.toolsPinned || c.Lock.Tools(c.claimed) != nil {
+		return nil
+	}
+	// With no issuers, only the publisher's own attestation counts.
+	d := c.requireAttestation(attestationNeed{typ: toolsAttestation})
+	if d != nil && d.Reason != "" {
+		d.Reason = ToolsNotPinned
+		d.Message = "no lock holds its tool list, so " + d.Message
+	}
+	return d
+}
+
+// signer returns the identity under which the publisher signed, of those that
+// the rule accepts, or "".
+func (c *check) signer() string {
+	for _, s := range c.signatures {
+		holds := s.Status == verify.Verified || c.presumed && s.Reason == verify.IdentityUnavailable
+		if holds && s.Role == verify.Publisher && c.rule.accepts(s.Signer) {
 			return s.Signer
 		}
 	}
 	return ""
 }
 
-// requireAttestation returns nothing if need is met, and the attestations that
-// might meet it if they are unchecked.
-func (ev *evaluation) requireAttestation(r *rule, need attestationNeed) (unchecked []int, d *Decision) {
-	why := "there is none"
-	for i, a := range ev.attestations {
-		if a.Type != need.typ {
-			continue
-		}
-		switch fault := ev.fault(r, need, a); {
-		case fault != "":
-			why = fault
-		case a.Status == verify.AttestationVerified || slices.Contains(need.digests, a.Digest):
-			if ev.lapsesAt(a.ExpiresAt); need.signedWithin > 0 {
-				ev.lapsesAt(a.SignedAt.Add(need.signedWithin))
-			}
-			return nil, nil
-		case a.Status == verify.AttestationUnchecked:
-			unchecked = append(unchecked, i)
-		default:
-			why = fmt.Sprintf("its status is %s: %s", a.Status, a.Message)
-		}
-	}
-	if len(unchecked) > 0 {
-		return unchecked, nil
-	}
-	from := "the publisher"
-	if len(need.issuers) > 0 {
-		from = strings.Join(need.issuers, " or ")
-	}
-	return nil, deny(r.name, AttestationMissing, "it needs a %s attestation from %s, and %s", need.typ, from, why)
+func (ev *evaluation) isPublisher(signer string) bool {
+	publisher := ev.claimed.Publisher()
+	return publisher != "" && identity.Domain(signer) == publisher
 }
 
-// fault says why an attestation cannot meet need, whatever its bytes are.
-func (ev *evaluation) fault(r *rule, need attestationNeed, a verify.Attestation) string {
-	accepted := a.Role == verify.Publisher
-	if len(need.issuers) > 0 {
-		accepted = identity.Match(need.issuers, a.Issuer)
-	}
-	switch {
-	case a.Status == verify.AttestationUnsigned:
-		return "the one listed is not signed"
-	case !accepted || a.Role == verify.Publisher && !r.accepts(a.Issuer):
-		return "the one listed is from " + a.Issuer
-	case a.Status == verify.AttestationUnpinned:
-		return "the one listed is not pinned by a digest"
-	case need.signedWithin > 0 && !ev.Now.Before(a.SignedAt.Add(need.signedWithin)):
-		return fmt.Sprintf("the one listed was signed at %s, over %s ago", text.Time(a.SignedAt), text.Duration(need.signedWithin))
-	}
-	return ""
-}
-
-// outstanding returns the unchecked attestations that still matter: the
-// publisher's own, since a mismatch there makes the entry invalid, and those
-// that an expression reads. One that was reviewed needs no fetch.
-func (ev *evaluation) outstanding(matched []*rule) (wanted []int) {
-	for i, a := range ev.attestations {
-		if a.Status != verify.AttestationUnchecked {
-			continue
-		}
-		reads := func(r *rule) bool { return r.shows(a) && !r.reviewed(a) }
-		reviewed := func(r *rule) bool { return r.reviewed(a) }
-		if slices.ContainsFunc(matched, reads) || a.Role == verify.Publisher && !slices.ContainsFunc(matched, reviewed) {
-			wanted = append(wanted, i)
-		}
-	}
-	return wanted
-}
-
-func (r *rule) reviewed(a verify.Attestation) bool {
-	return slices.ContainsFunc(r.attestations, func(need attestationNeed) bool {
-		return need.typ == a.Type && slices.Contains(need.digests, a.Digest)
-	})
-}
-
-// shows reports whether r's expression may see an attestation. Anyone can add
-// itself as a contributor, so one that never reads "issuer" sees only the
-// publisher's, and those of the issuers that the rule names.
-func (r *rule) shows(a verify.Attestation) bool {
-	named := func(need attestationNeed) bool { return identity.Match(need.issuers, a.Issuer) }
-	switch {
-	case r.cel == nil || !r.cel.readsAttestations || a.Issuer == "":
-		return false
-	case a.Role == verify.Publisher:
-		return r.accepts(a.Issuer)
-	}
-	return r.cel.readsIssuer || slices.ContainsFunc(r.attestations, named)
-}
-
-// counted returns the attestations that an expression sees, of those whose bytes are known.
-func (ev *evaluation) counted(r *rule) (counted []verify.Attestation) {
-	for _, a := range ev.attestations {
-		if r.shows(a) && (a.Status == verify.AttestationVerified || r.reviewed(a)) {
-			counted = append(counted, a)
-			ev.lapsesAt(a.ExpiresAt)
-		}
-	}
-	return counted
-}
-
-func (ev *evaluation) requireCEL(r *rule, attestations []verify.Attestation) *Decision {
-	v := ev.viewFor(r)
-	if member := r.cel.uncovered(v); member != "" {
-		return deny(r.name, NotCovered, "the expression reads %s, which the signature does not cover", member)
-	}
-	holds, err := r.cel.eval(variables{ev: ev, rule: r, view: v, attestations: attestations})
-	switch {
-	case err != nil:
-		return deny(r.name, CELError, "the expression failed: %v", err)
-	case !holds:
-		return deny(r.name, CELFalse, "the expression is false: %s", text.Shorten(r.cel.source, 200))
-	}
-	return nil
+func (c *check) deny(reason Reason, format string, args ...any) *Decision {
+	return deny(c.rule.name, reason, format, args...)
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -52,25 +53,10 @@ func (l toolList) allows(name string) bool {
 	return slices.ContainsFunc(l.allow, func(pattern string) bool { return matchGlob(pattern, name) })
 }
 
-// matchGlob reports whether s matches a pattern in which "*" stands for any
-// text. With path.Match a "*" would stop at a slash, and "delete_a/b" would
-// slip past "delete_*".
+// matchGlob reports whether s matches a pattern of [path.Match], except that a
+// slash is a character like any other. Else "delete_a/b" would slip past "delete_*".
 func matchGlob(pattern, s string) bool {
-	prefix, pattern, hasStar := strings.Cut(pattern, "*")
-	if !hasStar {
-		return s == prefix
-	}
-	s, found := strings.CutPrefix(s, prefix)
-	if !found {
-		return false
-	}
-	parts := strings.Split(pattern, "*")
-	last := len(parts) - 1
-	for _, part := range parts[:last] {
-		_, s, found = strings.Cut(s, part)
-		if !found {
-			return false
-		}
-	}
-	return strings.HasSuffix(s, parts[last])
+	const standIn = "\xff" // no text holds this byte
+	matches, err := path.Match(strings.ReplaceAll(pattern, "/", standIn), strings.ReplaceAll(s, "/", standIn))
+	return err == nil && matches
 }

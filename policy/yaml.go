@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v4"
 
@@ -24,13 +25,9 @@ func load(data []byte) (node, error) {
 	}
 	var doc yaml.Node
 	if err := yaml.Load(data, &doc); err != nil {
-		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
-			return node{}, problem.BadInput.Errorf("line %d, column %d: %s", syntax.Mark.Line, syntax.Mark.Column, syntax.Message).
-				WithHint("indent with plain spaces, not tabs, and put quotes around a value that starts with ! or * or holds a colon and a space")
-		}
-		return node{}, problem.BadInput.Errorf("%w", err).WithHint("a policy is one YAML document that starts with version: 1")
+		return node{}, syntaxError(err)
 	}
-	if budget := limit.PolicyValues.Max; !within(&doc, &budget) {
+	if countValues(&doc, 0) > limit.PolicyValues.Max {
 		return node{}, limit.PolicyValues.Exceeded()
 	}
 	if doc.Kind == yaml.DocumentNode && len(doc.Content) == 1 {
@@ -39,12 +36,27 @@ func load(data []byte) (node, error) {
 	return follow(&doc), nil
 }
 
-// within counts values as if every alias were written out.
-func within(n *yaml.Node, budget *int) bool {
-	if *budget--; *budget < 0 {
-		return false
+func syntaxError(err error) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok || syntax.Mark.Line == 0 {
+		return problem.BadInput.Errorf("%w", err).WithHint("a policy is one YAML document that starts with version: 1")
 	}
-	return !slices.ContainsFunc(follow(n).Content, func(child *yaml.Node) bool { return !within(child, budget) })
+	return problem.BadInput.Errorf("line %d, column %d: %s", syntax.Mark.Line, syntax.Mark.Column, syntax.Message).
+		WithHint("indent with plain spaces, not tabs, " +
+			"and put quotes around a value that starts with ! or * or holds a colon and a space")
+}
+
+// countValues adds the values of n to a count, as if every alias were written
+// out. It stops just past the limit, since an alias may hold itself.
+func countValues(n *yaml.Node, count int) int {
+	count++
+	for _, child := range follow(n).Content {
+		if count > limit.PolicyValues.Max {
+			break
+		}
+		count = countValues(child, count)
+	}
+	return count
 }
 
 func follow(n *yaml.Node) node {
@@ -80,6 +92,16 @@ func (n node) pairs(what string, read func(key, value node) error) error {
 	return nil
 }
 
+// has reports whether a mapping has a key.
+func (n node) has(key string) bool {
+	for pair := range slices.Chunk(n.Content, 2) {
+		if follow(pair[0]).Value == key {
+			return true
+		}
+	}
+	return false
+}
+
 // A field reads the value of one known key.
 type field struct {
 	key  string
@@ -90,11 +112,13 @@ func (n node) fields(what string, fields ...field) error {
 	return n.pairs(what, func(key, value node) error {
 		var known []string
 		for _, f := range fields {
-			if known = append(known, f.key); f.key == key.Value {
+			if f.key == key.Value {
 				return f.read(value)
 			}
+			known = append(known, f.key)
 		}
-		return key.errorf("unknown key %q in %s", key.Value, what).WithHint("the keys here are %s", strings.Join(known, ", "))
+		return key.errorf("unknown key %q in %s", key.Value, what).
+			WithHint("the keys here are %s", strings.Join(known, ", "))
 	})
 }
 
@@ -122,32 +146,80 @@ func (n node) text(what string) (string, error) {
 	return n.Value, nil
 }
 
-// texts reads a list of values, or one value as a list of one. check may be nil.
-func (n node) texts(what string, check func(string) error) (values []string, err error) {
-	read := func(item node) error {
-		value, err := item.text(what)
-		if err == nil && check != nil {
-			if err = check(value); err != nil {
-				return item.errorf("%w", err)
-			}
+// eachText calls read for each value of a list, or for one value that stands for a list of one.
+func (n node) eachText(what string, read func(node) error) error {
+	readText := func(item node) error {
+		if _, err := item.text(what); err != nil {
+			return err
 		}
-		values = append(values, value)
-		return err
+		return read(item)
 	}
-	switch {
-	case n.Kind != yaml.SequenceNode:
-		err = read(n)
-	case len(n.Content) == 0:
-		err = n.errorf("%s is an empty list", what).WithHint("list at least one value, or remove the key")
-	default:
-		err = n.each(what, read)
+	if n.Kind != yaml.SequenceNode {
+		return readText(n)
 	}
-	return values, err
+	if len(n.Content) == 0 {
+		return n.errorf("%s is an empty list", what).WithHint("list at least one value, or remove the key")
+	}
+	return n.each(what, readText)
 }
 
-func (n node) boolean(what string) (bool, error) {
-	if n.Kind != yaml.ScalarNode || n.ShortTag() != "!!bool" {
-		return false, n.errorf("%s must be true or false", what)
+func (n node) oneOf(what string, words ...string) (string, error) {
+	if !slices.Contains(words, n.Value) {
+		return "", n.errorf("%s must be %s", what, strings.Join(words, " or "))
 	}
-	return strings.EqualFold(n.Value, "true"), nil
+	return n.Value, nil
+}
+
+func listField(key string, read func(node) error) field {
+	return field{key, func(n node) error { return n.each(key, read) }}
+}
+
+func textField(key string, into *string) field {
+	return checkedField(key, into, func(string) error { return nil })
+}
+
+func checkedField(key string, into *string, check func(string) error) field {
+	return field{key, func(n node) error {
+		value, err := n.text(key)
+		if err != nil {
+			return err
+		}
+		if err := check(value); err != nil {
+			return n.errorf("%w", err)
+		}
+		*into = value
+		return nil
+	}}
+}
+
+func textsField(key string, into *[]string, check func(string) error) field {
+	read := func(item node) error {
+		if err := check(item.Value); err != nil {
+			return item.errorf("%w", err)
+		}
+		*into = append(*into, item.Value)
+		return nil
+	}
+	return field{key, func(n node) error { return n.eachText(key, read) }}
+}
+
+func booleanField(key string, into *bool) field {
+	return field{key, func(n node) error {
+		if n.Kind != yaml.ScalarNode || n.ShortTag() != "!!bool" {
+			return n.errorf("%s must be true or false", key)
+		}
+		*into = strings.EqualFold(n.Value, "true")
+		return nil
+	}}
+}
+
+func durationField(key string, into *time.Duration) field {
+	return field{key, func(n node) error {
+		span, err := text.ParseDuration(n.Value)
+		if err != nil || span == 0 {
+			return n.errorf("%s must be a span of time such as 365d", key)
+		}
+		*into = span
+		return nil
+	}}
 }

@@ -1,0 +1,139 @@
+package policy
+
+import (
+	"path"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/verify"
+)
+
+func (p *parser) readRequire(n node, r *rule) error {
+	return n.fields("require",
+		listField("attestations", func(n node) error { return p.readAttestation(n, r) }),
+		textsField("signers", &r.signers, checkSigner),
+		field{"covers", r.readCovers},
+		booleanField("snapshot", &r.snapshot),
+		booleanField("logged", &r.logged),
+		durationField("signedWithin", &r.signedWithin),
+		field{"endpoints", func(n node) error { return p.readRequiredEndpoints(n, r) }},
+		field{"tools", r.readToolsPinned},
+		field{"provenance", r.readProvenance},
+		field{"cel", r.readCEL},
+	)
+}
+
+func (r *rule) readCovers(n node) error {
+	covers, err := n.oneOf("covers", string(verify.CoversEntry), string(verify.CoversRelease))
+	r.release = covers == string(verify.CoversRelease)
+	return err
+}
+
+func (r *rule) readToolsPinned(n node) error {
+	if n.Value != "pinned" {
+		return n.errorf("tools under require must be pinned").
+			WithHint("to allow or deny tools by name, put tools beside require")
+	}
+	r.toolsPinned = true
+	return nil
+}
+
+func (r *rule) readCEL(n node) error {
+	source, err := n.text("cel")
+	if err != nil {
+		return err
+	}
+	r.cel, err = compile(source)
+	if err != nil {
+		return n.errorf("cel: %w", err)
+	}
+	return nil
+}
+
+func (p *parser) readAttestation(n node, r *rule) error {
+	var need attestationNeed
+	err := n.fields("an attestation",
+		textField("type", &need.typ),
+		textsField("issuers", &need.issuers, checkSigner),
+		digestsField("digests", &need.digests),
+		digestsField("onlyDigests", &need.onlyDigests),
+		durationField("signedWithin", &need.signedWithin),
+	)
+	if err != nil {
+		return err
+	}
+	if need.typ == "" {
+		return n.errorf("an attestation needs a type").WithHint("write - type: SOC2-Type2")
+	}
+	if n.has("digests") && n.has("onlyDigests") {
+		return n.errorf("an attestation takes digests or onlyDigests, but not both").
+			WithHint("onlyDigests spares the fetch too")
+	}
+	if n.has("digests") {
+		p.warnf(n, "digests does not restrict: any other %s report whose bytes match counts too; "+
+			"write onlyDigests to accept only these", need.typ)
+	}
+	r.attestations = append(r.attestations, need)
+	return nil
+}
+
+func digestsField(key string, into *[]catalog.Digest) field {
+	read := func(item node) error {
+		digest, err := catalog.ParseDigest(item.Value)
+		if err != nil {
+			return item.errorf("%w", err).WithHint("write sha256: and what sha256sum prints for the report")
+		}
+		*into = append(*into, digest)
+		return nil
+	}
+	return field{key, func(n node) error { return n.eachText(key, read) }}
+}
+
+func (r *rule) readProvenance(n node) error {
+	need := &buildNeed{}
+	err := n.fields("provenance",
+		checkedField("issuer", &need.Issuer, checkURL),
+		checkedField("repository", &need.Repository, checkURL),
+		textField("repositoryId", &need.RepositoryID),
+		checkedField("ref", &need.Ref, checkGlob),
+		checkedField("workflow", &need.Workflow, checkGlob),
+	)
+	if err != nil {
+		return err
+	}
+	// Anyone can get a certificate for a repository of their own, and any
+	// issuer can put any repository into one.
+	if need.Issuer == "" || need.Repository == "" {
+		return n.errorf("provenance needs an issuer and a repository").
+			WithHint("write issuer: https://token.actions.githubusercontent.com and repository: https://github.com/OWNER/NAME")
+	}
+	need.Repository = strings.TrimSuffix(need.Repository, "/")
+	r.provenance = need
+	return nil
+}
+
+func checkSigner(s string) error {
+	if !identity.IsSignerPattern(s) {
+		return problem.BadInput.Errorf("%q is not a signer", s).
+			WithHint("write did:web:acme.example, spiffe://acme.example/ci/release or spiffe://acme.example/ci/*")
+	}
+	return nil
+}
+
+func checkURL(s string) error {
+	if _, err := origin.Parse(s); err != nil || strings.Contains(s, "*") {
+		return problem.BadInput.Errorf("%q is not one URL", s).WithHint("write it in full, with https:// and no wildcard")
+	}
+	return nil
+}
+
+func checkGlob(s string) error {
+	if _, err := path.Match(s, ""); err != nil {
+		return problem.BadInput.Errorf("%q is not a pattern", s).
+			WithHint(`* is any text, ? one character and [a-z] one of a set; put \ before any of these to mean itself`)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package policy
+
+import (
+	"mime"
+	"net/url"
+	"strings"
+
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+const airPrefix = "urn:air:"
+
+// domainPrefixes holds the starts of the identifiers that go on with a domain.
+var domainPrefixes = []struct{ written, normal string }{
+	{airPrefix, airPrefix},
+	{"urn:ai:", airPrefix}, // as earlier drafts of ARD had it
+	{identity.DIDPrefix, identity.DIDPrefix},
+}
+
+// splitIdentifier takes an identifier apart, however its start is spelled. What
+// follows the domain is opaque. All are "" for any other text.
+func splitIdentifier(s string) (prefix, domain, rest string) {
+	for _, p := range domainPrefixes {
+		if len(s) < len(p.written) || !strings.EqualFold(s[:len(p.written)], p.written) {
+			continue
+		}
+		domain, rest, _ = strings.Cut(s[len(p.written):], ":")
+		if unescaped, err := url.PathUnescape(domain); err == nil {
+			domain = unescaped
+		}
+		return p.normal, origin.Host(domain), rest
+	}
+	return "", "", ""
+}
+
+// identifierDomain returns the domain that an ARD identifier seems to name, or
+// "". Unlike an entry's publisher it may be spelled in any way, so it may count
+// against an entry, and never for it.
+func identifierDomain(identifier string) string {
+	prefix, domain, _ := splitIdentifier(strings.TrimSpace(identifier))
+	if prefix != airPrefix {
+		return ""
+	}
+	return domain
+}
+
+// normalName returns one spelling for all those of a URL, or of an identifier
+// that holds a domain. For other text it returns "".
+func normalName(s string) string {
+	s = strings.TrimSpace(s)
+	if prefix, domain, rest := splitIdentifier(s); prefix != "" {
+		return prefix + domain + ":" + rest
+	}
+	if strings.Contains(s, "://") {
+		return origin.URL(s)
+	}
+	return ""
+}
+
+// fitMediaType compares a value of `type` with the type that an entry declares,
+// and the one that it is read as.
+func fitMediaType(want, declared string, readAs mediatype.Type) fit {
+	base := mediatype.Parse(want)
+	if base != readAs && base != mediatype.Parse(declared) {
+		return fitsNot
+	}
+	_, wantParameters, hasParameters := strings.Cut(want, ";")
+	_, parameters, _ := strings.Cut(declared, ";")
+	if base == readAs && (!hasParameters || wantParameters == parameters) {
+		return fitsAsWritten
+	}
+	if parametersDiffer(base, wantParameters, parameters) {
+		return fitsNot
+	}
+	return fitsRespelled
+}
+
+// parametersDiffer reports whether an entry's parameters make its type another
+// than the one that is wanted. If either cannot be read, they may not.
+func parametersDiffer(base mediatype.Type, want, got string) bool {
+	_, wanted, err := mime.ParseMediaType("a/b;" + want)
+	if err != nil {
+		return false
+	}
+	_, given, err := mime.ParseMediaType("a/b;" + got)
+	if err != nil {
+		return false
+	}
+	// A card or a manifest is read in the same way with a parameter and without.
+	optional := base.IsCard() || base == mediatype.Catalog
+	for name, value := range wanted {
+		other, present := given[name]
+		if name == "charset" || optional && !present {
+			continue
+		}
+		if !strings.EqualFold(value, other) {
+			return true
+		}
+	}
+	return false
+}
