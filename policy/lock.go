@@ -2,80 +2,177 @@ package policy
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
-const lockVersion = 1
-
-// A Lock holds what a person approved: unsigned entries with their artifacts,
-// and the keys of signed ones. The zero value approves nothing. It is safe for
-// concurrent use, apart from [Lock.Approve].
+// A Lock holds what a person approved: publishers' keys, unsigned entries with
+// their artifacts, and the tools of MCP servers.
+//
+// The zero value approves nothing. A Lock is safe for concurrent use, apart
+// from [Lock.Pin] and [Lock.Approve].
 type Lock struct {
-	entries map[string][]*approval // by identifier
-	keys    map[string][]string    // by publisher: those of all its entries
-	digest  catalog.Digest
+	publishers map[string]*publisherPin // by publisherOf
+	entries    map[string]*approvals    // by identifier
+	tools      map[string][]*toolPin    // by identifier
+
+	digest catalog.Digest
+	crlf   bool // the file's line ends, which Marshal keeps
 }
 
-type lockFile struct {
-	Version int         `json:"version"`
-	Entries []*approval `json:"entries"`
+// A publisherPin exists for each publisher of which anything is approved. It
+// outlasts the publisher's entries, so that a new identifier is no way around it.
+//
+// Here and below, fields are in the order that the file has them.
+type publisherPin struct {
+	// Exact holds every signed entry of the publisher to an approved release.
+	Exact bool `json:"exact,omitzero"`
+	// Keys are named by keyOf. With none, the publisher was approved unsigned.
+	Keys      []string `json:"keys"`
+	Note      string   `json:"note,omitempty"`
+	Publisher string   `json:"publisher"`
+
+	// implied is set where the file has no such record, as in version 1. The
+	// keys are then those of the publisher's entries.
+	implied bool
+	// identifiers counts the publisher's identifiers in the lock.
+	identifiers int
 }
 
-// An approval has either Keys, or the digests of an unsigned entry.
+// An approval is one release of an entry or, if it is Signed and has no Entry
+// digest, whatever the publisher's keys sign under the identifier.
+//
+// The digests decide. The copies are what a reviewer reads, so each is held to
+// its digest: the entry's when the file is read, and the artifact's, which is
+// reformatted, when the artifact is.
 type approval struct {
-	Identifier string `json:"identifier"`
-	Type       string `json:"type,omitempty"`
-	Version    string `json:"version,omitempty"`
-	// Keys are SPIFFE IDs, or DIDs with "#" and the thumbprint of a key.
-	Keys     []string       `json:"keys,omitempty"`
-	Entry    catalog.Digest `json:"entry,omitempty"`
-	Artifact catalog.Digest `json:"artifact,omitempty"`
-	// The copies only serve to show what changed. The digests decide.
-	EntryCopy    jsondoc.Value `json:"entryCopy,omitzero"`
-	ArtifactCopy jsondoc.Value `json:"artifactCopy,omitzero"`
-	Tools        jsondoc.Value `json:"tools,omitzero"`
+	Artifact     catalog.Digest `json:"artifact,omitempty"`
+	ArtifactCopy jsondoc.Value  `json:"artifactCopy,omitzero"`
+	Entry        catalog.Digest `json:"entry,omitempty"`
+	EntryCopy    jsondoc.Value  `json:"entryCopy,omitzero"`
+	Identifier   string         `json:"identifier"`
+	// Keys come from version 1. They hold this entry until it is pinned again.
+	Keys   []string `json:"keys,omitempty"`
+	Note   string   `json:"note,omitempty"`
+	Signed bool     `json:"signed,omitzero"`
+	// Sources listed the entry when it was approved. Version 1 recorded none.
+	Sources []string `json:"sources,omitempty"`
+	Type    string   `json:"type,omitempty"`
+	Version string   `json:"version,omitempty"`
 }
 
-// ParseLock reads a lock file.
-func ParseLock(data []byte) (*Lock, error) {
-	if int64(len(data)) > limit.Lock.Max {
-		return nil, limit.Lock.Exceeded()
-	}
-	doc, err := jsondoc.Parse(data)
-	if err != nil {
-		return nil, err
-	}
-	if version := doc.Root.Get("version"); !jsondoc.Equal(version, jsondoc.Int(lockVersion)) {
-		return nil, problem.BadInput.Errorf("/version: is %s, but this release reads lock files of version %d", cmp.Or(string(version), "missing"), lockVersion).
-			WithHint("ardsign pin writes a lock file")
-	}
-	var file lockFile
-	if err := json.Unmarshal([]byte(doc.Root), &file, json.RejectUnknownMembers(true)); err != nil {
-		return nil, problem.BadInput.Errorf("not a lock file: %w", err).WithHint("restore it from version control")
-	}
-	l := &Lock{entries: map[string][]*approval{}, digest: catalog.Sum(data)}
-	for i, a := range file.Entries {
-		if a == nil || a.Identifier == "" || (len(a.Keys) == 0) == (a.Entry == "") {
-			return nil, problem.BadInput.Errorf(`/entries/%d: must have an identifier, and either "keys" or "entry"`, i).WithHint("restore it from version control")
+// A toolPin is the approved tool list of an MCP server.
+type toolPin struct {
+	// Endpoint is the URL that gave the list.
+	Endpoint   string        `json:"endpoint"`
+	Identifier string        `json:"identifier"`
+	List       jsondoc.Value `json:"list"`
+	// Version is set for an older version whose list differs from the newest's.
+	// The pin without one holds all other versions, also those yet to come.
+	Version string `json:"version,omitempty"`
+}
+
+// A release names one version of an identifier.
+type release struct{ mediaType, version string }
+
+func (a *approval) release() release { return release{a.Type, a.Version} }
+
+func releaseOf(e *catalog.Entry) release { return release{e.Type(), e.Version()} }
+
+func (a *approval) isSigned() bool { return a.Signed || len(a.Keys) > 0 }
+
+// approvals holds those of one identifier. There may be thousands, so no check walks them.
+type approvals struct {
+	list      []*approval
+	byEntry   map[heldEntry]*approval
+	byRelease map[release]*approval
+	newest    *approval
+
+	signed bool     // some are signed
+	exact  bool     // some are signed, and held to their digests
+	keys   []string // from version 1
+}
+
+// A heldEntry is what an entry must equal to meet an approval.
+type heldEntry struct {
+	signed bool
+	digest catalog.Digest
+}
+
+func (a *approval) held() heldEntry { return heldEntry{a.isSigned(), a.Entry} }
+
+func indexApprovals(list []*approval) *approvals {
+	index := &approvals{list: list, byEntry: map[heldEntry]*approval{}, byRelease: map[release]*approval{}}
+	for _, a := range list {
+		index.byEntry[a.held()] = a
+		index.byRelease[a.release()] = a
+		if index.newest == nil || card.Newer(a.Version, index.newest.Version) {
+			index.newest = a
 		}
-		l.entries[a.Identifier] = append(l.entries[a.Identifier], a)
+		if a.isSigned() {
+			index.signed = true
+			index.exact = index.exact || a.Entry != ""
+			index.keys = append(index.keys, a.Keys...)
+		}
 	}
-	l.index()
-	return l, nil
+	index.keys = union(index.keys)
+	return index
 }
 
-// Digest returns the digest of the file that the lock was read from, or "" if there was none.
+// closest returns the approval to show a release's changes from, or nil if there are none.
+func (index *approvals) closest(r release) *approval {
+	if a := index.byRelease[r]; a != nil {
+		return a
+	}
+	return index.newest
+}
+
+// approvalsOf never returns nil.
+func (l *Lock) approvalsOf(identifier string) *approvals {
+	if index := l.entries[identifier]; index != nil {
+		return index
+	}
+	return &approvals{}
+}
+
+// setApprovals replaces those of an identifier, and sees to it that its publisher is pinned.
+func (l *Lock) setApprovals(identifier string, list []*approval) {
+	added := 0
+	if l.entries[identifier] != nil {
+		delete(l.entries, identifier)
+		added--
+	}
+	if len(list) > 0 {
+		slices.SortStableFunc(list, func(a, b *approval) int {
+			return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Entry, b.Entry))
+		})
+		l.entries[identifier] = indexApprovals(list)
+		added++
+	}
+
+	publisher := publisherOf(identifier)
+	if publisher == "" {
+		return
+	}
+	if l.publishers[publisher] == nil {
+		l.publishers[publisher] = &publisherPin{Publisher: publisher, implied: true}
+	}
+	l.publishers[publisher].identifiers += added
+}
+
+func sortToolPins(pins []*toolPin) {
+	slices.SortStableFunc(pins, func(a, b *toolPin) int { return cmp.Compare(a.Version, b.Version) })
+}
+
+// Digest returns the digest of the file that the lock was read from, or "" if
+// there was none or the lock has changed since.
 func (l *Lock) Digest() catalog.Digest {
 	if l == nil {
 		return ""
@@ -83,144 +180,87 @@ func (l *Lock) Digest() catalog.Digest {
 	return l.digest
 }
 
-// Tools returns the tool list that was approved for an MCP server, or nil.
+// Tools returns the tool list that was approved for an MCP server, or nil. A
+// version that has no list of its own is held to that of the newest approved.
 func (l *Lock) Tools(e *catalog.Entry) []byte {
+	pin := l.toolPinOf(e)
+	if pin == nil {
+		return nil
+	}
+	return []byte(pin.List)
+}
+
+func (l *Lock) toolPinOf(e *catalog.Entry) *toolPin {
 	if l == nil {
 		return nil
 	}
-	a := closest(l.entries[e.Identifier()], e)
-	if a == nil || a.Tools == jsondoc.Absent {
+	return toolPinFor(l.tools[e.Identifier()], e.Version())
+}
+
+// toolPinFor picks from pins that are sorted by version, and so start with the one that has none.
+func toolPinFor(pins []*toolPin, version string) *toolPin {
+	if len(pins) == 0 {
 		return nil
 	}
-	return []byte(a.Tools)
-}
-
-func (l *Lock) index() {
-	l.keys = map[string][]string{}
-	for identifier, approvals := range l.entries {
-		publisher, _ := catalog.Publisher(identifier)
-		for _, a := range approvals {
-			l.keys[publisher] = union(l.keys[publisher], a.Keys)
-		}
-	}
-}
-
-func union(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
-}
-
-// Marshal returns the lock file: sorted JSON, to be kept in version control.
-func (l *Lock) Marshal() ([]byte, error) {
-	file := lockFile{Version: lockVersion}
-	for _, approvals := range l.entries {
-		file.Entries = append(file.Entries, approvals...)
-	}
-	slices.SortFunc(file.Entries, func(a, b *approval) int {
-		return cmp.Or(cmp.Compare(a.Identifier, b.Identifier), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Entry, b.Entry))
+	i, found := slices.BinarySearchFunc(pins, version, func(pin *toolPin, version string) int {
+		return strings.Compare(pin.Version, version)
 	})
-	canonical, err := jsondoc.Marshal(file)
-	if err != nil {
-		return nil, err
+	if !found {
+		return pins[0]
 	}
-	data, err := jsondoc.Pretty(jsondoc.Value(canonical))
-	if err == nil {
-		_, err = ParseLock(data) // never write what cannot be read back
-	}
-	return data, err
+	return pins[i]
 }
 
-// Approve records entries in place of all that the lock held for their
-// identifiers. It
-// fails, and changes nothing, unless each entry is verified, or is unsigned
-// and has its artifact.
-func (l *Lock) Approve(inputs ...Input) error {
-	approved := map[string][]*approval{}
-	var errs []error
-	for _, in := range inputs {
-		a, err := l.newApproval(in)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", cmp.Or(in.Entry.Claimed().Identifier(), in.Entry.Claimed().Pointer()), err))
-		} else if !slices.ContainsFunc(approved[a.Identifier], a.equal) {
-			approved[a.Identifier] = append(approved[a.Identifier], a)
-		}
-	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
-	}
-	for identifier, approvals := range l.entries {
-		if approved[identifier] == nil {
-			approved[identifier] = approvals
-		}
-	}
-	l.entries = approved
-	l.index()
-	return nil
-}
-
-func (a *approval) equal(b *approval) bool {
-	return a.Type == b.Type && a.Version == b.Version && a.Entry == b.Entry && a.Artifact == b.Artifact && slices.Equal(a.Keys, b.Keys)
-}
-
-func (l *Lock) newApproval(in Input) (*approval, error) {
-	e, verdict := in.Entry.Claimed(), in.Entry.Verdict()
-	a := &approval{Identifier: e.Identifier(), Type: e.Type(), Version: e.Version()}
-	switch snapshot, invalid := in.invalidSnapshot(); {
-	case invalid:
-		return nil, problem.Refused.Errorf("the manifest's snapshot is invalid: %s", snapshot.Message)
-	case verdict.Status == verify.Verified:
-		a.Keys = signingKeys(in)
-		return a, nil
-	case verdict.Status == verify.Inconclusive:
-		return nil, problem.Unavailable.Errorf("the entry is inconclusive: %s", verdict.Message)
-	case verdict.Status != verify.Unsigned || in.Artifact == nil:
-		return nil, problem.Refused.Errorf("the entry is %s: %s", verdict.Status, verdict.Message)
-	}
-	entry, err := withoutTrust(e).Canonical()
-	if err != nil {
-		return nil, err
-	}
-	a.Entry, a.EntryCopy = catalog.Sum(entry), jsondoc.Value(entry)
-	switch err := in.Artifact.Err; {
-	case err == nil:
-		a.Artifact = in.Artifact.Digest
-		if e.URL() != "" {
-			a.ArtifactCopy = copyOf(in.Artifact.Content)
-		}
-	case problem.KindOf(err) != problem.Unavailable || e.Digest() != "":
-		return nil, err
-	case slices.ContainsFunc(l.entries[a.Identifier], func(old *approval) bool { return old.Artifact != "" }):
-		// One failed request must not turn approved bytes into any bytes.
-		return nil, problem.Unavailable.Errorf("%w", err).WithHint("its artifact was approved before; to do without it, first remove the entry from the lock")
-	case !in.AllowUnpinned:
-		return nil, problem.Unavailable.Errorf("%w", err).WithHint("if the url is a live endpoint with no stable bytes, use --allow-unpinned")
-	}
-	return a, nil
-}
-
-// copyOf returns an artifact if it is JSON that is small enough to review.
-func copyOf(content []byte) jsondoc.Value {
-	if int64(len(content)) > limit.LockCopy.Max {
+// publisherOf returns whose name an identifier bears, or "" for nobody's.
+//
+// It is wider than [catalog.Publisher], which says who can sign: whoever holds
+// a domain also holds its "www.", and a reader takes urn:ai:ACME.example for
+// acme.example's too.
+func publisherOf(identifier string) string {
+	parts := strings.SplitN(identifier, ":", 4)
+	if len(parts) < 3 || !strings.EqualFold(parts[0], "urn") {
 		return ""
 	}
-	doc, err := jsondoc.Parse(content)
-	if err != nil || doc.Root.CheckNumbers() != nil {
+	if !strings.EqualFold(parts[1], "air") && !strings.EqualFold(parts[1], "ai") {
 		return ""
 	}
-	return doc.Root
+	return origin.Site(parts[2])
+}
+
+// keyOf names the key that made a signature: a DID with "#" and the key's thumbprint, or a SPIFFE ID.
+func keyOf(s verify.Signature) string {
+	return identity.ProfileOf(s.Signer).KeyName(s.Signer, s.Key)
 }
 
 // signingKeys returns the publisher's keys that vouch for any part of an entry.
-// A workload's key changes by the hour, so its ID stands for it.
-func signingKeys(in Input) (keys []string) {
-	e := in.Entry
-	for _, s := range append(e.Signatures(), e.Snapshot(), in.Enclosing) {
-		switch {
-		case s.Status != verify.Verified || s.Role == verify.Contributor || identity.Domain(s.Signer) != e.Claimed().Publisher():
-		case identity.IsSPIFFE(s.Signer):
-			keys = append(keys, s.Signer)
-		default:
-			keys = append(keys, s.Signer+"#"+s.Key)
+func signingKeys(in Input) []string {
+	var keys []string
+	for _, s := range signaturesOver(in) {
+		// Anyone can add itself as a contributor, so that must not break a pin.
+		if s.Status != verify.Verified || s.Role == verify.Contributor {
+			continue
+		}
+		if identity.Domain(s.Signer) == in.Entry.Claimed().Publisher() {
+			keys = append(keys, keyOf(s))
 		}
 	}
-	return union(keys, nil)
+	return union(keys)
 }
+
+func signaturesOver(in Input) []verify.Signature {
+	return append(in.Entry.Signatures(), in.Entry.Snapshot(), in.Enclosing)
+}
+
+// union returns the strings of all lists, sorted, each once.
+func union(lists ...[]string) []string {
+	all := slices.Concat(lists...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// without returns list less the strings in removed.
+func without(list []string, removed ...string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return slices.Contains(removed, s) })
+}
+
+func containsAll(list, wanted []string) bool { return len(without(wanted, list...)) == 0 }

@@ -65,12 +65,12 @@ func TestLockedUnsignedEntry(t *testing.T) {
 	w.base.AllowUnpinned = true
 	testpub.WantError(t, w.pin(bare), "its artifact was approved before")
 	w.base.Lock, w.base.AllowUnpinned = nil, false
-	testpub.WantError(t, w.pin(bare), "--allow-unpinned")
+	testpub.WantError(t, w.pin(bare), "option AllowUnpinned")
 	w.base.AllowUnpinned = true
 	testpub.WantError(t, w.pin(bare), "")
 	w.decide(anyEntry, bare, "")
 	w.base.AllowUnpinned = false
-	if d := w.decide(anyEntry, bare, policy.NotVerified); !strings.Contains(d.Message, "--allow-unpinned") {
+	if d := w.decide(anyEntry, bare, policy.NotVerified); !strings.Contains(d.Message, "option AllowUnpinned") {
 		t.Error(d.Message)
 	}
 }
@@ -111,7 +111,7 @@ func TestApproveRefuses(t *testing.T) {
 
 func TestParseLockRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":2,"entries":[]}`:                   "lock files of version 1",
+		`{"version":3,"entries":[]}`:                   "lock files of version 1",
 		`{"version":1,"entris":[]}`:                    "not a lock file",
 		`{"version":1,"entries":[null]}`:               "/entries/0",
 		`{"version":1,"entries":[{"identifier":"a"}]}`: `either "keys" or "entry"`,

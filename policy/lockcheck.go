@@ -1,88 +1,137 @@
 package policy
 
 import (
-	"cmp"
-	"slices"
-	"strings"
-
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
 // maxDiff keeps a rewritten artifact from flooding a report.
 const maxDiff = 50
 
-// Diff lists how an entry and its artifact differ from what the lock holds.
-// It is empty if they do not, or if the lock knows nothing of the entry.
-func (l *Lock) Diff(in Input) (lines []string) {
-	approved, d := l.check(in)
-	if d != nil {
-		lines, approved = d.Diff, closest(l.entries[in.Entry.Claimed().Identifier()], in.Entry.Claimed())
+// AllowsKey reports whether the lock has nothing against the key of a verified
+// signature: either it is approved, or nothing of the signer's domain is pinned.
+func (l *Lock) AllowsKey(s verify.Signature) bool {
+	if l == nil {
+		return true
 	}
-	if approved != nil && in.Artifact != nil && in.Artifact.Digest != "" {
-		lines = append(lines, approved.artifactDiff(in.Artifact)...)
-	}
-	return lines
+	pin := l.publishers[origin.Site(identity.Domain(s.Signer))]
+	return pin == nil || containsAll(pin.Keys, []string{keyOf(s)})
 }
 
 // check denies an entry that differs from what was approved. For an unsigned
 // one that does not, it returns the approval.
 func (l *Lock) check(in Input) (*approval, *Decision) {
-	if l == nil {
-		return nil, nil
-	}
-	e := in.Entry
-	approvals := l.entries[e.Claimed().Identifier()]
 	switch {
-	case e.Authentic():
-		return nil, l.checkKeys(in, approvals)
-	case e.Verdict().Status != verify.Unsigned || len(approvals) == 0:
+	case l == nil:
 		return nil, nil
+	case in.Entry.Authentic():
+		return nil, l.checkSigned(in)
+	case in.Entry.Verdict().Status == verify.Unsigned:
+		return l.checkUnsigned(in)
 	}
-	current := withoutTrust(e.Claimed())
-	canonical, err := current.Canonical()
-	for _, a := range approvals {
-		if err == nil && a.Entry != "" && a.Entry.Matches(canonical) {
-			return a, nil
-		}
-	}
-	was := closest(approvals, e.Claimed())
-	if was.Entry == "" {
-		return nil, changed("the entry was signed when it was approved, and is now unsigned", keyDiff(was.Keys, nil))
-	}
-	return nil, changed("the entry changed since it was approved, and its artifact was not compared", diff("", was.EntryCopy, current))
+	return nil, nil
 }
 
-// checkKeys holds an entry to its own approved keys or, if it is new, to its
-// publisher's. An entry that was approved unsigned is not let off by gaining a
-// signature, since whoever takes over a domain can publish a key there.
-func (l *Lock) checkKeys(in Input, approvals []*approval) *Decision {
-	e := in.Entry
-	approved, keys := l.keys[e.Claimed().Publisher()], signingKeys(in)
-	if len(approvals) > 0 {
-		approved = nil
-		for _, a := range approvals {
-			approved = union(approved, a.Keys)
-		}
-		if len(approved) == 0 {
-			lines := diff("", closest(approvals, e.Claimed()).EntryCopy, withoutTrust(e.Claimed()))
-			return changed("the entry was unsigned when it was approved, and is now signed", append(keyDiff(nil, keys), lines...))
+func (l *Lock) checkSigned(in Input) *Decision {
+	e := in.Entry.Claimed()
+	pin := l.publishers[publisherOf(e.Identifier())]
+	if pin == nil {
+		return nil
+	}
+	approved := l.approvalsOf(e.Identifier())
+	keys := signingKeys(in)
+
+	// Gaining a signature lets no entry off, since whoever takes over a domain can publish a key there.
+	if len(approved.list) > 0 && !approved.signed {
+		lines := append(keyDiff(nil, keys), entryDiff(approved.closest(releaseOf(e)), e)...)
+		return changed("the entry was unsigned when it was approved, and is now signed", lines)
+	}
+	if d := checkKeys(pin.Keys, keys); d != nil {
+		return d
+	}
+	if len(approved.keys) > 0 {
+		if d := checkKeys(approved.keys, keys); d != nil {
+			return d
 		}
 	}
-	if len(approved) > 0 && slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(approved, key) }) {
-		return changed("the entry is signed with a key that was not approved", keyDiff(approved, keys))
+	if !pin.Exact && !approved.exact {
+		return nil
+	}
+
+	// The entry holds its artifact's digest, so the same entry has the same artifact.
+	a := approved.byEntry[heldEntry{signed: true, digest: entryDigest(withoutTrust(e))}]
+	if a == nil || a.Entry == "" {
+		return changed("each release is to be reviewed, and this one was not", entryDiff(approved.closest(releaseOf(e)), e))
+	}
+	if in.Artifact != nil && in.Artifact.Err == nil && a.Artifact != "" {
+		return a.checkArtifact(in)
 	}
 	return nil
 }
 
-// closest picks the approval to show a difference from, if there is any.
-func closest(approvals []*approval, e *catalog.Entry) *approval {
-	if len(approvals) == 0 {
+func checkKeys(approved, keys []string) *Decision {
+	switch {
+	case containsAll(approved, keys):
 		return nil
+	case len(approved) == 0:
+		return changed("the publisher had no key when it was approved, and now signs with one", keyDiff(nil, keys))
 	}
-	i := slices.IndexFunc(approvals, func(a *approval) bool { return a.Type == e.Type() && a.Version == e.Version() })
-	return approvals[max(i, 0)]
+	return changed("the entry is signed with a key that was not approved", keyDiff(approved, keys))
+}
+
+func (l *Lock) checkUnsigned(in Input) (*approval, *Decision) {
+	e := in.Entry.Claimed()
+	approved := l.approvalsOf(e.Identifier())
+	if len(approved.list) == 0 {
+		return nil, nil
+	}
+	pin := l.publishers[publisherOf(e.Identifier())]
+
+	a := approved.matchUnsigned(e)
+	if a == nil {
+		was := approved.closest(releaseOf(e))
+		if was.isSigned() && pin != nil {
+			return nil, changed("the entry was signed when it was approved, and is now unsigned", keyDiff(pin.Keys, nil))
+		}
+		return nil, changed("the entry changed since it was approved, and its artifact was not compared", entryDiff(was, e))
+	}
+
+	// A snapshot can meet a rule, so its key must be approved too. But version 1
+	// did not record that key for a publisher whose entries were all unsigned.
+	if pin == nil || pin.implied && len(pin.Keys) == 0 {
+		return a, nil
+	}
+	if d := checkKeys(pin.Keys, signingKeys(in)); d != nil {
+		return nil, d
+	}
+	return a, nil
+}
+
+// matchUnsigned returns the approval of an unsigned entry, or nil.
+func (index *approvals) matchUnsigned(e *catalog.Entry) *approval {
+	entry := withoutTrust(e)
+	if a := index.byEntry[heldEntry{digest: entryDigest(entry)}]; a != nil {
+		return a
+	}
+	// A filtered manifest adds the digest that the lock approved, and that changes nothing.
+	a := index.byEntry[heldEntry{digest: entryDigest(entry.Without("digest"))}]
+	if a != nil && a.Artifact != "" && a.Artifact == e.Digest() {
+		return a
+	}
+	return nil
+}
+
+// entryDigest returns "" for an entry that has no canonical form, and so can have no approval.
+func entryDigest(entry jsondoc.Value) catalog.Digest {
+	canonical, err := entry.Canonical()
+	if err != nil {
+		return ""
+	}
+	return catalog.Sum(canonical)
 }
 
 func (a *approval) checkArtifact(in Input) *Decision {
@@ -90,49 +139,62 @@ func (a *approval) checkArtifact(in Input) *Decision {
 	case a.Artifact == "" && in.AllowUnpinned:
 		return nil
 	case a.Artifact == "":
-		return deny(lockRule, NotVerified, "the entry was approved without its artifact; --allow-unpinned accepts that")
+		return deny(lockRule, NotVerified, "the entry was approved without its artifact; option AllowUnpinned accepts that")
 	case in.Artifact == nil:
 		return &Decision{CheckArtifact: true}
 	case in.Artifact.Digest == "":
 		return deny(lockRule, NotVerified, "the approved artifact cannot be checked: %v", in.Artifact.Err)
-	case in.Artifact.Digest == a.Artifact && in.Artifact.Err == nil:
-		return nil
+	case in.Artifact.Digest != a.Artifact || in.Artifact.Err != nil:
+		return changed("the artifact changed since it was approved", a.artifactDiff(in.Artifact))
 	}
-	return changed("the artifact changed since it was approved", a.artifactDiff(in.Artifact))
+	return a.checkArtifactCopy(in.Artifact)
 }
 
-func (a *approval) artifactDiff(current *Artifact) []string {
-	if a.Artifact == current.Digest {
+// checkArtifactCopy denies an artifact that has the approved digest, unless it
+// is also what the lock showed its reviewer. Otherwise an edit of the digest
+// alone would approve bytes that nobody read.
+func (a *approval) checkArtifactCopy(artifact *Artifact) *Decision {
+	if a.isInline() {
 		return nil
 	}
-	lines := []string{"artifact: " + cmp.Or(string(a.Artifact), "none") + " -> " + string(current.Digest)}
-	if content := copyOf(current.Content); content != "" && a.ArtifactCopy != "" {
-		lines = append(lines, diff("artifact", a.ArtifactCopy, content)...)
+	current := copyOf(artifact)
+	switch {
+	case jsondoc.Equal(a.ArtifactCopy, current):
+		return nil
+	case a.ArtifactCopy == jsondoc.Absent:
+		return changed("the lock's copy of the artifact is missing", nil)
+	case current == jsondoc.Absent:
+		return changed("the lock has a copy, but its digest approves an artifact that cannot be compared with one", nil)
 	}
-	return lines
+	return changed("the lock's copy is not the artifact that its digest approves", a.artifactDiff(artifact))
+}
+
+// hasContent reports whether all the bytes of an artifact are at hand.
+func hasContent(artifact *Artifact) bool {
+	return artifact != nil && artifact.Digest != "" && (len(artifact.Content) > 0 || artifact.Digest.Matches(nil))
+}
+
+// copyOf returns an artifact in canonical form, if it is JSON that is small enough to review.
+func copyOf(artifact *Artifact) jsondoc.Value {
+	if !hasContent(artifact) || int64(len(artifact.Content)) > limit.LockCopy.Max {
+		return jsondoc.Absent
+	}
+	doc, err := jsondoc.Parse(artifact.Content)
+	if err != nil {
+		return jsondoc.Absent
+	}
+	canonical, err := doc.Root.Canonical()
+	if err != nil {
+		return jsondoc.Absent
+	}
+	return jsondoc.Value(canonical)
 }
 
 func changed(what string, lines []string) *Decision {
 	d := deny(lockRule, LockChanged, "%s; review it, then approve it with ardsign pin", what)
-	if d.Diff = lines; len(lines) > maxDiff {
+	d.Diff = lines
+	if len(lines) > maxDiff {
 		d.Diff = append(lines[:maxDiff:maxDiff], "…")
 	}
 	return d
-}
-
-func diff(prefix string, old, current jsondoc.Value) (lines []string) {
-	for _, change := range jsondoc.Diff(old, current) {
-		lines = append(lines, prefix+change.String())
-	}
-	return lines
-}
-
-func keyDiff(old, current []string) []string {
-	list := func(keys []string) string {
-		if len(keys) == 0 {
-			return "none"
-		}
-		return strings.Join(keys, ", ")
-	}
-	return []string{"keys: " + list(old) + " -> " + list(current)}
 }

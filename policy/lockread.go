@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+)
+
+// lockVersion is the version that is written. Version 1 is a subset of it,
+// with no "publishers" and no "tools", so one reader serves both.
+const lockVersion = 2
+
+const restoreLock = "restore the lock file from version control"
+
+// ParseLock reads a lock file.
+func ParseLock(data []byte) (*Lock, error) {
+	if int64(len(data)) > limit.Lock.Max {
+		return nil, limit.Lock.Exceeded()
+	}
+	doc, err := jsondoc.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	sections := maps.Collect(doc.Root.Members())
+	version := sections["version"]
+	if !jsondoc.Equal(version, jsondoc.Int(1)) && !jsondoc.Equal(version, jsondoc.Int(lockVersion)) {
+		found := text.Shorten(cmp.Or(string(version), "missing"), 40)
+		return nil, problem.BadInput.
+			Errorf("/version: is %s, but this release reads lock files of version 1 and %d", found, lockVersion).
+			WithHint("ardsign pin writes a lock file")
+	}
+	delete(sections, "version")
+
+	r := lockReader{
+		entries:    map[string][]*approval{},
+		publishers: map[string]*publisherPin{},
+		tools:      map[string][]*toolPin{},
+	}
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		if err := r.readSection(name, sections[name]); err != nil {
+			return nil, err
+		}
+	}
+	l := r.lock()
+	l.digest = catalog.Sum(data)
+	l.crlf = strings.HasPrefix(string(doc.Root), "{\r\n")
+	return l, nil
+}
+
+// A lockReader collects the records of a lock file. The copies that it keeps
+// are slices of the file's text, so a lock takes about as much memory as its file.
+type lockReader struct {
+	entries    map[string][]*approval
+	publishers map[string]*publisherPin
+	tools      map[string][]*toolPin
+}
+
+func (r *lockReader) readSection(name string, section jsondoc.Value) error {
+	readers := map[string]func(jsondoc.Value) error{
+		"entries":    r.readApproval,
+		"publishers": r.readPublisher,
+		"tools":      r.readTools,
+	}
+	read := readers[name]
+	if read == nil {
+		return problem.BadInput.Errorf("not a lock file: unknown member %q", text.Shorten(name, 40)).WithHint(restoreLock)
+	}
+	if !section.IsArray() && section != "null" {
+		return problem.BadInput.Errorf("not a lock file: /%s is %s", name, section.Kind()).WithHint(restoreLock)
+	}
+	i := 0
+	for record := range section.Elements() {
+		if err := read(record); err != nil {
+			return problem.BadInput.Errorf("/%s/%d: %w", name, i, err).WithHint(restoreLock)
+		}
+		i++
+	}
+	return nil
+}
+
+func readRecord(record jsondoc.Value, into any) error {
+	return json.Unmarshal([]byte(record), into, json.RejectUnknownMembers(true))
+}
+
+func (r *lockReader) readApproval(record jsondoc.Value) error {
+	a := &approval{}
+	if err := readRecord(record.Without("entryCopy", "artifactCopy"), a); err != nil {
+		return err
+	}
+	a.EntryCopy = record.Get("entryCopy")
+	a.ArtifactCopy = record.Get("artifactCopy")
+
+	if a.Identifier == "" || !a.isSigned() && a.Entry == "" || len(a.Keys) > 0 && a.Entry != "" {
+		return errors.New(`must have an identifier, and be "signed" or have either "keys" or "entry"`)
+	}
+	if err := a.checkCopies(); err != nil {
+		return errors.New(a.Identifier + ": " + err.Error())
+	}
+	r.entries[a.Identifier] = append(r.entries[a.Identifier], a)
+	return nil
+}
+
+// checkCopies refuses a record that shows a reviewer one thing and approves
+// another, as far as that can be told without the artifact.
+func (a *approval) checkCopies() error {
+	if a.Entry == "" {
+		if a.EntryCopy != jsondoc.Absent || a.Artifact != "" || a.ArtifactCopy != jsondoc.Absent {
+			return errors.New(`it has a copy or an artifact, but no "entry" digest to hold it`)
+		}
+		return nil
+	}
+	if a.EntryCopy == jsondoc.Absent {
+		return errors.New(`"entryCopy" is missing`)
+	}
+	canonical, err := a.EntryCopy.Canonical()
+	if err != nil || catalog.Sum(canonical) != a.Entry {
+		return errors.New(`"entryCopy" does not match the "entry" digest`)
+	}
+	copied := release{a.EntryCopy.Get("type").Text(), a.EntryCopy.Get("version").Text()}
+	if a.EntryCopy.Get("identifier").Text() != a.Identifier || copied != a.release() {
+		return errors.New(`the identifier, type and version are not those of "entryCopy"`)
+	}
+	if a.ArtifactCopy != jsondoc.Absent && (a.Artifact == "" || a.isInline()) {
+		return errors.New(`"artifactCopy" is not the copy of any approved artifact`)
+	}
+	return nil
+}
+
+// isInline reports whether the artifact is a member of the entry, and so of the entry's copy.
+func (a *approval) isInline() bool { return a.EntryCopy.Get("data") != jsondoc.Absent }
+
+func (r *lockReader) readPublisher(record jsondoc.Value) error {
+	pin := &publisherPin{}
+	if err := readRecord(record, pin); err != nil {
+		return err
+	}
+	// A record under another spelling would look like a pin, and hold nobody.
+	if pin.Publisher == "" || pin.Publisher != publisherOf("urn:air:"+pin.Publisher) {
+		return errors.New(`"publisher" must be a domain, in lower case and without "www."`)
+	}
+	if r.publishers[pin.Publisher] != nil {
+		return errors.New(pin.Publisher + " is listed twice")
+	}
+	pin.Keys = union(pin.Keys)
+	r.publishers[pin.Publisher] = pin
+	return nil
+}
+
+func (r *lockReader) readTools(record jsondoc.Value) error {
+	pin := &toolPin{}
+	if err := readRecord(record.Without("list"), pin); err != nil {
+		return err
+	}
+	pin.List = record.Get("list")
+	if pin.Identifier == "" || !pin.List.IsObject() {
+		return errors.New(`must have an identifier and a "list"`)
+	}
+	r.tools[pin.Identifier] = append(r.tools[pin.Identifier], pin)
+	return nil
+}
+
+func (r *lockReader) lock() *Lock {
+	l := &Lock{entries: map[string]*approvals{}, publishers: r.publishers, tools: r.tools}
+	for identifier, list := range r.entries {
+		l.setApprovals(identifier, list)
+		pin := l.publishers[publisherOf(identifier)]
+		if pin != nil && pin.implied {
+			pin.Keys = union(pin.Keys, l.entries[identifier].keys)
+		}
+	}
+	for _, pins := range l.tools {
+		sortToolPins(pins)
+	}
+	return l
+}
