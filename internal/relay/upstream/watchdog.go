@@ -1,0 +1,141 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/net/fetch"
+)
+
+// A TimeoutError says that a server took too long.
+type TimeoutError struct {
+	Limit time.Duration
+	// Whole says that the server kept sending, but never the answer.
+	Whole bool
+}
+
+func (e *TimeoutError) Error() string {
+	if e.Whole {
+		return fmt.Sprintf("over the timeout limit of %v for a whole request", e.Limit)
+	}
+	return fmt.Sprintf("over the timeout limit of %v without progress", e.Limit)
+}
+
+// timeoutsPerRequest bounds a whole request, as a multiple of its timeout.
+const timeoutsPerRequest = 40
+
+// A Watchdog ends a request whose server has fallen silent.
+type Watchdog struct {
+	cancel context.CancelCauseFunc
+	parent *Watchdog
+
+	mu       sync.Mutex
+	timer    *time.Timer
+	timeout  time.Duration
+	deadline time.Time
+	pauses   int
+	excused  func() bool
+	stopped  bool
+}
+
+type watchdogKey struct{}
+
+// Watch returns a context that ends after timeout without progress. Call
+// [Watchdog.Cancel] when the request is over.
+func Watch(ctx context.Context, timeout time.Duration) (context.Context, *Watchdog) {
+	w := &Watchdog{timeout: timeout, deadline: time.Now().Add(timeoutsPerRequest * timeout)}
+	w.parent, _ = ctx.Value(watchdogKey{}).(*Watchdog)
+	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, w))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer = time.AfterFunc(timeout, w.expire)
+	return ctx, w
+}
+
+func (w *Watchdog) expire() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.stopped:
+	case w.pauses > 0 || w.excused != nil && w.excused():
+		w.deadline = w.deadline.Add(w.timeout)
+		w.timer.Reset(w.timeout)
+	default:
+		w.cancel(&TimeoutError{Limit: w.timeout})
+	}
+}
+
+// Progress starts the timeout afresh.
+func (w *Watchdog) Progress() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.stopped:
+	case time.Now().After(w.deadline):
+		w.cancel(&TimeoutError{Limit: timeoutsPerRequest * w.timeout, Whole: true})
+	default:
+		w.timer.Reset(w.timeout)
+	}
+}
+
+// Excuse lets the server stay silent for as long as excused returns true.
+func (w *Watchdog) Excuse(excused func() bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.excused = excused
+}
+
+// EndIn ends the request after d, whatever its progress.
+func (w *Watchdog) EndIn(d time.Duration) {
+	w.Disarm()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer = time.AfterFunc(d, func() { w.cancel(context.Canceled) })
+}
+
+// Disarm lets the request last for ever, as a stream of notifications may.
+func (w *Watchdog) Disarm() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stopped = true
+	w.timer.Stop()
+}
+
+// Cancel ends the request for a cause, or because it is over.
+func (w *Watchdog) Cancel(cause error) {
+	w.Disarm()
+	w.cancel(cause)
+}
+
+// Pause stops the clocks of the request that ctx belongs to, while it waits for
+// a person and not for the server.
+func Pause(ctx context.Context) (resume func()) {
+	innermost, _ := ctx.Value(watchdogKey{}).(*Watchdog)
+	addPauses := func(n int) {
+		for w := innermost; w != nil; w = w.parent {
+			w.mu.Lock()
+			w.pauses += n
+			w.mu.Unlock()
+			w.Progress()
+		}
+	}
+	addPauses(1)
+	return func() { addPauses(-1) }
+}
+
+// A Wrapper is a transport that adds credentials to the requests of another client.
+type Wrapper interface {
+	http.RoundTripper
+	Wrapped() *http.Client
+}
+
+// Timeout is [fetch.Timeout] for a client that may be wrapped.
+func Timeout(client *http.Client) time.Duration {
+	if wrapper, ok := fetch.OrDefault(client).Transport.(Wrapper); ok {
+		return Timeout(wrapper.Wrapped())
+	}
+	return fetch.Timeout(client)
+}
