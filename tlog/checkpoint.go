@@ -49,7 +49,8 @@ func (p *Policy) Open(signed []byte) (Checkpoint, error) {
 	if err := p.checkLogSignature(c); err != nil {
 		return Checkpoint{}, err
 	}
-	if c.WitnessedAt, err = p.witnessedAt(signed); err != nil {
+	c.WitnessedAt, err = p.witnessedAt(signed)
+	if err != nil {
 		return Checkpoint{}, err
 	}
 	return c, nil
@@ -84,8 +85,9 @@ func (p *Policy) checkLogSignature(c Checkpoint) error {
 	}
 	_, err := note.Open(c.Signed, note.VerifierList(keys...))
 	if _, unknown := errors.AsType[*note.UnverifiedNoteError](err); unknown {
-		return problem.Refused.Errorf("the checkpoint of %q is not signed by a trusted key of that name", text.Shorten(c.Origin, 200)).
-			WithHint("check that --log-vkey or --log-policy is this log's")
+		return problem.Refused.
+			Errorf("the checkpoint of %q is not signed by a trusted key of that name", text.Shorten(c.Origin, 200)).
+			WithHint("check that option Log or option Witnesses is this log's")
 	}
 	if err != nil {
 		return problem.Refused.Errorf("the checkpoint does not verify: %w", err)
@@ -102,7 +104,11 @@ func (p *Policy) witnessedAt(signed []byte) (time.Time, error) {
 		return time.Time{}, problem.Refused.Errorf("a cosignature does not verify: %w", err)
 	}
 	for _, by := range slices.SortedFunc(maps.Values(cosigned), time.Time.Compare) {
-		if p.quorum.met(func(w int) bool { at, ok := cosigned[w]; return ok && !at.After(by) }) {
+		hadCosigned := func(witness int) bool {
+			at, ok := cosigned[witness]
+			return ok && !at.After(by)
+		}
+		if p.quorum.met(hadCosigned) {
 			return by, nil
 		}
 	}
@@ -112,7 +118,8 @@ func (p *Policy) witnessedAt(signed []byte) (time.Time, error) {
 			missing = append(missing, w.Name)
 		}
 	}
-	return time.Time{}, problem.Refused.Errorf("the checkpoint lacks its quorum of witnesses: no cosignature by %s", strings.Join(missing, ", "))
+	return time.Time{}, problem.Refused.Errorf("the checkpoint lacks its quorum of witnesses: no cosignature by %s",
+		strings.Join(missing, ", "))
 }
 
 // cosignatures returns when each witness cosigned, by its index.
@@ -135,8 +142,8 @@ func (p *Policy) cosignatures(signed []byte) (map[int]time.Time, error) {
 		if err != nil || at.Unix() <= 0 {
 			continue
 		}
-		i := slices.IndexFunc(keys, func(k note.Verifier) bool { return k.Name() == sig.Name && k.KeyHash() == sig.Hash })
-		cosigned[i] = at.UTC()
+		madeIt := func(k note.Verifier) bool { return k.Name() == sig.Name && k.KeyHash() == sig.Hash }
+		cosigned[slices.IndexFunc(keys, madeIt)] = at.UTC()
 	}
 	return cosigned, nil
 }

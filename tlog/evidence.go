@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -21,6 +22,13 @@ type Evidence struct {
 	SPIFFERoots map[string][][]byte `json:"spiffeRoots,omitempty"`
 	// Local lists each DID whose document came from a file, not from its domain.
 	Local []string `json:"local,omitempty"`
+	// Artifacts lists, in order, the artifacts that the log stored with the
+	// leaf. A reader thus tells one that is lost from one that was never kept.
+	// The log may hold others: older leaves list none.
+	Artifacts []catalog.Digest `json:"artifacts,omitempty"`
+	// Served holds, for an observation, the digest of what each URL served
+	// whose entry does not pin it by SHA-256.
+	Served map[string]catalog.Digest `json:"served,omitempty"`
 }
 
 // Marshal returns the canonical JSON (RFC 8785) that the log stores.

@@ -147,7 +147,8 @@ func (p *policyParser) line(line string) error {
 		return p.setQuorum(f[1])
 	}
 	return problem.BadInput.Errorf("not a line of a log policy").
-		WithHint(`a line is "log VKEY [URL]", "witness NAME VKEY [URL]", "group NAME all|any|N MEMBER..." or "quorum NAME"`)
+		WithHint(`a line is "log VKEY [URL]", "witness NAME VKEY [URL]", ` +
+			`"group NAME all|any|N MEMBER..." or "quorum NAME"`)
 }
 
 func (p *Policy) addLog(vkey string) error {
@@ -186,7 +187,8 @@ func (p *Policy) newKey(vkey string, open func(string) (note.Verifier, error)) (
 	same := func(other key) bool {
 		return other.public == k.public || other.Name() == k.Name() && other.KeyHash() == k.KeyHash()
 	}
-	if slices.ContainsFunc(p.logs, same) || slices.ContainsFunc(p.witnesses, func(w witness) bool { return same(w.key) }) {
+	sameWitness := func(w witness) bool { return same(w.key) }
+	if slices.ContainsFunc(p.logs, same) || slices.ContainsFunc(p.witnesses, sameWitness) {
 		return key{}, fmt.Errorf("the key of %s is already in the policy, and a key counts once", k.Name())
 	}
 	return k, nil
@@ -211,7 +213,8 @@ func (p *policyParser) addGroup(name, threshold string, members []string) error 
 		g.threshold = len(members)
 	default:
 		n, err := strconv.ParseUint(threshold, 10, 16)
-		if g.threshold = int(n); err != nil || n < 1 || g.threshold > len(members) {
+		g.threshold = int(n)
+		if err != nil || n < 1 || g.threshold > len(members) {
 			return fmt.Errorf("the threshold %q is not any, all or a number from 1 to %d", threshold, len(members))
 		}
 	}

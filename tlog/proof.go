@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
 // ErrNotLogged is wrapped by the error for a valid proof of something other
@@ -48,7 +47,8 @@ func (p *Policy) VerifyProof(data []byte, m *catalog.Manifest) (Inclusion, error
 		return Inclusion{}, err
 	}
 	if proof.VerifyInclusion(hasher, f.index, c.Size, hasher.HashLeaf(f.leaf), f.path, c.Root) != nil {
-		return Inclusion{}, problem.Refused.Errorf("the proof does not lead from leaf %d to the checkpoint's root", f.index)
+		return Inclusion{}, problem.Refused.
+			Errorf("the proof does not lead from leaf %d to the checkpoint's root", f.index)
 	}
 	leaf, err := ParseLeaf(f.leaf)
 	if err != nil {
@@ -70,6 +70,10 @@ func (l Leaf) releases(m *catalog.Manifest) error {
 	if l.Kind != Release {
 		return fmt.Errorf("is of the unknown kind %q, not a release", text.Shorten(string(l.Kind), 40))
 	}
+	var signer string
+	if snapshot := claims.Snapshot(m); snapshot != nil {
+		signer = snapshot.Signer
+	}
 	digest, err := m.Digest()
 	switch {
 	case err != nil:
@@ -78,7 +82,7 @@ func (l Leaf) releases(m *catalog.Manifest) error {
 		return fmt.Errorf("is of %s, and the manifest is %s", l.Manifest, digest)
 	case l.Host != identity.Domain(m.Host()):
 		return fmt.Errorf("is filed under another host, %s", l.Host)
-	case l.Signer != jsondoc.Value(m.Signature()).Get("signer").Text():
+	case l.Signer != signer:
 		return fmt.Errorf("is filed under another signer, %q", text.Shorten(l.Signer, 300))
 	case l.URL != claims.ManifestURL(m):
 		return fmt.Errorf("is filed under another URL, %q", text.Shorten(l.URL, 300))
@@ -108,7 +112,8 @@ func parseProof(data []byte) (f proofFile, err error) {
 	if int64(len(data)) > limit.Proof.Max {
 		return f, limit.Proof.Exceeded()
 	}
-	if data, err = text.Lines(data); err != nil {
+	data, err = text.Lines(data)
+	if err != nil {
 		return f, err
 	}
 	head, checkpoint, _ := strings.Cut(string(data), "\n\n")
@@ -120,7 +125,8 @@ func parseProof(data []byte) (f proofFile, err error) {
 		return f, errors.New("it ends before its checkpoint")
 	}
 	extra, ok := strings.CutPrefix(lines[1], "extra ")
-	if f.leaf = decodeBase64(extra); !ok || len(f.leaf) == 0 {
+	f.leaf = decodeBase64(extra)
+	if !ok || len(f.leaf) == 0 {
 		return f, errors.New(`line 2 is not "extra" and the leaf in base64`)
 	}
 	f.index, err = strconv.ParseUint(strings.TrimPrefix(lines[2], "index "), 10, 63)

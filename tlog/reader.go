@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // ErrInconsistent is wrapped by the error for two checkpoints that cannot both
@@ -39,21 +38,15 @@ func NewReader(read func(ctx context.Context, path string) ([]byte, error)) *Rea
 }
 
 // Open returns a Reader for the log in a folder or at a URL. The URL is https,
-// or plain http on loopback. A nil client refuses other private addresses.
+// or plain http on loopback. A nil client refuses other private addresses. A
+// request is repeated after a reset, status 429 or a server's error.
 func Open(location string, client *http.Client) *Reader {
 	if !strings.Contains(location, "://") {
 		return NewReader(func(_ context.Context, path string) ([]byte, error) {
 			return sizeLimit(path).ReadFile(filepath.Join(location, filepath.FromSlash(path)))
 		})
 	}
-	prefix := strings.TrimRight(location, "/") + "/"
-	return NewReader(func(ctx context.Context, path string) ([]byte, error) {
-		data, _, err := fetch.Get(ctx, client, fetch.Request{URL: prefix + path, Limit: sizeLimit(path), Typed: true})
-		if fetch.IsNotFound(err) {
-			err = fmt.Errorf("%s: %w", prefix+path, fs.ErrNotExist)
-		}
-		return data, err
-	})
+	return NewReader(remote{prefix: strings.TrimRight(location, "/") + "/", client: client}.read)
 }
 
 func sizeLimit(path string) limit.Size {
@@ -72,6 +65,8 @@ func (r *Reader) file(ctx context.Context, path string) ([]byte, error) {
 	switch {
 	case err == nil:
 		return data, nil
+	case isEvasive(err):
+		return nil, problem.Unavailable.Errorf("the log cannot be read: %w", err)
 	case errors.Is(err, fs.ErrNotExist), limit.Is(err):
 		return nil, problem.Refused.Errorf("the log is damaged: %w", err)
 	}
@@ -81,9 +76,9 @@ func (r *Reader) file(ctx context.Context, path string) ([]byte, error) {
 // Checkpoint reads the log's checkpoint, and verifies it with [Policy.Open].
 func (r *Reader) Checkpoint(ctx context.Context, p *Policy) (Checkpoint, error) {
 	signed, err := r.read(ctx, "checkpoint")
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && !isEvasive(err) {
 		return Checkpoint{}, problem.Unavailable.Errorf("no log is there: %w", err).
-			WithHint("--log names the folder or URL that holds the file \"checkpoint\"")
+			WithHint("option LogLocation names the folder or URL that holds the file \"checkpoint\"")
 	}
 	if err != nil {
 		return Checkpoint{}, problem.Unavailable.Errorf("the log cannot be read: %w", err)
@@ -92,7 +87,8 @@ func (r *Reader) Checkpoint(ctx context.Context, p *Policy) (Checkpoint, error) 
 }
 
 // Blob returns the bytes that have a SHA-256 digest. If the log does not hold
-// them, the error wraps [fs.ErrNotExist].
+// them, or its host answers as some do for a missing file, the error wraps
+// [fs.ErrNotExist].
 func (r *Reader) Blob(ctx context.Context, d catalog.Digest) ([]byte, error) {
 	path := BlobPath(d)
 	if path == "" {
@@ -111,7 +107,9 @@ const readAhead = 8
 // Leaves calls visit, in order, for each leaf of c from index start on, and
 // stops at the first error. Each leaf is already proven to be under c's root.
 // From index 0, it thus checks every tile of the log.
-func (r *Reader) Leaves(ctx context.Context, c Checkpoint, start uint64, visit func(index uint64, leaf []byte) error) error {
+func (r *Reader) Leaves(
+	ctx context.Context, c Checkpoint, start uint64, visit func(index uint64, leaf []byte) error,
+) error {
 	t, err := r.tree(ctx, c)
 	if err != nil {
 		return err
@@ -140,6 +138,22 @@ func (r *Reader) Leaves(ctx context.Context, c Checkpoint, start uint64, visit f
 	return nil
 }
 
+// Leaf returns the leaf at an index of c, proven to be under c's root.
+func (r *Reader) Leaf(ctx context.Context, c Checkpoint, index uint64) ([]byte, error) {
+	if index >= c.Size {
+		return nil, fmt.Errorf("a log of %d leaves has no leaf %d", c.Size, index)
+	}
+	t, err := r.tree(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	leaves, err := t.bundle(ctx, index/tileWidth)
+	if err != nil {
+		return nil, err
+	}
+	return leaves[index%tileWidth], nil
+}
+
 // Proof returns the tlog-proof file for the leaf at an index of c, which must
 // be signed.
 func (r *Reader) Proof(ctx context.Context, c Checkpoint, index uint64) ([]byte, error) {
@@ -162,7 +176,8 @@ func (r *Reader) Proof(ctx context.Context, c Checkpoint, index uint64) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	if path, err = nodes.Rehash(path, hasher.HashChildren); err != nil {
+	path, err = nodes.Rehash(path, hasher.HashChildren)
+	if err != nil {
 		return nil, err
 	}
 	return proofFile{leaves[index%tileWidth], index, path, c.Signed}.marshal(), nil
@@ -187,7 +202,8 @@ func (r *Reader) Consistent(ctx context.Context, older, newer Checkpoint) error 
 		root = rootOf(older.Size, hashes)
 	}
 	if !bytes.Equal(root, older.Root) {
-		return problem.Refused.Errorf("%w: it forked, and its first %d leaves are not those that it signed before", ErrInconsistent, older.Size)
+		return problem.Refused.Errorf("%w: it forked, and its first %d leaves are not those that it signed before",
+			ErrInconsistent, older.Size)
 	}
 	return nil
 }

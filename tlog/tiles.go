@@ -32,7 +32,8 @@ var (
 // leaves. Beyond the log its width is not positive.
 func tileAt(level int, n, size uint64) sumdb.Tile {
 	count := size >> (max(level, 0) * tileHeight)
-	return sumdb.Tile{H: tileHeight, L: level, N: int64(n), W: int(min(tileWidth, int64(count)-int64(n*tileWidth)))}
+	width := min(tileWidth, int64(count)-int64(n*tileWidth))
+	return sumdb.Tile{H: tileHeight, L: level, N: int64(n), W: int(width)}
 }
 
 // tilePath turns the path of Go's checksum database into that of C2SP.
@@ -94,7 +95,8 @@ func (r *Reader) tree(ctx context.Context, c Checkpoint) (*tree, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.edge[level], paths = hashes, append(paths, tilePath(tile))
+		t.edge[level] = hashes
+		paths = append(paths, tilePath(tile))
 	}
 	hashes, err := t.nodes(ctx, compact.RangeNodes(0, c.Size, nil))
 	if err != nil {

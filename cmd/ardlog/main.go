@@ -16,6 +16,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/log/logapi"
 )
@@ -52,7 +53,8 @@ func run(ctx context.Context, args []string, stdout io.Writer, logger *slog.Logg
 		Long: `Run a transparency log of ARD manifests.
 
 It serves the checkpoint, tiles and blobs, takes releases from "ardsign log
-append", and has /healthz and /metrics. It logs JSON lines to standard error.`,
+append", and has /healthz, /readyz and /metrics. It logs JSON lines to standard
+error.`,
 		Example: `  ardlog --dir log --log-key log.key --listen 127.0.0.1:8080 --accept acme.example
   ardlog --s3-bucket acme-log --mysql-dsn env://DSN --log-key env://LOG_KEY --listen :8080 --accept '*'`,
 		SilenceUsage:  true,
@@ -73,7 +75,7 @@ append", and has /healthz and /metrics. It logs JSON lines to standard error.`,
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	if err := cmd.ExecuteContext(ctx); err != nil {
-		logger.Error("ardlog cannot run", "error", err.Error(), "hint", problem.HintOf(err))
+		logger.Error("ardlog cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
 		return int(problem.KindOf(err))
 	}
 	return 0
@@ -95,8 +97,10 @@ func (c *config) register(cmd *cobra.Command) {
 	fs.StringVar(&c.tlsCert, "tls-cert", "", "serve https with the PEM certificates in `FILE`")
 	fs.StringVar(&c.tlsKey, "tls-key", "", "the PEM key of --tls-cert, in `FILE`")
 	fs.Int64Var(&c.api.MaxBody, "max-body", limit.LogRequest.Max, "the most `BYTES` of a manifest with its artifacts")
-	fs.IntVar(&c.api.ClientRate, "client-rate", logapi.DefaultClientRate, "`N` submissions a minute from one address; -1 for any number")
-	fs.IntVar(&c.api.HostRate, "host-rate", logapi.DefaultHostRate, "`N` new releases a minute of one domain; -1 for any number")
+	fs.IntVar(&c.api.ClientRate, "client-rate", logapi.DefaultClientRate,
+		"`N` submissions a minute from one address; -1 for any number")
+	fs.IntVar(&c.api.HostRate, "host-rate", logapi.DefaultHostRate,
+		"`N` new releases a minute of one domain; -1 for any number")
 	fs.StringVar(&c.api.ClientHeader, "client-header", "", "the `HEADER` to which your proxy appends the client's address")
 	c.net.Register(fs)
 	cobra.CheckErr(fs.MarkHidden("at"))

@@ -21,12 +21,14 @@ func withMetrics(api http.Handler, log *ledger.Log) http.Handler {
 		Name: "ardlog_request_duration_seconds", Help: "Time to answer a request, by route.",
 	}, []string{"route"})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(requests, durations, sizes{log}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(requests, durations, sizes{log})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	for pattern, route := range map[string]string{
-		"/add": "add", "/checkpoint": "checkpoint", "/tile/": "tile", "/blob/": "blob", "/healthz": "healthz", "/": "other",
+		"/add": "add", "/checkpoint": "checkpoint", "/tile/": "tile", "/blob/": "blob",
+		"/healthz": "healthz", "/readyz": "readyz", "/": "other",
 	} {
 		label := prometheus.Labels{"route": route}
 		mux.Handle(pattern, promhttp.InstrumentHandlerDuration(durations.MustCurryWith(label),
@@ -38,7 +40,8 @@ func withMetrics(api http.Handler, log *ledger.Log) http.Handler {
 var (
 	storageUp   = prometheus.NewDesc("ardlog_storage_up", "Whether the log's storage is readable and sound.", nil, nil)
 	treeSize    = prometheus.NewDesc("ardlog_tree_size", "Leaves under the published checkpoint.", nil, nil)
-	unpublished = prometheus.NewDesc("ardlog_unpublished_leaves", "Leaves that wait for a checkpoint, as when witnesses are down.", nil, nil)
+	unpublished = prometheus.NewDesc("ardlog_unpublished_leaves",
+		"Leaves that wait for a checkpoint, as when witnesses are down.", nil, nil)
 )
 
 // sizes reads the log's storage at each scrape, so that all instances agree.

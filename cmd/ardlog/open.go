@@ -20,7 +20,8 @@ func (c *config) check() error {
 	case c.origin != "" && !c.init:
 		return problem.BadInput.Errorf("--origin names a new log, so it needs --init")
 	case c.api.ClientRate == 0 || c.api.HostRate == 0 || c.api.MaxBody == 0:
-		return problem.BadInput.Errorf("a limit of 0 would refuse everything").WithHint("to take no releases, leave out --accept")
+		return problem.BadInput.Errorf("a limit of 0 would refuse everything").
+			WithHint("to take no releases, leave out --accept")
 	}
 	return c.api.Check()
 }
@@ -74,7 +75,8 @@ func (c *config) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (*
 		if err == nil {
 			fmt.Fprintln(stdout, key.VKey)
 		} else if hadKey && errors.Is(err, ledger.ErrExists) {
-			c.api.Logger.WarnContext(ctx, "the log is started, so remove --init: on storage that failed to mount it would start a fork")
+			c.api.Logger.WarnContext(ctx,
+				"the log is started, so remove --init: on storage that failed to mount it would start a fork")
 			return nil
 		}
 		return err

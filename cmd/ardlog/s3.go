@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -51,7 +52,9 @@ type s3Store struct {
 	client   *s3.Client
 	db       *sql.DB
 	lockName string
-	index    string // the path of this process's own, once it is made
+	// separator is that of this system's paths.
+	separator rune
+	index     string // the path of this process's own, once it is made
 }
 
 func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
@@ -61,16 +64,21 @@ func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
 	// The parser's errors can quote a password.
 	dsn, err := mysql.ParseDSN(c.dsn)
 	if err != nil || dsn.DBName == "" {
-		return nil, problem.BadInput.Errorf("--mysql-dsn does not name a database").WithHint("write USER:PASSWORD@tcp(HOST:3306)/DATABASE")
+		return nil, problem.BadInput.Errorf("--mysql-dsn does not name a database").
+			WithHint("write USER:PASSWORD@tcp(HOST:3306)/DATABASE")
 	}
 	dsn.Timeout = cmp.Or(dsn.Timeout, 10*time.Second)
-	c.dsn, c.prefix = dsn.FormatDSN(), strings.Trim(c.prefix, "/")
-	s := &s3Store{s3Config: c, lockName: fmt.Sprintf("ardlog.%.16x", sha256.Sum256([]byte(dsn.DBName)))}
-	if s.sdk, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithDefaultRegion("us-east-1")); err != nil {
+	c.dsn = dsn.FormatDSN()
+	c.prefix = strings.Trim(filepath.ToSlash(c.prefix), "/")
+	lockName := fmt.Sprintf("ardlog.%.16x", sha256.Sum256([]byte(dsn.DBName)))
+	s := &s3Store{s3Config: c, lockName: lockName, separator: filepath.Separator}
+	s.sdk, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithDefaultRegion("us-east-1"))
+	if err != nil {
 		return nil, fmt.Errorf("the AWS configuration: %w", err)
 	}
 	s.client = s3.NewFromConfig(s.sdk, s.options)
-	if s.db, err = sql.Open("mysql", c.dsn); err != nil {
+	s.db, err = sql.Open("mysql", c.dsn)
+	if err != nil {
 		return nil, err
 	}
 	s.db.SetMaxOpenConns(connections)
@@ -84,6 +92,7 @@ func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
 
 func (s *s3Store) options(o *s3.Options) {
 	o.DisableLogOutputChecksumValidationSkipped = true
+	o.APIOptions = append(o.APIOptions, forwardSlashes{s.separator}.install)
 	if s.endpoint != "" {
 		o.BaseEndpoint, o.UsePathStyle = &s.endpoint, true
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
@@ -105,7 +114,8 @@ func (s *s3Store) Open(ctx context.Context, name string) (io.ReadCloser, error) 
 	object, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: s.key(name)})
 	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
 		return nil, fmt.Errorf("%s/%s: %w", s, name, fs.ErrNotExist)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return object.Body, nil
@@ -122,18 +132,33 @@ func (s *s3Store) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte)
 	})
 }
 
+// PutVKey stores nothing: the service names its key whenever it starts.
+func (*s3Store) PutVKey(string) error { return nil }
+
+// Probe overwrites one small object, and makes a write that changes no row.
+func (s *s3Store) Probe(ctx context.Context) error {
+	probe := &s3.PutObjectInput{Bucket: &s.bucket, Key: s.key(".probe"), Body: strings.NewReader("ok\n")}
+	if _, err := s.client.PutObject(ctx, probe); err != nil {
+		return err
+	}
+	_, err := s.db.ExecContext(ctx, "UPDATE PubCoord SET publishedAt = 0 WHERE id < 0")
+	return err
+}
+
 // Tree reads Tessera's own table, since opening its driver would create one.
 func (s *s3Store) Tree(ctx context.Context) (t ledger.Tree, err error) {
 	err = s.db.QueryRowContext(ctx, "SELECT seq, rootHash FROM IntCoord WHERE id = 0").Scan(&t.Size, &t.Root)
-	if e, ok := errors.AsType[*mysql.MySQLError](err); ok && e.Number == mysqlNoSuchTable || errors.Is(err, sql.ErrNoRows) {
+	refusal, refused := errors.AsType[*mysql.MySQLError](err)
+	if errors.Is(err, sql.ErrNoRows) || refused && refusal.Number == mysqlNoSuchTable {
 		return t, fmt.Errorf("the database has no tree: %w", fs.ErrNotExist)
-	} else if err != nil {
+	}
+	if err != nil {
 		return t, problem.Unavailable.Errorf("MySQL: %w", err)
 	}
 	return t, nil
 }
 
-func (*s3Store) Mend() string {
+func (*s3Store) RestoreHint() string {
 	return "name the database that this bucket was written with, or restore it to its latest state"
 }
 
@@ -169,7 +194,9 @@ func (s *s3Store) OpenIndex() (*os.File, error) {
 	return file, err
 }
 
-func (s *s3Store) Driver(ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions) (tessera.Driver, error) {
+func (s *s3Store) Driver(
+	ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions,
+) (tessera.Driver, error) {
 	opts.WithCheckpointInterval(time.Second) // the least that the driver allows
 	return tesseraaws.New(ctx, tesseraaws.Config{
 		SDKConfig: &s.sdk, S3Options: s.options, Bucket: s.bucket, BucketPrefix: s.prefix,
@@ -177,8 +204,8 @@ func (s *s3Store) Driver(ctx context.Context, witnesses *http.Client, opts *tess
 	})
 }
 
-// Hasten makes the last checkpoint look old. If it fails, the next comes at its usual time.
-func (s *s3Store) Hasten() {
+// ExpireCheckpoint makes the last checkpoint look old. If it fails, the next comes at its usual time.
+func (s *s3Store) ExpireCheckpoint() {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	_, _ = s.db.ExecContext(ctx, "UPDATE PubCoord SET publishedAt = 0 WHERE id = 0")

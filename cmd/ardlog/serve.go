@@ -52,7 +52,8 @@ func (c *config) serve(ctx context.Context, stdout io.Writer) error {
 	if len(c.api.Accept) == 0 {
 		c.api.Logger.Warn("no release will be taken without --accept")
 	}
-	c.api.Logger.Info("listening", "addr", listener.Addr().String(), "storage", backend.String(), "vkey", key.VKey, "accept", c.api.Accept)
+	c.api.Logger.Info("listening",
+		"addr", listener.Addr().String(), "storage", backend.String(), "vkey", key.VKey, "accept", c.api.Accept)
 	return c.serveUntilDone(ctx, server, listener)
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"time"
@@ -26,7 +28,7 @@ func logCommand(a *app) *cobra.Command {
 	return parentCommand("log", "Keep a transparency log", `  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey
   ardsign log append site/.well-known/ard.json --log log --log-key log.key
   ardsign log check --log log --log-vkey log.vkey`,
-		logInitCommand(a), logAppendCommand(a), logCheckCommand(a), logRepairCommand(a))
+		logInitCommand(a), logAppendCommand(a), logCheckCommand(a), logVKeyCommand(a), logRepairCommand(a))
 }
 
 func logInitCommand(a *app) *cobra.Command {
@@ -44,15 +46,17 @@ included; any static host can serve it.`,
 			if err := checkLogFolder(args[0]); err != nil {
 				return err
 			}
-			_, unread := logkey.Read(keyRef, args[0])
+			_, keyErr := logkey.Read(keyRef, args[0])
 			key, err := logkey.ForNewLog(keyRef, origin, args[0], func(key *logkey.Key) error {
 				return store.Init(cmd.Context(), args[0], key.Private())
 			})
 			if err != nil {
 				return err
 			}
-			if a.printf("%s", key.VKey); unread == nil {
-				a.warnf("the key is not new: if it has signed a log before, restore that one, since appending here would fork it")
+			a.printf("%s", key.VKey)
+			if keyErr == nil {
+				a.warnf("the key is not new: if it has signed a log before, restore that one, " +
+					"since appending here would fork it")
 			}
 			return nil
 		},
@@ -61,6 +65,51 @@ included; any static host can serve it.`,
 	cmd.Flags().StringVar(&keyRef, "log-key", "", logKeyUsage)
 	require(cmd, "origin", "log-key")
 	return cmd
+}
+
+func logVKeyCommand(a *app) *cobra.Command {
+	var dir, keyRef string
+	cmd := &cobra.Command{
+		Use:   "vkey --log DIR",
+		Short: "Print a log's public key",
+		Long: `Print the public key (vkey) of the log in a folder, as log init did.
+
+A log whose folder does not hold its public key needs --log-key.`,
+		Example: "  ardsign log vkey --log log > log.vkey",
+		Args:    exactArgs(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			vkey, err := findVKey(cmd.Context(), dir, keyRef)
+			if err != nil {
+				return err
+			}
+			a.printf("%s", vkey)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&dir, "log", "", "the log's folder, `DIR`")
+	cmd.Flags().StringVar(&keyRef, "log-key", "", logKeyUsage)
+	require(cmd, "log")
+	return cmd
+}
+
+func findVKey(ctx context.Context, dir, keyRef string) (string, error) {
+	if isRemoteLog(dir) {
+		return "", problem.BadInput.Errorf("%s is not a local folder", dir).
+			WithHint("a key from the log's own server would prove nothing; ask the log's operator for it")
+	}
+	if keyRef != "" {
+		key, err := logkey.Read(keyRef, dir)
+		if err != nil {
+			return "", err
+		}
+		return key.VKey, ledger.CheckVKey(ctx, dir, key.VKey)
+	}
+	vkey, err := store.VKey(ctx, dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", problem.BadInput.Errorf("%w", err).
+			WithHint("if this is the log's folder, name its private key with --log-key FILE")
+	}
+	return vkey, err
 }
 
 func logRepairCommand(a *app) *cobra.Command {
@@ -96,7 +145,8 @@ func isRemoteLog(location string) bool { return strings.Contains(location, "://"
 // checkLogFolder refuses a place where this process cannot write a log.
 func checkLogFolder(dir string) error {
 	if isRemoteLog(dir) {
-		return problem.BadInput.Errorf("%s is not a local folder", dir).WithHint("run this where the log's folder and key are")
+		return problem.BadInput.Errorf("%s is not a local folder", dir).
+			WithHint("run this where the log's folder and key are")
 	}
 	_, err := ledger.Folder(dir)
 	return err
@@ -107,7 +157,8 @@ func readLogKey(dir, keyRef string) (*logkey.Key, error) {
 		return nil, err
 	}
 	if keyRef == "" {
-		return nil, problem.BadInput.Errorf("writing to the log in %s needs its key", dir).WithHint("name it with --log-key FILE")
+		return nil, problem.BadInput.Errorf("writing to the log in %s needs its key", dir).
+			WithHint("name it with --log-key FILE")
 	}
 	return logkey.Read(keyRef, dir)
 }
@@ -118,8 +169,12 @@ func (a *app) openLog(ctx context.Context, dir string, key *logkey.Key, env *net
 	bar := a.progress("indexing")
 	defer bar.stop()
 	opts := store.Options{Key: key.Private(), Verify: env.Verify, Progress: bar.set}
-	if opts.Verify.Now = time.Now; a.net.LogPolicy != "" {
+	opts.Verify.Now = time.Now
+	if a.net.LogPolicy != "" {
 		opts.Witnesses = env.Log
+	}
+	if a.net.LogVKey != "" {
+		opts.Policy = env.Log
 	}
 	return store.Open(ctx, dir, opts)
 }

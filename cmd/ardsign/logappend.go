@@ -67,10 +67,8 @@ func (r *logAppend) run(ctx context.Context, path string) error {
 		return err
 	}
 	proofPath := path + judge.ProofSuffix
-	if !r.alreadyProves(proofPath, receipt) {
-		if err := atomicfile.Write(proofPath, receipt.Proof); err != nil {
-			return problem.BadInput.Errorf("%w", err).WithHint("the release is logged; once the file can be written, run this again for its proof")
-		}
+	if err := r.writeProof(proofPath, receipt); err != nil {
+		return err
 	}
 	return r.print(path, proofPath, receipt)
 }
@@ -79,7 +77,8 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 	if r.net.At != "" {
 		r.notef("--at is ignored: a log dates its leaves by its own clock")
 	}
-	if r.manifest, err = readManifest(path); err != nil {
+	r.manifest, err = readManifest(path)
+	if err != nil {
 		return err
 	}
 	site, err := findSite(path)
@@ -90,7 +89,8 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.env, err = r.net.Open(maps...); err != nil {
+	r.env, err = r.net.Open(maps...)
+	if err != nil {
 		return err
 	}
 	var stale []string
@@ -101,57 +101,50 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 	return nil
 }
 
-func (r *logAppend) toFolder(ctx context.Context) (receipt store.Receipt, err error) {
+func (r *logAppend) toFolder(ctx context.Context) (store.Receipt, error) {
 	key, err := readLogKey(r.location, r.keyRef)
 	if err != nil {
-		return receipt, err
+		return store.Receipt{}, err
 	}
-	if r.policy, err = cmp.Or(r.env.Log, new(tlog.Policy)).WithLog(key.VKey); err != nil {
-		return receipt, err
-	}
-	if r.net.LogVKey != "" && r.trustsAnotherLog(ctx) {
-		return receipt, problem.BadInput.Errorf("--log-vkey is not the public key of %s", r.keyRef).WithHint("that is %s", key.VKey)
+	r.policy, err = cmp.Or(r.env.Log, new(tlog.Policy)).WithLog(key.VKey)
+	if err != nil {
+		return store.Receipt{}, err
 	}
 	log, err := r.openLog(ctx, r.location, key, r.env)
 	if err != nil {
-		return receipt, err
+		return store.Receipt{}, err
 	}
 	defer log.Close()
 	return log.Append(ctx, r.manifest, r.artifacts)
 }
 
-// trustsAnotherLog reports whether the flags refuse a checkpoint that the log's own key accepts.
-func (r *logAppend) trustsAnotherLog(ctx context.Context) bool {
-	c, err := tlog.Open(r.location, nil).Checkpoint(ctx, r.policy)
-	if err != nil {
-		return false
-	}
-	_, err = r.env.Log.Open(c.Signed)
-	return err != nil
-}
-
 func (r *logAppend) toService(ctx context.Context) (store.Receipt, error) {
-	if r.policy = r.env.Log; r.policy == nil {
-		return store.Receipt{}, problem.BadInput.Errorf("the proof from %s cannot be checked without the log's public key", r.location).
+	r.policy = r.env.Log
+	if r.policy == nil {
+		return store.Receipt{}, problem.BadInput.
+			Errorf("the proof from %s cannot be checked without the log's public key", r.location).
 			WithHint("name it with --log-vkey or --log-policy")
 	}
 	if r.keyRef != "" {
 		r.notef("--log-key is ignored: a remote log has its own")
 	}
-	client := logapi.Client{URL: r.location, Policy: r.policy, HTTPClient: r.env.Client, Note: func(message string) { r.notef("%s", message) }}
+	note := func(message string) { r.notef("%s", message) }
+	client := logapi.Client{URL: r.location, Policy: r.policy, HTTPClient: r.env.Client, Note: note}
 	receipt, err := client.Append(ctx, r.manifest, r.artifacts)
 	return store.Receipt(receipt), err
 }
 
-// alreadyProves reports whether a file proves the same leaf. It is then kept,
-// since its cosignatures are the earlier, and may be what vouches for an SVID.
-func (r *logAppend) alreadyProves(path string, receipt store.Receipt) bool {
-	proof, err := limit.Proof.ReadFile(path)
-	if err != nil {
-		return false
+// writeProof leaves a file alone that already proves the release.
+func (r *logAppend) writeProof(path string, receipt store.Receipt) error {
+	old, err := limit.Proof.ReadFile(path)
+	if err == nil && receipt.ProvenBy(old, r.policy, r.manifest) {
+		return nil
 	}
-	old, err := r.policy.VerifyProof(proof, r.manifest)
-	return err == nil && old.Origin == receipt.Origin && old.Index == receipt.Index && old.Leaf.Time.Equal(receipt.Leaf.Time)
+	if err := atomicfile.Write(path, receipt.Proof); err != nil {
+		return problem.BadInput.Errorf("%w", err).
+			WithHint("the release is logged; once the file can be written, run this again for its proof")
+	}
+	return nil
 }
 
 func (r *logAppend) print(path, proofPath string, receipt store.Receipt) error {
@@ -168,7 +161,10 @@ func (r *logAppend) print(path, proofPath string, receipt store.Receipt) error {
 			Proof      string         `json:"proof"`
 			Added      bool           `json:"added"`
 			Superseded bool           `json:"superseded"`
-		}{receipt.Origin, receipt.Index, receipt.Leaf.Time, receipt.Leaf.Manifest, proofPath, receipt.Added, receipt.Superseded})
+		}{
+			receipt.Origin, receipt.Index, receipt.Leaf.Time, receipt.Leaf.Manifest,
+			proofPath, receipt.Added, receipt.Superseded,
+		})
 	}
 	verb := "is already logged"
 	if receipt.Added {

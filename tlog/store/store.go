@@ -15,6 +15,7 @@ import (
 	"net/http"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/log/logapi"
 	"github.com/ardsign/ardsign/internal/log/logkey"
@@ -31,6 +32,9 @@ type Options struct {
 	// before it is published. Its log lines are not used. A log whose checkpoint
 	// is cosigned does not open without it.
 	Witnesses *tlog.Policy
+	// Policy, if set, is what the caller's own readers believe. Open refuses a
+	// key that is none of its logs, since they would refuse every proof.
+	Policy *tlog.Policy
 	// Verify says how to find and judge a release's signer. Its Now dates the
 	// leaves, and its HTTPClient also reaches the witnesses. With no Resolver, a
 	// DID is resolved anew for each release.
@@ -60,11 +64,47 @@ func Open(ctx context.Context, dir string, opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := ledger.Open(ctx, folder, ledger.Options{Key: key, Witnesses: opts.Witnesses, Verify: opts.Verify, Progress: opts.Progress})
+	if err := checkPolicy(ctx, dir, key, opts.Policy); err != nil {
+		return nil, err
+	}
+	log, err := ledger.Open(ctx, folder, ledger.Options{
+		Key: key, Witnesses: opts.Witnesses, Verify: opts.Verify, Progress: opts.Progress,
+	})
 	if err != nil {
 		return nil, err
 	}
 	return &Log{log}, nil
+}
+
+// checkPolicy refuses a key whose checkpoint the policy would not believe.
+func checkPolicy(ctx context.Context, dir string, key *logkey.Key, policy *tlog.Policy) error {
+	if policy == nil {
+		return nil
+	}
+	own, err := tlog.NewPolicy(key.VKey)
+	if err != nil {
+		return err
+	}
+	// If the key cannot open the checkpoint, the ledger says why.
+	if c, err := tlog.Open(dir, nil).Checkpoint(ctx, own); err == nil {
+		if _, err := policy.WithoutWitnesses().Open(c.Signed); err != nil {
+			return problem.BadInput.Errorf("option Log is not the public key of this log").
+				WithHint("that is %s", key.VKey)
+		}
+	}
+	return nil
+}
+
+// VKey returns the public key of the log in dir, once it has seen that the key
+// signed the checkpoint there. That shows only that the folder agrees with
+// itself. If the key is not stored, the error wraps [io/fs.ErrNotExist]: [Open]
+// stores it in a log that was started without it.
+func VKey(ctx context.Context, dir string) (string, error) {
+	vkey, err := ledger.VKey(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	return vkey, nil
 }
 
 // Repair rebuilds ".state" from the checkpoint in dir, after checking every
@@ -99,6 +139,14 @@ type Receipt struct {
 	Superseded bool
 }
 
+// ProvenBy reports whether an earlier proof of m shows the same leaf under a
+// policy. Publish that one rather than r.Proof: its cosignatures are the
+// earlier, and may be what vouches for an SVID that has expired since.
+func (r Receipt) ProvenBy(earlier []byte, policy *tlog.Policy, m *catalog.Manifest) bool {
+	old, err := policy.VerifyProof(earlier, m)
+	return err == nil && old.Origin == r.Origin && old.Index == r.Index && old.Leaf.Time.Equal(r.Leaf.Time)
+}
+
 // Append logs m as a release, and returns once it is durable and under a
 // published checkpoint. It refuses m unless its snapshot signature verifies, and
 // if a release of the same host and URL that was signed later is logged. One
@@ -113,8 +161,18 @@ func (l *Log) Append(ctx context.Context, m *catalog.Manifest, artifacts [][]byt
 // Observe records that host served m at url, signed or not, and returns the
 // leaf's index. It adds nothing if the last observation of that host and url is
 // of the same manifest. An observation never counts as logged.
-func (l *Log) Observe(ctx context.Context, host, url string, m *catalog.Manifest) (index uint64, added bool, err error) {
-	return l.log.Observe(ctx, host, url, m)
+func (l *Log) Observe(
+	ctx context.Context, host, url string, m *catalog.Manifest,
+) (index uint64, added bool, err error) {
+	return l.log.Observe(ctx, host, url, m, nil)
+}
+
+// ObserveWith is [Log.Observe] that also keeps what was fetched, by URL, of m's
+// artifacts, up to 1 MiB each. One that has changed makes a new observation.
+func (l *Log) ObserveWith(
+	ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte,
+) (index uint64, added bool, err error) {
+	return l.log.Observe(ctx, host, url, m, fetched)
 }
 
 // Close lets the appends that are being committed finish, and stops the log.
@@ -138,8 +196,8 @@ type HandlerOptions struct {
 	Logger *slog.Logger
 }
 
-// Handler serves the checkpoint, the tiles that it covers, the blobs, /healthz
-// and POST /add. It takes no observations.
+// Handler serves the checkpoint, the tiles that it covers, the blobs, /healthz,
+// /readyz and POST /add. It takes no observations.
 func (l *Log) Handler(opts HandlerOptions) (http.Handler, error) {
 	return logapi.NewHandler(l.log, logapi.Options(opts))
 }

@@ -5,10 +5,8 @@ package evidence
 
 import (
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -43,12 +41,13 @@ func NewGatherer(opts verify.Options) Gatherer {
 
 // Snapshot returns the evidence for the root signature of m. If the signer's
 // keys cannot be had, it returns the rest and the reason.
-func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (e tlog.Evidence, err error) {
+func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (tlog.Evidence, error) {
 	s := claims.Snapshot(m)
 	if s == nil {
-		return e, nil
+		return tlog.Evidence{}, nil
 	}
-	if e.JWS = s.JWS; !hasKeys(s) {
+	e := tlog.Evidence{JWS: s.JWS}
+	if !hasKeys(s) {
 		return e, nil
 	}
 	k, err := g.keys(ctx, s.Signer)
@@ -56,16 +55,51 @@ func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (e tlog.Evi
 	return e, err
 }
 
-// Others adds the keys of whoever else signed something in m, or in a nested
-// manifest among its stored artifacts, as far as they can be had. It replaces
-// nothing that e holds.
-func (g Gatherer) Others(ctx context.Context, m *catalog.Manifest, artifacts map[catalog.Digest][]byte, e *tlog.Evidence) {
-	signers := slices.DeleteFunc(signersOf(m, artifacts), func(signer string) bool {
-		if identity.IsSPIFFE(signer) {
-			return e.SPIFFERoots[identity.Domain(signer)] != nil
+// OtherSigners lists whoever signed something in the manifest, or in a nested
+// one among its artifacts, and has no keys in e.
+func (a Artifacts) OtherSigners(e tlog.Evidence) []string {
+	var signers []string
+	seen := map[string]bool{}
+	add := func(s *claims.Signature) {
+		if !hasKeys(s) || seen[s.Signer] || len(seen) == limit.Signers.Max {
+			return
 		}
-		return e.DIDDocuments[signer] != nil
-	})
+		seen[s.Signer] = true
+		if !holdsKeys(e, s.Signer) {
+			signers = append(signers, s.Signer)
+		}
+	}
+	for entry := range a.manifests.All() {
+		if entry.Err() != nil {
+			continue
+		}
+		for _, t := range claims.OfEntry(entry.Entry) {
+			add(t.Signature)
+		}
+		if entry.Nested != nil {
+			add(claims.Snapshot(entry.Nested.Manifest))
+		}
+	}
+	return signers
+}
+
+func holdsKeys(e tlog.Evidence, signer string) bool {
+	if identity.ProfileOf(signer).Certified() {
+		return e.SPIFFERoots[identity.Domain(signer)] != nil
+	}
+	return e.DIDDocuments[signer] != nil
+}
+
+// hasKeys reports whether a signature names a signer whose keys can be looked up.
+func hasKeys(s *claims.Signature) bool {
+	if s == nil || s.Err != nil || identity.Domain(s.Signer) == "" {
+		return false
+	}
+	return s.Profile != "" && s.Profile == identity.ProfileOf(s.Signer).Name()
+}
+
+// Others adds the keys of signers to e, as far as they can be had.
+func (g Gatherer) Others(ctx context.Context, signers []string, e *tlog.Evidence) {
 	ctx, cancel := context.WithTimeout(ctx, othersTimeout)
 	defer cancel()
 	room := othersBytes
@@ -81,38 +115,6 @@ func (g Gatherer) Others(ctx context.Context, m *catalog.Manifest, artifacts map
 	}
 }
 
-func hasKeys(s *claims.Signature) bool {
-	return s != nil && s.Err == nil && s.Profile != "" && s.Profile == claims.Profile(s.Signer) && identity.Domain(s.Signer) != ""
-}
-
-// signersOf lists the signers in m and in the nested manifests that are at hand.
-func signersOf(m *catalog.Manifest, artifacts map[catalog.Digest][]byte) (signers []string) {
-	seen := map[string]bool{}
-	add := func(s *claims.Signature) {
-		if hasKeys(s) && !seen[s.Signer] && len(signers) < limit.Signers.Max {
-			seen[s.Signer], signers = true, append(signers, s.Signer)
-		}
-	}
-	unread := maps.Clone(artifacts)
-	var visit func(*catalog.Entry)
-	visit = func(e *catalog.Entry) {
-		for _, t := range claims.OfEntry(e) {
-			add(t.Signature)
-		}
-		if !e.IsNested() {
-			return
-		}
-		add(claims.ReadSignature(jsondoc.Value(e.Data()).Get("signature")))
-		if nested, err := catalog.Parse(unread[e.Digest()]); err == nil {
-			delete(unread, e.Digest())
-			add(claims.Snapshot(nested))
-			walk(nested, visit)
-		}
-	}
-	walk(m, visit)
-	return signers
-}
-
 // keys are a DID's document or a trust domain's roots, or neither.
 type keys struct {
 	name     string
@@ -122,29 +124,33 @@ type keys struct {
 }
 
 func (g Gatherer) keys(ctx context.Context, signer string) (keys, error) {
-	if !identity.IsSPIFFE(signer) {
-		doc, err := g.opts.Resolver.Resolve(ctx, signer)
-		if err != nil {
-			return keys{}, err
-		}
-		canonical, err := jsondoc.Of(doc).Canonical()
-		if err == nil && int64(len(canonical)) > limit.DIDDocument.Max {
-			// Numbers can grow in canonical form, and an audit would then refuse it.
-			err = limit.DIDDocument.Exceeded()
-		}
-		if err != nil {
-			return keys{}, fmt.Errorf("the document of %s cannot be stored: %w", signer, err)
-		}
-		return keys{name: signer, document: canonical, local: doc.Local()}, nil
+	if identity.ProfileOf(signer).Certified() {
+		return g.roots(ctx, identity.Domain(signer))
 	}
-	k := keys{name: identity.Domain(signer)}
-	var roots []*x509.Certificate
-	var err error
-	if g.opts.SPIFFEBundles != nil {
-		if roots, err = g.opts.SPIFFEBundles(ctx, k.name); err != nil {
-			return keys{}, err
-		}
+	doc, err := g.opts.Resolver.Resolve(ctx, signer)
+	if err != nil {
+		return keys{}, err
 	}
+	canonical, err := jsondoc.Of(doc).Canonical()
+	if err == nil && int64(len(canonical)) > limit.DIDDocument.Max {
+		// Numbers can grow in canonical form, and an audit would then refuse it.
+		err = limit.DIDDocument.Exceeded()
+	}
+	if err != nil {
+		return keys{}, fmt.Errorf("the document of %s cannot be stored: %w", signer, err)
+	}
+	return keys{name: signer, document: canonical, local: doc.Local()}, nil
+}
+
+func (g Gatherer) roots(ctx context.Context, trustDomain string) (keys, error) {
+	if g.opts.SPIFFEBundles == nil {
+		return keys{}, nil
+	}
+	roots, err := g.opts.SPIFFEBundles(ctx, trustDomain)
+	if err != nil {
+		return keys{}, err
+	}
+	k := keys{name: trustDomain}
 	for _, root := range roots {
 		k.roots = append(k.roots, root.Raw)
 	}
@@ -159,7 +165,8 @@ func (k keys) addTo(e *tlog.Evidence) {
 		if e.DIDDocuments == nil {
 			e.DIDDocuments = map[string]json.RawMessage{}
 		}
-		if e.DIDDocuments[k.name] = k.document; k.local {
+		e.DIDDocuments[k.name] = k.document
+		if k.local {
 			e.Local = append(e.Local, k.name)
 			slices.Sort(e.Local)
 		}

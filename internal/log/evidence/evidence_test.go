@@ -50,7 +50,7 @@ func TestGatherAndVerifyLater(t *testing.T) {
 		t.Fatalf("error %v, requests %q", err, server.Requests())
 	}
 	server.Publisher("acme.example") // what was verified must stay
-	g.Others(t.Context(), m, map[catalog.Digest][]byte{catalog.Sum(blob): blob}, &e)
+	g.Others(t.Context(), evidence.Pinned(m, [][]byte{blob}).OtherSigners(e), &e)
 	if got := slices.Sorted(maps.Keys(e.DIDDocuments)); !slices.Equal(got, []string{acme.ID, filed.ID, inner.ID, stored.ID}) || !slices.Equal(e.Local, []string{filed.ID}) {
 		t.Errorf("documents %q, local %q", got, e.Local)
 	}
@@ -128,7 +128,7 @@ func TestArtifactsAtHand(t *testing.T) {
 	if len(artifacts) != 2 || !slices.Equal(stale, []string{"https://acme.example/changed"}) || len(server.Requests()) > 0 {
 		t.Errorf("%d artifacts, stale %q, requests %q", len(artifacts), stale, server.Requests())
 	}
-	if pinned := evidence.Pinned(m, append(artifacts, []byte(large), []byte("pdf"))); len(pinned) != 2 || pinned[catalog.Sum([]byte("2"))] == nil {
+	if pinned := evidence.Pinned(m, append(artifacts, []byte(large), []byte("pdf"))).Blobs; len(pinned) != 2 || pinned[catalog.Sum([]byte("2"))] == nil {
 		t.Errorf("%d were kept", len(pinned))
 	}
 }

@@ -21,7 +21,7 @@ import (
 // ids are the SPIFFE IDs that speak for their domains. If there are none, the
 // signer of a release does: the log had it listed.
 func Verifier(e tlog.Evidence, leaf tlog.Leaf, ids []string) (*verify.Verifier, error) {
-	if len(ids) == 0 && leaf.Kind == tlog.Release && identity.IsSPIFFE(leaf.Signer) {
+	if len(ids) == 0 && leaf.Kind == tlog.Release && identity.ProfileOf(leaf.Signer).Certified() {
 		ids = []string{leaf.Signer}
 	}
 	return VerifierAt(e, leaf.Time, ids)
@@ -53,7 +53,11 @@ func VerifierAt(e tlog.Evidence, at time.Time, ids []string) (*verify.Verifier, 
 		}
 	}
 	return verify.New(verify.Options{
-		HTTPClient: client, Resolver: resolver, Now: func() time.Time { return at }, AllowUnpinned: true, SPIFFEIDs: ids,
+		HTTPClient:    client,
+		Resolver:      resolver,
+		Now:           func() time.Time { return at },
+		AllowUnpinned: true,
+		SPIFFEIDs:     ids,
 		SPIFFEBundles: func(_ context.Context, domain string) ([]*x509.Certificate, error) { return roots[domain], nil },
 	})
 }

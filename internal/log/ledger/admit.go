@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -10,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
@@ -34,6 +32,16 @@ type Submission struct {
 	// Charge, if set, may refuse a release that has verified and is new. Anyone
 	// can send a logged one again, so those are not charged to their host.
 	Charge func(host string) error
+	// Wait, if set, runs each step that waits for a signer's server, and may
+	// refuse to. No costly work comes before the first.
+	Wait func(host string, step func() error) error
+}
+
+func (s Submission) wait(host string, step func() error) error {
+	if s.Wait == nil {
+		return step()
+	}
+	return s.Wait(host, step)
 }
 
 // Append logs a release once, and returns its verified proof.
@@ -41,19 +49,16 @@ func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
 	if l.closed() {
 		return Receipt{}, ErrClosed
 	}
-	r, signed, err := release(s.Manifest, s.Accept)
+	r, err := claimedRelease(s)
 	if err != nil {
 		return Receipt{}, err
 	}
-	if r.standing, err = l.lookUp(ctx, r.leaf); err != nil {
-		return Receipt{}, l.failed(err)
-	}
-	blobs, err := l.admit(ctx, s, r, signed)
+	blobs, err := l.admit(ctx, s, r)
 	if err != nil {
 		return Receipt{}, err
 	}
 	if err := l.backend.PutBlobs(ctx, blobs); err != nil {
-		return Receipt{}, l.failed(err)
+		return Receipt{}, l.storageError(err)
 	}
 	if err := l.place(ctx, r); err != nil {
 		return Receipt{}, err
@@ -61,68 +66,121 @@ func (l *Log) Append(ctx context.Context, s Submission) (Receipt, error) {
 	return l.receipt(ctx, r, s.Manifest)
 }
 
-// release returns the leaf that m claims, less its time and evidence.
-func release(m *catalog.Manifest, accept func(host string) error) (*request, []byte, error) {
-	s := claims.Snapshot(m)
-	switch {
-	case s == nil:
-		return nil, nil, problem.Refused.Errorf("the manifest has no root signature, so it is no release").
+// claimedRelease returns what a manifest says of itself. Nothing is verified yet.
+func claimedRelease(s Submission) (*request, error) {
+	snapshot := claims.Snapshot(s.Manifest)
+	if snapshot == nil {
+		return nil, problem.Refused.Errorf("the manifest has no root signature, so it is no release").
 			WithHint("run ardsign sign, with snapshot among the formats")
-	case s.Err != nil:
-		return nil, nil, problem.Refused.Errorf("the root signature is malformed: %w", s.Err)
-	case identity.Domain(s.Signer) == "":
-		return nil, nil, problem.Refused.Errorf("the root's signer is neither a root did:web nor a SPIFFE ID")
-	case accept != nil:
-		if err := accept(identity.Domain(s.Signer)); err != nil {
-			return nil, nil, err
+	}
+	if snapshot.Err != nil {
+		return nil, problem.Refused.Errorf("the root signature is malformed: %w", snapshot.Err)
+	}
+	host := identity.Domain(snapshot.Signer)
+	if host == "" {
+		return nil, problem.Refused.Errorf("the root's signer is neither a root did:web nor a SPIFFE ID")
+	}
+	if s.Accept != nil {
+		if err := s.Accept(host); err != nil {
+			return nil, err
 		}
 	}
-	leaf, signed, err := newLeaf(tlog.Release, identity.Domain(s.Signer), claims.ManifestURL(m), m)
-	leaf.Signer = s.Signer
-	return &request{leaf: leaf, issuedAt: s.IssuedAt}, signed, err
+	leaf, err := newLeaf(tlog.Release, host, claims.ManifestURL(s.Manifest))
+	leaf.Signer = snapshot.Signer
+	return &request{leaf: leaf, issuedAt: snapshot.IssuedAt}, err
 }
 
-func newLeaf(kind tlog.Kind, host, url string, m *catalog.Manifest) (tlog.Leaf, []byte, error) {
-	signed, err := m.SignedBytes()
-	switch {
-	case err != nil:
-		err = problem.Refused.Errorf("the manifest cannot be logged: %w", err)
-	case int64(len(url)) > limit.LogURL.Max:
-		err = problem.Refused.Errorf("the manifest's URL is %w", limit.LogURL.Exceeded())
-	case int64(len(signed)+len(m.Signature())) > limit.LogBlob.Max: // an audit puts the JWS back
-		err = problem.Refused.Errorf("in canonical form the manifest is %w", limit.LogBlob.Exceeded())
+func newLeaf(kind tlog.Kind, host, url string) (tlog.Leaf, error) {
+	if int64(len(url)) > limit.LogURL.Max {
+		return tlog.Leaf{}, problem.Refused.Errorf("the manifest's URL is %w", limit.LogURL.Exceeded())
 	}
-	return tlog.Leaf{V: 1, Kind: kind, Host: host, URL: url, Manifest: catalog.Sum(signed)}, signed, err
+	return tlog.Leaf{V: 1, Kind: kind, Host: host, URL: url}, nil
+}
+
+// signedBytes returns m as the log stores it.
+func signedBytes(m *catalog.Manifest) ([]byte, error) {
+	signed, err := m.SignedBytes()
+	if err != nil {
+		return nil, problem.Refused.Errorf("the manifest cannot be logged: %w", err)
+	}
+	// An audit puts the JWS back, and must still be able to read the whole.
+	if int64(len(signed)+len(m.Signature())) > limit.LogBlob.Max {
+		return nil, problem.Refused.Errorf("in canonical form the manifest is %w", limit.LogBlob.Exceeded())
+	}
+	return signed, nil
 }
 
 // admit verifies a release, completes its leaf, and returns the blobs to store.
-func (l *Log) admit(ctx context.Context, s Submission, r *request, signed []byte) (map[catalog.Digest][]byte, error) {
-	e, err := l.gatherer.Snapshot(ctx, s.Manifest)
+func (l *Log) admit(ctx context.Context, s Submission, r *request) (evidence.Blobs, error) {
+	e, err := l.snapshotEvidence(ctx, s, r.leaf)
 	if err != nil {
-		return nil, problem.Unavailable.Errorf("the keys of %s cannot be had: %w", r.leaf.Signer, err)
+		return nil, err
 	}
+	signed, err := signedBytes(s.Manifest)
+	if err != nil {
+		return nil, err
+	}
+	r.leaf.Manifest = catalog.Sum(signed)
 	r.leaf.Time = l.now()
+	r.lookup, err = l.lookUp(ctx, r.leaf)
+	if err != nil {
+		return nil, l.storageError(err)
+	}
 	if err := l.verifySnapshot(ctx, s.Manifest, e, r.leaf, r.logged.Time); err != nil {
 		return nil, err
 	}
-	blobs := evidence.Pinned(s.Manifest, s.Artifacts)
+
+	// A release that is logged already may still bring artifacts that the log lacks.
+	artifacts := evidence.Pinned(s.Manifest, s.Artifacts)
 	if r.isLogged() {
-		return blobs, nil
+		return artifacts.Blobs, nil
 	}
-	if err = r.checkOrder(); err == nil && s.Charge != nil {
-		err = s.Charge(r.leaf.Host)
-	}
-	if err != nil {
+	if err := r.checkOrder(); err != nil {
 		return nil, err
 	}
-	l.gatherer.Others(ctx, s.Manifest, blobs, &e)
-	return blobs, attach(blobs, &r.leaf, signed, e)
+	if s.Charge != nil {
+		if err := s.Charge(r.leaf.Host); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.addOtherSigners(ctx, s, r.leaf.Host, artifacts, &e); err != nil {
+		return nil, err
+	}
+	return attach(&r.leaf, signed, e, artifacts)
+}
+
+func (l *Log) snapshotEvidence(ctx context.Context, s Submission, leaf tlog.Leaf) (tlog.Evidence, error) {
+	var e tlog.Evidence
+	err := s.wait(leaf.Host, func() (err error) {
+		e, err = l.gatherer.Snapshot(ctx, s.Manifest)
+		if err != nil {
+			return problem.Unavailable.Errorf("the keys of %s cannot be had: %w", leaf.Signer, err)
+		}
+		return nil
+	})
+	return e, err
+}
+
+func (l *Log) addOtherSigners(
+	ctx context.Context, s Submission, host string, a evidence.Artifacts, e *tlog.Evidence,
+) error {
+	signers := a.OtherSigners(*e)
+	if len(signers) == 0 {
+		return nil
+	}
+	return s.wait(host, func() error {
+		l.gatherer.Others(ctx, signers, e)
+		return nil
+	})
 }
 
 func (l *Log) now() time.Time { return l.opts.Verify.Now().UTC().Truncate(time.Second) }
 
-// verifySnapshot checks m against e alone as of the leaf's time, as an audit will.
-func (l *Log) verifySnapshot(ctx context.Context, m *catalog.Manifest, e tlog.Evidence, leaf tlog.Leaf, loggedAt time.Time) error {
+// verifySnapshot checks m against e alone as of the leaf's time, as an audit
+// will. loggedAt is when the leaf's host first logged m, if it has.
+func (l *Log) verifySnapshot(
+	ctx context.Context, m *catalog.Manifest, e tlog.Evidence, leaf tlog.Leaf, loggedAt time.Time,
+) error {
 	v, err := evidence.VerifierAt(e, leaf.Time, l.opts.Verify.SPIFFEIDs)
 	if err != nil {
 		return err
@@ -136,24 +194,29 @@ func (l *Log) verifySnapshot(ctx context.Context, m *catalog.Manifest, e tlog.Ev
 		kind = problem.Unavailable
 	}
 	refusal := kind.Errorf("the snapshot is %s (%s): %s", s.Status, s.Reason, s.Message)
-	if s.Reason == verify.KeyNotAuthorized && !identity.IsSPIFFE(leaf.Signer) && len(e.Local) == 0 {
-		return refusal.WithHint("the log reads the DID document from %s, so deploy a new key before logging with it", leaf.Host)
+	fromDomain := !identity.ProfileOf(leaf.Signer).Certified() && len(e.Local) == 0
+	if s.Reason == verify.KeyNotAuthorized && fromDomain {
+		return refusal.WithHint("the log reads the DID document from %s, so deploy a new key before logging with it",
+			leaf.Host)
 	}
 	return refusal
 }
 
-// attach adds a leaf's own two blobs, and names the evidence in it.
-func attach(blobs map[catalog.Digest][]byte, leaf *tlog.Leaf, signed []byte, e tlog.Evidence) error {
+// attach names the evidence in a leaf, and returns all of the leaf's blobs.
+func attach(leaf *tlog.Leaf, signed []byte, e tlog.Evidence, artifacts evidence.Artifacts) (evidence.Blobs, error) {
+	artifacts.List(&e)
 	data, err := e.Marshal()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if int64(len(data)) > limit.LogBlob.Max {
-		return problem.Refused.Errorf("the evidence is %w", limit.LogBlob.Exceeded())
+		return nil, problem.Refused.Errorf("the evidence is %w", limit.LogBlob.Exceeded())
 	}
 	leaf.Evidence = catalog.Sum(data)
-	blobs[leaf.Manifest], blobs[leaf.Evidence] = signed, data
-	return nil
+	blobs := artifacts.Blobs
+	blobs[leaf.Manifest] = signed
+	blobs[leaf.Evidence] = data
+	return blobs, nil
 }
 
 // receipt verifies the proof as a consumer would. That a checkpoint is large
@@ -161,78 +224,12 @@ func attach(blobs map[catalog.Digest][]byte, leaf *tlog.Leaf, signed []byte, e t
 func (l *Log) receipt(ctx context.Context, r *request, m *catalog.Manifest) (Receipt, error) {
 	proof, err := r.reader.Proof(ctx, r.checkpoint, r.at)
 	if err != nil {
-		return Receipt{}, l.failed(err)
+		return Receipt{}, l.storageError(err)
 	}
 	inclusion, err := l.policy.VerifyProof(proof, m)
 	if err != nil {
-		return Receipt{}, l.failed(problem.Refused.Errorf("the log is damaged: %v", err))
+		return Receipt{}, l.storageError(problem.Refused.Errorf("the log is damaged: %v", err))
 	}
-	return Receipt{Inclusion: inclusion, Proof: proof, Added: r.added, Superseded: r.isLogged() && r.same != r.newest}, nil
-}
-
-// Observe records that host served m at url, unless that is the last thing
-// recorded of the two. It returns the leaf's index and whether it is new.
-func (l *Log) Observe(ctx context.Context, host, url string, m *catalog.Manifest) (index uint64, added bool, err error) {
-	if l.closed() {
-		return 0, false, ErrClosed
-	}
-	if !identity.IsDomain(host) {
-		return 0, false, problem.BadInput.Errorf("%q is not a lower-case domain", host)
-	}
-	leaf, signed, err := newLeaf(tlog.Observation, host, url, m)
-	if err != nil {
-		return 0, false, err
-	}
-	r := &request{leaf: leaf}
-	if r.standing, err = l.lookUp(ctx, leaf); err != nil {
-		return 0, false, l.failed(err)
-	}
-	released := leaf
-	released.Kind = tlog.Release
-	releases, err := l.lookUp(ctx, released)
-	if err != nil {
-		return 0, false, l.failed(err)
-	}
-	if releases.newest != none {
-		r.since = releases.newest
-	}
-	if !r.isLogged() {
-		err = l.storeObservation(ctx, m, &r.leaf, signed)
-	}
-	if err == nil {
-		err = l.place(ctx, r)
-	}
-	if err != nil {
-		return 0, false, err
-	}
-	return r.at, r.added, l.failed(r.checkIncluded(ctx))
-}
-
-func (l *Log) storeObservation(ctx context.Context, m *catalog.Manifest, leaf *tlog.Leaf, signed []byte) error {
-	// What was served is recorded whether or not its signers can be found.
-	e, _ := l.gatherer.Snapshot(ctx, m)
-	l.gatherer.Others(ctx, m, nil, &e)
-	if leaf.Time = l.now(); l.verifySnapshot(ctx, m, e, *leaf, time.Time{}) == nil {
-		leaf.Signer = jsondoc.Value(m.Signature()).Get("signer").Text()
-	}
-	blobs := map[catalog.Digest][]byte{}
-	if err := attach(blobs, leaf, signed, e); err != nil {
-		return err
-	}
-	return l.failed(l.backend.PutBlobs(ctx, blobs))
-}
-
-// checkIncluded does for an observation what the proof does for a release.
-func (r *request) checkIncluded(ctx context.Context) error {
-	found, want := errors.New("found"), recordOf(r.leaf)
-	err := r.reader.Leaves(ctx, r.checkpoint, r.at, func(_ uint64, leaf []byte) error {
-		if recordOfRaw(leaf) != want {
-			return problem.Refused.Errorf("the log is damaged: leaf %d is not the one that was added", r.at)
-		}
-		return found
-	})
-	if errors.Is(err, found) {
-		return nil
-	}
-	return err
+	superseded := r.isLogged() && r.same != r.newest
+	return Receipt{Inclusion: inclusion, Proof: proof, Added: r.added, Superseded: superseded}, nil
 }

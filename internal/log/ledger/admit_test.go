@@ -146,7 +146,10 @@ func TestOneBatchIsOrderedAndHasNoRepeats(t *testing.T) {
 	var batch []*request
 	for _, n := range []int{2, 1, 2} {
 		w.acme.IssuedAt = time.Unix(int64(n), 0)
-		r, _, err := release(w.release(n), nil)
+		m := w.release(n)
+		r, err := claimedRelease(Submission{Manifest: m})
+		must(t, err)
+		r.leaf.Manifest, err = m.Digest()
 		must(t, err)
 		r.leaf.Time, r.leaf.Evidence, r.match = time.Now(), r.leaf.Manifest, noMatch
 		batch = append(batch, r)
@@ -247,7 +250,7 @@ func TestObservations(t *testing.T) {
 		index uint64
 		added bool
 	}{{unsigned, 0, true}, {unsigned, 0, false}, {w.release(0), 1, true}, {unsigned, 2, true}, {forged, 3, true}} {
-		index, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, step.m)
+		index, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, step.m, nil)
 		if err != nil || index != step.index || added != step.added {
 			t.Fatalf("step %d: index %d, added %t, error %v", i, index, added, err)
 		}
@@ -257,11 +260,11 @@ func TestObservations(t *testing.T) {
 		t.Errorf("leaves: %+v", leaves)
 	}
 	for _, want := range []bool{true, false} { // a release has come between
-		if index, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, forged); index != 5 || added != want {
+		if index, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, forged, nil); index != 5 || added != want {
 			t.Errorf("seen again: index %d, added %t, error %v", index, added, err)
 		}
 	}
-	_, _, err := l.Observe(t.Context(), "https://acme.example", "", unsigned)
+	_, _, err := l.Observe(t.Context(), "https://acme.example", "", unsigned, nil)
 	wantError(t, err, problem.BadInput, "not a lower-case domain")
 }
 

@@ -25,11 +25,15 @@ type Backend interface {
 	// PutBlobs stores each blob at its [tlog.BlobPath], and returns once all would
 	// survive a crash.
 	PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) error
+	// PutVKey keeps the log's public key, where the storage is a user's to read.
+	PutVKey(vkey string) error
+	// Probe writes and removes a little data, to see whether an append could.
+	Probe(ctx context.Context) error
 	// Tree returns the tree that Tessera would build on, without changing
 	// anything. If it has none, the error wraps [io/fs.ErrNotExist].
 	Tree(ctx context.Context) (Tree, error)
-	// Mend says what to do about a Tree that is lost or stale.
-	Mend() string
+	// RestoreHint says what to do about a Tree that is lost or stale.
+	RestoreHint() string
 	// Lock keeps every other appender out.
 	Lock(ctx context.Context) (unlock func(), err error)
 	// OpenIndex opens the file that caches the index. Others who have it open
@@ -37,16 +41,16 @@ type Backend interface {
 	OpenIndex() (*os.File, error)
 	// Driver returns Tessera's driver, and sets the intervals that suit it.
 	Driver(ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions) (tessera.Driver, error)
-	// Hasten makes the next checkpoint due at once, where that can be done.
-	Hasten()
+	// ExpireCheckpoint makes the next checkpoint due at once, where that can be done.
+	ExpireCheckpoint()
 	// Prune removes the partial tiles of those that are full at a published size.
 	Prune(size uint64)
 }
 
 // A Tree is the leaves that have been integrated, published or not.
 type Tree struct {
-	Size uint64 `json:"size"`
-	Root []byte `json:"root"`
+	Size uint64
+	Root []byte
 }
 
 func readAll(ctx context.Context, b Backend, path string, bound limit.Size) ([]byte, error) {
@@ -76,7 +80,8 @@ func newReader(b Backend) *tlog.Reader {
 func sharedReader(ctx context.Context, b Backend) *tlog.Reader {
 	var files sync.Map
 	return tlog.NewReader(func(_ context.Context, path string) ([]byte, error) {
-		read, _ := files.LoadOrStore(path, sync.OnceValues(func() ([]byte, error) { return readAll(ctx, b, path, limit.LogTile) }))
+		once := sync.OnceValues(func() ([]byte, error) { return readAll(ctx, b, path, limit.LogTile) })
+		read, _ := files.LoadOrStore(path, once)
 		return read.(func() ([]byte, error))()
 	})
 }

@@ -27,9 +27,9 @@ var ErrOlder = errors.New("a newer release is already logged")
 type request struct {
 	leaf     tlog.Leaf
 	issuedAt time.Time // of a release
-	// since is, for an observation, the newest release of the same host and URL.
+	// since is, for an observation, the first leaf that it may repeat.
 	since uint64
-	standing
+	lookup
 
 	// The committer sets the rest, and then closes done.
 	done       chan struct{}
@@ -43,7 +43,10 @@ type request struct {
 // isLogged reports whether the leaf would say nothing new. A release is logged
 // once, but what a domain serves may go back to what it served before.
 func (r *request) isLogged() bool {
-	return r.same != none && (r.leaf.Kind == tlog.Release || r.same == r.newest && r.same >= r.since)
+	if r.same == none {
+		return false
+	}
+	return r.leaf.Kind == tlog.Release || r.same == r.newest && r.same >= r.since
 }
 
 // checkOrder keeps a replay of an old release from making it the newest.
@@ -51,7 +54,8 @@ func (r *request) checkOrder() error {
 	if r.same != none || !r.issuedAt.Before(r.newestIssuedAt) {
 		return nil
 	}
-	return problem.Refused.Errorf("%w: this one was signed at %s, and leaf %d at %s", ErrOlder, text.Time(r.issuedAt), r.newest, text.Time(r.newestIssuedAt)).
+	return problem.Refused.Errorf("%w: this one was signed at %s, and leaf %d at %s",
+		ErrOlder, text.Time(r.issuedAt), r.newest, text.Time(r.newestIssuedAt)).
 		WithHint("to roll back, sign this content again with ardsign sign --force")
 }
 
@@ -92,7 +96,7 @@ func (l *Log) commitLoop(ctx context.Context) {
 		bounded, cancel := context.WithTimeout(ctx, commitTimeout)
 		err := l.locked(bounded, func() error { return l.commit(bounded, batch) })
 		cancel()
-		l.work.Go(func() { l.finish(ctx, batch, l.failed(err)) })
+		l.work.Go(func() { l.finish(ctx, batch, l.storageError(err)) })
 	}
 }
 
@@ -114,7 +118,8 @@ func (l *Log) commit(ctx context.Context, batch []*request) error {
 		return err
 	}
 	for _, r := range batch {
-		if r.err = l.failed(l.advanceOrRebuild(ctx, &r.standing, r.leaf)); r.err == nil {
+		r.err = l.storageError(l.advanceOrRebuild(ctx, &r.lookup, r.leaf))
+		if r.err == nil {
 			r.err = r.checkOrder()
 		}
 	}
@@ -123,21 +128,25 @@ func (l *Log) commit(ctx context.Context, batch []*request) error {
 	futures := map[record]tessera.IndexFuture{}
 	var waiting []*request
 	for _, r := range batch {
-		if r.at = r.same; r.err != nil || r.isLogged() {
+		r.at = r.same
+		if r.err != nil || r.isLogged() {
 			continue
 		}
+		// Two requests for one release share its leaf.
 		if key := recordOf(r.leaf); futures[key] == nil {
-			var data []byte
-			if data, r.err = r.leaf.Marshal(); r.err != nil {
+			data, err := r.leaf.Marshal()
+			if err != nil {
+				r.err = err
 				continue
 			}
-			futures[key], r.added = l.add(ctx, tessera.NewEntry(data)), true
+			futures[key] = l.add(ctx, tessera.NewEntry(data))
+			r.added = true
 		}
 		waiting = append(waiting, r)
 	}
 	for _, r := range waiting {
 		index, err := futures[recordOf(r.leaf)]()
-		r.at, r.err = index.Index, l.failed(err)
+		r.at, r.err = index.Index, l.storageError(err)
 	}
 	// This spares the next lookup the lock. If it fails, that lookup says why.
 	_ = l.catchUp(ctx)
@@ -158,7 +167,8 @@ func (l *Log) finish(ctx context.Context, batch []*request, err error) {
 	}
 	reader := sharedReader(ctx, l.backend)
 	for _, r := range batch {
-		if r.checkpoint, r.reader = c, reader; r.err == nil {
+		r.checkpoint, r.reader = c, reader
+		if r.err == nil {
 			r.err = err
 		}
 		close(r.done)
@@ -167,10 +177,11 @@ func (l *Log) finish(ctx context.Context, batch []*request, err error) {
 
 // await returns a published checkpoint of at least a size, with its quorum.
 func (l *Log) await(ctx context.Context, size uint64) (c tlog.Checkpoint, err error) {
-	patient, cancel := context.WithTimeout(ctx, l.patience)
+	bounded, cancel := context.WithTimeout(ctx, l.awaitTimeout)
 	defer cancel()
-	err = poll(patient, pollInterval, func() (bool, error) {
-		if c, err = l.guard.published(patient); errors.Is(err, fs.ErrNotExist) {
+	err = poll(bounded, pollInterval, func() (bool, error) {
+		c, err = l.guard.published(bounded)
+		if errors.Is(err, fs.ErrNotExist) {
 			return false, nil
 		}
 		return err == nil && c.Size >= size && l.policy.Satisfied(c.Signed), err
@@ -181,14 +192,15 @@ func (l *Log) await(ctx context.Context, size uint64) (c tlog.Checkpoint, err er
 		return c, nil
 	case ctx.Err() != nil:
 		return c, ctx.Err()
-	case patient.Err() == nil:
-		return c, l.failed(err)
+	case bounded.Err() == nil:
+		return c, l.storageError(err)
 	}
 	if err := l.guard.lastRefusal(); err != nil {
-		return c, l.failed(problem.Refused.Errorf("the next checkpoint is not signed: %w", err))
+		return c, l.storageError(problem.Refused.Errorf("the next checkpoint is not signed: %w", err))
 	}
 	if err := l.witnesses.failure(); err != nil {
+		l.witnesses.working.Store(false)
 		return c, err
 	}
-	return c, l.failed(errors.New("no checkpoint was stored within " + text.Duration(l.patience)))
+	return c, l.storageError(errors.New("no checkpoint was stored within " + text.Duration(l.awaitTimeout)))
 }

@@ -16,25 +16,24 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/api/layout"
 	"github.com/transparency-dev/tessera/storage/posix"
 
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
-// The files of a folder that are not part of the log. None is secret.
+// Our files in a folder that are not part of the log. None is secret.
 const (
-	stateDir    = ".state"
-	treeFile    = stateDir + "/treeState" // Tessera's
-	treeLock    = treeFile + ".lock"      // Tessera's
 	appendLock  = stateDir + "/append.lock"
 	indexFile   = stateDir + "/index"
 	prunedFile  = stateDir + "/pruned"
 	incomingDir = stateDir + "/incoming"
+	probeFile   = incomingDir + "/probe"
 )
+
+// probeSize is about what a small release takes, with its tiles.
+const probeSize = 128 << 10
 
 type folder struct {
 	name, root string
@@ -66,19 +65,35 @@ func (f *folder) Open(_ context.Context, path string) (io.ReadCloser, error) {
 	return os.Open(f.path(path))
 }
 
-func (f *folder) Tree(ctx context.Context) (t Tree, err error) {
-	data, err := readAll(ctx, f, treeFile, limit.Proof)
-	if err != nil {
-		return t, err
-	}
-	if err := json.Unmarshal(data, &t); err != nil {
-		return t, problem.Refused.Errorf("%s is unreadable", f.path(treeFile)).WithHint("%s", f.Mend())
-	}
-	return t, nil
+func (f *folder) RestoreHint() string {
+	return "restore " + stateDir + " with the rest of the folder or, " +
+		"if its checkpoint is the newest ever published, run ardsign log repair " + f.name
 }
 
-func (f *folder) Mend() string {
-	return "restore " + stateDir + " with the rest of the folder or, if its checkpoint is the newest ever published, run ardsign log repair " + f.name
+// PutVKey also gives its key to a log that was started without that file.
+func (f *folder) PutVKey(vkey string) error {
+	line := vkey + "\n"
+	stored, err := os.ReadFile(f.path(vkeyFile))
+	if err == nil && string(stored) == line {
+		return nil
+	}
+	return f.replace(vkeyFile, []byte(line))
+}
+
+// Probe writes where an append would: on one device, but into several folders.
+func (f *folder) Probe(context.Context) error {
+	if err := f.replace(probeFile, make([]byte, probeSize)); err != nil {
+		return err
+	}
+	_ = os.Remove(f.path(probeFile)) // or sweep will
+	for _, dir := range []string{".", stateDir, blobDir, "tile"} {
+		const writeOK = 2 // W_OK of access(2)
+		err := syscall.Access(f.path(dir), writeOK)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s: %w", f.path(dir), err)
+		}
+	}
+	return nil
 }
 
 func (f *folder) Lock(ctx context.Context) (func(), error) {
@@ -108,24 +123,15 @@ func (f *folder) OpenIndex() (*os.File, error) {
 	return os.OpenFile(f.path(indexFile), os.O_RDWR|os.O_CREATE, 0o644)
 }
 
-func (f *folder) Driver(ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions) (tessera.Driver, error) {
-	// Tessera panics if it cannot open its lock.
-	if err := os.WriteFile(f.path(treeLock), nil, 0o644); err != nil {
+func (f *folder) Driver(
+	ctx context.Context, witnesses *http.Client, opts *tessera.AppendOptions,
+) (tessera.Driver, error) {
+	if err := f.prepareTessera(); err != nil {
 		return nil, err
-	}
-	// Tessera publishes nothing until the last checkpoint is an interval old,
-	// which one that was copied from a machine with a faster clock is not.
-	if info, err := os.Stat(f.path(layout.CheckpointPath)); err == nil && info.ModTime().After(time.Now()) {
-		f.Hasten()
 	}
 	f.sweep()
 	opts.WithCheckpointInterval(100 * time.Millisecond).WithGarbageCollectionInterval(0)
 	return posix.New(ctx, posix.Config{Path: f.root, HTTPClient: witnesses})
-}
-
-func (f *folder) Hasten() {
-	// If this fails the checkpoint comes late, and whoever waits for it says so.
-	_ = os.Chtimes(f.path(layout.CheckpointPath), time.Time{}, time.Now().Add(-2*republishInterval))
 }
 
 // Prune does the work of Tessera's collector, whose timer a short process never
@@ -140,13 +146,15 @@ func (f *folder) Prune(size uint64) {
 	}
 	var err error
 	from, to := done/layout.TileWidth, size/layout.TileWidth
-	for level := uint64(0); from < to; level, from, to = level+1, from/layout.TileWidth, to/layout.TileWidth {
+	for level := uint64(0); from < to; level++ {
 		for n := from; n < to; n++ {
 			err = errors.Join(err, os.RemoveAll(f.path(layout.TilePath(level, n, 0)+".p")))
 			if level == 0 {
 				err = errors.Join(err, os.RemoveAll(f.path(layout.EntriesPath(n, 0)+".p")))
 			}
 		}
+		from /= layout.TileWidth
+		to /= layout.TileWidth
 	}
 	if err == nil {
 		_ = os.WriteFile(f.path(prunedFile), strconv.AppendUint(nil, size, 10), 0o644)

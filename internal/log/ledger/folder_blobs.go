@@ -57,6 +57,17 @@ func (f *folder) PutBlobs(ctx context.Context, blobs map[catalog.Digest][]byte) 
 	return syncDir(f.path(blobDir))
 }
 
+// replace writes one file of the folder, whole and durably.
+func (f *folder) replace(name string, data []byte) error {
+	if err := makeDir(f.path(incomingDir)); err != nil {
+		return err
+	}
+	if err := f.write(file{f.path(name), data}); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(f.path(name)))
+}
+
 // write puts whole, synced files in place. A crash leaves its debris in
 // incomingDir, and not among the blobs. Each step is taken for all files before
 // the next, so that their syncs share the writes of the folder.
@@ -65,12 +76,14 @@ func (f *folder) write(files ...file) (err error) {
 	defer func() {
 		if err != nil {
 			for _, temp := range staged {
-				_, _ = temp.Close(), os.Remove(temp.Name()) // or sweep will
+				_ = temp.Close()
+				_ = os.Remove(temp.Name()) // or sweep will
 			}
 		}
 	}()
 	for _, file := range files {
-		temp, err := os.OpenFile(filepath.Join(f.path(incomingDir), rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		name := filepath.Join(f.path(incomingDir), rand.Text())
+		temp, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if err != nil {
 			return err
 		}
@@ -103,9 +116,11 @@ func (f *folder) sweep() {
 }
 
 func makeDir(path string) error {
-	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) {
+	err := os.Mkdir(path, 0o755)
+	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return syncDir(filepath.Dir(path))

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/go-json-experiment/json"
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -40,14 +39,18 @@ func Repair(ctx context.Context, dir string, key *logkey.Key) (uint64, error) {
 		return 0, err
 	}
 	defer unlock()
-	if _, err = g.check(ctx); err != nil && problem.KindOf(err) == problem.Refused {
+	_, err = g.check(ctx)
+	if err != nil && problem.KindOf(err) == problem.Refused {
 		err = f.resetTree(ctx, g)
 	}
 	if err != nil {
 		return 0, err
 	}
 	// Emptied and not removed, since a running log may have them open.
-	return c.Size, errors.Join(os.WriteFile(f.path(indexFile), nil, 0o644), os.WriteFile(f.path(prunedFile), nil, 0o644))
+	if err := os.WriteFile(f.path(indexFile), nil, 0o644); err != nil {
+		return 0, err
+	}
+	return c.Size, os.WriteFile(f.path(prunedFile), nil, 0o644)
 }
 
 func (f *folder) resetTree(ctx context.Context, g *guard) error {
@@ -56,20 +59,10 @@ func (f *folder) resetTree(ctx context.Context, g *guard) error {
 		return err
 	}
 	if f.wasPruned(c) {
-		return problem.Refused.Errorf("the checkpoint in %s is not the newest: its tiles gave way to those of a larger log", f).
+		return problem.Refused.Errorf("the checkpoint in %s is not the newest: its tiles gave way to a larger log's", f).
 			WithHint("restore the newest checkpoint from where the log is published")
 	}
-	state, err := json.Marshal(Tree{c.Size, c.Root})
-	if err != nil {
-		return err
-	}
-	if err := makeDir(f.path(incomingDir)); err != nil {
-		return err
-	}
-	if err := f.write(file{f.path(treeFile), state}); err != nil {
-		return err
-	}
-	return syncDir(f.path(stateDir))
+	return f.setTree(Tree{c.Size, c.Root})
 }
 
 func (f *folder) wasPruned(c tlog.Checkpoint) bool {

@@ -34,12 +34,14 @@ func TestFullDisk(t *testing.T) {
 	failures := 0
 	for ; ; failures++ {
 		l := w.open()
-		l.patience = shortPatience
+		l.awaitTimeout = shortPatience
+		unready := l.Ready(t.Context())
 		_, err := w.try(l, w.release(1))
 		if must(t, l.Close()); err == nil {
 			break
 		}
 		wantError(t, err, problem.Unavailable, "cannot be written", "not full")
+		wantError(t, unready, problem.Unavailable, "cannot be written")
 		testledger.Check(t, w.dir, l.policy)
 		info, err := os.Stat(ballast)
 		must(t, err)

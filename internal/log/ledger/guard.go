@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"sync"
 	"sync/atomic"
@@ -58,8 +59,9 @@ func (g *guard) published(ctx context.Context) (tlog.Checkpoint, error) {
 	c, err := g.own.Open(signed)
 	if err != nil {
 		origin, _, _ := bytes.Cut(signed, []byte("\n"))
-		return c, problem.BadInput.Errorf("the checkpoint of %q in %s is not signed by the key %s", text.Shorten(string(origin), 200), g.backend, g.VKey).
-			WithHint("give the --log-key that the log was started with; if this is it, the checkpoint is damaged")
+		return c, problem.BadInput.Errorf("the checkpoint of %q in %s is not signed by the key %s",
+			text.Shorten(string(origin), 200), g.backend, g.VKey).
+			WithHint("give the key that the log was started with; if this is it, the checkpoint is damaged")
 	}
 	g.cached.Store(&c)
 	return c, nil
@@ -78,7 +80,8 @@ func (g *guard) lastPublished(ctx context.Context) (tlog.Checkpoint, error) {
 		return c, problem.Refused.Errorf("%s has leaves but no checkpoint, so appending could fork the log", g.backend).
 			WithHint("restore the newest checkpoint from where the log is published")
 	}
-	return c, problem.BadInput.Errorf("%s %w", g.backend, ErrNoLog).WithHint("restore the log there, or start a new one with ardsign log init")
+	return c, problem.BadInput.Errorf("%s %w", g.backend, ErrNoLog).
+		WithHint("restore the log there, or start a new one with ardsign log init")
 }
 
 // check refuses storage on which an append could fork the log, and otherwise
@@ -92,16 +95,19 @@ func (g *guard) check(ctx context.Context) (tlog.Checkpoint, error) {
 	t, err := g.backend.Tree(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, g.wouldFork("is lost")
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, err
 	}
 	if t.Size < c.Size {
 		return c, g.wouldFork("is stale, with %d leaves where the checkpoint has %d", t.Size, c.Size)
 	}
 	tree := tlog.Checkpoint{Size: t.Size, Root: t.Root}
-	if err := g.reader.Consistent(ctx, c, tree); err != nil && problem.KindOf(err) == problem.Refused {
+	err = g.reader.Consistent(ctx, c, tree)
+	if err != nil && problem.KindOf(err) == problem.Refused {
 		return c, g.wouldFork("does not continue the checkpoint (%v)", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, err
 	}
 	// Tessera copies the tiles at the tree's edge without looking at them.
@@ -109,8 +115,9 @@ func (g *guard) check(ctx context.Context) (tlog.Checkpoint, error) {
 }
 
 func (g *guard) wouldFork(format string, args ...any) error {
-	return problem.Refused.Errorf("the state of %s "+format+", so appending could fork the log", append([]any{g.backend}, args...)...).
-		WithHint("%s", g.backend.Mend())
+	fault := fmt.Sprintf(format, args...)
+	return problem.Refused.Errorf("the state of %s %s, so appending could fork the log", g.backend, fault).
+		WithHint("%s", g.backend.RestoreHint())
 }
 
 // Sign signs a checkpoint only if it continues both the published one and the
@@ -126,7 +133,8 @@ func (g *guard) Sign(message []byte) ([]byte, error) {
 	if g.retired {
 		return nil, ErrClosed
 	}
-	if g.refusal = g.continues(next); g.refusal != nil {
+	g.refusal = g.continues(next)
+	if g.refusal != nil {
 		return nil, g.refusal
 	}
 	g.signed = next
@@ -139,7 +147,8 @@ func (g *guard) continues(next tlog.Checkpoint) error {
 	last, err := g.lastPublished(ctx)
 	if errors.Is(err, ErrNoLog) && g.first && next.Size == 0 {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if g.signed.Root != nil && !bytes.Equal(g.signed.Root, last.Root) {

@@ -172,7 +172,7 @@ func TestSizeAloneIsNoAcknowledgement(t *testing.T) {
 	}
 	_, err := w.try(l, w.release(1))
 	wantError(t, err, problem.Refused, "the log is damaged")
-	_, _, err = l.Observe(t.Context(), testledger.Host, "", testpub.Parse(t, testpub.Manifest()))
+	_, _, err = l.Observe(t.Context(), testledger.Host, "", testpub.Parse(t, testpub.Manifest()), nil)
 	wantError(t, err, problem.Refused, "leaf 0 is not the one that was added")
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/ardsign/ardsign/tlog"
 )
@@ -64,15 +65,18 @@ func (x index) scan(from, to uint64, visit func(at uint64, r []byte) bool) error
 	buf := make([]byte, min(to-from, scanRecords)*recordSize)
 	for from < to {
 		chunk := buf[:min(to-from, scanRecords)*recordSize]
-		if _, err := x.file.ReadAt(chunk, int64(from)*recordSize); errors.Is(err, io.EOF) {
+		_, err := x.file.ReadAt(chunk, int64(from)*recordSize)
+		if errors.Is(err, io.EOF) {
 			return errStaleIndex
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		for ; len(chunk) > 0; chunk, from = chunk[recordSize:], from+1 {
-			if !visit(from, chunk[:recordSize]) {
+		for r := range slices.Chunk(chunk, recordSize) {
+			if !visit(from, r) {
 				return nil
 			}
+			from++
 		}
 	}
 	return nil
@@ -82,7 +86,8 @@ func (x index) scan(from, to uint64, visit func(at uint64, r []byte) bool) error
 func (x index) find(want record, m match, from, to uint64) (match, error) {
 	err := x.scan(from, to, func(at uint64, r []byte) bool {
 		if [keySize]byte(r) == [keySize]byte(want[:]) {
-			if m.newest = at; bytes.Equal(r, want[:]) {
+			m.newest = at
+			if bytes.Equal(r, want[:]) {
 				m.same = at
 			}
 		}

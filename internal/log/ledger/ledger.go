@@ -59,9 +59,9 @@ type Log struct {
 	policy    *tlog.Policy
 	guard     *guard
 	witnesses *witnesses
-	// patience is how long an append waits for its checkpoint. It ends before a
+	// awaitTimeout is how long an append waits for its checkpoint. It ends before a
 	// remote client's does, so that the client hears the reason.
-	patience time.Duration
+	awaitTimeout time.Duration
 
 	add     tessera.AddFn
 	tessera tessera.LogReader
@@ -70,6 +70,8 @@ type Log struct {
 	// indexed records of the index are known to be right. It changes under lock.
 	indexed atomic.Uint64
 	turn    chan struct{}
+	// probing lets one probe of the storage run at a time.
+	probing sync.Mutex
 	// lastDated spares a burst of one host's releases a blob each.
 	lastDated atomic.Pointer[dated]
 
@@ -92,21 +94,25 @@ func Open(ctx context.Context, b Backend, opts Options) (*Log, error) {
 		return nil, err
 	}
 	if opts.Witnesses == nil && bytes.Count(c.Signed, []byte("\n— ")) > 1 {
-		return nil, problem.BadInput.Errorf("the checkpoint in %s is cosigned, and without a policy the next would not be", b).
-			WithHint(`name the witnesses with --log-policy; to do without them, give a policy with "quorum none"`)
+		return nil, problem.BadInput.
+			Errorf("the checkpoint in %s is cosigned, and without a policy the next would not be", b).
+			WithHint(`name the witnesses with option Witnesses; to do without them, give a policy with "quorum none"`)
 	}
-	if l.index.file, err = b.OpenIndex(); err != nil {
-		return nil, l.failed(err)
+	l.index.file, err = b.OpenIndex()
+	if err != nil {
+		return nil, l.storageError(err)
 	}
+	// The log works without this file, and a full disk is reported by the append.
+	_ = b.PutVKey(opts.Key.VKey)
 	if !l.policy.Satisfied(c.Signed) {
-		b.Hasten()
+		b.ExpireCheckpoint()
 	}
 	running, err := l.start(ctx)
 	if err == nil {
 		err = l.locked(ctx, func() error { return l.catchUp(ctx) })
 	}
 	if err != nil {
-		return nil, errors.Join(l.failed(err), l.Close())
+		return nil, errors.Join(l.storageError(err), l.Close())
 	}
 	l.work.Go(func() { l.commitLoop(running) })
 	return l, nil
@@ -123,15 +129,23 @@ func newLog(b Backend, opts Options) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{
-		opts: opts, backend: b, gatherer: evidence.NewGatherer(opts.Verify), patience: fetch.Timeout(opts.Verify.HTTPClient) * 2 / 3,
-		turn: make(chan struct{}, 1), queue: make(chan *request), closing: make(chan struct{}), stop: func() {},
+		opts:         opts,
+		backend:      b,
+		gatherer:     evidence.NewGatherer(opts.Verify),
+		awaitTimeout: fetch.Timeout(opts.Verify.HTTPClient) * 2 / 3,
+		turn:         make(chan struct{}, 1),
+		queue:        make(chan *request),
+		closing:      make(chan struct{}),
+		stop:         func() {},
 	}
 	l.close = sync.OnceValue(l.shutDown)
 	var err error
-	if l.guard, err = newGuard(b, opts.Key); err != nil {
+	l.guard, err = newGuard(b, opts.Key)
+	if err != nil {
 		return nil, err
 	}
-	if l.policy, err = opts.Witnesses.WithLog(opts.Key.VKey); err != nil {
+	l.policy, err = opts.Witnesses.WithLog(opts.Key.VKey)
+	if err != nil {
 		return nil, err
 	}
 	l.witnesses, err = newWitnesses(l.policy, opts.Verify.HTTPClient)
@@ -148,7 +162,7 @@ func (l *Log) start(ctx context.Context) (running context.Context, err error) {
 		return nil, err
 	}
 	if !l.guard.first { // to the S3 driver, the first checkpoint is one that is republished
-		l.witnesses.configure(opts, l.patience/2)
+		l.witnesses.configure(opts, l.awaitTimeout/2)
 	}
 	appender, _, reader, err := tessera.NewAppender(running, driver, opts)
 	if err != nil {
@@ -174,30 +188,39 @@ func Init(ctx context.Context, b Backend, key *logkey.Key) error {
 		}
 		defer l.Close()
 		if _, err := l.start(ctx); err != nil {
-			return l.failed(err)
+			return l.storageError(err)
 		}
-		_, err := l.await(ctx, 0)
-		return err
+		if _, err := l.await(ctx, 0); err != nil {
+			return err
+		}
+		// The log has begun, and must keep its key whatever becomes of this file.
+		_ = b.PutVKey(key.VKey)
+		return nil
 	})
 }
 
 // checkEmpty accepts what an interrupted Init left, and no other part of a log.
 func checkEmpty(ctx context.Context, b Backend) error {
-	exists := problem.BadInput.Errorf("%s %w", b, ErrExists).WithHint("append to that log, or start the new one elsewhere")
+	exists := problem.BadInput.Errorf("%s %w", b, ErrExists).
+		WithHint("append to that log, or start the new one elsewhere")
 	for _, path := range []string{layout.CheckpointPath, layout.EntriesPath(0, 0), layout.EntriesPath(0, 1)} {
-		if r, err := b.Open(ctx, path); err == nil {
+		r, err := b.Open(ctx, path)
+		if err == nil {
 			_ = r.Close() // only read
 			return exists
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
 			return problem.Unavailable.Errorf("%s: %w", b, err)
 		}
 	}
-	if t, err := b.Tree(ctx); err == nil && t.Size > 0 {
-		return exists
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	t, err := b.Tree(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	if err == nil && t.Size > 0 {
+		return exists
+	}
+	return err
 }
 
 // Close lets the appends that have been queued finish, and stops the log.
@@ -221,7 +244,7 @@ func (l *Log) shutDown() error {
 	}()
 	select {
 	case <-finished:
-	case <-time.After(2 * l.patience): // storage that hangs
+	case <-time.After(2 * l.awaitTimeout): // storage that hangs
 	}
 	l.stop()
 	l.guard.retire()
@@ -241,7 +264,7 @@ func (l *Log) locked(ctx context.Context, do func() error) error {
 	}
 	unlock, err := l.backend.Lock(ctx)
 	if err != nil {
-		return l.failed(err)
+		return l.storageError(err)
 	}
 	defer unlock()
 	return do()
@@ -254,8 +277,8 @@ type StorageError struct{ err error }
 func (e *StorageError) Error() string { return e.err.Error() }
 func (e *StorageError) Unwrap() error { return e.err }
 
-// failed marks err as a [StorageError]. One that has no kind yet is Unavailable.
-func (l *Log) failed(err error) error {
+// storageError marks err as a [StorageError]. One that has no kind yet is Unavailable.
+func (l *Log) storageError(err error) error {
 	if _, marked := errors.AsType[*StorageError](err); marked || err == nil {
 		return err
 	}
@@ -263,14 +286,17 @@ func (l *Log) failed(err error) error {
 		return &StorageError{fmt.Errorf("%s: %w", l.backend, err)}
 	}
 	return &StorageError{problem.Unavailable.Errorf("the log in %s cannot be written: %w", l.backend, err).
-		WithHint("see that its storage is reachable, writable and not full; then try again, which never logs a release twice")}
+		WithHint("see that its storage is reachable, writable and not full; " +
+			"then try again, which never logs a release twice")}
 }
 
 // poll calls try until it is done or fails. It starts at an interval, and slows
 // down as the wait grows long.
 func poll(ctx context.Context, interval time.Duration, try func() (done bool, err error)) error {
-	for start := time.Now(); ; {
-		if done, err := try(); done || err != nil {
+	start := time.Now()
+	for {
+		done, err := try()
+		if done || err != nil {
 			return err
 		}
 		select {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -27,24 +28,33 @@ func (l *Log) catchUp(ctx context.Context) error {
 		return err
 	}
 	if next < t.Size {
-		var records []byte
-		err = l.guard.reader.Leaves(ctx, tlog.Checkpoint{Size: t.Size, Root: t.Root}, next, func(at uint64, leaf []byte) error {
-			r := recordOfRaw(leaf)
-			if records = append(records, r[:]...); len(records) < scanRecords*recordSize && at+1 < t.Size {
-				return nil
-			}
-			if l.opts.Progress != nil && at+1 < t.Size {
-				l.opts.Progress(int(at), int(t.Size))
-			}
-			err := l.index.write(next, records)
-			next, records = at+1, records[:0]
+		if err := l.extendIndex(ctx, t, next); err != nil {
 			return err
-		})
+		}
 	}
-	if err == nil {
-		l.indexed.Store(t.Size)
-	}
-	return err
+	l.indexed.Store(t.Size)
+	return nil
+}
+
+// extendIndex writes the records of t's leaves, from next on.
+func (l *Log) extendIndex(ctx context.Context, t Tree, next uint64) error {
+	var records []byte
+	tree := tlog.Checkpoint{Size: t.Size, Root: t.Root}
+	return l.guard.reader.Leaves(ctx, tree, next, func(at uint64, leaf []byte) error {
+		r := recordOfRaw(leaf)
+		records = append(records, r[:]...)
+		isLast := at+1 == t.Size
+		if !isLast && len(records) < scanRecords*recordSize {
+			return nil
+		}
+		if !isLast && l.opts.Progress != nil {
+			l.opts.Progress(int(at), int(t.Size))
+		}
+		err := l.index.write(next, records)
+		next = at + 1
+		records = records[:0]
+		return err
+	})
 }
 
 // settledTree waits for the leaves that have a place but are not yet in the
@@ -112,7 +122,8 @@ func recordOfRaw(data []byte) record {
 
 // rawLeaf reads a leaf of a tree of a size, without proof.
 func (l *Log) rawLeaf(ctx context.Context, at, size uint64) ([]byte, error) {
-	data, err := readTile(ctx, l.backend, tile{entries: true, index: at / layout.TileWidth, width: at%layout.TileWidth + 1}, size)
+	upToLeaf := tile{entries: true, index: at / layout.TileWidth, width: at%layout.TileWidth + 1}
+	data, err := readTile(ctx, l.backend, upToLeaf, size)
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +134,8 @@ func (l *Log) rawLeaf(ctx context.Context, at, size uint64) ([]byte, error) {
 	return bundle.Entries[at%layout.TileWidth], nil
 }
 
-// A standing is what the first leaves of the log say about one that is sought.
-type standing struct {
+// A lookup is what the first leaves of the log say about one that is sought.
+type lookup struct {
 	match
 	leaves uint64
 	// logged is the leaf at same.
@@ -134,9 +145,9 @@ type standing struct {
 	newestIssuedAt time.Time
 }
 
-// lookUp finds a leaf's standing among at least all published leaves.
-func (l *Log) lookUp(ctx context.Context, leaf tlog.Leaf) (standing, error) {
-	s := standing{match: noMatch}
+// lookUp seeks a leaf among at least all published leaves.
+func (l *Log) lookUp(ctx context.Context, leaf tlog.Leaf) (lookup, error) {
+	s := lookup{match: noMatch}
 	c, err := l.guard.lastPublished(ctx)
 	if err != nil {
 		return s, err
@@ -156,7 +167,7 @@ func (l *Log) lookUp(ctx context.Context, leaf tlog.Leaf) (standing, error) {
 }
 
 // advanceOrRebuild is advance for whoever holds the lock.
-func (l *Log) advanceOrRebuild(ctx context.Context, s *standing, leaf tlog.Leaf) error {
+func (l *Log) advanceOrRebuild(ctx context.Context, s *lookup, leaf tlog.Leaf) error {
 	err := l.advance(ctx, s, leaf)
 	if !errors.Is(err, errStaleIndex) {
 		return err
@@ -167,24 +178,27 @@ func (l *Log) advanceOrRebuild(ctx context.Context, s *standing, leaf tlog.Leaf)
 	if err := l.catchUp(ctx); err != nil {
 		return err
 	}
-	*s = standing{match: noMatch}
+	*s = lookup{match: noMatch}
 	return l.advance(ctx, s, leaf)
 }
 
 // advance brings s up to all that is indexed, or leaves it as it was.
-func (l *Log) advance(ctx context.Context, s *standing, leaf tlog.Leaf) (err error) {
+func (l *Log) advance(ctx context.Context, s *lookup, leaf tlog.Leaf) (err error) {
 	want, next := recordOf(leaf), *s
 	next.leaves = l.indexed.Load()
-	if next.match, err = l.index.find(want, s.match, s.leaves, next.leaves); err != nil {
+	next.match, err = l.index.find(want, s.match, s.leaves, next.leaves)
+	if err != nil {
 		return err
 	}
 	if next.same != s.same {
-		if next.logged, err = l.confirm(ctx, next.same, next.leaves, want[:]); err != nil {
+		next.logged, err = l.confirm(ctx, next.same, next.leaves, want[:])
+		if err != nil {
 			return err
 		}
 	}
 	if next.newest != s.newest && next.newest != next.same {
-		if next.newestIssuedAt, err = l.confirmNewest(ctx, next, leaf); err != nil {
+		next.newestIssuedAt, err = l.confirmNewest(ctx, next, leaf)
+		if err != nil {
 			return err
 		}
 	}
@@ -200,7 +214,7 @@ type dated struct {
 }
 
 // confirmNewest checks s.newest and, if leaf has to follow it, returns when it was signed.
-func (l *Log) confirmNewest(ctx context.Context, s standing, leaf tlog.Leaf) (time.Time, error) {
+func (l *Log) confirmNewest(ctx context.Context, s lookup, leaf tlog.Leaf) (time.Time, error) {
 	want := recordOf(leaf)
 	history := [keySize]byte(want[:])
 	if d := l.lastDated.Load(); d != nil && d.at == s.newest && d.history == history {
@@ -224,7 +238,8 @@ func (l *Log) confirm(ctx context.Context, at, size uint64, prefix []byte) (tlog
 		return tlog.Leaf{}, err
 	}
 	leaf, err := tlog.ParseLeaf(data)
-	if r := recordOf(leaf); err != nil || string(r[:len(prefix)]) != string(prefix) {
+	r := recordOf(leaf)
+	if err != nil || !bytes.HasPrefix(r[:], prefix) {
 		return tlog.Leaf{}, errStaleIndex
 	}
 	return leaf, nil

@@ -19,7 +19,7 @@ var ErrNotServed = errors.New("the log has no such resource")
 
 // Resource opens the checkpoint, a blob, or a tile that the checkpoint covers.
 func (l *Log) Resource(ctx context.Context, path string) (io.ReadCloser, error) {
-	if name, ok := strings.CutPrefix(path, "blob/"); ok && tlog.BlobPath(catalog.Digest(strings.Replace(name, "/", ":", 1))) == path {
+	if isBlobPath(path) {
 		r, err := l.backend.Open(ctx, path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, ErrNotServed
@@ -46,6 +46,37 @@ func (l *Log) Resource(ctx context.Context, path string) (io.ReadCloser, error) 
 	}
 	data, err := readTile(ctx, l.backend, t, c.Size)
 	return io.NopCloser(bytes.NewReader(data)), err
+}
+
+func isBlobPath(path string) bool {
+	hex, found := strings.CutPrefix(path, "blob/sha256/")
+	return found && tlog.BlobPath(catalog.Digest("sha256:"+hex)) == path
+}
+
+// Ready says why an append would fail now, whatever its manifest, or returns nil.
+func (l *Log) Ready(ctx context.Context) error {
+	if l.closed() {
+		return ErrClosed
+	}
+	published, integrated, err := l.Sizes(ctx)
+	if err != nil {
+		return l.storageError(err)
+	}
+	// While leaves wait, Tessera keeps asking for signatures, so these are current.
+	if published < integrated {
+		if err := l.guard.lastRefusal(); err != nil {
+			return l.storageError(err)
+		}
+		if err := l.witnesses.missedQuorum(); err != nil {
+			return err
+		}
+	}
+	l.probing.Lock()
+	defer l.probing.Unlock()
+	if err := ctx.Err(); err != nil {
+		return l.storageError(err)
+	}
+	return l.storageError(l.backend.Probe(ctx))
 }
 
 // Sizes returns how many leaves the checkpoint covers, and how many the log has.

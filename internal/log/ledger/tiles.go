@@ -32,7 +32,8 @@ func parseTile(path string) (tile, bool) {
 	}
 	var partial uint8
 	var err error
-	if t.level, t.index, partial, err = layout.ParseTileLevelIndexPartial(level, index); partial != 0 {
+	t.level, t.index, partial, err = layout.ParseTileLevelIndexPartial(level, index)
+	if partial != 0 {
 		t.width = uint64(partial)
 	}
 	return t, err == nil && t.level <= maxLevel && t.path() == path
@@ -59,7 +60,8 @@ func (t tile) widthAt(size uint64) uint64 {
 // came to be, and the narrower of them are never overwritten.
 func readTile(ctx context.Context, b Backend, t tile, size uint64) ([]byte, error) {
 	covered := t
-	if covered.width = t.widthAt(size); covered.width < t.width {
+	covered.width = t.widthAt(size)
+	if covered.width < t.width {
 		return nil, fmt.Errorf("%s: %w", t.path(), fs.ErrNotExist)
 	}
 	data, err := readAll(ctx, b, covered.path(), limit.LogTile)
@@ -81,7 +83,10 @@ func (t tile) cut(data []byte) ([]byte, error) {
 	for range t.width {
 		if !t.entries {
 			end += sha256.Size
-		} else if end += 2; end <= len(data) {
+			continue
+		}
+		end += 2 // a leaf's length comes before it
+		if end <= len(data) {
 			end += int(binary.BigEndian.Uint16(data[end-2:]))
 		}
 	}

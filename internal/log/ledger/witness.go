@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/transparency-dev/tessera"
@@ -37,6 +38,9 @@ type witnesses struct {
 	client *http.Client
 	list   []*witness
 
+	// working says that a quorum was met, and that no append has missed one since.
+	working atomic.Bool
+
 	mu sync.Mutex // for each failure
 }
 
@@ -50,7 +54,8 @@ func newWitnesses(p *tlog.Policy, client *http.Client) (*witnesses, error) {
 	ws := &witnesses{policy: p, client: client}
 	for _, w := range p.Witnesses() {
 		if w.URL == "" {
-			ws.list = append(ws.list, &witness{name: w.Name, failure: problem.Unavailable.Errorf("has no URL in the policy")})
+			noURL := problem.Unavailable.Errorf("has no URL in the policy")
+			ws.list = append(ws.list, &witness{name: w.Name, failure: noURL})
 			continue
 		}
 		u, err := url.Parse(w.URL)
@@ -93,7 +98,13 @@ func (ws *witnesses) configure(opts *tessera.AppendOptions, timeout time.Duratio
 }
 
 // Satisfied and Endpoints make ws a member of a [tessera.WitnessGroup].
-func (ws *witnesses) Satisfied(signed []byte) bool { return ws.policy.Satisfied(signed) }
+func (ws *witnesses) Satisfied(signed []byte) bool {
+	met := ws.policy.Satisfied(signed)
+	if met {
+		ws.working.Store(true)
+	}
+	return met
+}
 
 func (ws *witnesses) Endpoints() map[string]note.Verifier {
 	endpoints := map[string]note.Verifier{}
@@ -128,7 +139,8 @@ func (ws *witnesses) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w.failure = w.judge(sent, resp, answer)
-	return &http.Response{StatusCode: resp.Status, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(answer))}, nil
+	body := io.NopCloser(bytes.NewReader(answer))
+	return &http.Response{StatusCode: resp.Status, Header: resp.Header, Body: body}, nil
 }
 
 // judge reads an answer as c2sp.org/tlog-witness has it.
@@ -143,7 +155,8 @@ func (w *witness) judge(sent []byte, resp *fetch.Response, answer []byte) error 
 	case http.StatusConflict, http.StatusUnprocessableEntity:
 		// Tessera asks again at once if the size is one that this log has had.
 		if resp.Header.Get("Content-Type") == "text/x.tlog.size" {
-			return problem.Refused.Errorf("refuses a log that shrank: it has cosigned %s leaves", text.Shorten(strings.TrimSpace(string(answer)), 20))
+			size := text.Shorten(strings.TrimSpace(string(answer)), 20)
+			return problem.Refused.Errorf("refuses a log that shrank: it has cosigned %s leaves", size)
 		}
 		return problem.Refused.Errorf("refuses a fork: it has cosigned another history of this log")
 	case http.StatusNotFound, http.StatusForbidden:
@@ -164,13 +177,22 @@ func (ws *witnesses) failure() error {
 		}
 		each = append(each, fmt.Sprintf("witness %s %v", w.name, w.failure))
 		if problem.KindOf(w.failure) == problem.Refused {
-			kind, hint = problem.Refused, "this copy of the log is not the newest; restore the one that the witness saw"
+			kind = problem.Refused
+			hint = "this copy of the log is not the newest; restore the one that the witness saw"
 		}
 	}
 	if len(each) == 0 || !ws.needed() {
 		return nil
 	}
 	return kind.Errorf("%w: %s", ErrNoQuorum, strings.Join(each, "; ")).WithHint("%s", hint)
+}
+
+// missedQuorum is failure, unless enough of the other witnesses did cosign.
+func (ws *witnesses) missedQuorum() error {
+	if ws.working.Load() {
+		return nil
+	}
+	return ws.failure()
 }
 
 // ErrNoQuorum is wrapped by the error for a leaf that is in the log, but under

@@ -28,8 +28,11 @@ func (w *world) witnessedBy(lines string) {
 // impatiently tries an append that must fail for want of a checkpoint.
 func (w *world) impatiently(n int) error {
 	l := w.open()
-	l.patience = 2 * shortPatience
+	l.awaitTimeout = 2 * shortPatience
 	_, err := w.try(l, w.release(n))
+	if errors.Is(err, ErrNoQuorum) && l.Ready(w.t.Context()) == nil {
+		w.t.Error("the log is ready without its quorum")
+	}
 	must(w.t, l.Close())
 	return err
 }
@@ -85,7 +88,7 @@ func TestWitnessesComeAndGo(t *testing.T) {
 	w = w.fork()
 	w.opts.Witnesses = nil
 	_, err := Open(t.Context(), w.folder(), w.opts)
-	wantError(t, err, problem.BadInput, "is cosigned", "--log-policy")
+	wantError(t, err, problem.BadInput, "is cosigned", "option Witnesses")
 	w.witnessedBy("quorum none")
 	wantReceipt(t, w.run(1), 1, true)
 }

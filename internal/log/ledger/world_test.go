@@ -96,7 +96,7 @@ func (w *world) run(numbers ...int) (receipt Receipt) {
 	w.t.Helper()
 	l := w.open()
 	for _, n := range numbers {
-		l.backend.Hasten()
+		l.backend.ExpireCheckpoint()
 		receipt = w.append(l, n)
 	}
 	must(w.t, l.Close())

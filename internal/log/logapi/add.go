@@ -37,19 +37,17 @@ func (h *handler) add(w http.ResponseWriter, r *http.Request) error {
 	s, err := readSubmission(r.Header.Get("Content-Type"), body)
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return tooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if len(s.Manifest.Text()) > heavyBytes {
-		select {
-		case h.heavy <- struct{}{}:
-			defer func() { <-h.heavy }()
-		default:
-			return errBusy
-		}
-	}
+	turn := &turn{handler: h, body: body, isHeavy: len(s.Manifest.Text()) > heavyBytes}
+	defer turn.end()
 	s.Accept = h.accept
-	s.Charge = func(host string) error { return h.hosts.allow(host, host+" has logged too many releases", time.Now()) }
+	s.Wait = turn.wait
+	s.Charge = func(host string) error {
+		return h.hosts.allow(host, host+" has logged too many releases", time.Now())
+	}
 	receipt, err := h.log.Append(r.Context(), s)
 	if err != nil {
 		return err
@@ -71,8 +69,9 @@ func (h *handler) accept(host string) error {
 	if slices.Contains(h.Accept, host) || slices.Contains(h.Accept, "*") {
 		return nil
 	}
-	return &statusError{status: http.StatusForbidden, error: problem.Refused.Errorf("this log does not accept releases of %s", host).
-		WithHint("its operator can add the domain with --accept")}
+	refusal := problem.Refused.Errorf("this log does not accept releases of %s", host).
+		WithHint("its operator can add the domain with option Accept")
+	return &statusError{status: http.StatusForbidden, error: refusal}
 }
 
 // client names whose rate a request counts against: its address or, since one
@@ -82,11 +81,13 @@ func (h *handler) client(r *http.Request) string {
 	addr := peer.Addr()
 	if values := strings.Join(r.Header.Values(h.ClientHeader), ","); values != "" {
 		// Only the last is the proxy's word; the rest are the client's.
-		if forwarded, err := netip.ParseAddr(strings.TrimSpace(values[strings.LastIndex(values, ",")+1:])); err == nil {
+		last := values[strings.LastIndex(values, ",")+1:]
+		if forwarded, err := netip.ParseAddr(strings.TrimSpace(last)); err == nil {
 			addr = forwarded
 		}
 	}
-	if addr = addr.Unmap(); addr.Is6() {
+	addr = addr.Unmap()
+	if addr.Is6() {
 		return netip.PrefixFrom(addr, 64).Masked().String()
 	}
 	return addr.String()
@@ -103,7 +104,8 @@ func readSubmission(contentType string, body io.Reader) (s ledger.Submission, er
 	if err != nil {
 		return s, fmt.Errorf("the request's body: %w", err)
 	}
-	if s.Manifest, err = catalog.Parse(manifest); err != nil {
+	s.Manifest, err = catalog.Parse(manifest)
+	if err != nil {
 		return s, fmt.Errorf("the manifest: %w", err)
 	}
 	return s, nil

@@ -54,11 +54,14 @@ func (c Client) Append(ctx context.Context, m *catalog.Manifest, artifacts [][]b
 	}
 	inclusion, err := c.Policy.VerifyProof(body, m)
 	if err != nil {
-		return ledger.Receipt{}, problem.KindOf(err).Errorf("%s answered with a proof that does not verify: %v", c.URL, err).
-			WithHint("check that --log-vkey or --log-policy is this log's")
+		return ledger.Receipt{}, problem.KindOf(err).
+			Errorf("%s answered with a proof that does not verify: %v", c.URL, err).
+			WithHint("check that option Log or option Witnesses is this log's")
 	}
 	outcome := resp.Header.Get(outcomeHeader)
-	return ledger.Receipt{Inclusion: inclusion, Proof: body, Added: outcome == added, Superseded: outcome == superseded}, nil
+	return ledger.Receipt{
+		Inclusion: inclusion, Proof: body, Added: outcome == added, Superseded: outcome == superseded,
+	}, nil
 }
 
 // post asks until the log stops pushing back, or has done so for too long.
@@ -68,7 +71,8 @@ func (c Client) post(ctx context.Context, m *catalog.Manifest, artifacts [][]byt
 		return nil, nil, err
 	}
 	req := fetch.Request{
-		URL: strings.TrimRight(c.URL, "/") + "/add", Method: http.MethodPost, Header: http.Header{"Content-Type": {contentType}}, Body: form,
+		URL: strings.TrimRight(c.URL, "/") + "/add", Method: http.MethodPost,
+		Header: http.Header{"Content-Type": {contentType}}, Body: form,
 		Limit: limit.Proof, AnyStatus: true, SameOrigin: true, Typed: true,
 	}
 	var waited time.Duration
@@ -78,7 +82,8 @@ func (c Client) post(ctx context.Context, m *catalog.Manifest, artifacts [][]byt
 			return body, resp, err
 		}
 		wait := retryAfter(resp.Header.Get("Retry-After"), attempt)
-		if waited += wait; attempt == maxAttempts || waited > maxWait {
+		waited += wait
+		if attempt == maxAttempts || waited > maxWait {
 			return body, resp, nil
 		}
 		c.Note(fmt.Sprintf("%v; trying again in %s", c.refused(resp.Status, body), wait.Round(time.Second)))
@@ -114,13 +119,32 @@ func encodeForm(m *catalog.Manifest, artifacts [][]byte) (contentType string, bo
 func (c Client) refused(status int, body []byte) error {
 	var r refusal
 	if json.Unmarshal(body, &r) != nil || r.Detail == "" {
-		return problem.Unavailable.Errorf("%s: %w", c.URL, &fetch.StatusError{Status: status}).
-			WithHint("to append, --log names an ardlog or a local folder; a static copy of a log takes no releases")
+		return c.notFromLog(status)
 	}
 	kind, verb := problem.Unavailable, "could not log the release"
 	switch status {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict,
+		http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		kind, verb = problem.Refused, "refused the release"
 	}
 	return kind.Errorf("%s %s: %s", c.URL, verb, text.Shorten(r.Detail, 1000)).WithHint("%s", text.Shorten(r.Hint, 300))
+}
+
+// notFromLog explains an answer that no ardlog gave: a proxy's, or a static host's.
+func (c Client) notFromLog(status int) error {
+	kind := problem.Unavailable
+	var hint string
+	switch {
+	case status == http.StatusRequestEntityTooLarge:
+		kind = problem.Refused // asking again will not help
+		hint = "a proxy before the log finds the request too large; ask the log's operator to raise its size limit"
+	case status == http.StatusTooManyRequests:
+		hint = "a proxy before the log limits the rate of requests; try again later, which never logs a release twice"
+	case status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		hint = "the log is down, or a proxy before it cannot reach it; try again, which never logs a release twice"
+	default:
+		hint = "to append, option LogLocation names an ardlog or a local folder; " +
+			"a static copy of a log takes no releases"
+	}
+	return kind.Errorf("%s: %w", c.URL, &fetch.StatusError{Status: status}).WithHint("%s", hint)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/log/ledger"
 )
@@ -47,6 +48,7 @@ type handler struct {
 	clients, hosts *limiter
 	memory         *budget
 	heavy          chan struct{}
+	waiting        *waitingRoom
 }
 
 // NewHandler serves a log.
@@ -77,8 +79,13 @@ func newHandler(log *ledger.Log, opts Options) (*handler, error) {
 	opts.MaxBody = cmp.Or(opts.MaxBody, limit.LogRequest.Max)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &handler{
-		Options: opts, log: log, heavy: make(chan struct{}, 1), memory: &budget{left: max(minBudget, 2*opts.MaxBody)},
-		clients: newLimiter(cmp.Or(opts.ClientRate, DefaultClientRate)), hosts: newLimiter(cmp.Or(opts.HostRate, DefaultHostRate)),
+		Options: opts,
+		log:     log,
+		clients: newLimiter(cmp.Or(opts.ClientRate, DefaultClientRate)),
+		hosts:   newLimiter(cmp.Or(opts.HostRate, DefaultHostRate)),
+		memory:  &budget{left: max(minBudget, 4*opts.MaxBody)},
+		heavy:   make(chan struct{}, 1),
+		waiting: &waitingRoom{bytes: map[string]int64{}},
 	}, opts.Check()
 }
 
@@ -95,6 +102,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serve, methods = h.add, []string{http.MethodPost}
 	case "healthz":
 		serve = h.health
+	case "readyz":
+		serve = h.ready
 	}
 	var err error
 	if slices.Contains(methods, r.Method) {
@@ -114,7 +123,8 @@ func (h *handler) resource(w http.ResponseWriter, r *http.Request) error {
 	body, err := h.log.Resource(r.Context(), path)
 	if errors.Is(err, ledger.ErrNotServed) {
 		return &statusError{status: http.StatusNotFound, error: err}
-	} else if err != nil {
+	}
+	if err != nil {
 		return &statusError{status: http.StatusInternalServerError, error: err}
 	}
 	defer body.Close()
@@ -135,6 +145,16 @@ func (h *handler) health(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	if _, _, err := h.log.Sizes(ctx); err != nil {
 		return &statusError{status: http.StatusInternalServerError, error: err}
+	}
+	fmt.Fprintln(w, "ok")
+	return nil
+}
+
+func (h *handler) ready(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+	defer cancel()
+	if err := h.log.Ready(ctx); err != nil {
+		return &statusError{status: http.StatusServiceUnavailable, error: err}
 	}
 	fmt.Fprintln(w, "ok")
 	return nil
@@ -173,19 +193,25 @@ func statusOf(err error) (status int, retryAfter time.Duration) {
 
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, retryAfter := statusOf(err)
-	body := refusal{Title: http.StatusText(status), Status: status, Detail: err.Error(), Hint: problem.HintOf(err)}
+	body := refusal{Status: status, Detail: flagname.In(err.Error()), Hint: flagname.In(problem.HintOf(err))}
+	_, inStorage := errors.AsType[*ledger.StorageError](err)
 	level := slog.LevelInfo
 	switch {
 	case r.Context().Err() != nil:
-		body = refusal{Title: http.StatusText(http.StatusRequestTimeout), Status: http.StatusRequestTimeout, Detail: "the request was abandoned"}
-	case status == http.StatusInternalServerError:
-		level, body.Detail, body.Hint = slog.LevelError, "the log's storage failed", "its operator's logs say why; sending a release again never logs it twice"
+		body = refusal{Status: http.StatusRequestTimeout, Detail: "the request was abandoned"}
+	case inStorage || status == http.StatusInternalServerError:
+		// The cause may name files and servers, which are not for a remote client.
+		level = slog.LevelError
+		body.Detail = "the log's storage failed"
+		body.Hint = "its operator's logs say why; sending a release again never logs it twice"
 	case status == http.StatusGatewayTimeout:
 		level = slog.LevelError
 	case status == http.StatusNotFound:
 		level = slog.LevelDebug
 	}
-	h.Logger.Log(r.Context(), level, "refused", "path", r.URL.Path, "client", h.client(r), "status", body.Status, "error", problem.Describe(err))
+	body.Title = http.StatusText(body.Status)
+	h.Logger.Log(r.Context(), level, "refused",
+		"path", r.URL.Path, "client", h.client(r), "status", body.Status, "error", problem.Describe(err))
 	if retryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(retryAfter.Seconds()))))
 	}

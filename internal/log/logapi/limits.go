@@ -23,7 +23,11 @@ const (
 	heavyBytes = 1 << 20
 )
 
-var errBusy = &statusError{status: http.StatusServiceUnavailable, retryAfter: time.Second, error: errors.New("the log is busy")}
+var errBusy = &statusError{
+	error:      errors.New("the log is busy"),
+	status:     http.StatusServiceUnavailable,
+	retryAfter: time.Second,
+}
 
 // A limiter gives each party a number of turns a minute, which it may take at once.
 type limiter struct {
@@ -46,7 +50,8 @@ func (l *limiter) allow(party, refusal string, now time.Time) error {
 	defer l.mu.Unlock()
 	if now.Sub(l.swept) > time.Minute {
 		l.swept = now
-		maps.DeleteFunc(l.buckets, func(_ string, b *rate.Limiter) bool { return b.TokensAt(now) >= float64(l.perMinute) })
+		isFull := func(_ string, b *rate.Limiter) bool { return b.TokensAt(now) >= float64(l.perMinute) }
+		maps.DeleteFunc(l.buckets, isFull)
 	}
 	bucket := l.buckets[party]
 	if bucket == nil {
@@ -96,11 +101,19 @@ func (b *budget) charge(r io.Reader) (*chargedReader, error) {
 
 func (c *chargedReader) Read(p []byte) (int, error) {
 	n, err := c.r.Read(p)
-	if !c.budget.take(int64(n)) {
+	if !c.pay(int64(n)) {
 		return 0, errBusy
 	}
-	c.paid += int64(n)
 	return n, err
 }
 
-func (c *chargedReader) refund() { c.budget.take(-c.paid) }
+// pay takes n bytes from the budget or, if n is negative, gives them back.
+func (c *chargedReader) pay(n int64) bool {
+	if !c.budget.take(n) {
+		return false
+	}
+	c.paid += n
+	return true
+}
+
+func (c *chargedReader) refund() { c.pay(-c.paid) }

@@ -61,7 +61,8 @@ func Read(ref, dir string) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, err = text.Lines(data); err != nil {
+	data, err = text.Lines(data)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	key, err := Parse(string(data))
@@ -73,7 +74,8 @@ func Read(ref, dir string) (*Key, error) {
 
 func read(ref, dir string) ([]byte, error) {
 	if strings.HasPrefix(ref, "PRIVATE+KEY+") {
-		return nil, problem.BadInput.Errorf("--log-key was given the key itself").WithHint("name a file that holds it, or env://NAME")
+		return nil, problem.BadInput.Errorf("option LogKey was given the key itself").
+			WithHint("name a file that holds it, or env://NAME")
 	}
 	if name, ok := strings.CutPrefix(ref, envPrefix); ok {
 		if os.Getenv(name) == "" {
@@ -99,14 +101,16 @@ func ForNewLog(ref, origin, dir string, create func(*Key) error) (key *Key, err 
 	}
 	key, err = Read(ref, dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		if key, err = generate(ref, origin); err != nil {
+		key, err = generate(ref, origin)
+		if err != nil {
 			return nil, err
 		}
 		if err := create(key); err != nil {
 			return nil, errors.Join(err, os.Remove(ref))
 		}
 		return key, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if key.Name() != origin {
@@ -137,8 +141,10 @@ func checkOutside(path, dir string) error {
 	rootInfo, _ := os.Stat(root)
 	for _, p := range []string{resolve(path), filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))} {
 		for ; p != filepath.Dir(p); p = filepath.Dir(p) {
-			if info, err := os.Stat(p); p == root || err == nil && rootInfo != nil && os.SameFile(info, rootInfo) {
-				return problem.BadInput.Errorf("the log key %s lies in the log's folder %s, which is published", path, dir).
+			info, err := os.Stat(p)
+			if p == root || err == nil && rootInfo != nil && os.SameFile(info, rootInfo) {
+				return problem.BadInput.
+					Errorf("the log key %s lies in the log's folder %s, which is published", path, dir).
 					WithHint("keep the key outside that folder")
 			}
 		}

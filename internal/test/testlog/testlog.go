@@ -119,7 +119,8 @@ func (l *Log) Add(leaves ...[]byte) {
 		data, err := sumdb.ReadTileData(tile, l)
 		check(l.tb, err)
 		path := strings.Replace(tile.Path(), "tile/8/", "tile/", 1)
-		if l.Files[path] = data; tile.L > 0 {
+		l.Files[path] = data
+		if tile.L > 0 {
 			continue
 		}
 		var bundle []byte
@@ -159,15 +160,15 @@ func (l *Log) Leaf(manifest jsondoc.Value, at time.Time, evidence tlog.Evidence,
 	check(l.tb, err)
 	evidence.JWS, evidence.DIDDocuments = manifest.Get("signature", "jws").Text(), map[string]json.RawMessage{}
 	for _, s := range signers {
-		if !identity.IsSPIFFE(s.ID) {
+		if !identity.ProfileOf(s.ID).Certified() {
 			evidence.DIDDocuments[s.ID] = json.RawMessage(s.Document())
 		}
 	}
 	stored, err := evidence.Marshal()
 	check(l.tb, err)
 	return tlog.Leaf{
-		V: 1, Kind: tlog.Release, Host: identity.Domain(m.Host()), URL: claims.ManifestURL(m), Signer: manifest.Get("signature", "signer").Text(),
-		Manifest: l.Put(signed), Evidence: l.Put(stored), Time: at,
+		V: 1, Kind: tlog.Release, Host: identity.Domain(m.Host()), URL: claims.ManifestURL(m),
+		Signer: manifest.Get("signature", "signer").Text(), Manifest: l.Put(signed), Evidence: l.Put(stored), Time: at,
 	}
 }
 
@@ -199,7 +200,8 @@ func (w *Witness) Renamed(name string) *Witness {
 	const cosignatureV1 = 4
 	public := append([]byte{cosignatureV1}, w.key[ed25519.SeedSize:]...)
 	id := sha256.Sum256(append([]byte(name+"\n"), public...))
-	return &Witness{fmt.Sprintf("%s+%x+%s", name, id[:4], base64.StdEncoding.EncodeToString(public)), name, id[:4], w.key}
+	vkey := fmt.Sprintf("%s+%x+%s", name, id[:4], base64.StdEncoding.EncodeToString(public))
+	return &Witness{vkey, name, id[:4], w.key}
 }
 
 // Cosign returns a signed checkpoint with one more signature, made at a time.
