@@ -10,11 +10,13 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"unicode"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Route is one way in which a manifest is found. Reports carry these names.
@@ -42,11 +44,13 @@ const (
 
 // Options turn on the routes that are off by default.
 type Options struct {
-	// DNS also tries SVCB records. These queries do not go through the HTTP
+	// DNS also tries DNS records. These queries do not go through the HTTP
 	// client, so a caller that is offline must leave it false.
 	DNS bool
 	// DNSServer is HOST or HOST:PORT. If empty, the system's servers are asked.
 	DNSServer string
+	// AllRoutes has [All] go on past the first manifest.
+	AllRoutes bool
 }
 
 // Found is a manifest and where it came from.
@@ -58,42 +62,95 @@ type Found struct {
 	Header   http.Header
 	// Local says that a mapped file stood in for the server.
 	Local bool
+
+	release func()
+}
+
+// Release says that the caller is done with the manifest, which until then, or
+// until its run ends, counts against [limit.HeldManifests].
+func (f *Found) Release() {
+	if f != nil && f.release != nil {
+		f.release()
+	}
 }
 
 // Domain returns the manifest of the first route that yields one. The error is
 // [problem.Unavailable] if none does, and [problem.BadInput] if a manifest
 // cannot be read.
 func Domain(ctx context.Context, client *http.Client, domain string, opts Options) (*Found, error) {
-	domain = strings.ToLower(domain)
-	if !identity.IsDomain(domain) {
-		return nil, problem.BadInput.Errorf("%q is not a domain", text.Shorten(domain, 300)).
-			WithHint("give a name such as acme.example, in ASCII and with no port or path, or the manifest's https URL")
+	opts.AllRoutes = false
+	found, _, err := All(ctx, client, domain, opts)
+	if err != nil {
+		return nil, err
 	}
-	s := newSearch(ctx, client, domain)
-	routes := []func() (*Found, error){
-		func() (*Found, error) { return s.try(WellKnown, s.origin+ARDPath) },
-		func() (*Found, error) { return s.try(LinkHeader, s.home().headerLinks(relARD)...) },
-		func() (*Found, error) { return s.try(HTMLLink, s.home().htmlLinks(relARD)...) },
-		func() (*Found, error) { return s.try(WellKnownAICatalog, s.origin+AICatalogPath) },
-		func() (*Found, error) { return s.try(LinkHeaderAICatalog, s.home().headerLinks(relAICatalog)...) },
-		func() (*Found, error) { return s.try(HTMLLinkAICatalog, s.home().htmlLinks(relAICatalog)...) },
-		func() (*Found, error) { return s.try(Agentmap, s.agentmaps()...) },
+	return found[0], nil
+}
+
+// All is [Domain] for a caller that may have set AllRoutes. It then returns the
+// manifests of every route, in the order of the routes and each once. A warning
+// names each place that may hold a further manifest but could not be read.
+func All(
+	ctx context.Context, client *http.Client, domain string, opts Options,
+) (found []*Found, warnings []string, err error) {
+	domain, err = checkDomain(domain)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := newSearch(ctx, client, domain, opts)
+	for _, route := range s.routes() {
+		route()
+		if s.err == nil && ctx.Err() != nil {
+			s.err = problem.Unavailable.Errorf("%s: %w", domain, context.Cause(ctx))
+		}
+		if s.isOver() {
+			break
+		}
+	}
+	switch {
+	case s.err != nil:
+		for _, f := range s.found {
+			f.Release()
+		}
+		return nil, nil, s.err
+	case len(s.found) == 0:
+		return nil, nil, s.misses.explain(domain)
+	case !opts.AllRoutes:
+		return s.found, nil, nil
+	}
+	return s.found, s.warnings, nil
+}
+
+// routes returns the steps of a search, in order.
+func (s *search) routes() []func() {
+	routes := []func(){
+		func() { s.try(WellKnown, s.origin+ARDPath) },
+		func() { s.try(LinkHeader, s.home().headerLinks(relARD)...) },
+		func() { s.try(HTMLLink, s.home().htmlLinks(relARD)...) },
+		func() { s.try(WellKnownAICatalog, s.origin+AICatalogPath) },
+		func() { s.try(LinkHeaderAICatalog, s.home().headerLinks(relAICatalog)...) },
+		func() { s.try(HTMLLinkAICatalog, s.home().htmlLinks(relAICatalog)...) },
+		func() { s.try(Agentmap, s.agentmaps()...) },
 		s.inPage,
 	}
-	if opts.DNS {
-		for _, prefix := range []string{"_entries._agents.", "_index._agents."} {
-			routes = append(routes, func() (*Found, error) { return s.try(DNS, s.services(opts.DNSServer, prefix+domain)...) })
-		}
+	if !s.DNS {
+		return routes
 	}
-	for _, route := range routes {
-		if found, err := route(); found != nil || err != nil {
-			return found, err
-		}
-		if ctx.Err() != nil {
-			return nil, problem.Unavailable.Errorf("%s: %w", domain, context.Cause(ctx))
-		}
+	return append(routes,
+		func() { s.try(DNS, s.inDNS("_entries", (*resolver).entryPoints)...) },
+		func() { s.try(DNS, s.inDNS("_index", (*resolver).entryPoints)...) },
+		func() { s.try(DNS, s.inDNS("_catalog", (*resolver).catalogs)...) },
+	)
+}
+
+// checkDomain returns a domain in lower case. An international name is refused
+// and not converted: one that looks like another's must be typed as what it is.
+func checkDomain(name string) (string, error) {
+	domain := origin.Host(name)
+	if !identity.IsDomain(domain) || strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return "", problem.BadInput.Errorf("%q is not a domain", text.Shorten(name, 300)).
+			WithHint("give a name such as acme.example, in ASCII and with no port or path, or the manifest's https URL")
 	}
-	return nil, s.misses.explain(domain)
+	return domain, nil
 }
 
 // URL returns the manifest at one address. The error is [problem.Unavailable]

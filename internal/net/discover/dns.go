@@ -1,21 +1,17 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/miekg/dns"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 const (
@@ -41,7 +37,8 @@ func newResolver(server string, timeout time.Duration) (*resolver, error) {
 	}
 	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
 	if err != nil || len(config.Servers) == 0 {
-		return nil, problem.Unavailable.Errorf("the system's DNS servers are not known").WithHint("name one with --dns=SERVER")
+		return nil, problem.Unavailable.Errorf("the system's DNS servers are not known").
+			WithHint("name one with option DNSServer")
 	}
 	for _, host := range config.Servers {
 		r.servers = append(r.servers, net.JoinHostPort(host, config.Port))
@@ -49,89 +46,25 @@ func newResolver(server string, timeout time.Duration) (*resolver, error) {
 	return r, nil
 }
 
-// services returns the manifest URLs that the SVCB records at name stand for.
-func (s *search) services(server, name string) []string {
-	var urls []string
-	r, err := newResolver(server, fetch.Timeout(s.client))
-	if err == nil {
-		urls, err = r.entryPoints(s.ctx, name)
-	}
-	if err != nil {
-		s.misses.add(name, err)
-	}
-	return urls
-}
-
-// entryPoints reads records as the organization index of draft-jimenez-dawn-ard-initial-contact.
-func (r *resolver) entryPoints(ctx context.Context, name string) ([]string, error) {
-	records, err := r.lookup(ctx, dns.Fqdn(name))
-	if err == nil && isAlias(records) && records[0].Target != "." {
-		records, err = r.lookup(ctx, records[0].Target)
-	}
+// lookup returns the records of one type at name, or at the end of its CNAMEs.
+func lookup[T dns.RR](ctx context.Context, r *resolver, name string, recordType uint16) ([]T, error) {
+	name = dns.Fqdn(name)
+	answer, err := r.ask(ctx, new(dns.Msg).SetQuestion(name, recordType).SetEdns0(udpSize, false))
 	if err != nil {
 		return nil, err
 	}
-	if isAlias(records) {
-		return nil, errors.New(`an SVCB alias leads to "." or to another alias`)
-	}
-	var urls []string
-	for _, record := range records {
-		if u, ok := entryPoint(record); ok {
-			urls = append(urls, u)
-		}
-	}
-	if len(urls) == 0 {
-		return nil, errors.New("no usable SVCB record")
-	}
-	return urls, nil
-}
-
-// isAlias reports whether sorted records are in AliasMode, which overrides any others.
-func isAlias(records []*dns.SVCB) bool { return len(records) > 0 && records[0].Priority == 0 }
-
-// honoured are the keys that a record may make mandatory. Address hints and
-// ECH are not among them, because the HTTP client makes no use of them.
-var honoured = []dns.SVCBKey{dns.SVCB_ALPN, dns.SVCB_NO_DEFAULT_ALPN, dns.SVCB_PORT}
-
-func entryPoint(record *dns.SVCB) (string, bool) {
-	host := strings.ToLower(strings.TrimSuffix(record.Target, "."))
-	if !identity.IsDomain(host) {
-		return "", false
-	}
-	for _, parameter := range record.Value {
-		switch p := parameter.(type) {
-		case *dns.SVCBPort:
-			if p.Port != 443 {
-				host += ":" + strconv.Itoa(int(p.Port))
-			}
-		case *dns.SVCBMandatory:
-			if slices.ContainsFunc(p.Code, func(key dns.SVCBKey) bool { return !slices.Contains(honoured, key) }) {
-				return "", false
-			}
-		}
-	}
-	return "https://" + host + ARDPath, true
-}
-
-// lookup returns the SVCB records at name, or at the end of its CNAMEs, by priority.
-func (r *resolver) lookup(ctx context.Context, name string) ([]*dns.SVCB, error) {
-	answer, err := r.ask(ctx, new(dns.Msg).SetQuestion(name, dns.TypeSVCB).SetEdns0(udpSize, false))
-	if err != nil {
-		return nil, err
-	}
-	var records []*dns.SVCB
+	var records []T
 	for _, rr := range answer.Answer {
-		if !strings.EqualFold(rr.Header().Name, name) {
+		if origin.Host(rr.Header().Name) != origin.Host(name) {
 			continue
 		}
 		switch rr := rr.(type) {
 		case *dns.CNAME:
 			name = rr.Target
-		case *dns.SVCB:
+		case T:
 			records = append(records, rr)
 		}
 	}
-	slices.SortStableFunc(records, func(a, b *dns.SVCB) int { return cmp.Compare(a.Priority, b.Priority) })
 	return records, nil
 }
 

@@ -13,16 +13,18 @@ import (
 // "identifier" too.
 const airPrefix = "urn:air:"
 
-func (s *search) inPage() (*Found, error) {
+func (s *search) inPage() {
 	p := s.home()
 	m, err := embedded(p.scripts)
 	if err != nil {
-		return nil, problem.BadInput.Errorf("%s/: %w", s.origin, err)
+		s.err = problem.BadInput.Errorf("%s/: %w", s.origin, err)
 	}
 	if m == nil {
-		return nil, nil
+		return
 	}
-	return &Found{URL: s.origin + "/", FinalURL: p.URL, Route: JSONLD, Manifest: m, Header: p.Header, Local: p.Local}, nil
+	found := &Found{URL: s.origin + "/", FinalURL: p.URL, Route: JSONLD, Manifest: m, Header: p.Header, Local: p.Local}
+	s.err = found.hold(s.ctx, s.client)
+	s.add(found)
 }
 
 // embedded gathers the entries of JSON-LD blocks into a manifest, or returns

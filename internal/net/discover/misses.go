@@ -9,11 +9,13 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 var (
-	errHTML = problem.Unavailable.Errorf("an HTML page with status 200").
-		WithHint("the site seems to answer every path with HTML; deploy the manifest at %s, and exempt that path from the catch-all", ARDPath)
+	errHTML = problem.Unavailable.Errorf("%w", fetch.ErrHTML).
+		WithHint("the site seems to answer every path with HTML; "+
+			"deploy the manifest at %s, and exempt that path from the catch-all", ARDPath)
 	errNoEntries = problem.Unavailable.Errorf(`JSON with no "entries"`).
 			WithHint(`a manifest lists its resources in an "entries" array`)
 )

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/html/atom"
 
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -22,11 +23,11 @@ type page struct {
 }
 
 func (s *search) fetchHome() *page {
-	body, resp := s.get("/", "text/html, */*;q=0.1")
+	p := &page{}
+	resp := s.get("/", "text/html, */*;q=0.1", func(body []byte) { p = parsePage(body) })
 	if resp == nil {
-		return &page{}
+		return p
 	}
-	p := parsePage(body)
 	p.Response = *resp
 	if resp.Status == http.StatusOK && len(p.links)+len(p.headerLinks(relARD))+len(p.headerLinks(relAICatalog)) == 0 {
 		s.pass(s.origin+"/", errors.New(`no rel="ard" link in its headers or <head>`))
@@ -86,12 +87,16 @@ func parsePage(body []byte) *page {
 			p.base = attributes(z)["href"]
 		case tag == atom.Link && !inBody:
 			a := attributes(z)
-			if l := (link{target: a["href"], rel: a["rel"]}); l.target != "" && (l.has(relARD) || l.has(relAICatalog)) {
+			l := link{target: a["href"], rel: a["rel"]}
+			if l.target != "" && (l.has(relARD) || l.has(relAICatalog)) {
 				p.links = append(p.links, l)
 			}
 		case tag == atom.Script:
-			mediaType, _, _ := strings.Cut(attributes(z)["type"], ";")
-			if strings.EqualFold(strings.TrimSpace(mediaType), "application/ld+json") && z.Next() == html.TextToken {
+			if mediatype.Parse(attributes(z)["type"]) != "application/ld+json" {
+				continue
+			}
+			content := z.Next()
+			if content == html.TextToken {
 				p.scripts = append(p.scripts, string(z.Text()))
 			}
 		}

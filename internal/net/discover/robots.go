@@ -11,15 +11,15 @@ import (
 const robotsPath = "/robots.txt"
 
 func (s *search) agentmaps() []string {
-	body, resp := s.get(robotsPath, "text/plain, */*;q=0.1")
+	var urls []string
+	resp := s.get(robotsPath, "text/plain, */*;q=0.1", func(body []byte) { urls = parseRobots(body) })
 	if resp == nil || resp.Status != http.StatusOK {
 		return nil
 	}
-	if firstByte(body) == '<' {
+	if resp.HTML {
 		s.pass(s.origin+robotsPath, errHTML)
 		return nil
 	}
-	urls := parseRobots(body)
 	if len(urls) == 0 {
 		s.pass(s.origin+robotsPath, errors.New("no Agentmap line"))
 	}
@@ -37,8 +37,9 @@ func parseRobots(body []byte) []string {
 	for line := range strings.FieldsFuncSeq(string(body), func(c rune) bool { return c == '\n' || c == '\r' }) {
 		line, _, _ = strings.Cut(line, "#")
 		name, value, _ := strings.Cut(line, ":")
-		if value = strings.TrimSpace(value); value != "" && strings.EqualFold(strings.TrimSpace(name), "agentmap") {
-			urls = append(urls, value)
+		value = strings.TrimSpace(value)
+		if value != "" && strings.EqualFold(strings.TrimSpace(name), "agentmap") {
+			urls = append(urls, strings.Clone(value)) // which lets go of the file
 		}
 	}
 	return urls

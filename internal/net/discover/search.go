@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -13,93 +16,175 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // Accept is the Accept header of a request for a manifest.
 const Accept = "application/ai-catalog+json, application/json, */*;q=0.1"
 
-// A search is the state of one call of Domain.
+// entryWeight is roughly what a parsed entry takes in memory beside its text.
+const entryWeight = 512
+
+// A search is the state of one call of [All].
 type search struct {
-	ctx     context.Context
-	client  *http.Client
-	origin  string
-	home    func() *page
+	Options
+	ctx    context.Context
+	client *http.Client
+	domain string
+	origin string
+	home   func() *page
+
 	tried   map[string]bool // by URL
-	stalled map[string]bool // by origin
-	misses  misses
+	stalled map[origin.Origin]bool
+
+	found    []*Found
+	misses   misses
+	warnings []string
+	err      error // ends the search
 }
 
-func newSearch(ctx context.Context, client *http.Client, domain string) *search {
-	s := &search{ctx: ctx, client: client, origin: "https://" + domain, tried: map[string]bool{}, stalled: map[string]bool{}}
+func newSearch(ctx context.Context, client *http.Client, domain string, opts Options) *search {
+	s := &search{
+		Options: opts, ctx: ctx, client: client, domain: domain, origin: "https://" + domain,
+		tried: map[string]bool{}, stalled: map[origin.Origin]bool{},
+	}
 	s.home = sync.OnceValue(s.fetchHome)
 	return s
 }
 
-// try returns the first manifest among urls, or nothing if all are passed over.
-func (s *search) try(route Route, urls ...string) (*Found, error) {
+func (s *search) isOver() bool { return s.err != nil || len(s.found) > 0 && !s.AllRoutes }
+
+// try looks for a manifest at each of urls, until the search is over.
+func (s *search) try(route Route, urls ...string) {
 	for i, u := range urls {
+		if s.isOver() {
+			return
+		}
 		if i == limit.Candidates.Max {
 			s.misses.add(string(route), limit.Candidates.Exceeded())
-			break
+			s.warn(string(route), limit.Candidates.Exceeded())
+			return
 		}
-		if s.tried[u] || s.stalled[originOf(u)] {
+		if s.tried[u] || s.hasStalled(u) {
 			continue
 		}
 		s.tried[u] = true
 		found, miss, err := load(s.ctx, s.client, route, u)
-		if miss == nil {
-			return found, err
+		switch {
+		case miss != nil:
+			s.pass(u, miss)
+			// A well-known path is our guess. Any other address is the site's own word.
+			guessed := strings.HasSuffix(u, ARDPath) || strings.HasSuffix(u, AICatalogPath)
+			if !guessed || isOutage(err) {
+				s.warn(u, miss)
+			}
+		case err != nil:
+			s.err = err
+		default:
+			s.add(found)
 		}
-		s.pass(u, miss)
 	}
-	return nil, nil
+}
+
+// add keeps a manifest, unless another route has led to the same one.
+func (s *search) add(found *Found) {
+	isSame := func(other *Found) bool { return other.Manifest.JSON() == found.Manifest.JSON() }
+	if slices.ContainsFunc(s.found, isSame) {
+		found.Release()
+		return
+	}
+	s.found = append(s.found, found)
 }
 
 // pass records why u gave nothing. An origin that has stalled once is not
 // asked again, so that it costs one timeout and not one for each route.
 func (s *search) pass(u string, cause error) {
-	if fetch.IsStall(cause) {
-		s.stalled[originOf(u)] = true
+	if o, err := origin.Parse(u); err == nil && fetch.IsStall(cause) {
+		s.stalled[o] = true
 	}
 	s.misses.add(u, cause)
 }
 
-// get returns the start of a page of the domain whatever its status, or a nil response.
-func (s *search) get(path, accept string) ([]byte, *fetch.Response) {
-	if s.stalled[s.origin] {
-		return nil, nil
+func (s *search) hasStalled(u string) bool {
+	o, err := origin.Parse(u)
+	return err == nil && s.stalled[o]
+}
+
+func (s *search) warn(place string, cause error) {
+	warning := fmt.Sprintf("entries of %s may be missing: %s: %v", s.domain, text.Shorten(place, 300), cause)
+	s.warnings = append(s.warnings, warning)
+}
+
+// isOutage tells a server that cannot answer from one that has no such file.
+// Hosts such as S3 say the latter with 403.
+func isOutage(err error) bool {
+	if status := fetch.StatusOf(err); status != 0 {
+		return status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 	}
+	return problem.KindOf(err) == problem.Unavailable && !errors.Is(err, fetch.ErrNotMapped)
+}
+
+// get hands read the start of a page of the domain if its status is 200. It
+// returns the response whatever its status, or nil if there is none.
+func (s *search) get(path, accept string, read func(body []byte)) (resp *fetch.Response) {
 	u := s.origin + path
-	body, resp, err := fetch.Get(s.ctx, s.client, fetch.Request{
-		URL: u, Header: http.Header{"Accept": {accept}}, Limit: limit.Page, Truncate: true, AnyStatus: true,
+	if s.hasStalled(u) {
+		return nil
+	}
+	request := fetch.Request{URL: u, Accept: accept, Limit: limit.Page, Truncate: true, AnyStatus: true}
+	err := fetch.Use(s.ctx, s.client, request, func(body []byte, head *fetch.Response) error {
+		resp = head
+		if head.Status != http.StatusOK {
+			return &fetch.StatusError{Status: head.Status}
+		}
+		read(body)
+		return nil
 	})
 	if err != nil {
 		s.pass(u, bare(err))
-		return nil, nil
+		if isOutage(err) {
+			s.warn(u, bare(err))
+		}
 	}
-	if resp.Status != http.StatusOK {
-		s.pass(u, &fetch.StatusError{Status: resp.Status})
-		return nil, resp
-	}
-	return body, resp
+	return resp
 }
 
 // load fetches and parses a manifest. Beside an error, miss is the bare cause
 // if there is no manifest at u, and nil if there is one that cannot be read.
 func load(ctx context.Context, client *http.Client, route Route, u string) (found *Found, miss, err error) {
-	body, resp, err := fetch.Get(ctx, client, fetch.Request{URL: u, Header: http.Header{"Accept": {Accept}}, Limit: limit.Manifest})
-	if limit.Manifest.Met(err) {
+	fetched := false
+	request := fetch.Request{URL: u, Accept: Accept, Limit: limit.Manifest}
+	err = fetch.Use(ctx, client, request, func(body []byte, resp *fetch.Response) error {
+		fetched = true
+		m, err := catalog.Parse(body)
+		if err != nil {
+			miss = notAManifest(body)
+			return problem.BadInput.Errorf("%s: %w", text.Shorten(u, 300), err)
+		}
+		found = &Found{URL: u, FinalURL: resp.URL, Route: route, Manifest: m, Header: resp.Header, Local: resp.Local}
+		return found.hold(ctx, client)
+	})
+	switch {
+	case err == nil:
+		return found, nil, nil
+	case fetched:
+		return nil, miss, err
+	case limit.Manifest.Met(err):
 		return nil, nil, problem.BadInput.Errorf("%w", err)
 	}
+	return nil, bare(err), err
+}
+
+// hold counts the manifest against the memory of its run.
+func (f *Found) hold(ctx context.Context, client *http.Client) (err error) {
+	weight := len(f.Manifest.Text()) + entryWeight*len(f.Manifest.Entries())
+	f.release, err = fetch.HoldManifest(ctx, int64(weight), fetch.Timeout(client))
 	if err != nil {
-		return nil, bare(err), err
+		return problem.Unavailable.Errorf("%s: %w", text.Shorten(f.URL, 300), err).
+			WithHint("read this source in a run of its own")
 	}
-	m, err := catalog.Parse(body)
-	if err != nil {
-		return nil, notAManifest(body), problem.BadInput.Errorf("%s: %w", text.Shorten(u, 300), err)
-	}
-	return &Found{URL: u, FinalURL: resp.URL, Route: route, Manifest: m, Header: resp.Header, Local: resp.Local}, nil, nil
+	return nil
 }
 
 // notAManifest says what body is, unless it is meant as a manifest.
@@ -120,18 +205,11 @@ func notAManifest(body []byte) error {
 // firstByte returns the first character of body that is not white space, or 0.
 func firstByte(body []byte) byte {
 	body, _ = text.Decode(body)
-	if body = bytes.TrimSpace(body); len(body) > 0 {
-		return body[0]
+	body = bytes.TrimSpace(body)
+	if len(body) == 0 {
+		return 0
 	}
-	return 0
-}
-
-func originOf(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return fetch.Origin(u)
+	return body[0]
 }
 
 // resolve makes ref absolute and drops its fragment. What is no URL is

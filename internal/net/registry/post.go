@@ -30,8 +30,9 @@ type target struct {
 
 type request struct {
 	Query struct {
-		Text   string              `json:"text"`
-		Filter map[string][]string `json:"filter,omitempty"`
+		Context map[string]string   `json:"@context,omitempty"`
+		Text    string              `json:"text"`
+		Filter  map[string][]string `json:"filter,omitempty"`
 	} `json:"query"`
 	Federation string `json:"federation,omitempty"`
 	PageSize   int    `json:"pageSize"`
@@ -58,7 +59,8 @@ func (t target) post(ctx context.Context, client *http.Client, q Query, pageToke
 		if resp.Status == http.StatusOK {
 			p, err := parsePage(body)
 			if err != nil {
-				return nil, problem.Unavailable.Errorf("%s: %w", t.url, err).WithHint("check that this is the URL of an ARD registry")
+				return nil, problem.Unavailable.Errorf("%s: %w", t.url, err).
+					WithHint("check that this is the URL of an ARD registry")
 			}
 			return p, nil
 		}
@@ -66,21 +68,19 @@ func (t target) post(ctx context.Context, client *http.Client, q Query, pageToke
 		if resp.Status != http.StatusTooManyRequests {
 			return nil, refusal
 		}
-		wait := retryAfter(resp.Header, attempt)
-		if attempt == limit.Retries.Max || wait > 2*fetch.Timeout(client) {
+		wait, again := fetch.Backoff(client, resp.Header, attempt)
+		if !again {
 			return nil, refusal.WithHint("try again in %v", max(wait, time.Second))
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return nil, problem.Unavailable.Errorf("%s: %w", t.url, context.Cause(ctx))
+		if err := fetch.Sleep(ctx, wait); err != nil {
+			return nil, problem.Unavailable.Errorf("%s: %w", t.url, err)
 		}
 	}
 }
 
 func (t target) request(q Query, pageToken string) (fetch.Request, error) {
 	r := request{Federation: q.Federation, PageSize: min(q.Limit, maxPageSize), PageToken: pageToken}
-	r.Query.Text, r.Query.Filter = q.Text, q.Filter
+	r.Query.Context, r.Query.Text, r.Query.Filter = q.Context, q.Text, q.Filter
 	body, err := json.Marshal(r, json.Deterministic(true))
 	if err != nil {
 		return fetch.Request{}, problem.BadInput.Errorf("the query cannot be sent: %w", err)
@@ -116,10 +116,14 @@ func parsePage(body []byte) (*page, error) {
 		if err != nil {
 			score = 0
 		}
-		p.results = append(p.results, Result{Identifier: str(v, "identifier"), URL: str(v, "url"), Score: score})
+		p.results = append(p.results, Result{
+			Identifier: str(v, "identifier"), Version: str(v, "version"), Type: str(v, "type"),
+			URL: str(v, "url"), Score: score,
+		})
 	}
 	for v := range doc.Root.Get("referrals").Elements() {
-		if p.referrals = append(p.referrals, str(v, "url")); len(p.referrals) == maxPageSize {
+		p.referrals = append(p.referrals, str(v, "url"))
+		if len(p.referrals) == maxPageSize {
 			break
 		}
 	}
@@ -129,16 +133,16 @@ func parsePage(body []byte) (*page, error) {
 // refusal reads an error in ARD's shape or in that of RFC 9457.
 func (t target) refusal(status int, body []byte) *problem.Error {
 	doc, _ := jsondoc.Parse(body) // any other body leaves the status to speak
-	said := ""
+	detail := ""
 	for _, name := range []string{"errorCode", "message", "title", "detail"} {
 		if s := doc.Root.Get(name).Text(); s != "" {
-			said += ": " + s
+			detail += ": " + s
 		}
 	}
 	if t.token != "" {
-		said = strings.ReplaceAll(said, t.token, "[token]")
+		detail = strings.ReplaceAll(detail, t.token, "[token]")
 	}
-	cause := fmt.Errorf("%s: %w%s", t.url, &fetch.StatusError{Status: status}, text.Safe(text.Shorten(said, 300)))
+	cause := fmt.Errorf("%s: %w%s", t.url, &fetch.StatusError{Status: status}, text.Safe(text.Shorten(detail, 300)))
 	switch status {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return problem.BadInput.Errorf("%w", cause).WithHint("a registry may refuse a filter key that it does not index")
@@ -148,22 +152,4 @@ func (t target) refusal(status int, body []byte) *problem.Error {
 		return problem.Unavailable.Errorf("%w", cause).WithHint("give the registry's base URL, below which /search lies")
 	}
 	return problem.Unavailable.Errorf("%w", cause)
-}
-
-// retryAfter reads seconds or a date (RFC 9110), and backs off if there is
-// neither. A date counts from the server's own clock where it gives that.
-func retryAfter(h http.Header, attempt int) time.Duration {
-	value := h.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	at, err := http.ParseTime(value)
-	if err != nil {
-		return time.Second << attempt
-	}
-	now, err := http.ParseTime(h.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	return max(at.Sub(now).Round(time.Second), 0)
 }

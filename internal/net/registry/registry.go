@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,7 +17,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // DefaultLimit is the number of results wanted when a query names none.
@@ -29,8 +31,14 @@ type Query struct {
 	// Registry is the base URL or the /search URL. The user typed it, so it
 	// may be plain http on loopback.
 	Registry string
-	Text     string
-	Filter   map[string][]string
+	// Discovered says that Registry came from DNS and not from the user. It is
+	// then held to the same rules as a referral, and is not sent Token.
+	Discovered bool
+	Text       string
+	Filter     map[string][]string
+	// Context binds the prefixes of Filter's keys to the IRIs of their
+	// namespaces. It is sent only if it is set, since older registries refuse it.
+	Context map[string]string
 	// Federation is "auto", "referrals", "none", or "" for the registry's
 	// default. Referrals are followed under "referrals" only.
 	Federation string
@@ -42,12 +50,13 @@ type Query struct {
 // A Result is what a registry claims about one resource.
 type Result struct {
 	Identifier string
-	URL        string // may be empty
-	Score      float64
-	Registry   string // the /search URL that gave it
+	// Version, Type and URL are empty where the registry does not state them.
+	Version, Type, URL string
+	Score              float64
+	Registry           string // the /search URL that gave it
 }
 
-// An Answer holds each identifier once, by falling score.
+// An Answer holds each identifier once for each version and type, by falling score.
 type Answer struct {
 	Results []Result
 	// Warnings say why the results may be incomplete.
@@ -62,8 +71,16 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 		return Answer{}, err
 	}
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
-	s := &search{client: client, query: q, endpoints: []string{first}, index: map[string]int{}}
-	if err := s.ask(ctx, target{url: first, token: strings.TrimSpace(q.Token), typed: true}); err != nil {
+	s := &search{client: client, query: q, endpoints: []string{first}, index: map[resource]int{}}
+	s.warnOfPrefixes()
+	named := target{url: first, token: strings.TrimSpace(q.Token), typed: true}
+	if q.Discovered {
+		if named.token != "" {
+			s.warn("the bearer token is not sent to %s, which only DNS vouches for; name it with option Registry", first)
+		}
+		named = target{url: first}
+	}
+	if err := s.ask(ctx, named); err != nil {
 		return Answer{}, err
 	}
 	for i := 1; i < len(s.endpoints); i++ {
@@ -75,6 +92,9 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 		return Answer{}, problem.Unavailable.Errorf("%s: %w", first, context.Cause(ctx))
 	}
 	slices.SortStableFunc(s.Results, func(a, b Result) int { return cmp.Compare(b.Score, a.Score) })
+	if s.cut || len(s.Results) > q.Limit {
+		s.warn("the list is cut at %s, and there are more; raise option Limit", text.Count(q.Limit, "result", "results"))
+	}
 	s.Results = s.Results[:min(len(s.Results), q.Limit)]
 	return s.Answer, nil
 }
@@ -85,9 +105,17 @@ func (q Query) check() (string, error) {
 	case strings.TrimSpace(q.Text) == "":
 		return "", problem.BadInput.Errorf("the search text is empty").WithHint("describe what the resource should do")
 	case !slices.Contains([]string{"", "auto", followReferrals, "none"}, q.Federation):
-		return "", problem.BadInput.Errorf("%q is not a mode of federation", q.Federation).WithHint("use auto, referrals or none")
+		return "", problem.BadInput.Errorf("%q is not a mode of federation", q.Federation).
+			WithHint("use auto, referrals or none")
 	case q.Limit < 0:
 		return "", problem.BadInput.Errorf("the number of results is negative")
+	}
+	for prefix, iri := range q.Context {
+		namespace, err := url.Parse(iri)
+		if err != nil || !namespace.IsAbs() || prefix == "" || strings.ContainsAny(prefix, ":/@") {
+			return "", problem.BadInput.Errorf("%s=%s does not bind a prefix to a namespace", prefix, iri).
+				WithHint("write it as acme=https://acme.example/vocab#")
+		}
 	}
 	return endpoint(q.Registry)
 }
@@ -99,21 +127,29 @@ func endpoint(registry string) (string, error) {
 			WithHint("write it as https://HOST/PATH")
 	}
 	if u.User != nil {
-		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", u.Redacted()).WithHint("use a bearer token")
+		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", u.Redacted()).
+			WithHint("use a bearer token")
 	}
 	path := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/search") + "/search"
 	if u.RawQuery != "" {
 		path += "?" + u.RawQuery
 	}
-	return fetch.Origin(u) + path, nil
+	return origin.Of(u).String() + path, nil
+}
+
+// A resource tells results apart. Its identifier is opaque, and is compared whole.
+type resource struct {
+	identifier, version string
+	mediaType           mediatype.Type
 }
 
 type search struct {
 	Answer
 	client    *http.Client
 	query     Query
-	endpoints []string       // asked or to be asked, the typed one first
-	index     map[string]int // from an identifier into Results
+	endpoints []string         // asked or to be asked, the typed one first
+	index     map[resource]int // into Results
+	cut       bool             // a registry had more results than were wanted
 }
 
 // warn adds a warning, unless it is there already.
@@ -123,9 +159,22 @@ func (s *search) warn(format string, args ...any) {
 	}
 }
 
+// warnOfPrefixes names the filter keys that a registry cannot resolve, unless it
+// binds their prefix by itself. ARD's base context binds only "ard".
+func (s *search) warnOfPrefixes() {
+	for _, key := range slices.Sorted(maps.Keys(s.query.Filter)) {
+		prefix, rest, hasPrefix := strings.Cut(key, ":")
+		isIRI := strings.HasPrefix(rest, "//") || prefix == "urn"
+		isPath := strings.Contains(prefix, ".") // whose later parts are literal
+		if hasPrefix && !isIRI && !isPath && prefix != "ard" && s.query.Context[prefix] == "" {
+			s.warn("the filter %s may match nothing, since its prefix is not bound; add option Context %s=IRI", key, prefix)
+		}
+	}
+}
+
 // ask reads one registry until it has given the number of results wanted.
 func (s *search) ask(ctx context.Context, t target) error {
-	given, tokens := map[string]bool{}, map[string]bool{}
+	given, tokens := map[resource]bool{}, map[string]bool{}
 	var token string
 	for n := range limit.SearchPages.Max {
 		p, err := t.post(ctx, s.client, s.query, token)
@@ -137,7 +186,12 @@ func (s *search) ask(ctx context.Context, t target) error {
 			return nil
 		}
 		s.take(t.url, p, given)
-		if token = p.next; token == "" || len(given) >= s.query.Limit {
+		token = p.next
+		if token == "" {
+			return nil
+		}
+		if len(given) >= s.query.Limit {
+			s.cut = true
 			return nil
 		}
 		if tokens[token] {
@@ -150,21 +204,22 @@ func (s *search) ask(ctx context.Context, t target) error {
 	return nil
 }
 
-// take adds a page's results and referrals. Of two results with one
-// identifier the first stays, with the higher score.
-func (s *search) take(from string, p *page, given map[string]bool) {
+// take adds a page's results and referrals. Of two results for one
+// resource the first stays, with the higher score.
+func (s *search) take(from string, p *page, given map[resource]bool) {
 	for _, r := range p.results {
 		if r.Identifier == "" {
 			s.warn("%s gave a result with no identifier", from)
 			continue
 		}
-		given[r.Identifier] = true
-		if i, seen := s.index[r.Identifier]; seen {
+		key := resource{r.Identifier, r.Version, mediatype.Parse(r.Type)}
+		given[key] = true
+		if i, seen := s.index[key]; seen {
 			s.Results[i].Score = max(s.Results[i].Score, r.Score)
 			continue
 		}
 		r.Registry = from
-		s.index[r.Identifier] = len(s.Results)
+		s.index[key] = len(s.Results)
 		s.Results = append(s.Results, r)
 	}
 	if s.query.Federation == followReferrals {
@@ -174,7 +229,8 @@ func (s *search) take(from string, p *page, given map[string]bool) {
 
 func (s *search) refer(from string, referrals []string) {
 	for _, referral := range referrals {
-		switch u, err := endpoint(referral); {
+		u, err := endpoint(referral)
+		switch {
 		case err != nil:
 			s.warn("referral not followed: %s gave one with no usable url", from)
 		case slices.Contains(s.endpoints, u):

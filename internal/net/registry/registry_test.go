@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -81,10 +82,10 @@ func TestPaging(t *testing.T) {
 		reply(200, "%s", pages[body(r).Get("pageToken").Text()])(w, r)
 	})
 	a := expect(t, s.Client(), Query{Registry: base}, "a c b d", "no identifier")
-	if want := (Result{"a", "first", 30, searchURL}); a.Results[0] != want {
+	if want := (Result{Identifier: "a", URL: "first", Score: 30, Registry: searchURL}); a.Results[0] != want {
 		t.Errorf("got %+v", a.Results[0])
 	}
-	expect(t, s.Client(), Query{Registry: base, Limit: 1}, "a")
+	expect(t, s.Client(), Query{Registry: base, Limit: 1}, "a", "cut at 1 result,")
 	if got := s.Count(searchURL); got != 3+1 {
 		t.Errorf("%d requests", got)
 	}
@@ -188,6 +189,7 @@ func TestBadQueries(t *testing.T) {
 	s := testpub.NewServer(t)
 	for _, q := range []Query{
 		{Registry: base, Text: " "}, {Registry: base, Text: "x", Federation: "all"}, {Registry: base, Text: "x", Limit: -1},
+		{Registry: base, Text: "x", Context: map[string]string{"acme": "vocab"}},
 		{Registry: "registry.example", Text: "x"}, {Registry: "https://me:secret@registry.example", Text: "x"},
 	} {
 		if _, err := Search(t.Context(), s.Client(), q); err == nil || problem.KindOf(err) != problem.BadInput || strings.Contains(err.Error(), "secret") {
@@ -217,22 +219,83 @@ func TestThrottling(t *testing.T) {
 		}
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-	defer cancel()
-	if _, err := Search(ctx, throttled(1, "20").Client(), q); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("did not wait, or did not stop: %v", err)
+}
+
+// roundTripper answers without a connection, so that a test can run on a fake clock.
+type roundTripper http.HandlerFunc
+
+func (h roundTripper) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	h(w, r)
+	return w.Result(), nil
+}
+
+func TestAThrottledSearchWaitsUntilItsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		client := &http.Client{Transport: roundTripper(func(w http.ResponseWriter, _ *http.Request) {
+			asked++
+			w.Header().Set("Retry-After", "20")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})}
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		start := time.Now()
+		_, err := Search(ctx, client, Query{Registry: base, Text: "x"})
+		if !errors.Is(err, context.DeadlineExceeded) || asked != 2 || time.Since(start) != 30*time.Second {
+			t.Errorf("%v after %d requests and %v", err, asked, time.Since(start))
+		}
+	})
+}
+
+func TestResultsKeepTheirVersionAndType(t *testing.T) {
+	s := testpub.NewServer(t)
+	s.Put(searchURL, `{"results":[
+		{"identifier":"a","version":"1","type":"application/mcp-server+json","score":1},
+		{"identifier":"a","version":"2","type":"application/mcp-server+json","score":2},
+		{"identifier":"a","version":"1","type":"application/mcp-server-card+json","score":3},
+		{"identifier":"a;tool"}, {"identifier":"a:tool"}, {"identifier":"A"}]}`)
+	a := expect(t, s.Client(), Query{Registry: base}, "a a a;tool a:tool A")
+	if first, second := a.Results[0], a.Results[1]; first.Version != "1" || second.Version != "2" ||
+		first.Type != "application/mcp-server+json" {
+		t.Errorf("got %+v", a.Results)
+	}
+	expect(t, s.Client(), Query{Registry: base, Limit: 5}, "a a a;tool a:tool A")
+	expect(t, s.Client(), Query{Registry: base, Limit: 2}, "a a", "cut at 2 results")
+}
+
+func TestContextBindsPrefixes(t *testing.T) {
+	s := testpub.NewServer(t)
+	var sent atomic.Value
+	s.Handle(searchURL, func(w http.ResponseWriter, r *http.Request) {
+		sent.Store(body(r).Get("query").Get("@context"))
+		reply(200, `{"results":[]}`)(w, r)
+	})
+	q := Query{Registry: base, Filter: map[string][]string{
+		"acme:tier": {"gold"}, "ard:tags": {"x"}, "https://acme.example/ns#a": {"x"}, "metadata.a:b": {"x"},
+	}}
+	expect(t, s.Client(), q, "", "option Context acme=IRI")
+	if sent.Load() != jsondoc.Absent {
+		t.Errorf("sent %s unasked", sent.Load())
+	}
+	q.Context = map[string]string{"acme": "https://acme.example/vocab#"}
+	expect(t, s.Client(), q, "")
+	if sent.Load() != jsondoc.Value(`{"acme":"https://acme.example/vocab#"}`) {
+		t.Errorf("sent %s", sent.Load())
 	}
 }
 
-func TestRetryAfter(t *testing.T) {
-	for value, want := range map[string]time.Duration{
-		"7": 7 * time.Second, "Fri, 25 Dec 2026 10:00:09 GMT": 9 * time.Second, "Fri, 25 Dec 2026 09:00:00 GMT": 0,
-		"": 4 * time.Second, "-1": 4 * time.Second,
-	} {
-		if got := retryAfter(http.Header{"Retry-After": {value}, "Date": {"Fri, 25 Dec 2026 10:00:00 GMT"}}, 2); got != want {
-			t.Errorf("%q: got %v, want %v", value, got, want)
-		}
-	}
+func TestADiscoveredRegistryIsTrustedLikeAReferral(t *testing.T) {
+	s := testpub.NewServer(t)
+	s.Handle(searchURL, func(w http.ResponseWriter, r *http.Request) {
+		reply(200, `{"results":[{"identifier":"a%s"}]}`, r.Header.Get("Authorization"))(w, r)
+	})
+	expect(t, s.Client(), Query{Registry: base, Discovered: true, Token: "secret"}, "a", "token is not sent")
+
+	local := httptest.NewTLSServer(http.NotFoundHandler())
+	defer local.Close()
+	_, err := Search(t.Context(), nil, Query{Registry: local.URL, Discovered: true, Text: "x"})
+	testpub.WantError(t, err, "loopback or reserved address")
 }
 
 func FuzzSearchPage(f *testing.F) {
