@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/config"
 )
 
 // interrupted is the status that a shell gives a process ended by Ctrl-C.
@@ -83,6 +84,7 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 		}
 	}
 	root.AddCommand(demoCommand(a), versionCommand(a))
+	config.Enable(root)
 	addCobraCommands(root)
 	return root
 }

@@ -1,0 +1,239 @@
+// Package config gives every command the flag --config FILE. The file holds
+// any long flag by its name, and the command's sources:
+//
+//	sources: [acme.example, tiny.example]
+//	policy: policy.yaml
+//	lock: ard.lock
+//
+// A flag's help says whether its value is a path, which the file gives relative
+// to itself: see [Placeholder].
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+)
+
+const (
+	flagName   = "config"
+	sourcesKey = "sources"
+	// defaultAnnotation holds the file that a command reads unasked.
+	defaultAnnotation = "config.default"
+)
+
+// A configFlag is the value of --config, with what its file gave.
+type configFlag struct {
+	path    string
+	read    bool
+	sources []string
+}
+
+func (f *configFlag) Set(path string) error {
+	switch {
+	case path == "":
+		return errors.New("it is empty")
+	case f.path != "":
+		return errors.New("only one file is read") // and the other's checks would be lost
+	}
+	f.path = path
+	return nil
+}
+
+func (f *configFlag) String() string { return f.path }
+func (*configFlag) Type() string     { return "string" }
+
+// Enable adds --config to root and to every command below it that has flags.
+// Call it once they all have their flags, Args and RunE.
+//
+// The file is read before the arguments and required flags are checked. A
+// command whose usage starts with SOURCE or DOMAIN... gets the file's sources as
+// its arguments, if it is given none.
+func Enable(root *cobra.Command) {
+	for _, child := range root.Commands() {
+		Enable(child)
+	}
+	if root.RunE == nil || !root.Flags().HasFlags() {
+		return
+	}
+	flag := &configFlag{}
+	usage := "read flags from this YAML `FILE`"
+	if path := root.Annotations[defaultAnnotation]; path != "" {
+		usage += " (default " + path + ")"
+	}
+	root.Flags().Var(flag, flagName, usage)
+
+	arguments := func(args []string) []string {
+		if len(args) == 0 && sourcesPlaceholder(root) != "" {
+			return flag.sources
+		}
+		return args
+	}
+	checkArgs, run := root.Args, root.RunE
+	root.Args = func(cmd *cobra.Command, args []string) error {
+		if err := flag.apply(cmd); err != nil || checkArgs == nil {
+			return err
+		}
+		return checkArgs(cmd, arguments(args))
+	}
+	root.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd, arguments(args)) }
+}
+
+// ReadByDefault has cmd read the file at path, if there is one and --config is
+// not given. It is not for a command that verifies: whoever can put a file in
+// the working directory would choose what it trusts.
+func ReadByDefault(cmd *cobra.Command, path string) {
+	if cmd.Annotations == nil {
+		cmd.Annotations = map[string]string{}
+	}
+	cmd.Annotations[defaultAnnotation] = path
+}
+
+// Path returns the file that cmd has read, or "".
+func Path(cmd *cobra.Command) string {
+	if flag := flagOf(cmd); flag.read {
+		return flag.path
+	}
+	return ""
+}
+
+// Sources returns the sources of the file that cmd has read.
+func Sources(cmd *cobra.Command) []string { return flagOf(cmd).sources }
+
+func flagOf(cmd *cobra.Command) *configFlag {
+	if flag := cmd.Flags().Lookup(flagName); flag != nil {
+		return flag.Value.(*configFlag)
+	}
+	return &configFlag{}
+}
+
+// sourcesPlaceholder returns what the usage of cmd calls its sources, or "" if it takes none.
+func sourcesPlaceholder(cmd *cobra.Command) string {
+	_, rest, _ := strings.Cut(cmd.Use, " ")
+	first, _, _ := strings.Cut(rest, " ")
+	switch strings.NewReplacer("[", "", "]", "").Replace(first) {
+	case "SOURCE", "SOURCE...":
+		return "SOURCE"
+	case "DOMAIN...":
+		return "DOMAIN"
+	}
+	return ""
+}
+
+// apply reads the file, if there is one to read, and sets the flags of cmd from it.
+func (f *configFlag) apply(cmd *cobra.Command) error {
+	asked := f.path != ""
+	if !asked {
+		f.path = cmd.Annotations[defaultAnnotation]
+	}
+	if f.path == "" {
+		return nil
+	}
+	data, err := limit.Config.ReadFile(f.path)
+	if !asked && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return problem.BadInput.Errorf("--config: %w", err)
+	}
+	f.read = true
+	settings, err := parse(data)
+	if err == nil {
+		err = f.set(cmd, settings)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	return nil
+}
+
+func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
+	dir := filepath.Dir(f.path)
+	known := knownKeys(cmd.Root())
+	overridden := overriddenFlags(cmd.Flags())
+	for _, s := range settings {
+		flag := cmd.Flags().Lookup(s.key)
+		switch {
+		case !slices.Contains(known, s.key):
+			return unknownKey(s, known)
+		case s.key == sourcesKey:
+			if s.isMapping {
+				return s.errorf("sources must be a list")
+			}
+			for _, source := range s.values {
+				if sourcesPlaceholder(cmd) != "DOMAIN" {
+					source = resolveSource(dir, source)
+				}
+				f.sources = append(f.sources, source)
+			}
+		case flag == nil || overridden[s.key]:
+		default:
+			if err := setFlag(cmd.Flags(), flag, s, dir); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// overriddenFlags returns the flags on the command line, and those that they exclude.
+func overriddenFlags(flags *pflag.FlagSet) map[string]bool {
+	overridden := map[string]bool{}
+	flags.Visit(func(flag *pflag.Flag) {
+		overridden[flag.Name] = true
+		for _, group := range flag.Annotations["cobra_annotation_mutually_exclusive"] {
+			for name := range strings.FieldsSeq(group) {
+				overridden[name] = true
+			}
+		}
+	})
+	return overridden
+}
+
+func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, s setting, dir string) error {
+	shape := shapeOf(flag)
+	switch {
+	case s.isMapping && shape != Pairs:
+		return s.errorf("%s must be %s", s.key, shape)
+	case len(s.values) > 1 && shape != List && shape != Pairs:
+		return s.errorf("%s must be %s for this command", s.key, shape)
+	case shape == Boolean && !s.isBoolean:
+		return s.errorf("%s must be true or false", s.key)
+	}
+	for _, value := range s.values {
+		switch {
+		case !s.isBoolean || flag.NoOptDefVal == "":
+			value = resolve(dir, Placeholder(flag), value)
+		case strings.EqualFold(value, "true"):
+			value = flag.NoOptDefVal // as the flag alone would
+		case flag.DefValue != "true":
+			continue // as without the flag, which then demands no other
+		}
+		if err := flags.Set(flag.Name, value); err != nil {
+			return s.errorf("%s: %w", s.key, errors.Unwrap(err))
+		}
+	}
+	return nil
+}
+
+func unknownKey(s setting, known []string) error {
+	err := s.errorf("unknown key %q", s.key)
+	// Cobra finds near misses among the names of commands.
+	names := &cobra.Command{SuggestionsMinimumDistance: 2}
+	for _, key := range known {
+		names.AddCommand(&cobra.Command{Use: key, Run: func(*cobra.Command, []string) {}})
+	}
+	if near := names.SuggestionsFor(strings.TrimLeft(s.key, "-")); len(near) > 0 {
+		return err.WithHint("did you mean %s?", strings.Join(near, " or "))
+	}
+	return err.WithHint("a key is sources, or the name of a long flag without its dashes")
+}
