@@ -54,6 +54,7 @@ func TestConformance(t *testing.T) {
 			if err != nil || build.Issuer == "" {
 				t.Fatalf("got %+v, %v; want a build", build, err)
 			}
+			checkDamaged(t, verifier, bundle, subject)
 			_, err = verifier.Verify(t.Context(), bundle, []catalog.Digest{catalog.Sum(nil)})
 			testpub.WantError(t, err, "neither the artifact nor a package")
 		})

@@ -70,6 +70,9 @@ type Card struct {
 type Omitted struct {
 	URL    string // as the card spells it
 	Reason string // a whole clause, which quotes the URL
+	// Link says that the address is a page for people, which no client would
+	// connect to. A card that has such an Omitted has no endpoints.
+	Link bool
 }
 
 // Read reads a card of type t. Relative URLs are resolved against base, which

@@ -32,10 +32,11 @@ func readMCP(root jsondoc.Value, base string) (Card, error) {
 	c := Card{Version: mcpVersion(root), Packages: pinnedPackages(root)}
 	var headers []string
 	for _, r := range remotes {
-		endpoint, err := r.endpoint(base)
-		if err == nil && r.atRoot && isLink(root, endpoint.URL, base) {
-			err = errors.New(quote(r.url) + " is a link to a website or to documentation")
+		if reason := r.whyLink(root, base); reason != "" {
+			c.Omitted = append(c.Omitted, Omitted{URL: r.url, Reason: reason, Link: true})
+			continue
 		}
+		endpoint, err := r.endpoint(base)
 		if err != nil {
 			c.omit(r.url, err)
 			continue
@@ -186,6 +187,21 @@ func fillTemplate(template string, variables jsondoc.Value) (string, error) {
 var linkMembers = []string{
 	"websiteUrl", "website", "homepage", "homepageUrl", "documentationUrl", "documentation", "docsUrl", "docs",
 	"repository",
+}
+
+// whyLink says why r is a link to a page, or returns "" if it is none.
+func (r remote) whyLink(root jsondoc.Value, base string) string {
+	if !r.atRoot {
+		return ""
+	}
+	if foldTransport(r.transport) == "stdio" {
+		return runsLocally
+	}
+	url, err := URL(r.url, base)
+	if err == nil && isLink(root, url, base) {
+		return quote(r.url) + " is a link to a website or to documentation"
+	}
+	return ""
 }
 
 // isLink reports whether url, from the root of the card at base, is no server's

@@ -1,0 +1,36 @@
+package card
+
+import "testing"
+
+func TestNewer(t *testing.T) {
+	// Oldest first. Those on one line are equal.
+	order := [][]string{
+		{""},
+		{"latest"},
+		{"0.9", "0.9.0"},
+		{"1.0.0-1"},
+		{"1.0.0-alpha"},
+		{"1.0.0-alpha.1"},
+		{"1.0.0-alpha.beta"},
+		{"1.0.0-rc9", "1.0.0rc9"},
+		{"1.0.0-rc.10"},
+		{"1.0.0", "v1", "1.0.0+build.5"},
+		{"1.9.0"},
+		{"1.10.0"},
+		{"1.10.0.1"},
+		{"2026-01-31"},
+		{"2026-02-01"},
+		{"99999999999999999999.0"},
+	}
+	for i, line := range order {
+		for j, otherLine := range order {
+			for _, a := range line {
+				for _, b := range otherLine {
+					if got := Newer(a, b); got != (i > j) {
+						t.Errorf("Newer(%q, %q) = %v", a, b, got)
+					}
+				}
+			}
+		}
+	}
+}
