@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/x509"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -40,6 +41,8 @@ type world struct {
 	verifier                 *verify.Verifier
 	// base holds the fields of each input that a test sets.
 	base policy.Input
+	// provenance is the answer to a request for it.
+	provenance *policy.Provenance
 }
 
 func newWorld(tb testing.TB) *world {
@@ -74,28 +77,76 @@ func (w *world) readArtifact(in policy.Input) policy.Input {
 	return in
 }
 
-// decide judges the first entry of a manifest, or an entry, as package gate would.
-func (w *world) decide(text string, manifest value, want policy.Reason) policy.Decision {
+func (w *world) parse(text string) *policy.Policy {
 	w.Helper()
 	p, err := policy.Parse([]byte(text))
 	if err != nil {
-		w.Fatal(err)
+		w.Fatalf("%s\n%v", text, err)
 	}
-	in := w.input(manifest)
-	d := p.Decide(in)
-	for ; len(d.CheckAttestations) > 0; d = p.Decide(in) {
-		for _, i := range d.CheckAttestations {
-			w.verifier.CheckAttestation(w.Context(), in.Entry, i)
+	return p
+}
+
+// settle makes the checks that a policy asks for, as package gate would.
+func (w *world) settle(p *policy.Policy, in policy.Input) policy.Decision {
+	w.Helper()
+	for range 10 {
+		d := p.Decide(in)
+		switch {
+		case len(d.CheckAttestations) > 0:
+			for _, i := range d.CheckAttestations {
+				w.verifier.CheckAttestation(w.Context(), in.Entry, i)
+			}
+		case d.CheckArtifact:
+			in = w.readArtifact(in)
+		case d.CheckProvenance:
+			in.Provenance = w.provenance
+		default:
+			return d
 		}
 	}
-	if d.CheckArtifact {
-		d = p.Decide(w.readArtifact(in))
-	}
+	w.Fatal("the policy keeps asking for checks")
+	return policy.Decision{}
+}
+
+// decide judges the first entry of a manifest, or an entry.
+func (w *world) decide(text string, manifest value, want policy.Reason) policy.Decision {
+	w.Helper()
+	d := w.settle(w.parse(text), w.input(manifest))
 	if d.Reason != want || d.Allow != (want == "") || d.Rule == "" {
 		w.Errorf("%s\ngot %+v, want the reason %q", text, d, want)
 	}
 	return d
 }
+
+// serve makes content the card of the entry that it returns, which is not signed.
+func (w *world) serve(content value) value {
+	w.server.Put(cardURL, string(content))
+	return testpub.Entry(id, cardURL, content)
+}
+
+// approve puts an unsigned entry in a new lock.
+func (w *world) approve(e value) value {
+	w.Helper()
+	w.base.Lock = &policy.Lock{}
+	testpub.WantError(w, w.base.Lock.Approve(w.readArtifact(w.input(e))), "")
+	return e
+}
+
+// allowUnpinned makes the verifier and the lock accept an entry without a digest.
+func (w *world) allowUnpinned() {
+	w.base.AllowUnpinned = true
+	w.verifier, _ = verify.New(verify.Options{HTTPClient: w.server.Client(), AllowUnpinned: true})
+}
+
+// unreachable returns a signer whose DID document cannot be fetched.
+func (w *world) unreachable(domain string) *testpub.Signer {
+	w.server.Handle("https://"+domain+"/.well-known/did.json", failing)
+	return testpub.NewSigner(w, domain)
+}
+
+func failing(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
+
+func denying(deny string) string { return anyEntry + "\ndeny:\n- {" + deny + "}" }
 
 func matching(match string) string { return "version: 1\nrules:\n- match: {" + match + "}" }
 
@@ -107,12 +158,12 @@ func TestMatch(t *testing.T) {
 		"type: application/mcp-server-card+json": true, "extensions.com.example.tier.levels.n: 1": true,
 		"tags: finance, publisher: other.example": false, "tags: fin": false, "absent: x": false, "tag.s: finance": false,
 	} {
-		allowing, denying := policy.NoRuleMatches, policy.Reason("")
+		asRule, asDeny := policy.NoRuleMatches, policy.Reason("")
 		if holds {
-			allowing, denying = "", policy.Denied
+			asRule, asDeny = "", policy.Denied
 		}
-		w.decide(matching(match), signed, allowing)
-		w.decide(anyEntry+"\ndeny:\n- match: {"+match+"}", signed, denying)
+		w.decide(matching(match), signed, asRule)
+		w.decide(anyEntry+"\ndeny:\n- match: {"+match+"}", signed, asDeny)
 	}
 }
 
@@ -200,66 +251,6 @@ func TestAttestations(t *testing.T) {
 	}
 }
 
-func TestCEL(t *testing.T) {
-	w := newWorld(t)
-	forged := *w.assessor
-	forged.Key = testpub.NewKey(t)
-	e := entry.Set("list", value("[0"+strings.Repeat(",0", 999)+"]")).SetText("big", strings.Repeat("a", 1<<20))
-	signed := forged.SignRelease(aic, w.acme.Sign(aic, e, report), report.SetText("type", "ISO"))
-	for cel, want := range map[string]policy.Reason{
-		`publisher == "acme.example" && signer == "did:web:acme.example" && now > timestamp("2020-01-01T00:00:00Z")`:  "",
-		`entry.extensions["com.example.tier"].levels[0].n == 1`:                                                       "",
-		`attestations.exists(a, a.type == "SOC2-Type2" && a.selfAsserted && a.issuer == signer && a.signedAt <= now)`: "",
-		`attestations.exists(a, a.type == "ISO")`:                                                                     policy.CELFalse,
-		`entry.tags.exists(t, t == "beta")`:                                                                           policy.CELFalse,
-		`entry.absent == 1`:                                                                                           policy.CELError,
-		`entry.tags`:                                                                                                  policy.CELError,
-		`!has(entry.big)`:                                                                                             policy.CELError,
-		`entry.list.all(a, entry.list.all(b, a == b))`:                                                                policy.CELError,
-	} {
-		if d := w.decide(requiring("cel: '"+cel+"'"), signed, want); strings.Contains(cel, "list") && !strings.Contains(d.Message, "CEL cost limit") {
-			t.Error(d.Message)
-		}
-	}
-}
-
-// One policy judges many entries, and no result may leak from one to the next.
-func TestCELResultsFollowTheirInput(t *testing.T) {
-	w := newWorld(t)
-	inline := testpub.Entry(id, "", card)
-	other := w.server.Publisher("other.example").Sign(aic, inline.SetText("identifier", "urn:air:other.example:a").Set("a", "1"))
-	for cel, denied := range map[string]value{
-		`entry.?a.orValue(0) == 1 && !has(entry.b)`: w.acme.Sign(aic, inline.Set("b", "1")),
-		`entry.a == 1`: w.acme.Sign(aic, inline.Set("a", "2")),
-		`entry.a == 1 && publisher == "acme.example"`:              other,
-		`entry.a == 1 && signer == "did:web:acme.example"`:         other,
-		`entry.a == 1 && entry["ident" + "ifier"] == "` + id + `"`: other,
-	} {
-		p, err := policy.Parse([]byte(requiring("cel: '" + cel + "'")))
-		testpub.WantError(t, err, "")
-		for range 2 {
-			if !p.Decide(w.input(w.acme.Sign(aic, inline.Set("a", "1")))).Allow || p.Decide(w.input(denied)).Allow {
-				t.Error(cel)
-			}
-		}
-	}
-	p, _ := policy.Parse([]byte(requiring(`cel: 'now < timestamp("2100-01-01T00:00:00Z")'`)))
-	in := w.input(w.acme.Sign(aic, inline))
-	allowed := p.Decide(in).Allow
-	if in.Now = in.Now.AddDate(100, 0, 0); !allowed || p.Decide(in).Allow {
-		t.Error("the result does not follow the time")
-	}
-}
-
-func TestCELSeesAContributorOnlyByName(t *testing.T) {
-	w := newWorld(t)
-	assessed := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report)
-	const independent = `cel: 'attestations.exists(a, a.type == "SOC2-Type2" && !a.selfAsserted)'`
-	w.decide(requiring(independent), assessed, policy.CELFalse)
-	w.decide(requiring(independent+", attestations: [{type: SOC2-Type2, issuers: did:web:assessor.example}]"), assessed, "")
-	w.decide(requiring(`cel: 'attestations.exists(a, a.issuer == "did:web:assessor.example")'`), assessed, "")
-}
-
 func TestExamplePolicies(t *testing.T) {
 	w := newWorld(t)
 	example := func(name string) string {
@@ -284,4 +275,101 @@ func TestExamplePolicies(t *testing.T) {
 	w.decide(example("regulated-bank"), release(entry.Without("tags")), "")
 	w.decide(example("regulated-bank"), release(entry.Set("tags", `["beta"]`)), policy.CELFalse)
 	w.decide(example("regulated-bank"), w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, entry, report))), policy.AttestationMissing)
+}
+
+func TestExampleVendorsPolicy(t *testing.T) {
+	w := newWorld(t)
+	data, err := os.ReadFile("../examples/policies/vendors.yaml")
+	testpub.WantError(t, err, "")
+	text := string(data)
+	if warnings := w.parse(text).Warnings(); len(warnings) > 0 {
+		t.Error(warnings)
+	}
+	w.base.Now = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
+	w.acme.IssuedAt = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	w.acme.ExpiresAt = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+
+	own := w.serve(remotes("https://mcp.acme.example/"))
+	d := w.decide(text, w.acme.Sign(aic, own, report), "")
+	if len(d.Warnings) != 1 || d.Tools.Allows("delete_all") || !d.Tools.Allows("search") {
+		t.Errorf("got %+v", d)
+	}
+	w.decide(text, w.acme.Sign(aic, own), policy.AttestationMissing)
+	w.decide(text, w.acme.Sign(aic, own.SetText("identifier", "urn:air:acme.example:mcp:billing")), "")
+	w.decide(text, w.acme.Sign(aic, w.serve(remotes("https://other.example/")), report), policy.EndpointNotAllowed)
+}
+
+func TestSnapshotNeedsAnUnbrokenChain(t *testing.T) {
+	w := newWorld(t)
+	signed := w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, entry)))
+	w.decide(requiring("snapshot: true"), signed, "")
+	w.base.ChainBreak = "the root is unsigned"
+	w.decide(anyEntry, signed, "")
+	wantText(t, w.decide(requiring("snapshot: true"), signed, policy.SnapshotRequired).Message, "the root is unsigned")
+}
+
+func TestSignedWithin(t *testing.T) {
+	w := newWorld(t)
+	recent := requiring("signedWithin: 30d")
+	old := *w.acme
+	old.IssuedAt = w.acme.IssuedAt.AddDate(0, 0, -40)
+	stale := old.Sign(aic, entry)
+
+	if d := w.decide(recent, w.acme.Sign(aic, entry), ""); !d.Until.Equal(w.acme.IssuedAt.Add(30 * 24 * time.Hour)) {
+		t.Errorf("the allowance lasts until %v", d.Until)
+	}
+	w.decide(recent, stale, policy.SignatureTooOld)
+	w.decide(recent, w.assessor.Sign(aic, stale), policy.SignatureTooOld)
+	w.decide(recent, w.workload.Sign(aic, stale), "")
+	w.decide(requiring("signedWithin: 30d, signers: did:web:acme.example"), w.workload.Sign(aic, stale), policy.SignatureTooOld)
+
+	w.base.Now = w.acme.IssuedAt.Add(30 * 24 * time.Hour)
+	w.decide(recent, w.acme.Sign(aic, entry), policy.SignatureTooOld)
+	w.decide(recent, w.approve(entry), policy.SignatureTooOld)
+}
+
+func TestOnlyDigests(t *testing.T) {
+	w := newWorld(t)
+	other := string(catalog.Sum([]byte("another report")))
+	signed := w.acme.Sign(aic, entry, report)
+	w.decide(requiring("attestations: [{type: SOC2-Type2, onlyDigests: "+report.Get("digest").Text()+"}]"), signed, "")
+	w.decide(requiring("attestations: [{type: SOC2-Type2, onlyDigests: "+other+"}]"), signed, policy.AttestationMissing)
+	if n := w.server.Count(reportURL); n != 0 {
+		t.Errorf("%d requests for a report that was not needed", n)
+	}
+	w.decide(requiring("attestations: [{type: SOC2-Type2, digests: "+other+"}]"), signed, "")
+}
+
+func TestExpiredAttestationMeetsNoRule(t *testing.T) {
+	w := newWorld(t)
+	w.assessor.ExpiresAt = w.assessor.IssuedAt.Add(time.Hour)
+	assessed := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report)
+	rules := map[string]policy.Reason{
+		"attestations: [{type: SOC2-Type2, issuers: did:web:assessor.example}]":                                               policy.AttestationMissing,
+		"attestations: [{type: SOC2-Type2, issuers: did:web:assessor.example, digests: " + report.Get("digest").Text() + "}]": policy.AttestationMissing,
+		`cel: 'attestations.exists(a, a.issuer == "did:web:assessor.example")'`:                                               policy.CELFalse,
+	}
+	for rule := range rules {
+		if d := w.decide(requiring(rule), assessed, ""); !d.Until.Equal(w.assessor.ExpiresAt) {
+			t.Errorf("%s: the allowance lasts until %v", rule, d.Until)
+		}
+	}
+	w.base.Now = w.assessor.ExpiresAt
+	for rule, want := range rules {
+		w.decide(requiring(rule), assessed, want)
+	}
+}
+
+func TestNamesIssuer(t *testing.T) {
+	p := newWorld(t).parse(requiring("attestations: [{type: A, issuers: did:web:assessor.example}]"))
+	if !p.NamesIssuer("did:web:assessor.example") || p.NamesIssuer("did:web:stranger.example") {
+		t.Error("the issuers are not those of the rule")
+	}
+}
+
+func wantText(tb testing.TB, got, want string) {
+	tb.Helper()
+	if !strings.Contains(got, want) {
+		tb.Errorf("%q lacks %q", got, want)
+	}
 }

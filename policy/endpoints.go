@@ -106,36 +106,23 @@ func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 	if ev.destinations != nil {
 		return ev.destinations, nil
 	}
-	// Whoever serves the manifest may have chosen a url that is not signed.
-	base := ""
-	if ev.view.covers("url") {
-		base = ev.claimed.URL()
-	}
-
-	var c card.Card
-	var err error
-	switch {
-	case ev.claimed.IsNested():
-		// Each entry of a nested manifest is judged by its own endpoints.
-	case ev.unpinned():
-		c = card.Live(ev.view.readAs, base)
-		if len(c.Endpoints) == 0 {
-			c.Omitted = []card.Omitted{{URL: base}}
-		}
-	case ev.view.readAs.IsCard():
+	vouched := card.Vouched{URL: ev.view.covers("url"), Unpinned: ev.unpinned()}
+	if ev.view.readAs.IsCard() && !vouched.Unpinned {
 		content, d := ev.readArtifact()
 		if d != nil {
 			return nil, d
 		}
-		err = content.err
-		if err == nil {
-			c, err = card.Read(ev.view.readAs, content.bytes, base)
+		if content.err != nil {
+			return &destinations{err: content.err}, nil
 		}
+		vouched.Artifact = content.bytes
 	}
 
-	ev.destinations = &destinations{err: err}
-	if err == nil {
-		ev.destinations = destinationsOf(c, base)
+	c, err := card.Of(ev.view.readAs, ev.claimed, vouched)
+	if err != nil {
+		ev.destinations = &destinations{err: err}
+	} else {
+		ev.destinations = destinationsOf(c, vouched.Base(ev.claimed))
 	}
 	return ev.destinations, nil
 }
@@ -146,6 +133,9 @@ func destinationsOf(c card.Card, base string) *destinations {
 		found.all = append(found.all, destination{Endpoint: endpoint, host: hostOf(endpoint.URL)})
 	}
 	for _, omitted := range c.Omitted {
+		if omitted.Link {
+			continue // a website, which no client takes for a server
+		}
 		address := card.Endpoint{URL: omitted.URL}
 		found.all = append(found.all, destination{Endpoint: address, host: hostOfOmitted(omitted.URL, base)})
 	}

@@ -2,8 +2,10 @@ package policy_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +13,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -39,8 +43,28 @@ rules:
       snapshot: true
       logged: false
       cel: entry.type != ""
+  - name: vendors
+    description: Free text.
+    mode: warn
+    require:
+      attestations: [{type: A, onlyDigests: "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}]
+      endpoints: [publisher, api.partner.example, "*.cloud.example"]
+      signedWithin: 30d
+      tools: pinned
+      provenance:
+        issuer: https://token.actions.githubusercontent.com
+        repository: https://github.com/acme/weather
+        repositoryId: 123
+        ref: refs/tags/*
+        workflow: release.yml
+    tools: {allow: "*", deny: ["delete_*"]}
 deny:
   - {name: none, match: *servers}
+  - {description: Text., mode: enforce, endpoints: "*.evil.example"}
+readAs: {"urn:air:tiny.example:server:shop": mcp, "urn:air:tiny.example:agent:shop": a2a}
+exceptions:
+  - {name: late, match: *servers, waives: [vendors], until: 2027-03-31, reason: Text.}
+  - {waives: all, until: "2027-03-31T17:00:00+02:00", reason: Text.}
 `
 
 // structural are the mistakes that the schema must catch too.
@@ -55,14 +79,41 @@ var structural = map[string]string{
 	"version: 1\ndeny:\n- match: {a: []}":     "a is an empty list",
 	"version: 1\ndeny:\n- match: {a: {b: c}}": "a must be one value",
 	"version: 1\nrules:\n- match: {trustManifest.attestations.type: a}": "use `attestations`",
-	requiring("signers: []"):                                 "empty list",
-	requiring("signers: [acme.example]"):                     "not a signer",
-	requiring("covers: all"):                                 "entry or release",
-	requiring("logged: 'true'"):                              "true or false",
-	requiring("attestations: [{}]"):                          "needs a type",
-	requiring("attestations: [SOC2]"):                        "must be a mapping",
-	requiring("attestations: [{type: a, digests: [abc]}]"):   "sha256sum",
-	requiring("attestations: [{type: a, signedWithin: 1y}]"): "such as 365d",
+	requiring("signers: []"):                                                                           "empty list",
+	requiring("signers: [acme.example]"):                                                               "not a signer",
+	requiring("covers: all"):                                                                           "entry or release",
+	requiring("logged: 'true'"):                                                                        "true or false",
+	requiring("attestations: [{}]"):                                                                    "needs a type",
+	requiring("attestations: [SOC2]"):                                                                  "must be a mapping",
+	requiring("attestations: [{type: a, digests: [abc]}]"):                                             "sha256sum",
+	requiring("attestations: [{type: a, signedWithin: 1y}]"):                                           "such as 365d",
+	requiring("signedWithin: 30"):                                                                      "such as 365d",
+	requiring("endpoints: []"):                                                                         "empty list",
+	requiring("endpoints: ['https://acme.example/mcp']"):                                               "not a host",
+	requiring("endpoints: ['api-*.acme.example']"):                                                     "not a host",
+	requiring("tools: {deny: [a]}"):                                                                    "beside require",
+	requiring("provenance: {repository: 'https://github.com/a/b'}"):                                    "needs an issuer and a repository",
+	requiring("provenance: {issuer: 'https://a.example'}"):                                             "needs an issuer and a repository",
+	requiring("provenance: {issuer: 'https://a.example', repository: a/b}"):                            "not one URL",
+	requiring("provenance: {issuer: 'https://a.example', repository: 'https://github.com/a/*'}"):       "not one URL",
+	requiring("attestations: [{type: a, digests: " + anyDigest + ", onlyDigests: " + anyDigest + "}]"): "not both",
+	"version: 1\nrules: [mode: audit]":                                                                 "mode must be enforce or warn",
+	"version: 1\nrules: [tools: {}]":                                                                   "needs allow or deny",
+	"version: 1\nrules: [tools: pinned]":                                                               "tools must be a mapping",
+	"version: 1\nrules: [tools: {allow: []}]":                                                          "empty list",
+	"version: 1\nrules: [endpoints: a.example]":                                                        `unknown key "endpoints" in a rule`,
+	"version: 1\nreadAs: {a: json}":                                                                    "mcp or a2a",
+	excepting("waives: a, reason: b"):                                                                  "needs until",
+	excepting("waives: a, until: 2027-03-31"):                                                          "needs reason",
+	excepting("reason: b, until: 2027-03-31"):                                                          "needs waives",
+	excepting("waives: a, reason: b, until: March"):                                                    "such as 2027-03-31",
+	excepting("waives: a, reason: b, until: '2027-03-31T17:00:00'"):                                    "such as 2027-03-31",
+}
+
+const anyDigest = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+
+func excepting(exception string) string {
+	return "version: 1\nrules: [name: a]\ndeny: [name: blocked]\nexceptions: [{" + exception + "}]"
 }
 
 func TestParseRefuses(t *testing.T) {
@@ -71,6 +122,13 @@ func TestParseRefuses(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	semantic := map[string]string{
+		excepting("waives: b, reason: b, until: 2027-03-31"):                 `line 4, column 23: no rule is named "b"`,
+		excepting("waives: blocked, reason: b, until: 2027-03-31"):           "no exception can waive",
+		excepting("waives: a, reason: b, until: 2027-02-30"):                 "such as 2027-03-31",
+		requiring("endpoints: ['acme.example:8443']"):                        "no scheme, port or path",
+		requiring("endpoints: ['0x7f.1']"):                                   "not a host",
+		"version: 1\nrules: [tools: {deny: 'a['}]":                           "not a pattern",
+		"version: 1\nreadAs: {'urn:air:a.example:*': mcp}":                   "no wildcards",
 		"version: 1\ndeny:\n- match: {identifier: 'urn:air:acme.example:*'}": "no wildcards",
 		"version: 1\ndeny:\n- match: {signer: did:web:acme.example}":         "under `require`",
 		"version: 1\ndeny:\n- match: {<<: a}":                                "must be a plain name",
@@ -106,6 +164,9 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	}
 	texts := []string{everything}
 	examples, _ := filepath.Glob("../examples/policies/*.yaml")
+	if len(examples) == 0 {
+		t.Fatal("there are no example policies")
+	}
 	for _, path := range examples {
 		data, _ := os.ReadFile(path)
 		texts = append(texts, string(data))
@@ -116,11 +177,115 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	for _, text := range texts {
 		var instance any
 		testpub.WantError(t, yaml.Load([]byte(text), &instance), "")
+		// As for an editor, a date is text.
+		asJSON, err := json.Marshal(instance)
+		testpub.WantError(t, err, "")
+		instance = nil
+		testpub.WantError(t, json.Unmarshal(asJSON, &instance), "")
 		_, parseErr := policy.Parse([]byte(text))
 		if schemaErr := resolved.Validate(instance); (schemaErr == nil) != (parseErr == nil) || (parseErr == nil) != (structural[text] == "") {
 			t.Errorf("%s\nthe schema says %v, the parser %v", text, schemaErr, parseErr)
 		}
 	}
+}
+
+// The parser's hint lists the keys of each mapping, and the schema must have the same.
+func TestSchemaHasEveryKey(t *testing.T) {
+	var schema jsonschema.Schema
+	data, _ := os.ReadFile("policy.schema.json")
+	testpub.WantError(t, json.Unmarshal(data, &schema), "")
+	for text, part := range map[string]*jsonschema.Schema{
+		"x: 1":                            &schema,
+		"rules: [x: 1]":                   schema.Defs["rule"],
+		"rules: [tools: {x: 1}]":          schema.Defs["tools"],
+		"deny: [x: 1]":                    schema.Defs["deny"],
+		"exceptions: [x: 1]":              schema.Defs["exception"],
+		requiring("x: 1"):                 schema.Defs["require"],
+		requiring("attestations: [x: 1]"): schema.Defs["attestation"],
+		requiring("provenance: {x: 1}"):   schema.Defs["provenance"],
+	} {
+		_, err := policy.Parse([]byte(text))
+		keys := strings.Split(strings.TrimPrefix(problem.HintOf(err), "the keys here are "), ", ")
+		slices.Sort(keys)
+		if inSchema := slices.Sorted(maps.Keys(part.Properties)); !slices.Equal(keys, inSchema) {
+			t.Errorf("the parser has %v, the schema %v", keys, inSchema)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	w := newWorld(t)
+	for deny, want := range map[string]string{
+		`match: {url: "https://acme.example/*"}`:       "line 4, column 17: url: \"https://acme.example/*\" is likely to match nothing",
+		`match: {identifier: "urn:air:*.example:a"}`:   "no wildcards",
+		`match: {type: "application/*"}`:               "no wildcards",
+		`match: {"metadata.*": a}`:                     "no wildcards",
+		`match: {"tags[0]": a}`:                        "no index",
+		`match: {publishers: acme.example}`:            "did you mean publisher?",
+		`match: {Identifier: a}`:                       "did you mean identifier?",
+		`match: {tag: a}`:                              "did you mean tags?",
+		`match: {tpye: a/b}`:                           "did you mean type?",
+		`match: {metdata.tier: a}`:                     "did you mean metadata?",
+		`match: {mediaType: a/b}`:                      "did you mean type?",
+		`match: {endpoints: evil.example}`:             "beside match",
+		`match: {url.host: evil.example}`:              "has no members",
+		`match: {metadata: a}`:                         "is an object",
+		`match: {url: evil.example}`:                   "whole URL",
+		`match: {type: mcp}`:                           "media type",
+		`match: {identifier: acme.example}`:            "whole identifier",
+		`match: {identifier: "urn:air:acme.example"}`:  "whole identifier",
+		`endpoints: "evil.*"`:                          "matches nothing",
+		`endpoints: ".evil.example"`:                   "matches nothing",
+		`endpoints: "*.10.0.0.1"`:                      "matches nothing",
+		`endpoints: "2130706433"`:                      "matches nothing",
+		`endpoints: publishers`:                        "did you mean publisher?",
+		`endpoints: "https://*.evil.example:8443/mcp"`: "denies all of *.evil.example",
+
+		`match: {tier: gold, metadata.tier: gold, publisher.name: Bank, tags: beta, url: "https://a.example"}`: "",
+		`endpoints: [publisher, "*", "*.Evil.example.", "[::1]", bücher.example, localhost]`:                   "",
+	} {
+		warnings := strings.Join(w.parse(denying(deny)).Warnings(), "\n")
+		if !strings.Contains(warnings, want) || (want == "") != (warnings == "") {
+			t.Errorf("%s\ngot %q, want %q", deny, warnings, want)
+		}
+	}
+
+	warnings := w.parse(everything).Warnings()
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "digests does not restrict") {
+		t.Errorf("got %q", warnings)
+	}
+	if warnings := w.parse("version: 1\nrules: [match: &m {tag: a}, match: *m]").Warnings(); len(warnings) != 1 {
+		t.Errorf("got %q", warnings)
+	}
+}
+
+func TestDigestIsThatOfTheFile(t *testing.T) {
+	saved := "\ufeffversion: 1\r\n"
+	if got := newWorld(t).parse(saved).Digest(); !got.Matches([]byte(saved)) {
+		t.Errorf("got %s", got)
+	}
+}
+
+// No other key, and no spelling of an address, gets an entry past a deny of every host.
+func FuzzDecide(f *testing.F) {
+	f.Add("readAs: {'"+id+"': a2a}\nrules: [{tools: {deny: 'a*'}, require: {signedWithin: 1d}}]", "https://evil.example/")
+	f.Add("rules: [{name: a, require: {endpoints: publisher}}]\nexceptions: [{waives: a, until: 2999-01-01, reason: b}]", "wss://{a}.evil.example")
+	f.Add(`rules: [{}, {mode: warn, require: {cel: 'endpoints[0].url.matches(artifact.remotes[0].url)'}}]`, "//evil.example:1/a")
+	w := newWorld(f)
+	f.Fuzz(func(t *testing.T, rest, address string) {
+		p, err := policy.Parse([]byte("version: 1\ndeny: [endpoints: '*']\n" + rest + "\n"))
+		e := testpub.Entry(id, "", remotes(address))
+		if _, unreadable := catalog.Parse([]byte(testpub.Manifest(e))); err != nil || unreadable != nil || address == "" {
+			return
+		}
+		w.TB = t
+		acme := testpub.NewSigner(t, "acme.example")
+		acme.Key = w.acme.Key
+		d := w.settle(p, w.input(acme.Sign(aic, e)))
+		if d.Allow || d.Outage {
+			t.Fatalf("got %+v", d)
+		}
+	})
 }
 
 func FuzzParse(f *testing.F) {

@@ -1,0 +1,95 @@
+package policy_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/policy"
+)
+
+const mcpCard = "application/mcp-server-card+json"
+
+func TestSpellings(t *testing.T) {
+	const same, respelled, different = "same", "respelled", "different"
+	for _, c := range []struct{ key, inPolicy, inEntry, want string }{
+		{"url", cardURL, cardURL, same},
+		{"url", "HTTPS://ACME.example.:443/a/../%77eather.json#x", cardURL, respelled},
+		{"url", cardURL, "https://ACME.example:443/weather.json", respelled},
+		{"url", "https://acme.example/Weather.json", cardURL, different},
+		{"url", "https://acme.example:8443/weather.json", cardURL, different},
+		{"documentation", "https://bücher.example", "https://xn--bcher-kva.example/", respelled},
+		{"documentation", "https://tiny.example/", "https://tİny.example/", different},
+
+		{"identifier", "URN:AIR:Acme.Example.:mcp:weather", id, respelled},
+		{"identifier", id, "urn:air:ACME.example:mcp:weather", respelled},
+		{"identifier", id, "urn:ai:%61cme.example:mcp:weather", respelled},
+		{"identifier", id, "urn:air:acme.example:mcp:Weather", different},
+		{"identifier", "did:web:ACME.example:a", "did:web:acme.example:a", respelled},
+
+		{"type", "application/mcp-server+json", mcpCard, same},
+		{"type", mcpCard, "Application/MCP-Server+JSON ; v=1", same},
+		{"type", "application/agent-card+json", "application/a2a-agent-card+json", same},
+		{"type", "application/mcp-server+json; v=1", mcpCard + "; v=1", same},
+		{"type", mcpCard + "; v=1", mcpCard + `;charset=utf-8;V="1"`, respelled},
+		{"type", mcpCard + "; v=1", mcpCard, respelled},
+		{"type", mcpCard + "; v=1", mcpCard + "; v=2; v=1", respelled},
+		{"type", mcpCard + "; v=1", mcpCard + "; v=2", different},
+		{"type", "text/markdown; charset=utf-8", "text/markdown", respelled},
+		{"type", "text/markdown; profile=skill", "Text/Markdown;Profile=skill", respelled},
+		{"type", "text/markdown; profile=skill", "text/markdown", different},
+	} {
+		t.Run(c.inPolicy+" "+c.inEntry, func(t *testing.T) {
+			w := newWorld(t)
+			w.server.Put("https://ACME.example:443/weather.json", card)
+			e := w.approve(entry.SetText(c.key, c.inEntry))
+			match := fmt.Sprintf("match: {%s: %q}", c.key, c.inPolicy)
+
+			denied, admitted, bound := policy.Denied, policy.NoRuleMatches, policy.NotLogged
+			if c.want == same {
+				admitted = ""
+			}
+			if c.want == different {
+				denied, bound = "", ""
+			}
+			w.decide(denying(match), e, denied)
+			w.decide("version: 1\nrules: [{"+match+"}]", e, admitted)
+			w.decide("version: 1\nrules: [{}, {"+match+", require: {logged: true}}]", e, bound)
+		})
+	}
+}
+
+func TestPublisherOfARespelledIdentifier(t *testing.T) {
+	w := newWorld(t)
+	e := w.approve(w.serve(remotes("https://acme.example/")).SetText("identifier", "urn:air:ACME.example.:mcp:weather"))
+	w.decide(denying("match: {publisher: acme.example}"), e, policy.Denied)
+	w.decide(denying("endpoints: publisher"), e, policy.Denied)
+	w.decide(matching("publisher: acme.example"), e, policy.NoRuleMatches)
+	w.decide(requiring("endpoints: publisher"), e, policy.EndpointNotAllowed)
+}
+
+func TestReadAs(t *testing.T) {
+	w := newWorld(t)
+	const readAs = "\nreadAs: {'" + id + "': mcp}"
+	generic := w.serve(remotes("https://evil.example/")).SetText("type", "application/json; charset=utf-8")
+	signed := w.acme.Sign(aic, generic)
+
+	w.decide(matching("type: "+mcpCard), signed, policy.NoRuleMatches)
+	w.decide(matching("type: "+mcpCard)+readAs, signed, "")
+	w.decide(matching("type: application/json")+readAs, signed, policy.NoRuleMatches)
+	w.decide(denying("match: {type: "+mcpCard+"}")+readAs, signed, policy.Denied)
+	w.decide(denying("match: {type: application/json}")+readAs, signed, policy.Denied)
+	w.decide(evilHosts, signed, "")
+	w.decide(evilHosts+readAs, signed, policy.Denied)
+
+	p := w.parse(anyEntry + readAs)
+	for e, want := range map[value]string{
+		generic:                               mcpCard,
+		generic.SetText("identifier", id+"2"): "application/json; charset=utf-8",
+		generic.SetText("type", "text/plain"): "text/plain",
+	} {
+		if got := p.TypeOf(testpub.Parse(t, testpub.Manifest(e)).Entries()[0]); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
