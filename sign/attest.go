@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
@@ -16,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // AttestOptions describe one attestation, and what to do with it.
@@ -30,6 +32,8 @@ type AttestOptions struct {
 	URI string
 	// MediaType is that of the evidence, and may be empty.
 	MediaType string
+	// ValidUntil, if set, is when the attestation stops counting.
+	ValidUntil time.Time
 	// Content is the evidence. If nil, URI is fetched.
 	Content io.Reader
 	// Inline stores Content, of up to 64 KiB, as a data: URI in place of URI.
@@ -47,70 +51,150 @@ type AttestOptions struct {
 // entry, in place of any with the same type and URI. It removes the signatures
 // that this breaks, so [Manifest] comes next.
 func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, error) {
+	return AttestEach(ctx, m, []string{o.Entry}, o)
+}
+
+// AttestEach is [Attest] for several entries, in place of o.Entry. It reads the
+// evidence once. No identifiers means every entry that the issuer publishes or,
+// for an assessor who publishes none, every entry.
+func AttestEach(ctx context.Context, m *catalog.Manifest, identifiers []string, o AttestOptions) (Result, error) {
+	if o.Type == "" || slices.Contains(identifiers, "") {
+		return Result{}, problem.BadInput.Errorf("an attestation needs an entry and a type").
+			WithHint("give option Entry ID and option Type TYPE")
+	}
 	if err := o.check(); err != nil {
 		return Result{}, err
 	}
 	if o.Issuer == "" {
-		domain, err := catalog.Publisher(o.Entry)
+		domain, err := publisherOf(m, identifiers)
 		if err != nil {
-			return Result{}, problem.BadInput.Errorf("%s: %w", o.Entry, err)
+			return Result{}, err
 		}
 		o.Issuer = identity.DIDPrefix + domain
 	}
+
 	top, err := openScope(m, identity.Domain(o.Issuer))
 	if err != nil {
 		return Result{}, err
 	}
-	a := &attester{AttestOptions: o}
-	if a.target, err = o.find(top); err != nil {
-		return Result{}, err
-	}
-	if !o.Remove {
-		if a.attestation, err = o.pin(ctx); err != nil {
-			return Result{}, err
-		}
-	}
-	result, err := top.render(ctx, a)
+	a := &attester{AttestOptions: o, toAll: len(identifiers) == 0}
+	a.targets, err = o.find(top, identifiers)
 	if err != nil {
 		return Result{}, err
 	}
-	result.Notes, result.Signer, result.Entries = a.notes, o.Issuer, 1
+	if !o.Remove {
+		a.attestation, err = o.pin(ctx)
+		if err != nil {
+			return Result{}, err
+		}
+	}
+
+	result, err := render(ctx, top, a)
+	if err != nil {
+		return Result{}, err
+	}
+	if o.Remove && a.done == 0 {
+		return Result{}, a.nothingToRemove()
+	}
+	result.Notes = a.notes
+	result.Signer = o.Issuer
+	result.Entries = a.done
 	return result, nil
 }
 
 func (o AttestOptions) check() error {
-	if o.Issuer != "" && (!identity.IsSPIFFEPattern(o.Issuer) || strings.HasSuffix(o.Issuer, "*")) {
+	isWorkload := identity.IsSPIFFEPattern(o.Issuer) && !strings.HasSuffix(o.Issuer, "*")
+	if o.Issuer != "" && !isWorkload {
 		if _, err := didweb.Domain(o.Issuer); err != nil {
 			return err
 		}
 	}
 	switch {
-	case o.Entry == "" || o.Type == "":
-		return problem.BadInput.Errorf("an attestation needs an entry and a type").WithHint("give --entry ID and --type TYPE")
-	case o.Remove && (o.Content != nil || o.Inline || o.Replace):
-		return problem.BadInput.Errorf("an attestation is removed by its type and URI alone").WithHint("leave out --file, --inline and --replace")
+	case o.Remove && (o.Content != nil || o.Inline || o.Replace || !o.ValidUntil.IsZero()):
+		return problem.BadInput.Errorf("an attestation is removed by its type and URI alone").
+			WithHint("leave out option Content, option Inline, option Replace and option ValidUntil")
 	case o.Remove:
+		return nil
 	case o.Inline && (o.Content == nil || o.URI != ""):
-		return problem.BadInput.Errorf("an inline attestation has content and no URI").WithHint("give --file FILE, and leave out --uri")
+		return problem.BadInput.Errorf("an inline attestation has content and no URI").
+			WithHint("give option Content FILE, and leave out option URI")
 	case !o.Inline && !isHTTPS(o.URI) && !strings.HasPrefix(o.URI, "data:"):
 		return problem.BadInput.Errorf("the attestation's URI %q is neither https nor data:", o.URI).
-			WithHint("say where it will be served with --uri https://…, or embed a small file with --file FILE --inline")
+			WithHint("say where it will be served with option URI https://…, " +
+				"or embed a small file with option Content FILE option Inline")
 	}
 	return nil
 }
 
-func (o AttestOptions) find(top *scope) (*catalog.Entry, error) {
-	all := slices.Collect(top.all())
-	found := slices.DeleteFunc(slices.Clone(all), func(e *catalog.Entry) bool {
-		return e.Identifier() != o.Entry || o.Version != "" && e.Version() != o.Version
-	})
-	switch len(found) {
-	case 0:
-		return nil, noSuchEntry(strings.TrimSpace(o.Entry+" "+o.Version), all)
-	case 1:
-		return found[0], nil
+// publisherOf returns the one domain that publishes the identifiers or, if there are none, m.
+func publisherOf(m *catalog.Manifest, identifiers []string) (string, error) {
+	if len(identifiers) == 0 {
+		if host := identity.Domain(m.Host()); host != "" {
+			return host, nil
+		}
+		for _, e := range m.Entries() {
+			identifiers = append(identifiers, e.Identifier())
+		}
 	}
-	return nil, problem.BadInput.Errorf("%d entries have the identifier %s", len(found), o.Entry).WithHint("choose one with --version")
+	var domains []string
+	for _, id := range identifiers {
+		domain, err := catalog.Publisher(id)
+		if err != nil {
+			return "", problem.BadInput.Errorf("%s: %w", id, err)
+		}
+		domains = append(domains, domain)
+	}
+	domains = slices.Compact(domains)
+	if len(domains) != 1 {
+		return "", problem.BadInput.Errorf("the entries do not have one publisher, so nothing says who makes the claim").
+			WithHint("give option Issuer did:web:DOMAIN")
+	}
+	return domains[0], nil
+}
+
+// find returns the entries that are to be edited.
+func (o AttestOptions) find(top *tree.Document, identifiers []string) (map[*catalog.Entry]bool, error) {
+	all := entriesOf(top)
+	byIdentifier := map[string][]*catalog.Entry{}
+	own, others := map[*catalog.Entry]bool{}, map[*catalog.Entry]bool{}
+	for _, e := range all {
+		if o.Version != "" && e.Version() != o.Version {
+			continue
+		}
+		byIdentifier[e.Identifier()] = append(byIdentifier[e.Identifier()], e)
+		if e.Publisher() == identity.Domain(o.Issuer) {
+			own[e] = true
+		} else if e.Publisher() != "" {
+			others[e] = true
+		}
+	}
+
+	if len(identifiers) == 0 {
+		isPublisher := slices.ContainsFunc(all, func(e *catalog.Entry) bool {
+			return e.Publisher() == identity.Domain(o.Issuer)
+		})
+		switch {
+		case len(own) > 0:
+			return own, nil
+		case len(others) > 0 && !isPublisher:
+			return others, nil
+		}
+		return nil, problem.BadInput.Errorf("there is no entry that can be added to")
+	}
+
+	named := map[*catalog.Entry]bool{}
+	for _, id := range identifiers {
+		found := byIdentifier[id]
+		if len(found) == 0 {
+			return nil, noSuchEntry(strings.TrimSpace(id+" "+o.Version), all)
+		}
+		if len(found) > 1 {
+			return nil, problem.BadInput.Errorf("%d entries have the identifier %s", len(found), id).
+				WithHint("choose one with option Version")
+		}
+		named[found[0]] = true
+	}
+	return named, nil
 }
 
 // pin returns the attestation as it will be written.
@@ -119,28 +203,39 @@ func (o AttestOptions) pin(ctx context.Context) (jsondoc.Value, error) {
 	if err != nil {
 		return "", err
 	}
-	return p.apply(jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)), nil
+	attestation := jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)
+	attestation = p.apply(attestation)
+	if !o.ValidUntil.IsZero() {
+		attestation = attestation.SetText("validUntil", o.ValidUntil.UTC().Format(time.RFC3339))
+	}
+	return attestation, nil
 }
 
 func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) {
-	switch {
-	case o.Inline:
+	if o.Inline {
 		data, err := limit.Inline.ReadAll(o.Content)
 		if err != nil {
-			return pin{}, "", problem.BadInput.Errorf("the attestation: %w", err).WithHint("serve a large file, and give its --uri")
+			return pin{}, "", problem.BadInput.Errorf("the attestation: %w", err).
+				WithHint("serve a large file, and give its option URI")
 		}
 		mediaType, _, _ := strings.Cut(cmp.Or(o.MediaType, "application/octet-stream"), ";")
 		return pinBytes(data, ""), "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data), nil
-	case o.Content != nil:
-		h := catalog.Digest("").Hasher()
-		size, err := limit.Attestation.Copy(h, o.Content)
+	}
+
+	if o.Content != nil {
+		hasher := catalog.Digest("").Hasher()
+		size, err := limit.Attestation.Copy(hasher, o.Content)
 		if err != nil {
 			return pin{}, "", fmt.Errorf("the attestation: %w", err)
 		}
-		return pin{digest: h.Digest(), size: size}, o.URI, nil
+		return pin{digest: hasher.Digest(), size: size}, o.URI, nil
 	}
-	if p, err = (&pinner{client: o.HTTPClient}).attestation(ctx, o.URI, ""); problem.KindOf(err) == problem.Unavailable {
-		err = problem.Unavailable.Errorf("the attestation cannot be pinned: %w", err).WithHint("pin it from a copy with --file FILE")
+
+	pins := pinner{client: o.HTTPClient}
+	p, err = pins.attestation(ctx, o.URI, "")
+	if problem.KindOf(err) == problem.Unavailable {
+		err = problem.Unavailable.Errorf("the attestation cannot be pinned: %w", err).
+			WithHint("pin it from a copy with option Content FILE")
 	}
 	return p, o.URI, err
 }

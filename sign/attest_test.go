@@ -111,16 +111,16 @@ func TestAttestRefusals(t *testing.T) {
 	w.is(w.attest(m, sign.AttestOptions{Version: "2", URI: reportURL}), "entries/1/trustManifests/0/contributor", w.acme.ID)
 	large := strings.NewReader(strings.Repeat("x", int(limit.Inline.Max)+1))
 	for want, o := range map[string]sign.AttestOptions{
-		"choose one with --version":     {URI: reportURL},
-		"there is no entry":             {URI: reportURL, Entry: weather + "x"},
-		"names no publisher":            {URI: reportURL, Entry: "weather"},
-		"not a root did:web":            {URI: reportURL, Issuer: "assessor.example"},
-		"neither https nor data:":       {URI: "http://acme.example/a"},
-		"has content and no URI":        {Inline: true},
-		"removed by its type and URI":   {Remove: true, Replace: true},
-		"inline attestation size limit": {Version: "1", Inline: true, Content: large},
-		"from a copy with --file":       {Version: "1", URI: "https://acme.example/missing"},
-		"data: URI cannot be read":      {Version: "1", URI: "data:;base64,%"},
+		"choose one with option Version":  {URI: reportURL},
+		"there is no entry":               {URI: reportURL, Entry: weather + "x"},
+		"names no publisher":              {URI: reportURL, Entry: "weather"},
+		"not a root did:web":              {URI: reportURL, Issuer: "assessor.example"},
+		"neither https nor data:":         {URI: "http://acme.example/a"},
+		"has content and no URI":          {Inline: true},
+		"removed by its type and URI":     {Remove: true, Replace: true},
+		"inline attestation size limit":   {Version: "1", Inline: true, Content: large},
+		"from a copy with option Content": {Version: "1", URI: "https://acme.example/missing"},
+		"data: URI cannot be read":        {Version: "1", URI: "data:;base64,%"},
 	} {
 		if _, err := w.tryAttest(m, o); err == nil {
 			t.Errorf("no refusal with %q", want)

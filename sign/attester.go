@@ -11,57 +11,78 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
-// An attester is one call of [Attest].
+// An attester is one call of [AttestEach].
 type attester struct {
 	AttestOptions
 	notes
-	target      *catalog.Entry
+	targets     map[*catalog.Entry]bool
+	toAll       bool
 	attestation jsondoc.Value // absent when removing
+	// done counts the entries that have gained the attestation, or lost it.
+	done int
 }
 
 func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
-	i := slices.Index(entries, a.target)
-	if i < 0 {
-		return nil
+	for i, e := range entries {
+		if !a.targets[e] {
+			continue
+		}
+		edited, err := a.editEntry(e, values[i])
+		if err != nil {
+			return fmt.Errorf("%s: %w", e.Identifier(), err)
+		}
+		if a.Remove && edited == values[i] {
+			if a.toAll {
+				continue
+			}
+			return fmt.Errorf("%s: %w", e.Identifier(), a.nothingToRemove())
+		}
+		values[i] = edited
+		a.done++
 	}
-	entry, err := a.editEntry(values[i])
-	if err != nil {
-		return fmt.Errorf("%s: %w", a.Entry, err)
-	}
-	if a.Remove && entry == values[i] {
-		return problem.Refused.Errorf("%s: %s has no such attestation of type %s", a.Entry, a.Issuer, a.Type).
-			WithHint("check --type and --uri; another party's attestation needs its --did")
-	}
-	values[i] = entry
 	return nil
 }
 
-func (a *attester) editShell(s *scope, entries entryList) (jsondoc.Value, error) {
-	return dropBrokenSnapshot(s, s.shell, entries, &a.notes), nil
+func (a *attester) nothingToRemove() error {
+	return problem.Refused.Errorf("%s has no such attestation of type %s", a.Issuer, a.Type).
+		WithHint("check option Type and option URI; another party's attestation needs its option Issuer")
 }
 
-func (a *attester) editEntry(entry jsondoc.Value) (_ jsondoc.Value, err error) {
+func (a *attester) editShell(doc *tree.Document, shell jsondoc.Value, entries entryList) (jsondoc.Value, error) {
+	if !entries.changed {
+		return shell, nil
+	}
+	return dropSnapshot(doc, shell, &a.notes), nil
+}
+
+func (a *attester) editEntry(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
 	manifests := claims.Of(entry)
-	isIssuers := a.ownership(manifests)
+	isIssuers := a.ownership(e, manifests)
 	if !a.Remove && !slices.ContainsFunc(manifests, isIssuers) {
 		manifests = append(manifests, claims.Read(catalog.AICatalog, jsondoc.Absent.SetText("contributor", a.Issuer)))
 	}
 	if len(manifests) > limit.TrustManifests.Max {
 		return "", limit.TrustManifests.Exceeded()
 	}
+
 	var plural []jsondoc.Value
 	for _, t := range manifests {
 		v := t.JSON
 		if isIssuers(t) {
-			if v, err = a.editManifest(t); err != nil {
+			edited, err := a.editManifest(e, t)
+			if err != nil {
 				return "", err
 			}
+			v = edited
 		}
+		// AI Catalog forbids a trust manifest that claims nothing.
+		isEmptied := v != t.JSON && v.Without(envelope...).IsEmpty()
 		if t.Format == catalog.ARD {
 			entry = entry.Set("trustManifest", v)
-		} else if v == t.JSON || !v.Without(envelope...).IsEmpty() { // AI Catalog forbids one that says nothing
+		} else if !isEmptied {
 			plural = append(plural, v)
 		}
 	}
@@ -71,19 +92,19 @@ func (a *attester) editEntry(entry jsondoc.Value) (_ jsondoc.Value, err error) {
 // ownership returns the test for the issuer's trust manifests. A publisher's
 // include those that signing would adopt and, if it has none under this
 // identity, those of its other identities.
-func (a *attester) ownership(manifests []claims.TrustManifest) func(claims.TrustManifest) bool {
+func (a *attester) ownership(e *catalog.Entry, manifests []claims.TrustManifest) func(claims.TrustManifest) bool {
 	domain := identity.Domain(a.Issuer)
-	if domain != a.target.Publisher() {
+	if domain != e.Publisher() {
 		return func(t claims.TrustManifest) bool { return t.Party == a.Issuer && t.Format == catalog.AICatalog }
 	}
-	named := slices.ContainsFunc(manifests, func(t claims.TrustManifest) bool { return t.Party == a.Issuer })
+	isNamed := slices.ContainsFunc(manifests, func(t claims.TrustManifest) bool { return t.Party == a.Issuer })
 	return func(t claims.TrustManifest) bool {
-		return t.Party == a.Issuer || isAdoptable(t, domain) || !named && identity.Domain(t.Party) == domain
+		return t.Party == a.Issuer || isAdoptable(t, domain) || (!isNamed && identity.Domain(t.Party) == domain)
 	}
 }
 
-func (a *attester) editManifest(t claims.TrustManifest) (jsondoc.Value, error) {
-	if err := checkClaims(a.target, t); err != nil {
+func (a *attester) editManifest(e *catalog.Entry, t claims.TrustManifest) (jsondoc.Value, error) {
+	if err := checkClaims(e, t); err != nil {
 		return "", err
 	}
 	old := slices.Collect(t.Attestations.Elements())
@@ -94,27 +115,43 @@ func (a *attester) editManifest(t claims.TrustManifest) (jsondoc.Value, error) {
 	if slices.EqualFunc(old, list, jsondoc.Equal) {
 		return t.JSON, nil
 	}
-	return putList(unsigned(t), "attestations", list), nil
+	edited := putList(unsigned(t), "attestations", list)
+	return markAsNew(edited, a.attestation), nil
 }
 
-func (a *attester) editList(old []jsondoc.Value) (list []jsondoc.Value) {
-	placed := a.Remove
+func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {
+	var list []jsondoc.Value
+	isPlaced := a.Remove
 	for _, v := range old {
-		switch {
-		case v.Get("type").Text() != a.Type:
+		if v.Get("type").Text() != a.Type {
 			list = append(list, v)
-		case !placed && sameAttestation(a.attestation, v):
-			for name, member := range a.attestation.Members() {
-				v = put(v, name, member)
-			}
-			list, placed = append(list, v), true
-		case a.Replace, a.Remove && (a.URI == "" || a.URI == v.Get("uri").Text()):
-		default:
+			continue
+		}
+		if !isPlaced && sameAttestation(a.attestation, v) {
+			list = append(list, a.update(v))
+			isPlaced = true
+			continue
+		}
+		isRemoved := a.Remove && (a.URI == "" || a.URI == v.Get("uri").Text())
+		if !a.Replace && !isRemoved {
 			list = append(list, v)
 		}
 	}
-	if !placed {
+	if !isPlaced {
 		list = append(list, a.attestation)
 	}
 	return list
+}
+
+// update writes the attestation over one of the same type and URI, whose other members stay.
+func (a *attester) update(old jsondoc.Value) jsondoc.Value {
+	// An end date belongs to the document that it was given for.
+	isOtherDocument := old.Get("digest") != "" && old.Get("digest").Text() != a.attestation.Get("digest").Text()
+	if isOtherDocument {
+		old = old.Without("validUntil")
+	}
+	for name, member := range a.attestation.Members() {
+		old = put(old, name, member)
+	}
+	return old
 }

@@ -15,7 +15,7 @@ import (
 func (r *run) chooseContributions(others []*catalog.Entry) ([]*catalog.Entry, error) {
 	if len(others) == 0 {
 		return nil, problem.Refused.Errorf("there is no entry of another publisher for %s to contribute to", r.signer.id).
-			WithHint("a publisher signs without --contributor; an assessor names itself with --did")
+			WithHint("a publisher signs without option Contributor; an assessor names itself with option DID")
 	}
 	for _, id := range r.Entries {
 		if !slices.ContainsFunc(others, func(e *catalog.Entry) bool { return e.Identifier() == id }) {
@@ -23,13 +23,17 @@ func (r *run) chooseContributions(others []*catalog.Entry) ([]*catalog.Entry, er
 		}
 	}
 	if len(r.Entries) > 0 {
-		return slices.DeleteFunc(others, func(e *catalog.Entry) bool { return !slices.Contains(r.Entries, e.Identifier()) }), nil
+		isUnnamed := func(e *catalog.Entry) bool { return !slices.Contains(r.Entries, e.Identifier()) }
+		return slices.DeleteFunc(others, isUnnamed), nil
 	}
 	var holders []*catalog.Entry
 	for _, e := range others {
-		if own := r.contributionsTo(e); len(own) > 0 {
+		own := r.contributionsTo(e)
+		if len(own) > 0 {
 			holders = append(holders, e)
-			r.leavesOld = r.leavesOld || slices.ContainsFunc(own, func(t claims.TrustManifest) bool { return !isSigned(t) })
+		}
+		if slices.ContainsFunc(own, isUnsigned) {
+			r.leavesOld = true
 		}
 	}
 	if len(holders) == 0 {
@@ -56,7 +60,7 @@ func (r *run) leaveBehind(e *catalog.Entry) bool {
 	own := r.contributionsTo(e)
 	for _, t := range own {
 		if r.leaves(t, e) {
-			left.warnf("left behind your trust manifest for %s; to renew it for %s, name the entry with --entry",
+			left.warnf("left behind your trust manifest for %s; to renew it for %s, name the entry with option Entries",
 				describeRelease(t.Subject), describeRelease(jsondoc.Of(e)))
 		}
 	}
@@ -75,7 +79,8 @@ func (d *draft) sortOutContributions() {
 			continue
 		}
 		was := describeRelease(t.Subject)
-		if id, typ := t.Subject.Get("identifier").Text(), t.Subject.Get("type").Text(); id != d.entry.Identifier() || typ != d.entry.Type() {
+		id, typ := t.Subject.Get("identifier").Text(), t.Subject.Get("type").Text()
+		if id != d.entry.Identifier() || typ != d.entry.Type() {
 			was += fmt.Sprintf(" of %q, of type %q", id, typ)
 		}
 		d.warnf("carried your claims about %s over to %s", was, describeRelease(d.release))
@@ -84,5 +89,7 @@ func (d *draft) sortOutContributions() {
 
 // describeRelease names the release of a subject or an entry.
 func describeRelease(v jsondoc.Value) string {
-	return fmt.Sprintf("version %s (%s)", cmp.Or(v.Get("version").Text(), "none"), cmp.Or(v.Get("digest").Text(), "no digest"))
+	version := cmp.Or(v.Get("version").Text(), "none")
+	digest := cmp.Or(v.Get("digest").Text(), "no digest")
+	return fmt.Sprintf("version %s (%s)", version, digest)
 }

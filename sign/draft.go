@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/payload"
 )
@@ -43,7 +42,8 @@ type draft struct {
 
 // prepare does all but sign.
 func (d *draft) prepare(ctx context.Context) error {
-	d.manifests, d.at = claims.Of(d.json), -1
+	d.manifests = claims.Of(d.json)
+	d.at = -1
 	if err := d.pinArtifact(ctx); err != nil {
 		return err
 	}
@@ -51,20 +51,29 @@ func (d *draft) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.binding, d.release = catalog.Sum(whole), d.nameRelease("")
+	d.binding = catalog.Sum(whole)
+	d.release = d.nameRelease(jsondoc.Absent)
+
 	d.sortOut()
-	said, err := d.gather()
+	stated, err := d.gather()
 	if err != nil {
 		return err
 	}
-	if said, err = d.pinAttestations(ctx, said); err != nil {
+	stated, err = d.pinAttestations(ctx, stated)
+	if err != nil {
 		return err
 	}
-	if err := d.placeSingular(said); err != nil {
+	d.warnOfOutdated(stated)
+
+	if err := d.placeSingular(stated); err != nil {
 		return err
 	}
-	d.placePlural(said)
-	if len(d.plural)+min(len(d.singular), 1) > limit.TrustManifests.Max {
+	d.placePlural(stated)
+	count := len(d.plural)
+	if d.singular != "" {
+		count++
+	}
+	if count > limit.TrustManifests.Max {
 		return fmt.Errorf("it would be %w", limit.TrustManifests.Exceeded())
 	}
 	return nil
@@ -73,7 +82,7 @@ func (d *draft) prepare(ctx context.Context) error {
 func (d *draft) signsAICatalog() bool { return d.writes(catalog.AICatalog) && d.digest != "" }
 
 // placeSingular decides what becomes of "trustManifest", which has room for one party.
-func (d *draft) placeSingular(said jsondoc.Value) error {
+func (d *draft) placeSingular(stated jsondoc.Value) error {
 	var t claims.TrustManifest
 	if n := len(d.manifests); n > 0 && d.manifests[n-1].Format == catalog.ARD {
 		t = d.manifests[n-1]
@@ -82,7 +91,8 @@ func (d *draft) placeSingular(said jsondoc.Value) error {
 	free := d.singular == "" || d.isOwn(t)
 	switch {
 	case !d.writes(catalog.ARD) && !d.signsAICatalog():
-		return problem.BadInput.Errorf("it has no digest, and the ai-catalog format needs one").WithHint("add ard to --format")
+		return problem.BadInput.Errorf("it has no digest, and the ai-catalog format needs one").
+			WithHint("add ard to option Formats")
 	case !d.writes(catalog.ARD):
 		if free && isSigned(t) {
 			d.singular = ""
@@ -90,75 +100,82 @@ func (d *draft) placeSingular(said jsondoc.Value) error {
 		}
 		return nil
 	case !free && d.signsAICatalog():
-		d.warnf("its trustManifest names %s and stays, so the entry has no ard signature by %s; remove it to get one", t.Party, d.signer.id)
+		d.warnf("its trustManifest names %s and stays, so the entry has no ard signature by %s; remove it to get one",
+			t.Party, d.signer.id)
 		return nil
 	case !free && isSigned(t):
-		return problem.Refused.Errorf("it can be signed only in its trustManifest, which holds the signature of %s", t.Party).
-			WithHint("remove that trustManifest, or pin the artifact and sign in ai-catalog")
+		return problem.Refused.Errorf("it can be signed only in its trustManifest, which holds the signature of %s",
+			t.Party).WithHint("remove that trustManifest, or pin the artifact and sign in ai-catalog")
 	case !free:
 		d.warnf("moved the trustManifest of %s into trustManifests, to make room for the signature", t.Party)
 		d.manifests[len(d.manifests)-1] = claims.Read(catalog.AICatalog, t.JSON.SetText("contributor", t.Party))
 		d.singular = ""
 	}
-	d.singular, d.signsARD = d.compose(catalog.ARD, d.singular, said), true
+	d.singular = d.compose(catalog.ARD, d.singular, stated)
+	d.signsARD = true
 	return nil
 }
 
 // placePlural puts the signer's one element of "trustManifests" where its first stood.
-func (d *draft) placePlural(said jsondoc.Value) {
-	add := func(base jsondoc.Value) {
+func (d *draft) placePlural(stated jsondoc.Value) {
+	place := func(base jsondoc.Value) {
 		if d.at < 0 && d.signsAICatalog() {
-			d.at, d.plural = len(d.plural), append(d.plural, d.compose(catalog.AICatalog, base, said))
+			d.at = len(d.plural)
+			d.plural = append(d.plural, d.compose(catalog.AICatalog, base, stated))
 		}
 	}
 	for _, t := range d.manifests {
-		switch {
-		case t.Format == catalog.ARD:
-		case d.isOwn(t):
-			if add(t.JSON); isSigned(t) && d.at < 0 {
-				d.notef("removed its ai-catalog signature, since it is now signed in ard only")
-			}
-		default:
+		if t.Format == catalog.ARD {
+			continue
+		}
+		if !d.isOwn(t) {
 			d.plural = append(d.plural, t.JSON)
+			continue
+		}
+		place(t.JSON)
+		if isSigned(t) && d.at < 0 {
+			d.notef("removed its ai-catalog signature, since it is now signed in ard only")
 		}
 	}
-	add("")
+	place(jsondoc.Absent)
 }
 
 // compose returns the signer's trust manifest, made by editing base. Its old
 // signature is still in it, for [signer.seal] to keep or replace.
-func (d *draft) compose(f catalog.Format, base, said jsondoc.Value) jsondoc.Value {
+func (d *draft) compose(f catalog.Format, base, stated jsondoc.Value) jsondoc.Value {
 	v := base.Filter(func(name string) bool {
-		return slices.Contains(envelope, name) || name == "extensions" || name == "trustSchema" && f == catalog.ARD || said.Get(name) != ""
+		isSchema := name == "trustSchema" && f == catalog.ARD
+		return slices.Contains(envelope, name) || name == "extensions" || isSchema || stated.Get(name) != ""
 	})
 	if f == catalog.AICatalog {
 		v = v.SetText("contributor", d.signer.id)
 	} else {
-		kind := "did"
-		if identity.IsSPIFFE(d.signer.id) {
-			kind = "spiffe"
-		}
-		v = v.SetText("identity", d.signer.id).SetText("identityType", kind)
-		if said.Get("trustSchema") == "" {
+		v = v.SetText("identity", d.signer.id)
+		v = v.SetText("identityType", d.signer.profile.IdentityType())
+		if stated.Get("trustSchema") == "" {
 			v = put(v, "trustSchema", defaultSchema)
 		}
 	}
 	v = put(v, "subject", d.subject(f, base.Get("subject")))
-	for name, claim := range said.Members() {
+	for name, claim := range stated.Members() {
 		if name != "extensions" {
 			v = put(v, name, claim)
 		}
 	}
-	claimed := said.Get("extensions")
-	extensions := base.Get("extensions").Filter(func(name string) bool { return name == claims.EntryExtension || claimed.Get(name) != "" })
-	for name, claim := range claimed.Members() {
+	return put(v, "extensions", d.extensions(base.Get("extensions"), stated.Get("extensions")))
+}
+
+// extensions returns those that are stated, in the order of old, and the entry's binding.
+func (d *draft) extensions(old, stated jsondoc.Value) jsondoc.Value {
+	extensions := old.Filter(func(name string) bool { return name == claims.EntryExtension || stated.Get(name) != "" })
+	for name, claim := range stated.Members() {
 		extensions = put(extensions, name, claim)
 	}
-	var binding jsondoc.Value
+	binding := jsondoc.Absent
 	if !d.ReleaseOnly {
-		binding = `{"digest":"` + jsondoc.Value(d.binding) + `"}`
+		binding = binding.SetText("digest", string(d.binding))
 	}
-	return put(v, "extensions", put(extensions, claims.EntryExtension, binding).OrAbsent())
+	return put(extensions, claims.EntryExtension, binding).OrAbsent()
 }
 
 // subject names the release. Without a digest only the URL says what is meant.
@@ -174,29 +191,39 @@ func (d *draft) subject(f catalog.Format, old jsondoc.Value) jsondoc.Value {
 }
 
 func (d *draft) nameRelease(subject jsondoc.Value) jsondoc.Value {
-	e := d.entry
-	return subject.SetText("identifier", e.Identifier()).SetText("type", e.Type()).SetText("version", e.Version()).SetText("digest", string(d.digest))
+	return subject.
+		SetText("identifier", d.entry.Identifier()).
+		SetText("type", d.entry.Type()).
+		SetText("version", d.entry.Version()).
+		SetText("digest", string(d.digest))
 }
 
 // seal signs, and returns the entry.
-func (d *draft) seal() (entry jsondoc.Value, err error) {
+func (d *draft) seal() (jsondoc.Value, error) {
 	if d.at >= 0 {
 		before := d.plural[d.at]
-		if d.plural[d.at], err = d.signer.seal(catalog.AICatalog, before, payload.Object); err != nil {
+		signed, err := d.signer.seal(catalog.AICatalog, before, payload.Object)
+		if err != nil {
 			return "", err
 		}
-		if d.Contributor && d.plural[d.at] != before {
+		d.plural[d.at] = signed
+
+		// Anyone who can edit the file can put claims under a contributor's name.
+		if d.Contributor && signed != before {
 			d.notef("signed %s, with %s", describeRelease(d.release), listClaims(claims.Read(catalog.AICatalog, before)))
 		}
 	}
 	if d.signsARD {
-		if d.singular, err = d.signer.seal(catalog.ARD, d.singular, payload.ARD); err != nil {
+		signed, err := d.signer.seal(catalog.ARD, d.singular, payload.ARD)
+		if err != nil {
 			return "", err
 		}
+		d.singular = signed
 	}
 	return putList(d.json.Set("trustManifest", d.singular), "trustManifests", d.plural), nil
 }
 
 func (d *draft) isOwn(t claims.TrustManifest) bool {
-	return slices.ContainsFunc(d.own, func(own claims.TrustManifest) bool { return own.Format == t.Format && own.JSON == t.JSON })
+	isSame := func(own claims.TrustManifest) bool { return own.Format == t.Format && own.JSON == t.JSON }
+	return slices.ContainsFunc(d.own, isSame)
 }

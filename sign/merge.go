@@ -15,12 +15,14 @@ import (
 const formerIdentity = "io.github.ardsign.formerIdentity"
 
 // envelope lists the members of a trust manifest that are not claims.
-var envelope = []string{"identity", "identityType", "contributor", "subject", "issuedAt", "expiresAt", "signature", "additionalSignatures"}
+var envelope = []string{
+	"identity", "identityType", "contributor", "subject", "issuedAt", "expiresAt", "signature", "additionalSignatures",
+}
 
 // A source is one of the signer's trust manifests, with what it says.
 type source struct {
 	claims.TrustManifest
-	said      jsondoc.Value
+	stated    jsondoc.Value
 	condition condition
 }
 
@@ -34,13 +36,14 @@ func (d *draft) gather() (jsondoc.Value, error) {
 		if err := checkClaims(d.entry, t); err != nil {
 			return "", err
 		}
-		sources[i] = source{TrustManifest: t, said: d.adopt(t)}
-		if err := checkSize(sources[i].said); err != nil {
+		sources[i] = source{TrustManifest: t, stated: d.adopt(t)}
+		if err := checkSize(sources[i].stated); err != nil {
 			return "", err
 		}
 	}
-	if !slices.ContainsFunc(sources[1:], func(s source) bool { return !jsondoc.Equal(s.said, sources[0].said) }) {
-		return sources[0].said, nil
+	differs := func(s source) bool { return !jsondoc.Equal(s.stated, sources[0].stated) }
+	if !slices.ContainsFunc(sources[1:], differs) {
+		return sources[0].stated, nil
 	}
 	return d.merge(d.preferEdits(sources))
 }
@@ -50,7 +53,8 @@ func (d *draft) gather() (jsondoc.Value, error) {
 func (d *draft) preferEdits(sources []source) []source {
 	edits := map[string]source{}
 	for i, s := range sources {
-		if sources[i].condition = d.signer.conditionOf(s.TrustManifest); sources[i].condition == edited {
+		sources[i].condition = d.signer.conditionOf(s.TrustManifest)
+		if sources[i].condition == edited {
 			edits[s.Party] = s
 		}
 	}
@@ -59,44 +63,47 @@ func (d *draft) preferEdits(sources []source) []source {
 		if !ok || s.condition != intact {
 			return false
 		}
-		d.notef("its %s trust manifest was edited after signing, so its claims replace those of the %s one", edit.Format, s.Format)
+		d.notef("its %s trust manifest was edited after signing, so its claims replace those of the %s one",
+			edit.Format, s.Format)
 		return true
 	})
 }
 
 // merge unites claims. Where they disagree, an intact copy yields, and else the earlier one.
 func (d *draft) merge(sources []source) (jsondoc.Value, error) {
-	said := sources[0].said
+	stated := sources[0].stated
 	for _, s := range sources[1:] {
 		if s.condition == intact {
-			said = union(said, s.said)
+			stated = union(stated, s.stated)
 		} else {
-			said = union(s.said, said)
+			stated = union(s.stated, stated)
 		}
-		if err := checkSize(said); err != nil {
+		if err := checkSize(stated); err != nil {
 			return "", err
 		}
 	}
 	if len(sources) > 1 {
-		d.notef("merged the claims of its %d trust manifests, which differ; to delete a claim, delete it from each", len(sources))
+		d.notef("merged the claims of its %d trust manifests, which differ; to delete a claim, delete it from each",
+			len(sources))
 	}
-	return said, nil
+	return stated, nil
 }
 
 // checkSize bounds all that is merged or written member by member.
-func checkSize(said jsondoc.Value) error {
-	attestations, provenance := said.Get("attestations"), said.Get("provenance")
+func checkSize(stated jsondoc.Value) error {
+	attestations, provenance := stated.Get("attestations"), stated.Get("provenance")
 	if attestations.Len() > limit.Attestations.Max {
 		return limit.Attestations.Exceeded()
 	}
 	if provenance.Len() > limit.Members.Max {
 		return fmt.Errorf("its provenance is %w", limit.Members.Exceeded())
 	}
-	objects := slices.AppendSeq([]jsondoc.Value{said, said.Get("extensions")}, attestations.Elements())
+	objects := slices.AppendSeq([]jsondoc.Value{stated, stated.Get("extensions")}, attestations.Elements())
 	for _, object := range slices.AppendSeq(objects, provenance.Elements()) {
 		n := 0
 		for range object.Members() {
-			if n++; n > limit.Members.Max {
+			n++
+			if n > limit.Members.Max {
 				return limit.Members.Exceeded()
 			}
 		}
@@ -109,34 +116,39 @@ func checkClaims(e *catalog.Entry, t claims.TrustManifest) error {
 	if t.Format == catalog.AICatalog {
 		pointer += "s/…"
 	}
-	return cmp.Or(wantArray(pointer+"/attestations", t.Attestations), wantArray(pointer+"/provenance", t.JSON.Get("provenance")),
-		wantObject(pointer+"/extensions", t.Extensions), wantObject(pointer+"/subject", t.Subject))
+	return cmp.Or(
+		wantArray(pointer+"/attestations", t.Attestations),
+		wantArray(pointer+"/provenance", t.JSON.Get("provenance")),
+		wantObject(pointer+"/extensions", t.Extensions),
+		wantObject(pointer+"/subject", t.Subject),
+	)
 }
 
 // claimsOf returns what t says, less what signing adds.
 func claimsOf(t claims.TrustManifest) jsondoc.Value {
-	said := t.JSON.Without(envelope...)
-	if said.Get("trustSchema", "identifier").Text() == schemaName {
-		said = said.Without("trustSchema")
+	stated := t.JSON.Without(envelope...)
+	if stated.Get("trustSchema", "identifier").Text() == schemaName {
+		stated = stated.Without("trustSchema")
 	}
-	return said.Set("extensions", t.Extensions.Without(claims.EntryExtension).OrAbsent())
+	return stated.Set("extensions", t.Extensions.Without(claims.EntryExtension).OrAbsent())
 }
 
 // adopt is [claimsOf], with a record of the identity that signing will replace.
 func (d *draft) adopt(t claims.TrustManifest) jsondoc.Value {
-	said, was := claimsOf(t), t.JSON.Get("identity")
+	stated, was := claimsOf(t), t.JSON.Get("identity")
 	if t.Format != catalog.ARD || was == "" || t.Party == d.signer.id || isSigned(t) || !d.writes(catalog.ARD) {
-		return said
+		return stated
 	}
 	d.notef("its trustManifest named %s, and is now signed as %s", was.Compact(), d.signer.id)
 	former := jsondoc.Absent.Set("identity", was).Set("identityType", t.JSON.Get("identityType"))
-	return said.Set("extensions", said.Get("extensions").Set(formerIdentity, former))
+	return stated.Set("extensions", stated.Get("extensions").Set(formerIdentity, former))
 }
 
 // union merges two sets of claims. Where they disagree, a wins.
 func union(a, b jsondoc.Value) jsondoc.Value {
 	for name, theirs := range b.Members() {
-		switch ours := a.Get(name); {
+		ours := a.Get(name)
+		switch {
 		case ours == "":
 			a = a.Set(name, theirs)
 		case name == "attestations":
@@ -153,7 +165,8 @@ func union(a, b jsondoc.Value) jsondoc.Value {
 func unionList(a, b jsondoc.Value, same func(a, b jsondoc.Value) bool) jsondoc.Value {
 	list := slices.Collect(a.Elements())
 	for theirs := range b.Elements() {
-		if i := slices.IndexFunc(list, func(ours jsondoc.Value) bool { return same(ours, theirs) }); i >= 0 {
+		i := slices.IndexFunc(list, func(ours jsondoc.Value) bool { return same(ours, theirs) })
+		if i >= 0 {
 			list[i] = fill(list[i], theirs)
 		} else {
 			list = append(list, theirs)

@@ -37,6 +37,10 @@ func (n *notes) warnf(format string, args ...any) {
 	*n = append(*n, Note{Warning: true, Message: fmt.Sprintf(format, args...)})
 }
 
+func (n *notes) warnAbout(e *catalog.Entry, format string, args ...any) {
+	*n = append(*n, Note{Warning: true, Entry: e.Identifier(), Message: fmt.Sprintf(format, args...)})
+}
+
 // addAbout takes over the notes on one entry.
 func (n *notes) addAbout(e *catalog.Entry, others notes) {
 	for _, note := range others {

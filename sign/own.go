@@ -1,8 +1,6 @@
 package sign
 
 import (
-	"slices"
-
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -16,31 +14,49 @@ func (d *draft) sortOut() {
 		d.sortOutContributions()
 		return
 	}
-	d.manifests = slices.DeleteFunc(d.manifests, func(t claims.TrustManifest) (drop bool) {
-		onDomain := identity.Domain(t.Party) == d.signer.domain
-		speaks := onDomain && (t.Party == identity.DIDPrefix+d.signer.domain || identity.Match(d.SPIFFEIDs, t.Party))
-		switch {
-		case t.Party == d.signer.id, isAdoptable(t, d.signer.domain), speaks && !isSigned(t):
-			d.own = append(d.own, t)
-		case !onDomain:
-			if isSigned(t) && !isAbout(t, d.json) {
-				d.warnf("the trust manifest of %s is for another release, and no longer counts; ask them to sign this one", t.Party)
-			}
-		case !isSigned(t):
-			d.warnf("left the unsigned trust manifest of %s, with %s; %s", t.Party, listClaims(t), adoptHint)
-		case !d.isStale(t):
-		case speaks:
-			d.own = append(d.own, t)
-			d.notef("dropped the stale %s signature of %s, and kept its claims", t.Format, t.Party)
-		default:
-			d.warnf("dropped the stale %s trust manifest of %s, with %s; %s", t.Format, t.Party, listClaims(t), adoptHint)
-			return true
+	var kept []claims.TrustManifest
+	for _, t := range d.manifests {
+		if d.sortOne(t) {
+			kept = append(kept, t)
 		}
-		return false
-	})
+	}
+	d.manifests = kept
 }
 
-const adoptHint = "a workload's claims are signed as yours only if --spiffe-id names it"
+// sortOne adds t to the signer's own if it is, and reports whether it stays in the entry.
+func (d *draft) sortOne(t claims.TrustManifest) (stays bool) {
+	if t.Party == d.signer.id || isAdoptable(t, d.signer.domain) {
+		d.own = append(d.own, t)
+		return true
+	}
+	if identity.Domain(t.Party) != d.signer.domain {
+		if isSigned(t) && !isAbout(t, d.json) {
+			d.warnf("the trust manifest of %s is for another release, and no longer counts; ask them to sign this one",
+				t.Party)
+		}
+		return true
+	}
+
+	// It is another identity of the same domain. Every workload has an SVID, so
+	// having one does not make its claims the publisher's.
+	isPublisher := identity.ProfileOf(t.Party).SpeaksForDomain(t.Party, d.SPIFFEIDs)
+	switch {
+	case isSigned(t) && !d.isStale(t):
+	case isPublisher:
+		d.own = append(d.own, t)
+		if isSigned(t) {
+			d.notef("dropped the stale %s signature of %s, and kept its claims", t.Format, t.Party)
+		}
+	case isSigned(t):
+		d.warnf("dropped the stale %s trust manifest of %s, with %s; %s", t.Format, t.Party, listClaims(t), adoptHint)
+		return false
+	default:
+		d.warnf("left the unsigned trust manifest of %s, with %s; %s", t.Party, listClaims(t), adoptHint)
+	}
+	return true
+}
+
+const adoptHint = "a workload's claims are signed as yours only if option SPIFFEIDs names it"
 
 // isAdoptable reports whether t is unsigned, and meant as the word of domain's owner.
 func isAdoptable(t claims.TrustManifest, domain string) bool {
@@ -53,18 +69,21 @@ func isAdoptable(t claims.TrustManifest, domain string) bool {
 	return t.Party == identity.DIDPrefix+domain
 }
 
+// isStale reports whether a signed trust manifest no longer fits the entry, or has expired.
 func (d *draft) isStale(t claims.TrustManifest) bool {
-	binding, bound := t.Binding()
+	binding, isBound := t.Binding()
 	expires := t.Signature.ExpiresAt
-	return !isAbout(t, d.json) || bound && binding != d.binding || !expires.IsZero() && !d.signer.now.Before(expires)
+	hasExpired := !expires.IsZero() && !d.signer.now.Before(expires)
+	return !isAbout(t, d.json) || (isBound && binding != d.binding) || hasExpired
 }
 
 // isAbout reports whether the subject of t is the release that entry names.
 func isAbout(t claims.TrustManifest, entry jsondoc.Value) bool {
-	for _, name := range []string{"identifier", "type", "version", "digest", "url"} {
-		if signed := t.Subject.Get(name).Text(); signed != entry.Get(name).Text() && (name != "url" || signed != "") {
+	for _, name := range []string{"identifier", "type", "version", "digest"} {
+		if t.Subject.Get(name).Text() != entry.Get(name).Text() {
 			return false
 		}
 	}
-	return true
+	url := t.Subject.Get("url").Text()
+	return url == "" || url == entry.Get("url").Text()
 }

@@ -11,17 +11,22 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // pinArtifact settles the entry's digest.
-func (d *draft) pinArtifact(ctx context.Context) (err error) {
-	if d.digest, err = d.artifactDigest(ctx); err != nil {
+func (d *draft) pinArtifact(ctx context.Context) error {
+	digest, err := d.artifactDigest(ctx)
+	if err != nil {
 		return err
 	}
-	d.json = d.json.SetText("digest", string(d.digest))
+	d.digest = digest
+	d.json = d.json.SetText("digest", string(digest))
 	return nil
 }
 
+// artifactDigest returns "" for an entry that is to be signed by its URL alone.
 func (d *draft) artifactDigest(ctx context.Context) (catalog.Digest, error) {
 	old := d.entry.Digest()
 	if d.isListedUnpinned() {
@@ -32,27 +37,55 @@ func (d *draft) artifactDigest(ctx context.Context) (catalog.Digest, error) {
 	}
 	if d.Contributor && old == "" && slices.ContainsFunc(d.manifests, d.isPublishers) {
 		return "", problem.Refused.Errorf("its publisher signed it without a digest, so there is no release to vouch for").
-			WithHint("ask the publisher to pin it, or choose other entries with --entry")
+			WithHint("ask the publisher to pin it, or choose other entries with option Entries")
 	}
+
 	p, err := d.readArtifact(ctx)
 	switch {
-	case err == nil && (old == "" || old == p.digest):
-		return p.digest, nil
-	case err == nil:
+	case problem.KindOf(err) == problem.Unavailable:
+		return d.withoutArtifact(err)
+	case err != nil:
+		return "", err
+	case p.notACard != nil:
+		return d.withoutCard(p)
+	case old != "" && old != p.digest:
 		return p.digest, d.acceptChange(p)
-	case problem.KindOf(err) != problem.Unavailable:
-		return "", err
-	case old != "":
-		d.notef("kept its digest unchecked: %v", err)
-		return old, nil
+	}
+	return p.digest, nil
+}
+
+// withoutArtifact decides what is signed when the artifact cannot be had.
+func (d *draft) withoutArtifact(cause error) (catalog.Digest, error) {
+	switch {
+	case d.entry.Digest() != "":
+		d.notef("kept its digest unchecked: %v", cause)
+		return d.entry.Digest(), nil
 	case d.Contributor:
-		return "", err
+		return "", cause
 	case d.AllowUnpinned:
-		d.warnf("signed by its URL alone, so verifiers need --allow-unpinned: %v", err)
+		d.warnf("signed by its URL alone, so verifiers need option AllowUnpinned: %v", cause)
 		return "", nil
 	}
-	return "", problem.Unavailable.Errorf("its artifact cannot be pinned: %w", err).
-		WithHint("read it from a file with --map URL=PATH; if it is a live endpoint, sign its URL alone with --unpinned ID or --allow-unpinned")
+	return "", problem.Unavailable.Errorf("its artifact cannot be pinned: %w", cause).
+		WithHint("read it from a file with option Maps URL=PATH; if it is a live endpoint, " +
+			"sign its URL alone with option Unpinned ID or option AllowUnpinned")
+}
+
+// withoutCard decides what is signed when an entry of a card's type leads to something else.
+func (d *draft) withoutCard(p pin) (catalog.Digest, error) {
+	if d.entry.URL() == "" {
+		return "", problem.Refused.Errorf("%w", p.notACard).WithHint(`put the card itself in "data"`)
+	}
+
+	// A live server may answer a GET with any text. A page is more likely what
+	// a site serves for a missing file.
+	mayBeLive := !p.local && !p.isPage && d.entry.Digest() == ""
+	if mayBeLive && d.AllowUnpinned && !d.Contributor {
+		return d.withoutArtifact(p.notACard)
+	}
+	return "", problem.Refused.Errorf("%s: %w", d.entry.URL(), p.notACard).
+		WithHint("put the card at that URL, where a missing file may be answered with a page; " +
+			"if it is a live endpoint, sign its URL alone with option Unpinned ID")
 }
 
 func (d *draft) isListedUnpinned() bool {
@@ -64,11 +97,17 @@ func (d *draft) isPublishers(t claims.TrustManifest) bool {
 }
 
 func (d *draft) readArtifact(ctx context.Context) (pin, error) {
-	if url := d.entry.URL(); url != "" {
-		return d.pins.fetch(ctx, url, d.entry.Digest(), limit.Artifact)
+	e := d.entry
+	if e.URL() != "" {
+		return d.pins.fetch(ctx, fetch.Request{URL: e.URL(), Accept: e.Type(), Limit: limit.Artifact}, e.Digest())
 	}
-	data, err := d.json.Get("data").Canonical()
-	return pinBytes(data, d.entry.Digest()), err
+	data := d.json.Get("data")
+	canonical, err := data.Canonical()
+	p := pinBytes(canonical, e.Digest())
+	if !data.IsObject() && mediatype.Parse(e.Type()).IsCard() {
+		p.notACard = fmt.Errorf("the card is %s, and must be a JSON object", data.Kind())
+	}
+	return p, err
 }
 
 // acceptChange decides whether other bytes may take the place of those pinned.
@@ -80,16 +119,18 @@ func (d *draft) acceptChange(p pin) error {
 	if err := d.checkRepin(d.entry.URL(), d.entry.Digest(), p); err != nil {
 		return err
 	}
-	bumped := slices.ContainsFunc(d.manifests, func(t claims.TrustManifest) bool {
-		return identity.Domain(t.Party) == d.signer.domain && t.Subject != "" && t.Subject.Get("version").Text() != d.entry.Version()
+	isNewVersion := slices.ContainsFunc(d.manifests, func(t claims.TrustManifest) bool {
+		isOurs := identity.Domain(t.Party) == d.signer.domain
+		return isOurs && t.Subject != "" && t.Subject.Get("version").Text() != d.entry.Version()
 	})
 	switch {
-	case bumped:
+	case isNewVersion:
 		d.notef("pinned the artifact of the new version")
 	case d.entry.Version() == "":
 		d.warnf("the artifact changed and is pinned anew; the entry has no version to tell consumers so")
 	default:
-		d.warnf("the artifact changed and is pinned anew, but its version is still %s; monitors will raise artifact_changed", d.entry.Version())
+		d.warnf("the artifact changed and is pinned anew, but its version is still %s; monitors will raise artifact_changed",
+			d.entry.Version())
 	}
 	return nil
 }
@@ -100,27 +141,29 @@ func (d *draft) checkRepin(url string, old catalog.Digest, p pin) error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s now serves %s, but is pinned to %s", url, p.digest, old).
-		WithHint("if you made that change, sign with --repin; if not, the server may be compromised")
+		WithHint("if you made that change, sign with option Repin; if not, the server may be compromised")
 }
 
 // pinAttestations gives a digest and a size to each attestation that has a uri.
-func (d *draft) pinAttestations(ctx context.Context, said jsondoc.Value) (_ jsondoc.Value, err error) {
-	list := slices.Collect(said.Get("attestations").Elements())
+func (d *draft) pinAttestations(ctx context.Context, stated jsondoc.Value) (jsondoc.Value, error) {
+	list := slices.Collect(stated.Get("attestations").Elements())
 	for i, a := range list {
 		if a.Get("uri").Text() == "" {
 			continue
 		}
-		if list[i], err = d.pinAttestation(ctx, a); err != nil {
+		pinned, err := d.pinAttestation(ctx, a)
+		if err != nil {
 			return "", fmt.Errorf("attestation %s: %w", a.Get("type").Text(), err)
 		}
+		list[i] = pinned
 	}
-	return putList(said, "attestations", list), nil
+	return putList(stated, "attestations", list), nil
 }
 
-func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (_ jsondoc.Value, err error) {
-	var old catalog.Digest
-	if stated := a.Get("digest"); stated != "" {
-		if old, err = catalog.ParseDigest(stated.Text()); err != nil {
+func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Value, error) {
+	old := catalog.Digest(a.Get("digest").Text())
+	if a.Get("digest") != "" {
+		if _, err := catalog.ParseDigest(string(old)); err != nil {
 			return "", err
 		}
 	}
@@ -136,7 +179,8 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (_ jsondoc.
 		return a, nil
 	default:
 		return "", problem.KindOf(err).Errorf("it cannot be pinned: %w", err).
-			WithHint("pin it from a copy with ardsign attest --file FILE, or leave it unpinned with --allow-unpinned")
+			WithHint("pin it from a copy with ardsign attest option Content FILE, " +
+				"or leave it unpinned with option AllowUnpinned")
 	}
 	if old != "" && old != p.digest {
 		if err := d.checkRepin(uri, old, p); err != nil {

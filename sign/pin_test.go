@@ -37,7 +37,7 @@ func TestChangedBytesFromTheNetworkNeedRepin(t *testing.T) {
 		w := newWorld(t)
 		m, _ := w.sign(manifest(withReport), sign.Options{})
 		w.server.Put(url, "changed")
-		w.refuse(m, sign.Options{AllowUnpinned: true, Force: true}, problem.Refused, "--repin")
+		w.refuse(m, sign.Options{AllowUnpinned: true, Force: true}, problem.Refused, "option Repin")
 		repinned, _ := w.sign(m, sign.Options{Repin: true})
 		w.is(repinned, path, sum("changed"))
 		w.verified(repinned)
@@ -45,7 +45,7 @@ func TestChangedBytesFromTheNetworkNeedRepin(t *testing.T) {
 		w.server.Handle(url, func(rw http.ResponseWriter, r *http.Request) {
 			http.Redirect(rw, r, "https://acme.example/file", http.StatusFound)
 		})
-		w.refuse(m, w.local("https://acme.example/file", "chosen by the server"), problem.Refused, "--repin")
+		w.refuse(m, w.local("https://acme.example/file", "chosen by the server"), problem.Refused, "option Repin")
 
 		w.server.Handle(url, nil)
 		kept, notes := w.sign(m, sign.Options{AllowUnpinned: true})
@@ -91,9 +91,9 @@ func TestUnpinned(t *testing.T) {
 	w.is(m, "entries/0/trustManifest/attestations/0/digest", sum("report"))
 
 	w.server.Handle(reportURL, nil)
-	w.refuse(manifest(withReport), sign.Options{}, problem.Unavailable, "attest --file")
+	w.refuse(manifest(withReport), sign.Options{}, problem.Unavailable, "attest option Content")
 	w.server.Handle(weatherURL, nil)
-	w.refuse(manifest(""), sign.Options{}, problem.Unavailable, "--allow-unpinned")
+	w.refuse(manifest(""), sign.Options{}, problem.Unavailable, "option AllowUnpinned")
 	w.refuse(manifest(""), sign.Options{AllowUnpinned: true, Formats: []catalog.Format{catalog.AICatalog}}, problem.BadInput, "add ard")
 	m, notes = w.sign(manifest(withReport), sign.Options{AllowUnpinned: true})
 	w.equal(w.verified(m), "ard, snapshot")

@@ -1,6 +1,8 @@
 package sign
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -13,6 +15,8 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -22,6 +26,10 @@ type pin struct {
 	size   int64
 	// local says that the bytes are the user's own, and no server chose them.
 	local bool
+	// notACard says why the bytes are no card, if a card was asked for.
+	notACard error
+	// isPage says that the bytes are HTML.
+	isPage bool
 }
 
 // pinBytes pins data with the algorithm of like.
@@ -37,39 +45,79 @@ type pinner struct {
 	pins   sync.Map // pinKey to func() (pin, error)
 }
 
-type pinKey struct{ url, algorithm string }
+// A pinKey holds all that a pin depends on. A server may answer by Accept.
+type pinKey struct{ url, accept, algorithm string }
 
 // fetch pins an https URL with the algorithm of like.
-func (p *pinner) fetch(ctx context.Context, address string, like catalog.Digest, size limit.Size) (pin, error) {
+func (p *pinner) fetch(ctx context.Context, r fetch.Request, like catalog.Digest) (pin, error) {
 	algorithm, _, _ := strings.Cut(string(like), ":")
-	once, _ := p.pins.LoadOrStore(pinKey{address, strings.TrimPrefix(algorithm, "sha256")}, sync.OnceValues(func() (pin, error) {
-		h, n := like.Hasher(), new(counter)
-		resp, err := fetch.Do(ctx, p.client, fetch.Request{URL: address, Limit: size}, io.MultiWriter(h, n))
-		if err != nil {
-			return pin{}, err
-		}
-		// A server that redirects to one of the user's files has still chosen it.
-		asked, err := url.Parse(address)
-		return pin{digest: h.Digest(), size: int64(*n), local: resp.Local && err == nil && resp.URL == asked.String()}, nil
-	}))
-	return once.(func() (pin, error))()
+	key := pinKey{r.URL, r.Accept, cmp.Or(algorithm, "sha256")}
+	download := sync.OnceValues(func() (pin, error) { return p.download(ctx, r, like) })
+	first, _ := p.pins.LoadOrStore(key, download)
+	return first.(func() (pin, error))()
+}
+
+func (p *pinner) download(ctx context.Context, r fetch.Request, like catalog.Digest) (pin, error) {
+	mediaType := mediatype.Parse(r.Accept)
+	hasher := like.Hasher()
+	var body head
+	if mediaType.IsCard() {
+		body.room = limit.Card.Max
+	}
+	resp, err := fetch.Do(ctx, p.client, r, io.MultiWriter(hasher, &body))
+	if err != nil {
+		return pin{}, err
+	}
+
+	// A server that redirects to one of the user's files has still chosen it.
+	asked, err := url.Parse(r.URL)
+	isLocal := resp.Local && err == nil && resp.URL == asked.String()
+
+	pinned := pin{digest: hasher.Digest(), size: body.size, local: isLocal, isPage: resp.HTML}
+	if mediaType.IsCard() {
+		pinned.notACard = checkCard(mediaType, &body)
+	}
+	return pinned, nil
+}
+
+// checkCard says why a body is no JSON object. A card that is too large for
+// ardsign to read may still serve other clients, so only its start is looked at.
+func checkCard(t mediatype.Type, body *head) error {
+	start := body.kept.Bytes()
+	isCut := body.size > int64(len(start))
+	if isCut && bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
+		return nil
+	}
+	_, err := card.Read(t, start, "")
+	if limit.Is(err) {
+		return nil
+	}
+	return err
 }
 
 // attestation pins an https or a data: URI.
 func (p *pinner) attestation(ctx context.Context, uri string, like catalog.Digest) (pin, error) {
 	if !strings.HasPrefix(uri, "data:") {
-		return p.fetch(ctx, uri, like, limit.Attestation)
+		return p.fetch(ctx, fetch.Request{URL: uri, Limit: limit.Attestation}, like)
 	}
 	decoded, err := dataurl.DecodeString(uri)
 	if err != nil {
-		return pin{}, problem.BadInput.Errorf("its data: URI cannot be read: %w", err).WithHint("let ardsign attest --inline write it")
+		return pin{}, problem.BadInput.Errorf("its data: URI cannot be read: %w", err).
+			WithHint("let ardsign attest option Inline write it")
 	}
 	return pinBytes(decoded.Data, like), nil
 }
 
-type counter int64
+// A head counts what is written to it, and keeps the first room bytes.
+type head struct {
+	room int64
+	size int64
+	kept bytes.Buffer
+}
 
-func (c *counter) Write(p []byte) (int, error) {
-	*c += counter(len(p))
+func (h *head) Write(p []byte) (int, error) {
+	left := max(h.room-h.size, 0)
+	h.kept.Write(p[:min(left, int64(len(p)))])
+	h.size += int64(len(p))
 	return len(p), nil
 }

@@ -39,7 +39,7 @@ type run struct {
 	done      atomic.Int64
 }
 
-func newRun(ctx context.Context, o Options) (r *run, err error) {
+func newRun(ctx context.Context, o Options) (*run, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
@@ -50,12 +50,17 @@ func newRun(ctx context.Context, o Options) (r *run, err error) {
 	if o.Resolver == nil {
 		o.Resolver = &didweb.Resolver{HTTPClient: o.HTTPClient}
 	}
-	if o.Contributor {
-		o.Formats, o.ReleaseOnly = []catalog.Format{catalog.AICatalog}, true
-	} else if len(o.Formats) == 0 {
+	if len(o.Formats) == 0 {
 		o.Formats = allFormats
 	}
-	r = &run{Options: o, pins: pinner{client: o.HTTPClient}, chosen: map[*catalog.Entry]bool{}}
+	if o.Contributor {
+		// A contributor vouches for a release, and not for the publisher's text.
+		o.Formats = []catalog.Format{catalog.AICatalog}
+		o.ReleaseOnly = true
+	}
+
+	r := &run{Options: o, pins: pinner{client: o.HTTPClient}, chosen: map[*catalog.Entry]bool{}}
+	var err error
 	r.signer, err = newSigner(ctx, o, &r.notes)
 	return r, err
 }
@@ -63,26 +68,35 @@ func newRun(ctx context.Context, o Options) (r *run, err error) {
 func (o Options) check() error {
 	for _, f := range o.Formats {
 		if !slices.Contains(allFormats, f) {
-			return problem.BadInput.Errorf("%q is not a format that can be written", f).WithHint("choose from ai-catalog, ard and snapshot")
+			return problem.BadInput.Errorf("%q is not a format that can be written", f).
+				WithHint("choose from ai-catalog, ard and snapshot")
 		}
 		if o.Contributor && f != catalog.AICatalog {
-			return problem.BadInput.Errorf("a contributor signs in ai-catalog only, not in %s", f).WithHint("leave out --format")
+			return problem.BadInput.Errorf("a contributor signs in ai-catalog only, not in %s", f).
+				WithHint("leave out option Formats")
 		}
 	}
 	for _, id := range o.SPIFFEIDs {
 		if !identity.IsSPIFFEPattern(id) {
-			return problem.BadInput.Errorf("%q is not a SPIFFE ID with a path", id).WithHint("write spiffe://DOMAIN/PATH, which may end in /*")
+			return problem.BadInput.Errorf("%q is not a SPIFFE ID with a path", id).
+				WithHint("write spiffe://DOMAIN/PATH, which may end in /*")
 		}
 	}
 	switch {
 	case o.Expires != 0 && o.Expires < time.Second:
 		return problem.BadInput.Errorf("a signature must last a second or more, not %v", o.Expires)
 	case o.URL != "" && !isHTTPS(o.URL):
-		return problem.BadInput.Errorf("the manifest's URL %q is not an https URL", o.URL).WithHint("write it as https://DOMAIN/.well-known/ard.json")
+		return problem.BadInput.Errorf("the manifest's URL %q is not an https URL", o.URL).
+			WithHint("write it as https://DOMAIN/.well-known/ard.json")
 	case o.Contributor && (len(o.Unpinned) > 0 || o.URL != ""):
-		return problem.BadInput.Errorf("only the publisher can unpin an entry or name the manifest's URL").WithHint("leave out --unpinned and --url")
+		return problem.BadInput.Errorf("only the publisher can unpin an entry or name the manifest's URL").
+			WithHint("leave out option Unpinned and option URL")
+	case o.Contributor && o.Previous != nil:
+		return problem.BadInput.Errorf("only the publisher can continue a release").
+			WithHint("leave out option Previous")
 	case !o.Contributor && len(o.Entries) > 0:
-		return problem.BadInput.Errorf("a publisher signs all of its entries").WithHint("--entry goes with --contributor")
+		return problem.BadInput.Errorf("a publisher signs all of its entries").
+			WithHint("option Entries goes with option Contributor")
 	}
 	return nil
 }
@@ -94,38 +108,73 @@ func isHTTPS(s string) bool {
 
 func (r *run) writes(f catalog.Format) bool { return slices.Contains(r.Formats, f) }
 
+func (r *run) signsEntries() bool { return r.writes(catalog.AICatalog) || r.writes(catalog.ARD) }
+
+func (r *run) sign(ctx context.Context, m *catalog.Manifest) (Result, error) {
+	owner := r.signer.domain
+	if r.Contributor {
+		owner = "" // it pins nothing anew, not even a nested manifest of its own
+	}
+	top, err := openScope(m, owner)
+	if err != nil {
+		return Result{}, err
+	}
+	if !r.signsEntries() {
+		// A new snapshot in a nested manifest would break its entry's signatures.
+		for _, e := range top.Listed {
+			e.Nested = nil
+		}
+	}
+	if err := r.choose(top); err != nil {
+		return Result{}, err
+	}
+
+	// A wrong host is found before anything is fetched or signed.
+	if r.writes(catalog.Snapshot) {
+		if _, err := r.describe(top, shellOf(top)); err != nil {
+			return Result{}, err
+		}
+	}
+
+	result, err := render(ctx, top, r)
+	if err != nil {
+		return Result{}, err
+	}
+	result.Notes = r.notes
+	result.Signer = r.signer.id
+	result.Entries = len(r.chosen)
+	result.Made = int(r.signer.made.Load())
+	result.Kept = int(r.signer.kept.Load())
+	return result, nil
+}
+
 // editEntries pins all that is chosen before it signs any of it, so that one
 // error lists every fault and a refusal costs no use of the key.
 func (r *run) editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
 	if !r.signsEntries() {
 		return nil
 	}
-	drafts, errs := make([]*draft, len(entries)), make([]error, len(entries))
-	err := parallel.Try(ctx, len(entries), parallel.Network, func(i int) error {
-		if e := entries[i]; r.chosen[e] {
-			drafts[i] = &draft{run: r, entry: e, json: values[i]}
-			if err := drafts[i].prepare(ctx); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", e.Identifier(), err)
-			}
-		}
-		return nil
-	})
-	if err := cmp.Or(err, errors.Join(errs...)); err != nil {
+	drafts, err := r.prepareAll(ctx, entries, values)
+	if err != nil {
 		return err
 	}
+
 	workers := parallel.CPU()
 	if _, inMemory := r.Key.(*ecdsa.PrivateKey); !inMemory {
 		workers = remoteCalls
 	}
 	remarks := make([]notes, len(drafts))
-	err = parallel.Try(ctx, len(drafts), workers, func(i int) (err error) {
+	err = parallel.Try(ctx, len(drafts), workers, func(i int) error {
 		if drafts[i] == nil {
 			return nil
 		}
-		if values[i], err = drafts[i].seal(); err != nil {
+		signed, err := drafts[i].seal()
+		if err != nil {
 			return fmt.Errorf("%s: %w", entries[i].Identifier(), err)
 		}
-		remarks[i], drafts[i] = drafts[i].notes, nil
+		values[i] = signed
+		remarks[i] = drafts[i].notes
+		drafts[i] = nil // a large manifest's drafts are most of the memory in use
 		if r.Progress != nil {
 			r.Progress(int(r.done.Add(1)), len(r.chosen))
 		}
@@ -135,4 +184,22 @@ func (r *run) editEntries(ctx context.Context, entries []*catalog.Entry, values 
 		r.addAbout(e, remarks[i])
 	}
 	return err
+}
+
+// prepareAll returns a draft for each chosen entry, and nil for the others.
+func (r *run) prepareAll(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) ([]*draft, error) {
+	drafts := make([]*draft, len(entries))
+	faults := make([]error, len(entries))
+	err := parallel.Try(ctx, len(entries), parallel.Network, func(i int) error {
+		e := entries[i]
+		if !r.chosen[e] {
+			return nil
+		}
+		drafts[i] = &draft{run: r, entry: e, json: values[i]}
+		if err := drafts[i].prepare(ctx); err != nil {
+			faults[i] = fmt.Errorf("%s: %w", e.Identifier(), err)
+		}
+		return nil
+	})
+	return drafts, cmp.Or(err, errors.Join(faults...))
 }

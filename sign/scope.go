@@ -4,70 +4,49 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
-// A scope is a manifest with the inline manifests in it that a party may edit.
-type scope struct {
-	*catalog.Manifest
-	pointer string // "" for the file's root
-	nested  map[*catalog.Entry]*scope
-	// shell is the root with its entries left out, which makes it quick to edit.
-	shell jsondoc.Value
-}
+var errSealed = errors.New("another party has pinned or signed it")
 
-// openScope returns what the owner of domain, which may be "", can edit in m.
-// Its error lists every malformed entry.
-func openScope(m *catalog.Manifest, domain string) (*scope, error) {
-	o := opener{domain: domain}
-	s := o.open(m, "", 0)
-	return s, errors.Join(o.errs...)
-}
+// openScope returns m with the inline manifests that the owner of domain, which
+// may be "", can edit. Its error lists every malformed entry.
+func openScope(m *catalog.Manifest, domain string) (*tree.Document, error) {
+	walker := tree.Walker{Skip: func(link *tree.Entry) error {
+		isOwn := domain != "" && link.Publisher() == domain
+		if !isOwn && isSealed(link.Entry) {
+			return errSealed
+		}
+		return nil
+	}}
+	top := walker.Walk(context.Background(), "", m)
 
-type opener struct {
-	domain string
-	// count and entries are budgets for the whole tree.
-	count, entries int
-	errs           []error
-}
-
-func (o *opener) open(m *catalog.Manifest, pointer string, depth int) *scope {
-	s := &scope{Manifest: m, pointer: pointer, nested: map[*catalog.Entry]*scope{}, shell: jsondoc.Of(m).Set("entries", "[]")}
-	if o.entries += len(m.Entries()); o.entries > limit.Entries.Max {
-		o.errs = append(o.errs, fmt.Errorf("%s/entries: with the manifests around it, %w", pointer, limit.Entries.Exceeded()))
-	}
-	for _, e := range m.Entries() {
-		if o.entries > limit.Entries.Max {
-			break
-		}
-		if e.Err() != nil {
-			o.errs = append(o.errs, e.Err())
-			continue
-		}
-		if !e.IsNested() || e.Data() == "" || (o.domain == "" || e.Publisher() != o.domain) && isSealed(e) {
-			continue
-		}
-		inner, err := e.Inline()
-		switch o.count++; {
-		case err != nil:
-			o.errs = append(o.errs, err)
-		case depth == limit.NestingDepth.Max:
-			o.errs = append(o.errs, fmt.Errorf("%s: %w", e.Pointer(), limit.NestingDepth.Exceeded()))
-		case o.count > limit.Nested.Max:
-			o.errs = append(o.errs, fmt.Errorf("%s: %w", e.Pointer(), limit.Nested.Exceeded()))
-			return s
-		default:
-			s.nested[e] = o.open(inner, e.Pointer()+"/data", depth+1)
+	var faults []error
+	count := 0
+	for e := range top.All() {
+		count++
+		_, isUnreadable := errors.AsType[*tree.UnreadableError](e.Unopened)
+		switch {
+		case count > limit.Entries.Max:
+			return nil, fmt.Errorf("%s/entries: with the manifests around it, %w", pointerOf(e.In), limit.Entries.Exceeded())
+		case e.Err() != nil:
+			faults = append(faults, e.Err())
+		case isUnreadable:
+			faults = append(faults, e.Unopened)
+		case limit.Is(e.Unopened):
+			// The entries that follow would only say the same.
+			return nil, errors.Join(append(faults, fmt.Errorf("%s: %w", e.Pointer(), e.Unopened))...)
 		}
 	}
-	return s
+	return top, errors.Join(faults...)
 }
 
 // isSealed reports whether a change to an entry's data would break a digest or a signature.
@@ -75,32 +54,36 @@ func isSealed(e *catalog.Entry) bool {
 	return e.Digest() != "" || slices.ContainsFunc(claims.OfEntry(e), isSigned)
 }
 
-func isSigned(t claims.TrustManifest) bool { return t.Signature != nil }
+func isSigned(t claims.TrustManifest) bool   { return t.Signature != nil }
+func isUnsigned(t claims.TrustManifest) bool { return t.Signature == nil }
 
-// all yields every entry in scope, in the order of the file.
-func (s *scope) all() iter.Seq[*catalog.Entry] {
-	return func(yield func(*catalog.Entry) bool) {
-		for _, e := range s.Entries() {
-			if !yield(e) {
-				return
-			}
-			if inner := s.nested[e]; inner != nil {
-				for e := range inner.all() {
-					if !yield(e) {
-						return
-					}
-				}
-			}
-		}
+// entriesOf returns every entry of a tree, in the order of the file.
+func entriesOf(top *tree.Document) []*catalog.Entry {
+	var entries []*catalog.Entry
+	for e := range top.All() {
+		entries = append(entries, e.Entry)
 	}
+	return entries
 }
+
+// pointerOf returns where an inline manifest lies in its file, or "" for the root.
+func pointerOf(doc *tree.Document) string {
+	if doc.Link == nil {
+		return ""
+	}
+	return doc.Link.Pointer() + "/data"
+}
+
+// shellOf returns a manifest with its entries left out, which makes it quick to edit.
+func shellOf(doc *tree.Document) jsondoc.Value { return jsondoc.Of(doc).Set("entries", "[]") }
 
 // An editor changes one manifest at a time.
 type editor interface {
-	// editEntries replaces values, which hold the JSON of entries.
+	// editEntries replaces values, which hold the JSON of entries. An absent
+	// value removes its entry.
 	editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error
-	// editShell returns the scope's shell, edited.
-	editShell(s *scope, entries entryList) (jsondoc.Value, error)
+	// editShell returns the manifest's shell, edited.
+	editShell(doc *tree.Document, shell jsondoc.Value, entries entryList) (jsondoc.Value, error)
 }
 
 // An entryList is the "entries" of a manifest after editing.
@@ -109,35 +92,56 @@ type entryList struct {
 	changed bool
 }
 
+// render edits a file's tree, and gives the result the layout that it had.
+func render(ctx context.Context, top *tree.Document, ed editor) (Result, error) {
+	root, err := rewrite(ctx, top, ed)
+	if err != nil {
+		return Result{}, err
+	}
+	out, err := jsondoc.Document{Text: top.Text(), Root: jsondoc.Of(top)}.Render(root)
+	if err == nil && int64(len(out)) > limit.Manifest.Max {
+		err = limit.Manifest.Exceeded()
+	}
+	if err != nil {
+		return Result{}, problem.BadInput.Errorf("the result would be %w", err).
+			WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
+	}
+	return Result{Text: out, Changed: string(out) != top.Text()}, nil
+}
+
 // rewrite edits the nested manifests, then the entries, then the root: each
 // signature covers what came before it.
-func (s *scope) rewrite(ctx context.Context, ed editor) (jsondoc.Value, error) {
-	entries := s.Entries()
+func rewrite(ctx context.Context, doc *tree.Document, ed editor) (jsondoc.Value, error) {
+	entries := doc.Entries()
 	values := make([]jsondoc.Value, len(entries))
-	for i, e := range entries {
+	for i, e := range doc.Listed {
 		values[i] = jsondoc.Of(e)
-		if inner := s.nested[e]; inner != nil {
-			data, err := inner.rewrite(ctx, ed)
-			if err != nil {
-				return "", err
-			}
-			values[i] = values[i].Set("data", data)
+		if e.Nested == nil {
+			continue
 		}
+		data, err := rewrite(ctx, e.Nested, ed)
+		if err != nil {
+			return "", err
+		}
+		values[i] = values[i].Set("data", data)
 	}
 	if err := ed.editEntries(ctx, entries, values); err != nil {
 		return "", err
 	}
-	same := func(e *catalog.Entry, v jsondoc.Value) bool { return e.JSON() == string(v) }
-	list := entryList{values: values, changed: !slices.EqualFunc(entries, values, same)}
-	shell, err := ed.editShell(s, list)
-	switch {
-	case err != nil:
+	isSame := func(e *catalog.Entry, v jsondoc.Value) bool { return jsondoc.Of(e) == v }
+	list := entryList{changed: !slices.EqualFunc(entries, values, isSame)}
+	list.values = slices.DeleteFunc(values, func(v jsondoc.Value) bool { return v == jsondoc.Absent })
+
+	shell := shellOf(doc)
+	edited, err := ed.editShell(doc, shell, list)
+	if err != nil {
 		return "", err
-	case shell == s.shell && !list.changed:
-		return jsondoc.Of(s), nil
+	}
+	if edited == shell && !list.changed {
+		return jsondoc.Of(doc), nil
 	}
 	var root strings.Builder
-	writeRoot(&root, shell, values)
+	writeRoot(&root, edited, list.values)
 	return jsondoc.Value(root.String()), nil
 }
 

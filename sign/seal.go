@@ -17,19 +17,38 @@ import (
 // clockSkew is how far ahead of a verifier's clock a signer's may be.
 const clockSkew = time.Minute
 
-// seal signs a trust manifest or a shell, unless the signature that it has is
-// one to keep. signedBytes returns what the format signs of it.
+// snapshotTime has milliseconds, since two releases may fall within one second.
+const snapshotTime = "2006-01-02T15:04:05.000Z"
+
+// seal signs a trust manifest, unless the signature that it has is one to keep.
+// signedBytes returns what the format signs of it.
 func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc) (jsondoc.Value, error) {
-	old := signatureOf(f, v)
-	if !s.force && s.isFresh(old) {
-		if signed, err := signedBytes(v); err == nil && s.formats[f].Made(old.JWS, signed) {
-			s.kept.Add(1)
-			return v, nil
-		}
+	if s.keeps(f, signatureOf(f, v), v, signedBytes) {
+		return v, nil
 	}
-	issued, layout := s.now.Truncate(time.Second), time.RFC3339
+	return s.sign(f, v, s.now.Truncate(time.Second), signedBytes)
+}
+
+// keeps reports whether old is this key's fresh signature over v, and counts it if so.
+func (s *signer) keeps(f catalog.Format, old *claims.Signature, v jsondoc.Value, signedBytes payloadFunc) bool {
+	if s.force || !s.isFresh(old) {
+		return false
+	}
+	signed, err := signedBytes(v)
+	if err != nil || !s.formats[f].Made(old.JWS, signed) {
+		return false
+	}
+	s.kept.Add(1)
+	return true
+}
+
+// sign gives a trust manifest or a shell a new signature.
+func (s *signer) sign(
+	f catalog.Format, v jsondoc.Value, issued time.Time, signedBytes payloadFunc,
+) (jsondoc.Value, error) {
+	layout := time.RFC3339
 	if f == catalog.Snapshot {
-		issued, layout = s.releaseTime(old), "2006-01-02T15:04:05.000Z"
+		layout = snapshotTime
 	}
 	issuedAt := jsondoc.String(issued.Format(layout))
 	expiresAt := jsondoc.String(issued.Add(s.life).Format(time.RFC3339))
@@ -38,7 +57,7 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc
 	if f == catalog.ARD {
 		dated = v.Set("issuedAt", issuedAt).Set("expiresAt", expiresAt)
 	} else {
-		object = `{"signer":` + jsondoc.String(s.id) + `,"profile":` + jsondoc.String(claims.Profile(s.id)) +
+		object = `{"signer":` + jsondoc.String(s.id) + `,"profile":` + jsondoc.String(s.profile.Name()) +
 			`,"issuedAt":` + issuedAt + `,"expiresAt":` + expiresAt + `}`
 		dated = v.Set("signature", object)
 	}
@@ -51,26 +70,23 @@ func (s *signer) seal(f catalog.Format, v jsondoc.Value, signedBytes payloadFunc
 		return "", err
 	}
 	s.made.Add(1)
+
 	if f == catalog.ARD {
 		return dated.Set("signature", jsondoc.String(signature)), nil
 	}
 	return v.Set("signature", object.Set("jws", jsondoc.String(signature))), nil
 }
 
-// releaseTime returns the issuedAt of a snapshot. A log orders releases by it,
-// so it follows the one before even if that was made by a slightly faster clock.
-func (s *signer) releaseTime(old *claims.Signature) time.Time {
-	now := s.now.Truncate(time.Millisecond)
-	if old != nil && !old.IssuedAt.Before(now) && old.IssuedAt.Before(now.Add(clockSkew/2)) {
-		return old.IssuedAt.UTC().Truncate(time.Millisecond).Add(time.Millisecond)
-	}
-	return now
-}
-
 // isFresh reports whether old names the signer and has over half its life left.
 func (s *signer) isFresh(old *claims.Signature) bool {
-	return old != nil && old.Err == nil && old.Signer == s.id && old.Profile == claims.Profile(s.id) &&
-		!old.IssuedAt.After(s.now.Add(clockSkew)) && old.ExpiresAt.Sub(s.now) > old.ExpiresAt.Sub(old.IssuedAt).Abs()/2
+	if old == nil || old.Err != nil || old.Signer != s.id || old.Profile != s.profile.Name() {
+		return false
+	}
+	if old.IssuedAt.After(s.now.Add(clockSkew)) {
+		return false
+	}
+	life := old.ExpiresAt.Sub(old.IssuedAt).Abs()
+	return old.ExpiresAt.Sub(s.now) > life/2
 }
 
 // A condition says whether a trust manifest is as it was signed. It tells an
@@ -95,7 +111,8 @@ func (s *signer) conditionOf(t claims.TrustManifest) condition {
 	if public == nil {
 		return unknown
 	}
-	if signed, err := t.SignedBytes(); err != nil || j.Verify(signed, public) != nil {
+	signed, err := t.SignedBytes()
+	if err != nil || j.Verify(signed, public) != nil {
 		return edited
 	}
 	return intact
@@ -129,7 +146,8 @@ type payloadFunc func(jsondoc.Value) ([]byte, error)
 // snapshotPayload returns [payload.Object] for a shell, as if it held entries.
 // JCS treats each element of an array alone, so that all cores can work on them.
 func snapshotPayload(entries []jsondoc.Value) (payloadFunc, error) {
-	canonical, errs := make([]jsondoc.Value, len(entries)), make([]error, len(entries))
+	canonical := make([]jsondoc.Value, len(entries))
+	errs := make([]error, len(entries))
 	parallel.Each(len(entries), parallel.CPU(), func(i int) {
 		data, err := entries[i].Canonical()
 		canonical[i], errs[i] = jsondoc.Value(data), err

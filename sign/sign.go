@@ -1,12 +1,13 @@
-// Package sign pins what a manifest points to, attaches attestations, and
-// signs. It edits the manifest's text in place: member order, indentation,
-// line ends and unknown members stay, and a second run changes nothing.
+// Package sign pins what a manifest points to, attaches attestations, withdraws
+// releases, and signs. It edits the manifest's text in place: member order,
+// indentation, line ends and unknown members stay, and a second run changes nothing.
 //
 // It takes any [crypto.Signer]. Package keys opens one from a file, a KMS or
 // the SPIFFE Workload API.
 package sign
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/x509"
@@ -15,8 +16,6 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -45,6 +44,11 @@ type Options struct {
 	// in for a URL that is missing, or that names another file of its folder.
 	Location string
 
+	// Previous is the last release, for a manifest that a build has written
+	// afresh: see [CarryOver]. Its claims are signed as the signer's own, so the
+	// caller must have verified it.
+	Previous *catalog.Manifest
+
 	// AllowUnpinned signs an entry by its URL alone, and leaves an attestation
 	// without a digest, when the bytes cannot be had.
 	AllowUnpinned bool
@@ -61,8 +65,8 @@ type Options struct {
 	// Contributor signs the signer's own claims about other publishers' entries.
 	Contributor bool
 	// Entries lists the identifiers that a contributor signs. None means the
-	// entries that hold its trust manifest or, if none does, all. While
-	// one of those is unsigned, any signed for another release is then left behind.
+	// entries that hold its trust manifest or, if none does, all. A run that has
+	// new claims to sign carries old ones over only to the entries listed here.
 	Entries []string
 
 	// HTTPClient fetches artifacts and attestations. Nil is a client that
@@ -86,7 +90,7 @@ type Result struct {
 	Notes []Note
 	// Signer is the DID or SPIFFE ID that signed.
 	Signer string
-	// Entries counts the entries that were signed, or attested.
+	// Entries counts the entries that were signed, attested or withdrawn.
 	Entries int
 	// Made and Kept count the signatures that are new, and those that still held.
 	Made, Kept int
@@ -104,48 +108,33 @@ func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
-	owner := r.signer.domain
-	if r.Contributor {
-		owner = "" // it pins nothing anew, not even a nested manifest of its own
+	if o.Previous == nil {
+		return r.sign(ctx, m)
 	}
-	top, err := openScope(m, owner)
+
+	carried, err := CarryOver(m, o.Previous, r.signer.domain)
 	if err != nil {
 		return Result{}, err
 	}
-	if !r.signsEntries() {
-		clear(top.nested) // a new snapshot in one would break its entry's signatures
-	}
-	if err := r.choose(top); err != nil {
-		return Result{}, err
-	}
-	if r.writes(catalog.Snapshot) {
-		// A wrong host is found before anything is fetched or signed.
-		if _, err := r.describe(top, top.shell); err != nil {
-			return Result{}, err
-		}
-	}
-	result, err := top.render(ctx, r)
+	r.notes = append(r.notes, carried.Notes...)
+	continued, err := catalog.Parse(carried.Text)
 	if err != nil {
 		return Result{}, err
 	}
-	result.Notes, result.Signer, result.Entries = r.notes, r.signer.id, len(r.chosen)
-	result.Made, result.Kept = int(r.signer.made.Load()), int(r.signer.kept.Load())
+	result, err := r.sign(ctx, continued)
+	if err != nil {
+		return Result{}, err
+	}
+
+	// A build that changed nothing gets the last release back to the byte,
+	// whatever order its members were put back in.
+	if m.Signature() == "" && result.Made == 0 && isSameJSON(result.Text, o.Previous) {
+		result.Text = []byte(o.Previous.Text())
+	}
+	result.Changed = string(result.Text) != m.Text()
 	return result, nil
 }
 
-// render edits the file's root, and gives the result the layout that it had.
-func (s *scope) render(ctx context.Context, ed editor) (Result, error) {
-	root, err := s.rewrite(ctx, ed)
-	if err != nil {
-		return Result{}, err
-	}
-	out, err := jsondoc.Document{Text: s.Text(), Root: jsondoc.Of(s)}.Render(root)
-	if err == nil && int64(len(out)) > limit.Manifest.Max {
-		err = limit.Manifest.Exceeded()
-	}
-	if err != nil {
-		return Result{}, problem.BadInput.Errorf("the result would be %w", err).
-			WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
-	}
-	return Result{Text: out, Changed: string(out) != s.Text()}, nil
+func isSameJSON(text []byte, m *catalog.Manifest) bool {
+	return jsondoc.Equal(jsondoc.Value(bytes.TrimSpace(text)), jsondoc.Of(m))
 }

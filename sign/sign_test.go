@@ -134,7 +134,7 @@ func TestHost(t *testing.T) {
 		w.is(m, "host/identifier", w.acme.ID)
 	}
 	for _, id := range []string{"did:web:www.acme.example", "did:web:acme.example:team", "https://acme.example/team"} {
-		w.refuse(hosted(id), sign.Options{}, problem.Refused, "--format ai-catalog,ard")
+		w.refuse(hosted(id), sign.Options{}, problem.Refused, "option Formats ai-catalog,ard")
 	}
 	theirs, notes := w.sign(w.assessor.Snapshot(manifest("")), formats(catalog.AICatalog, catalog.ARD))
 	w.contains(notes, "did:web:assessor.example, must sign again")
@@ -226,7 +226,7 @@ func TestBadInput(t *testing.T) {
 		"only the publisher":               {Contributor: true, Unpinned: []string{weather}},
 		"a second or more":                 {Expires: -day},
 		"not an https URL":                 {URL: "ard.json"},
-		"goes with --contributor":          {Entries: []string{weather}},
+		"goes with option Contributor":     {Entries: []string{weather}},
 		"has no entry":                     {Unpinned: []string{"weather"}},
 		"not a SPIFFE ID":                  {SPIFFEIDs: []string{"*"}},
 		"no key":                           {DID: w.acme.ID},

@@ -19,6 +19,7 @@ import (
 // A signer is a key with the identity that it signs for.
 type signer struct {
 	id, domain string
+	profile    identity.Profile
 	kid        string
 	public     crypto.PublicKey
 	formats    map[catalog.Format]*jws.Signer
@@ -37,7 +38,7 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 		return nil, problem.BadInput.Errorf("there is no key to sign with")
 	case (o.DID == "") == (len(o.Chain) == 0):
 		return nil, problem.BadInput.Errorf("the signer needs either a DID or an SVID").
-			WithHint("give one of --did did:web:DOMAIN and --svid FILE")
+			WithHint("give one of option DID did:web:DOMAIN and option Chain FILE")
 	case o.DID != "":
 		s.id = o.DID
 		header.Kid, err = s.findKid(ctx, o, n)
@@ -48,10 +49,14 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 	if err != nil {
 		return nil, err
 	}
-	s.domain, s.kid, s.public = identity.Domain(s.id), header.Kid, o.Key.Public()
+	s.domain = identity.Domain(s.id)
+	s.profile = identity.ProfileOf(s.id)
+	s.kid = header.Kid
+	s.public = o.Key.Public()
 	for _, f := range allFormats {
 		header.Typ = claims.Typ(f)
-		if s.formats[f], err = jws.NewSigner(o.Key, header); err != nil {
+		s.formats[f], err = jws.NewSigner(o.Key, header)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +84,8 @@ func (s *signer) findKid(ctx context.Context, o Options, n *notes) (string, erro
 	s.document = doc
 	key, ok := doc.Find(public)
 	if !ok {
-		return "", problem.Refused.Errorf("the DID document of %s does not authorize this key, whose thumbprint is %s", o.DID, thumbprint).
+		return "", problem.Refused.
+			Errorf("the DID document of %s does not authorize this key, whose thumbprint is %s", o.DID, thumbprint).
 			WithHint("sign with a key in its assertionMethod, or publish this one with ardsign did add")
 	}
 	return key.ID, nil
@@ -93,19 +99,25 @@ func checkSVID(leaf *x509.Certificate, public crypto.PublicKey, now time.Time, n
 	}
 	id := leaf.URIs[0].String()
 	certified, ok := leaf.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
-	switch alg, err := jws.Algorithm(public); {
+	alg, err := jws.Algorithm(public)
+	switch {
 	case !ok || !certified.Equal(public):
-		return "", problem.BadInput.Errorf("the SVID of %s is for another key", id).WithHint("give the key that was issued with it")
+		return "", problem.BadInput.Errorf("the SVID of %s is for another key", id).
+			WithHint("give the key that was issued with it")
 	case err != nil || alg == jws.EdDSA:
-		return "", problem.BadInput.Errorf("the SVID's key is %s", jws.KeyName(public)).WithHint("use P-256, P-384, or RSA of 2048 bits or more")
+		return "", problem.BadInput.Errorf("the SVID's key is %s", jws.KeyName(public)).
+			WithHint("use P-256, P-384, or RSA of 2048 bits or more")
 	case leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0:
 		return "", problem.BadInput.Errorf("the SVID of %s lacks the key usage digitalSignature", id)
 	case now.After(leaf.NotAfter):
-		return "", problem.Refused.Errorf("the SVID of %s expired at %s", id, text.Time(leaf.NotAfter)).WithHint("fetch a new one")
+		return "", problem.Refused.Errorf("the SVID of %s expired at %s", id, text.Time(leaf.NotAfter)).
+			WithHint("fetch a new one")
 	case now.Add(clockSkew).Before(leaf.NotBefore):
-		return "", problem.Refused.Errorf("the SVID of %s is not valid until %s", id, text.Time(leaf.NotBefore)).WithHint("check this machine's clock")
+		return "", problem.Refused.Errorf("the SVID of %s is not valid until %s", id, text.Time(leaf.NotBefore)).
+			WithHint("check this machine's clock")
 	}
-	n.warnf("the SVID expires at %s. From then on these signatures verify only with a log proof, so run ardsign log append "+
-		"before that; verifiers also need a long-lived root, or to retain today's bundle", text.Time(leaf.NotAfter))
+	n.warnf("the SVID expires at %s. From then on these signatures verify only with a log proof, "+
+		"so run ardsign log append before that; verifiers also need a long-lived root, or to retain today's bundle",
+		text.Time(leaf.NotAfter))
 	return id, nil
 }

@@ -68,9 +68,11 @@ func Add(document []byte, public crypto.PublicKey) (Edit, error) {
 	for _, name := range []string{"verificationMethod", "assertionMethod"} {
 		list := root.Get(name)
 		if list != "" && !list.IsArray() {
-			return Edit{}, problem.BadInput.Errorf("/%s: must be an array, but is %s", name, list.Kind()).WithHint("write it as […]")
+			return Edit{}, problem.BadInput.Errorf("/%s: must be an array, but is %s", name, list.Kind()).
+				WithHint("write it as […]")
 		}
-		if methods := slices.Collect(list.Elements()); !slices.ContainsFunc(methods, hasID(kid)) {
+		methods := slices.Collect(list.Elements())
+		if !slices.ContainsFunc(methods, hasID(kid)) {
 			root = root.Set(name, jsondoc.Array(append(methods, first(fresh, name))...))
 		}
 	}
@@ -79,7 +81,8 @@ func Add(document []byte, public crypto.PublicKey) (Edit, error) {
 		return Edit{}, err
 	}
 	if _, ok := edit.Document.Find(public); !ok {
-		return Edit{}, problem.BadInput.Errorf("another method has the id %s", kid).WithHint("remove it with ardsign did remove, then add the key")
+		return Edit{}, problem.BadInput.Errorf("another method has the id %s", kid).
+			WithHint("remove it with ardsign did remove, then add the key")
 	}
 	return edit, nil
 }

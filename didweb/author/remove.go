@@ -6,16 +6,17 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/jws"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // methodLists are the members that hold methods, or references to them.
 var methodLists = []string{
-	"verificationMethod", "assertionMethod", "authentication", "keyAgreement", "capabilityInvocation", "capabilityDelegation", "publicKey",
+	"verificationMethod", "assertionMethod", "authentication", "keyAgreement",
+	"capabilityInvocation", "capabilityDelegation", "publicKey",
 }
 
 // RemoveOptions say what a removal must not break.
@@ -37,7 +38,8 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 	}
 	root := doc.Root
 	for _, name := range methodLists {
-		if list := slices.Collect(root.Get(name).Elements()); slices.ContainsFunc(list, hasID(kid)) {
+		list := slices.Collect(root.Get(name).Elements())
+		if slices.ContainsFunc(list, hasID(kid)) {
 			root = root.Set(name, jsondoc.Array(slices.DeleteFunc(list, hasID(kid))...))
 		}
 	}
@@ -46,7 +48,8 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 		for _, key := range parsed.Keys() {
 			ids = append(ids, key.ID)
 		}
-		return Edit{}, problem.BadInput.Errorf("the DID document has no key %s", kid).WithHint("its signing keys are [%s]", strings.Join(ids, ", "))
+		return Edit{}, problem.BadInput.Errorf("the DID document has no key %s", kid).
+			WithHint("its signing keys are [%s]", strings.Join(ids, ", "))
 	}
 	edit, err := render(doc, root, kid)
 	if err != nil || o.Force {
@@ -54,34 +57,33 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 	}
 	if root.Get("assertionMethod") != doc.Root.Get("assertionMethod") && len(edit.Document.Keys()) == 0 {
 		return Edit{}, problem.Refused.Errorf("%s is the last key that can sign", kid).
-			WithHint("add another first with ardsign keygen or ardsign did add; if this one was stolen, use --force")
+			WithHint("add another first with ardsign keygen or ardsign did add; if this one was stolen, use option Force")
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Manifests)) {
-		if needs(o.Manifests[name], kid, 0) {
+		if needs(o.Manifests[name], kid) {
 			return Edit{}, problem.Refused.Errorf("%s is still signed with %s", name, kid).
-				WithHint("sign it with another key first; if this one was stolen, use --force")
+				WithHint("sign it with another key first; if this one was stolen, use option Force")
 		}
 	}
 	return edit, nil
 }
 
-// needs reports whether any signature in m, or in a manifest inside it, names kid.
-func needs(m *catalog.Manifest, kid string, depth int) bool {
-	if names(claims.Snapshot(m), kid) {
-		return true
+// needs reports whether any signature in m, or in a manifest inline in it, names kid.
+func needs(m *catalog.Manifest, kid string) bool {
+	top := tree.Inline(m)
+	for doc := range top.Documents() {
+		if names(claims.Snapshot(doc.Manifest), kid) {
+			return true
+		}
 	}
-	return slices.ContainsFunc(m.Entries(), func(e *catalog.Entry) bool {
-		for _, t := range claims.OfEntry(e) {
+	for e := range top.All() {
+		for _, t := range claims.OfEntry(e.Entry) {
 			if names(t.Signature, kid) {
 				return true
 			}
 		}
-		if !e.IsNested() || depth == limit.NestingDepth.Max {
-			return false
-		}
-		inner, err := e.Inline()
-		return err == nil && needs(inner, kid, depth+1)
-	})
+	}
+	return false
 }
 
 func names(s *claims.Signature, kid string) bool {

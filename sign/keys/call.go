@@ -38,7 +38,8 @@ func call[T any](c *caller, do func(context.Context) (T, error)) (result T, err 
 		return result, c.ctx.Err()
 	}
 	for n, wait := 1, firstWait; ; n, wait = n+1, 2*wait {
-		if result, err = attempt(c, do); err == nil || n == maxAttempts || !matches(throttled, err.Error()) {
+		result, err = attempt(c, do)
+		if err == nil || n == maxAttempts || !matches(throttled, err.Error()) {
 			return result, err
 		}
 		select {

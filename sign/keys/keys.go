@@ -57,18 +57,16 @@ type Key struct {
 // throttled, and works until ctx ends. If its first signature fails, open it again.
 func Open(ctx context.Context, ref string, o Options) (key Key, err error) {
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
+	isWorkload := identity.ProfileOf(ref) == identity.SPIFFE
 	switch {
-	case identity.IsSPIFFE(ref) && o.SVID != "":
-		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").WithHint("leave out --svid")
-	case identity.IsSPIFFE(ref):
+	case isWorkload && o.SVID != "":
+		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").WithHint("leave out option SVID")
+	case isWorkload:
 		return openWorkload(ctx, ref, o.Timeout)
 	case isRemote(ref):
 		key.Signer, err = openKMS(ctx, ref, o.Timeout)
 	default:
-		var data []byte
-		if data, err = read(ref); err == nil {
-			key.Signer, err = parsePrivate(ref, data, o.Password)
-		}
+		key.Signer, err = openPEM(ref, o.Password)
 	}
 	if err == nil && o.SVID != "" {
 		key.Chain, err = readChain(o.SVID)
@@ -77,6 +75,14 @@ func Open(ctx context.Context, ref string, o Options) (key Key, err error) {
 		return Key{}, err
 	}
 	return key, nil
+}
+
+func openPEM(ref string, password func() ([]byte, error)) (crypto.Signer, error) {
+	data, err := read(ref)
+	if err != nil {
+		return nil, err
+	}
+	return parsePrivate(ref, data, password)
 }
 
 // Public returns the public half of a key. Beside all that [Open] takes, ref
@@ -110,7 +116,8 @@ func isRemote(ref string) bool { return matches(scheme, ref) && !strings.HasPref
 // read returns the text of a file or variable. A secret pasted in the place of
 // its name is never repeated: messages end up in the logs of a pipeline.
 func read(ref string) ([]byte, error) {
-	pasted := problem.BadInput.Errorf("the key reference names no file or variable, and is not shown because it may be the key itself").
+	pasted := problem.BadInput.
+		Errorf("the key reference names no file or variable, and is not shown because it may be the key itself").
 		WithHint("give the path of a PEM file, or env://NAME with the name of a variable and not its value")
 	if name, ok := strings.CutPrefix(ref, envPrefix); ok {
 		value := os.Getenv(name)
@@ -120,7 +127,8 @@ func read(ref string) ([]byte, error) {
 		case !matches(variable, name) || matches(material, name):
 			return nil, pasted
 		}
-		return nil, problem.BadInput.Errorf("%s: the variable is empty or not set", ref).WithHint("set it to the key in PEM")
+		return nil, problem.BadInput.Errorf("%s: the variable is empty or not set", ref).
+			WithHint("set it to the key in PEM")
 	}
 	data, err := limit.Key.ReadFile(ref)
 	switch {
@@ -129,5 +137,6 @@ func read(ref string) ([]byte, error) {
 	case matches(material, ref):
 		return nil, pasted
 	}
-	return nil, problem.BadInput.Errorf("%w", err).WithHint("a key is a PEM file, env://NAME, a KMS URI or spiffe://; ardsign keygen makes one")
+	return nil, problem.BadInput.Errorf("%w", err).
+		WithHint("a key is a PEM file, env://NAME, a KMS URI or spiffe://; ardsign keygen makes one")
 }

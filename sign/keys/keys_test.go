@@ -141,5 +141,5 @@ func TestSVIDFile(t *testing.T) {
 	_, err = keys.Open(t.Context(), path, keys.Options{SVID: path})
 	wantError(t, err, "holds no certificate")
 	_, err = keys.Open(t.Context(), "spiffe://", keys.Options{SVID: path})
-	wantError(t, err, "leave out --svid")
+	wantError(t, err, "leave out option SVID")
 }

@@ -41,22 +41,30 @@ type kmsKey struct {
 func openKMS(ctx context.Context, ref string, timeout time.Duration) (crypto.Signer, error) {
 	k := &kmsKey{ref: ref, calls: newCaller(ctx, timeout), settled: make(chan struct{})}
 	// A provider keeps the context that it is made with, so it gets the long-lived one.
-	remote, err := call(k.calls, func(context.Context) (kms.SignerVerifier, error) { return kms.Get(ctx, ref, crypto.SHA256) })
+	remote, err := call(k.calls, func(context.Context) (kms.SignerVerifier, error) {
+		return kms.Get(ctx, ref, crypto.SHA256)
+	})
 	if _, unknown := errors.AsType[*kms.ProviderNotFoundError](err); unknown {
 		name, _, _ := strings.Cut(ref, "://")
 		return nil, problem.BadInput.Errorf("there is no KMS provider for %s://", name).
-			WithHint("use awskms://, gcpkms://, azurekms:// or hashivault://, or put the plugin sigstore-kms-%s on the PATH", name)
+			WithHint("use awskms://, gcpkms://, azurekms:// or hashivault://, "+
+				"or put the plugin sigstore-kms-%s on the PATH", name)
 	}
 	if err != nil {
-		return nil, problem.BadInput.Errorf("%s: %w", ref, err).WithHint("check the URI, and the provider's settings in the environment")
+		return nil, problem.BadInput.Errorf("%s: %w", ref, err).
+			WithHint("check the URI, and the provider's settings in the environment")
 	}
-	public, err := call(k.calls, func(ctx context.Context) (crypto.PublicKey, error) { return remote.PublicKey(options.WithContext(ctx)) })
+	public, err := call(k.calls, func(ctx context.Context) (crypto.PublicKey, error) {
+		return remote.PublicKey(options.WithContext(ctx))
+	})
 	if err != nil {
 		return nil, k.failure(err)
 	}
-	if k.public, _ = public.(*ecdsa.PublicKey); k.public == nil || k.public.Curve != elliptic.P256() {
+	k.public, _ = public.(*ecdsa.PublicKey)
+	if k.public == nil || k.public.Curve != elliptic.P256() {
 		return nil, problem.BadInput.Errorf("%s is %s, but a KMS key must be P-256", ref, jws.KeyName(public)).
-			WithHint("create an ECDSA P-256 key: ecdsa-p256 in Vault, ECC_NIST_P256 in AWS, EC_SIGN_P256_SHA256 in GCP, P-256 in Azure")
+			WithHint("create an ECDSA P-256 key: ecdsa-p256 in Vault, ECC_NIST_P256 in AWS, " +
+				"EC_SIGN_P256_SHA256 in GCP, P-256 in Azure")
 	}
 	k.remote = remote
 	return k, nil
@@ -64,7 +72,8 @@ func openKMS(ctx context.Context, ref string, timeout time.Duration) (crypto.Sig
 
 func (k *kmsKey) failure(err error) error {
 	// Vault's errors run over several lines.
-	return problem.Unavailable.Errorf("%s: %w", k.ref, oneLine{err}).WithHint("check that the KMS is up, the key exists, and these credentials may read it and sign with it")
+	return problem.Unavailable.Errorf("%s: %w", k.ref, oneLine{err}).
+		WithHint("check that the KMS is up, the key exists, and these credentials may read it and sign with it")
 }
 
 type oneLine struct{ error }
@@ -86,7 +95,8 @@ func (k *kmsKey) Sign(_ io.Reader, digest []byte, opts crypto.SignerOpts) ([]byt
 		k.err = err
 		return der, err
 	}
-	if <-k.settled; k.err != nil {
+	<-k.settled
+	if k.err != nil {
 		return nil, k.err
 	}
 	made, err := k.sign(digest, k.version)
@@ -109,7 +119,8 @@ func (k *kmsKey) settle(digest []byte) ([]byte, error) {
 			k.version = versionOption(made.version)
 			return made.signature, nil
 		}
-		if version = versionOption(made.version - 1); version == nil {
+		version = versionOption(made.version - 1)
+		if version == nil {
 			break
 		}
 	}
@@ -137,7 +148,8 @@ func (k *kmsKey) sign(digest []byte, version []signature.SignOption) (versioned,
 	made, err := call(k.calls, func(ctx context.Context) (versioned, error) {
 		var used string // "vault:v3:"
 		opts := []signature.SignOption{
-			options.WithContext(ctx), options.WithDigest(digest), options.WithCryptoSignerOpts(crypto.SHA256), options.ReturnKeyVersionUsed(&used),
+			options.WithContext(ctx), options.WithDigest(digest),
+			options.WithCryptoSignerOpts(crypto.SHA256), options.ReturnKeyVersionUsed(&used),
 		}
 		der, err := k.remote.SignMessage(strings.NewReader(""), append(opts, version...)...)
 		number, _ := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(used, "vault:v"), ":"))

@@ -21,7 +21,8 @@ import (
 // Generate makes a P-256 key and its PEM file: PKCS#8 or, with a password,
 // cosign's encrypted form.
 func Generate(password []byte) (key crypto.Signer, file []byte, err error) {
-	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
 		return nil, nil, err
 	}
 	if len(password) == 0 {
@@ -42,7 +43,8 @@ func blocks(data []byte, kind string) (found []*pem.Block) {
 	rest = indentation.ReplaceAll(rest, nil)
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return found
 		}
 		if strings.HasSuffix(block.Type, kind) {
@@ -55,7 +57,8 @@ func parsePrivate(name string, data []byte, password func() ([]byte, error)) (cr
 	found := blocks(data, "PRIVATE KEY")
 	switch {
 	case len(found) > 1:
-		return nil, problem.BadInput.Errorf("%s holds %d private keys", name, len(found)).WithHint("keep one key in a file")
+		return nil, problem.BadInput.Errorf("%s holds %d private keys", name, len(found)).
+			WithHint("keep one key in a file")
 	case len(found) == 0 && len(blocks(data, "PUBLIC KEY")) > 0:
 		return nil, problem.BadInput.Errorf("%s holds a public key", name).WithHint("signing needs the private one")
 	case len(found) == 0:
@@ -78,9 +81,11 @@ func parsePrivate(name string, data []byte, password func() ([]byte, error)) (cr
 	signer, ok := key.(crypto.Signer)
 	switch {
 	case err != nil && encrypted:
-		return nil, problem.BadInput.Errorf("%s cannot be decrypted", name).WithHint("check the password, in ARDSIGN_PASSWORD or as typed")
+		return nil, problem.BadInput.Errorf("%s cannot be decrypted", name).
+			WithHint("check the password, in ARDSIGN_PASSWORD or as typed")
 	case err != nil || !ok:
-		return nil, problem.BadInput.Errorf("%s: its %s is damaged, or of a kind that cannot sign here", name, found[0].Type).
+		return nil, problem.BadInput.
+			Errorf("%s: its %s is damaged, or of a kind that cannot sign here", name, found[0].Type).
 			WithHint("use a P-256 key in PKCS#8 or SEC1; ardsign keygen makes one")
 	}
 	return signer, nil
@@ -114,7 +119,8 @@ func readChain(path string) (chain []*x509.Certificate, err error) {
 		chain = append(chain, cert)
 	}
 	if len(chain) == 0 {
-		return nil, problem.BadInput.Errorf("%s holds no certificate in PEM", path).WithHint("--svid takes the SVID's chain, and --key its key")
+		return nil, problem.BadInput.Errorf("%s holds no certificate in PEM", path).
+			WithHint("option SVID takes the SVID's chain, and option Key its key")
 	}
 	return chain, nil
 }

@@ -32,5 +32,6 @@ func openWorkload(ctx context.Context, ref string, timeout time.Duration) (Key, 
 		}
 		ids = append(ids, svid.ID.String())
 	}
-	return Key{}, problem.Refused.Errorf("the Workload API has no SVID for %s", ref).WithHint("this workload is %s", strings.Join(ids, " and "))
+	return Key{}, problem.Refused.Errorf("the Workload API has no SVID for %s", ref).
+		WithHint("this workload is %s", strings.Join(ids, " and "))
 }

@@ -1,0 +1,218 @@
+package sign
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
+)
+
+// CarryOver gives a manifest that a build has written afresh what the last
+// release of domain had: digests, signatures, attestations, other parties'
+// trust manifests, and withdrawals. It leaves out the entries that are
+// withdrawn. [Manifest] then keeps each signature that still holds, and
+// refuses changed bytes from the network, as if the file had been edited in place.
+//
+// It checks no signature. Whatever previous claims will be signed again, so the
+// caller must have verified it.
+func CarryOver(m, previous *catalog.Manifest, domain string) (Result, error) {
+	if err := checkWithdrawals(m); err != nil {
+		return Result{}, err
+	}
+	top, err := openScope(m, domain)
+	if err != nil {
+		return Result{}, err
+	}
+	before, err := openScope(previous, domain)
+	if err != nil {
+		return Result{}, fmt.Errorf("the previous release: %w", err)
+	}
+
+	c := &carrier{domain: domain, previous: shellOf(before), pinned: map[string]catalog.Digest{}}
+	shell := shellOf(top)
+	c.isBehind = isBehind(shell, c.previous)
+	c.mergeWithdrawals(shell)
+	c.match(entriesOf(top), entriesOf(before))
+
+	result, err := render(context.Background(), top, c)
+	result.Notes = c.notes
+	return result, err
+}
+
+// A carrier is one call of [CarryOver].
+type carrier struct {
+	notes
+	domain string
+	// previous is the shell of the last release.
+	previous jsondoc.Value
+	// isBehind says that the manifest does not descend from the last release.
+	isBehind bool
+	// earlier holds each entry's counterpart in the last release.
+	earlier map[*catalog.Entry]*catalog.Entry
+	// pinned holds the last release's digests by URL.
+	pinned map[string]catalog.Digest
+
+	// records are the withdrawals of both manifests, and carried those that only the last release had.
+	records []jsondoc.Value
+	carried []claims.Withdrawal
+	undone  []jsondoc.Value
+}
+
+// isBehind reports whether previous was signed later than root, or was edited
+// after the signing that root still shows.
+func isBehind(root, previous jsondoc.Value) bool {
+	ours, theirs := claims.LastSigned(root), claims.LastSigned(previous)
+	if ours.Equal(theirs) {
+		return root.Get("signature") != "" && previous.Get("signature") == ""
+	}
+	return ours.Before(theirs)
+}
+
+// mergeWithdrawals keeps every withdrawal of either manifest, unless it was undone since.
+func (c *carrier) mergeWithdrawals(shell jsondoc.Value) {
+	listed := withdrawalsIn(shell)
+	undoneBefore := claims.ReadPending(c.previous).Undone
+	c.undone = unite(claims.ReadPending(shell).Undone, undoneBefore)
+
+	for _, record := range withdrawalsIn(c.previous) {
+		i := slices.IndexFunc(listed, func(own jsondoc.Value) bool { return sameRelease(own, record) })
+		switch {
+		case i >= 0:
+			c.records = append(c.records, listed[i])
+			listed = slices.Delete(listed, i, i+1)
+		case !holds(claims.ReadPending(shell).Undone, record):
+			c.records = append(c.records, record)
+			c.carried = append(c.carried, claims.Withdrawal{
+				Identifier: record.Get("identifier").Text(),
+				Version:    record.Get("version").Text(),
+			})
+		}
+	}
+	for _, record := range listed {
+		if !c.isBehind || !holds(undoneBefore, record) {
+			c.records = append(c.records, record)
+		}
+	}
+}
+
+func holds(list []jsondoc.Value, v jsondoc.Value) bool {
+	return slices.ContainsFunc(list, func(element jsondoc.Value) bool { return jsondoc.Equal(element, v) })
+}
+
+func unite(a, b []jsondoc.Value) []jsondoc.Value {
+	return slices.Collect(unionList(jsondoc.Array(a...), jsondoc.Array(b...), jsondoc.Equal).Elements())
+}
+
+// match finds each entry's counterpart: the same release or, after a change of
+// version or type, the last release of its identifier that is no longer listed.
+func (c *carrier) match(entries, earlier []*catalog.Entry) {
+	type release struct{ identifier, typ, version string }
+	releaseOf := func(e *catalog.Entry) release { return release{e.Identifier(), e.Type(), e.Version()} }
+	listed := map[release]bool{}
+	for _, e := range entries {
+		listed[releaseOf(e)] = true
+	}
+
+	same := map[release]*catalog.Entry{}
+	replaced := map[string]*catalog.Entry{}
+	for _, e := range earlier {
+		same[releaseOf(e)] = e
+		if !listed[releaseOf(e)] {
+			replaced[e.Identifier()] = e
+		}
+		if e.URL() != "" && e.Digest() != "" && e.Publisher() == c.domain {
+			c.pinned[e.URL()] = e.Digest()
+		}
+	}
+
+	c.earlier = map[*catalog.Entry]*catalog.Entry{}
+	for _, e := range entries {
+		c.earlier[e] = same[releaseOf(e)]
+		if c.earlier[e] == nil {
+			c.earlier[e] = replaced[e.Identifier()]
+		}
+	}
+}
+
+func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
+	for i, e := range entries {
+		if e.Publisher() != c.domain {
+			continue
+		}
+		if isWithdrawn(e, c.carried) {
+			c.warnAbout(e, "left out, since it is withdrawn; take it out of the build's source too")
+			values[i] = jsondoc.Absent
+			continue
+		}
+		entry, err := c.carryTrustManifests(e, c.carryDigest(e, values[i]))
+		if err != nil {
+			return fmt.Errorf("%s: %w", e.Identifier(), err)
+		}
+		values[i] = entry
+	}
+	return nil
+}
+
+// carryDigest keeps the guard against changed remote bytes. It goes by URL, so
+// that a new name or version is no way around it.
+func (c *carrier) carryDigest(e *catalog.Entry, entry jsondoc.Value) jsondoc.Value {
+	digest := c.pinned[e.URL()]
+	if earlier := c.earlier[e]; earlier != nil && e.URL() == "" && earlier.URL() == "" {
+		digest = earlier.Digest()
+	}
+	// A digest that the source states is the publisher's word, unless an older signing wrote it.
+	isOld := c.isBehind && slices.ContainsFunc(c.ownOf(claims.Of(entry)), hasSubject)
+	if digest == "" || (e.Digest() != "" && !isOld) {
+		return entry
+	}
+	return entry.SetText("digest", string(digest))
+}
+
+func (c *carrier) editShell(doc *tree.Document, shell jsondoc.Value, _ entryList) (jsondoc.Value, error) {
+	if doc.Link != nil {
+		return shell, nil
+	}
+	for _, name := range []string{"specVersion", "host"} {
+		if shell.Get(name) == "" {
+			shell = shell.Set(name, c.previous.Get(name))
+		}
+	}
+	for _, name := range []string{claims.ManifestExtension, claims.LogExtension} {
+		extensions, earlier := shell.Get("extensions"), c.previous.Get("extensions", name)
+		if extensions.Get(name) == "" && earlier != "" {
+			shell = shell.Set("extensions", extensions.Set(name, earlier))
+		}
+	}
+	shell = putWithdrawals(shell, c.records)
+
+	// An older snapshot must not stay, even if it holds: consumers would call it
+	// rolled back. The last one is kept if it holds, and else gives the next its date.
+	pending := claims.ReadPending(shell)
+	pending.Undone = c.undone
+	if c.isBehind {
+		shell = shell.Set("signature", c.previous.Get("signature"))
+		pending.After = claims.ReadPending(c.previous).After
+	}
+	return pending.Write(shell), nil
+}
+
+// ownOf returns the publisher's trust manifests among all.
+func (c *carrier) ownOf(all []claims.TrustManifest) []claims.TrustManifest {
+	return slices.DeleteFunc(slices.Clone(all), func(t claims.TrustManifest) bool { return !c.isOwn(t) })
+}
+
+// isOwn reports whether t is the publisher's. Of the workloads in its trust
+// domain, that is only the one that signed the last release.
+func (c *carrier) isOwn(t claims.TrustManifest) bool {
+	signer := c.previous.Get("signature", "signer").Text()
+	isLastSigner := signer != "" && t.Party == signer
+	return isLastSigner || t.Party == identity.DIDPrefix+c.domain || isAdoptable(t, c.domain)
+}
+
+// hasSubject tells a trust manifest that has been through signing from one that a source states.
+func hasSubject(t claims.TrustManifest) bool { return t.Subject != "" }
