@@ -50,6 +50,8 @@ type Definition struct {
 	Name string
 	// JSON is as the server sent it.
 	JSON jsondoc.Value
+	// Params are the arguments that a call of a tool repeats in headers.
+	Params []wire.Param
 
 	canonical jsondoc.Value
 }
@@ -67,7 +69,7 @@ func NewDefinition(v jsondoc.Value) (Definition, error) {
 	if err != nil {
 		return Definition{}, err
 	}
-	return Definition{Name: name, JSON: v, canonical: canonical}, nil
+	return Definition{Name: name, JSON: v, Params: wire.Params(v), canonical: canonical}, nil
 }
 
 // Equal reports whether d and other say the same.

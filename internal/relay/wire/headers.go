@@ -144,10 +144,10 @@ func appendParams(params []Param, schema jsondoc.Value, parent []string) []Param
 		return params
 	}
 	for name, property := range schema.Get("properties").Members() {
-		path := append(slices.Clip(parent), name)
+		path := append(slices.Clip(parent), strings.Clone(name))
 		header := property.Get("x-mcp-header").Text()
 		if httpguts.ValidHeaderFieldName(header) {
-			params = append(params, Param{Header: header, Path: path})
+			params = append(params, Param{Header: strings.Clone(header), Path: path})
 		}
 		params = appendParams(params, property, path)
 	}
