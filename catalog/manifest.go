@@ -28,12 +28,13 @@ import (
 
 // A Manifest is a parsed manifest. It never changes, and is safe to share.
 type Manifest struct {
-	text       string
-	root       jsondoc.Value
-	host       jsondoc.Value
-	signature  jsondoc.Value
-	extensions jsondoc.Value
-	entries    []*Entry
+	text        string
+	root        jsondoc.Value
+	host        jsondoc.Value
+	signature   jsondoc.Value
+	extensions  jsondoc.Value
+	specVersion jsondoc.Value
+	entries     []*Entry
 	// signed keeps the signed bytes of a small manifest.
 	signed atomic.Pointer[[]byte]
 }
@@ -75,6 +76,8 @@ func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 			m.signature = v
 		case "extensions":
 			m.extensions = v
+		case "specVersion":
+			m.specVersion = v
 		}
 	}
 	if !list.IsArray() {
@@ -129,6 +132,9 @@ func (m *Manifest) Host() string { return m.host.Get("identifier").Text() }
 
 // Signature returns the JSON of the root's "signature" member, or "".
 func (m *Manifest) Signature() string { return string(m.signature) }
+
+// SpecVersion returns the root's "specVersion", or "".
+func (m *Manifest) SpecVersion() string { return m.specVersion.Text() }
 
 // Extensions returns the JSON of the root's "extensions" member, or "".
 func (m *Manifest) Extensions() string { return string(m.extensions) }

@@ -38,18 +38,31 @@ func (v *Verifier) CheckArtifact(ctx context.Context, e *Entry, w io.Writer) (ca
 	if e.claimed.Data() != "" {
 		return checkInline(e, w)
 	}
-	hasher := e.claimed.Digest().Hasher()
-	request := fetch.Request{URL: e.claimed.URL(), Limit: limit.Artifact}
+	// Some sites answer with a page unless they are asked for the entry's type.
+	request := fetch.Request{URL: e.claimed.URL(), Accept: e.claimed.Type(), Limit: limit.Artifact}
 	if e.claimed.IsNested() {
 		request.Limit = limit.Manifest
 	}
-	if _, err := fetch.Do(ctx, v.opts.HTTPClient, request, tee(hasher, w)); err != nil {
+	got, err := v.download(ctx, request, e.claimed.Digest(), w)
+	if err != nil {
 		if e.Authentic() {
 			e.verdict = ArtifactUnavailable.from(err)
 		}
 		return "", err
 	}
-	return e.compare(hasher.Digest())
+	return e.compare(got)
+}
+
+// download returns the digest of a body, in the algorithm of like, and copies it to w if that is set.
+func (v *Verifier) download(
+	ctx context.Context, request fetch.Request, like catalog.Digest, w io.Writer,
+) (catalog.Digest, error) {
+	if w == nil {
+		return fetch.Sum(ctx, v.opts.HTTPClient, request, like)
+	}
+	hasher := like.Hasher()
+	_, err := fetch.Do(ctx, v.opts.HTTPClient, request, tee(hasher, w))
+	return hasher.Digest(), err
 }
 
 func checkInline(e *Entry, w io.Writer) (catalog.Digest, error) {

@@ -1,8 +1,11 @@
 package verify
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +16,8 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -35,6 +38,8 @@ const (
 	AttestationUnchecked AttestationStatus = "unchecked"
 	// AttestationUnsigned stands in a trust manifest that did not verify.
 	AttestationUnsigned AttestationStatus = "unsigned"
+	// AttestationExpired is signed, but past its "validUntil". It is not fetched.
+	AttestationExpired AttestationStatus = "expired"
 )
 
 // An Attestation is a document, such as an audit report, that a party points
@@ -53,17 +58,20 @@ type Attestation struct {
 	// Reason repeats the status, unless that is verified.
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
-	URI     string `json:"-"`
-	// SignedAt and ExpiresAt are those of the issuer's signature.
+	URI     string `json:"uri,omitempty"`
+	// SignedAt is that of the issuer's signature. ExpiresAt is that signature's
+	// end, or the attestation's "validUntil" if that comes first.
 	SignedAt  time.Time `json:"-"`
 	ExpiresAt time.Time `json:"-"`
 
-	size    jsondoc.Value
-	stalled bool
+	size       jsondoc.Value
+	validUntil jsondoc.Value
+	stalled    bool
 }
 
 func (a *Attestation) set(status AttestationStatus, message string) {
-	if a.Status, a.Reason, a.Message = status, Reason(status), message; status == AttestationVerified {
+	a.Status, a.Reason, a.Message = status, Reason(status), message
+	if status == AttestationVerified {
 		a.Reason = ""
 	}
 }
@@ -73,36 +81,70 @@ func (a *Attestation) disown() {
 	a.set(AttestationUnsigned, "no verified signature covers it")
 }
 
-func (e *Entry) addAttestations(t claims.TrustManifest, s Signature) {
+// addAttestations lists those of t, whose signature has the verdict s.
+func (e *Entry) addAttestations(t claims.TrustManifest, s Signature, now time.Time) {
 	count := 0
 	for v := range t.Attestations.Elements() {
-		if count++; count > limit.Attestations.Max {
+		count++
+		if count > limit.Attestations.Max {
 			return // the trust manifest is malformed
 		}
-		a := Attestation{
-			Type: v.Get("type").Text(), URI: v.Get("uri").Text(), size: v.Get("size"),
-			Issuer: s.Signer, Role: s.Role, SelfAsserted: identity.Domain(s.Signer) == e.claimed.Publisher(),
-		}
-		var err error
-		switch a.Digest, err = catalog.ParseDigest(v.Get("digest").Text()); {
-		case !s.ok():
-			a.disown()
-		case v.Get("digest") == "":
-			a.set(AttestationUnpinned, "it has no digest")
-		case err != nil:
-			a.set(AttestationUnpinned, err.Error())
-		default:
-			a.set(AttestationUnchecked, "it was not fetched")
-		}
-		i := slices.IndexFunc(e.attestations, func(b Attestation) bool {
-			return a.Issuer == b.Issuer && a.Type == b.Type && a.URI == b.URI && a.Digest == b.Digest && a.size == b.size
-		})
+		a := newAttestation(v, s, now)
+		a.SelfAsserted = a.SelfAsserted || e.isPublisher(s.Signer)
+
+		// A party lists one attestation in each format. The later signature dates it.
+		i := slices.IndexFunc(e.attestations, a.isSame)
 		if i < 0 {
-			i, e.attestations = len(e.attestations), append(e.attestations, a)
+			e.attestations = append(e.attestations, a)
+		} else if a.SignedAt.After(e.attestations[i].SignedAt) {
+			e.attestations[i] = a
 		}
-		if kept := &e.attestations[i]; s.ok() && (kept.SignedAt.IsZero() || s.IssuedAt.After(kept.SignedAt)) {
-			kept.SignedAt, kept.ExpiresAt = s.IssuedAt, s.ExpiresAt
-		}
+	}
+}
+
+func (a Attestation) isSame(b Attestation) bool {
+	return a.Issuer == b.Issuer && a.Type == b.Type && a.URI == b.URI && a.Digest == b.Digest &&
+		a.size == b.size && a.validUntil == b.validUntil
+}
+
+func newAttestation(v jsondoc.Value, s Signature, now time.Time) Attestation {
+	a := Attestation{
+		Type: v.Get("type").Text(), URI: v.Get("uri").Text(), size: v.Get("size"), validUntil: v.Get("validUntil"),
+	}
+	var digestErr error
+	a.Digest, digestErr = catalog.ParseDigest(v.Get("digest").Text())
+	if !s.ok() {
+		a.disown()
+		return a
+	}
+	a.Issuer, a.Role, a.SignedAt, a.ExpiresAt = s.Signer, s.Role, s.IssuedAt, s.ExpiresAt
+
+	switch {
+	case v.Get("digest") == "":
+		a.set(AttestationUnpinned, "it has no digest")
+	case digestErr != nil:
+		a.set(AttestationUnpinned, digestErr.Error())
+	default:
+		a.set(AttestationUnchecked, "it was not fetched")
+	}
+	if a.validUntil != "" {
+		a.applyValidUntil(now)
+	}
+	return a
+}
+
+func (a *Attestation) applyValidUntil(now time.Time) {
+	end, err := claims.ParseTime(a.validUntil.Text())
+	if err != nil {
+		// The issuer meant it to end, and nothing says that it has not.
+		a.set(AttestationExpired, "validUntil: "+err.Error())
+		return
+	}
+	if a.ExpiresAt.IsZero() || end.Before(a.ExpiresAt) {
+		a.ExpiresAt = end
+	}
+	if !now.Before(end) {
+		a.set(AttestationExpired, "it was valid until "+text.Time(end))
 	}
 }
 
@@ -111,44 +153,82 @@ func (e *Entry) addAttestations(t claims.TrustManifest, s Signature) {
 // makes the entry invalid; one that cannot be fetched does not, since reports
 // often sit behind a login.
 func (v *Verifier) CheckAttestation(ctx context.Context, e *Entry, i int) {
-	a := &e.attestations[i]
-	if a.Status != AttestationUnchecked || e.verdict.Status == Invalid {
-		return
-	}
-	// Else a silent host could cost a timeout for each of an issuer's attestations.
-	if slices.ContainsFunc(e.attestations, func(b Attestation) bool { return b.stalled && b.Issuer == a.Issuer }) && !strings.HasPrefix(a.URI, "data:") {
-		a.set(AttestationUnavailable, "it was not fetched, since another of its issuer's timed out")
-		return
-	}
-	a.set(v.readAttestation(ctx, a))
-	if a.Status == AttestationMismatched && a.Role == Publisher {
-		e.verdict = AttestationMismatch.because("the attestation %q does not match: %s", a.Type, a.Message)
+	if e.attestations[i].Status == AttestationUnchecked {
+		_ = v.ReadAttestation(ctx, e, i, nil) // the outcome is in its status
 	}
 }
 
-func (v *Verifier) readAttestation(ctx context.Context, a *Attestation) (AttestationStatus, string) {
-	bound, sized := limit.Attestation, false
-	if size, err := strconv.ParseFloat(string(a.size), 64); err == nil && size >= 0 && size <= float64(bound.Max) {
-		bound, sized = limit.Size{Name: "signed size", Max: int64(size)}, true
+// ReadAttestation is [Verifier.CheckAttestation] for a caller that wants the
+// bytes, also of one that is verified already. They go to w before they are
+// known to match: use them only if the error is nil.
+func (v *Verifier) ReadAttestation(ctx context.Context, e *Entry, i int, w io.Writer) error {
+	a := &e.attestations[i]
+	if e.verdict.Status == Invalid {
+		return errors.New("the attestations of an invalid entry are not read")
 	}
-	hasher := a.Digest.Hasher()
-	var err error
-	if strings.HasPrefix(a.URI, "data:") {
-		var inline *dataurl.DataURL
-		if inline, err = dataurl.DecodeString(a.URI); err != nil {
-			return AttestationUnavailable, fmt.Sprintf("its data: URI cannot be read: %v", err)
-		}
-		_, err = bound.Copy(hasher, strings.NewReader(string(inline.Data)))
+	switch {
+	case a.Status != AttestationUnchecked && a.Status != AttestationVerified:
+	case e.hasStalled(a.Issuer) && !a.isInline():
+		// Else a silent host could cost a timeout for each of an issuer's attestations.
+		a.set(AttestationUnavailable, "it was not fetched, since another of its issuer's timed out")
+	default:
+		v.compareAttestation(ctx, a, w)
+	}
+	if a.Status == AttestationMismatched && a.Role == Publisher {
+		e.verdict = AttestationMismatch.because("the attestation %q does not match: %s", a.Type, a.Message)
+	}
+
+	switch a.Status {
+	case AttestationVerified:
+		return nil
+	case AttestationUnavailable:
+		return problem.Unavailable.Errorf("the attestation %q is unavailable: %s", a.Type, a.Message)
+	}
+	return problem.Refused.Errorf("the attestation %q has the status %s: %s", a.Type, a.Status, a.Message)
+}
+
+func (e *Entry) hasStalled(issuer string) bool {
+	return slices.ContainsFunc(e.attestations, func(a Attestation) bool { return a.stalled && a.Issuer == issuer })
+}
+
+func (a *Attestation) isInline() bool { return strings.HasPrefix(a.URI, "data:") }
+
+// compareAttestation sets a's status by the bytes at its URI.
+func (v *Verifier) compareAttestation(ctx context.Context, a *Attestation, w io.Writer) {
+	bound := limit.Attestation
+	size, err := strconv.ParseFloat(string(a.size), 64)
+	hasSize := err == nil && size >= 0 && size <= float64(bound.Max)
+	if hasSize {
+		bound = limit.Size{Name: "signed size", Max: int64(size)}
+	}
+
+	var got catalog.Digest
+	if a.isInline() {
+		got, err = sumDataURI(a.URI, bound, a.Digest, w)
 	} else {
-		_, err = fetch.Do(ctx, v.opts.HTTPClient, fetch.Request{URL: a.URI, Limit: bound}, hasher)
+		got, err = v.download(ctx, fetch.Request{URL: a.URI, Limit: bound}, a.Digest, w)
 	}
-	switch a.stalled = fetch.IsStall(err); {
-	case sized && bound.Met(err):
-		return AttestationMismatched, err.Error()
+	a.stalled = fetch.IsStall(err)
+	switch {
+	case hasSize && bound.Met(err):
+		// Longer bytes than were signed for are other bytes.
+		a.set(AttestationMismatched, err.Error())
 	case err != nil:
-		return AttestationUnavailable, problem.Describe(err)
-	case hasher.Digest() != a.Digest:
-		return AttestationMismatched, fmt.Sprintf("it has the digest %s, but %s was signed", hasher.Digest(), a.Digest)
+		a.set(AttestationUnavailable, problem.Describe(err))
+	case got != a.Digest:
+		a.set(AttestationMismatched, fmt.Sprintf("it has the digest %s, but %s was signed", got, a.Digest))
+	default:
+		a.set(AttestationVerified, "")
 	}
-	return AttestationVerified, ""
+}
+
+// sumDataURI is [Verifier.download] for a data: URI.
+func sumDataURI(uri string, bound limit.Size, like catalog.Digest, w io.Writer) (catalog.Digest, error) {
+	inline, err := dataurl.DecodeString(uri)
+	if err != nil {
+		return "", fmt.Errorf("its data: URI cannot be read: %w", err)
+	}
+	hasher := like.Hasher()
+	_, err = bound.Copy(tee(hasher, w), bytes.NewReader(inline.Data))
+	return hasher.Digest(), err
 }

@@ -23,7 +23,8 @@ type check struct {
 	manifest *catalog.Manifest
 
 	parties     map[string]*party // by signer; complete before any signature is checked
-	credentials sync.Map          // credentialKey to func() credential
+	toLookUp    []*party
+	credentials sync.Map // credentialKey to func() credential
 }
 
 // run reads the claims, asks the network about all signers at once, and then
@@ -36,7 +37,8 @@ func (c *check) run(ctx context.Context, r *Result) {
 			read[i] = claims.OfEntry(e)
 		}
 	})
-	c.lookUpParties(ctx, r, root, read)
+	c.listParties(r, root, read)
+	c.lookUpParties(ctx)
 
 	// The snapshot is one long job, so it starts first.
 	parallel.Each(1+len(read), parallel.CPU(), func(i int) {
@@ -45,7 +47,8 @@ func (c *check) run(ctx context.Context, r *Result) {
 			return
 		}
 		c.entry(ctx, r.entries[i-1], read[i-1])
-		if read[i-1] = nil; c.source.Progress != nil {
+		read[i-1] = nil
+		if c.source.Progress != nil {
 			c.source.Progress()
 		}
 	})
@@ -58,12 +61,18 @@ func (c *check) snapshot(s *claims.Signature) Signature {
 	if s == nil {
 		return Signature{Format: catalog.Snapshot, Verdict: NotSigned.because("the manifest has no root signature")}
 	}
-	result := c.signature(s, attempt{catalog.Snapshot, c.manifest.SignedBytes})
-	if verdict := c.operator(s.Signer); !verdict.ok() && s.Err == nil && result.Reason != ProfileUnsupported {
-		result.Verdict = verdict
-	} else if result.ok() && !c.listed(s.Signer) {
+	result := c.signature(s, identity.Domain(s.Signer), attempt{catalog.Snapshot, c.manifest.SignedBytes})
+	if s.Err != nil || result.Reason == ProfileUnsupported {
+		return result
+	}
+	// The wrong signer is known without its keys, so an outage does not hide it.
+	operator := c.operator(s.Signer)
+	switch {
+	case !operator.ok():
+		result.Verdict = operator
+	case result.ok() && !c.listed(s.Signer):
 		result.Verdict = OperatorMismatch.from(unlisted(s.Signer))
-	} else if result.ok() {
+	case result.ok():
 		result.Verdict = c.lasts(result)
 	}
 	return result
@@ -71,11 +80,11 @@ func (c *check) snapshot(s *claims.Signature) Signature {
 
 // operator checks that signer is the manifest's host, and the domain asked for.
 func (c *check) operator(signer string) Verdict {
-	host, domain := c.manifest.Host(), identity.Domain(signer)
-	switch {
-	case signer != host && (!identity.IsSPIFFE(signer) || domain != identity.Domain(host) || domain == ""):
+	host := c.manifest.Host()
+	if !identity.ProfileOf(signer).IsHost(signer, host) {
 		return OperatorMismatch.because("the root is signed by %s, but host.identifier is %q", signer, host)
-	case c.source.Domain != "" && domain != c.source.Domain:
+	}
+	if c.source.Domain != "" && identity.Domain(signer) != c.source.Domain {
 		return OperatorMismatch.because("the manifest of %s is signed by %s", c.source.Domain, signer)
 	}
 	return verified
@@ -94,26 +103,31 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 		e.verdict = IdentityUnavailable.from(ctx.Err())
 		return
 	}
+
 	// A bad number in a trust manifest fails that manifest alone; here it fails the entry.
-	bound := &boundEntry{Entry: e.claimed}
-	if bound.bytes, err = payload.Entry(jsondoc.Of(e.claimed)); err != nil {
+	canonical, err := payload.Entry(jsondoc.Of(e.claimed))
+	if err != nil {
 		e.verdict = EntryMalformed.from(fmt.Errorf("%s: %w", e.claimed.Pointer(), err))
 		return
 	}
+	bound := &boundEntry{Entry: e.claimed, bytes: canonical}
 	e.signatures = make([]Signature, len(manifests))
 	for i, t := range manifests {
 		e.signatures[i] = c.trustManifest(bound, t)
-		e.addAttestations(t, e.signatures[i])
+		e.addAttestations(t, e.signatures[i], c.now)
 	}
-	if e.verdict = conclude(e.claimed, e.signatures); !e.verdict.ok() && e.signedBy("") == nil {
+	e.verdict = conclude(e.claimed, e.signatures)
+	if e.signedBy("") == nil {
 		return
 	}
+
+	// Somebody signed for the artifact, so it has yet to match.
 	switch {
 	case e.claimed.Digest() == "":
 		// The signature covers the inline data, or the caller accepts a bare url.
 	case e.claimed.Data() != "":
 		// The entry's JCS bytes hold those of its data. The outcome is in e.verdict.
-		_, _ = e.compareInline([]byte(jsondoc.Value(bound.bytes).Get("data")), nil)
+		_, _ = e.compareInline([]byte(jsondoc.Value(canonical).Get("data")), nil)
 	case e.verdict.ok():
 		e.verdict = Verdict{Inconclusive, ArtifactUnchecked, "the signature holds, but the artifact was not fetched"}
 	}
@@ -127,8 +141,9 @@ func conclude(e *catalog.Entry, signatures []Signature) Verdict {
 	}
 	var best Verdict
 	for _, s := range signatures {
+		claimsToBePublisher := s.Role == Publisher || s.Reason == PublisherMismatch
 		// On a tie the last wins: that is "ard", whose subject can name a changed url.
-		if (s.Role == Publisher || s.Reason == PublisherMismatch) && weight(s.Verdict) >= weight(best) {
+		if claimsToBePublisher && weight(s.Verdict) >= weight(best) {
 			best = s.Verdict
 		}
 	}
@@ -146,7 +161,9 @@ func conclude(e *catalog.Entry, signatures []Signature) Verdict {
 	return NotSigned.because("the publisher %s signed nothing", e.Publisher())
 }
 
-// weight orders the verdicts on a publisher's signatures: the heaviest is the entry's.
+// weight orders the verdicts on a publisher's signatures: the heaviest is the
+// entry's. Anyone can add a bad signature, so a good one outweighs it. But a
+// modified entry outweighs all, or a signature over the release alone would hide it.
 func weight(v Verdict) int {
 	switch {
 	case v.Reason == EntryModified:

@@ -18,31 +18,40 @@ type credential struct {
 	header     *jws.Header
 	key        crypto.PublicKey
 	thumbprint string
-	until      time.Time // when the key's certificate lapses, if that matters
+	document   *didweb.Document // that lists the key, for a did:web signer
+	until      time.Time        // when the key's certificate lapses, if that matters
+}
+
+func refuse(reason Reason, format string, args ...any) credential {
+	return credential{Verdict: reason.because(format, args...)}
 }
 
 // A credentialKey is all that a credential depends on within one check.
 type credentialKey struct {
 	format                     catalog.Format
 	profile, signer, protected string
+	// logged says that Source.LoggedAt counts for what is signed.
+	logged bool
 }
 
-// credential returns the key for s, and the bytes of its signature.
-func (c *check) credential(s *claims.Signature, format catalog.Format) (credential, []byte) {
-	if s.Err != nil {
+// credential returns the key for s, and the bytes of its signature. publisher
+// is the domain whose entry or manifest is signed.
+func (c *check) credential(s *claims.Signature, format catalog.Format, publisher string) (credential, []byte) {
+	switch {
+	case s.Err != nil:
 		return credential{Verdict: SignatureMalformed.from(s.Err)}, nil
-	}
-	if s.Profile != claims.ProfileDIDWeb && s.Profile != claims.ProfileSPIFFE {
-		if s.Profile == "" {
-			return credential{Verdict: ProfileUnsupported.because("the identity %q is neither a did:web nor a SPIFFE ID", s.Signer)}, nil
-		}
-		return credential{Verdict: ProfileUnsupported.because("the signature profile %q is not supported", s.Profile)}, nil
+	case s.Profile == "":
+		return refuse(ProfileUnsupported, "the identity %q is neither a did:web nor a SPIFFE ID", s.Signer), nil
+	case profiles[s.Profile] == nil:
+		return refuse(ProfileUnsupported, "the signature profile %q is not supported", s.Profile), nil
 	}
 	protected, signature, err := jws.Split(s.JWS)
 	if err != nil {
 		return credential{Verdict: SignatureMalformed.from(err)}, nil
 	}
-	k := credentialKey{format, s.Profile, s.Signer, protected}
+
+	// Thousands of entries share one header, so each is judged once.
+	k := credentialKey{format, s.Profile, s.Signer, protected, c.isLoggedFor(publisher)}
 	get, ok := c.credentials.Load(k)
 	if !ok {
 		get, _ = c.credentials.LoadOrStore(k, sync.OnceValue(func() credential { return c.authorize(k) }))
@@ -50,43 +59,25 @@ func (c *check) credential(s *claims.Signature, format catalog.Format) (credenti
 	return get.(func() credential)(), signature
 }
 
-func (c *check) authorize(k credentialKey) (cred credential) {
-	h, err := jws.ParseHeader(k.protected)
-	switch {
-	case err != nil:
-		cred.Verdict = SignatureMalformed.from(err)
-	case h.Typ != claims.Typ(k.format):
-		cred.Verdict = SignatureMalformed.because("the JWS header's typ is %q, where %s has %q", h.Typ, k.format, claims.Typ(k.format))
-	case h.Unencoded && k.format != catalog.ARD:
-		cred.Verdict = SignatureMalformed.because(`the JWS header has "b64", which %s does not allow`, k.format)
-	case k.profile == claims.ProfileSPIFFE:
-		cred = c.authorizeSVID(k.signer, h)
-	default:
-		cred = c.authorizeDID(k, h)
-	}
-	cred.header = h
-	return cred
+// isLoggedFor reports whether the log's time counts for a publisher. Where no
+// host is known at all, the caller's word for that time is all there is.
+func (c *check) isLoggedFor(publisher string) bool {
+	return !c.source.LoggedAt.IsZero() && (c.source.LoggedUnder == "" || c.source.LoggedUnder == publisher)
 }
 
-func (c *check) authorizeDID(k credentialKey, h *jws.Header) credential {
-	_, err := didweb.Domain(k.signer)
-	switch {
-	case err != nil:
-		return credential{Verdict: SignatureMalformed.from(err)}
-	case h.Chain != nil:
-		return credential{Verdict: SignatureMalformed.because(`the JWS header has "x5c", but a did:web key comes only from its DID document`)}
-	case h.Alg != jws.ES256 && (h.Alg != jws.EdDSA || k.format != catalog.ARD):
-		return credential{Verdict: SignatureMalformed.because("the JWS header's alg is %s, which %s does not allow", h.Alg, k.format)}
-	case h.Kid == "":
-		return credential{Verdict: SignatureMalformed.because(`the JWS header has no "kid"`)}
-	}
-	p := c.parties[k.signer]
-	if p.err != nil {
-		return credential{Verdict: IdentityUnavailable.from(p.err)}
-	}
-	key, err := p.document.Key(h.Kid)
+func (c *check) authorize(k credentialKey) credential {
+	h, err := jws.ParseHeader(k.protected)
 	if err != nil {
-		return credential{Verdict: KeyNotAuthorized.from(err)}
+		return credential{Verdict: SignatureMalformed.from(err)}
 	}
-	return credential{Verdict: verified, key: key.Public, thumbprint: key.Thumbprint}
+	// The typ keeps a signature of one format from being read as another's.
+	if want := claims.Typ(k.format); h.Typ != want {
+		return refuse(SignatureMalformed, "the JWS header's typ is %q, where %s has %q", h.Typ, k.format, want)
+	}
+	if h.Unencoded && k.format != catalog.ARD {
+		return refuse(SignatureMalformed, `the JWS header has "b64", which %s does not allow`, k.format)
+	}
+	cred := profiles[k.profile].authorize(c, k, h)
+	cred.header = h
+	return cred
 }

@@ -73,19 +73,46 @@ func (e *Entry) Signed(signers ...string) Signed {
 	if !e.Authentic() {
 		return Signed{}
 	}
-	counts := func(s *Signature) bool { return s.ok() && (len(signers) == 0 || identity.Match(signers, s.Signer)) }
+	counts := func(s *Signature) bool {
+		return s.ok() && (len(signers) == 0 || identity.Match(signers, s.Signer))
+	}
 	signed := Signed{entry: e.claimed}
 	for i := range e.signatures {
-		if s := &e.signatures[i]; s.Role == Publisher && counts(s) {
-			if signed.url = signed.url || s.signsURL; signed.covers != CoversEntry {
-				signed.covers = s.covers
-			}
+		s := &e.signatures[i]
+		if s.Role != Publisher || !counts(s) {
+			continue
+		}
+		signed.url = signed.url || s.signsURL
+		if signed.covers != CoversEntry {
+			signed.covers = s.covers
 		}
 	}
-	if signed.covers == CoversRelease && counts(e.snapshot) && identity.Domain(e.snapshot.Signer) == e.claimed.Publisher() {
+	// The publisher's own snapshot covers the rest of an entry. Another host's does not.
+	if signed.covers == CoversRelease && counts(e.snapshot) && e.isPublisher(e.snapshot.Signer) {
 		signed.covers = CoversEntry
 	}
 	return signed
+}
+
+func (e *Entry) isPublisher(signer string) bool {
+	return identity.Domain(signer) == e.claimed.Publisher()
+}
+
+// AuthorizedKeys returns every key that the publisher's DID document lets sign,
+// used or not, as the DID, "#" and its thumbprint. It is empty unless that DID
+// made a verified signature over the entry or its manifest.
+func (e *Entry) AuthorizedKeys() []string {
+	for _, s := range append(e.Signatures(), e.Snapshot()) {
+		if !s.ok() || s.document == nil || !e.isPublisher(s.Signer) {
+			continue
+		}
+		var names []string
+		for _, key := range s.document.Keys() {
+			names = append(names, identity.DIDWeb.KeyName(s.Signer, key.Thumbprint))
+		}
+		return names
+	}
+	return nil
 }
 
 // Signed is the authenticated part of an entry. The zero value covers nothing.

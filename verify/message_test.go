@@ -20,7 +20,7 @@ func TestMessagesNameTheCause(t *testing.T) {
 	}
 	for want, build := range map[string]func(w *spiffeWorld) value{
 		"did:web:assessor.example cannot speak for it": func(w *spiffeWorld) value { return w.assessor.Sign(aic, entry) },
-		"name it with --spiffe-id":                     func(w *spiffeWorld) value { return w.ca.SVID("spiffe://acme.example/web", w.now).Sign(aic, entry) },
+		"name it with option SPIFFEIDs":                func(w *spiffeWorld) value { return w.ca.SVID("spiffe://acme.example/web", w.now).Sign(aic, entry) },
 		"neither a did:web nor a SPIFFE ID":            func(w *spiffeWorld) value { return singular(w, "identity", `"https://acme.example"`) },
 		"must be a JWS in a string":                    func(w *spiffeWorld) value { return singular(w, "signature", "1") },
 		"changed after signing":                        func(w *spiffeWorld) value { return singular(w, "x", "1") },
@@ -28,7 +28,7 @@ func TestMessagesNameTheCause(t *testing.T) {
 		"but the key is for ES256":                     func(w *spiffeWorld) value { return w.header(`{"alg":"EdDSA"}`).Sign(ard, entry) },
 		"has no subject":                               func(w *spiffeWorld) value { return w.with("subject", "").Sign(ard, entry) },
 		"which its trust manifest needs":               func(w *spiffeWorld) value { return w.acme.Sign(aic, unpinned) },
-		"--allow-unpinned":                             func(w *spiffeWorld) value { return w.acme.Sign(ard, unpinned) },
+		"option AllowUnpinned":                         func(w *spiffeWorld) value { return w.acme.Sign(ard, unpinned) },
 		"witnesses confirm it only at":                 func(w *spiffeWorld) value { w.later(time.Minute, 2*time.Hour); return w.signer.Sign(aic, entry) },
 		"when the manifest was logged":                 func(w *spiffeWorld) value { w.later(2*time.Hour, 0); return w.signer.Sign(aic, entry) },
 		"the endpoint is down": func(w *spiffeWorld) value {

@@ -19,6 +19,7 @@ import (
 // roots of a SPIFFE ID's trust domain.
 type party struct {
 	signer   string
+	profile  profile
 	document *didweb.Document
 	roots    []*x509.Certificate
 	err      error
@@ -34,8 +35,9 @@ func (b *signerBudget) admit(did string, most int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.admitted[did] && len(b.admitted) >= most {
-		return problem.Unavailable.Errorf("%s is not resolved: %w", did, limit.Count{Name: limit.Signers.Name, Max: most}.Exceeded()).
-			WithHint("for an index of many publishers, raise --max-signers")
+		exceeded := limit.Count{Name: limit.Signers.Name, Max: most}.Exceeded()
+		return problem.Unavailable.Errorf("%s is not resolved: %w", did, exceeded).
+			WithHint("for an index of many publishers, raise option MaxSigners")
 	}
 	if b.admitted == nil {
 		b.admitted = map[string]bool{}
@@ -44,45 +46,57 @@ func (b *signerBudget) admit(did string, most int) error {
 	return nil
 }
 
-// lookUpParties fills c.parties. Publishers come before contributors, so that
-// strangers cannot use up the budget.
-func (c *check) lookUpParties(ctx context.Context, r *Result, root *claims.Signature, read [][]claims.TrustManifest) {
+// listParties fills c.parties with the signers of a manifest. Publishers come
+// before contributors, so that strangers cannot use up the budget.
+func (c *check) listParties(r *Result, root *claims.Signature, read [][]claims.TrustManifest) {
 	c.parties = map[string]*party{}
-	var wanted []*party
-	add := func(s *claims.Signature) {
-		if s == nil || s.Err != nil || s.Profile == "" || s.Profile != claims.Profile(s.Signer) || c.parties[s.Signer] != nil {
-			return
-		}
-		p := &party{signer: s.Signer}
-		if c.parties[s.Signer] = p; s.Profile == claims.ProfileDIDWeb {
-			p.err = r.signers.admit(s.Signer, cmp.Or(c.MaxSigners, limit.Signers.Max))
-		}
-		if p.err == nil {
-			wanted = append(wanted, p)
-		}
-	}
-	add(root)
+	c.addParty(root, r.signers)
 	for _, publishers := range []bool{true, false} {
 		for i, manifests := range read {
 			e := r.entries[i].claimed
 			for _, t := range manifests {
-				if c.parties[t.Party] == nil && identity.Aligned(t.Party, e.Publisher()) == publishers && !misattributed(e, t) {
-					add(t.Signature)
+				if c.parties[t.Party] != nil || misattributed(e, t) {
+					continue
+				}
+				if identity.Aligned(t.Party, e.Publisher()) == publishers {
+					c.addParty(t.Signature, r.signers)
 				}
 			}
 		}
 	}
+}
+
+// addParty lists the signer of s, unless s fails whatever its keys are.
+func (c *check) addParty(s *claims.Signature, budget *signerBudget) {
+	if s == nil || s.Err != nil || c.parties[s.Signer] != nil {
+		return
+	}
+	profile := identity.ProfileOf(s.Signer)
+	if profiles[s.Profile] == nil || s.Profile != profile.Name() {
+		return
+	}
+	p := &party{signer: s.Signer, profile: profiles[s.Profile]}
+	// Roots come from the caller. Only a published key sends us to a host of the manifest's choosing.
+	if !profile.Certified() {
+		p.err = budget.admit(s.Signer, cmp.Or(c.MaxSigners, limit.Signers.Max))
+	}
+	c.parties[s.Signer] = p
+	if p.err == nil {
+		c.toLookUp = append(c.toLookUp, p)
+	}
+}
+
+// lookUpParties asks about all signers at once.
+func (c *check) lookUpParties(ctx context.Context) {
 	if deadline, ok := ctx.Deadline(); ok {
 		// A signer that never answers must leave time for the others' entries.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	parallel.Each(len(wanted), parallel.Network, func(i int) {
-		if p := wanted[i]; !identity.IsSPIFFE(p.signer) {
-			p.document, p.err = c.Resolver.Resolve(ctx, p.signer)
-		} else if c.SPIFFEBundles != nil {
-			p.roots, p.err = c.SPIFFEBundles(ctx, identity.Domain(p.signer))
-		}
+	// In the order of listing, so that a publisher does not wait behind strangers.
+	parallel.Each(len(c.toLookUp), parallel.Network, func(i int) {
+		p := c.toLookUp[i]
+		p.profile.lookUp(ctx, c, p)
 	})
 }

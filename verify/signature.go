@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jws"
@@ -52,6 +53,7 @@ type Signature struct {
 	covers   Coverage
 	signsURL bool
 	bySVID   bool // ExpiresAt is the SVID's
+	document *didweb.Document
 }
 
 // An attempt is one reading of what a JWS signs.
@@ -60,15 +62,16 @@ type attempt struct {
 	signedBytes func() ([]byte, error)
 }
 
-// signature checks that s is authentic and current. The result has the format
-// of the first attempt that holds.
-func (c *check) signature(s *claims.Signature, attempts ...attempt) Signature {
+// signature checks that s, which is about something of publisher's, is
+// authentic and current. The result has the format of the first attempt that holds.
+func (c *check) signature(s *claims.Signature, publisher string, attempts ...attempt) Signature {
 	result := Signature{Format: attempts[0].format, Signer: s.Signer, IssuedAt: s.IssuedAt, ExpiresAt: s.ExpiresAt}
-	cred, signature := c.credential(s, result.Format)
-	if result.Verdict = cred.Verdict; !cred.ok() {
+	cred, signature := c.credential(s, result.Format, publisher)
+	if !cred.ok() {
+		result.Verdict = cred.Verdict
 		return result
 	}
-	result.Key = cred.thumbprint
+	result.Key, result.document = cred.thumbprint, cred.document
 	if !cred.until.IsZero() && (s.ExpiresAt.IsZero() || cred.until.Before(s.ExpiresAt)) {
 		result.ExpiresAt, result.bySVID = cred.until, true
 	}
@@ -90,9 +93,11 @@ func (a attempt) try(signature *jws.JWS, cred credential) Verdict {
 	if err != nil {
 		return SignatureMalformed.from(err)
 	}
-	if err := signature.Verify(signed, cred.key); errors.Is(err, jws.ErrMismatch) {
+	err = signature.Verify(signed, cred.key)
+	if errors.Is(err, jws.ErrMismatch) {
 		return SignatureInvalid.because("%v: it was changed after signing, or signed with another key", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return SignatureInvalid.from(err)
 	}
 	return verified
@@ -111,11 +116,12 @@ func (c *check) current(s *claims.Signature) Verdict {
 // lasts applies ValidFor. It is the last check, so that asking for more never
 // hides what a current signature shows.
 func (c *check) lasts(s Signature) Verdict {
-	switch {
-	case c.ValidFor == 0 || s.ExpiresAt.IsZero() || c.now.Add(c.ValidFor).Before(s.ExpiresAt):
+	if c.ValidFor == 0 || s.ExpiresAt.IsZero() || c.now.Add(c.ValidFor).Before(s.ExpiresAt) {
 		return verified
-	case s.bySVID:
-		return SVIDExpired.because("the SVID expires at %s, within %s, and no log proof vouches for it", text.Time(s.ExpiresAt), text.Duration(c.ValidFor))
 	}
-	return Expired.because("the signature expires at %s, within %s; renew it with ardsign sign --force", text.Time(s.ExpiresAt), text.Duration(c.ValidFor))
+	at, within := text.Time(s.ExpiresAt), text.Duration(c.ValidFor)
+	if s.bySVID {
+		return SVIDExpired.because("the SVID expires at %s, within %s, and no log proof vouches for it", at, within)
+	}
+	return Expired.because("the signature expires at %s, within %s; renew it by signing with option Force", at, within)
 }

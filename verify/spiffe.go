@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"crypto/x509"
 	"time"
 
@@ -14,42 +15,58 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
-// listed reports whether an authenticated signer speaks for its domain. Every
-// workload of a trust domain has an SVID, so having one is not enough.
+// listed reports whether an authenticated signer speaks for its domain.
 func (c *check) listed(signer string) bool {
-	return !identity.IsSPIFFE(signer) || identity.Match(c.SPIFFEIDs, signer)
+	return identity.ProfileOf(signer).SpeaksForDomain(signer, c.SPIFFEIDs)
 }
 
 func unlisted(signer string) error {
 	return problem.Refused.Errorf("the workload %s is not listed as speaking for %s", signer, identity.Domain(signer)).
-		WithHint("if it is the release pipeline, name it with --spiffe-id")
+		WithHint("if it is the release pipeline, name it with option SPIFFEIDs")
 }
 
-func (c *check) authorizeSVID(signer string, h *jws.Header) credential {
-	id, err := spiffeid.FromString(signer)
+// spiffeProfile takes a key from an X.509-SVID, under roots that the caller trusts.
+type spiffeProfile struct{}
+
+func (spiffeProfile) lookUp(ctx context.Context, c *check, p *party) {
+	if c.SPIFFEBundles != nil {
+		p.roots, p.err = c.SPIFFEBundles(ctx, identity.Domain(p.signer))
+	}
+}
+
+func (spiffeProfile) authorize(c *check, k credentialKey, h *jws.Header) credential {
+	id, err := spiffeid.FromString(k.signer)
 	switch {
-	case err != nil || id.Path() == "" || identity.Domain(signer) == "":
-		return credential{Verdict: SignatureMalformed.because("the signer %q is not the SPIFFE ID of a workload", signer)}
+	case err != nil || id.Path() == "" || identity.Domain(k.signer) == "":
+		return refuse(SignatureMalformed, "the signer %q is not the SPIFFE ID of a workload", k.signer)
 	case h.Chain == nil:
-		return credential{Verdict: SignatureMalformed.because(`the JWS header has no "x5c", which holds the signer's SVID`)}
+		return refuse(SignatureMalformed, `the JWS header has no "x5c", which holds the signer's SVID`)
 	case h.Alg == jws.EdDSA:
-		return credential{Verdict: SignatureMalformed.because("the JWS header's alg is %s, which the SPIFFE profile does not allow", h.Alg)}
+		return refuse(SignatureMalformed, "the JWS header's alg is %s, which the SPIFFE profile does not allow", h.Alg)
 	}
+
 	leaf := h.Chain[0]
-	if holder, err := x509svid.IDFromCert(leaf); err != nil || holder != id {
-		return credential{Verdict: KeyNotAuthorized.because("the SVID is not that of %s", signer)}
+	holder, err := x509svid.IDFromCert(leaf)
+	if err != nil || holder != id {
+		return refuse(KeyNotAuthorized, "the SVID is not that of %s", k.signer)
 	}
+	// go-spiffe does not check this.
 	if leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0 {
-		return credential{Verdict: KeyNotAuthorized.because("the SVID lacks the key usage digitalSignature")}
+		return refuse(KeyNotAuthorized, "the SVID lacks the key usage digitalSignature")
 	}
-	p := c.parties[signer]
-	if p.err != nil {
+
+	p, domain := c.parties[k.signer], id.TrustDomain()
+	switch {
+	case p.err != nil:
 		return credential{Verdict: BundleMissing.from(p.err)}
+	case p.roots == nil:
+		return refuse(BundleMissing,
+			"there is no bundle for the trust domain %s; name one with option SPIFFEBundles %[1]s=FILE", domain)
+	case len(p.roots) == 0:
+		// That is how a trust domain revokes all its keys: an answer, and no outage.
+		return refuse(KeyNotAuthorized, "the bundle of %s is empty, so it trusts nobody", domain)
 	}
-	if len(p.roots) == 0 {
-		return credential{Verdict: BundleMissing.because("there is no bundle for the trust domain %s; name one with --spiffe-bundle %[1]s=FILE", id.TrustDomain())}
-	}
-	cred := c.judgeChain(svid{h.Chain, x509bundle.FromX509Authorities(id.TrustDomain(), p.roots)})
+	cred := c.judgeChain(svid{h.Chain, x509bundle.FromX509Authorities(domain, p.roots)}, k.logged)
 	cred.key = leaf.PublicKey
 	return cred
 }
@@ -81,10 +98,11 @@ func (s svid) holdsAt(t time.Time) bool {
 
 // judgeChain accepts a chain that holds now, or held when a log took the
 // manifest in. It never uses issuedAt, which a thief can set freely.
-func (c *check) judgeChain(s svid) credential {
-	logged, witnessed := c.source.LoggedAt, c.source.WitnessedAt
-	inTime := !logged.IsZero() && !logged.After(c.now.Add(skew)) && s.holdsAt(logged)
-	if inTime && (witnessed.IsZero() || s.holdsAt(witnessed)) {
+func (c *check) judgeChain(s svid, logged bool) credential {
+	loggedAt, witnessedAt := c.source.LoggedAt, c.source.WitnessedAt
+	heldWhenLogged := logged && !loggedAt.After(c.now.Add(skew)) && s.holdsAt(loggedAt)
+	// A log could date a leaf back. Its witnesses' clocks bound that.
+	if heldWhenLogged && (witnessedAt.IsZero() || s.holdsAt(witnessedAt)) {
 		return credential{Verdict: verified}
 	}
 	until, err := s.verifyAt(c.now)
@@ -93,25 +111,35 @@ func (c *check) judgeChain(s svid) credential {
 	}
 
 	// The chain is refused. What follows only picks the reason.
-	var start time.Time
+	start, until, err := s.lifetime()
+	if err != nil {
+		return refuse(KeyNotAuthorized, "the SVID does not verify against the bundle of %s: %v", s.bundle.TrustDomain(), err)
+	}
+	expired := "the SVID expired at " + text.Time(until)
+	switch {
+	case c.now.Before(until):
+		return refuse(NotYetValid, "the SVID is not valid before %s", text.Time(start))
+	case heldWhenLogged:
+		return refuse(SVIDExpired, "%s, and the log's witnesses confirm it only at %s", expired, text.Time(witnessedAt))
+	case logged:
+		return refuse(SVIDExpired, "%s, and did not hold when the manifest was logged at %s", expired, text.Time(loggedAt))
+	case !loggedAt.IsZero():
+		return refuse(SVIDExpired, "%s, and the manifest is logged under %s, not the publisher", expired, c.source.LoggedUnder)
+	}
+	return refuse(SVIDExpired, "%s; a log proof (option Log) can show that the manifest was signed in time", expired)
+}
+
+// lifetime returns the span in which the chain holds, or why it never does.
+func (s svid) lifetime() (start, until time.Time, err error) {
 	for _, cert := range s.chain {
 		if cert.NotBefore.After(start) {
 			start = cert.NotBefore
 		}
 	}
-	until, errAtStart := s.verifyAt(start)
-	if errAtStart != nil {
-		until, errAtStart = s.verifyAt(s.chain[0].NotAfter)
+	until, err = s.verifyAt(start)
+	if err != nil {
+		// The root may be younger than the chain.
+		until, err = s.verifyAt(s.chain[0].NotAfter)
 	}
-	switch {
-	case errAtStart != nil:
-		return credential{Verdict: KeyNotAuthorized.because("the SVID does not verify against the bundle of %s: %v", s.bundle.TrustDomain(), errAtStart)}
-	case c.now.Before(until):
-		return credential{Verdict: NotYetValid.because("the SVID is not valid before %s", text.Time(start))}
-	case inTime:
-		return credential{Verdict: SVIDExpired.because("the SVID expired at %s, and the log's witnesses confirm it only at %s", text.Time(until), text.Time(witnessed))}
-	case !logged.IsZero():
-		return credential{Verdict: SVIDExpired.because("the SVID expired at %s, and did not hold when the manifest was logged at %s", text.Time(until), text.Time(logged))}
-	}
-	return credential{Verdict: SVIDExpired.because("the SVID expired at %s; a log proof (--log-vkey) can show that the manifest was signed in time", text.Time(until))}
+	return start, until, err
 }

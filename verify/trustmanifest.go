@@ -17,33 +17,44 @@ type boundEntry struct {
 // trustManifest judges one party's trust manifest, short of the artifact.
 func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest) Signature {
 	// Whatever claims to be the publisher's is held against it if it is wrong.
+	publisher := e.Publisher()
 	role := Contributor
-	if identity.Aligned(t.Party, e.Publisher()) || t.Signature != nil && identity.Aligned(t.Signature.Signer, e.Publisher()) {
+	if identity.Aligned(t.Party, publisher) || t.Signature != nil && identity.Aligned(t.Signature.Signer, publisher) {
 		role = Publisher
 	}
+	s := Signature{Format: t.Format, Signer: t.Party, Role: role}
 	if t.Signature == nil {
-		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: NotSigned.because("the trust manifest has no signature")}
-	}
-	if misattributed(e.Entry, t) {
-		return Signature{Format: t.Format, Signer: t.Party, Role: role, Verdict: PublisherMismatch.because(
-			"signer %q cannot speak for %s; sign with a key published by did:web:%[2]s", t.Party, e.Publisher())}
-	}
-
-	attempts := append(make([]attempt, 0, 2), attempt{t.Format, t.SignedBytes})
-	if t.Format == catalog.ARD {
-		attempts = append(attempts, attempt{catalog.WholeEntry, func() ([]byte, error) { return payload.WholeEntry(jsondoc.Of(e)) }})
-	}
-	s := c.signature(t.Signature, attempts...)
-	if s.Role = role; !s.ok() {
+		s.Verdict = NotSigned.because("the trust manifest has no signature")
 		return s
 	}
+	if misattributed(e.Entry, t) {
+		s.Verdict = PublisherMismatch.because(
+			"signer %q cannot speak for %s; sign with a key published by did:web:%[2]s", t.Party, publisher)
+		return s
+	}
+
+	// Two formats store their signature in the same place, and only trying tells them apart.
+	attempts := append(make([]attempt, 0, 2), attempt{t.Format, t.SignedBytes})
+	if t.Format == catalog.ARD {
+		wholeEntry := func() ([]byte, error) { return payload.WholeEntry(jsondoc.Of(e)) }
+		attempts = append(attempts, attempt{catalog.WholeEntry, wholeEntry})
+	}
+	s = c.signature(t.Signature, publisher, attempts...)
+	s.Role = role
+	if !s.ok() {
+		return s
+	}
+
+	// A workload that is not listed is one more contributor, where the format has any.
 	if s.Role == Publisher && !c.listed(s.Signer) {
-		if s.Role = Contributor; t.Format == catalog.ARD {
+		s.Role = Contributor
+		if t.Format == catalog.ARD {
 			s.Verdict = PublisherMismatch.from(unlisted(s.Signer))
 			return s
 		}
 	}
-	if s.Verdict = c.bind(&s, e, t); s.ok() {
+	s.Verdict = c.bind(&s, e, t)
+	if s.ok() {
 		s.Verdict = c.lasts(s)
 	}
 	return s
@@ -73,8 +84,10 @@ func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdic
 		if s.Format == catalog.AICatalog || t.Subject.Get("digest") != "" || e.URL() == "" {
 			return DigestMissing.because("the entry has no digest, which its trust manifest needs")
 		}
-		return DigestMissing.because("the artifact is not pinned by a digest; --allow-unpinned accepts that where the url is signed")
+		return DigestMissing.because(
+			"the artifact is not pinned by a digest; option AllowUnpinned accepts that where the url is signed")
 	}
+	// A whole-entry signature needs no subject, since it covers all that one would repeat.
 	if t.Subject != "" || s.Format != catalog.WholeEntry {
 		if err := t.CheckSubject(e.Entry); err != nil {
 			return SubjectMismatch.from(err)
@@ -83,6 +96,7 @@ func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdic
 	return verified
 }
 
+// acceptsNoDigest reports whether something else than a digest stands for the artifact.
 func (c *check) acceptsNoDigest(s *Signature, e *catalog.Entry, t claims.TrustManifest) bool {
 	switch {
 	case s.Format == catalog.AICatalog || t.Subject.Get("digest") != "":

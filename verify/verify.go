@@ -47,7 +47,8 @@ type Options struct {
 	MaxSigners int
 
 	// SPIFFEBundles returns the roots that the caller trusts for a trust
-	// domain, or none.
+	// domain, or nil if it knows of none. A slice that is empty but not nil is
+	// the trust domain's word to trust nobody.
 	SPIFFEBundles func(ctx context.Context, trustDomain string) ([]*x509.Certificate, error)
 	// SPIFFEIDs are the workloads that speak for their trust domain. A final
 	// "/*" stands for all below.
@@ -87,6 +88,10 @@ type Source struct {
 	// existed. An SVID that has since expired is judged as of then, so never
 	// take this from the manifest.
 	LoggedAt time.Time
+	// LoggedUnder is the host in that proof's leaf, by default the manifest's
+	// own. LoggedAt counts only for that publisher's entries and snapshot: in
+	// another host's history, nobody who owns the SVID would see its use.
+	LoggedUnder string
 	// WitnessedAt, if set, is when witnesses confirmed that proof. Such an SVID
 	// must hold then too.
 	WitnessedAt time.Time
@@ -138,6 +143,9 @@ func (v *Verifier) Signatures(ctx context.Context, m *catalog.Manifest, src Sour
 		if src.Select == nil || src.Select(e) {
 			r.entries = append(r.entries, &Entry{claimed: e})
 		}
+	}
+	if src.LoggedUnder == "" {
+		src.LoggedUnder = identity.Domain(m.Host())
 	}
 	c := &check{Options: &v.opts, source: src, now: v.opts.Now(), manifest: m}
 	c.run(ctx, r)

@@ -48,7 +48,8 @@ func Of(entry jsondoc.Value) []TrustManifest {
 			singular = v
 		case "trustManifests":
 			for element := range v.Elements() {
-				if all = append(all, Read(catalog.AICatalog, element)); len(all) > limit.TrustManifests.Max {
+				all = append(all, Read(catalog.AICatalog, element))
+				if len(all) > limit.TrustManifests.Max {
 					break // the entry is malformed
 				}
 			}
@@ -93,13 +94,15 @@ func read(format catalog.Format, v jsondoc.Value) TrustManifest {
 		}
 	}
 	if format == catalog.ARD {
-		if t.Party = identity.Text(); signature != "" {
+		t.Party = identity.Text()
+		if signature != "" {
 			t.Signature = readString(signature, identity, issuedAt, expiresAt)
 		}
 		return t
 	}
 	t.Party = contributor.Text()
-	if t.Signature = ReadSignature(signature); t.Signature != nil && t.Signature.Err == nil && t.Signature.Signer != t.Party {
+	t.Signature = ReadSignature(signature)
+	if t.Signature != nil && t.Signature.Err == nil && t.Signature.Signer != t.Party {
 		t.Signature.Err = fmt.Errorf("the signer %s is not the contributor %q", t.Signature.Signer, t.Party)
 	}
 	return t
@@ -129,8 +132,11 @@ func (t TrustManifest) CheckSubject(e *catalog.Entry) error {
 		name, entry string
 		signed      jsondoc.Value
 	}{
-		{name: "identifier", entry: e.Identifier()}, {name: "type", entry: e.Type()}, {name: "version", entry: e.Version()},
-		{name: "digest", entry: string(e.Digest())}, {name: "url", entry: e.URL()},
+		{name: "identifier", entry: e.Identifier()},
+		{name: "type", entry: e.Type()},
+		{name: "version", entry: e.Version()},
+		{name: "digest", entry: string(e.Digest())},
+		{name: "url", entry: e.URL()},
 	}
 	for name, v := range t.Subject.Members() {
 		for i := range members {

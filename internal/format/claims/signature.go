@@ -2,20 +2,11 @@ package claims
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-)
-
-// The profiles, which say how a signer is authenticated. ProfileSPIFFE is a
-// name and is never fetched.
-const (
-	ProfileDIDWeb = "did-web-v1"
-	ProfileSPIFFE = "https://github.com/ardsign/ardsign/profiles/spiffe-x509-v1"
 )
 
 // Typ returns the "typ" that a format demands of its JWS header, or "" if it allows none.
@@ -30,16 +21,8 @@ func Typ(f catalog.Format) string {
 	}
 }
 
-// Profile returns the profile that fits a signer, or "" if none does.
-func Profile(signer string) string {
-	switch {
-	case identity.IsSPIFFE(signer):
-		return ProfileSPIFFE
-	case strings.HasPrefix(signer, identity.DIDPrefix):
-		return ProfileDIDWeb
-	}
-	return ""
-}
+// Profile returns the name of the profile that fits a signer, or "" if none does.
+func Profile(signer string) string { return identity.ProfileOf(signer).Name() }
 
 // A Signature is a JWS with the signer and times that it is stored with.
 type Signature struct {
@@ -76,49 +59,45 @@ func ReadSignature(v jsondoc.Value) *Signature {
 			expiresAt = v
 		}
 	}
-	if s.Err = s.readTimes(issuedAt, expiresAt); s.Signer == "" || s.Profile == "" || s.JWS == "" {
-		s.Err = fmt.Errorf(`"signature" is %s, and must be an object with the strings "signer", "profile" and "jws"`, v.Kind())
+	s.Err = s.readTimes(issuedAt, expiresAt)
+	if s.Signer == "" || s.Profile == "" || s.JWS == "" {
+		const want = `an object with the strings "signer", "profile" and "jws"`
+		s.Err = fmt.Errorf(`"signature" is %s, and must be %s`, v.Kind(), want)
 	}
 	return s
 }
 
 func readString(signature, signer, issuedAt, expiresAt jsondoc.Value) *Signature {
 	s := &Signature{Signer: signer.Text(), Profile: Profile(signer.Text()), JWS: signature.Text()}
-	switch s.Err = s.readTimes(issuedAt, expiresAt); {
+	switch {
 	case s.JWS == "":
 		s.Err = fmt.Errorf(`"signature" is %s, and must be a JWS in a string`, signature.Kind())
 	case s.Signer == "":
 		s.Err = fmt.Errorf(`"identity" is %s, and must name the signer`, signer.Kind())
 	}
+	timesErr := s.readTimes(issuedAt, expiresAt)
+	if s.Err == nil {
+		s.Err = timesErr
+	}
 	return s
 }
 
-func (s *Signature) readTimes(issuedAt, expiresAt jsondoc.Value) (err error) {
-	if s.IssuedAt, err = ParseTime(issuedAt.Text()); err != nil {
+func (s *Signature) readTimes(issuedAt, expiresAt jsondoc.Value) error {
+	var err error
+	s.IssuedAt, err = ParseTime(issuedAt.Text())
+	if err != nil {
 		return fmt.Errorf("issuedAt: %w", err)
 	}
 	if expiresAt == "" {
 		return nil
 	}
-	if s.ExpiresAt, err = ParseTime(expiresAt.Text()); err != nil {
+	s.ExpiresAt, err = ParseTime(expiresAt.Text())
+	if err != nil {
 		return fmt.Errorf("expiresAt: %w", err)
 	}
+	// The zero time would read as "never expires".
 	if !s.ExpiresAt.After(s.IssuedAt) || s.ExpiresAt.IsZero() {
 		return fmt.Errorf("expiresAt %s is not after issuedAt %s", expiresAt.Text(), issuedAt.Text())
 	}
 	return nil
-}
-
-var rfc3339 = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`)
-
-// ParseTime reads an RFC 3339 instant. [time.Parse] alone also takes forms
-// that the RFC does not.
-func ParseTime(s string) (time.Time, error) {
-	upper := strings.ToUpper(s)
-	t, err := time.Parse(time.RFC3339, upper)
-	plain := len(upper) == len("2006-01-02T15:04:05Z")
-	if err != nil || !plain && !rfc3339.MatchString(upper) {
-		return time.Time{}, fmt.Errorf("%q is not an RFC 3339 time such as 2026-12-25T10:00:00Z", s)
-	}
-	return t, nil
 }
