@@ -1,5 +1,5 @@
 // Package gate takes a Go agent, in one call, from a domain or a search to the
-// entries that it may connect to.
+// entries that it may connect to. The commands decide through it too.
 //
 //	g, err := gate.New(gate.Options{Policy: p})
 //	result, err := g.Resolve(ctx, "acme.example")
@@ -13,14 +13,12 @@ package gate
 import (
 	"context"
 	"errors"
-	"net/http"
-	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/net/discover"
-	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/internal/net/registry"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
@@ -41,6 +39,62 @@ type Options struct {
 	// host:port to ask in place of the system's resolver.
 	DNS       bool
 	DNSServer string
+	// AllRoutes reads every route of a domain, and not only the first that has a manifest.
+	AllRoutes bool
+
+	// State, if set, refuses a manifest that is older than one seen before, and
+	// an entry that one of them withdrew.
+	State *State
+	// Releases, if set, is a log that does the same for a first visit. It needs
+	// Log. A release that it replaced less than Grace ago still passes.
+	Releases *tlog.Reader
+	Grace    time.Duration
+
+	// Provenance verifies the Sigstore bundles that a policy asks for. Without
+	// it, no rule that requires provenance is met.
+	Provenance ProvenanceVerifier
+
+	// Keep picks the allowed entries whose Artifact and ToolLists are wanted.
+	// Nil picks all.
+	Keep func(*catalog.Entry) bool
+	// Progress, if set, is called from several goroutines as the work goes on.
+	Progress func(done, total int)
+}
+
+// A ProvenanceVerifier is implemented by package provenance, which is kept
+// apart because it links much that a gate does not otherwise need.
+type ProvenanceVerifier interface {
+	// Verify checks a Sigstore bundle that is about one of subjects, and returns who built that.
+	Verify(ctx context.Context, bundle []byte, subjects []catalog.Digest) (policy.Build, error)
+}
+
+// config returns the settings of the judge.
+func (o Options) config() (judge.Config, error) {
+	if o.Releases != nil && o.Log == nil {
+		return judge.Config{}, problem.BadInput.Errorf("nothing says which log to trust").
+			WithHint("give its key with option Log")
+	}
+	c := judge.Config{
+		Verify:   o.Verify,
+		Discover: discover.Options{DNS: o.DNS, DNSServer: o.DNSServer, AllRoutes: o.AllRoutes},
+		Log:      o.Log,
+		Releases: o.Releases,
+		Grace:    o.Grace,
+		Policy:   o.Policy,
+		Lock:     o.Lock,
+		Keep:     o.Keep,
+		Progress: o.Progress,
+	}
+	if c.Keep == nil {
+		c.Keep = func(*catalog.Entry) bool { return true }
+	}
+	if o.State != nil {
+		c.State = o.State.open()
+	}
+	if o.Provenance != nil {
+		c.Provenance = o.Provenance.Verify
+	}
+	return c, nil
 }
 
 // A Gate is safe for concurrent use.
@@ -51,62 +105,91 @@ func New(opts Options) (*Gate, error) {
 	if opts.Policy == nil {
 		return nil, errors.New("a gate needs a policy")
 	}
-	j, err := judge.New(judge.Config{
-		Verify: opts.Verify, Policy: opts.Policy, Lock: opts.Lock, Log: opts.Log,
-		Discover: discover.Options{DNS: opts.DNS, DNSServer: opts.DNSServer},
-		Keep:     func(*catalog.Entry) bool { return true },
-	})
+	config, err := opts.config()
+	if err != nil {
+		return nil, err
+	}
+	j, err := judge.New(config)
 	if err != nil {
 		return nil, err
 	}
 	return &Gate{j}, nil
 }
 
+// A Source is where to find a manifest.
+type Source struct {
+	// Name is a domain or an https URL. With Manifest, it is only what to call that.
+	Name string
+	// Manifest, if set, is judged as it is, such as one read from a file.
+	Manifest *catalog.Manifest
+	// Proof, if set, reads the log proof in place of the one that is served
+	// beside the manifest. An error that wraps fs.ErrNotExist says that there is none.
+	Proof func(context.Context) ([]byte, error)
+}
+
 // Resolve judges the manifest of a domain, or the one at an https URL. It
 // fails if there is no readable manifest; a refused entry is no error.
 func (g *Gate) Resolve(ctx context.Context, source string) (*Result, error) {
-	find := g.judge.FindDomain
-	if strings.Contains(source, "://") {
-		find = g.judge.FindURL
-	}
-	src, err := find(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	return g.result(g.judge.Manifest(ctx, src)), nil
+	return g.Decide(ctx, Source{Name: source})
 }
 
-// A Query is a search of an ARD registry.
-type Query struct {
-	// Registry is its base URL: https, or plain http on loopback.
-	Registry string
-	Text     string
-	// Filter holds the registry's filter: OR within a key, AND across keys.
-	Filter map[string][]string
-	// Federation is "auto", "referrals", "none", or "" for the registry's default.
-	Federation string
-	// Token is a bearer token for this registry. No other is sent it.
-	Token string
-	// Limit bounds the number of results. Zero is a default.
-	Limit int
-}
-
-// Search asks a registry, and judges each result in its publisher's own
-// manifest. A publisher that is slow or dead costs only its own entries, even
-// if ctx runs out while waiting for it.
-func (g *Gate) Search(ctx context.Context, q Query) (*Result, error) {
-	report, err := g.judge.Search(ctx, registry.Query{
-		Registry: q.Registry, Text: q.Text, Filter: q.Filter, Federation: q.Federation, Token: q.Token, Limit: q.Limit,
-	})
+// Decide is [Gate.Resolve] for several sources, all at once and under one
+// budget. One that is down is named in the warnings, and makes the Result
+// incomplete. It fails only if that is true of all.
+func (g *Gate) Decide(ctx context.Context, sources ...Source) (*Result, error) {
+	report, err := run(ctx, g.judge, sources)
 	if err != nil {
 		return nil, err
 	}
 	return g.result(report), nil
 }
 
-func (g *Gate) next() http.RoundTripper {
-	if t := fetch.OrDefault(g.judge.Verify.HTTPClient).Transport; t != nil {
-		return t
+// Verify makes every check on sources, as [Gate.Decide] finds them, and allows
+// nothing. It uses neither the policy nor the lock of opts.
+func Verify(ctx context.Context, opts Options, sources ...Source) (*Report, error) {
+	opts.Policy, opts.Lock = nil, nil
+	config, err := opts.config()
+	if err != nil {
+		return nil, err
 	}
-	return http.DefaultTransport
+	j, err := judge.New(config)
+	if err != nil {
+		return nil, err
+	}
+	report, err := run(ctx, j, sources)
+	if err != nil {
+		return nil, err
+	}
+	return newReport(j, report), nil
+}
+
+// run judges each distinct source, and fails if none has a manifest.
+func run(ctx context.Context, j *judge.Judge, sources []Source) (*judge.Report, error) {
+	if len(sources) == 0 {
+		return nil, problem.BadInput.Errorf("there is no source")
+	}
+	var distinct []judge.Source
+	named := map[string]bool{}
+	for _, src := range sources {
+		if src.Manifest != nil || !named[src.Name] {
+			distinct = append(distinct, judge.Source(src))
+		}
+		named[src.Name] = true
+	}
+	report, err := j.Run(ctx, distinct...)
+	if err != nil {
+		return nil, err
+	}
+
+	var failures []error
+	for _, o := range report.Outcomes {
+		if o.Err == nil {
+			return report, nil
+		}
+		failures = append(failures, o.Err)
+	}
+	if len(failures) == 1 {
+		return nil, failures[0]
+	}
+	return nil, errors.Join(failures...)
 }

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -19,13 +22,23 @@ type Result struct {
 	Refused []Refusal
 	// Warnings, such as a registry that disagrees with a publisher, affect no decision.
 	Warnings []string
+	// Incomplete says that an entry may be missing from both lists although its
+	// source still offers it: some manifest could not be read, or was older
+	// than one seen before.
+	Incomplete bool
+	// Report has every verdict and decision, for a record.
+	Report *Report
 
 	transport *transport
+	// root holds the members, other than entries, of [Result.WriteManifest].
+	root jsondoc.Value
 }
 
 // An Entry is a resource that may be connected to.
 type Entry struct {
 	Identifier, Type, Version string
+	// Source is the Name of the source that led to it.
+	Source string
 	// Signer is the publisher's identity, or "" for an entry approved by a lock.
 	Signer string
 	// Signed holds the members that are authenticated. For an entry approved by
@@ -33,22 +46,63 @@ type Entry struct {
 	Signed verify.Signed
 	// Claimed is the JSON of the whole entry, signed or not.
 	Claimed string
+	// JSON is the entry to pass on: it has nothing that was not verified or
+	// approved, and its signatures still hold.
+	JSON string
+	// Attestations are those that were verified: the publisher's own, and those
+	// of the issuers that the policy names.
+	Attestations []verify.Attestation
+
+	// Digest is the signed or approved one, or "" for an unpinned entry.
+	Digest catalog.Digest
 	// Artifact matches the signed or approved digest. It is nil for an unpinned
 	// entry, whose bytes nobody vouches for.
 	Artifact []byte
-	// Endpoints are the https URLs in an MCP Server Card or A2A Agent Card, or
-	// the url of an unpinned entry.
+	// ReadAs is the media type that the artifact was read as, in lower case and
+	// under its main name.
+	ReadAs string
+
+	// Endpoints are the URLs of Interfaces, or the url of an unpinned entry.
 	Endpoints []string
+	// Interfaces are those of an MCP Server Card or A2A Agent Card. One on
+	// localhost or a private address is left out, unless the client allows it.
+	Interfaces []Endpoint
+	// NoEndpoint says why a card gave no interface.
+	NoEndpoint string
+	// Headers names those that the card requires, and that the user must add.
+	Headers []string
+
+	// ToolLists must each approve a tool or prompt of an MCP server. They are
+	// the lock's and those that the publisher signed; with none, tools are not pinned.
+	ToolLists [][]byte
+	// ToolsUnavailable says that a signed list could not be fetched. An empty one takes its place.
+	ToolsUnavailable bool
+	// Tools are the policy's rules on their names.
+	Tools policy.ToolRules
+
 	// Rule is the first rule of the policy that matched.
 	Rule string
+	// Exception names the exception of the policy that it needs, if any.
+	Exception string
 	// Until is when the allowance lapses, or zero if it does not.
 	Until time.Time
+}
+
+// An Endpoint is a place to connect to.
+type Endpoint struct {
+	// Protocol is "mcp" or "a2a".
+	Protocol string `json:"protocol"`
+	// Transport is "streamable-http", "sse", "jsonrpc", "http+json" or "grpc".
+	Transport string `json:"transport"`
+	URL       string `json:"url"`
 }
 
 // A Refusal is an entry that must not be connected to. Its text comes from the
 // manifest, so escape it for display.
 type Refusal struct {
-	Identifier string
+	Identifier, Type, Version string
+	// Source is the Name of the source that led to it.
+	Source string
 	// Status is that of verification, which a verified entry may be refused in spite of.
 	Status verify.Status
 	// Cause is why the entry is not verified, if it is not.
@@ -58,6 +112,8 @@ type Refusal struct {
 	Message string
 	// Diff lists what changed since a lock's approval.
 	Diff []string
+	// Outage says that it is refused only because something could not be had.
+	Outage bool
 }
 
 // Transport returns a RoundTripper that reaches the endpoints of the allowed
@@ -73,40 +129,117 @@ func (r *Result) Transport() http.RoundTripper {
 	return r.transport
 }
 
-func (g *Gate) result(report *judge.Report) *Result {
-	r := &Result{Warnings: report.Warnings, transport: &transport{next: g.next(), now: g.judge.Verify.Now, endpoints: map[string]time.Time{}}}
-	for _, e := range report.Allowed() {
-		entry := Entry{
-			Identifier: e.Identifier, Type: e.Type, Version: e.Version, Signer: e.Signer, Signed: e.Input.Entry.Signed(),
-			Claimed: e.Claimed().JSON(), Artifact: e.Artifact, Endpoints: endpoints(e), Rule: e.Rule, Until: e.Until,
+// Newest returns the allowed entries with only the newest version of each
+// identifier and type. That is what a client should be given.
+func (r *Result) Newest() []Entry {
+	type resource struct{ identifier, typ string }
+	var newest []Entry
+	place := map[resource]int{}
+	for _, e := range r.Allowed {
+		key := resource{e.Identifier, e.ReadAs}
+		i, seen := place[key]
+		if !seen {
+			place[key] = len(newest)
+			newest = append(newest, e)
+		} else if card.Newer(e.Version, newest[i].Version) {
+			newest[i] = e
 		}
-		r.Allowed = append(r.Allowed, entry)
-		for _, endpoint := range entry.Endpoints {
-			r.transport.allow(endpoint, entry.Until)
+	}
+	return newest
+}
+
+func (g *Gate) result(report *judge.Report) *Result {
+	allowed := report.Allowed()
+	r := &Result{
+		Warnings:   report.Warnings,
+		Incomplete: report.Incomplete(),
+		Report:     newReport(g.judge, report),
+		transport:  newTransport(g.judge.Verify),
+		root:       report.PassedOnRoot(),
+	}
+	if len(allowed) > 0 {
+		r.Allowed = make([]Entry, len(allowed))
+	}
+	parallel.Each(len(allowed), parallel.CPU(), func(i int) { r.Allowed[i] = g.newEntry(allowed[i]) })
+	for _, e := range r.Allowed {
+		for _, endpoint := range e.Endpoints {
+			r.transport.allow(endpoint, e.Until)
 		}
 	}
 	for _, e := range report.Entries {
-		if !e.Denied() || e.Nested != nil {
-			continue // the entries of an opened manifest stand in its place
+		// The entries of an opened manifest stand in its place.
+		if !e.Decision.Allow && e.Nested == nil {
+			r.Refused = append(r.Refused, newRefusal(e))
 		}
-		refusal := Refusal{Identifier: e.Name(), Status: e.Status, Rule: e.Rule, Reason: e.DenialReason, Message: e.Denial, Diff: e.Diff}
-		if e.Status != verify.Verified {
-			refusal.Cause = e.Reason
-		}
-		r.Refused = append(r.Refused, refusal)
 	}
 	return r
 }
 
-func endpoints(e *judge.Entry) (urls []string) {
-	// Only an unpinned entry is allowed unread, and then its url is what was vouched for.
-	if url := e.Claimed().URL(); e.Input.Artifact == nil && card.Usable(url) {
-		return []string{url}
+func (g *Gate) newEntry(e *judge.Entry) Entry {
+	verified := e.Input.Entry
+	entry := Entry{
+		Identifier:       e.Identifier,
+		Type:             e.Type,
+		Version:          e.Version,
+		Source:           e.Document.Outcome.Name,
+		Signer:           verified.Signer(),
+		Signed:           verified.Signed(),
+		Claimed:          e.Claimed().JSON(),
+		JSON:             string(e.PassedOn()),
+		Digest:           e.Digest(),
+		Artifact:         e.Artifact,
+		ReadAs:           string(e.ReadAs),
+		Interfaces:       endpointsOf(e.Card),
+		NoEndpoint:       e.Card.Problem,
+		Headers:          e.Card.Headers,
+		ToolLists:        e.Tools.Lists,
+		ToolsUnavailable: e.Tools.Unavailable,
+		Tools:            e.Decision.Tools,
+		Rule:             e.Decision.Rule,
+		Exception:        e.Decision.Exception,
+		Until:            e.Decision.Until,
 	}
-	for _, remote := range card.Remotes(e.Claimed(), e.Artifact) {
-		if !slices.Contains(urls, remote.URL) {
-			urls = append(urls, remote.URL)
+	for _, endpoint := range entry.Interfaces {
+		if !slices.Contains(entry.Endpoints, endpoint.URL) {
+			entry.Endpoints = append(entry.Endpoints, endpoint.URL)
 		}
 	}
-	return urls
+	if e.LiveURL != "" {
+		entry.Endpoints = []string{e.LiveURL}
+	}
+	for _, a := range verified.Attestations() {
+		// Anyone can add itself as a contributor, so a stranger's word counts only by name.
+		counts := a.Role == verify.Publisher || g.judge.Policy.NamesIssuer(a.Issuer)
+		if a.Status == verify.AttestationVerified && counts {
+			entry.Attestations = append(entry.Attestations, a)
+		}
+	}
+	return entry
+}
+
+func endpointsOf(c card.Card) []Endpoint {
+	var endpoints []Endpoint
+	for _, e := range c.Endpoints {
+		endpoints = append(endpoints, Endpoint{Protocol: string(e.Protocol), Transport: string(e.Transport), URL: e.URL})
+	}
+	return endpoints
+}
+
+func newRefusal(e *judge.Entry) Refusal {
+	refusal := Refusal{
+		Identifier: e.Name(),
+		Type:       e.Type,
+		Version:    e.Version,
+		Status:     e.Verdict.Status,
+		Cause:      e.Verdict.Reason,
+		Rule:       e.Decision.Rule,
+		Reason:     e.Decision.Reason,
+		Message:    e.Decision.Message,
+		Diff:       e.Decision.Diff,
+		Outage:     e.Decision.Outage,
+	}
+	if e.Document != nil {
+		refusal.Source = e.Document.Outcome.Name
+	}
+	return refusal
 }

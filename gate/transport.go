@@ -7,16 +7,18 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // ErrRefused is wrapped by the error for a request that [Result.Transport]
 // did not send, or cut off when its allowance lapsed.
-var ErrRefused = errors.New("refused by the gate")
+var ErrRefused error = problem.Refused.Errorf("refused by the gate")
 
 type transport struct {
 	next http.RoundTripper
@@ -25,7 +27,16 @@ type transport struct {
 	endpoints map[string]time.Time
 }
 
-func endpointKey(u *url.URL) string { return fetch.Origin(u) + u.RequestURI() }
+func newTransport(opts verify.Options) *transport {
+	next := fetch.OrDefault(opts.HTTPClient).Transport
+	if next == nil {
+		next = http.DefaultTransport
+	}
+	return &transport{next: next, now: opts.Now, endpoints: map[string]time.Time{}}
+}
+
+// endpointKey leaves the path and query as they are sent, since only the server knows what they mean.
+func endpointKey(u *url.URL) string { return origin.Of(u).String() + u.RequestURI() }
 
 // allow adds an endpoint. One that two entries share lasts as long as either.
 func (t *transport) allow(endpoint string, until time.Time) {
@@ -33,14 +44,21 @@ func (t *transport) allow(endpoint string, until time.Time) {
 	if err != nil {
 		return
 	}
-	if old, ok := t.endpoints[endpointKey(u)]; !ok || until.IsZero() || !old.IsZero() && until.After(old) {
-		t.endpoints[endpointKey(u)] = until
+	key := endpointKey(u)
+	old, isShared := t.endpoints[key]
+	if !isShared || until.IsZero() || !old.IsZero() && until.After(old) {
+		t.endpoints[key] = until
 	}
 }
 
+// namesAnotherHost reports whether a request would reach one server and ask it for another.
+func namesAnotherHost(req *http.Request) bool {
+	return req.Host != "" && origin.Of(&url.URL{Scheme: req.URL.Scheme, Host: req.Host}) != origin.Of(req.URL)
+}
+
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	until, ok := t.endpoints[endpointKey(req.URL)]
-	if !ok || req.URL.Opaque != "" || req.Host != "" && !strings.EqualFold(req.Host, req.URL.Host) {
+	until, isAllowed := t.endpoints[endpointKey(req.URL)]
+	if !isAllowed || req.URL.Opaque != "" || namesAnotherHost(req) {
 		return refuse(req, fmt.Errorf("%w: not an endpoint of an allowed entry", ErrRefused))
 	}
 	if until.IsZero() {

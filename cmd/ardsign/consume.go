@@ -2,15 +2,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -18,91 +17,89 @@ func consumeCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a)}
 }
 
-// A consumer holds what verify, filter, search and pin share.
+// A consumer holds what the commands that judge entries share.
 type consumer struct {
 	*app
-	config judge.Config
-	// asked holds the flags that go into config.Verify.
-	asked verify.Options
-	dns   string
+	trust trustflags.Flags
 	proof string
 }
 
+// addFlags adds the trust flags, and the common ones.
 func (c *consumer) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.BoolVar(&c.asked.AllowUnpinned, "allow-unpinned", false, "accept an entry without a digest if its url is signed")
-	netflags.DurationVar(flags, &c.asked.ValidFor, "valid-for", 0, "fail a signature that lapses within this `TIME`, such as 14d")
-	flags.IntVar(&c.asked.MaxSigners, "max-signers", limit.Signers.Max, "resolve at most `N` DIDs for one manifest")
-	addDNSFlag(cmd, &c.dns)
-	if cmd.Name() != "search" {
-		flags.StringVar(&c.proof, "proof", "", "read the log proof from `FILE` (default SOURCE.tlog-proof)")
-	}
+	c.trust.Register(cmd.Flags())
 	c.addCommonFlags(cmd)
 }
 
-// newJudge reads the flags. The caller stops the progress bar.
-func (c *consumer) newJudge() (*judge.Judge, *progress, error) {
-	env, err := c.net.Open()
-	if err != nil {
-		return nil, nil, err
-	}
-	if c.proof != "" && env.Log == nil {
-		return nil, nil, problem.BadInput.Errorf("--proof names no log to trust").WithHint("add --log-vkey or --log-policy")
-	}
-	bar := c.progress("verifying")
-	opts := env.Verify
-	opts.AllowUnpinned, opts.ValidFor, opts.MaxSigners = c.asked.AllowUnpinned, c.asked.ValidFor, c.asked.MaxSigners
-	c.config.Verify, c.config.Log, c.config.Discover, c.config.Progress = opts, env.Log, c.dnsOptions(c.dns), bar.set
-	j, err := judge.New(c.config)
-	return j, bar, err
+// addProofFlag adds --proof, for a command that takes a SOURCE.
+func (c *consumer) addProofFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.proof, "proof", "", "read the log proof from `FILE` (default SOURCE.tlog-proof)")
 }
 
-// judgeSource judges the manifest that a SOURCE argument names.
-func (c *consumer) judgeSource(ctx context.Context, arg string) (*judge.Report, *catalog.Manifest, error) {
-	j, bar, err := c.newJudge()
-	if err != nil {
-		return nil, nil, err
+// options reads the files that the flags name.
+func (c *consumer) options() (gate.Options, error) {
+	opts, err := c.trust.Options(&c.net)
+	if err == nil && c.proof != "" && opts.Log == nil {
+		err = problem.BadInput.Errorf("--proof names no log to trust").WithHint("add --log-vkey or --log-policy")
 	}
-	defer bar.stop()
-	s, err := c.readSource(ctx, arg)
-	if err != nil {
-		return nil, nil, err
+	return opts, err
+}
+
+// someSources is the check of the arguments SOURCE....
+func someSources(_ *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return problem.BadInput.Errorf("SOURCE is missing")
 	}
-	src := judge.Source{Name: s.name, Manifest: s.manifest}
-	switch {
-	case s.domain != "":
-		src, err = j.FindDomain(ctx, s.domain)
-	case s.url != "":
-		src, err = j.FindURL(ctx, s.url)
-	case s.file:
-		src.Proof = proofFile(s.name + judge.ProofSuffix)
-	default:
-		src.Proof = func(context.Context) ([]byte, error) {
-			return nil, problem.Unavailable.Errorf("standard input has no proof beside it").WithHint("name one with --proof")
+	return nil
+}
+
+// readSources reads those of the arguments that are local.
+func (c *consumer) readSources(ctx context.Context, args []string) ([]gate.Source, error) {
+	if c.proof != "" && len(args) > 1 {
+		return nil, problem.BadInput.Errorf("--proof is of one manifest, and there are %d sources", len(args)).
+			WithHint("put each proof beside its manifest")
+	}
+	sources := make([]gate.Source, len(args))
+	for i, arg := range args {
+		src, err := source.Read(ctx, arg, c.stdin)
+		if err != nil {
+			return nil, err
+		}
+		if c.proof != "" {
+			src.Proof = source.ProofFile(c.proof)
+		}
+		sources[i] = src
+	}
+	return sources, nil
+}
+
+// presentReport makes a report the command's own, and prints its warnings.
+func (a *app) presentReport(r *gate.Report) {
+	r.Tool = toolVersion()
+	for i, warning := range r.Warnings {
+		r.Warnings[i] = flagname.In(warning)
+		a.warnf("%s", warning)
+	}
+	for i := range r.Documents {
+		d := &r.Documents[i]
+		nameFlags(&d.Snapshot.Verdict)
+		if d.Log != nil {
+			nameFlags(&d.Log.Verdict)
 		}
 	}
-	if err != nil {
-		return nil, nil, err
+	for i := range r.Entries {
+		e := &r.Entries[i]
+		nameFlags(&e.Verdict)
+		e.Denial, e.NoEndpoint = flagname.In(e.Denial), flagname.In(e.NoEndpoint)
+		for j := range e.Manifests {
+			nameFlags(&e.Manifests[j].Verdict)
+		}
+		for j := range e.Attestations {
+			e.Attestations[j].Message = flagname.In(e.Attestations[j].Message)
+		}
+		for j := range e.Warnings {
+			e.Warnings[j] = flagname.In(e.Warnings[j])
+		}
 	}
-	if c.proof != "" {
-		src.Proof = proofFile(c.proof)
-	}
-	report := j.Manifest(ctx, src)
-	return report, src.Manifest, ctx.Err()
 }
 
-func proofFile(path string) func(context.Context) ([]byte, error) {
-	return func(context.Context) ([]byte, error) { return limit.Proof.ReadFile(path) }
-}
-
-// readFile reads and parses a file, and names it in errors.
-func readFile[T any](path string, bound limit.Size, parse func([]byte) (T, error)) (parsed T, err error) {
-	data, err := bound.ReadFile(path)
-	if err != nil {
-		return parsed, err
-	}
-	if parsed, err = parse(data); err != nil {
-		return parsed, fmt.Errorf("%s: %w", path, err)
-	}
-	return parsed, nil
-}
+func nameFlags(v *verify.Verdict) { v.Message = flagname.In(v.Message) }

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
 // mcpConfig is the configuration file that MCP clients share.
@@ -23,14 +23,14 @@ type mcpServer struct {
 
 var notInServerName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 
-func (a *app) mcpConfig(allowed []*judge.Entry) mcpConfig {
+func (a *app) mcpConfig(allowed []gate.Entry) mcpConfig {
 	config := mcpConfig{Servers: map[string]mcpServer{}}
 	uses := map[string]int{}
 	for _, e := range allowed {
-		if !e.Claimed().HasType(card.MCP) {
+		if e.ReadAs != string(mediatype.MCPCard) {
 			continue
 		}
-		server := pickServer(card.Remotes(e.Claimed(), e.Artifact))
+		server := pickServer(e.Interfaces)
 		if server.URL == "" {
 			a.warnf("%s is left out: no verified Server Card gives it a fixed https remote", e.Identifier)
 			continue
@@ -47,12 +47,12 @@ func (a *app) mcpConfig(allowed []*judge.Entry) mcpConfig {
 }
 
 // pickServer takes one remote, since they all offer the same tools.
-func pickServer(remotes []card.Remote) (server mcpServer) {
+func pickServer(remotes []gate.Endpoint) (server mcpServer) {
 	for _, remote := range remotes {
-		if remote.Type == "streamable-http" || remote.Type == "http" {
+		if remote.Transport == "streamable-http" || remote.Transport == "http" {
 			return mcpServer{"http", remote.URL}
 		}
-		if remote.Type == "sse" && server.URL == "" {
+		if remote.Transport == "sse" && server.URL == "" {
 			server = mcpServer{"sse", remote.URL}
 		}
 	}

@@ -8,11 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -47,37 +46,38 @@ stand in for a verified one, and deny any change until it is pinned again.
 		Example: "  ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather",
 		Args:    exactArgs("SOURCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			lock, err := readFile(p.path, limit.Lock, policy.ParseLock)
+			lock, err := limit.ParseFile(limit.Lock, p.path, policy.ParseLock)
 			if errors.Is(err, fs.ErrNotExist) {
 				lock = &policy.Lock{}
 			} else if err != nil {
 				return err
 			}
-			p.config.Pin, p.config.Lock = p.picks, lock
-			report, _, err := p.judgeSource(cmd.Context(), args[0])
+			opts, err := p.options()
 			if err != nil {
 				return err
 			}
-			return p.approve(lock, report)
+			opts.Lock = lock
+			sources, err := p.readSources(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			inputs, warnings, err := gate.ToApprove(cmd.Context(), opts, p.entries, sources...)
+			if err != nil {
+				return err
+			}
+			return p.approve(lock, inputs, warnings)
 		},
 	}
 	cmd.Flags().StringVar(&p.path, "lock", "", "the lock `FILE`, which is made if it does not exist")
 	cmd.Flags().StringArrayVar(&p.entries, "entry", nil, "approve only the entry with this `ID`")
+	p.addProofFlag(cmd)
 	p.addFlags(cmd)
 	require(cmd, "lock")
 	return cmd
 }
 
-func (p *pinner) picks(e *catalog.Entry) bool {
-	return !e.IsNested() && (len(p.entries) == 0 || slices.Contains(p.entries, e.Identifier()))
-}
-
-func (p *pinner) approve(lock *policy.Lock, report *judge.Report) error {
-	inputs, err := report.ToApprove(p.picks)
-	if err != nil {
-		return err
-	}
-	for _, warning := range report.Warnings {
+func (p *pinner) approve(lock *policy.Lock, inputs []policy.Input, warnings []string) error {
+	for _, warning := range warnings {
 		p.warnf("%s", warning)
 	}
 	var result []pinned

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -40,14 +40,22 @@ func colourOf(status verify.Status) string {
 
 func explain(v verify.Verdict) string { return string(v.Reason) + ": " + v.Message }
 
-func entryName(e *judge.Entry) string { return strings.TrimSpace(e.Name() + " " + e.Version) }
+func entryName(e *gate.EntryReport) string { return strings.TrimSpace(e.Name + " " + e.Version) }
 
 // printVerdicts prints the table of verify.
-func (a *app) printVerdicts(r *judge.Report) error {
+func (a *app) printVerdicts(r *gate.Report) error {
 	t := table{a, bufio.NewWriter(a.stdout), len(verify.Inconclusive) + 2}
-	t.document(r.Documents[0])
+	// The documents stand in the order of their entries, and some have none.
+	shown := 0
+	showUpTo := func(index int) {
+		for ; shown <= index; shown++ {
+			t.document(r.Documents[shown])
+		}
+	}
 	good := 0
-	for _, e := range r.Entries {
+	for i := range r.Entries {
+		e := &r.Entries[i]
+		showUpTo(*e.Document)
 		if e.Status == verify.Verified {
 			good++
 			t.row(green, string(e.Status), entryName(e), verifiedRemark(e))
@@ -57,18 +65,19 @@ func (a *app) printVerdicts(r *judge.Report) error {
 		}
 		t.claims(e)
 		if e.Nested != nil {
-			t.document(r.Documents[*e.Nested])
+			showUpTo(*e.Nested)
 		}
 	}
+	showUpTo(len(r.Documents) - 1)
 	summary := fmt.Sprintf("%d of %s verified", good, text.Count(len(r.Entries), "entry", "entries"))
-	if good > 0 && good == len(r.Entries) && r.Outcome() != 0 {
+	if good > 0 && good == len(r.Entries) && r.Status() != verify.Verified {
 		summary += ", but a snapshot or log proof above is not"
 	}
 	t.line(summary)
 	return t.out.Flush()
 }
 
-func verifiedRemark(e *judge.Entry) string {
+func verifiedRemark(e *gate.EntryReport) string {
 	remark := "by " + e.Signer
 	if e.Covers == verify.CoversRelease {
 		remark += ", release only: url and text are unsigned"
@@ -82,10 +91,10 @@ func verifiedRemark(e *judge.Entry) string {
 	return remark
 }
 
-func (t table) document(d *judge.Document) {
+func (t table) document(d gate.DocumentReport) {
 	name := d.Source
 	if d.Route != "" {
-		name += " (route " + string(d.Route) + ")"
+		name += " (route " + d.Route + ")"
 	}
 	t.line(name)
 	switch s := d.Snapshot; s.Status {
@@ -97,7 +106,8 @@ func (t table) document(d *judge.Document) {
 		t.detail(explain(s.Verdict))
 	}
 	if p := d.Log; p != nil && p.Status == verify.Verified {
-		t.row(green, string(p.Status), "log proof", fmt.Sprintf("index %d of %s, at %s", *p.Index, p.Origin, text.Time(p.Time)))
+		place := fmt.Sprintf("index %d of %s, at %s", *p.Index, p.Origin, text.Time(p.Time))
+		t.row(green, string(p.Status), "log proof", place)
 	} else if p != nil {
 		t.row(colourOf(p.Status), string(p.Status), "log proof", "")
 		t.detail(explain(p.Verdict))
@@ -105,7 +115,7 @@ func (t table) document(d *judge.Document) {
 }
 
 // claims prints what the entry's row does not already say.
-func (t table) claims(e *judge.Entry) {
+func (t table) claims(e *gate.EntryReport) {
 	for _, s := range e.Manifests {
 		switch {
 		case s.Status == verify.Unsigned || s.Reason != "" && s.Reason == e.Reason:
@@ -123,7 +133,8 @@ func (t table) claims(e *judge.Entry) {
 			from = "from " + a.Issuer
 		}
 		line := fmt.Sprintf("attestation %s, %s: %s", a.Type, from, a.Status)
-		if a.Status == verify.AttestationUnavailable || a.Status == verify.AttestationMismatched {
+		if a.Status == verify.AttestationUnavailable || a.Status == verify.AttestationMismatched ||
+			a.Status == verify.AttestationExpired {
 			line += ": " + a.Message
 		}
 		t.detail(line)
@@ -132,24 +143,17 @@ func (t table) claims(e *judge.Entry) {
 
 // printDecisions prints the table of filter and search. It goes to standard
 // error, since their result is the manifest.
-func (a *app) printDecisions(r *judge.Report) error {
+func (a *app) printDecisions(result *gate.Result) error {
 	t := table{&app{stdout: a.stderr}, bufio.NewWriter(a.stderr), len("allow") + 2}
 	total := 0
-	for _, e := range r.Entries {
+	for i := range result.Report.Entries {
+		e := &result.Report.Entries[i]
 		switch {
 		case e.Nested != nil:
 			t.row(yellow, "open", entryName(e), "its entries take its place")
 			continue
-		case e.Allowed():
-			t.row(green, e.Decision, entryName(e), "rule "+e.Rule)
-			if e.Logged != nil && !*e.Logged {
-				t.detail("it is not logged under its publisher; `logged: true` would deny it")
-			}
-			for _, a := range e.Attestations {
-				if a.Issuer != "" && a.SelfAsserted {
-					t.detail("attestation " + a.Type + " is self-asserted")
-				}
-			}
+		case e.Decision == "allow":
+			t.allowance(e)
 		default:
 			t.row(red, e.Decision, entryName(e), "rule "+e.Rule)
 			t.detail(denialOf(e))
@@ -159,12 +163,27 @@ func (a *app) printDecisions(r *judge.Report) error {
 		}
 		total++
 	}
-	t.line(fmt.Sprintf("%d of %s allowed", len(r.Allowed()), text.Count(total, "entry", "entries")))
+	t.line(fmt.Sprintf("%d of %s allowed", len(result.Allowed), text.Count(total, "entry", "entries")))
 	return t.out.Flush()
 }
 
+func (t table) allowance(e *gate.EntryReport) {
+	t.row(green, e.Decision, entryName(e), "rule "+e.Rule)
+	if e.Exception != "" {
+		t.detail("it is allowed only by the exception " + e.Exception)
+	}
+	if e.Logged != nil && !*e.Logged {
+		t.detail("it is not logged under its publisher; `logged: true` would deny it")
+	}
+	for _, a := range e.Attestations {
+		if a.Issuer != "" && a.SelfAsserted {
+			t.detail("attestation " + a.Type + " is self-asserted")
+		}
+	}
+}
+
 // denialOf prefers the verdict's reason, where that is what denied the entry.
-func denialOf(e *judge.Entry) string {
+func denialOf(e *gate.EntryReport) string {
 	if e.Status != verify.Verified && strings.HasSuffix(e.Denial, e.Message) {
 		return explain(e.Verdict)
 	}

@@ -1,40 +1,76 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/verify"
+)
 
 func verifyCommand(a *app) *cobra.Command {
 	c := &consumer{app: a}
 	cmd := &cobra.Command{
-		Use:   "verify SOURCE",
+		Use:   "verify SOURCE...",
 		Short: "Check that each entry is signed by its publisher",
 		Long: `Check that each entry is signed by its publisher, and that its artifact and
 attestations match. The status is 0 only if every entry is verified, and so is
 the snapshot signature if there is one, and the log proof if one is asked for.
 
-` + sourceHelp,
+` + source.Help,
 		Example: `  ardsign verify acme.example
+  ardsign verify acme.example tiny.example --state ard.state
   ardsign verify acme.example --log-vkey log.vkey --valid-for 14d
   ardsign verify site/.well-known/ard.json --offline --map https://acme.example/=site`,
-		Args: exactArgs("SOURCE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			report, _, err := c.judgeSource(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			if a.json {
-				err = report.WriteJSON(a.stdout)
-			} else {
-				err = a.printVerdicts(report)
-			}
-			if outcome := report.Outcome(); err == nil && outcome != 0 {
-				if len(report.Entries) == 0 {
-					a.say("error", args[0]+" has no entries")
-				}
-				return exitStatus(outcome)
-			}
-			return err
-		},
+		Args: someSources,
+		RunE: func(cmd *cobra.Command, args []string) error { return c.verify(cmd.Context(), args) },
 	}
+	c.addProofFlag(cmd)
 	c.addFlags(cmd)
 	return cmd
+}
+
+func (c *consumer) verify(ctx context.Context, args []string) error {
+	opts, err := c.options()
+	if err != nil {
+		return err
+	}
+	sources, err := c.readSources(ctx, args)
+	if err != nil {
+		return err
+	}
+	bar := c.progress("verifying")
+	opts.Progress = bar.set
+	report, err := gate.Verify(ctx, opts, sources...)
+	bar.stop()
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	c.presentReport(report)
+	if c.json {
+		err = report.WriteJSON(c.stdout)
+	} else {
+		err = c.printVerdicts(report)
+	}
+	if err != nil {
+		return err
+	}
+	if len(report.Entries) == 0 {
+		c.say("error", strings.Join(args, ", ")+" has no entries")
+	}
+	switch report.Status() {
+	case verify.Verified:
+		return nil
+	case verify.Inconclusive:
+		return exitStatus(problem.Unavailable)
+	}
+	return exitStatus(problem.Refused)
 }

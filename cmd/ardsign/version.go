@@ -25,7 +25,7 @@ func versionCommand(a *app) *cobra.Command {
 		Example: "  ardsign version",
 		Args:    exactArgs(),
 		RunE: func(*cobra.Command, []string) error {
-			b := build{cmp.Or(version, moduleVersion()), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			b := build{toolVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if a.json {
 				return a.printJSON(b)
 			}
@@ -36,6 +36,8 @@ func versionCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
 	return cmd
 }
+
+func toolVersion() string { return cmp.Or(version, moduleVersion()) }
 
 // moduleVersion returns the tag or commit that the go command recorded.
 func moduleVersion() string {

@@ -4,45 +4,104 @@ import (
 	"context"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
 )
 
-// readArtifact checks an entry's artifact. It holds on to the bytes if all are
-// wanted, or if they are few enough for a lock to show what changed.
-func (w *walk) readArtifact(ctx context.Context, e *Entry, all bool) {
-	held := &holder{walk: w, optional: !all, dropped: !all && w.Lock == nil && w.Pin == nil}
-	a := &policy.Artifact{}
-	a.Digest, a.Err = w.verifier.CheckArtifact(ctx, e.Input.Entry, held)
-	if a.Content = held.content; a.Digest == "" {
-		w.release(a)
+// A keeping says how much of an artifact is held in memory.
+type keeping int
+
+const (
+	keepNone keeping = iota
+	// keepSmall holds what could be a card, for a policy and a lock to read.
+	keepSmall
+	// keepAll fails for an artifact that cannot be held.
+	keepAll
+)
+
+func (t *task) howMuchToKeep() keeping {
+	if t.isKept() {
+		return keepAll
 	}
-	e.Input.Artifact = a
+	return keepSmall
 }
 
-func (w *walk) release(a *policy.Artifact) {
-	w.retained.Add(-int64(len(a.Content)))
+// readArtifact checks the entry's artifact, and leaves the outcome in t.Input.
+func (t *task) readArtifact(ctx context.Context, keep keeping) {
+	a := &policy.Artifact{}
+	t.Input.Artifact = a
+	if keep == keepNone {
+		a.Digest, a.Err = t.walk.verifier.CheckArtifact(ctx, t.Input.Entry, nil)
+		return
+	}
+	held := &holder{ctx: ctx, most: limit.Artifact}
+	if keep == keepSmall {
+		held.most, held.mayDrop = limit.Card, true
+	}
+	a.Digest, a.Err = t.walk.verifier.CheckArtifact(ctx, t.Input.Entry, held)
+	if a.Digest == "" {
+		held.drop() // it is only a part
+	}
+	a.Content = held.content
+}
+
+// fetchNested returns the bytes of the manifest that a link points to. The
+// parsed manifest takes over their share of the budget.
+func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
+	t.readArtifact(ctx, keepAll)
+	a := t.Input.Artifact
+	content := a.Content
 	a.Content = nil
+	if a.Err != nil {
+		fetch.Release(ctx, int64(len(content)))
+		return nil, a.Err
+	}
+	return content, nil
 }
 
-// A holder keeps bytes in memory, within the budget of its walk.
+// disposeOfArtifact gives the bytes to the result if they are wanted, and else to the budget.
+func (t *task) disposeOfArtifact(ctx context.Context) {
+	a := t.Input.Artifact
+	switch {
+	case a == nil || t.walk.Pin != nil:
+	case t.Allowed() && t.isKept():
+		t.Artifact = a.Content
+	default:
+		fetch.Release(ctx, int64(len(a.Content)))
+		a.Content = nil
+	}
+}
+
+// A holder keeps bytes in memory, within the budget of its run.
 type holder struct {
-	walk    *walk
-	content []byte
-	// An optional holder drops what it has where another would fail.
-	optional, dropped bool
+	ctx  context.Context
+	most limit.Size
+	// mayDrop lets go of bytes that are past most, where otherwise Write fails.
+	mayDrop bool
+
+	content   []byte
+	isDropped bool
 }
 
 func (h *holder) Write(p []byte) (int, error) {
-	if h.dropped {
+	if h.isDropped {
 		return len(p), nil
 	}
-	over := h.walk.retained.Add(int64(len(p))) > limit.Retained.Max
-	h.content = append(h.content, p...)
-	if h.optional && (over || int64(len(h.content)) > limit.LockCopy.Max) {
-		h.walk.retained.Add(-int64(len(h.content)))
-		h.content, h.dropped = nil, true
-	} else if over {
-		return 0, limit.Retained.Exceeded()
+	if int64(len(h.content)+len(p)) > h.most.Max {
+		if !h.mayDrop {
+			return 0, h.most.Exceeded()
+		}
+		h.drop()
+		return len(p), nil
 	}
+	if err := fetch.Retain(h.ctx, int64(len(p))); err != nil {
+		return 0, err
+	}
+	h.content = append(h.content, p...)
 	return len(p), nil
+}
+
+func (h *holder) drop() {
+	fetch.Release(h.ctx, int64(len(h.content)))
+	h.content, h.isDropped = nil, true
 }

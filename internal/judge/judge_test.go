@@ -7,12 +7,12 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 type value = jsondoc.Value
@@ -27,13 +27,14 @@ type world struct {
 	*testing.T
 	server      *testpub.Server
 	acme, atlas *testpub.Signer
-	config      judge.Config
+	config      gate.Options
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, server: testpub.NewServer(t)}
 	w.acme, w.atlas = w.server.Publisher("acme.example"), w.server.Publisher("atlas.example")
 	w.config.Verify.HTTPClient = w.server.Client()
+	w.config.Keep = func(*catalog.Entry) bool { return false }
 	return w
 }
 
@@ -43,20 +44,47 @@ func (w *world) policy(rules string) {
 	testpub.WantError(w, err, "")
 }
 
-func (w *world) judge(manifest value) *judge.Report {
+// judged is a report and, under a policy, the result that it belongs to.
+type judged struct {
+	*gate.Report
+	result *gate.Result
+}
+
+// judge serves a manifest as acme.example's, and resolves that.
+func (w *world) judge(manifest value) judged {
+	w.Helper()
 	w.server.Put(rootURL, string(manifest))
-	j, _ := judge.New(w.config)
-	src, err := j.FindDomain(w.Context(), "Acme.example")
+	return w.run("Acme.example")
+}
+
+func (w *world) run(names ...string) judged {
+	w.Helper()
+	var sources []gate.Source
+	for _, name := range names {
+		sources = append(sources, gate.Source{Name: name})
+	}
+	if w.config.Policy == nil {
+		report, err := gate.Verify(w.Context(), w.config, sources...)
+		if err != nil {
+			w.Fatal(err)
+		}
+		return judged{Report: report}
+	}
+	g, err := gate.New(w.config)
 	if err != nil {
 		w.Fatal(err)
 	}
-	return j.Manifest(w.Context(), src)
+	result, err := g.Decide(w.Context(), sources...)
+	if err != nil {
+		w.Fatal(err)
+	}
+	return judged{result.Report, result}
 }
 
 func (w *world) filtered(manifest value) value {
 	var out strings.Builder
-	testpub.WantError(w, w.judge(manifest).WriteFiltered(&out, testpub.Parse(w, manifest)), "")
-	return value(testpub.Parse(w, value(out.String())).JSON())
+	testpub.WantError(w, w.judge(manifest).result.WriteManifest(&out), "")
+	return jsondoc.Of(testpub.Parse(w, value(out.String())))
 }
 
 func leaf(name string) value { return testpub.Entry("urn:air:"+name, "", "{}") }
@@ -68,7 +96,7 @@ func (w *world) nest(name, url string, manifest value) value {
 }
 
 // want compares each entry's name, status or reason, and decision.
-func (w *world) want(r *judge.Report, want ...string) {
+func (w *world) want(r judged, want ...string) {
 	w.Helper()
 	var got []string
 	for _, e := range r.Entries {
@@ -90,16 +118,17 @@ func TestNestedManifestsLendNoAuthority(t *testing.T) {
 		root := w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, w.nest("team", url, team)), w.acme.Sign(aic, leaf("acme.example:last"))))
 		r := w.judge(root)
 		w.want(r, "team verified", "signed verified", "bare unsigned", "squatted unsigned", "last verified")
-		if *r.Entries[1].Document != 1 || r.Outcome() != problem.Refused {
-			t.Errorf("document %d, outcome %d", *r.Entries[1].Document, r.Outcome())
+		if *r.Entries[1].Document != 1 || r.Status() != verify.Invalid {
+			t.Errorf("document %d, status %s", *r.Entries[1].Document, r.Status())
 		}
 		w.policy("rules: [{}]")
-		if got := w.filtered(root).Get("entries").Compact(); got != jsondoc.Array(value(r.Entries[1].Claimed().JSON()), value(r.Entries[4].Claimed().JSON())) {
+		inner, last := slices.Collect(team.Get("entries").Elements())[0], slices.Collect(root.Get("entries").Elements())[1]
+		if got := w.filtered(root).Get("entries").Compact(); got != jsondoc.Array(inner, last) {
 			t.Errorf("children do not take their parent's place: %s", got)
 		}
 		// Only a snapshot over the child's own bytes is the child's.
 		w.policy("rules: [require: {snapshot: true}]")
-		if allowed := w.judge(root).Entries[1].Allowed(); allowed != (url == "") {
+		if allowed := w.judge(root).Entries[1].Decision == "allow"; allowed != (url == "") {
 			t.Errorf("at %q the child is allowed: %v", url, allowed)
 		}
 	}
@@ -129,10 +158,10 @@ func TestWhenANestedManifestIsOpened(t *testing.T) {
 func TestNestingLimits(t *testing.T) {
 	w := newWorld(t)
 	w.config.Verify.AllowUnpinned = true
-	wantRefusal := func(r *judge.Report, documents int, message string) {
+	wantRefusal := func(r judged, documents int, message string) {
 		t.Helper()
-		if last := r.Entries[len(r.Entries)-1]; len(r.Documents) != documents || !strings.Contains(last.Message, message) || r.Outcome() == 0 {
-			t.Errorf("%d documents, outcome %d, and last %+v", len(r.Documents), r.Outcome(), last.Verdict)
+		if last := r.Entries[len(r.Entries)-1]; len(r.Documents) != documents || !strings.Contains(last.Message, message) || r.Status() == verify.Verified {
+			t.Errorf("%d documents, status %s, and last %+v", len(r.Documents), r.Status(), last.Verdict)
 		}
 	}
 	manifest := testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:deep")))
@@ -140,7 +169,7 @@ func TestNestingLimits(t *testing.T) {
 		manifest = testpub.Manifest(w.acme.Sign(aic, w.nest("n", "", manifest)))
 		if r := w.judge(manifest); depth == 5 {
 			wantRefusal(r, 5, "nesting depth limit of 4")
-		} else if r.Outcome() != 0 {
+		} else if r.Status() != verify.Verified {
 			t.Errorf("depth %d is refused", depth)
 		}
 	}
@@ -166,7 +195,7 @@ func TestNestingLimits(t *testing.T) {
 
 	defer func(was limit.Size) { limit.Retained = was }(limit.Retained)
 	limit.Retained.Max = 1 << 10
-	wantRefusal(w.judge(testpub.Manifest(w.acme.Sign(aic, w.nest("n", teamURL, testpub.Manifest().SetText("x", strings.Repeat("a", 1<<10)))))), 1, "retained bytes limit")
+	wantRefusal(w.judge(testpub.Manifest(w.acme.Sign(aic, w.nest("n", teamURL, testpub.Manifest().SetText("x", strings.Repeat("a", 2<<20)))))), 1, "retained bytes limit")
 }
 
 func TestAnArtifactThatCannotBeKeptIsNotAllowed(t *testing.T) {
@@ -175,7 +204,8 @@ func TestAnArtifactThatCannotBeKeptIsNotAllowed(t *testing.T) {
 	w.config.Keep = func(*catalog.Entry) bool { return true }
 	defer func(was limit.Size) { limit.Retained = was }(limit.Retained)
 	limit.Retained.Max = 1
-	w.want(w.judge(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a")))), "a not_verified deny")
+	large := testpub.Entry("urn:air:acme.example:a", "", jsondoc.String(strings.Repeat("a", 2<<20)))
+	w.want(w.judge(testpub.Manifest(w.acme.Sign(aic, large))), "a not_verified deny")
 }
 
 func TestSignersAreCountedAcrossNesting(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -21,74 +20,93 @@ import (
 // ProofSuffix turns the name of a manifest into that of its proof.
 const ProofSuffix = ".tlog-proof"
 
-// served returns the Source of a manifest whose proof is published beside it,
-// at the address asked for or the one that it was redirected to.
-func (j *Judge) served(m *catalog.Manifest, asked, final string) Source {
-	return Source{Name: asked, Manifest: m, Proof: func(ctx context.Context) (proof []byte, err error) {
-		for _, place := range slices.Compact([]string{final, asked}) {
-			u, parseErr := url.Parse(place)
-			if parseErr != nil {
-				return nil, parseErr
-			}
-			beside := u.Scheme + "://" + u.Host + "/" + strings.TrimPrefix(u.EscapedPath(), "/") + ProofSuffix
-			proof, _, err = fetch.Get(ctx, j.Verify.HTTPClient, fetch.Request{URL: beside, Limit: limit.Proof})
-			if !fetch.IsNotFound(err) {
-				return proof, err
-			}
-			err = fmt.Errorf("%s: %w", beside, fs.ErrNotExist)
-		}
-		return nil, err
-	}}
+// servedAt returns the location of a manifest whose proof is published beside
+// it, at the address asked for or the one that it was redirected to.
+func (j *Judge) servedAt(asked, final string) location {
+	urls := slices.Compact([]string{final, asked})
+	proof := func(ctx context.Context) ([]byte, error) { return j.fetchProof(ctx, urls) }
+	return location{name: asked, urls: urls, proof: proof}
 }
 
-// prove sets d.Log, and reports whether it comes from a proof of d's own.
+func (j *Judge) fetchProof(ctx context.Context, manifestURLs []string) ([]byte, error) {
+	var beside string
+	for _, manifestURL := range manifestURLs {
+		u, err := url.Parse(manifestURL)
+		if err != nil {
+			return nil, err
+		}
+		beside = u.Scheme + "://" + u.Host + "/" + strings.TrimPrefix(u.EscapedPath(), "/") + ProofSuffix
+		proof, _, err := fetch.Get(ctx, j.Verify.HTTPClient, fetch.Request{URL: beside, Limit: limit.Proof})
+		if !fetch.IsNotFound(err) {
+			return proof, err
+		}
+	}
+	return nil, fmt.Errorf("%s: %w", beside, fs.ErrNotExist)
+}
+
+// prove returns the proof for d, and whether it is one of d's own.
 //
 // A nested manifest that is inline or pinned is fixed by the bytes that its
-// parent logged, so it needs no proof. Its entries count as logged only if
-// they share the publisher of the logged entry that pins it.
-func (w *walk) prove(ctx context.Context, d *Document) bool {
-	if p := d.parent; p != nil && p.doc.logged() && (p.Claimed().URL() == "" || p.Claimed().Digest() != "") {
-		if d.Log, d.witnessedAt = p.doc.Log, p.doc.witnessedAt; p.Input.Logged {
-			d.loggedFor = []string{p.Claimed().Publisher()}
-		}
-		host := identity.Domain(d.src.Manifest.Host())
-		if d.src.Proof == nil || d.src.Manifest.Signature() == "" || slices.Contains(d.loggedFor, host) {
-			return false
-		}
+// parent logged, so it needs none. But if another host signed it, that host's
+// entries are logged only by a proof of its own, which is then looked for.
+func (j *Judge) prove(ctx context.Context, d *Document) (proof *Proof, isOwn bool) {
+	if !d.node.IsFixed() || !d.parent().isLogged() {
+		return j.checkProof(ctx, d), true
 	}
-	inclusion, verdict := w.checkProof(ctx, d.src)
-	if verdict.Status != verify.Verified {
-		if d.Log == nil {
-			d.Log = &Proof{Verdict: verdict}
-		}
-		return false
+	inherited := d.parent().Log
+	host := identity.Domain(d.node.Host())
+	if d.at.proof == nil || d.node.Signature() == "" || host != "" && host == d.loggedByLink() {
+		return inherited, false
 	}
-	d.Log = &Proof{Verdict: verdict, Origin: inclusion.Origin, Index: &inclusion.Index, Time: inclusion.Leaf.Time}
-	d.witnessedAt = inclusion.WitnessedAt
-	return true
+	own := j.checkProof(ctx, d)
+	if own.Status != verify.Verified {
+		return inherited, false
+	}
+	return own, true
 }
 
-func (w *walk) checkProof(ctx context.Context, src Source) (inclusion tlog.Inclusion, verdict verify.Verdict) {
-	proof, err := []byte(nil), fs.ErrNotExist
-	if src.Proof != nil {
-		proof, err = src.Proof(ctx)
+// loggedByLink returns the publisher whose entries in d are logged because a
+// logged entry of its own fixes d, or "".
+func (d *Document) loggedByLink() string {
+	if !d.node.IsFixed() || !d.Link.Input.Logged {
+		return ""
 	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return inclusion, verify.Verdict{Status: verify.Invalid, Reason: NotLogged, Message: "there is no proof (" + err.Error() + "); ardsign log append writes one"}
-	case err != nil:
-		return inclusion, verify.Verdict{Status: verify.Inconclusive, Reason: ProofUnavailable, Message: problem.Describe(err)}
-	}
-	switch inclusion, err = w.Log.VerifyProof(proof, src.Manifest); {
-	case errors.Is(err, tlog.ErrNotLogged):
-		return inclusion, verify.Verdict{Status: verify.Invalid, Reason: NotLogged, Message: problem.Describe(err)}
-	case err != nil:
-		return inclusion, verify.Verdict{Status: verify.Invalid, Reason: ProofInvalid, Message: problem.Describe(err)}
-	}
-	return inclusion, verify.Verdict{Status: verify.Verified}
+	return d.Link.Claimed().Publisher()
 }
 
-func (d *Document) logged() bool { return d.Log != nil && d.Log.Status == verify.Verified }
+func (j *Judge) checkProof(ctx context.Context, d *Document) *Proof {
+	failed := func(status verify.Status, reason verify.Reason, message string) *Proof {
+		return &Proof{Verdict: verify.Verdict{Status: status, Reason: reason, Message: message}}
+	}
+	data, err := []byte(nil), fs.ErrNotExist
+	if d.at.proof != nil {
+		data, err = d.at.proof(ctx)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return failed(verify.Invalid, NotLogged, "there is no proof ("+err.Error()+"); ardsign log append writes one")
+	}
+	if err != nil {
+		return failed(verify.Inconclusive, ProofUnavailable, problem.Describe(err))
+	}
 
-// hostOf returns the domain under which a verified snapshot is logged.
-func hostOf(snapshot verify.Signature) string { return identity.Domain(snapshot.Signer) }
+	inclusion, err := j.Log.VerifyProof(data, d.node.Manifest)
+	if errors.Is(err, tlog.ErrNotLogged) {
+		return failed(verify.Invalid, NotLogged, problem.Describe(err))
+	}
+	if err != nil {
+		return failed(verify.Invalid, ProofInvalid, problem.Describe(err))
+	}
+	return &Proof{
+		Verdict:     verify.Verdict{Status: verify.Verified},
+		Origin:      inclusion.Origin,
+		Index:       inclusion.Index,
+		Time:        inclusion.Leaf.Time,
+		witnessedAt: inclusion.WitnessedAt,
+		host:        inclusion.Leaf.Host,
+	}
+}
+
+func (d *Document) isLogged() bool { return d.Log != nil && d.Log.Status == verify.Verified }
+
+// LacksProof reports whether a proof was asked for, and d has none that holds.
+func (d *Document) LacksProof() bool { return d.Log != nil && !d.isLogged() }

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
@@ -41,28 +40,28 @@ func TestProofIsRequired(t *testing.T) {
 	const cardURL = "https://acme.example/card"
 	w.server.Put(cardURL, "{}")
 	root := w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, testpub.Entry("urn:air:acme.example:a", cardURL, "{}"))))
-	check := func(want verify.Reason, outcome problem.Kind) {
+	check := func(want verify.Reason, outcome verify.Status) {
 		t.Helper()
 		w.config.Policy = nil
-		if r := w.judge(root); r.Documents[0].Log.Reason != want || r.Outcome() != outcome {
-			t.Errorf("got %+v and outcome %d, want %q", r.Documents[0].Log, r.Outcome(), want)
+		if r := w.judge(root); r.Documents[0].Log.Reason != want || r.Status() != outcome {
+			t.Errorf("got %+v and status %s, want %q", r.Documents[0].Log, r.Status(), want)
 		}
 		w.policy("rules: [{}]")
 		before := w.server.Count(cardURL)
-		if allowed := len(w.judge(root).Allowed()); allowed != w.server.Count(cardURL)-before || (allowed == 1) != (want == "") {
+		if allowed := len(w.judge(root).result.Allowed); allowed != w.server.Count(cardURL)-before || (allowed == 1) != (want == "") {
 			t.Errorf("with %q, %d entries are allowed", want, allowed)
 		}
 	}
 	logAt := w.trustLog()
-	check(judge.NotLogged, problem.Refused)
+	check(judge.NotLogged, verify.Invalid)
 	logAt(rootURL, w.acme.Snapshot(testpub.Manifest()))
-	check(judge.NotLogged, problem.Refused)
+	check(judge.NotLogged, verify.Invalid)
 	logAt(rootURL, root)
-	check("", 0)
+	check("", verify.Verified)
 	w.trustLog()
-	check(judge.ProofInvalid, problem.Refused)
+	check(judge.ProofInvalid, verify.Invalid)
 	w.server.Handle(rootURL+judge.ProofSuffix, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
-	check(judge.ProofUnavailable, problem.Unavailable)
+	check(judge.ProofUnavailable, verify.Inconclusive)
 }
 
 func TestLoggedMeansUnderThePublisher(t *testing.T) {
@@ -71,19 +70,19 @@ func TestLoggedMeansUnderThePublisher(t *testing.T) {
 	logAt := w.trustLog()
 	w.policy("rules: [require: {logged: true}]")
 	own, foreign := w.acme.Sign(aic, leaf("acme.example:own")), w.atlas.Sign(aic, leaf("atlas.example:foreign"))
-	judged := func(entries ...value) *judge.Report {
+	release := func(entries ...value) judged {
 		root := w.acme.Snapshot(testpub.Manifest(entries...))
 		logAt(rootURL, root)
 		return w.judge(root)
 	}
-	w.want(judged(own, foreign), "own verified allow", "foreign not_logged deny")
+	w.want(release(own, foreign), "own verified allow", "foreign not_logged deny")
 
 	team := w.nest("team", teamURL, testpub.Manifest(own, foreign))
-	w.want(judged(w.acme.Sign(aic, team)), "team verified allow", "own verified allow", "foreign not_logged deny")
-	w.want(judged(w.acme.Sign("ard", team.Without("digest"))), "team verified allow", "own not_logged deny", "foreign not_logged deny")
-	w.want(judged(w.atlas.Sign(aic, team.SetText("identifier", "urn:air:atlas.example:team"))), "team not_logged deny", "own not_logged deny", "foreign not_logged deny")
+	w.want(release(w.acme.Sign(aic, team)), "team verified allow", "own verified allow", "foreign not_logged deny")
+	w.want(release(w.acme.Sign("ard", team.Without("digest"))), "team verified allow", "own not_logged deny", "foreign not_logged deny")
+	w.want(release(w.atlas.Sign(aic, team.SetText("identifier", "urn:air:atlas.example:team"))), "team not_logged deny", "own not_logged deny", "foreign not_logged deny")
 
 	theirs := w.atlas.Snapshot(testpub.Manifest(own, foreign))
 	logAt(teamURL, theirs)
-	w.want(judged(w.nest("team", teamURL, theirs).Without("digest")), "team unsigned deny", "own not_logged deny", "foreign verified allow")
+	w.want(release(w.nest("team", teamURL, theirs).Without("digest")), "team unsigned deny", "own not_logged deny", "foreign verified allow")
 }

@@ -2,158 +2,187 @@ package judge
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
-	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A walk judges one manifest and those nested in it, level by level, so that
-// the limits cut off the same manifests on every run.
+// A walk judges one root manifest and those nested in it.
 type walk struct {
 	*Judge
-	// search, if set, narrows the walk to what a registry named.
-	search *wanted
+	outcome  *Outcome
+	history  *history
+	progress func(done, total int)
 
-	opened      int
-	size        treeSize
-	retained    atomic.Int64
-	done, total atomic.Int64
+	root  *Document
+	tasks []*task
+	// links holds the tasks of the entries that are nested manifests.
+	links map[*tree.Entry]*task
+	// steps counts two for each entry: its signatures, and all the rest.
+	steps, entries atomic.Int64
 }
 
-func (w *walk) run(ctx context.Context, root *Document) {
-	for level := []*Document{root}; len(level) > 0; {
-		parallel.Each(len(level), parallel.Network, func(i int) { w.signatures(ctx, level[i]) })
-		var entries []*Entry
-		for _, d := range level {
-			entries = append(entries, d.entries...)
-		}
-		w.search.note(entries)
-		open := make([]bool, len(entries))
-		for i, e := range entries {
-			open[i] = e.Claimed().IsNested() && w.mayOpen(e)
-		}
-		parallel.Each(len(entries), parallel.Network, func(i int) {
-			w.settle(ctx, entries[i], open[i])
-			w.step()
-		})
-		level = nil
-		for _, e := range entries {
-			if e.child != nil {
-				level = append(level, e.child)
-			}
-		}
+func (w *walk) run(ctx context.Context, root found) *Document {
+	w.root = &Document{at: root.location}
+	w.links = map[*tree.Entry]*task{}
+	walker := tree.Walker{
+		Visit: w.visit,
+		Skip:  func(link *tree.Entry) error { return w.obstacle(ctx, w.links[link]) },
+		Fetch: func(ctx context.Context, link *tree.Entry) ([]byte, error) { return w.links[link].fetchNested(ctx) },
 	}
+	walker.Walk(ctx, root.name, root.manifest)
+
+	// Only now is it known what the whole tree withdraws.
+	bars := w.history.newBars()
+	for e := range w.root.all() {
+		w.bar(ctx, e, bars)
+	}
+	parallel.Each(len(w.tasks), parallel.Network, func(i int) { w.tasks[i].settle(ctx) })
+	return w.root
 }
 
-// step reports half an entry: its signatures, or all the rest.
 func (w *walk) step() {
-	if w.Progress != nil {
-		w.Progress(int(w.done.Add(1)/2), int(w.total.Load()))
+	if w.progress != nil {
+		w.progress(int(w.steps.Add(1)/2), int(w.entries.Load()))
 	}
 }
 
-// signatures checks a document's proof and signatures, and requests nothing
-// from the hosts that its entries name.
-func (w *walk) signatures(ctx context.Context, d *Document) {
-	w.total.Add(int64(len(d.src.Manifest.Entries())))
-	src := verify.Source{Domain: d.src.Domain, Progress: w.step}
-	if d.parent != nil {
-		src.Parent = d.parent.doc.result
-	}
-	if w.search != nil {
-		src.Select = func(e *catalog.Entry) bool { return e.IsNested() || w.search.wants(d, e) }
-	}
-	ownProof := w.Log != nil && w.prove(ctx, d)
-	if d.logged() {
-		src.LoggedAt, src.WitnessedAt = d.Log.Time, d.witnessedAt
-	}
-	d.result = w.verifier.Signatures(ctx, d.src.Manifest, src)
+// visit checks the proofs and signatures of one level. It requests nothing
+// from the hosts that the level's entries name.
+func (w *walk) visit(ctx context.Context, level []*tree.Document) {
+	documents := make([]*Document, len(level))
+	tasks := make([][]*task, len(level))
+	parallel.Each(len(level), parallel.Network, func(i int) {
+		documents[i], tasks[i] = w.check(ctx, level[i])
+	})
 
-	snapshot := d.result.Snapshot()
-	d.Source, d.Route, d.Snapshot = d.src.Name, d.src.Route, Snapshot{snapshot.Verdict, snapshot.Signer}
-	if ownProof && snapshot.Status == verify.Verified {
-		d.loggedFor = append(d.loggedFor, hostOf(snapshot))
-	}
-	for _, v := range d.result.Entries() {
-		d.entries = append(d.entries, &Entry{doc: d, Input: policy.Input{
-			Entry: v, Logged: slices.Contains(d.loggedFor, v.Claimed().Publisher()), Enclosing: d.enclosing,
-			Lock: w.Lock, AllowUnpinned: w.Verify.AllowUnpinned,
-		}})
-	}
-}
-
-// settle makes the remaining checks of an entry, and records its outcome.
-func (w *walk) settle(ctx context.Context, e *Entry, open bool) {
-	if open {
-		w.open(ctx, e)
-	}
-	var d policy.Decision
-	if w.Policy != nil {
-		d = w.decide(ctx, e)
-	} else {
-		w.complete(ctx, e)
-	}
-	if e.Input.Entry.Verdict().Status == verify.Invalid {
-		e.child = nil
-	}
-	if e.record(); w.Policy != nil {
-		e.decided(d)
-	}
-	if a := e.Input.Artifact; a != nil && w.Pin == nil {
-		if !w.keeps(e) || !e.Allowed() {
-			w.release(a)
+	// In order, so that the same manifests are found outdated on every run.
+	bars := w.history.newBars()
+	for _, d := range documents {
+		if d != nil {
+			w.history.admit(d)
 		}
-		e.Artifact = a.Content
 	}
-}
-
-// complete makes every check that is left.
-func (w *walk) complete(ctx context.Context, e *Entry) {
-	v := e.Input.Entry
-	switch {
-	case e.Claimed().IsNested():
-		for i := range v.Attestations() {
-			w.verifier.CheckAttestation(ctx, v, i)
-		}
-	case w.Pin != nil && !w.Pin(e.Claimed()):
-	case w.Pin != nil && v.Verdict().Status == verify.Unsigned:
-		w.readArtifact(ctx, e, false)
-	default:
-		w.verifier.Complete(ctx, v)
-	}
-}
-
-// decide makes the checks that the policy asks for, until it has decided.
-func (w *walk) decide(ctx context.Context, e *Entry) policy.Decision {
-	if w.Log != nil && !e.doc.logged() {
-		return refusal(policy.NotLogged, "the manifest has no verified log proof: "+e.doc.Log.Message)
-	}
-	for {
-		e.Input.Now = w.Verify.Now()
-		d := w.Policy.Decide(e.Input)
-		switch pending := d.CheckArtifact || len(d.CheckAttestations) > 0; {
-		case e.unopened.Status != "" && (d.Allow || pending):
-			return refusal(policy.NotVerified, e.unopened.Message)
-		case len(d.CheckAttestations) > 0:
-			for _, i := range d.CheckAttestations {
-				w.verifier.CheckAttestation(ctx, e.Input.Entry, i)
+	for i := range level {
+		w.tasks = append(w.tasks, tasks[i]...)
+		for _, t := range tasks[i] {
+			if t.node.IsNested() {
+				w.links[t.node] = t
+				w.bar(ctx, t.Entry, bars)
 			}
-		case e.Input.Artifact == nil && (d.CheckArtifact || d.Allow && w.keeps(e) && e.Claimed().Data() != ""):
-			w.readArtifact(ctx, e, w.keeps(e))
-		case pending || d.Allow && e.Input.Artifact != nil && e.Input.Artifact.Err != nil:
-			return refusal(policy.NotVerified, "the artifact could not be read: "+e.Input.Artifact.Err.Error())
-		default:
-			return d
+		}
+		for _, t := range tasks[i] {
+			w.outcome.search.note(t.Entry)
 		}
 	}
 }
 
-func (w *walk) keeps(e *Entry) bool { return w.Keep != nil && w.Keep(e.Claimed()) }
+// check returns the document for a node, and a task for each of its entries.
+// It returns nil if the node's link turns out to be invalid.
+func (w *walk) check(ctx context.Context, node *tree.Document) (*Document, []*task) {
+	d := w.root
+	src := verify.Source{Domain: w.outcome.Domain, Progress: w.step}
+	if node.Link != nil {
+		link := w.links[node.Link]
+		link.settle(ctx) // one of its attestations may not match
+		if link.Verdict.Status == verify.Invalid {
+			return nil, nil
+		}
+		d = &Document{Link: link.Entry, at: location{name: node.Name}}
+		if !node.IsInline() {
+			d.at = w.servedAt(node.Name, node.Name)
+		}
+		link.Nested = d
+		src.Domain, src.Parent = "", link.siblings
+	}
+	d.Outcome, d.Name, d.Route, d.node = w.outcome, d.at.name, d.at.route, node
 
-func refusal(reason policy.Reason, message string) policy.Decision {
-	return policy.Decision{Rule: "default", Reason: reason, Message: message}
+	hasOwnProof := false
+	if w.Log != nil {
+		d.Log, hasOwnProof = w.prove(ctx, d)
+	}
+	if d.isLogged() {
+		src.LoggedAt, src.WitnessedAt, src.LoggedUnder = d.Log.Time, d.Log.witnessedAt, d.Log.host
+	}
+	if search := w.outcome.search; search != nil {
+		src.Select = func(e *catalog.Entry) bool { return e.IsNested() || search.hitFor(d, e) != nil }
+	}
+	w.entries.Add(int64(len(node.Listed)))
+	result := w.verifier.Signatures(ctx, node.Manifest, src)
+	d.Snapshot = result.Snapshot()
+	d.isTrusted = w.trusts(d)
+	return d, w.newTasks(d, result, hasOwnProof)
+}
+
+func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []*task {
+	common := w.inputFor(d)
+	// A publisher watches only its own host's history, so only that counts as logged.
+	loggedBySnapshot, loggedByLink := "", d.loggedByLink()
+	if hasOwnProof && d.isLogged() {
+		loggedBySnapshot = d.signer()
+	}
+
+	verified := result.Entries()
+	tasks := make([]*task, len(verified))
+	d.Entries = make([]*Entry, len(verified))
+	nodes := d.node.Listed
+	for i, v := range verified {
+		claimed := v.Claimed()
+		for nodes[0].Entry != claimed {
+			nodes = nodes[1:] // a search judges only some
+		}
+		e := &Entry{Identifier: claimed.Identifier(), Type: claimed.Type(), Version: claimed.Version(), Document: d}
+		e.Input = common
+		e.Input.Entry = v
+		publisher := claimed.Publisher()
+		e.Input.Logged = publisher != "" && (publisher == loggedBySnapshot || publisher == loggedByLink)
+		d.Entries[i] = e
+		tasks[i] = &task{Entry: e, walk: w, node: nodes[0], siblings: result}
+	}
+	return tasks
+}
+
+// errNotWanted is no fault of a nested manifest, and hides nothing that was asked for.
+var errNotWanted = errors.New("the search needs nothing from it")
+
+// A refusedLink says why a nested manifest is not opened, where that is an answer and no outage.
+type refusedLink string
+
+func (r refusedLink) Error() string { return string(r) }
+
+// obstacle says why a nested manifest is not to be opened.
+func (w *walk) obstacle(ctx context.Context, link *task) error {
+	switch {
+	case link == nil:
+		return refusedLink("the manifest that lists it was dropped")
+	case link.Barred:
+		return refusedLink(link.Verdict.Message)
+	case link.Input.Entry.Verdict().Status == verify.Invalid:
+		return refusedLink("its entry is invalid")
+	}
+	d := link.Document
+	if w.Policy != nil {
+		if rule, excluded := w.Policy.Excludes(link.Claimed()); excluded {
+			return refusedLink(fmt.Sprintf("the deny rule %s matches", rule))
+		}
+		if d.LacksProof() && d.Log.Status == verify.Inconclusive {
+			return errors.New("the proof of the manifest that lists it is unavailable")
+		}
+		if d.Snapshot.Status == verify.Invalid || d.LacksProof() {
+			return refusedLink("the manifest that lists it is refused")
+		}
+	}
+	if search := w.outcome.search; search != nil && search.isComplete() && search.hitFor(d, link.Claimed()) == nil {
+		return errNotWanted
+	}
+	if link.Claimed().Data() != "" {
+		link.readArtifact(ctx, keepNone) // it may not match its digest
+		return link.Input.Artifact.Err
+	}
+	return nil
 }

@@ -142,3 +142,17 @@ func (s Size) read(r io.Reader, expected int64) ([]byte, error) {
 	}
 	return buf.Bytes(), nil
 }
+
+// ParseFile reads a file within a limit, and parses it. Its errors name the file.
+func ParseFile[T any](bound Size, path string, parse func([]byte) (T, error)) (T, error) {
+	var none T
+	data, err := bound.ReadFile(path)
+	if err != nil {
+		return none, err
+	}
+	parsed, err := parse(data)
+	if err != nil {
+		return none, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, nil
+}

@@ -1,0 +1,127 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/judge/state"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// Nesting can neither lend nor shed authority. The functions here say what a
+// document's place in its tree lets it speak for.
+
+// enclosing returns the snapshot of the nearest manifest that holds d inline.
+func (d *Document) enclosing() verify.Signature {
+	for ; d.node.IsInline(); d = d.parent() {
+		if s := d.parent().Snapshot; s.Status != verify.Unsigned {
+			return s
+		}
+	}
+	return verify.Signature{}
+}
+
+// trusts reports whether d's snapshot may vouch for what it links to, and
+// replace an older one. One that the lock or the log refuses may not.
+func (j *Judge) trusts(d *Document) bool {
+	publisher := d.signer()
+	return publisher != "" && !d.LacksProof() && j.Lock.AllowsKey(d.Snapshot) && d.partnerAbove(publisher) == nil
+}
+
+// chainBreak says why no unbroken chain leads to d from the signed root of the
+// domain that was resolved, or returns "". Without the chain, whoever can edit
+// the root could list any manifest that is signed, or strip the tags of a link.
+// outage says that a snapshot on the way could only not be checked.
+func (d *Document) chainBreak() (why string, outage bool) {
+	domain := d.Outcome.Domain
+	if domain == "" {
+		return "", false
+	}
+	if d.Link != nil {
+		why, outage = d.parent().chainBreak()
+		if why != "" || d.node.IsFixed() {
+			return why, outage
+		}
+	}
+
+	// Nothing above d settles its bytes, so its own snapshot must.
+	outage = d.Snapshot.Status == verify.Inconclusive
+	switch signer := d.signer(); {
+	case signer == "" && d.Link == nil:
+		return fmt.Sprintf("the root manifest of %s has no verified snapshot", domain), outage
+	case signer == "":
+		return fmt.Sprintf("%s is neither pinned nor signed", d.Name), outage
+	case !d.isTrusted:
+		return fmt.Sprintf("the snapshot of %s is refused, by the lock or for its place", d.Name), false
+	case d.Link != nil && !d.Link.IsOfSite(signer) && !state.IsOnSite(d.Name, signer):
+		return fmt.Sprintf("%s is signed by %s, whom its link does not name", d.Name, signer), false
+	}
+	return "", false
+}
+
+// partnerAbove returns the document that keeps a publisher's entries in d from
+// counting, or nil. That is one which the publisher's own manifest leads to,
+// and whose bytes another party chooses: the partner could fill it with any
+// release that the publisher ever signed.
+func (d *Document) partnerAbove(publisher string) *Document {
+	if d.Link == nil || publisher == "" {
+		return nil
+	}
+	if partner := d.parent().partnerAbove(publisher); partner != nil {
+		return partner
+	}
+	if d.node.IsFixed() || d.isKeptBy(publisher) {
+		return nil
+	}
+	for above := d.parent(); above != nil; above = above.parent() {
+		// A host that is only claimed is enough, since this can only refuse.
+		if above.isServedBy(publisher) || origin.Site(identity.Domain(above.node.Host())) == origin.Site(publisher) {
+			return d
+		}
+	}
+	return nil
+}
+
+// isKeptBy reports whether a publisher chooses the bytes of d, which is linked by URL.
+func (d *Document) isKeptBy(publisher string) bool {
+	if state.IsOnSite(d.Name, publisher) {
+		return true
+	}
+	if !d.Link.IsOfSite(publisher) {
+		return false
+	}
+	// Under its own name, a publisher may link to a subdomain, or to another
+	// host for which it signed this very manifest.
+	host, err := origin.Parse(d.Name)
+	if err == nil && origin.Within(host.Host(), origin.Site(publisher)) {
+		return true
+	}
+	namesItsPlace := origin.URL(claims.ManifestURL(d.node.Manifest)) == origin.URL(d.Name)
+	return namesItsPlace && d.signer() == publisher
+}
+
+// isServedBy reports whether d came from a publisher's own site, or by resolving its domain.
+func (d *Document) isServedBy(publisher string) bool {
+	if d.Link == nil && d.Outcome.Domain != "" && origin.Site(d.Outcome.Domain) == origin.Site(publisher) {
+		return true
+	}
+	return slices.ContainsFunc(d.at.urls, func(url string) bool { return state.IsOnSite(url, publisher) })
+}
+
+// isOutage reports whether a signature could not be judged for want of its signer's keys.
+func isOutage(v verify.Verdict) bool {
+	return v.Reason == verify.IdentityUnavailable || v.Reason == verify.BundleMissing
+}
+
+// misplaced is the verdict on a publisher's entry below a partner's document.
+func misplaced(publisher string, partner *Document) verify.Verdict {
+	if isOutage(partner.Snapshot.Verdict) && identity.Domain(partner.Snapshot.Signer) == publisher {
+		// The snapshot that would show the document to be the publisher's cannot be checked.
+		return partner.Snapshot.Verdict
+	}
+	return verify.Verdict{Status: verify.Unsigned, Reason: NotPublished, Message: fmt.Sprintf(
+		"it lies under %s, which %s neither pins nor serves, so it does not count as %[2]s's", partner.Name, publisher)}
+}
