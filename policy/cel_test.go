@@ -128,6 +128,11 @@ func TestCELHoldsWithAndWithoutWhatIsUnread(t *testing.T) {
 		w.decide(expression(`attestations.exists(a, a.type == "advisory" && a.issuer != "")`), e, policy.CELFalse)
 	}
 
+	// A digest that was reviewed does not show who vouches for it.
+	reviewed := "attestations: [{type: SOC2-Type2, digests: " + report.Get("digest").Text() + "}], "
+	claimed := w.unreachable("cert.example").SignRelease(aic, w.acme.Sign(aic, entry, report), report)
+	w.decide(requiring(reviewed+`cel: 'attestations.exists(a, a.issuer == "did:web:cert.example")'`), claimed, policy.CELFalse)
+
 	// What the expression does not turn on may be out of reach.
 	w.decide(expression(audited), w.acme.Sign(aic, entry, report, advisory), "")
 	w.decide(expression(`attestations.all(a, a.status == "verified")`), w.acme.Sign(aic, entry, advisory), policy.CELFalse)
@@ -175,6 +180,7 @@ func TestCELIsChargedBeforeItRuns(t *testing.T) {
 		`entry.long.replace("", entry.long, -1) != ""`,
 		`size(entry.long.split(entry.near)) > 0`,
 		`size(entry.long.split("")) > 0`,
+		`size(entry.long.split("a")) > 0`,
 		`entry.list.join(entry.long) != ""`,
 		`entry.list.map(x, entry.long).join() != ""`,
 		`"%s".format([entry.list.map(x, entry.long)]) != ""`,

@@ -100,14 +100,16 @@ func (vars *variables) entry() map[string]any {
 		v.decoded = map[string]any{}
 	}
 	reads := &vars.check.rule.cel.reads
-	for _, m := range v.readable() {
+	members := v.readable()
+	for i := range members {
+		m := &members[i]
 		if !reads.wholeEntry && !slices.Contains(reads.members, m.name) {
 			continue
 		}
 		if _, done := v.decoded[m.name]; done {
 			continue
 		}
-		value, err := decode(m.value)
+		value, err := decodeMember(m)
 		if err != nil {
 			vars.err = errors.Join(vars.err, fmt.Errorf("entry.%s is %w", m.name, err))
 			continue
@@ -172,6 +174,17 @@ func decodeArtifact(c content) (any, error) {
 		return nil, fmt.Errorf("it is not JSON: %w", err)
 	}
 	return decode(doc.Root)
+}
+
+// decodeMember spares the usual members the general decoder, which is slow.
+func decodeMember(m *member) (any, error) {
+	if texts := m.asTexts(); texts != nil {
+		return types.NewStringList(types.DefaultTypeAdapter, texts), nil
+	}
+	if m.value.IsString() && len(m.value) <= maxTexts {
+		return types.String(m.value.Text()), nil
+	}
+	return decode(m.value)
 }
 
 func decode(v jsondoc.Value) (any, error) {

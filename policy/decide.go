@@ -19,7 +19,7 @@ type evaluation struct {
 	signatures   []verify.Signature
 	attestations []verify.Attestation
 
-	// approved is the lock's record of the entry, if the lock holds its bytes.
+	// approved is the lock's record of an unsigned entry, which stands in for a verified one.
 	approved *approval
 	// presumed says that the publisher's keys could not be fetched. The entry is
 	// denied. It is judged as if it were signed only to learn whether the outage
@@ -91,11 +91,11 @@ func (ev *evaluation) admit() *Decision {
 		return denial
 	}
 
-	ev.approved = approved
 	switch {
 	case ev.Entry.Authentic():
 		ev.view = ev.policy.signedView(ev.claimed, ev.Entry.Signed())
 	case approved != nil:
+		ev.approved = approved
 		ev.view = ev.policy.claimedView(ev.claimed)
 	case verdict.Reason == verify.IdentityUnavailable:
 		ev.view = ev.policy.claimedView(ev.claimed)
@@ -234,13 +234,11 @@ func (ev *evaluation) checkArtifact() *Decision {
 		return nil
 	}
 	if ev.approved != nil {
-		if d := ev.approved.checkArtifact(ev.Input); d != nil {
-			d.Outage = d.Reason == NotVerified && ev.Artifact != nil && ev.Artifact.Digest == ""
-			return d
+		d := ev.approved.checkArtifact(ev.Input)
+		if d != nil && d.Reason == NotVerified {
+			d.Outage = ev.Artifact != nil && ev.Artifact.Digest == ""
 		}
-		if !ev.Entry.Authentic() {
-			return nil
-		}
+		return d
 	}
 	verdict := ev.Entry.Verdict()
 	if verdict.Status == verify.Verified {

@@ -211,6 +211,8 @@ func TestSigners(t *testing.T) {
 	w.decide(requiring("signers: did:web:acme.example"), w.workload.Snapshot(testpub.Manifest(both)), policy.NotCovered)
 	w.decide(requiring("signers: did:web:acme.example, covers: release, attestations: [type: SOC2-Type2]"), both, policy.AttestationMissing)
 	w.decide(requiring("signers: did:web:assessor.example"), w.assessor.Sign(aic, both), policy.SignerNotAllowed)
+	w.decide(requiring("signers: did:web:acme.example, covers: release, cel: 'size(attestations) > 0'"), both, policy.CELFalse)
+	w.decide(requiring("signers: did:web:acme.example, covers: release, snapshot: true"), w.workload.Snapshot(testpub.Manifest(both)), policy.SnapshotRequired)
 	for _, manifest := range []value{testpub.Manifest(both), w.assessor.Snapshot(testpub.Manifest(both))} {
 		w.decide(requiring("snapshot: true"), manifest, policy.SnapshotRequired)
 	}

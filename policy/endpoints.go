@@ -201,7 +201,7 @@ func (ev *evaluation) unpinned() bool {
 	if ev.claimed.Data() != "" {
 		return false
 	}
-	if ev.approved != nil && !ev.Entry.Authentic() {
+	if ev.approved != nil {
 		return ev.approved.Artifact == ""
 	}
 	return ev.claimed.Digest() == ""
@@ -233,7 +233,7 @@ func (ev *evaluation) readArtifact() (content, *Decision) {
 
 	// The verdict is about what the verifier read, and these bytes come from the caller.
 	want := ev.claimed.Digest()
-	if ev.approved != nil && ev.approved.Artifact != "" {
+	if ev.approved != nil {
 		want = ev.approved.Artifact
 	}
 	if !want.Matches(ev.Artifact.Content) {

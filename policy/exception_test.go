@@ -77,6 +77,27 @@ func TestExceptionShowsOnlyWhereItIsNeeded(t *testing.T) {
 	}
 }
 
+func TestExceptionToARuleThatNeedsAnAssessor(t *testing.T) {
+	w := newWorldInMarch(t)
+	text := strings.Replace(waiving, "[type: SOC2-Type2]", "[{type: SOC2-Type2, issuers: did:web:assessor.example}]", 1)
+	plain := w.acme.Sign(aic, entry)
+
+	// The allowance lasts as long as the report or the exception does.
+	w.assessor.ExpiresAt = time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC)
+	assessed := w.assessor.SignRelease(aic, plain, report)
+	if d := w.decide(text, assessed, ""); d.Exception != "" || !d.Until.Equal(w.assessor.ExpiresAt) {
+		t.Errorf("got %+v", d)
+	}
+	if d := w.decide(strings.Replace(text, "2027-03-31", "2099-06-30", 1), assessed, ""); d.Until.Month() != time.July {
+		t.Errorf("got %+v", d)
+	}
+
+	w.server.Put(reportURL, "forged")
+	if d := w.decide(text, assessed, ""); d.Exception != "late" || !d.Until.Equal(april) {
+		t.Errorf("got %+v", d)
+	}
+}
+
 func TestExceptionWaivesNothingElse(t *testing.T) {
 	w := newWorldInMarch(t)
 	signed := w.acme.Sign(aic, entry)

@@ -14,6 +14,7 @@ import (
 // A condition is one key of a match: the value at a dot path is one of values.
 type condition struct {
 	path   string
+	first  string // the start of path, up to any dot
 	values []string
 	// names holds the values that are URLs or identifiers, as normalName spells them.
 	names []string
@@ -43,6 +44,27 @@ type view struct {
 type member struct {
 	name  string
 	value jsondoc.Value
+	texts []string // set on first use
+}
+
+// maxTexts is the size of the largest member whose strings are kept.
+const maxTexts = 4 << 10
+
+// asTexts returns the strings of a short list that holds nothing else, such as
+// tags, or nil. They are kept, since every rule may look at them again.
+func (m *member) asTexts() []string {
+	if m.texts != nil || !m.value.IsArray() || len(m.value) > maxTexts {
+		return m.texts
+	}
+	texts := make([]string, 0, 4)
+	for element := range m.value.Elements() {
+		if !element.IsString() {
+			return nil
+		}
+		texts = append(texts, element.Text())
+	}
+	m.texts = texts
+	return texts
 }
 
 func (p *Policy) signedView(e *catalog.Entry, signed verify.Signed) *view {
@@ -68,7 +90,7 @@ func (v *view) readable() []member {
 		v.members = make([]member, 0, 12)
 		for name, value := range jsondoc.Of(v.claimed).Members() {
 			if v.covers(name) {
-				v.members = append(v.members, member{name, value})
+				v.members = append(v.members, member{name: name, value: value})
 			}
 		}
 	}
@@ -81,8 +103,7 @@ func (v *view) match(conditions []condition) (worst fit, uncovered string) {
 	worst = fitsAsWritten
 	for i := range conditions {
 		c := &conditions[i]
-		first, _, _ := strings.Cut(c.path, ".")
-		if c.path != "publisher" && !v.covers(first) {
+		if c.path != "publisher" && !v.covers(c.first) {
 			uncovered = c.path
 			continue
 		}
@@ -102,8 +123,16 @@ func (v *view) fit(c *condition) fit {
 		return v.fitType(c.values)
 	}
 	best := fitsNot
-	for _, m := range v.readable() {
-		best = max(best, c.fitBelow(m, c.path))
+	members := v.readable()
+	for i := range members {
+		m := &members[i]
+		if m.name != c.path || m.asTexts() == nil {
+			best = max(best, c.fitBelow(m.name, m.value, c.path))
+			continue
+		}
+		for _, s := range m.texts {
+			best = max(best, c.fitText(s))
+		}
 	}
 	return best
 }
@@ -131,12 +160,12 @@ func (v *view) fitType(types []string) fit {
 
 // fitBelow follows path into a member. Names may have dots themselves, as the
 // keys of extensions do.
-func (c *condition) fitBelow(m member, path string) fit {
-	rest, found := strings.CutPrefix(path, m.name)
+func (c *condition) fitBelow(name string, value jsondoc.Value, path string) fit {
+	rest, found := strings.CutPrefix(path, name)
 	if !found || rest != "" && rest[0] != '.' {
 		return fitsNot
 	}
-	return c.fitAt(m.value, strings.TrimPrefix(rest, "."))
+	return c.fitAt(value, strings.TrimPrefix(rest, "."))
 }
 
 // fitAt returns the best fit of any value that path leads to from v.
@@ -149,7 +178,7 @@ func (c *condition) fitAt(v jsondoc.Value, path string) fit {
 		}
 	case v.IsObject() && path != "":
 		for name, value := range v.Members() {
-			best = max(best, c.fitBelow(member{name, value}, path))
+			best = max(best, c.fitBelow(name, value, path))
 		}
 	case v.IsString() && path == "":
 		best = c.fitText(v.Text())

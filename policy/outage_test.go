@@ -80,6 +80,7 @@ func TestOutageOfAnAttestation(t *testing.T) {
 	down := w.unreachable("down.example")
 	w.wantOutage(assessedBy("down.example"), down.SignRelease(aic, plain, report), policy.AttestationMissing, true)
 	w.wantOutage(assessedBy("down.example"), down.SignRelease(aic, plain), policy.AttestationMissing, false)
+	w.wantOutage(assessedBy("down.example"), down.SignRelease(aic, plain, report.Without("digest")), policy.AttestationMissing, false)
 	w.wantOutage(assessedBy("assessor.example"), down.SignRelease(aic, plain, report), policy.AttestationMissing, false)
 
 	w.server.Put(reportURL, "forged")

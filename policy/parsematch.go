@@ -24,8 +24,8 @@ func (p *parser) matchField(into *[]condition) field {
 }
 
 func (p *parser) readCondition(key, value node) (condition, error) {
-	c := condition{path: key.Value}
-	first, _, _ := strings.Cut(c.path, ".")
+	first, _, _ := strings.Cut(key.Value, ".")
+	c := condition{path: key.Value, first: first}
 	if isTrustMember(first) || first == "signer" || first == "signers" || first == "attestations" {
 		return c, key.errorf("%w", errTrustPath)
 	}

@@ -12,7 +12,7 @@ func TestToolRules(t *testing.T) {
 	signed := w.acme.Sign(aic, entry)
 	tools := w.decide(`version: 1
 rules:
-  - tools: {deny: ["delete_*", "drop?", "rm[0-9]"]}
+  - tools: {deny: ["delete_*", "drop?", "rm[0-9]", "d[^a-z]"]}
   - tools: {allow: ["get_*", "*_all", "delete_*", "d*", "rm*"], deny: get_secret}
   - {match: {tags: other}, tools: {deny: "*"}}
 `, signed, "").Tools
@@ -20,7 +20,7 @@ rules:
 		"get_weather": true, "get_a/b": true, "list_all": true, "drop": true, "rmdir": true,
 		"GET_weather": false, "forget_it": false, "search": false, "": false, "get_secret": false, "get_SECRET": false,
 		"delete_all": false, "delete_a/b": false, "delete_\n": false, "dELETE_all": false, " delete_all": false,
-		"drops": false, "rm1": false,
+		"drops": false, "rm1": false, "dX": false,
 	} {
 		if tools.Allows(name) != want {
 			t.Errorf("%q: want %v", name, want)
@@ -53,5 +53,12 @@ func TestToolsPinned(t *testing.T) {
 	w.decide(pinned, w.assessor.SignRelease(aic, plain, tools), policy.ToolsNotPinned)
 	w.server.Handle(toolsURL, failing)
 	w.wantOutage(pinned, w.acme.Sign(aic, entry, tools), policy.ToolsNotPinned, true)
-	w.decide(pinned, w.approve(entry), policy.ToolsNotPinned)
+
+	unsigned := w.approve(w.serve(remotes("https://acme.example/mcp")))
+	w.decide(pinned, unsigned, policy.ToolsNotPinned)
+	withTools := policy.Candidate{
+		Input: w.readArtifact(w.input(unsigned)), Tools: []byte(list), ToolsEndpoint: "https://acme.example/mcp",
+	}
+	w.base.Lock.Pin(policy.PinOptions{}, policy.Listing{Candidates: []policy.Candidate{withTools}})
+	w.decide(pinned, unsigned, "")
 }

@@ -1,0 +1,22 @@
+package policy_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/ardsign/ardsign/policy"
+)
+
+func ExamplePolicy_Warnings() {
+	p, err := policy.Parse([]byte(`version: 1
+deny:
+  - match: {publishers: [acme.example]}
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, warning := range p.Warnings() {
+		fmt.Println(warning)
+	}
+	// Output: line 3, column 13: "publishers" is likely to match nothing: did you mean publisher?
+}
