@@ -36,3 +36,52 @@ func TestTargetIsCheckedBeforeTheProxy(t *testing.T) {
 		t.Error("a loopback target is handed to the proxy")
 	}
 }
+
+func TestNamesAreComparedAsTheyAreDialled(t *testing.T) {
+	tr := NewClient(Config{
+		AllowPrivate: []string{"Tiny.example", "bücher.example"},
+		ConnectTo:    map[string]string{"Tiny.example": "a:1", "bücher.example:8443": "b:2"},
+	}).Transport.(*transport)
+	for host, want := range map[string]string{"TINY.example.": "a:1", "xn--bcher-kva.example": "b:2", "tİny.example": ""} {
+		if got := tr.connectTo(host, "8443"); got != want || tr.guard.exempts(host) != (want != "") {
+			t.Errorf("%s is sent to %q, and exempt is %v", host, got, tr.guard.exempts(host))
+		}
+	}
+	folder, _ := NewMap("https://tiny.example/", t.TempDir())
+	req := &http.Request{URL: &url.URL{Scheme: "https", Host: "tİny.example", Path: "/a"}}
+	if resp, _ := serveMapped([]Map{folder}, req); resp != nil { //nolint:bodyclose // there is no response
+		t.Error("a map answers for another host")
+	}
+}
+
+// CheckEndpoint dials nothing.
+func TestCheckEndpoint(t *testing.T) {
+	for _, c := range []struct {
+		url, allow string
+		ok         bool
+	}{
+		{"https://acme.example/mcp", "", true},
+		{"https://93.184.216.34/", "", true},
+		{"http://acme.example/", "*", false},
+		{"http://10.0.0.1/", "10.0.0.0/8", false},
+		{"ws://acme.example/", "", false},
+		{"/mcp", "*", false},
+		{"https://LOCALHOST./", "", false},
+		{"https://a.localhost/", "", false},
+		{"https://ｌocalhost/", "", false},
+		{"https://10.0.0.1/", "", false},
+		{"https://[::ffff:10.0.0.1]/", "", false},
+		{"https://2130706433/", "", false},
+		{"https://0x7f.0x1/", "", false},
+		{"http://127.0.0.1:1/", "10.0.0.0/8", false},
+		{"https://10.0.0.1/", "10.0.0.0/8", true},
+		{"http://127.0.0.1:1/", "127.0.0.1", true},
+		{"http://localhost:1/", "127.0.0.0/8", true},
+		{"http://localhost:1/", "localhost", true},
+		{"http://[::1]:1/", "*", true},
+	} {
+		if err := CheckEndpoint(NewClient(Config{AllowPrivate: []string{c.allow}}), c.url); (err == nil) != c.ok {
+			t.Errorf("%s with %q: %v", c.url, c.allow, err)
+		}
+	}
+}
