@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -93,6 +94,44 @@ func TestResolveRefuses(t *testing.T) {
 	}
 	_, err := (&didweb.Resolver{HTTPClient: server.Client()}).Resolve(t.Context(), did+":team")
 	testpub.WantError(t, err, "not a root did:web")
+}
+
+func TestAKidWithABadEscapeNamesNoKey(t *testing.T) {
+	for fragment, want := range map[string]string{"#k%zz": "percent escape", "#k%": "percent escape", "#k%2": "percent escape", "#k%2f": ""} {
+		doc, err := didweb.ParseDocument([]byte(strings.ReplaceAll(document, "#key", fragment)))
+		testpub.WantError(t, err, "")
+		_, err = doc.Key(did + fragment)
+		testpub.WantError(t, err, want)
+		if listed := len(doc.Keys()) == 1; listed != (want == "") {
+			t.Errorf("%s: the keys are %v", fragment, doc.Keys())
+		}
+	}
+}
+
+func TestResolveNamesTheFix(t *testing.T) {
+	server := testpub.NewServer(t)
+	r := &didweb.Resolver{HTTPClient: server.Client()}
+	server.Handle(docURL, http.RedirectHandler("https://www.acme.example/.well-known/did.json", http.StatusMovedPermanently).ServeHTTP)
+	_, err := r.Resolve(t.Context(), did)
+	testpub.WantError(t, err, "exempt that path from the redirect to www.acme.example")
+	_, err = r.Resolve(t.Context(), "did:web:shop")
+	testpub.WantError(t, err, "shop has no dot")
+}
+
+func TestEachRunSeesTheDocumentOnce(t *testing.T) {
+	server := testpub.NewServer(t)
+	server.Put(docURL, document)
+	r := &didweb.Resolver{HTTPClient: server.Client(), TTL: -1}
+	for runs := 1; runs <= 2; runs++ {
+		ctx := fetch.WithBudget(t.Context())
+		for range 3 {
+			_, err := r.Resolve(ctx, did)
+			testpub.WantError(t, err, "")
+		}
+		if got := server.Count(docURL); got != runs {
+			t.Errorf("%d requests in %d runs", got, runs)
+		}
+	}
 }
 
 func TestResolveRemembersForABoundedTime(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -48,13 +49,17 @@ func ParseDocument(data []byte) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Document{id: doc.Root.Get("id").Text(), json: doc.Root, methods: map[string][]jsondoc.Value{}, asserts: map[string]bool{}}
+	d := &Document{
+		id: doc.Root.Get("id").Text(), json: doc.Root,
+		methods: map[string][]jsondoc.Value{}, asserts: map[string]bool{},
+	}
 	if _, err := Domain(d.id); err != nil {
 		return nil, fmt.Errorf("/id: %w", err)
 	}
 	for name, list := range doc.Root.Members() {
 		switch name {
-		case "verificationMethod", "assertionMethod", "authentication", "keyAgreement", "capabilityInvocation", "capabilityDelegation":
+		case "verificationMethod", "assertionMethod", "authentication", "keyAgreement",
+			"capabilityInvocation", "capabilityDelegation":
 			for method := range list.Elements() {
 				d.add(method, name == "assertionMethod")
 			}
@@ -103,16 +108,21 @@ type Key struct {
 func (d *Document) Key(kid string) (Key, error) {
 	key, err := d.key(kid)
 	if err != nil {
-		return Key{}, fmt.Errorf("the DID document does not authorize %s: %w", kid, err)
+		return Key{}, problem.Refused.Errorf("the DID document does not authorize %s: %w", kid, err)
 	}
 	return key, nil
 }
 
 func (d *Document) key(kid string) (Key, error) {
 	methods := d.methods[kid]
-	switch fragment, ok := strings.CutPrefix(kid, d.id+"#"); {
+	fragment, ok := strings.CutPrefix(kid, d.id+"#")
+	_, escapeErr := url.PathUnescape(fragment)
+	switch {
 	case !ok || fragment == "":
 		return Key{}, fmt.Errorf("it is not %s with a fragment", d.id)
+	case escapeErr != nil:
+		// It is no DID URL, so verifiers would not agree on which key it names.
+		return Key{}, errors.New("it has a bad percent escape: % must be followed by two hex digits")
 	case len(methods) == 0:
 		return Key{}, errors.New("it has no such key")
 	case len(methods) > 1:

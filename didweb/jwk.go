@@ -49,7 +49,8 @@ func readPoint(jwk jsondoc.Value) (public crypto.PublicKey, alg string, err erro
 	const size = 32
 	x, _ := jws.DecodeBase64(jwk.Get("x").Text()) // an error leaves the wrong length
 	y, _ := jws.DecodeBase64(jwk.Get("y").Text())
-	switch kty, crv := jwk.Get("kty").Text(), jwk.Get("crv").Text(); {
+	kty, crv := jwk.Get("kty").Text(), jwk.Get("crv").Text()
+	switch {
 	case kty == "EC" && crv == "P-256":
 		key, err := ecdsa.ParseUncompressedPublicKey(elliptic.P256(), slices.Concat([]byte{4}, x, y))
 		if err != nil || len(x) != size {

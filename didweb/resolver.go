@@ -3,12 +3,15 @@ package didweb
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -62,6 +65,10 @@ func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if r.TTL < 0 && fetch.HasBudget(ctx) {
+		// The run shares the request. To join another run's would be to take its older answer.
+		return r.fetch(ctx, did, domain)
+	}
 	l, isNew := r.join(did)
 	if isNew {
 		// Others may wait for this request, so it outlives its first caller.
@@ -81,7 +88,8 @@ func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
 func (r *Resolver) join(did string) (l *lookup, isNew bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l = r.cache[did]; l != nil && (l.expires.IsZero() || r.now().Before(l.expires)) {
+	l = r.cache[did]
+	if l != nil && (l.expires.IsZero() || r.now().Before(l.expires)) {
 		return l, false
 	}
 	if r.cache == nil || r.size > maxCachedBytes {
@@ -95,7 +103,8 @@ func (r *Resolver) finish(l *lookup) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ttl := cmp.Or(r.TTL, defaultTTL)
-	if r.size += entryOverhead; l.err != nil {
+	r.size += entryOverhead
+	if l.err != nil {
 		ttl = min(ttl, failureTTL)
 	} else {
 		r.size += len(l.doc.json)
@@ -115,9 +124,10 @@ func (r *Resolver) now() time.Time {
 // DID document is Unavailable; a wrong file, or another DID's document, is BadInput.
 func (r *Resolver) fetch(ctx context.Context, did, domain string) (*Document, error) {
 	url := "https://" + domain + "/.well-known/did.json"
-	data, resp, err := fetch.Get(ctx, r.HTTPClient, fetch.Request{URL: url, Limit: limit.DIDDocument, SameOrigin: true})
+	request := fetch.Request{URL: url, Limit: limit.DIDDocument, SameOrigin: true}
+	data, resp, err := fetch.Get(ctx, r.HTTPClient, request)
 	if err != nil {
-		return nil, err
+		return nil, explain(err, domain)
 	}
 	doc, err := ParseDocument(data)
 	switch {
@@ -131,4 +141,22 @@ func (r *Resolver) fetch(ctx context.Context, did, domain string) (*Document, er
 	}
 	doc.fetched = !resp.Local
 	return doc, nil
+}
+
+// explain adds the likely fix to the failure of a request for a domain's document.
+func explain(err error, domain string) error {
+	redirect, redirected := errors.AsType[*fetch.RedirectError](err)
+	switch {
+	case redirected && origin.Site(redirect.To.Hostname()) == origin.Site(domain):
+		return problem.Unavailable.Errorf("%w", err).WithHint(
+			"only %s itself can speak for did:web:%[1]s; serve /.well-known/did.json there, "+
+				"and exempt that path from the redirect to %s", domain, redirect.To.Host)
+	case redirected:
+		return problem.Unavailable.Errorf("%w", err).
+			WithHint("serve /.well-known/did.json at %s itself, with no redirect to another host", domain)
+	case !strings.Contains(domain, "."):
+		return problem.Unavailable.Errorf("%s has no dot, so it is no public domain: %w", domain, err).
+			WithHint("a did:web holds the publisher's whole domain, as in did:web:%s.example", domain)
+	}
+	return err
 }

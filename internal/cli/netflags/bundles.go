@@ -1,123 +1,50 @@
 package netflags
 
 import (
-	"bytes"
-	"context"
-	"crypto/x509"
 	"fmt"
-	"net/http"
 	"strings"
-	"sync"
-	"time"
-
-	"github.com/spiffe/go-spiffe/v2/bundle/spiffebundle"
-	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
-	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/network"
 )
 
-// A service asks a bundle endpoint again after these times.
-const (
-	bundleTTL  = time.Minute
-	failureTTL = 5 * time.Second
-)
-
-// bundles holds the SPIFFE bundles that the user named, by trust domain.
-type bundles map[string][]*bundle
-
-// A bundle is a file's roots, or an endpoint that is asked when first needed.
-type bundle struct {
-	domain spiffeid.TrustDomain
-	client *http.Client
-	url    string
-
-	mu      sync.Mutex
-	roots   []*x509.Certificate
-	err     error
-	expires time.Time
-}
-
-func readBundles(client *http.Client, flags []string) (bundles, error) {
-	all := bundles{}
-	for _, s := range flags {
-		name, place, _ := strings.Cut(s, "=")
-		domain, err := spiffeid.TrustDomainFromString(name)
-		if err != nil || place == "" {
-			return nil, problem.BadInput.Errorf("--spiffe-bundle %s: not DOMAIN=FILE or DOMAIN=URL", s).
-				WithHint("write --spiffe-bundle acme.example=bundle.pem")
+// readBundles reads the values of --spiffe-bundle, and the files that they name:
+//
+//	DOMAIN=FILE
+//	DOMAIN=URL[,id=SPIFFE-ID[,bootstrap=FILE]]
+func readBundles(values []string) ([]network.SPIFFEBundle, error) {
+	var bundles []network.SPIFFEBundle
+	for _, value := range values {
+		bundle, err := readBundle(value)
+		if err != nil {
+			return nil, fmt.Errorf("--spiffe-bundle %s: %w", value, err)
 		}
-		b := &bundle{domain: domain, client: client}
-		switch {
-		case strings.HasPrefix(place, "https://"):
-			b.url = place
-		case strings.Contains(place, "://"):
-			return nil, problem.BadInput.Errorf("--spiffe-bundle %s: a bundle endpoint must be https", s)
-		default:
-			data, err := limit.Bundle.ReadFile(place)
-			if err != nil {
-				return nil, fmt.Errorf("--spiffe-bundle: %w", err)
-			}
-			if b.roots, err = parseBundle(domain, place, data); err != nil {
-				return nil, err
-			}
-		}
-		all[domain.Name()] = append(all[domain.Name()], b)
+		bundles = append(bundles, bundle)
 	}
-	return all, nil
+	return bundles, nil
 }
 
-func parseBundle(domain spiffeid.TrustDomain, name string, data []byte) ([]*x509.Certificate, error) {
-	data, err := text.Lines(data)
-	if err != nil {
-		return nil, err
+func readBundle(value string) (b network.SPIFFEBundle, err error) {
+	domain, place, _ := strings.Cut(value, "=")
+	if domain == "" || place == "" {
+		return b, problem.BadInput.Errorf("not DOMAIN=FILE or DOMAIN=URL").
+			WithHint("write --spiffe-bundle acme.example=bundle.pem")
 	}
-	var parsed interface{ X509Authorities() []*x509.Certificate }
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		parsed, err = spiffebundle.Parse(domain, data)
-	} else {
-		parsed, err = x509bundle.Parse(domain, data)
+	b.Domain = domain
+	if !strings.Contains(place, "://") {
+		b.Data, err = limit.Bundle.ReadFile(place)
+		return b, err
 	}
-	if err != nil {
-		return nil, problem.BadInput.Errorf("%s: %w", name, err).WithHint("a bundle is PEM certificates, or a SPIFFE bundle in JSON")
+	place, bootstrap, hasBootstrap := strings.Cut(place, ",bootstrap=")
+	endpoint, id, hasID := strings.Cut(place, ",id=")
+	// A misspelt or empty ID must not leave the endpoint to the weaker profile https_web.
+	if hasID && id == "" || strings.Contains(endpoint, "spiffe://") || hasBootstrap && !hasID {
+		return b, problem.BadInput.Errorf("not DOMAIN=URL,id=SPIFFE-ID,bootstrap=FILE")
 	}
-	if len(parsed.X509Authorities()) == 0 {
-		return nil, problem.BadInput.Errorf("%s: the bundle has no X.509 root", name)
+	b.URL, b.EndpointID = endpoint, id
+	if hasBootstrap {
+		b.Bootstrap, err = limit.Bundle.ReadFile(bootstrap)
 	}
-	return parsed.X509Authorities(), nil
-}
-
-// roots joins a domain's bundles. One that cannot be had matters only if there
-// is no other: fewer roots can verify nothing that more would not.
-func (all bundles) roots(ctx context.Context, domain string) (roots []*x509.Certificate, err error) {
-	for _, b := range all[domain] {
-		some, failure := b.get(ctx)
-		if roots = append(roots, some...); failure != nil {
-			err = failure
-		}
-	}
-	if len(roots) > 0 {
-		return roots, nil
-	}
-	return nil, err
-}
-
-func (b *bundle) get(ctx context.Context) ([]*x509.Certificate, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.url == "" || time.Now().Before(b.expires) {
-		return b.roots, b.err
-	}
-	var data []byte
-	b.roots, b.expires = nil, time.Now().Add(bundleTTL)
-	if data, _, b.err = fetch.Get(ctx, b.client, fetch.Request{URL: b.url, Limit: limit.Bundle}); b.err == nil {
-		b.roots, b.err = parseBundle(b.domain, b.url, data)
-	}
-	if b.err != nil {
-		b.expires = time.Now().Add(failureTTL)
-	}
-	return b.roots, b.err
+	return b, err
 }

@@ -13,13 +13,18 @@ import (
 
 // log reads --log-vkey and --log-policy. Given both, the key names the log and
 // the policy its witnesses.
-func (f *Flags) log() (policy *tlog.Policy, err error) {
+func (f *Flags) log() (*tlog.Policy, error) {
+	if f.LogPolicy == "" && f.LogVKey == "" {
+		return nil, nil
+	}
+	policy := new(tlog.Policy) // which asks for no witness
 	if f.LogPolicy != "" {
-		data, err := ReadLines(f.LogPolicy, limit.Policy)
+		data, err := limit.Policy.ReadFile(f.LogPolicy)
 		if err != nil {
 			return nil, fmt.Errorf("--log-policy: %w", err)
 		}
-		if policy, err = tlog.ParsePolicy(data); err != nil {
+		policy, err = tlog.ParsePolicy(data)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.LogPolicy, err)
 		}
 	}
@@ -27,11 +32,7 @@ func (f *Flags) log() (policy *tlog.Policy, err error) {
 		return policy, nil
 	}
 	vkey, err := readVKey(f.LogVKey)
-	switch {
-	case err != nil:
-	case policy == nil:
-		policy, err = tlog.NewPolicy(vkey)
-	default:
+	if err == nil {
 		policy, err = policy.WithLog(vkey)
 	}
 	if err != nil {
@@ -47,10 +48,8 @@ func readVKey(arg string) (string, error) {
 	if err == nil {
 		vkey = strings.TrimSpace(string(data))
 	} else if strings.Count(vkey, "+") < 2 || errors.Is(err, fs.ErrPermission) {
-		return "", problem.BadInput.Errorf("%w", err).WithHint("give the line that ardsign log init printed, or a file that holds it")
-	}
-	if strings.HasPrefix(vkey, "PRIVATE+KEY+") {
-		return "", problem.BadInput.Errorf("this is the log's private key").WithHint("give the public line that ardsign log init printed")
+		return "", problem.BadInput.Errorf("%w", err).
+			WithHint("give the line that ardsign log init printed, or a file that holds it")
 	}
 	return vkey, nil
 }

@@ -3,11 +3,10 @@
 package netflags
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/network"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -45,8 +45,10 @@ func (f *Flags) Register(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.Offline, "offline", false, "use no network; what is not mapped is unavailable")
 	fs.StringArrayVar(&f.Maps, "map", nil, "read a URL from a file, or all below it from a folder: `URL=PATH`")
 	fs.StringArrayVar(&f.DIDDocs, "did-doc", nil, "use the DID document in `FILE` for its id")
-	fs.StringArrayVar(&f.SPIFFEBundles, "spiffe-bundle", nil, "trust a PEM or SPIFFE bundle: `DOMAIN=FILE|URL`")
-	fs.StringArrayVar(&f.SPIFFEIDs, "spiffe-id", nil, "SPIFFE IDs that speak for their domain: a `PATTERN` may end in /*")
+	fs.StringArrayVar(&f.SPIFFEBundles, "spiffe-bundle", nil,
+		"trust a PEM or SPIFFE bundle: `DOMAIN=FILE|URL`; for https_spiffe add ,id=SPIFFE-ID,bootstrap=FILE")
+	fs.StringArrayVar(&f.SPIFFEIDs, "spiffe-id", nil,
+		"SPIFFE IDs that speak for their domain: a `PATTERN` may end in /*")
 	NonEmptyVar(fs, &f.LogVKey, "log-vkey", "trust the log with this `VKEY|FILE`")
 	NonEmptyVar(fs, &f.LogPolicy, "log-policy", "trust the logs and witnesses in this C2SP tlog-policy `FILE`")
 	NonEmptyVar(fs, &f.At, "at", "judge as of this `TIME` (RFC 3339, or a date)")
@@ -67,8 +69,10 @@ type Env struct {
 	Verify verify.Options
 }
 
-// Open reads the files that the flags name. The user's maps win over extra
-// ones. The resolver asks for each DID document once.
+// Open reads the files that the flags name. The user's maps win over extra ones.
+//
+// The resolver remembers nothing, so that a service sees a removed key. A run
+// asks for each DID document once if it has a budget: see [fetch.WithBudget].
 func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 	config, err := f.network()
 	if err != nil {
@@ -83,18 +87,24 @@ func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 		}
 		env.Now = func() time.Time { return at }
 	}
-	env.Resolver = &didweb.Resolver{HTTPClient: env.Client, TTL: 24 * time.Hour}
-	if env.Resolver.Documents, err = readDocuments(f.DIDDocs); err != nil {
-		return nil, err
-	}
-	if env.Log, err = f.log(); err != nil {
-		return nil, err
-	}
-	bundles, err := readBundles(env.Client, f.SPIFFEBundles)
+	documents, err := readDocuments(f.DIDDocs)
 	if err != nil {
 		return nil, err
 	}
-	env.Verify = verify.Options{HTTPClient: env.Client, Resolver: env.Resolver, Now: env.Now, SPIFFEBundles: bundles.roots, SPIFFEIDs: f.SPIFFEIDs}
+	env.Resolver = &didweb.Resolver{HTTPClient: env.Client, Documents: documents, TTL: -1}
+	env.Log, err = f.log()
+	if err != nil {
+		return nil, err
+	}
+	bundles, err := readBundles(f.SPIFFEBundles)
+	if err != nil {
+		return nil, err
+	}
+	env.Verify = verify.Options{HTTPClient: env.Client, Resolver: env.Resolver, Now: env.Now, SPIFFEIDs: f.SPIFFEIDs}
+	env.Verify.SPIFFEBundles, err = network.SPIFFEBundles(env.Client, bundles...)
+	if err != nil {
+		return nil, fmt.Errorf("--spiffe-bundle: %w", err)
+	}
 	if _, err := verify.New(env.Verify); err != nil {
 		return nil, fmt.Errorf("--spiffe-id: %w", err)
 	}
@@ -102,33 +112,44 @@ func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 }
 
 func (f *Flags) network() (fetch.Config, error) {
-	c := fetch.Config{Offline: f.Offline, AllowPrivate: f.AllowPrivate, Timeout: f.Timeout, ConnectTo: map[string]string{}}
-	for _, s := range f.Maps {
-		i := strings.LastIndex(s, "=")
-		if i < 0 {
-			return c, problem.BadInput.Errorf("--map %s: there is no path", s).WithHint("write --map https://acme.example/=site")
-		}
-		m, err := fetch.NewMap(s[:i], s[i+1:])
+	c := fetch.Config{Offline: f.Offline, AllowPrivate: f.AllowPrivate, Timeout: f.Timeout}
+	for _, value := range f.Maps {
+		m, err := readMap(value)
 		if err != nil {
-			return c, problem.BadInput.Errorf("--map: %w", err).WithHint("write --map https://acme.example/=site, with a file or folder that exists")
+			return c, err
 		}
 		c.Maps = append(c.Maps, m)
 	}
-	for _, s := range f.ConnectTo {
-		host, addr, _ := strings.Cut(s, "=")
-		if _, _, err := net.SplitHostPort(addr); err != nil || host == "" {
-			return c, problem.BadInput.Errorf("--connect-to %s: not HOST=ADDR:PORT", s).WithHint("write --connect-to acme.example=127.0.0.1:8443")
-		}
-		c.ConnectTo[strings.ToLower(host)] = addr
-	}
-	for _, s := range f.AllowPrivate {
-		if _, err := netip.ParsePrefix(s); err != nil && strings.Contains(s, "/") {
-			return c, problem.BadInput.Errorf("--allow-private %s: neither a host nor a CIDR range", s).WithHint("write intranet.example or 10.0.0.0/8")
-		}
+	c.ConnectTo = map[string]string{}
+	for _, value := range f.ConnectTo {
+		host, addr, _ := strings.Cut(value, "=")
+		c.ConnectTo[host] = addr
 	}
 	var err error
 	c.RootCAs, err = readRoots(f.CACerts)
-	return c, err
+	if err != nil {
+		return c, err
+	}
+	return c, c.Check()
+}
+
+// readMap splits URL=PATH at the last "=" that a path follows. A URL's query may
+// hold one, and so may the name of a folder.
+func readMap(value string) (fetch.Map, error) {
+	const hint = "write --map https://acme.example/=site, with a file or folder that exists"
+	last := strings.LastIndex(value, "=")
+	if last < 0 {
+		return fetch.Map{}, problem.BadInput.Errorf("--map %s: there is no path", value).WithHint(hint)
+	}
+	var refusal error
+	for i := last; i >= 0; i = strings.LastIndex(value[:i], "=") {
+		m, err := fetch.NewMap(value[:i], value[i+1:])
+		if err == nil {
+			return m, nil
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	return fetch.Map{}, problem.BadInput.Errorf("--map: %w", refusal).WithHint(hint)
 }
 
 func readRoots(paths []string) (*x509.CertPool, error) {
@@ -162,8 +183,10 @@ func readDocuments(paths []string) ([]*didweb.Document, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		if slices.ContainsFunc(docs, func(d *didweb.Document) bool { return d.ID() == doc.ID() && d.JSON() != doc.JSON() }) {
-			return nil, problem.BadInput.Errorf("%s is a second document for %s", path, doc.ID()).WithHint("give one --did-doc for each DID")
+		conflicts := func(d *didweb.Document) bool { return d.ID() == doc.ID() && d.JSON() != doc.JSON() }
+		if slices.ContainsFunc(docs, conflicts) {
+			return nil, problem.BadInput.Errorf("%s is a second document for %s", path, doc.ID()).
+				WithHint("give one --did-doc for each DID")
 		}
 		docs = append(docs, doc)
 	}

@@ -41,9 +41,10 @@ func NonEmptyVar(fs *pflag.FlagSet, s *string, name, usage string) {
 type nonEmpty string
 
 func (s *nonEmpty) Set(value string) error {
-	if *s = nonEmpty(value); value == "" {
+	if value == "" {
 		return errors.New("it is empty")
 	}
+	*s = nonEmpty(value)
 	return nil
 }
 

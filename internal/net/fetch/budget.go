@@ -60,11 +60,14 @@ type shareKey struct{}
 //
 // A service makes one for each round of its work, and never one for its whole life.
 func WithBudget(ctx context.Context) context.Context {
-	if ctx.Value(shareKey{}) != nil {
+	if HasBudget(ctx) {
 		return ctx
 	}
 	return context.WithValue(ctx, shareKey{}, newShare(newBudget()))
 }
+
+// HasBudget reports whether ctx is that of a run.
+func HasBudget(ctx context.Context) bool { return ctx.Value(shareKey{}) != nil }
 
 // Share returns the context for one of a run's several sources. The sources
 // share their answers, and none can use up what the others need.

@@ -59,8 +59,8 @@ func newCall(ctx context.Context, client *http.Client, r Request) *call {
 	r.SameOrigin = r.SameOrigin || r.Header.Get("Authorization") != ""
 
 	plain := r.Method == http.MethodGet && len(r.Header) == 0 && len(r.Body) == 0
-	inRun := ctx.Value(shareKey{}) != nil
-	return &call{Request: r, share: shareOf(ctx), client: OrDefault(client), shared: inRun && plain && !r.LocalOnly}
+	shared := plain && !r.LocalOnly && HasBudget(ctx)
+	return &call{Request: r, share: shareOf(ctx), client: OrDefault(client), shared: shared}
 }
 
 // finish gives back the memory that the call had for its body.

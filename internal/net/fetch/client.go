@@ -7,7 +7,9 @@ import (
 	"crypto/x509"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,9 +37,51 @@ type Config struct {
 	Timeout      time.Duration
 }
 
+// Check refuses values that cannot mean what the user meant by them.
+func (c Config) Check() error {
+	for host, addr := range c.ConnectTo {
+		if _, _, err := net.SplitHostPort(addr); err != nil || host == "" {
+			return problem.BadInput.Errorf("option ConnectTo %s=%s: not HOST=ADDR:PORT", host, addr).
+				WithHint("write acme.example=127.0.0.1:8443")
+		}
+	}
+	for _, allowed := range c.AllowPrivate {
+		if _, err := netip.ParsePrefix(allowed); err != nil && strings.Contains(allowed, "/") {
+			return problem.BadInput.Errorf("option AllowPrivate %s: neither a host nor a CIDR range", allowed).
+				WithHint("write intranet.example or 10.0.0.0/8")
+		}
+	}
+	if c.Timeout < 0 {
+		return problem.BadInput.Errorf("option Timeout is negative")
+	}
+	return nil
+}
+
 // NewClient returns a guarded client. It honours HTTPS_PROXY.
 func NewClient(c Config) *http.Client {
-	t := &transport{Config: c, guard: newGuard(c.AllowPrivate), proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	return newClient(c, &tls.Config{RootCAs: c.RootCAs, MinVersion: tls.VersionTLS12})
+}
+
+// WithTLS returns a client like client that authenticates servers by config alone.
+// It has connections of its own, so none of those that client trusts is reused.
+func WithTLS(client *http.Client, config *tls.Config) (*http.Client, error) {
+	switch t := cmp.Or(OrDefault(client).Transport, http.DefaultTransport).(type) {
+	case *transport:
+		return newClient(t.Config, config), nil
+	case *http.Transport:
+		t = t.Clone()
+		t.TLSClientConfig = config
+		t.DialTLSContext, t.DialTLS = nil, nil //nolint:staticcheck // either would bypass config
+		return &http.Client{Transport: t}, nil
+	}
+	return nil, problem.BadInput.Errorf("the TLS settings of option HTTPClient cannot be changed").
+		WithHint("use a client from package network")
+}
+
+func newClient(c Config, tlsConfig *tls.Config) *http.Client {
+	t := &transport{
+		Config: c, tls: tlsConfig, guard: newGuard(c.AllowPrivate), proxy: httpproxy.FromEnvironment().ProxyFunc(),
+	}
 	t.ConnectTo = map[string]string{}
 	for name, addr := range c.ConnectTo {
 		if host, port, err := net.SplitHostPort(name); err == nil {
@@ -78,6 +122,7 @@ func Origin(u *url.URL) string { return origin.Of(u).String() }
 
 type transport struct {
 	Config
+	tls                     *tls.Config
 	guard                   *guard
 	proxy                   func(*url.URL) (*url.URL, error)
 	guarded, typed, proxied *http.Transport
@@ -86,7 +131,7 @@ type transport struct {
 func (t *transport) pool(dial func(ctx context.Context, network, addr string) (net.Conn, error)) *http.Transport {
 	return &http.Transport{
 		DialContext:            dial,
-		TLSClientConfig:        &tls.Config{RootCAs: t.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        t.tls.Clone(),
 		TLSHandshakeTimeout:    2 * cmp.Or(t.Timeout, DefaultTimeout), // the watchdog comes first
 		ForceAttemptHTTP2:      true,
 		MaxIdleConns:           512,
