@@ -15,7 +15,7 @@ var (
 	ContextTerms     = Count{"terms per @context", 256}
 	Buckets          = Count{"buckets per facet", 1000}
 	UpstreamResults  = Count{"results per upstream registry", 100}
-	UpstreamSearches = Count{"upstream searches in flight", 16}
+	UpstreamSearches = Count{"upstream searches in flight", 32}
 	Connections      = Count{"connections", 4096}
 	Requests         = Count{"requests in flight", 2048}
 )
