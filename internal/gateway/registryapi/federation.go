@@ -189,15 +189,18 @@ func (f *Federation) searchAs(ctx context.Context, q query, mode string) (found,
 func (f *Federation) ask(ctx context.Context, upstream Upstream, q query, mode string) (registry.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout/2)
 	defer cancel()
-	request := registry.Query{Registry: upstream.url, Text: q.text, Federation: mode, Limit: limit.UpstreamResults.Max}
-	// Keys under the client's own @context would mean something else without it.
-	if len(q.context) == 0 {
-		request.Filter = q.keys
+	request := registry.Query{
+		Registry:   upstream.url,
+		Text:       q.text,
+		Filter:     q.keys,
+		Context:    q.context,
+		Federation: mode,
+		Limit:      limit.UpstreamResults.Max,
 	}
 	answer, err := registry.Search(ctx, f.Client, request)
-	if err != nil && problem.KindOf(err) == problem.BadInput && len(request.Filter) > 0 {
-		// A registry may refuse a key. The filter is applied here in any case.
-		request.Filter = nil
+	if err != nil && problem.KindOf(err) == problem.BadInput && len(q.keys)+len(q.context) > 0 {
+		// A registry may refuse a key, or a context. The filter is applied here in any case.
+		request.Filter, request.Context = nil, nil
 		return registry.Search(ctx, f.Client, request)
 	}
 	return answer, err

@@ -13,6 +13,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -68,17 +70,17 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, path string) (call
 	start := time.Now()
 	err := x.serve(path)
 
-	call = relay.Call{Method: x.method, Outcome: "ok", Duration: time.Since(start)}
+	call = relay.Call{Method: x.method, Outcome: relay.OutcomeOK, Duration: time.Since(start)}
 	if err == nil {
 		if x.status >= http.StatusBadRequest {
-			call.Outcome = "error"
+			call.Outcome = relay.OutcomeError
 		}
 		return call, false
 	}
 	f := failureOf(err)
 	call.Outcome, call.Reason = f.outcome(), f.reason
 	if r.Context().Err() != nil {
-		call.Outcome, call.Reason = "cancelled", ""
+		call.Outcome, call.Reason = relay.OutcomeCancelled, ""
 	}
 	if x.status != 0 {
 		return call, true
@@ -128,21 +130,36 @@ func (x *exchange) readRequest(segments []string) ([]byte, error) {
 	// A request that two parsers could read differently might fetch a card unnoticed.
 	doc, err := jsondoc.ParseUTF8(body)
 	if err != nil {
-		return nil, fail(http.StatusBadRequest, "bad_request", "the request is not JSON: %v", err)
+		return nil, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request is not JSON: %v", err)
 	}
 	if !doc.Root.IsObject() {
-		return nil, fail(http.StatusBadRequest, "bad_request", "the request must be one JSON object: A2A has no batches")
+		return nil, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request must be one JSON object")
 	}
-	if method := doc.Root.Get("method").Text(); method != "" {
+	for name, value := range doc.Root.Members() {
+		// Go's servers read a member's name in any case.
+		if !strings.EqualFold(name, "method") {
+			continue
+		}
+		method := value.Text()
 		x.id = doc.Root.Get("id")
 		x.method = text.Shorten(method, 64)
 		x.asksCard = x.asksCard || isExtendedCardMethod(method)
+		if isMCPMethod(method) {
+			return nil, fail(http.StatusForbidden, "not_a2a", "MCP is relayed only below /mcp/")
+		}
 	}
 	return body, nil
 }
 
+// isMCPMethod reports whether a method is one that tool pins guard. An MCP
+// server may lie below an agent's URL, and this must be no way around them.
+func isMCPMethod(method string) bool {
+	family, _, _ := strings.Cut(strings.ToLower(method), "/")
+	return slices.Contains([]string{"initialize", "server", "tools", "prompts", "resources", "completion"}, family)
+}
+
 func readBody(r *http.Request) ([]byte, error) {
-	tooLarge := fail(http.StatusRequestEntityTooLarge, "too_large", "the request is %v", limit.A2ARequest.Exceeded())
+	tooLarge := fail(http.StatusRequestEntityTooLarge, relay.ReasonLimit, "the request is %v", limit.A2ARequest.Exceeded())
 	if r.ContentLength > limit.A2ARequest.Max {
 		return nil, tooLarge
 	}
@@ -151,7 +168,7 @@ func readBody(r *http.Request) ([]byte, error) {
 	case limit.Is(err):
 		return nil, tooLarge
 	case err != nil:
-		return nil, fail(http.StatusBadRequest, "bad_request", "the request broke off")
+		return nil, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request broke off")
 	}
 	return body, nil
 }
@@ -163,7 +180,7 @@ func (x *exchange) forward(endpoint string, target *url.URL, body []byte) error 
 	ctx, cancel := context.WithCancelCause(held)
 	defer cancel(nil)
 	timer := time.AfterFunc(x.agent.Timeout, func() {
-		cancel(fail(http.StatusGatewayTimeout, "timeout", "the agent did not answer within %v", x.agent.Timeout))
+		cancel(fail(http.StatusGatewayTimeout, relay.ReasonTimeout, "the agent did not answer within %v", x.agent.Timeout))
 	})
 	defer timer.Stop()
 
@@ -176,7 +193,7 @@ func (x *exchange) forward(endpoint string, target *url.URL, body []byte) error 
 	switch {
 	case resp.StatusCode == http.StatusUnauthorized:
 		// Passed on, it would send the client looking for a token that the gate drops.
-		return fail(http.StatusBadGateway, "upstream_unauthorized", "the agent does not accept the gate's credentials")
+		return fail(http.StatusBadGateway, relay.ReasonUnauthorized, "the agent does not accept the gate's credentials")
 	case x.asksCard && resp.StatusCode < http.StatusBadRequest:
 		return causeOr(ctx, x.passExtendedCard(resp))
 	case isEventStream(resp):

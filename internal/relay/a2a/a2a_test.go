@@ -203,10 +203,11 @@ func TestOnlyA2AHeadersPass(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	w := newWorld(t)
 	wantRefusal(t, w.do(http.MethodTrace, "", ""), http.StatusMethodNotAllowed, "bad_method")
-	wantRefusal(t, w.do(http.MethodPost, "", `[{"method": "GetExtendedAgentCard"}]`), http.StatusBadRequest, "bad_request")
-	wantRefusal(t, w.do(http.MethodPost, "", `{"method": "a", "method": "b"}`), http.StatusBadRequest, "bad_request")
+	wantRefusal(t, w.do(http.MethodPost, "", `[{"method": "GetExtendedAgentCard"}]`), http.StatusBadRequest, "bad_message")
+	wantRefusal(t, w.do(http.MethodPost, "", `{"method": "a", "method": "b"}`), http.StatusBadRequest, "bad_message")
 	wantRefusal(t, w.do(http.MethodGet, "~3?x=1;agent=8", ""), http.StatusBadRequest, "bad_query")
-	wantRefusal(t, w.do(http.MethodPost, "", strings.Repeat(" ", 16<<20+1)), http.StatusRequestEntityTooLarge, "too_large")
+	wantRefusal(t, w.do(http.MethodPost, "", strings.Repeat(" ", 16<<20+1)), http.StatusRequestEntityTooLarge, "limit_exceeded")
+	wantRefusal(t, w.do(http.MethodPost, "mcp", `{"Method": "tools/call"}`), http.StatusForbidden, "not_a2a")
 	w.cutOff(&relay.Refusal{Reason: "withdrawn"})
 	got := w.do(http.MethodPost, "", `{"jsonrpc": "2.0", "id": 7, "method": "SendMessage"}`)
 	wantRefusal(t, got, http.StatusForbidden, "withdrawn")
@@ -225,9 +226,9 @@ func TestAgentFails(t *testing.T) {
 		return w.do(http.MethodGet, "", "")
 	}
 	wantRefusal(t, answer(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
-		http.StatusBadGateway, "upstream_unavailable")
+		http.StatusBadGateway, "unavailable")
 	wantRefusal(t, answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
-		http.StatusBadGateway, "upstream_unauthorized")
+		http.StatusBadGateway, "unauthorized")
 	w.Timeout = time.Millisecond
 	wantRefusal(t, answer(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }),
 		http.StatusGatewayTimeout, "timeout")

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/relay"
@@ -36,14 +38,15 @@ func failureOf(err error) *failure {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return fail(http.StatusBadGateway, "upstream_unavailable", "the agent cannot be reached: %s", problem.Describe(err))
+	cause := flagname.In(problem.Describe(err))
+	return fail(http.StatusBadGateway, relay.ReasonUnavailable, "the agent cannot be reached: %s", cause)
 }
 
-func (f *failure) outcome() string {
+func (f *failure) outcome() relay.Outcome {
 	if f.status < http.StatusInternalServerError {
-		return "refused"
+		return relay.OutcomeRefused
 	}
-	return "failed"
+	return relay.OutcomeFailed
 }
 
 // WriteError answers a request that is not relayed at all.
@@ -69,7 +72,7 @@ var statusNames = map[int]string{
 // write answers a JSON-RPC request, which has an id, with a JSON-RPC error, and
 // any other with the google.rpc.Status of HTTP+JSON. Both have data.reason.
 func (f *failure) write(w http.ResponseWriter, id jsondoc.Value) {
-	body := jsondoc.Absent.Set("code", jsondoc.Int(int64(f.status))).SetText("message", f.message)
+	body := jsondoc.Absent.Set("code", jsondoc.Int(int64(f.status))).SetText("message", text.Safe(f.message))
 	body = body.Set("data", jsondoc.Absent.SetText("reason", f.reason))
 
 	var answer jsondoc.Value
