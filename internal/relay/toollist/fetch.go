@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/relay/upstream"
 	"github.com/ardsign/ardsign/internal/relay/wire"
 )
@@ -33,7 +34,7 @@ const (
 // transport. The caller has decided that the endpoint may be contacted. A nil
 // client is the guarded default. Errors are of kind [problem.Unavailable].
 func Fetch(ctx context.Context, client *http.Client, endpoint card.Endpoint) (*List, error) {
-	ctx, watchdog := upstream.Watch(ctx, upstream.Timeout(client))
+	ctx, watchdog := upstream.Watch(ctx, fetch.Timeout(upstream.Unwrap(client)))
 	defer watchdog.Cancel(nil)
 	server := upstream.New(client, endpoint)
 	defer server.Close()

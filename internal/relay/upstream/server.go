@@ -147,3 +147,13 @@ func explain(ctx context.Context, err error) error {
 	}
 	return err
 }
+
+// Unwrap returns the client below those that only add credentials. It is the one
+// that knows the timeout and the address guard.
+func Unwrap(client *http.Client) *http.Client {
+	client = fetch.OrDefault(client)
+	if wrapper, ok := client.Transport.(interface{ Wrapped() *http.Client }); ok {
+		return Unwrap(wrapper.Wrapped())
+	}
+	return client
+}

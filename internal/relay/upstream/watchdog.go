@@ -3,11 +3,8 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
-
-	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // A TimeoutError says that a server took too long.
@@ -124,20 +121,6 @@ func Pause(ctx context.Context) (resume func()) {
 	}
 	addPauses(1)
 	return func() { addPauses(-1) }
-}
-
-// A Wrapper is a transport that adds credentials to the requests of another client.
-type Wrapper interface {
-	http.RoundTripper
-	Wrapped() *http.Client
-}
-
-// Timeout is [fetch.Timeout] for a client that may be wrapped.
-func Timeout(client *http.Client) time.Duration {
-	if wrapper, ok := fetch.OrDefault(client).Transport.(Wrapper); ok {
-		return Timeout(wrapper.Wrapped())
-	}
-	return fetch.Timeout(client)
 }
 
 type unattendedKey struct{}
