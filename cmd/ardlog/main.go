@@ -16,13 +16,14 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/config"
 	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/log/logapi"
 )
 
-// A config is the command line.
-type config struct {
+// A service is what the command line asks for.
+type service struct {
 	dir    string
 	s3     s3Config
 	keyRef string
@@ -46,7 +47,17 @@ func main() {
 
 // run runs one command line until ctx ends, and returns its exit status.
 func run(ctx context.Context, args []string, stdout io.Writer, logger *slog.Logger) int {
-	c := &config{api: logapi.Options{Logger: logger}}
+	cmd := command(stdout, logger)
+	cmd.SetArgs(args)
+	if err := cmd.ExecuteContext(ctx); err != nil {
+		logger.Error("ardlog cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
+		return int(problem.KindOf(err))
+	}
+	return 0
+}
+
+func command(stdout io.Writer, logger *slog.Logger) *cobra.Command {
+	c := &service{api: logapi.Options{Logger: logger}}
 	cmd := &cobra.Command{
 		Use:   "ardlog --dir DIR --log-key FILE --listen ADDR --accept DOMAIN...",
 		Short: "Run a transparency log of ARD manifests",
@@ -72,16 +83,12 @@ error.`,
 		cmd.Version = info.Main.Version
 	}
 	c.register(cmd)
-	cmd.SetArgs(args)
+	config.Enable(cmd)
 	cmd.SetOut(stdout)
-	if err := cmd.ExecuteContext(ctx); err != nil {
-		logger.Error("ardlog cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
-		return int(problem.KindOf(err))
-	}
-	return 0
+	return cmd
 }
 
-func (c *config) register(cmd *cobra.Command) {
+func (c *service) register(cmd *cobra.Command) {
 	fs := cmd.Flags()
 	fs.SortFlags = false
 	fs.StringVar(&c.dir, "dir", "", "keep the log in this `DIR`")

@@ -11,7 +11,7 @@ import (
 	"github.com/ardsign/ardsign/internal/log/logkey"
 )
 
-func (c *config) check() error {
+func (c *service) check() error {
 	switch {
 	case c.net.At != "":
 		return problem.BadInput.Errorf("--at cannot be used: a log dates its leaves by its own clock")
@@ -26,7 +26,7 @@ func (c *config) check() error {
 	return c.api.Check()
 }
 
-func (c *config) backend(ctx context.Context) (b ledger.Backend, release func(), err error) {
+func (c *service) backend(ctx context.Context) (b ledger.Backend, release func(), err error) {
 	if c.s3.bucket == "" {
 		b, err = ledger.Folder(c.dir)
 		return b, func() {}, err
@@ -39,7 +39,7 @@ func (c *config) backend(ctx context.Context) (b ledger.Backend, release func(),
 }
 
 // open opens the log, and first starts it if --init allows.
-func (c *config) open(ctx context.Context, b ledger.Backend, stdout io.Writer) (*ledger.Log, *logkey.Key, error) {
+func (c *service) open(ctx context.Context, b ledger.Backend, stdout io.Writer) (*ledger.Log, *logkey.Key, error) {
 	env, err := c.net.Open()
 	if err != nil {
 		return nil, nil, err
@@ -58,7 +58,7 @@ func (c *config) open(ctx context.Context, b ledger.Backend, stdout io.Writer) (
 	return log, key, err
 }
 
-func (c *config) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (*logkey.Key, error) {
+func (c *service) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (*logkey.Key, error) {
 	origin := c.origin
 	key, err := logkey.Read(c.keyRef, c.dir)
 	switch {

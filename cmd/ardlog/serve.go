@@ -17,7 +17,7 @@ import (
 const stopTimeout = 25 * time.Second
 
 // serve runs the service until ctx ends.
-func (c *config) serve(ctx context.Context, stdout io.Writer) error {
+func (c *service) serve(ctx context.Context, stdout io.Writer) error {
 	if err := c.check(); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *config) serve(ctx context.Context, stdout io.Writer) error {
 	return c.serveUntilDone(ctx, server, listener)
 }
 
-func (c *config) listener(ctx context.Context) (net.Listener, error) {
+func (c *service) listener(ctx context.Context) (net.Listener, error) {
 	var certificates []tls.Certificate
 	if c.tlsCert != "" {
 		certificate, err := tls.LoadX509KeyPair(c.tlsCert, c.tlsKey)
@@ -73,7 +73,7 @@ func (c *config) listener(ctx context.Context) (net.Listener, error) {
 	return tls.NewListener(listener, &tls.Config{Certificates: certificates, MinVersion: tls.VersionTLS12}), nil
 }
 
-func (c *config) serveUntilDone(ctx context.Context, server *http.Server, listener net.Listener) error {
+func (c *service) serveUntilDone(ctx context.Context, server *http.Server, listener net.Listener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -3,19 +3,17 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 )
@@ -28,62 +26,44 @@ func auditCommands(a *app) []*cobra.Command {
 type auditRun struct {
 	*app
 	log, state string
+	grace      time.Duration
 
 	env     *netflags.Env
 	auditor *audit.Auditor
 	bar     *progress
 }
 
-func (r *auditRun) addFlags(cmd *cobra.Command) {
+const staleCheckpointUsage = "take an earlier checkpoint for a stale cache for this `TIME`"
+
+func (r *auditRun) addFlags(cmd *cobra.Command, graceUsage string) {
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&r.log, "log", "", "read the log at `DIR|URL`")
 	cmd.Flags().StringVar(&r.state, "state", "", "remember the log in `FILE`, and prove that it only grew since")
-	require(cmd, "log")
+	netflags.DurationVar(cmd.Flags(), &r.grace, "grace", time.Hour, graceUsage)
 }
 
+// open makes the auditor. Without --log, it has no log yet.
 func (r *auditRun) open() (err error) {
-	if r.env, err = r.net.Open(); err != nil {
+	r.env, err = r.net.Open()
+	if err != nil {
 		return err
 	}
-	if r.env.Log == nil {
-		return problem.BadInput.Errorf("nothing says which log to trust").
-			WithHint("give --log-vkey with the key that ardsign log init printed, or --log-policy")
-	}
-	r.bar = r.progress("reading the log")
 	r.auditor = &audit.Auditor{
-		Log: tlog.Open(r.log, r.env.Client), Policy: r.env.Log, SPIFFEIDs: r.net.SPIFFEIDs,
+		Policy: r.env.Log, SPIFFEIDs: r.net.SPIFFEIDs, Grace: r.grace, Now: r.env.Now,
 		Progress: func(done, total uint64) { r.bar.set(int(done), int(total)) },
 	}
+	if r.log != "" {
+		if r.env.Log == nil {
+			return problem.BadInput.Errorf("nothing says which log to trust").
+				WithHint("give --log-vkey with the key that ardsign log init printed, or --log-policy")
+		}
+		r.auditor.Log = tlog.Open(r.log, r.env.Client)
+	}
+	r.bar = r.progress("reading the log")
 	if r.state == "" {
 		return nil
 	}
-	if r.auditor.Seen, err = limit.Proof.ReadFile(r.seenPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	data, err := limit.State.ReadFile(r.state)
-	if errors.Is(err, fs.ErrNotExist) {
-		r.auditor.State = new(audit.State)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if r.auditor.State, err = audit.ParseState(data); err != nil {
-		return problem.BadInput.Errorf("%s: %w", r.state, err).
-			WithHint("restore it; without it the log is taken on trust again, and a fork goes unseen")
-	}
-	return nil
-}
-
-func (r *auditRun) seenPath() string { return r.state + ".seen" }
-
-// keepSeen lets the next run catch a fork, although the state did not move.
-func (r *auditRun) keepSeen() {
-	if r.auditor.Seen == nil {
-		return
-	}
-	if err := atomicfile.Write(r.seenPath(), r.auditor.Seen); err != nil {
-		r.warnf("the checkpoint was not kept: %v", err)
-	}
+	return r.auditor.Load(r.state)
 }
 
 // save comes after printing, so that a crash repeats a report and loses none.
@@ -91,23 +71,18 @@ func (r *auditRun) save() error {
 	if r.state == "" {
 		return nil
 	}
-	data, err := r.auditor.State.Marshal()
-	if err == nil {
-		err = atomicfile.Write(r.state, data)
-	}
-	if err != nil {
-		return fmt.Errorf("the state was not saved: %w", err)
-	}
-	if err := os.Remove(r.seenPath()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return r.auditor.Save(r.state)
 }
 
 // finished follows each call of the auditor. It reports a log that forked or
 // shrank as an alert, and keeps the proof of it.
 func (r *auditRun) finished(err error) error {
 	r.bar.stop()
+	if err != nil && r.state != "" {
+		if err := r.auditor.SaveSeen(r.state); err != nil {
+			r.warnf("%v", err)
+		}
+	}
 	fork, ok := errors.AsType[*audit.InconsistencyError](err)
 	if !ok {
 		return err
@@ -118,27 +93,48 @@ func (r *auditRun) finished(err error) error {
 	} else if err := r.printJSON(audit.Report{Alerts: []audit.Alert{alert}}); err != nil {
 		return err
 	}
-	var kept []string
-	for _, c := range []tlog.Checkpoint{fork.Older, fork.Newer} {
-		path := fmt.Sprintf("%s.%d-%x.checkpoint", r.state, c.Size, c.Root[:8])
-		if err := atomicfile.Create(path, c.Signed, 0o644); err != nil && !errors.Is(err, fs.ErrExist) {
-			return problem.Refused.Errorf("%w, and the proof was not kept: %w", fork, err)
-		}
-		kept = append(kept, path)
+	kept, err := fork.Save(r.state)
+	if err != nil {
+		return problem.Refused.Errorf("%w, and the proof was not kept: %w", fork, err)
 	}
 	return problem.Refused.Errorf("%w", fork).
 		WithHint("both signed checkpoints are kept, in %s; show them to the log's owner", strings.Join(kept, " and "))
 }
 
+// nameFlagsInRecords puts flags in the place of the library's options in each message.
+func nameFlagsInRecords(releases []audit.Release, alerts []audit.Alert) {
+	for i := range releases {
+		releases[i].Message = flagname.In(releases[i].Message)
+		nameFlagsInRecords(nil, releases[i].Alerts)
+	}
+	for i := range alerts {
+		alerts[i].Message = flagname.In(alerts[i].Message)
+	}
+}
+
+// noteUnknown tells of leaves that were skipped.
+func (r *auditRun) noteUnknown(n int) {
+	if n > 0 {
+		r.notef("skipped %s of a kind that this version does not know; none is a release",
+			text.Count(n, "leaf", "leaves"))
+	}
+}
+
 func (r *auditRun) printAlert(indent string, alert audit.Alert) {
-	_, _ = fmt.Fprintf(r.stdout, "%s%s %s\n", indent, r.paint(red, "ALERT "+string(alert.Code)+":"), text.Safe(alert.Message))
+	label := r.paint(red, "ALERT "+string(alert.Code)+":")
+	_, _ = fmt.Fprintf(r.stdout, "%s%s %s\n", indent, label, text.Safe(alert.Message))
 }
 
 // domainArg takes a domain in the spellings that SOURCE does, or its DID.
 func domainArg(arg string) (string, error) {
-	domain := identity.Domain(strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(arg), "/"), "."))
+	name := strings.TrimSuffix(arg, "/")
+	for _, prefix := range []string{"https://", identity.DIDPrefix} {
+		name = strings.TrimPrefix(name, prefix)
+	}
+	domain := identity.Domain(origin.Host(name))
 	if domain == "" {
-		return "", problem.BadInput.Errorf("%s is not a domain", arg).WithHint("write it as acme.example, with no port or path")
+		return "", problem.BadInput.Errorf("%s is not a domain", arg).
+			WithHint("write it as acme.example, with no port or path")
 	}
 	return domain, nil
 }
@@ -149,8 +145,8 @@ func logCheckCommand(a *app) *cobra.Command {
 		Use:   "check --log DIR|URL",
 		Short: "Check every leaf and blob of a log",
 		Long: `Verify the checkpoint, recompute its root from every leaf, and check every blob
-and every release's signature. With --state, also prove that the log only grew
-since the last run.
+and every release's signature, and that no release is a duplicate or out of order.
+With --state, also prove that the log only grew since the last run.
 
 Exit status: 1 if anything in the log is wrong, 3 if it cannot be reached.`,
 		Example: "  ardsign log check --log log --log-vkey log.vkey --state state.json",
@@ -169,7 +165,8 @@ Exit status: 1 if anything in the log is wrong, 3 if it cannot be reached.`,
 			return r.save()
 		},
 	}
-	r.addFlags(cmd)
+	r.addFlags(cmd, staleCheckpointUsage)
+	require(cmd, "log")
 	a.addCommonFlags(cmd)
 	return cmd
 }
@@ -192,13 +189,19 @@ func (r *auditRun) printSummary(s audit.Summary) error {
 			Log          checkpointReport `json:"log"`
 			Releases     uint64           `json:"releases"`
 			Observations uint64           `json:"observations"`
-		}{reportCheckpoint(c), s.Releases, s.Observations})
+			Unknown      uint64           `json:"unknown,omitzero"`
+		}{reportCheckpoint(c), s.Releases, s.Observations, s.Unknown})
 	}
 	witnessed := ""
 	if !c.WitnessedAt.IsZero() {
 		witnessed = ", witnessed at " + text.Time(c.WitnessedAt)
 	}
-	_, err := fmt.Fprintf(r.stdout, "%s is sound: %s (%s, %s)%s\n", text.Safe(c.Origin), text.Count(c.Size, "leaf", "leaves"),
-		text.Count(s.Releases, "release", "releases"), text.Count(s.Observations, "observation", "observations"), witnessed)
+	kinds := text.Count(s.Releases, "release", "releases") + ", " +
+		text.Count(s.Observations, "observation", "observations")
+	if s.Unknown > 0 {
+		kinds += fmt.Sprintf(", %d of an unknown kind", s.Unknown)
+	}
+	_, err := fmt.Fprintf(r.stdout, "%s is sound: %s (%s)%s\n",
+		text.Safe(c.Origin), text.Count(c.Size, "leaf", "leaves"), kinds, witnessed)
 	return err
 }

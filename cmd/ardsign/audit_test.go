@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +20,13 @@ import (
 func init() {
 	scriptCommands["clonedir"] = scriptCloneDir
 	scriptCommands["keptcheckpoint"] = scriptKeptCheckpoint
+	scriptCommands["setvkey"] = scriptSetVKey
+}
+
+// setvkey FILE KEYFILE puts a log's public key in the place of VKEY.
+func scriptSetVKey(ts *testscript.TestScript, _ bool, args []string) {
+	named := strings.Replace(ts.ReadFile(args[0]), "VKEY", strings.TrimSpace(ts.ReadFile(args[1])), 1)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(named), 0o600))
 }
 
 // keptcheckpoint STATE FILE checks that a checkpoint was kept beside a state file.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/historypage"
-	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -29,20 +29,25 @@ type historyRun struct {
 func historyCommand(a *app) *cobra.Command {
 	r := &historyRun{auditRun: auditRun{app: a}}
 	cmd := &cobra.Command{
-		Use:   "history DOMAIN --log DIR|URL",
+		Use:   "history DOMAIN [--log DIR|URL]",
 		Short: "List a host's releases, and what each changed",
 		Long: `List every release and observation of a host, with its changes and alerts. Each
 is verified again from the keys that the log stored, as of the time it was logged.
 
+Without --log, it reads the log that the domain's manifest names. A key that is
+learned there proves only that the log agrees with itself; --state remembers it,
+and refuses another.
+
 Exit status: 1 if the log is wrong or a release does not verify, 3 if the log
 cannot be reached. Past alerts are listed and do not fail it: monitor does that.`,
-		Example: `  ardsign history acme.example --log log --log-vkey log.vkey
+		Example: `  ardsign history acme.example --state acme.json
+  ardsign history acme.example --log log --log-vkey log.vkey
   ardsign history acme.example --log log --log-vkey log.vkey --show 2026-03-31
   ardsign history acme.example --log log --log-vkey log.vkey --html history.html`,
 		Args: exactArgs("DOMAIN"),
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args[0]) },
 	}
-	r.addFlags(cmd)
+	r.addFlags(cmd, staleCheckpointUsage)
 	cmd.Flags().StringVar(&r.html, "html", "", "also write the history as one self-contained page to `FILE`")
 	cmd.Flags().StringVar(&r.show, "show", "", "print the manifest as of `INDEX|TIME`; a date means its end, in UTC")
 	cmd.Flags().StringVar(&r.url, "url", "", "keep to the manifest that is released under this `URL`")
@@ -56,90 +61,121 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 	if err != nil {
 		return err
 	}
-	within, err := parseShow(r.show)
+	query, err := parseShow(r.show)
 	if err != nil {
 		return err
 	}
+	query.URL = r.url
 	if err := r.open(); err != nil {
 		return err
 	}
-	h, err := r.auditor.History(ctx, host)
-	if err := r.finished(err); err != nil {
+	if err := r.findLog(ctx, host); err != nil {
 		return err
 	}
-	if r.url != "" {
-		h.Releases = slices.DeleteFunc(h.Releases, func(release audit.Release) bool { return release.URL != r.url })
+
+	var printed []audit.Release
+	if r.show == "" || r.html != "" {
+		printed, err = r.tell(ctx, host)
 	}
-	printed := h.Releases
-	if within != nil {
-		printed, err = r.printManifest(ctx, h, within)
-	} else {
-		err = r.printHistory(h)
+	if r.show != "" && err == nil {
+		printed, err = r.printManifest(ctx, host, query)
 	}
 	if err != nil {
-		return err
-	}
-	if err := r.writePage(h); err != nil {
 		return err
 	}
 	if err := r.save(); err != nil {
 		return err
 	}
 	for _, release := range printed {
-		if release.Kind == tlog.Release && release.Status != verify.Verified || release.Reason == verify.Reason(audit.RecordUnreadable) {
-			return problem.Refused.Errorf("%s %d is %s: %s", release.Kind, release.Index, release.Status, release.Message)
+		if err := release.Err(); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// parseShow returns the test for the records that --show may pick from.
-func parseShow(s string) (func(audit.Release) bool, error) {
+// findLog asks the site for the log, unless --log names it.
+func (r *historyRun) findLog(ctx context.Context, host string) error {
+	if r.log != "" {
+		return nil
+	}
+	url, err := r.auditor.FindLog(ctx, r.env.Client, host)
+	if err != nil {
+		return err
+	}
+	r.notef("reading the log at %s", url)
+	if r.env.Log != nil {
+		return nil
+	}
+	r.warnf("the log's key comes from %s itself, so this proves only that the log agrees with itself", host)
+	if r.state == "" {
+		r.say("hint", "give --log-vkey with a key that you trust, or --state to refuse a changed key from now on")
+	}
+	return nil
+}
+
+// parseShow reads the value of --show.
+func parseShow(s string) (audit.Query, error) {
 	if s == "" {
-		return nil, nil
+		return audit.Query{}, nil
 	}
 	if index, err := strconv.ParseUint(s, 10, 64); err == nil {
-		return func(r audit.Release) bool { return r.Index == index }, nil
+		return audit.Query{Index: &index}, nil
 	}
 	if day, err := time.Parse(time.DateOnly, s); err == nil {
-		return func(r audit.Release) bool { return r.Time.Before(day.AddDate(0, 0, 1)) }, nil
+		endOfDay := day.AddDate(0, 0, 1).Add(-time.Nanosecond)
+		return audit.Query{Until: &endOfDay}, nil
 	}
 	at, err := claims.ParseTime(s)
 	if err != nil {
-		return nil, problem.BadInput.Errorf("--show %s: neither an index nor a time", s).WithHint("write 41, 2026-03-31 or 2026-03-31T12:00:00Z")
+		return audit.Query{}, problem.BadInput.Errorf("--show %s: neither an index nor a time", s).
+			WithHint("write 41, 2026-03-31 or 2026-03-31T12:00:00Z")
 	}
-	return func(r audit.Release) bool { return !r.Time.After(at) }, nil
+	return audit.Query{Until: &at}, nil
 }
 
-// printManifest prints the last release that fits or, if none does, the last
-// observation. It returns what it printed.
-func (r *historyRun) printManifest(ctx context.Context, h audit.History, within func(audit.Release) bool) ([]audit.Release, error) {
-	var picked audit.Release
-	urls := map[string]bool{}
-	for _, release := range h.Releases {
-		if within(release) && (release.Kind == tlog.Release || picked.Kind != tlog.Release) {
-			picked, urls[release.URL] = release, true
-		}
+// printManifest prints one record's manifest, and returns that record.
+func (r *historyRun) printManifest(ctx context.Context, host string, query audit.Query) ([]audit.Release, error) {
+	record, err := r.auditor.Find(ctx, host, query)
+	err = r.finished(err)
+	if errors.Is(err, audit.ErrNoRecord) {
+		return nil, problem.Refused.Errorf("%w at %s", err, r.show).WithHint("list what it holds by leaving out --show")
 	}
-	if picked.Kind == "" {
-		return nil, problem.Refused.Errorf("the log holds nothing of %s at %s", h.Host, r.show).WithHint("list what it holds by leaving out --show")
-	}
-	m, err := r.auditor.Manifest(ctx, picked)
 	if err != nil {
 		return nil, err
 	}
+	picked := record.Release
 	r.notef("%s %d of %s, %s", picked.Kind, picked.Index, text.Time(picked.Time), picked.Status)
-	if len(urls) > 1 {
-		r.notef("%s had %d manifests by then, and this is %s; pick another with --url", h.Host, len(urls), picked.URL)
+	if record.URLs > 1 {
+		r.notef("%s had %d manifests by then, and this is %s; pick another with --url", host, record.URLs, picked.URL)
 	}
-	_, err = r.stdout.Write(text.SafeJSON(jsondoc.Of(m).Indent()))
+	_, err = r.stdout.Write(text.SafeJSON(jsondoc.Of(record.Manifest).Indent()))
 	return []audit.Release{picked}, err
+}
+
+// tell prints the whole history, unless --show has the output, and writes its page.
+func (r *historyRun) tell(ctx context.Context, host string) ([]audit.Release, error) {
+	h, err := r.auditor.History(ctx, host)
+	if err := r.finished(err); err != nil {
+		return nil, err
+	}
+	if r.url != "" {
+		h.Releases = slices.DeleteFunc(h.Releases, func(release audit.Release) bool { return release.URL != r.url })
+	}
+	nameFlagsInRecords(h.Releases, nil)
+	if r.show == "" {
+		if err := r.printHistory(h); err != nil {
+			return nil, err
+		}
+	}
+	return h.Releases, r.writePage(h)
 }
 
 func (r *historyRun) printHistory(h audit.History) error {
 	if len(h.Releases) == 0 {
 		r.notef("%s holds nothing of %s", h.Checkpoint.Origin, h.Host)
 	}
+	r.noteUnknown(h.Unknown)
 	if r.json {
 		return r.printJSON(struct {
 			audit.History
@@ -151,8 +187,9 @@ func (r *historyRun) printHistory(h audit.History) error {
 		r.printRelease(release)
 		alerts += len(release.Alerts)
 	}
-	_, err := fmt.Fprintf(r.stdout, "%s: %s and %s, in %s of %s\n", h.Host, text.Count(len(h.Releases), "record", "records"),
-		text.Count(alerts, "alert", "alerts"), text.Count(h.Checkpoint.Size, "leaf", "leaves"), text.Safe(h.Checkpoint.Origin))
+	_, err := fmt.Fprintf(r.stdout, "%s: %s and %s, in %s of %s\n",
+		h.Host, text.Count(len(h.Releases), "record", "records"), text.Count(alerts, "alert", "alerts"),
+		text.Count(h.Checkpoint.Size, "leaf", "leaves"), text.Safe(h.Checkpoint.Origin))
 	return err
 }
 
@@ -180,6 +217,13 @@ func (r *auditRun) printRelease(release audit.Release) {
 	}
 	for _, name := range release.NotCompared {
 		r.printf("    not compared: the entries of %s, which cannot be opened from the log", name)
+	}
+	for _, w := range release.Withdrawn {
+		r.printf("    withdrawn %s, %s: %s",
+			w.Identifier, cmp.Or(w.Version, "every version"), cmp.Or(w.Reason, "no reason"))
+	}
+	for _, w := range release.Restored {
+		r.printf("    restored %s, %s: its withdrawal is undone", w.Identifier, cmp.Or(w.Version, "every version"))
 	}
 	if len(release.Changes) == 0 && release.Reason != verify.Reason(audit.RecordUnreadable) {
 		r.printf("    no member changed")

@@ -3,14 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/tlog/store"
@@ -19,12 +19,14 @@ import (
 
 type monitorRun struct {
 	auditRun
-	grace  time.Duration
+	ignore []string
 	record bool
 	logKey string
 
-	key    *logkey.Key
-	writer *store.Log // opened when there is something to record
+	key *logkey.Key
+	// openWriter opens writer, once there is something to record.
+	openWriter func() (*store.Log, error)
+	writer     *store.Log
 }
 
 func monitorCommand(a *app) *cobra.Command {
@@ -33,8 +35,9 @@ func monitorCommand(a *app) *cobra.Command {
 		Use:   "monitor DOMAIN... --log DIR|URL --state FILE",
 		Short: "Compare what domains serve with the log, and raise alerts",
 		Long: `Print the releases that are new since the last run, and compare what each domain
-serves now with the log. The state is saved only after a complete pass has been
-printed, so an alert may be repeated but is never lost.
+serves now with the log: its manifests, their artifacts and its DID document.
+The state is saved only after the report is printed, and passes nothing that
+could not be read, so an alert may be repeated but is never lost.
 
 Exit status: 1 on an alert or a log that is wrong, 3 if the log or a domain
 cannot be reached.`,
@@ -48,40 +51,34 @@ cannot be reached.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
 	}
-	r.addFlags(cmd)
-	netflags.DurationVar(cmd.Flags(), &r.grace, "grace", time.Hour, "let a replaced release be served for this `TIME`")
+	r.addFlags(cmd, "let a replaced release or checkpoint be served for this `TIME`")
+	cmd.Flags().StringSliceVar(&r.ignore, "ignore", nil, "raise no alert with this `CODE`; may be repeated")
 	cmd.Flags().BoolVar(&r.record, "record", false, "log an observation when what is served has changed")
 	cmd.Flags().StringVar(&r.logKey, "log-key", "", "sign observations with the log's key in `FILE` or env://NAME")
 	cmd.MarkFlagsRequiredTogether("record", "log-key")
-	require(cmd, "state")
+	require(cmd, "log", "state")
 	a.addCommonFlags(cmd)
 	return cmd
 }
 
-func (r *monitorRun) run(ctx context.Context, args []string) (err error) {
+func (r *monitorRun) run(ctx context.Context, args []string) error {
 	domains := make([]string, len(args))
 	for i, arg := range args {
-		if domains[i], err = domainArg(arg); err != nil {
+		domain, err := domainArg(arg)
+		if err != nil {
 			return err
 		}
+		domains[i] = domain
 	}
 	if err := r.open(); err != nil {
 		return err
 	}
-	opts := audit.MonitorOptions{HTTPClient: r.env.Client, Grace: r.grace, Now: r.env.Now}
-	if opts.Verifier, err = verify.New(r.env.Verify); err != nil {
+	opts, err := r.options(ctx)
+	if err != nil {
 		return err
 	}
-	if r.record {
-		if err := r.readKey(); err != nil {
-			return err
-		}
-		opts.Record = r.observe
-	}
 	report, err := r.auditor.Monitor(ctx, domains, opts)
-	if r.closeWriter(); err != nil || len(report.Unchecked) > 0 {
-		r.keepSeen()
-	}
+	r.closeWriter()
 	if err := r.finished(err); err != nil {
 		return err
 	}
@@ -91,24 +88,48 @@ func (r *monitorRun) run(ctx context.Context, args []string) (err error) {
 	return r.conclude(report)
 }
 
+func (r *monitorRun) options(ctx context.Context) (audit.MonitorOptions, error) {
+	verifier, err := verify.New(r.env.Verify)
+	if err != nil {
+		return audit.MonitorOptions{}, err
+	}
+	opts := audit.MonitorOptions{HTTPClient: r.env.Client, Verifier: verifier, Grace: r.grace, Now: r.env.Now}
+	for _, code := range r.ignore {
+		opts.Ignore = append(opts.Ignore, audit.Code(code))
+	}
+	if !r.record {
+		return opts, nil
+	}
+	r.openWriter = sync.OnceValues(func() (*store.Log, error) {
+		var err error
+		r.writer, err = r.openLog(ctx, r.log, r.key, r.env)
+		return r.writer, err
+	})
+	opts.RecordWith = r.observe
+	return opts, r.readKey()
+}
+
 func (r *monitorRun) readKey() (err error) {
 	switch {
 	case isRemoteLog(r.log):
-		return problem.BadInput.Errorf("--record needs the log's folder").WithHint("only a log's owner adds observations; start your own with ardsign log init")
+		return problem.BadInput.Errorf("--record needs the log's folder").
+			WithHint("only a log's owner adds observations; start your own with ardsign log init")
 	case r.net.At != "":
-		return problem.BadInput.Errorf("--record cannot be used with --at").WithHint("an observation is dated by the clock")
+		return problem.BadInput.Errorf("--record cannot be used with --at").
+			WithHint("an observation is dated by the clock")
 	}
 	r.key, err = readLogKey(r.log, r.logKey)
 	return err
 }
 
-func (r *monitorRun) observe(ctx context.Context, host, url string, m *catalog.Manifest) (err error) {
-	if r.writer == nil {
-		if r.writer, err = r.openLog(ctx, r.log, r.key, r.env); err != nil {
-			return err
-		}
+func (r *monitorRun) observe(
+	ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte,
+) error {
+	writer, err := r.openWriter()
+	if err != nil {
+		return err
 	}
-	_, _, err = r.writer.Observe(ctx, host, url, m)
+	_, _, err = writer.ObserveWith(ctx, host, url, m, fetched)
 	return err
 }
 
@@ -122,6 +143,11 @@ func (r *monitorRun) closeWriter() {
 }
 
 func (r *monitorRun) printReport(report audit.Report) error {
+	nameFlagsInRecords(report.Releases, report.Alerts)
+	for i, u := range report.Unchecked {
+		report.Unchecked[i].Message = flagname.In(u.Message)
+	}
+	r.noteUnknown(report.Unknown)
 	if r.json {
 		return r.printJSON(struct {
 			audit.Report
@@ -137,23 +163,28 @@ func (r *monitorRun) printReport(report audit.Report) error {
 		r.printAlert("", alert)
 	}
 	// If this line cannot be written, nor were the alerts, and the state must not move.
-	_, err := fmt.Fprintf(r.stdout, "%s, %s\n", text.Count(len(report.Releases), "new record", "new records"), text.Count(len(report.Alerts), "alert", "alerts"))
+	_, err := fmt.Fprintf(r.stdout, "%s, %s\n",
+		text.Count(len(report.Releases), "new record", "new records"), text.Count(len(report.Alerts), "alert", "alerts"))
 	return err
 }
 
-// conclude saves the state of a complete pass, and picks the exit status.
-func (r *monitorRun) conclude(report audit.Report) (err error) {
+// conclude saves the state, and picks the exit status.
+func (r *monitorRun) conclude(report audit.Report) error {
 	for _, u := range report.Unchecked {
 		r.say("error", u.Host+": "+u.Message)
 	}
-	if len(report.Unchecked) > 0 {
-		r.notef("the pass is incomplete, so %s was left as it was", r.state)
-		err = exitStatus(problem.Unavailable)
-	} else if err = r.save(); err != nil && len(report.Alerts) > 0 {
+	err := r.save()
+	if len(report.Alerts) == 0 && len(report.Unchecked) == 0 {
+		return err
+	}
+	if err != nil {
 		r.report(err)
+	}
+	if len(report.Unchecked) > 0 {
+		r.notef("the pass is incomplete; the next takes up what this one could not read")
 	}
 	if len(report.Alerts) > 0 {
 		return exitStatus(problem.Refused)
 	}
-	return err
+	return exitStatus(problem.Unavailable)
 }

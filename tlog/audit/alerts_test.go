@@ -1,6 +1,8 @@
 package audit_test
 
 import (
+	"crypto/ecdsa"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -122,7 +124,7 @@ func TestAlerts(t *testing.T) {
 			w.release(ardURL, w.nested(bundleURL))
 			w.release(ardURL, w.withheld(w.nested(bundleURL)))
 			w.release(ardURL, w.nested(bundleURL, w.card("1", cardA)))
-		}, "|||artifact_changed"},
+		}, "not_compared||not_compared|artifact_changed"},
 		"keys out of reach, then a new key": {func(w *world) {
 			w.publish("1", cardA)
 			w.blind()
@@ -197,9 +199,83 @@ func TestAlerts(t *testing.T) {
 			w.release(ardURL, moved)
 		}, "|artifact_changed url_changed|artifact_changed url_changed"},
 		"an observation taints no release": {func(w *world) {
-			w.observe(ardURL, testpub.Manifest(w.card("1", cardB).SetText("url", "https://other.example/")))
+			w.publish("1", cardA)
+			w.observe(ardURL, w.manifest(ardURL, w.signed(w.card("1", cardB).SetText("url", "https://other.example/"))))
+			w.publish("1", cardA)
+		}, "|artifact_changed url_changed|"},
+		"a first release that differs from what was observed": {func(w *world) {
+			w.observe(ardURL, w.manifest(ardURL, w.signed(w.card("1", cardA))))
+			w.acme.Key = testpub.NewKey(w)
+			w.release(ardURL, w.signed(w.card("2", cardMoved).SetText("url", "https://other.example/")))
+		}, "|endpoint_changed key_changed url_changed"},
+		"an observed publisher starts to sign and log": {func(w *world) {
+			w.observe(ardURL, testpub.Manifest(w.card("1", cardA).Without("digest")))
 			w.publish("1", cardA)
 		}, "|"},
+		"a new version at a new URL on its origin": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("2", cardB).SetText("url", "https://ACME.example:443/2.json")))
+		}, "|"},
+		"a version that moves on its origin": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.signed(w.card("1", cardA).SetText("url", "https://acme.example/2.json")))
+		}, "|url_changed"},
+		"a move in another manifest, which the first then follows": {func(w *world) {
+			w.release(betaURL)
+			w.publish("1", cardA)
+			moved := w.signed(w.card("2", cardMoved).SetText("url", "https://other.example/"))
+			w.release(betaURL, moved)
+			w.release(ardURL, moved)
+		}, "|manifest_added|endpoint_changed url_changed|"},
+		"an entry passes to another manifest unchanged": {func(w *world) {
+			w.release(betaURL)
+			w.release(ardURL, w.signed(w.card("1", cardA), soc2))
+			w.release(ardURL)
+			w.release(betaURL, w.signed(w.card("1", cardA), soc2))
+		}, "|manifest_added||"},
+		"an entry comes back elsewhere, with less": {func(w *world) {
+			w.release(ardURL, w.signed(w.card("1", cardA), soc2))
+			w.release(ardURL)
+			w.release(ardURL)
+			w.release(ardURL, w.signed(w.card("2", cardMoved).SetText("url", "https://other.example/")))
+		}, "|||attestation_removed endpoint_changed url_changed"},
+		"an origin that was left is new again, whatever an old manifest lists": {func(w *world) {
+			w.release(betaURL, w.signed(w.card("1", cardMoved)))
+			for i, card := range []jsondoc.Value{cardMoved, cardA, cardMoved} {
+				w.publish(fmt.Sprint(i+2), card)
+			}
+		}, "|manifest_added|endpoint_changed|endpoint_changed"},
+		"an endpoint moves past a card that the log lacks": {func(w *world) {
+			w.publish("1", cardA)
+			w.release(ardURL, w.withheld(w.signed(w.card("2", cardB))))
+			w.publish("3", cardMoved)
+		}, "||endpoint_changed"},
+		"an endpoint that no consumer of ours would use": {func(w *world) {
+			w.publish("1", cardA)
+			w.publish("2", `{"remotes":[{"url":"https://a.acme.example/mcp"},{"url":"https://{tenant}.other.example/mcp"}]}`)
+		}, "|endpoint_changed"},
+		"a rotation in two manifests, then the old key again": {func(w *world) {
+			old := w.acme.Key
+			for _, key := range []*ecdsa.PrivateKey{old, testpub.NewKey(w)} {
+				w.acme.Key = key
+				w.release(ardURL)
+				w.release(betaURL)
+			}
+			w.acme.Key = old
+			w.release(betaURL)
+		}, "|manifest_added|key_changed||key_changed"},
+		"an attestation that only a dead trust manifest lists": {func(w *world) {
+			attested := w.acme.Sign(catalog.AICatalog, w.card("1", cardA), soc2)
+			w.release(ardURL, attested)
+			w.wait(100 * 24 * time.Hour)
+			w.release(ardURL, w.acme.Sign(catalog.ARD, attested))
+		}, "|attestation_removed"},
+		"a nested manifest that stays unread": {func(w *world) {
+			w.publish("1", cardA)
+			hidden := w.withheld(w.nested(bundleURL))
+			w.release(ardURL, hidden)
+			w.release(ardURL, hidden)
+		}, "|not_compared|"},
 		"an observation follows releases with no URL": {func(w *world) {
 			w.release("", w.signed(w.card("1", cardA)))
 			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))

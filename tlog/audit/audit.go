@@ -11,9 +11,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -22,8 +23,8 @@ import (
 type Auditor struct {
 	Log    *tlog.Reader
 	Policy *tlog.Policy
-	// State, if set, is what earlier calls saw. A call that completes brings it
-	// up to date, and any other leaves it as it was.
+	// State, if set, is what earlier calls saw. A call that returns no error
+	// brings it up to date, and any other leaves it as it was.
 	State *State
 	// Seen is the newest signed checkpoint that a call has verified, even one that
 	// did not complete. Each call proves that the log continues it. Keep it
@@ -32,84 +33,59 @@ type Auditor struct {
 	// SPIFFEIDs are the workloads that may sign a release. If there are none,
 	// each release is judged for the signer that the log admitted.
 	SPIFFEIDs []string
+	// Grace is how long after a checkpoint was replaced a cache may still serve
+	// it. Until then that is an outage, and afterwards a log that shrank.
+	// [Auditor.Monitor] takes this and Now from its options.
+	Grace time.Duration
+	// Now is the clock. Nil is [time.Now].
+	Now func() time.Time
 	// Progress, if set, is called as leaves are read.
 	Progress func(done, total uint64)
-}
 
-// An InconsistencyError holds two checkpoints that one log signed, of which
-// the newer does not continue the older. It wraps [tlog.ErrInconsistent].
-type InconsistencyError struct {
-	Older, Newer tlog.Checkpoint
-	err          error
+	// named is set if Policy is the audited site's own word.
+	named *namedLog
 }
-
-func (e *InconsistencyError) Error() string { return e.err.Error() }
-func (e *InconsistencyError) Unwrap() error { return e.err }
 
 // A pass is one call's view of the log, over its own copy of the state.
 type pass struct {
 	*Auditor
+	clock
 	state      stateFile
 	checkpoint tlog.Checkpoint
 }
 
-// begin reads the checkpoint, and proves that it continues the saved one.
-func (a *Auditor) begin(ctx context.Context) (*pass, error) {
+// A clock tells whether the grace for a change is over.
+type clock struct {
+	now   time.Time
+	grace time.Duration
+}
+
+func newClock(now func() time.Time, grace time.Duration) clock {
+	if now == nil {
+		now = time.Now
+	}
+	return clock{now(), grace}
+}
+
+// withinGrace is never true without a grace, so the log's clock need not then agree with ours.
+func (c clock) withinGrace(changedAt time.Time) bool {
+	return c.grace > 0 && c.now.Before(changedAt.Add(c.grace))
+}
+
+// begin reads the checkpoint, and proves that it continues the saved ones.
+func (a *Auditor) begin(ctx context.Context, c clock) (*pass, error) {
 	if a.Log == nil || a.Policy == nil {
 		return nil, errors.New("an audit needs a log and a policy")
 	}
-	p := &pass{Auditor: a, state: a.State.copy()}
-	if p.state.Checkpoint != "" {
-		saved, err := p.reopen([]byte(p.state.Checkpoint))
-		if err != nil {
-			return nil, anotherLog(err)
-		}
-		if err := p.state.within(saved.Size); err != nil {
-			return nil, err
-		}
-		p.checkpoint = saved
+	p := &pass{Auditor: a, clock: c, state: a.State.copy()}
+	if a.named != nil {
+		p.state.Log = a.named
 	}
-	var seen tlog.Checkpoint
-	if a.Seen != nil {
-		var err error
-		if seen, err = p.reopen(a.Seen); err != nil {
-			return nil, anotherLog(fmt.Errorf("the checkpoint kept beside it: %w", err))
-		}
-	}
-	return p, p.advance(ctx, p.checkpoint, seen)
-}
-
-// reopen asks for no quorum: that was checked under the policy of its day.
-func (p *pass) reopen(signed []byte) (tlog.Checkpoint, error) {
-	return p.Policy.WithoutWitnesses().Open(signed)
-}
-
-func anotherLog(cause error) error {
-	return problem.BadInput.Errorf("the state file is not of this log: %w", cause).WithHint("keep one --state file for each log")
-}
-
-// advance moves to the log's latest checkpoint, which must continue the known.
-func (p *pass) advance(ctx context.Context, known ...tlog.Checkpoint) error {
-	latest, err := p.Log.Checkpoint(ctx, p.Policy)
+	known, err := p.savedCheckpoints()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, older := range known {
-		if older.Signed == nil {
-			continue
-		}
-		if older.Origin != latest.Origin {
-			return anotherLog(errors.New("it follows " + older.Origin))
-		}
-		err := p.Log.Consistent(ctx, older, latest)
-		if errors.Is(err, tlog.ErrInconsistent) {
-			return &InconsistencyError{older, latest, err}
-		} else if err != nil {
-			return err
-		}
-	}
-	p.checkpoint, p.state.Checkpoint, p.Seen = latest, string(latest.Signed), latest.Signed
-	return nil
+	return p, p.advance(ctx, known...)
 }
 
 func (p *pass) commit() {
@@ -122,7 +98,8 @@ func (p *pass) commit() {
 func (p *pass) leaves(ctx context.Context, start uint64, visit func(index uint64, data []byte) error) error {
 	const stride = 64
 	return p.Log.Leaves(ctx, p.checkpoint, start, func(index uint64, data []byte) error {
-		if done := index + 1; p.Progress != nil && (done%stride == 0 || done == p.checkpoint.Size) {
+		done := index + 1
+		if p.Progress != nil && (done%stride == 0 || done == p.checkpoint.Size) {
 			p.Progress(done-start, p.checkpoint.Size-start)
 		}
 		return visit(index, data)
@@ -134,32 +111,39 @@ func (p *pass) scan(ctx context.Context, hosts ...string) error {
 	start := p.checkpoint.Size
 	wanted := map[string]*hostState{}
 	for _, host := range hosts {
-		h := p.state.Hosts[host]
-		wanted[host], start = &h, min(start, h.Scanned)
+		wanted[host] = p.state.host(host)
+		start = min(start, wanted[host].Scanned)
+	}
+	if start == p.checkpoint.Size {
+		return nil
 	}
 	err := p.leaves(ctx, start, func(index uint64, data []byte) error {
 		h := wanted[string(hostOf(data))]
 		if h == nil || index < h.Scanned {
 			return nil
 		}
-		leaf, err := parseLeaf(index, data)
-		if leaf.Leaf.Kind.Known() {
-			h.Leaves = append(h.Leaves, leaf)
+		l, err := parseLeaf(index, data)
+		if err != nil {
+			return err
 		}
-		return err
+		if l.Leaf.Kind.Known() {
+			h.Leaves = append(h.Leaves, l)
+		} else {
+			h.Unknown = append(h.Unknown, index)
+		}
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for host, h := range wanted {
+	for _, h := range wanted {
 		h.Scanned = p.checkpoint.Size
-		p.state.Hosts[host] = *h
 	}
 	return nil
 }
 
-// hostOf finds the host of a leaf without parsing it. That misses no leaf that
-// [tlog.ParseLeaf] accepts: in canonical form only a digest comes before it.
+// hostOf finds the host of a leaf without parsing it. That misses no release or
+// observation: in canonical form only a digest comes before it.
 func hostOf(leaf []byte) []byte {
 	_, rest, _ := bytes.Cut(leaf, []byte(`"host":"`))
 	host, _, _ := bytes.Cut(rest, []byte(`"`))
@@ -172,4 +156,13 @@ func parseLeaf(index uint64, data []byte) (indexedLeaf, error) {
 		return indexedLeaf{}, problem.Refused.Errorf("leaf %d: %w", index, err)
 	}
 	return indexedLeaf{index, leaf}, nil
+}
+
+func checkDomains(hosts ...string) error {
+	for _, host := range hosts {
+		if !identity.IsDomain(host) {
+			return problem.BadInput.Errorf("%q is not a domain", host).WithHint("write it in lower case, as acme.example")
+		}
+	}
+	return nil
 }

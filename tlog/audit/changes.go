@@ -4,11 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // A ChangeKind says what became of an entry.
@@ -49,8 +50,6 @@ type Member struct {
 // A pair is one entry before and after. Either may be nil.
 type pair struct{ old, now *entry }
 
-type entryKey struct{ identifier, typ, version string }
-
 // pairEntries matches entries by identifier, and where several share one, by
 // as much of type and version as is left. The order is that of now, and then
 // what was removed.
@@ -63,57 +62,59 @@ func pairEntries(before, now *view) []pair {
 		return pairs
 	}
 	taken := map[*entry]bool{}
-	for _, key := range []func(e *entry) entryKey{
-		func(e *entry) entryKey { return entryKey{e.Identifier(), e.Type(), e.Version()} },
-		func(e *entry) entryKey { return entryKey{e.Identifier(), e.Type(), ""} },
-		func(e *entry) entryKey { return entryKey{e.Identifier(), "", e.Version()} },
-		func(e *entry) entryKey { return entryKey{e.Identifier(), "", ""} },
-	} {
+	for step := range loosening("", "", "") {
+		keyOf := func(e *entry) entryKey { return loosening(e.Identifier(), e.Type(), e.Version())[step] }
 		free := map[entryKey][]*entry{}
 		for _, e := range before.entries {
 			if !taken[e] {
-				free[key(e)] = append(free[key(e)], e)
+				free[keyOf(e)] = append(free[keyOf(e)], e)
 			}
 		}
 		for i, p := range pairs {
-			if list := free[key(p.now)]; p.old == nil && len(list) > 0 {
-				pairs[i].old, free[key(p.now)], taken[list[0]] = list[0], list[1:], true
+			key := keyOf(p.now)
+			if p.old != nil || len(free[key]) == 0 {
+				continue
 			}
+			pairs[i].old = free[key][0]
+			taken[pairs[i].old] = true
+			free[key] = free[key][1:]
 		}
 	}
+
 	// Nothing is known of the entries of a manifest that could not be opened.
-	unknown := map[string]bool{}
-	for _, name := range now.unopened {
-		unknown[name] = true
-	}
+	unopened := setOf(now.unopened())
+	isUnopened := func(link *tree.Entry) bool { return unopened[name(link)] }
 	for _, e := range before.entries {
-		if !taken[e] && !e.liesIn(unknown) {
+		if !taken[e] && !slices.ContainsFunc(e.In.Path(), isUnopened) {
 			pairs = append(pairs, pair{old: e})
 		}
 	}
 	return pairs
 }
 
-func (a *Auditor) changes(ctx context.Context, before, now *view, pairs []pair) ([]Change, error) {
+// listChanges compares a record with the one before, which may be nil.
+func listChanges(ctx context.Context, before, now *view) ([]Change, error) {
 	const batchSize = 64
 	var changes []Change
 	// Each kind has its own room, so that new entries crowd out no edit.
 	rooms := map[ChangeKind]*room{Added: {}, Removed: {}, Changed: {}}
 	keep := func(c Change) {
-		if c.Kind != Changed || len(c.Members)+len(c.Artifact) > 0 {
-			c.Members, c.Artifact = rooms[c.Kind].fit(c.Members, &c.Omitted), rooms[c.Kind].fit(c.Artifact, &c.Omitted)
-			changes = append(changes, c)
+		if c.Kind == Changed && len(c.Members)+len(c.Artifact) == 0 {
+			return
 		}
+		c.Members = rooms[c.Kind].fit(c.Members, &c.Omitted)
+		c.Artifact = rooms[c.Kind].fit(c.Artifact, &c.Omitted)
+		changes = append(changes, c)
 	}
 	if before != nil {
 		c := Change{Kind: Changed}
-		c.Members = diff(quietRoot(before.root), quietRoot(now.root), &c.Omitted)
+		c.Members = diff(stableRoot(jsondoc.Of(before.manifest)), stableRoot(jsondoc.Of(now.manifest)), &c.Omitted)
 		keep(c)
 	}
-	for batch := range slices.Chunk(pairs, batchSize) {
+	for batch := range slices.Chunk(pairEntries(before, now), batchSize) {
 		found := make([]Change, len(batch))
 		err := parallel.Try(ctx, len(batch), blobWorkers, func(i int) (err error) {
-			found[i], err = a.change(ctx, batch[i])
+			found[i], err = batch[i].change(ctx, before, now)
 			return err
 		})
 		if err != nil {
@@ -144,52 +145,45 @@ func (r *room) fit(members []Member, omitted *int) []Member {
 	return members
 }
 
-func (a *Auditor) change(ctx context.Context, p pair) (Change, error) {
+func (p pair) change(ctx context.Context, before, now *view) (Change, error) {
 	switch {
 	case p.old == nil:
-		return p.now.change(Added, "{}", p.now.quiet()), nil
+		return p.now.change(Added, "{}", p.now.stable()), nil
 	case p.now == nil:
-		return p.old.change(Removed, p.old.quiet(), "{}"), nil
-	case p.old.stored() && p.now.stored():
+		return p.old.change(Removed, p.old.stable(), "{}"), nil
+	case p.old.isStored() && p.now.isStored():
 		// Their entries are compared by themselves, and a renewal changes the digest.
-		c := p.now.change(Changed, p.old.quiet().Without("digest"), p.now.quiet().Without("digest"))
-		c.Artifact = diff(quietRoot(p.old.child), quietRoot(p.now.child), &c.Omitted)
+		c := p.now.change(Changed, p.old.stable().Without("digest"), p.now.stable().Without("digest"))
+		c.Artifact = diff(stableRoot(jsondoc.Of(p.old.Nested)), stableRoot(jsondoc.Of(p.now.Nested)), &c.Omitted)
 		return c, nil
 	}
-	c := p.now.change(Changed, p.old.quiet(), p.now.quiet())
-	if p.old.Digest() == p.now.Digest() {
+	c := p.now.change(Changed, p.old.stable(), p.now.stable())
+	if before.blobOf(p.old.Entry.Entry) == now.blobOf(p.now.Entry.Entry) {
 		return c, nil
 	}
-	old, err := a.artifactJSON(ctx, p.old.Entry)
+	oldArtifact, err := before.artifactJSON(ctx, p.old)
 	if err != nil {
 		return Change{}, err
 	}
-	now, err := a.artifactJSON(ctx, p.now.Entry)
-	if old != "" && now != "" {
-		c.Artifact = diff(old, now, &c.Omitted)
+	newArtifact, err := now.artifactJSON(ctx, p.now)
+	if oldArtifact != "" && newArtifact != "" {
+		c.Artifact = diff(oldArtifact, newArtifact, &c.Omitted)
 	}
 	return c, err
 }
 
-// artifactJSON returns a pinned artifact, if the log has it and it is JSON.
-func (a *Auditor) artifactJSON(ctx context.Context, e *catalog.Entry) (jsondoc.Value, error) {
-	data, err := a.artifact(ctx, e)
+// artifactJSON returns an artifact, if the log has it and it is JSON.
+func (v *view) artifactJSON(ctx context.Context, e *entry) (jsondoc.Value, error) {
+	data, err := v.artifact(ctx, e.Entry.Entry)
 	doc, _ := jsondoc.Parse(data) // other bytes are compared by digest alone
 	return doc.Root, err
 }
 
 func (e *entry) change(kind ChangeKind, old, now jsondoc.Value) Change {
-	c := Change{Kind: kind, Identifier: e.name(), Version: e.Version()}
+	// Copied, or a report would keep each whole manifest in memory.
+	c := Change{Kind: kind, Identifier: strings.Clone(name(e.Entry)), Version: strings.Clone(e.Version())}
 	c.Members = diff(old, now, &c.Omitted)
 	return c
-}
-
-// name falls back on the place of an entry that is too malformed to have one.
-func (e *entry) name() string {
-	if e.Identifier() == "" {
-		return e.Pointer()
-	}
-	return e.Identifier()
 }
 
 func diff(old, now jsondoc.Value, omitted *int) []Member {
@@ -201,8 +195,9 @@ func diff(old, now jsondoc.Value, omitted *int) []Member {
 	}
 	var members []Member
 	for _, c := range jsondoc.Diff(old, now) {
-		if *omitted += c.More; c.More == 0 {
-			members = append(members, Member{c.Pointer, raw(c.Old), raw(c.New)})
+		*omitted += c.More
+		if c.More == 0 {
+			members = append(members, Member{strings.Clone(c.Pointer), raw(c.Old), raw(c.New)})
 		}
 	}
 	return members

@@ -28,11 +28,15 @@ func TestNestedChanges(t *testing.T) {
 func TestNestingLimits(t *testing.T) {
 	w := newWorld(t)
 	deep := w.card("1", cardA)
-	for range limit.NestingDepth.Max + 1 {
-		deep = w.nested(bundleURL, deep)
+	for i := range limit.NestingDepth.Max + 1 {
+		deep = w.nested(fmt.Sprint(bundleURL, i), deep)
 	}
 	w.release(ardURL, deep)
-	w.release(ardURL, slices.Repeat([]jsondoc.Value{w.nested(bundleURL)}, limit.Nested.Max+1)...)
+	var many []jsondoc.Value
+	for i := range limit.Nested.Max + 1 {
+		many = append(many, w.nested(bundleURL).SetText("identifier", fmt.Sprint(weather, i)))
+	}
+	w.release(ardURL, many...)
 	for _, r := range w.history() {
 		if len(r.NotCompared) != 1 {
 			t.Errorf("release %d: not compared: %v", r.Index, r.NotCompared)

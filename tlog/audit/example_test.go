@@ -37,6 +37,7 @@ func ExampleAuditor_History() {
 	// 1 verified
 	//   /remotes/0/url "https://mcp.acme.example/v1" -> "https://mcp.other.example/v1"
 	//   artifact_changed
+	//   endpoint_changed
 }
 
 // Every later version must open this log and this state. Never write them again.

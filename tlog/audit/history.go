@@ -2,13 +2,11 @@ package audit
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -18,6 +16,11 @@ type History struct {
 	Host       string          `json:"host"`
 	Checkpoint tlog.Checkpoint `json:"-"`
 	Releases   []Release       `json:"releases"`
+	// Unknown counts the host's leaves of a later kind, which were proven and skipped.
+	Unknown int `json:"unknown,omitzero"`
+	// KeyFromSite says that the log's key came from [Auditor.FindLog], so that all
+	// this shows only that the log agrees with itself.
+	KeyFromSite bool `json:"keyFromSite,omitzero"`
 }
 
 // A Release is a leaf, judged. It may be an observation: see Kind. Its text
@@ -42,12 +45,25 @@ type Release struct {
 	// NotCompared names each nested manifest whose entries were not compared:
 	// the log does not hold it, or it is unreadable or past a limit.
 	NotCompared []string `json:"notCompared,omitempty"`
-	// Changes are against the last release of the same URL or, for an
+	// Withdrawn is what this snapshot withdraws and the last did not, and
+	// Restored the reverse. Both need a verified snapshot by the identifier's publisher.
+	Withdrawn []Withdrawal `json:"withdrawn,omitempty"`
+	Restored  []Withdrawal `json:"restored,omitempty"`
+	// Changes are against the last release of the same manifest or, for an
 	// observation, the last record of either kind.
 	Changes []Change `json:"changes"`
 	Alerts  []Alert  `json:"alerts"`
 
 	leaf indexedLeaf
+}
+
+// Err says why a sound log could not hold this record, or is nil. A release
+// must verify, while an observation may be of anything.
+func (r Release) Err() error {
+	if r.Reason == verify.Reason(RecordUnreadable) || r.Kind == tlog.Release && r.Status != verify.Verified {
+		return problem.Refused.Errorf("%s %d is %s: %s", r.Kind, r.Index, r.Status, r.Message)
+	}
+	return nil
 }
 
 // A Key is a did:web signer with one of its keys, or a SPIFFE ID, whose keys
@@ -64,19 +80,23 @@ func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 	if err := checkDomains(host); err != nil {
 		return History{}, err
 	}
-	p, err := a.begin(ctx)
+	ctx = fetch.WithBudget(ctx)
+	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
 	if err != nil {
 		return History{}, err
 	}
 	if err := p.scan(ctx, host); err != nil {
 		return History{}, err
 	}
-	releases, err := p.replay(ctx, host, 0)
-	if err != nil {
+	h := p.state.host(host)
+	r := replay{Auditor: a, host: h, publisher: newPublisher()}
+	if err := r.run(ctx, 0); err != nil {
 		return History{}, err
 	}
 	p.commit()
-	return History{host, p.checkpoint, releases}, nil
+	return History{
+		Host: host, Checkpoint: p.checkpoint, Releases: r.releases, Unknown: len(h.Unknown), KeyFromSite: a.named != nil,
+	}, nil
 }
 
 // Manifest returns the manifest of a release that a listed, with its signature.
@@ -87,91 +107,4 @@ func (a *Auditor) Manifest(ctx context.Context, r Release) (*catalog.Manifest, e
 		return nil, err
 	}
 	return loaded.manifest, nil
-}
-
-func checkDomains(hosts ...string) error {
-	for _, host := range hosts {
-		if !identity.IsDomain(host) {
-			return problem.BadInput.Errorf("%q is not a domain", host).WithHint("write it in lower case, as acme.example")
-		}
-	}
-	return nil
-}
-
-// replay judges a host's leaves in order, and returns those from an index on.
-func (p *pass) replay(ctx context.Context, host string, from uint64) ([]Release, error) {
-	leaves := p.state.Hosts[host].Leaves
-	if len(leaves) == 0 || leaves[len(leaves)-1].Index < from {
-		return nil, nil
-	}
-	first := map[catalog.Digest]*tlog.Leaf{}
-	for i, l := range slices.Backward(leaves) {
-		if l.Leaf.Kind == tlog.Release {
-			first[l.Leaf.Manifest] = &leaves[i].Leaf
-		}
-	}
-	var releases []Release
-	released, seen := newTimeline(), newTimeline()
-	for batch := range slices.Chunk(leaves, blobWorkers) {
-		views := make([]*view, len(batch))
-		err := parallel.Try(ctx, len(batch), blobWorkers, func(i int) (err error) {
-			views[i], err = p.view(ctx, batch[i], first[batch[i].Leaf.Manifest])
-			if isFlaw(err) {
-				views[i], err = &view{indexedLeaf: batch[i], flaw: err}, nil
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		for _, v := range views {
-			past := seen
-			if v.Leaf.Kind == tlog.Release {
-				past = released
-			}
-			if v.Index >= from {
-				r, err := p.judge(ctx, past, v)
-				if err != nil {
-					return nil, err
-				}
-				releases = append(releases, r)
-			}
-			if v.root == "" {
-				continue // the next record is compared with the last that was readable
-			}
-			if seen.add(v); past == released {
-				released.add(v)
-			}
-		}
-	}
-	return releases, nil
-}
-
-func (p *pass) judge(ctx context.Context, past *timeline, v *view) (Release, error) {
-	r := Release{
-		Index: v.Index, Time: v.Leaf.Time, Kind: v.Leaf.Kind, Host: v.Leaf.Host, URL: v.Leaf.URL, Manifest: v.Leaf.Manifest,
-		Verdict: v.snapshot.Verdict, Keys: v.keys, Local: v.local, NotCompared: v.unopened, leaf: v.indexedLeaf,
-	}
-	flaw := v.flaw
-	if v.root != "" {
-		before := past.previous(v)
-		pairs := pairEntries(before, v)
-		r.Alerts = past.alerts(before, v, pairs)
-		var err error
-		if r.Changes, err = p.changes(ctx, before, v, pairs); isFlaw(err) {
-			flaw = err
-		} else if err != nil {
-			return Release{}, problem.KindOf(err).Errorf("leaf %d: %w", v.Index, err)
-		}
-	}
-	if flaw != nil {
-		l := alertList{host: r.Host, alerts: r.Alerts}
-		l.raise(RecordUnreadable, "the record cannot be read in full: %s", flaw.Error())
-		r.Alerts = l.alerts
-		r.Verdict = verify.Verdict{Status: verify.Inconclusive, Reason: verify.Reason(RecordUnreadable), Message: l.alerts[len(l.alerts)-1].Message}
-	}
-	if r.Status == verify.Verified {
-		r.Signer = v.snapshot.Signer
-	}
-	return r, nil
 }

@@ -50,7 +50,7 @@ func TestChanges(t *testing.T) {
 		{
 			"changed " + weather, `/version "1">"2"`,
 			`/trustManifests/did:web:assessor.example/attestations/0/type "SOC2-Type2">"ISO"`, `/description >"new"`,
-			`/remotes/0/url "https://a.acme.example/mcp">"https://b.acme.example/mcp"`,
+			`/remotes/0/url "https://a.acme.example/mcp">"https://a.acme.example/v2"`,
 			"removed urn:air:acme.example:mcp:other",
 		},
 		{"changed", `/specVersion >"1.0"`, "removed urn:air:acme.example:bundle", "removed " + weather},
@@ -231,7 +231,7 @@ func TestBadState(t *testing.T) {
 	w.history()
 	good := string(must(w.state.Marshal()))
 	for _, c := range [][3]string{
-		{`"version": 1`, `"version": 2`, "of version 1"},
+		{`"version": 2`, `"version": 3`, "of version 1"},
 		{`"scanned"`, `"seen"`, "not a state file"},
 		{`"scanned": 1`, `"scanned": 0`, "contradicts"},
 		{`"reported": 0`, `"reported": 2`, "contradicts"},

@@ -1,195 +1,138 @@
 package audit
 
 import (
-	"bytes"
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"net/http"
+	"maps"
 	"slices"
-	"strings"
 
-	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/tlog"
-	"github.com/ardsign/ardsign/verify"
 )
 
-// A site is what one host serves now.
-type site struct {
-	host   string
-	served []live
-	// landing is the URL that discovery led to.
-	landing string
-	// answered says of each URL that was asked whether it gave a manifest.
-	answered map[string]bool
-	// unreadable were meant as manifests, and a laxer reader may take them so.
-	unreadable []error
-	failures   []error
-}
+// compareSite holds what a host served against the log as it is now.
+func (m *monitor) compareSite(w *watch) {
+	s := w.site
+	w.live.alerts = append(w.live.alerts, s.alerts...)
+	w.unchecked = append(w.unchecked, s.failures...)
 
-// A live is a manifest as it is served.
-type live struct {
-	url      string
-	manifest *catalog.Manifest
-	digest   catalog.Digest
-}
-
-// visit fetches the manifest that a domain leads to, and whatever it serves at
-// the URLs of its releases and at both well-known paths.
-func visit(ctx context.Context, client *http.Client, host string, leaves []indexedLeaf) site {
-	s, origin := site{host: host, answered: map[string]bool{}}, "https://"+host
-	found, err := discover.Domain(ctx, client, host, discover.Options{})
-	if err == nil {
-		s.landing = found.URL
-		s.add(found.URL, found.Manifest)
-	}
-	for _, l := range leaves {
-		if l.Leaf.Kind == tlog.Release && strings.HasPrefix(l.Leaf.URL, origin+"/") {
-			s.fetch(ctx, client, l.Leaf.URL, fetch.IsNotFound)
+	endpoints := map[string][]string{}
+	for _, manifest := range s.served {
+		// While a release is being deployed, its artifacts may be ahead of the manifest.
+		if deploying := m.compareServed(w, manifest); deploying {
+			continue
+		}
+		w.live.alerts = append(w.live.alerts, manifest.mismatches.alerts...)
+		w.unchecked = append(w.unchecked, manifest.failures...)
+		for identifier, origins := range manifest.endpoints {
+			endpoints[identifier] = append(endpoints[identifier], origins...)
 		}
 	}
-	if err != nil && problem.KindOf(err) != problem.BadInput {
-		s.failures = []error{err} // discovery has tried both paths
-		return s
+	// These two are raised once, so they wait until they can be held against all of the log.
+	if !w.stopped {
+		w.compareAuthorized()
+		w.compareLiveEndpoints(endpoints)
 	}
-	if err != nil {
-		s.unreadable = append(s.unreadable, err)
-	}
-	s.fetch(ctx, client, origin+discover.ARDPath, neverServed)
-	s.fetch(ctx, client, origin+discover.AICatalogPath, neverServed)
-	return s
 }
 
-// neverServed allows for the object stores that forbid a path they do not have.
-func neverServed(err error) bool {
-	e, ok := errors.AsType[*fetch.StatusError](err)
-	return fetch.IsNotFound(err) || ok && (e.Status == http.StatusForbidden || e.Status == http.StatusUnauthorized)
-}
-
-// fetch asks for a URL once. It passes over a manifest that is absent, be that
-// by its status or with the page that a site gives for any path.
-func (s *site) fetch(ctx context.Context, client *http.Client, url string, absent func(error) bool) {
-	if _, asked := s.answered[url]; asked {
-		return
-	}
-	s.answered[url] = false
-	data, _, err := fetch.Get(ctx, client, fetch.Request{URL: url, Limit: limit.Manifest, Header: http.Header{"Accept": {discover.Accept}}})
-	if err != nil {
-		if !absent(err) {
-			s.failures = append(s.failures, err)
+// compareServed raises the alerts about one served manifest. It reports whether
+// that has been replaced, and its successor may still be on the way.
+func (m *monitor) compareServed(w *watch, s *served) (deploying bool) {
+	position := w.firstRelease(s.digest)
+	if position < 0 {
+		// Of a publisher that does not log, the observations tell what changed.
+		if !m.records() || slices.ContainsFunc(w.Leaves, indexedLeaf.isRelease) {
+			w.live.raise(Unlogged, "%s serves %s, which is no release in the log", s.url, s.digest)
 		}
-		return
+		return false
 	}
-	if m, err := catalog.Parse(data); err == nil {
-		s.add(url, m)
-	} else if meantAsManifest(data) {
-		s.unreadable = append(s.unreadable, fmt.Errorf("%s: %w", url, err))
-	}
-}
-
-func meantAsManifest(data []byte) bool {
-	if doc, err := jsondoc.Parse(data); err == nil {
-		return doc.Root.Get("entries") != ""
-	}
-	decoded, _ := text.Decode(data)
-	return bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{"))
-}
-
-func (s *site) add(url string, m *catalog.Manifest) {
-	s.answered[url] = true
-	digest, err := m.Digest()
-	if err != nil {
-		s.unreadable = append(s.unreadable, fmt.Errorf("%s: %w", url, err))
-		return
-	}
-	s.served = append(s.served, live{url, m, digest})
-}
-
-// name is the URL under which the manifest is released.
-func (v live) name() string { return cmp.Or(claims.ManifestURL(v.manifest), v.url) }
-
-// continues reports whether a leaf belongs to this manifest's line: that of its
-// own URL, or of the one that it is served at.
-func (v live) continues(l indexedLeaf) bool {
-	return l.Leaf.URL == v.url || l.Leaf.URL == claims.ManifestURL(v.manifest)
-}
-
-// isLast reports whether the log's last record of this line is the manifest.
-func (v live) isLast(leaves []indexedLeaf) bool {
-	for _, l := range slices.Backward(leaves) {
-		if v.continues(l) {
-			return l.Leaf.Manifest == v.digest
-		}
+	next, replaced := w.successor(s, w.site)
+	switch {
+	case !replaced:
+	case m.withinGrace(next.Leaf.Time):
+		return true
+	case s.isReplacedBy(next):
+		w.live.raise(Superseded, "%s serves release %d, which release %d replaced at %s",
+			s.url, w.Leaves[position].Index, next.Index, text.Time(next.Leaf.Time))
+	case w.site.answers[next.series()] == isPage:
+		w.unchecked = append(w.unchecked, problem.Unavailable.Errorf("%s: %w", next.series(), fetch.ErrHTML))
+	default:
+		w.live.raise(Superseded, "discovery leads to release %d at %s, and %s no longer serves the later release %d",
+			w.Leaves[position].Index, s.url, next.series(), next.Index)
 	}
 	return false
 }
 
-// compareLive raises the alerts about one served manifest. It is not settled
-// while its successor may still be on the way.
-func (m *monitor) compareLive(ctx context.Context, l *alertList, s site, v live) (settled bool, err error) {
-	leaves := m.state.Hosts[s.host].Leaves
-	// The first, since a log that took an old release again must not make it new.
-	i := slices.IndexFunc(leaves, func(l indexedLeaf) bool { return l.Leaf.Kind == tlog.Release && l.Leaf.Manifest == v.digest })
-	if i < 0 {
-		l.raise(Unlogged, "%s serves %s, which is no release in the log", v.url, v.digest)
-		m.checkToday(ctx, l, v, verify.Source{Domain: s.host})
-		return true, nil
+// isReplacedBy reports whether a release belongs in this manifest's place: by
+// the URL that it names, or by the one that it is served at.
+func (s *served) isReplacedBy(release indexedLeaf) bool {
+	host := release.Leaf.Host
+	return release.series() == series.Of(host, s.url) || release.series() == series.Of(host, s.named)
+}
+
+// successor returns the first later release that should be served rather than s.
+// One whose URL gave a page comes last, since that proves nothing.
+func (w *watch) successor(s *served, in *site) (next indexedLeaf, found bool) {
+	position := w.firstRelease(s.digest)
+	if position < 0 {
+		return next, false
 	}
-	if err := m.checkSignature(ctx, l, v, leaves[i]); err != nil {
-		return false, err
-	}
-	for _, next := range leaves[i+1:] {
-		// Taking a later manifest away sends discovery back to this one.
-		answered, asked := s.answered[next.Leaf.URL]
-		withdrawn := v.url == s.landing && asked && !answered
-		switch {
-		case next.Leaf.Kind != tlog.Release || next.Leaf.Manifest == v.digest || !v.continues(next) && !withdrawn:
+	// Taking a later manifest away sends discovery back to an earlier one.
+	isLanding := series.Of(w.name, s.url) == in.landing
+	for _, later := range w.Leaves[position+1:] {
+		if !later.isRelease() || later.Leaf.Manifest == s.digest {
 			continue
-		case m.Grace > 0 && m.Now().Before(next.Leaf.Time.Add(m.Grace)): // with none, the log's clock need not agree with ours
-			return false, nil
-		case v.continues(next):
-			l.raise(Superseded, "%s serves release %d, which release %d replaced at %s", v.url, leaves[i].Index, next.Index, text.Time(next.Leaf.Time))
-		default:
-			l.raise(Superseded, "discovery leads to release %d at %s, and %s no longer serves the later release %d", leaves[i].Index, v.url, next.Leaf.URL, next.Index)
 		}
-		break
-	}
-	return true, nil
-}
-
-// checkSignature holds a served release to the keys of its record and of today.
-func (m *monitor) checkSignature(ctx context.Context, l *alertList, v live, release indexedLeaf) error {
-	src := verify.Source{Domain: release.Leaf.Host, LoggedAt: release.Leaf.Time}
-	r, err := m.load(ctx, release, m.SPIFFEIDs)
-	if err != nil && !isFlaw(err) { // a flaw is reported with its record
-		return err
-	}
-	// The digest leaves the JWS out, so it can be stripped from a logged release.
-	if err == nil && jsondoc.Value(v.manifest.Signature()).Get("jws").Text() != r.evidence.JWS {
-		if s := r.verifier.Snapshot(ctx, v.manifest, src); s.Status != verify.Verified {
-			l.raise(SignatureRemoved, "%s serves release %d with a signature that does not verify: %s", v.url, r.Index, s.Message)
-			return nil
+		answer := in.answers[later.series()]
+		if s.isReplacedBy(later) || isLanding && answer == isAbsent {
+			return later, true
+		}
+		if isLanding && answer == isPage && !found {
+			next, found = later, true
 		}
 	}
-	m.checkToday(ctx, l, v, src)
-	return nil
+	return next, found
 }
 
-// checkToday raises a snapshot that today's keys refuse, whatever the clock says.
-func (m *monitor) checkToday(ctx context.Context, l *alertList, v live, src verify.Source) {
-	s := m.Verifier.Snapshot(ctx, v.manifest, src)
-	dated := s.Reason == verify.Expired || s.Reason == verify.SVIDExpired || s.Reason == verify.NotYetValid
-	unlisted := s.Reason == verify.OperatorMismatch && identity.IsSPIFFE(s.Signer) && len(m.SPIFFEIDs) == 0
-	if s.Status == verify.Invalid && !dated && !unlisted {
-		l.raise(SignatureRemoved, "%s serves a snapshot that is invalid under today's keys: %s", v.url, s.Message)
+// compareAuthorized raises each key that the DID document did not have when it
+// was last served or, on a first pass, when it was last logged.
+func (w *watch) compareAuthorized() {
+	if w.site.authorized == nil {
+		return
+	}
+	known := w.Authorized
+	if known == nil {
+		known = w.site.logged
+	}
+	for _, thumbprint := range w.site.authorized {
+		if known != nil && !slices.Contains(known, thumbprint) {
+			w.live.raise(KeyAdded, "the DID document of %s now authorizes the key %s", w.name, thumbprint)
+		}
+	}
+	w.Authorized = w.site.authorized
+}
+
+// compareLiveEndpoints covers the cards that the log does not hold: those that
+// are not pinned, are too large, or were kept from it.
+func (w *watch) compareLiveEndpoints(endpoints map[string][]string) {
+	for _, identifier := range slices.Sorted(maps.Keys(endpoints)) {
+		origins := slices.Compact(slices.Sorted(slices.Values(endpoints[identifier])))
+		known := w.known().past("", identifier)
+		isUnlogged := func(o string) bool { return !known.endpoints[o] }
+		logShowsAll := known.endpoints != nil && !slices.ContainsFunc(origins, isUnlogged)
+
+		if last, ok := w.Endpoints[identifier]; ok {
+			known.addEndpoints(last)
+		}
+		w.live.compareEndpoints(identifier, origins, known.endpoints)
+
+		if logShowsAll {
+			delete(w.Endpoints, identifier)
+			continue
+		}
+		if w.Endpoints == nil {
+			w.Endpoints = map[string][]string{}
+		}
+		w.Endpoints[identifier] = origins
 	}
 }

@@ -3,14 +3,16 @@ package audit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -23,70 +25,105 @@ type MonitorOptions struct {
 	// Verifier judges what is served by today's keys. Nil is one that uses
 	// HTTPClient and Now, and so knows no SPIFFE roots.
 	Verifier *verify.Verifier
-	// Grace is how long after a release its predecessor may still be served.
+	// Grace is how long after a release, or a checkpoint, its predecessor may
+	// still be served.
 	Grace time.Duration
 	// Now is the clock. Nil is [time.Now].
 	Now func() time.Time
+	// Ignore lists the alerts to leave out of the report.
+	Ignore []Code
 	// Record, if set, is called with a manifest that a host serves at a URL and
 	// that differs from the log's last record of it. It should add an observation
 	// to the log, and return once the checkpoint covers that.
 	Record func(ctx context.Context, host, url string, m *catalog.Manifest) error
+	// RecordWith, if set, takes the place of Record. It is also given the cards
+	// and nested manifests that were fetched, by URL, and is also called when only
+	// those differ. Unlike Record, it is called for several hosts at once.
+	RecordWith func(ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte) error
 }
 
 // A Report is the outcome of one pass of [Auditor.Monitor].
 type Report struct {
 	Checkpoint tlog.Checkpoint `json:"-"`
-	// Releases are those that no complete pass has reported, oldest first.
+	// Releases are those that no earlier pass has reported in full, oldest first.
 	Releases []Release `json:"releases"`
-	// Alerts are those of Releases, and then those about what is served now,
-	// which each pass repeats for as long as they hold.
+	// Unknown counts the domains' new leaves of a later kind, which were skipped.
+	Unknown int `json:"unknown,omitzero"`
+	// Alerts are those of Releases, and then those about what is served now.
 	Alerts []Alert `json:"alerts"`
 	// Unchecked is empty if the pass was complete.
 	Unchecked []Unchecked `json:"unchecked,omitempty"`
 }
 
-// Unchecked says why something that a host serves was not compared or recorded.
+// Unchecked says why something of a host was not read, compared or recorded.
 type Unchecked struct {
 	Host    string `json:"host"`
 	Message string `json:"message"`
 }
 
 // Monitor compares what each domain serves now with the log, and judges its new
-// releases. A domain that cannot be reached does not stop the others, but leaves
-// the State as it was. Deliver the report before saving the State: a crash then
-// repeats an alert, and never loses one.
+// releases. Whatever cannot be reached is listed as [Unchecked], holds up no
+// other domain, and is taken up again by the next pass. Deliver the report
+// before saving the State: a crash then repeats an alert, and never loses one.
 func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOptions) (Report, error) {
 	if err := checkDomains(domains...); err != nil {
 		return Report{}, err
 	}
-	if o.Now == nil {
-		o.Now = time.Now
+	if err := checkIgnored(o.Ignore); err != nil {
+		return Report{}, err
 	}
 	if o.Verifier == nil {
 		var err error
-		if o.Verifier, err = verify.New(verify.Options{HTTPClient: o.HTTPClient, Now: o.Now}); err != nil {
+		o.Verifier, err = verify.New(verify.Options{HTTPClient: o.HTTPClient, Now: o.Now})
+		if err != nil {
 			return Report{}, err
 		}
 	}
-	p, err := a.begin(ctx)
+	ctx = fetch.Afresh(fetch.Retrying(fetch.WithBudget(ctx)))
+	p, err := a.begin(ctx, newClock(o.Now, o.Grace))
 	if err != nil {
 		return Report{}, err
 	}
-	m := &monitor{pass: p, MonitorOptions: o, hosts: slices.Compact(slices.Sorted(slices.Values(domains)))}
+	m := &monitor{pass: p, opts: o, hosts: slices.Compact(slices.Sorted(slices.Values(domains)))}
+	m.largeRoom = limit.ObservedPerPass.Max
+	m.endpointRoom = limit.EndpointsPerPass.Max
 	if err := m.run(ctx); err != nil {
 		return Report{}, err
 	}
-	if len(m.report.Unchecked) == 0 {
-		p.commit()
-	}
-	return m.report, nil
+	p.commit()
+	return m.report(), nil
 }
+
+// siteWorkers bounds the domains that are visited at once.
+const siteWorkers = 32
 
 type monitor struct {
 	*pass
-	MonitorOptions
-	hosts  []string
-	report Report
+	opts    MonitorOptions
+	hosts   []string
+	watches []*watch
+
+	// recording keeps the calls of opts.Record apart.
+	recording sync.Mutex
+	// large is the turn to work on a large site. Its holder may use the bytes
+	// that this pass has left for such sites' observations and endpoints.
+	large                   sync.Mutex
+	largeRoom, endpointRoom int64
+}
+
+// A watch is what one pass finds of one host.
+type watch struct {
+	*hostState
+	name string
+	// reportedBefore is where the last pass stopped.
+	reportedBefore uint64
+	// stopped says that the log could not be read, so that Publisher is behind.
+	stopped bool
+	site    *site
+
+	releases  []Release
+	live      alertList
+	unchecked []error
 }
 
 // run reads the log before the domains, to learn their URLs, and again after:
@@ -95,99 +132,55 @@ func (m *monitor) run(ctx context.Context) error {
 	if err := m.scan(ctx, m.hosts...); err != nil {
 		return err
 	}
-	sites := make([]site, len(m.hosts))
-	parallel.Each(len(sites), parallel.Network, func(i int) {
-		sites[i] = visit(ctx, m.HTTPClient, m.hosts[i], m.state.Hosts[m.hosts[i]].Leaves)
-	})
-	if err := m.catchUp(ctx); err != nil {
-		return err
+	for _, host := range m.hosts {
+		h := m.state.host(host)
+		w := &watch{hostState: h, name: host, reportedBefore: h.Reported, live: alertList{host: host}}
+		m.watches = append(m.watches, w)
+		m.resume(ctx, w)
 	}
-	var alerts []Alert
-	for _, s := range sites {
-		raised, err := m.compare(ctx, s)
-		if err != nil {
-			return err
-		}
-		alerts = append(alerts, raised...)
-	}
-	if m.Record != nil {
-		if err := m.catchUp(ctx); err != nil {
-			return err
-		}
-	}
-	if err := m.addReleases(ctx); err != nil {
-		return err
-	}
-	m.report.Checkpoint, m.report.Alerts = m.checkpoint, append(m.report.Alerts, alerts...)
-	return ctx.Err()
-}
 
-func (m *monitor) catchUp(ctx context.Context) error {
+	parallel.Each(len(m.watches), siteWorkers, func(i int) {
+		m.watches[i].site = m.visit(fetch.Share(ctx), m.watches[i])
+	})
+
+	ctx = fetch.Afresh(ctx)
 	if err := m.advance(ctx, m.checkpoint); err != nil {
 		return err
 	}
-	return m.scan(ctx, m.hosts...)
+	if err := m.scan(ctx, m.hosts...); err != nil {
+		return err
+	}
+	for _, w := range m.watches {
+		m.follow(ctx, w)
+		m.compareSite(w)
+	}
+	return ctx.Err()
 }
 
-// compare returns the alerts about what one host serves, and records it.
-func (m *monitor) compare(ctx context.Context, s site) ([]Alert, error) {
-	l := &alertList{host: s.host}
-	for _, err := range s.unreadable {
-		l.raise(Unlogged, "what is served cannot be read, and so is no logged release: %v", err)
-	}
-	leaves := m.state.Hosts[s.host].Leaves
-	recorded := map[[2]string]bool{}
-	for _, served := range s.served {
-		settled, err := m.compareLive(ctx, l, s, served)
-		if err != nil {
-			return nil, err
+func (m *monitor) report() Report {
+	r := Report{Checkpoint: m.checkpoint}
+	var live []Alert
+	listed := map[Unchecked]bool{}
+	for _, w := range m.watches {
+		r.Releases = append(r.Releases, w.releases...)
+		live = append(live, w.live.alerts...)
+		for _, err := range w.unchecked {
+			u := Unchecked{w.name, problem.Describe(err)}
+			if !listed[u] {
+				r.Unchecked = append(r.Unchecked, u)
+			}
+			listed[u] = true
 		}
-		key := [2]string{served.name(), string(served.digest)}
-		if m.Record == nil || !settled || recorded[key] || served.isLast(leaves) {
-			continue
-		}
-		recorded[key] = true
-		if err := m.record(ctx, s.host, served); err != nil {
-			s.failures = append(s.failures, problem.Unavailable.Errorf("%s was not recorded: %w", served.url, err))
-		}
+		known, _ := slices.BinarySearch(w.Unknown, w.reportedBefore)
+		r.Unknown += len(w.Unknown) - known
 	}
-	for _, err := range s.failures {
-		m.report.Unchecked = append(m.report.Unchecked, Unchecked{s.host, problem.Describe(err)})
-	}
-	return l.alerts, nil
-}
+	slices.SortFunc(r.Releases, func(a, b Release) int { return cmp.Compare(a.Index, b.Index) })
 
-// record waits for the keys of the host: an observation without them could never
-// be verified, and what is unchanged is not observed again.
-func (m *monitor) record(ctx context.Context, host string, v live) error {
-	own := func(e *catalog.Entry) bool { return e.Publisher() == host }
-	result := m.Verifier.Signatures(ctx, v.manifest, verify.Source{Domain: host, Select: own})
-	verdicts := []verify.Verdict{result.Snapshot().Verdict}
-	for _, e := range result.Entries() {
-		verdicts = append(verdicts, e.Verdict())
+	isIgnored := func(a Alert) bool { return slices.Contains(m.opts.Ignore, a.Code) }
+	for i := range r.Releases {
+		r.Releases[i].Alerts = slices.DeleteFunc(r.Releases[i].Alerts, isIgnored)
+		r.Alerts = append(r.Alerts, r.Releases[i].Alerts...)
 	}
-	for _, verdict := range verdicts {
-		if verdict.Reason == verify.IdentityUnavailable {
-			return errors.New(verdict.Message)
-		}
-	}
-	return m.Record(ctx, host, v.url, v.manifest)
-}
-
-func (m *monitor) addReleases(ctx context.Context) error {
-	for _, host := range m.hosts {
-		h := m.state.Hosts[host]
-		releases, err := m.replay(ctx, host, h.Reported)
-		if err != nil {
-			return err
-		}
-		m.report.Releases = append(m.report.Releases, releases...)
-		h.Reported = h.Scanned
-		m.state.Hosts[host] = h
-	}
-	slices.SortFunc(m.report.Releases, func(a, b Release) int { return cmp.Compare(a.Index, b.Index) })
-	for _, r := range m.report.Releases {
-		m.report.Alerts = append(m.report.Alerts, r.Alerts...)
-	}
-	return nil
+	r.Alerts = append(r.Alerts, slices.DeleteFunc(live, isIgnored)...)
+	return r
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/ardsign/ardsign/tlog/audit"
 )
 
+const didURL = "https://acme.example/.well-known/did.json"
+
 // A watch is a world whose publisher also has a site.
 type watch struct {
 	*world
@@ -27,21 +29,53 @@ type watch struct {
 func newWatch(t *testing.T) *watch {
 	w := &watch{world: newWorld(t), server: testpub.NewServer(t)}
 	w.opts = audit.MonitorOptions{HTTPClient: w.server.Client(), Grace: time.Hour, Now: func() time.Time { return w.now }}
+	w.serveKeys()
 	return w
 }
 
-func (w *watch) serve(m jsondoc.Value) { w.server.Put(ardURL, string(m)) }
+// serve deploys a manifest, with those of its artifacts that the log has.
+func (w *watch) serve(m jsondoc.Value) {
+	w.server.Put(ardURL, string(m))
+	for e := range m.Get("entries").Elements() {
+		if data := w.log.Files[tlog.BlobPath(catalog.Digest(e.Get("digest").Text()))]; data != nil {
+			w.server.Put(e.Get("url").Text(), string(data))
+		}
+	}
+}
+
+// fail answers a URL with a status, and lets it be asked again at once.
+func (w *watch) fail(url string, status int) {
+	w.server.Handle(url, func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Retry-After", "0")
+		out.WriteHeader(status)
+	})
+}
+
+// pass runs one pass, from the state as a file would hold it.
+func (w *watch) pass(domains ...string) audit.Report {
+	w.state = *must(audit.ParseState(must(w.state.Marshal())))
+	return must(w.auditor().Monitor(w.Context(), append(domains, host), w.opts))
+}
+
+// expectOutage runs a pass that is incomplete for one cause.
+func (w *watch) expectOutage(cause, alerts string) {
+	w.Helper()
+	r := w.pass()
+	if len(r.Unchecked) == 0 || !strings.Contains(r.Unchecked[0].Message, cause) || codes(r.Alerts) != alerts {
+		w.Errorf("got %v and %v; want %q and %q", r.Unchecked, r.Alerts, cause, alerts)
+	}
+}
 
 func (w *watch) serveKeys() {
-	w.server.Put("https://acme.example/.well-known/did.json", w.acme.Document())
+	w.server.Put(didURL, w.acme.Document())
 }
 
 // expect runs a complete pass.
 func (w *watch) expect(releases int, alerts string) {
 	w.Helper()
-	r, err := w.auditor().Monitor(w.Context(), []string{host, host}, w.opts)
-	if err != nil || len(r.Releases) != releases || codes(r.Alerts) != alerts || r.Unchecked != nil {
-		w.Errorf("got %d releases, %v, %v, %v; want %d and %q", len(r.Releases), r.Alerts, r.Unchecked, err, releases, alerts)
+	r := w.pass(host)
+	if len(r.Releases) != releases || codes(r.Alerts) != alerts || r.Unchecked != nil {
+		w.Errorf("got %d releases, %v, %v; want %d and %q", len(r.Releases), r.Alerts, r.Unchecked, releases, alerts)
 	}
 }
 
@@ -115,14 +149,16 @@ func TestOtherLoggedURLs(t *testing.T) {
 	w.release("https://mirror.example/ard.json")
 	beta := w.release(betaURL)
 	w.expect(3, "manifest_added")
-	for served, want := range map[jsondoc.Value]string{beta: "", "<!doctype html>": "", beta.SetText("x", "y"): "unlogged", "{": "unlogged"} {
+	w.serve(w.publish("2", cardB))
+	w.expect(1, "")
+	for served, want := range map[jsondoc.Value]string{beta: "", "<!doctype html>": "", beta.SetText("x", "y"): "signature_removed unlogged", "{": "unlogged"} {
 		w.server.Put(betaURL, string(served))
 		w.expect(0, want)
 	}
 	if n := w.server.Count("https://mirror.example/ard.json"); n > 0 {
 		t.Errorf("%d requests to another domain", n)
 	}
-	w.server.Handle(betaURL, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	w.fail(betaURL, http.StatusBadGateway)
 	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 {
 		t.Errorf("unchecked = %v", r.Unchecked)
 	}
@@ -130,13 +166,14 @@ func TestOtherLoggedURLs(t *testing.T) {
 
 func TestReleaseDuringThePass(t *testing.T) {
 	w := newWatch(t)
+	w.server.Put(cardURL, cardA)
 	w.server.Handle(ardURL, func(out http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(out, string(w.publish("1", cardA)))
 	})
 	w.expect(1, "")
 }
 
-func TestIncompletePassLosesNothing(t *testing.T) {
+func TestDeadDomainHoldsUpNoOther(t *testing.T) {
 	w := newWatch(t)
 	w.publish("1", cardA)
 	w.serve(w.publish("1", cardB))
@@ -144,7 +181,7 @@ func TestIncompletePassLosesNothing(t *testing.T) {
 	if len(r.Unchecked) != 1 || r.Unchecked[0].Host != "absent.example" || codes(r.Alerts) != "artifact_changed" {
 		t.Errorf("got %v and %v", r.Unchecked, r.Alerts)
 	}
-	w.expect(2, "artifact_changed")
+	w.expect(0, "")
 }
 
 func TestRecord(t *testing.T) {
@@ -154,10 +191,10 @@ func TestRecord(t *testing.T) {
 		return nil
 	}
 	w.serve(testpub.Manifest(w.card("1", cardA)))
-	w.expect(1, "unlogged")
-	w.expect(0, "unlogged")
+	w.expect(1, "")
+	w.expect(0, "")
 	w.serve(testpub.Manifest(w.card("1", cardB)))
-	w.expect(1, "artifact_changed unlogged")
+	w.expect(1, "artifact_changed")
 
 	// A release needs no observation, nor does one that waits to be replaced.
 	w.serve(w.publish("2", cardB))
@@ -167,7 +204,8 @@ func TestRecord(t *testing.T) {
 	w.wait(time.Hour)
 
 	// An observation waits for its signer's keys.
-	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 || r.Releases != nil {
+	w.fail(didURL, http.StatusServiceUnavailable)
+	if r := w.pass(); len(r.Unchecked) != 2 || r.Releases != nil {
 		t.Errorf("got %v and %v", r.Unchecked, r.Releases)
 	}
 	w.serveKeys()
@@ -200,7 +238,7 @@ func TestUnreadableRecord(t *testing.T) {
 	delete(w.log.Files, tlog.BlobPath(w.leaf(m).Manifest))
 	w.expect(1, "record_unreadable")
 	w.serve(w.release(ardURL, w.card("2", cardB)))
-	w.expect(1, "signature_removed")
+	w.expect(1, "record_unreadable signature_removed")
 }
 
 func TestBothWellKnownPaths(t *testing.T) {
@@ -234,9 +272,11 @@ func TestTodaysKeys(t *testing.T) {
 	w.expect(1, "")
 	w.acme.Key, w.assessor.Key = w.assessor.Key, w.acme.Key
 	w.serveKeys()
+	w.expect(0, "key_added signature_removed")
 	w.expect(0, "signature_removed")
 	w.acme.Key = w.assessor.Key
 	w.serveKeys()
 	w.wait(365 * 24 * time.Hour)
+	w.expect(0, "key_added")
 	w.expect(0, "")
 }

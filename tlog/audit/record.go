@@ -6,7 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"time"
+	"slices"
+	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
@@ -24,49 +25,73 @@ const blobWorkers = 8
 // A record is a leaf with the blobs that it names.
 type record struct {
 	indexedLeaf
+	log      *tlog.Reader
 	manifest *catalog.Manifest // with its JWS put back
 	evidence tlog.Evidence
 	verifier *verify.Verifier
-	loggedAt time.Time
 	// flaw is about a DID document that was left out of the evidence.
 	flaw error
+
+	mu sync.Mutex
+	// missing are the artifacts that the evidence lists, and that the log now lacks.
+	missing []catalog.Digest
 }
+
+// A blobError says that a blob is missing or edited, which may not last.
+type blobError struct {
+	error
+	blob catalog.Digest
+}
+
+func (e *blobError) Unwrap() error { return e.error }
+
+// isFlaw tells what is wrong with a record from a log that cannot be reached.
+func isFlaw(err error) bool { return err != nil && problem.KindOf(err) == problem.Refused }
 
 // load reads a leaf's blobs, and checks that the leaf describes them.
 func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (*record, error) {
-	r := &record{indexedLeaf: l, loggedAt: l.Leaf.Time}
-	signed, err := a.Log.Blob(ctx, l.Leaf.Manifest)
+	r := &record{indexedLeaf: l, log: a.Log}
+	signed, err := r.blob(ctx, l.Leaf.Manifest)
 	if err != nil {
 		return nil, r.fail(problem.KindOf(err), err)
 	}
 	if l.Leaf.Evidence != "" {
-		data, err := a.Log.Blob(ctx, l.Leaf.Evidence)
+		data, err := r.blob(ctx, l.Leaf.Evidence)
 		if err != nil {
 			return nil, r.fail(problem.KindOf(err), err)
 		}
-		if r.evidence, err = tlog.ParseEvidence(data); err != nil {
+		r.evidence, err = tlog.ParseEvidence(data)
+		if err != nil {
 			return nil, r.fail(problem.Refused, err)
 		}
 	}
 	if err := r.restore(signed); err != nil {
 		return nil, r.fail(problem.Refused, err)
 	}
-	if r.verifier, r.flaw = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs); r.flaw == nil {
+	r.verifier, r.flaw = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs)
+	if r.flaw == nil {
 		return r, nil
 	}
+
 	// What any one contributor served must not hide the rest of the record.
 	maps.DeleteFunc(r.evidence.DIDDocuments, func(_ string, data json.RawMessage) bool {
 		_, err := didweb.ParseDocument(data)
 		return err != nil
 	})
-	if r.verifier, err = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs); err != nil {
+	r.verifier, err = evidence.Verifier(r.evidence, l.Leaf, spiffeIDs)
+	if err != nil {
 		return nil, r.fail(problem.Refused, err)
 	}
 	return r, nil
 }
 
-// isFlaw tells what is wrong with a record from a log that cannot be reached.
-func isFlaw(err error) bool { return err != nil && problem.KindOf(err) == problem.Refused }
+func (r *record) blob(ctx context.Context, d catalog.Digest) ([]byte, error) {
+	data, err := r.log.Blob(ctx, d)
+	if err != nil {
+		return nil, &blobError{err, d}
+	}
+	return data, nil
+}
 
 func (r *record) fail(kind problem.Kind, err error) error {
 	return kind.Errorf("leaf %d: %w", r.Index, err)
@@ -82,31 +107,61 @@ func (r *record) restore(signed []byte) error {
 	if signature := root.Get("signature"); signature.IsObject() && r.evidence.JWS != "" {
 		root = root.Set("signature", signature.SetText("jws", r.evidence.JWS))
 	}
-	if r.manifest, err = catalog.Parse([]byte(root)); err != nil {
+	r.manifest, err = catalog.Parse([]byte(root))
+	if err != nil {
 		return err
 	}
 	if digest, err := r.manifest.Digest(); err != nil || digest != r.Leaf.Manifest {
 		return errors.New("its manifest is not stored as the bytes that a snapshot signs")
 	}
-	if r.Leaf.Kind == tlog.Release && (r.Leaf.URL != claims.ManifestURL(r.manifest) || r.Leaf.Signer != root.Get("signature", "signer").Text()) {
+	if !r.isRelease() {
+		return nil
+	}
+	if r.Leaf.URL != claims.ManifestURL(r.manifest) || r.Leaf.Signer != root.Get("signature", "signer").Text() {
 		return errors.New("it names another URL or signer than its manifest does")
 	}
 	return nil
 }
 
-func (r *record) source() verify.Source {
-	return verify.Source{Domain: r.Leaf.Host, LoggedAt: r.loggedAt}
+// source says that the leaf's host served a manifest, and logged it at the leaf's time.
+func (l indexedLeaf) source() verify.Source {
+	return verify.Source{Domain: l.Leaf.Host, LoggedAt: l.Leaf.Time, LoggedUnder: l.Leaf.Host}
 }
 
-// artifact returns the pinned bytes of an entry, or nil if the log does not
-// have them: it keeps only those that were small and at hand.
-func (a *Auditor) artifact(ctx context.Context, e *catalog.Entry) ([]byte, error) {
-	if e.URL() == "" || e.Digest() == "" {
+// blobOf names the blob that would hold the artifact at an entry's URL, or is "".
+func (r *record) blobOf(e *catalog.Entry) catalog.Digest {
+	switch {
+	case e.URL() == "":
+		return ""
+	case tlog.BlobPath(e.Digest()) != "":
+		return e.Digest()
+	case r.isRelease():
+		return "" // it is only what its publisher signed
+	}
+	return r.evidence.Served[e.URL()]
+}
+
+// lists reports whether the log stored a blob with this record.
+func (r *record) lists(d catalog.Digest) bool {
+	_, found := slices.BinarySearch(r.evidence.Artifacts, d)
+	return found
+}
+
+// artifact returns the bytes at an entry's URL, or nil if the log does not have
+// them: it keeps only those that were small and at hand.
+func (r *record) artifact(ctx context.Context, e *catalog.Entry) ([]byte, error) {
+	d := r.blobOf(e)
+	if d == "" {
 		return nil, nil
 	}
-	data, err := a.Log.Blob(ctx, e.Digest())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	data, err := r.blob(ctx, d)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return data, err
 	}
-	return data, err
+	if r.lists(d) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.missing = append(r.missing, d)
+	}
+	return nil, nil
 }

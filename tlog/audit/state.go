@@ -1,28 +1,39 @@
 package audit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/tlog"
 )
 
-const stateVersion = 1
+// stateVersion 2 added all but the checkpoint and a host's first three members.
+// What a file of version 1 lacks is rebuilt from the log, once.
+const stateVersion = 2
 
 // A State is what an [Auditor] remembers of a log: its last checkpoint and, for
-// each host asked about, that host's leaves. The zero State has seen nothing.
-// Those leaves are not proven again, so keep it where only the auditor writes.
+// each host asked about, that host's leaves and what they have shown of it. The
+// zero State has seen nothing. None of it is proven again, so keep it where only
+// the auditor writes.
 type State struct{ file stateFile }
 
 type stateFile struct {
-	Version    int                  `json:"version"`
-	Checkpoint string               `json:"checkpoint"`
-	Hosts      map[string]hostState `json:"hosts"`
+	Version    int    `json:"version"`
+	Checkpoint string `json:"checkpoint"`
+	// GrewAt is when a checkpoint of this size was first seen.
+	GrewAt time.Time `json:"grewAt,omitzero"`
+	// Log is set if a site named the log and its key.
+	Log   *namedLog             `json:"log,omitzero"`
+	Hosts map[string]*hostState `json:"hosts"`
 }
 
 type hostState struct {
@@ -32,6 +43,20 @@ type hostState struct {
 	// Scanned, and so cannot swallow an alert.
 	Reported uint64        `json:"reported"`
 	Leaves   []indexedLeaf `json:"leaves"`
+	// Unknown holds the indexes of the host's leaves of a later kind.
+	Unknown []uint64 `json:"unknown,omitempty"`
+
+	// Publisher is what the leaves before Reported have shown.
+	Publisher *publisher `json:"publisher,omitzero"`
+	// Unread lists those of them that lacked a blob. They are reported again
+	// once it is back, so that no alert is lost.
+	Unread []unreadBlob `json:"unread,omitempty"`
+
+	// Authorized holds the thumbprints in the DID document, as it was last served.
+	Authorized []string `json:"authorized,omitzero"`
+	// Endpoints holds, by identifier, the origins in the cards that were last
+	// served, where the log does not show them.
+	Endpoints map[string][]string `json:"endpoints,omitempty"`
 }
 
 type indexedLeaf struct {
@@ -39,7 +64,15 @@ type indexedLeaf struct {
 	Leaf  tlog.Leaf `json:"leaf"`
 }
 
-// ParseState reads what [State.Marshal] wrote.
+// An unreadBlob is one that was missing or edited when a leaf was judged.
+type unreadBlob struct {
+	Index uint64         `json:"index"`
+	Blob  catalog.Digest `json:"blob"`
+	// Optional says that it is a missing artifact, which a log need not hold.
+	Optional bool `json:"optional,omitzero"`
+}
+
+// ParseState reads what [State.Marshal] wrote, in this release or an earlier one.
 func ParseState(data []byte) (*State, error) {
 	if int64(len(data)) > limit.State.Max {
 		return nil, limit.State.Exceeded()
@@ -48,8 +81,9 @@ func ParseState(data []byte) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if doc.Root.Get("version") != jsondoc.Int(stateVersion) {
-		return nil, fmt.Errorf("not a state file of version %d", stateVersion)
+	version := doc.Root.Get("version")
+	if version != jsondoc.Int(1) && version != jsondoc.Int(stateVersion) {
+		return nil, fmt.Errorf("not a state file of version 1 or %d", stateVersion)
 	}
 	var f stateFile
 	if err := json.Unmarshal([]byte(doc.Root), &f, json.RejectUnknownMembers(true)); err != nil {
@@ -59,22 +93,59 @@ func ParseState(data []byte) (*State, error) {
 		return nil, errors.New("the state has hosts but no checkpoint")
 	}
 	for host, h := range f.Hosts {
-		if !h.valid(host) {
+		if h == nil || !h.valid(host) {
 			return nil, fmt.Errorf("the state of %q contradicts itself", host)
 		}
 	}
 	return &State{f}, nil
 }
 
-func (h hostState) valid(host string) bool {
+func (h *hostState) valid(host string) bool {
 	var next uint64
 	for _, l := range h.Leaves {
-		if _, err := l.Leaf.Marshal(); err != nil || l.Leaf.Host != host || l.Index < next || l.Index >= h.Scanned {
+		_, err := l.Leaf.Marshal()
+		if err != nil || l.Leaf.Host != host || l.Index < next || l.Index >= h.Scanned {
 			return false
 		}
 		next = l.Index + 1
 	}
+	wasReported := func(index uint64) bool {
+		_, found := h.find(index)
+		return found && index < h.Reported
+	}
+	for _, u := range h.Unread {
+		if !wasReported(u.Index) {
+			return false
+		}
+	}
+	if h.Publisher != nil && !h.Publisher.valid(wasReported) {
+		return false
+	}
 	return h.Reported <= h.Scanned
+}
+
+// find returns the position in Leaves of the first leaf from an index on, and
+// whether that is the very index.
+func (h *hostState) find(index uint64) (position int, found bool) {
+	return slices.BinarySearchFunc(h.Leaves, index, func(l indexedLeaf, index uint64) int {
+		return cmp.Compare(l.Index, index)
+	})
+}
+
+// firstRelease returns the position in Leaves of the release of a manifest, or
+// -1. It is the first, since a log that took an old release again must not make it new.
+func (h *hostState) firstRelease(manifest catalog.Digest) int {
+	return slices.IndexFunc(h.Leaves, func(l indexedLeaf) bool { return l.isRelease() && l.Leaf.Manifest == manifest })
+}
+
+func (l indexedLeaf) isRelease() bool { return l.Leaf.Kind == tlog.Release }
+
+// host returns the state of a host, which it adds if need be.
+func (f stateFile) host(name string) *hostState {
+	if f.Hosts[name] == nil {
+		f.Hosts[name] = &hostState{}
+	}
+	return f.Hosts[name]
 }
 
 // within checks that no host claims more of the log than there is, which would
@@ -89,18 +160,29 @@ func (f stateFile) within(size uint64) error {
 }
 
 // Marshal returns the state as JSON.
-func (s *State) Marshal() ([]byte, error) { return jsondoc.Pretty(s.copy()) }
-
-// copy returns a state that can be added to without changing s, which may be nil.
-func (s *State) copy() stateFile {
-	f := stateFile{Version: stateVersion, Hosts: map[string]hostState{}}
-	if s == nil {
-		return f
+func (s *State) Marshal() ([]byte, error) {
+	data, err := jsondoc.Pretty(s.copy())
+	if int64(len(data)) > limit.State.Max {
+		return nil, limit.State.Exceeded() // it could not be read again
 	}
-	f.Checkpoint = s.file.Checkpoint
-	for host, h := range s.file.Hosts {
+	return data, err
+}
+
+// copy returns a state that can be changed without changing s, which may be
+// nil. A publisher is shared, so whoever adds to one clones it first.
+func (s *State) copy() stateFile {
+	if s == nil {
+		s = new(State)
+	}
+	f := s.file
+	f.Version = stateVersion
+	f.Hosts = make(map[string]*hostState, len(s.file.Hosts))
+	for name, original := range s.file.Hosts {
+		h := *original
 		h.Leaves = slices.Clip(h.Leaves)
-		f.Hosts[host] = h
+		h.Unknown = slices.Clip(h.Unknown)
+		h.Endpoints = maps.Clone(h.Endpoints)
+		f.Hosts[name] = &h
 	}
 	return f
 }

@@ -2,56 +2,43 @@ package audit
 
 import (
 	"context"
-	"iter"
+	"errors"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/verify"
 )
 
 // A view is a record with its signatures judged, ready to be compared.
 type view struct {
-	indexedLeaf
-	// flaw says what of the record is unreadable. If that is all, root is empty.
-	flaw     error
-	root     jsondoc.Value
+	*record
 	snapshot verify.Signature
-	local    []string
 	keys     []Key
 	hasKey   map[Key]bool
 	// unproven are the signers for publishers whose keys the log lacks.
 	unproven map[string]bool
 	entries  []*entry // nested ones after their parent
-	// unopened names the nested manifests whose entries are not in the view.
-	unopened []string
-	stored   int // nested manifests read from the log
 }
 
 type entry struct {
-	*catalog.Entry
+	*tree.Entry
+	// judged is nil in a view that serves only to list changes.
 	judged *verify.Entry
-	parent *entry
-	// child is the nested manifest, if its entries are in the view.
-	child jsondoc.Value
-	// content is the digest of the artifact, unread, or "" if that is not pinned.
-	content catalog.Digest
 }
 
-// unread is the content of a pinned manifest that was not opened. Its digest
-// says nothing, since a renewal changes it too.
-const unread catalog.Digest = "pinned"
-
-// stored reports whether e is a manifest at a URL that was opened from the log.
-func (e *entry) stored() bool { return e.child != "" && e.Data() == "" }
-
-// liesIn reports whether e is nested, at any depth, in one of these entries.
-func (e *entry) liesIn(names map[string]bool) bool {
-	return e.parent != nil && (names[e.parent.name()] || e.parent.liesIn(names))
+// name falls back on the place of an entry that is too malformed to have one.
+func name(e *tree.Entry) string {
+	if e.Identifier() == "" {
+		return e.Pointer()
+	}
+	return e.Identifier()
 }
+
+// isStored reports whether e is a manifest at a URL that was opened from the log.
+func (e *entry) isStored() bool { return e.Nested != nil && !e.Nested.IsInline() }
 
 // undecided reports whether a signature could not be judged for want of keys.
 func undecided(v verify.Verdict) bool {
@@ -61,139 +48,133 @@ func undecided(v verify.Verdict) bool {
 // mayHold reports whether a signature is not known to be bad or absent.
 func mayHold(v verify.Verdict) bool { return v.Status == verify.Verified || undecided(v) }
 
-func (e *entry) mayHold() bool { return e.judged.Authentic() || undecided(e.judged.Verdict()) }
-
-// view judges a leaf. released is the first release of the same manifest, if
-// there is one: it vouches for an SVID that has expired before an observation.
-func (a *Auditor) view(ctx context.Context, l indexedLeaf, released *tlog.Leaf) (*view, error) {
-	ids, loggedAt := a.SPIFFEIDs, l.Leaf.Time
-	if l.Leaf.Kind == tlog.Observation && released != nil && identity.IsSPIFFE(released.Signer) {
-		if loggedAt = released.Time; len(ids) == 0 {
-			ids = []string{released.Signer}
+// loadFor loads a leaf of a host, and says as of when to judge it. The first
+// release of the same manifest vouches for an SVID that expired before an observation.
+func (a *Auditor) loadFor(ctx context.Context, h *hostState, l indexedLeaf) (*record, verify.Source, error) {
+	ids, source := a.SPIFFEIDs, l.source()
+	if !l.isRelease() {
+		i := h.firstRelease(l.Leaf.Manifest)
+		if i >= 0 && identity.ProfileOf(h.Leaves[i].Leaf.Signer).Certified() {
+			source = h.Leaves[i].source()
+			if len(ids) == 0 {
+				ids = []string{h.Leaves[i].Leaf.Signer}
+			}
 		}
 	}
 	r, err := a.load(ctx, l, ids)
+	return r, source, err
+}
+
+// view judges a leaf of a host.
+func (a *Auditor) view(ctx context.Context, h *hostState, l indexedLeaf) (*view, error) {
+	r, source, err := a.loadFor(ctx, h, l)
 	if err != nil {
 		return nil, err
 	}
-	r.loggedAt = loggedAt
-	result := r.verifier.Signatures(ctx, r.manifest, r.source())
-	v := &view{
-		indexedLeaf: l, flaw: r.flaw, root: jsondoc.Of(r.manifest), snapshot: result.Snapshot(), local: r.evidence.Local,
-		hasKey: map[Key]bool{}, unproven: map[string]bool{},
+	v, root, err := r.open(ctx)
+	if err != nil {
+		return nil, err
 	}
-	v.addKey(v.snapshot)
-	if err := (walk{a, r, v}).add(ctx, result, nil, 0); err != nil {
-		return nil, r.fail(problem.KindOf(err), err)
-	}
+	v.judge(ctx, root, source)
 	return v, ctx.Err()
 }
 
-// A walk fills the view of a record.
-type walk struct {
-	*Auditor
-	record *record
-	view   *view
+var errNotInLog = errors.New("the log does not hold it")
+
+// open lists a record's entries, with those of the nested manifests that the log holds.
+func (r *record) open(ctx context.Context) (*view, *tree.Document, error) {
+	walker := tree.Walker{Fetch: func(ctx context.Context, link *tree.Entry) ([]byte, error) {
+		data, err := r.artifact(ctx, link.Entry)
+		if data == nil && err == nil {
+			return nil, errNotInLog
+		}
+		return data, err
+	}}
+	root := walker.Walk(ctx, "", r.manifest)
+	v := &view{record: r, hasKey: map[Key]bool{}, unproven: map[string]bool{}}
+	for e := range root.All() {
+		if _, unread := errors.AsType[*blobError](e.Unopened); unread {
+			return nil, nil, r.fail(problem.KindOf(e.Unopened), e.Unopened)
+		}
+		v.entries = append(v.entries, &entry{Entry: e})
+	}
+	return v, root, nil
 }
 
-func (w walk) add(ctx context.Context, result *verify.Result, parent *entry, depth int) error {
-	for _, judged := range result.Entries() {
-		e := &entry{Entry: judged.Claimed(), judged: judged, parent: parent}
-		w.view.entries = append(w.view.entries, e)
-		for _, s := range judged.Signatures() {
+func (v *view) judge(ctx context.Context, root *tree.Document, source verify.Source) {
+	results := map[*tree.Document]*verify.Result{}
+	verdicts := map[*tree.Entry]*verify.Entry{}
+	for d := range root.Documents() {
+		if d != root {
+			source.Domain = ""
+			source.Parent = results[d.Link.In]
+		}
+		results[d] = v.verifier.Signatures(ctx, d.Manifest, source)
+		for i, judged := range results[d].Entries() {
+			verdicts[d.Listed[i]] = judged
+		}
+	}
+
+	v.snapshot = results[root].Snapshot()
+	v.addKey(v.snapshot)
+	for _, e := range v.entries {
+		e.judged = verdicts[e.Entry]
+		for _, s := range e.judged.Signatures() {
 			if s.Role == verify.Publisher {
-				w.view.addKey(s)
+				v.addKey(s)
 			}
 		}
-		inner, err := w.open(ctx, e, depth)
-		if err != nil {
-			return err
-		}
-		if e.content = content(e.Entry, inner, depth); inner == nil {
-			continue
-		}
-		e.child = jsondoc.Of(inner)
-		nested := w.record.verifier.Signatures(ctx, inner, verify.Source{LoggedAt: w.record.loggedAt, Parent: result})
-		if err := w.add(ctx, nested, e, depth+1); err != nil {
-			return err
-		}
 	}
-	return nil
-}
-
-// open returns the manifest that an entry holds or pins, or nil.
-func (w walk) open(ctx context.Context, e *entry, depth int) (*catalog.Manifest, error) {
-	if !e.IsNested() || e.Data() != "" {
-		return inline(e.Entry, depth), nil
-	}
-	if depth < limit.NestingDepth.Max && w.view.stored < limit.Nested.Max {
-		data, err := w.artifact(ctx, e.Entry)
-		if err != nil {
-			return nil, err
-		}
-		if data != nil {
-			w.view.stored++
-		}
-		if m, err := catalog.Parse(data); err == nil && len(w.view.entries)+len(m.Entries()) <= limit.Entries.Max {
-			return m, nil
-		}
-	}
-	w.view.unopened = append(w.view.unopened, e.name())
-	return nil, nil
 }
 
 func (v *view) addKey(s verify.Signature) {
-	k := Key{Signer: s.Signer}
-	if !identity.IsSPIFFE(s.Signer) {
+	k := Key{Signer: bounded(s.Signer)}
+	if !identity.ProfileOf(s.Signer).Certified() {
 		k.Thumbprint = s.Key
 	}
 	if s.Status == verify.Verified && !v.hasKey[k] {
-		v.keys, v.hasKey[k] = append(v.keys, k), true
+		v.keys = append(v.keys, k)
+		v.hasKey[k] = true
 	}
 	if undecided(s.Verdict) {
-		v.unproven[s.Signer] = true
+		v.unproven[k.Signer] = true
 	}
 }
 
-// inline returns the manifest that an entry holds, or nil.
-func inline(e *catalog.Entry, depth int) *catalog.Manifest {
-	if !e.IsNested() || e.Data() == "" || depth >= limit.NestingDepth.Max {
-		return nil
-	}
-	m, _ := e.Inline() // one that is unreadable is compared as plain data
-	return m
+// isUnopened reports whether e is a nested manifest whose entries are not in
+// the view. Inline data that is no manifest is compared as plain data instead.
+func (e *entry) isUnopened() bool {
+	_, unreadable := errors.AsType[*tree.UnreadableError](e.Unopened)
+	return e.Unopened != nil && (e.URL() != "" || !unreadable)
 }
 
-// allEntries yields the entries of m and of the manifests inline in it.
-func allEntries(m *catalog.Manifest, depth int) iter.Seq[*catalog.Entry] {
-	return func(yield func(*catalog.Entry) bool) {
-		for _, e := range m.Entries() {
-			if !yield(e) {
-				return
-			}
-			if inner := inline(e, depth); inner != nil {
-				for child := range allEntries(inner, depth+1) {
-					if !yield(child) {
-						return
-					}
-				}
-			}
+// unopened names the nested manifests whose entries are not in the view.
+func (v *view) unopened() []string {
+	var names []string
+	for _, e := range v.entries {
+		if e.isUnopened() {
+			names = append(names, bounded(name(e.Entry)))
 		}
 	}
+	return names
 }
 
-// content names an entry's artifact. Inline data is hashed here, whatever digest
-// it claims. A nested manifest is hashed without its signatures, or each renewal
-// would look like a swap.
-func content(e *catalog.Entry, inner *catalog.Manifest, depth int) catalog.Digest {
+// unopenedContent is the content of a pinned manifest that was not opened. Its
+// digest says nothing, since a renewal changes it too.
+const unopenedContent catalog.Digest = "pinned"
+
+// content names what an entry's version is held to, or is "" if nothing. Inline
+// data is hashed here, whatever digest it claims. A nested manifest is hashed
+// without its signatures, or each renewal would look like a swap.
+func (e *entry) content() catalog.Digest {
 	data := jsondoc.Value(e.Data())
 	switch {
-	case e.Version() == "":
-		return "" // only a stated version is held to its artifact
-	case inner != nil:
-		data = quietManifest(inner, depth+1)
-	case data == "" && e.IsNested() && e.Digest() != "":
-		return unread
+	case e.Version() == "", data == "" && e.Digest() == "":
+		return ""
+	case e.Nested != nil:
+		data = stableManifest(e.Nested)
+	case data == "" && e.IsNested():
+		return unopenedContent
 	case data == "":
 		return e.Digest()
 	}

@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +25,8 @@ const (
 	weather    = "urn:air:acme.example:mcp:weather"
 	cardURL    = "https://acme.example/weather.json"
 	cardA      = `{"remotes":[{"url":"https://a.acme.example/mcp"}]}`
-	cardB      = `{"remotes":[{"url":"https://b.acme.example/mcp"}]}`
+	cardB      = `{"remotes":[{"url":"https://a.acme.example/v2"}]}`
+	cardMoved  = `{"remotes":[{"url":"https://other.example/mcp"}]}`
 )
 
 // A world is a publisher, an assessor and a log, at a time long past.
@@ -35,6 +37,8 @@ type world struct {
 	ca             *testpub.CA
 	now            time.Time
 	state          audit.State
+	// reader, if set, takes the place of the log's own.
+	reader *tlog.Reader
 }
 
 func newWorld(tb testing.TB) *world {
@@ -96,7 +100,7 @@ func (w *world) observe(url string, m jsondoc.Value) {
 }
 
 func (w *world) auditor() *audit.Auditor {
-	return &audit.Auditor{Log: w.log.Reader(), Policy: w.log.Policy(), State: &w.state}
+	return &audit.Auditor{Log: cmp.Or(w.reader, w.log.Reader()), Policy: w.log.Policy(), State: &w.state}
 }
 
 func (w *world) history() []audit.Release {

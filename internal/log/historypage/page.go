@@ -71,7 +71,8 @@ type keyUse struct {
 // Render returns the page for a history that was read at a time.
 func Render(h audit.History, made time.Time) ([]byte, error) {
 	hash := sha256.Sum256([]byte(style))
-	d := data{History: h, Made: made, Newest: slices.Clone(h.Releases), StyleHash: base64.StdEncoding.EncodeToString(hash[:])}
+	d := data{History: h, Made: made, Newest: slices.Clone(h.Releases)}
+	d.StyleHash = base64.StdEncoding.EncodeToString(hash[:])
 	d.Style = template.CSS(style) //nolint:gosec // our own file
 	slices.Reverse(d.Newest)
 	uses := map[audit.Key]*keyUse{}
@@ -82,7 +83,10 @@ func Render(h audit.History, made time.Time) ([]byte, error) {
 				uses[k] = &keyUse{Key: k, First: r}
 				d.Keys = append(d.Keys, uses[k])
 			}
-			uses[k].Last, uses[k].Local = r, uses[k].Local || slices.Contains(r.Local, k.Signer)
+			uses[k].Last = r
+			if slices.Contains(r.Local, k.Signer) {
+				uses[k].Local = true
+			}
 		}
 	}
 	var out bytes.Buffer
@@ -96,7 +100,8 @@ func (d *data) count(r audit.Release) {
 		d.Observed++
 		return
 	}
-	if d.Released++; r.Status != verify.Verified {
+	d.Released++
+	if r.Status != verify.Verified {
 		d.Unverified++
 	}
 }

@@ -185,7 +185,7 @@ func (l *Log) verifySnapshot(
 	if err != nil {
 		return err
 	}
-	s := v.Snapshot(ctx, m, verify.Source{Domain: leaf.Host, LoggedAt: loggedAt})
+	s := v.Snapshot(ctx, m, verify.Source{Domain: leaf.Host, LoggedAt: loggedAt, LoggedUnder: leaf.Host})
 	if s.Status == verify.Verified {
 		return nil
 	}

@@ -1,0 +1,193 @@
+package audit_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/tlog/audit"
+)
+
+const page = "<!doctype html><title>Back soon</title>"
+
+func TestRollbackAcrossSpellings(t *testing.T) {
+	for _, later := range []string{"", "https://www.acme.example/.well-known/ard.json"} {
+		w := newWatch(t)
+		w.opts.Grace = 0
+		first := w.release(ardURL)
+		w.serve(w.release(later))
+		w.expect(2, "manifest_added")
+		w.serve(first)
+		w.expect(0, "superseded")
+	}
+}
+
+func TestOutageIsNoRollback(t *testing.T) {
+	w := newWatch(t)
+	w.opts.Grace = 0
+	w.server.Put(catalogURL, string(w.release(catalogURL)))
+	w.serve(w.release(ardURL))
+	w.expect(2, "manifest_added")
+	w.fail(ardURL, http.StatusBadGateway)
+	w.expectOutage("status 502", "")
+	w.server.Put(ardURL, page)
+	w.expectOutage("an HTML page", "")
+	w.fail(ardURL, http.StatusForbidden)
+	w.expect(0, "superseded")
+}
+
+func TestRetries(t *testing.T) {
+	w := newWatch(t)
+	m := w.publish("1", cardA)
+	for url, body := range map[string]string{ardURL: string(m), cardURL: cardA, didURL: w.acme.Document()} {
+		var asked atomic.Int32
+		w.server.Handle(url, func(out http.ResponseWriter, _ *http.Request) {
+			if asked.Add(1) < 3 {
+				out.Header().Set("Retry-After", "0")
+				out.WriteHeader(http.StatusTooManyRequests)
+			}
+			_, _ = out.Write([]byte(body))
+		})
+	}
+	w.expect(1, "")
+}
+
+func TestLiveArtifacts(t *testing.T) {
+	for _, typ := range []string{"application/mcp-server-card+json", "text/markdown", "application/ai-catalog+json"} {
+		w := newWatch(t)
+		artifact := testpub.Manifest()
+		w.serve(w.release(ardURL, w.signed(w.card("1", artifact).SetText("type", typ))))
+		w.expect(1, "")
+		w.server.Put(cardURL, cardMoved)
+		w.expect(0, "artifact_changed")
+		w.expect(0, "artifact_changed")
+		w.server.Put(cardURL, page)
+		w.expectOutage("an HTML page", "")
+		w.fail(cardURL, http.StatusNotFound)
+		w.expectOutage("status 404", "")
+
+		// While a release is deployed, its artifact may arrive before its manifest.
+		w.server.Put(cardURL, cardB)
+		w.release(ardURL)
+		w.expect(1, "")
+	}
+}
+
+func TestCardsThatTheLogLacks(t *testing.T) {
+	w := newWatch(t)
+	deploy := func(version string, card jsondoc.Value) {
+		entry := w.signed(w.card(version, card))
+		w.serve(w.release(ardURL, entry))
+		w.withheld(entry)
+	}
+	deploy("1", cardA)
+	w.expect(1, "")
+	deploy("2", cardMoved)
+	w.expect(1, "endpoint_changed")
+	w.expect(0, "")
+
+	// The first card in the log is held against the last that was served.
+	w.serve(w.publish("3", cardA))
+	w.expect(1, "endpoint_changed")
+	w.expect(0, "")
+}
+
+func TestUnpinnedCards(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.release(ardURL, w.card("1", cardA).Without("digest")))
+	w.fail(cardURL, http.StatusMethodNotAllowed) // it may be the server itself
+	w.expect(1, "")
+	w.server.Put(cardURL, cardA)
+	w.expect(0, "")
+	w.fail(cardURL, http.StatusServiceUnavailable)
+	w.expectOutage("status 503", "")
+	w.server.Put(cardURL, cardMoved)
+	w.expect(0, "endpoint_changed")
+}
+
+func TestIdentity(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.expect(1, "")
+	for _, status := range []int{http.StatusNotFound, http.StatusForbidden} {
+		w.fail(didURL, status)
+		w.expect(0, "identity_missing")
+	}
+	w.server.Put(didURL, "{")
+	w.expect(0, "identity_missing")
+	w.server.Put(didURL, page)
+	w.expectOutage("an HTML page", "")
+	w.fail(didURL, http.StatusInternalServerError)
+	w.expectOutage("status 500", "")
+	w.serveKeys()
+	w.expect(0, "")
+}
+
+func TestKeyAddedBeforeTheFirstPass(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	other := jsondoc.Value(strings.ReplaceAll(testpub.NewSigner(t, host).Document(), "#key", "#other"))
+	both := jsondoc.Value(w.acme.Document())
+	for _, member := range []string{"verificationMethod", "assertionMethod"} {
+		if list := both.Get(member); list != "" {
+			both = both.Set(member, list[:len(list)-1]+","+other.Get(member)[1:])
+		}
+	}
+	w.server.Put(didURL, string(both))
+	w.expect(1, "key_added")
+	w.expect(0, "")
+	w.serveKeys()
+	w.expect(0, "")
+	w.server.Put(didURL, string(both))
+	w.expect(0, "key_added")
+}
+
+func TestIgnore(t *testing.T) {
+	w := newWatch(t)
+	w.publish("1", cardA)
+	w.publish("1", cardMoved)
+	w.serve(testpub.Manifest())
+	w.opts.Ignore = []audit.Code{audit.ArtifactChanged, audit.Unlogged}
+	if r := w.pass(); codes(r.Alerts) != "endpoint_changed" || codes(r.Releases[1].Alerts) != "endpoint_changed" {
+		t.Errorf("got %+v", r)
+	}
+	for _, code := range []audit.Code{"unloged", audit.LogInconsistent} {
+		_, err := w.auditor().Monitor(t.Context(), []string{host}, audit.MonitorOptions{Ignore: []audit.Code{code}})
+		wantError(t, err, "no alert that can be ignored")
+	}
+}
+
+func TestLargeSitesTakeTurns(t *testing.T) {
+	w := newWatch(t)
+	w.serve(testpub.Manifest())
+	domains := []string{"a.example", "b.example", "c.example", "d.example"}
+	for _, domain := range domains {
+		large := testpub.Manifest().SetText("padding", strings.Repeat("x", 1<<20))
+		w.server.Put("https://"+domain+"/.well-known/ard.json", string(large))
+	}
+	var inside, recorded atomic.Int32
+	w.opts.RecordWith = func(_ context.Context, domain, url string, _ *catalog.Manifest, _ map[string][]byte) error {
+		if domain == host {
+			return nil
+		}
+		if inside.Add(1) > 1 {
+			t.Error("two large sites are in memory at once")
+		}
+		defer inside.Add(-1)
+		// A request gives the others time to catch up.
+		resp, err := w.opts.HTTPClient.Get(url)
+		if err != nil {
+			return err
+		}
+		recorded.Add(1)
+		return resp.Body.Close()
+	}
+	if r := w.pass(domains...); r.Unchecked != nil || r.Alerts != nil || int(recorded.Load()) != len(domains) {
+		t.Errorf("recorded %d, and got %+v", recorded.Load(), r)
+	}
+}

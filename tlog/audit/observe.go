@@ -1,0 +1,64 @@
+package audit
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/log/series"
+)
+
+func (m *monitor) records() bool { return m.opts.Record != nil || m.opts.RecordWith != nil }
+
+// needsObservation reports whether the log's last record of what is served at a
+// URL says something else.
+func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
+	if !v.records() {
+		return false
+	}
+	// A release whose successor may be on the way is no news.
+	if next, replaced := v.watch.successor(s, v.site); replaced && v.withinGrace(next.Leaf.Time) {
+		return false
+	}
+	for _, l := range slices.Backward(v.watch.Leaves) {
+		switch {
+		case l.isRelease() && s.isReplacedBy(l):
+			return l.Leaf.Manifest != s.digest
+		case !l.isRelease() && l.series() == series.Of(v.host, s.url):
+			return l.Leaf.Manifest != s.digest || !keepsAll(v.watch.known().Manifests[l.series()], fetched)
+		}
+	}
+	return true
+}
+
+// keepsAll reports whether an observation, which may be nil, kept all that was fetched now.
+func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
+	for _, data := range fetched {
+		if observed == nil {
+			return false
+		}
+		if _, kept := slices.BinarySearch(observed.Artifacts, catalog.Sum(data)); !kept {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *visit) observe(ctx context.Context, s *served, m *catalog.Manifest, fetched map[string][]byte) error {
+	// Each observation is read back and reported, so the large ones of a pass are bounded together.
+	if v.hasTurn {
+		size := int64(len(m.Text()))
+		if size > v.largeRoom {
+			return problem.Unavailable.Errorf("%w", limit.ObservedPerPass.Exceeded()).WithHint("the next run records it")
+		}
+		v.largeRoom -= size
+	}
+	if v.opts.RecordWith != nil {
+		return v.opts.RecordWith(ctx, v.host, s.url, m, fetched)
+	}
+	v.recording.Lock()
+	defer v.recording.Unlock()
+	return v.opts.Record(ctx, v.host, s.url, m)
+}

@@ -1,0 +1,260 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/log/series"
+	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+)
+
+// A site is what one host serves now. It holds no manifest, since the sites of
+// all hosts are kept until the pass ends.
+type site struct {
+	served []*served
+	// landing is the series of the URL that discovery led to.
+	landing string
+	// answers holds what became of the request for each series that was asked for.
+	answers map[string]answer
+	// authorized holds the thumbprints in the DID document, if that was read.
+	authorized []string
+	// logged is the same from the host's newest record, before any that the visit added.
+	logged []string
+
+	alertList
+	failures []error
+}
+
+type answer int
+
+const (
+	notAsked answer = iota
+	isManifest
+	isAbsent
+	isPage // a site gives one in an outage, and some for any path that they lack
+	isFailure
+)
+
+// A served is a manifest as it is served at one URL.
+type served struct {
+	url string
+	// named is the URL that it names for itself, or "".
+	named  string
+	digest catalog.Digest
+
+	// The rest is about its artifacts, and is empty for a second copy.
+	endpoints  map[string][]string // origins, by identifier
+	mismatches alertList
+	failures   []error
+}
+
+// A visit reads one host's site.
+type visit struct {
+	*monitor
+	watch *watch
+	*site
+	identity identityCheck
+
+	mu sync.Mutex
+	// weight is how much the visit has held in memory, in bytes of manifests.
+	weight  int
+	hasTurn bool
+	// putOff says that the site is large, and that another has the turn for that.
+	putOff bool
+}
+
+// visit reads a site. Many small ones are read at once, and large ones one at a
+// time. A site that turns out to be large waits with nothing in memory, and
+// then starts again.
+func (m *monitor) visit(ctx context.Context, w *watch) *site {
+	if s := m.tryVisit(ctx, w, false); s != nil {
+		return s
+	}
+	m.large.Lock()
+	return m.tryVisit(ctx, w, true)
+}
+
+func (m *monitor) tryVisit(ctx context.Context, w *watch, hasTurn bool) *site {
+	v := &visit{monitor: m, watch: w, hasTurn: hasTurn}
+	v.site = &site{answers: map[string]answer{}, alertList: alertList{host: w.name}}
+	if newest := w.known().newest(); newest != nil {
+		v.logged = newest.Authorized
+	}
+	v.run(ctx)
+	if v.hasTurn {
+		m.large.Unlock()
+	}
+	if v.putOff {
+		return nil
+	}
+	return v.site
+}
+
+// known returns what the host's records have shown so far.
+func (w *watch) known() *baseline {
+	if w.Publisher == nil {
+		return new(baseline)
+	}
+	return w.Publisher.all()
+}
+
+var errPutOff = errors.New("the site waits for its turn")
+
+// hold counts bytes that the visit keeps, and fails if it has to be put off.
+func (v *visit) hold(weight int) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.weight += weight
+	if v.weight > largeManifest && !v.hasTurn && !v.putOff {
+		v.hasTurn = v.large.TryLock()
+		v.putOff = !v.hasTurn
+	}
+	if v.putOff {
+		return errPutOff
+	}
+	return nil
+}
+
+// run reads the manifest that the domain leads to, and whatever it serves at
+// both well-known paths and at the URLs of its releases.
+func (v *visit) run(ctx context.Context) {
+	reachable := v.discover(ctx)
+	// Discovery has asked for both paths, and says why they gave nothing.
+	for _, path := range []string{discover.ARDPath, discover.AICatalogPath} {
+		url := "https://" + v.host + path
+		if reachable {
+			v.fetch(ctx, url)
+		} else {
+			v.answers[url] = isFailure
+		}
+	}
+	discoveryFailures := len(v.failures)
+	for _, l := range slices.Backward(v.watch.Leaves) {
+		if l.isRelease() && strings.HasPrefix(l.series(), "https://"+v.host+"/") {
+			v.fetch(ctx, l.Leaf.URL)
+		}
+	}
+	if !reachable {
+		v.failures = v.failures[:discoveryFailures] // one cause is enough for a site that is down
+	}
+}
+
+// discover reports whether the domain led to something that is meant as a manifest.
+func (v *visit) discover(ctx context.Context) bool {
+	found, err := discover.Domain(ctx, v.opts.HTTPClient, v.host, discover.Options{})
+	if err != nil && problem.KindOf(err) == problem.BadInput {
+		v.unreadable(err)
+		return true
+	}
+	if err != nil {
+		v.failures = append(v.failures, err)
+		return false
+	}
+	found.Release() // hold counts it from here on
+	v.landing = series.Of(v.host, found.URL)
+	if v.hold(len(found.Manifest.Text())) == nil {
+		v.add(ctx, found.URL, found.Manifest)
+	}
+	return true
+}
+
+// unreadable is for what was meant as a manifest, since a laxer reader may take it for one.
+func (v *visit) unreadable(err error) {
+	v.raise(Unlogged, "what is served cannot be read, and so is no logged release: %s", err.Error())
+}
+
+// fetch asks for the manifest of a series, once.
+func (v *visit) fetch(ctx context.Context, url string) {
+	asked := series.Of(v.host, url)
+	if v.answers[asked] != notAsked || v.putOff {
+		return
+	}
+	v.answers[asked] = isAbsent
+	var m *catalog.Manifest
+	request := fetch.Request{URL: url, Limit: limit.Manifest, Accept: discover.Accept, RefuseHTML: true}
+	err := fetch.Use(ctx, v.opts.HTTPClient, request, func(data []byte, _ *fetch.Response) error {
+		if err := v.hold(len(data)); err != nil {
+			return err
+		}
+		var err error
+		m, err = catalog.Parse(data)
+		if err != nil && meantAsManifest(data) {
+			v.answers[asked] = isFailure
+			v.unreadable(fmt.Errorf("%s: %w", url, err))
+		}
+		return nil
+	})
+	switch {
+	case m != nil:
+		v.add(ctx, url, m)
+	case err == nil, isMissing(err):
+	case errors.Is(err, fetch.ErrHTML):
+		v.answers[asked] = isPage
+	case limit.Manifest.Met(err):
+		v.answers[asked] = isFailure
+		v.unreadable(err)
+	default:
+		v.answers[asked] = isFailure
+		v.failures = append(v.failures, err)
+	}
+}
+
+// isMissing allows for the object stores that forbid a path that they do not have.
+func isMissing(err error) bool {
+	status := fetch.StatusOf(err)
+	return fetch.IsNotFound(err) || status == http.StatusForbidden || status == http.StatusUnauthorized
+}
+
+func meantAsManifest(data []byte) bool {
+	if doc, err := jsondoc.Parse(data); err == nil {
+		return doc.Root.Get("entries") != ""
+	}
+	decoded, _ := text.Decode(data)
+	return bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{"))
+}
+
+// add makes every check that needs the manifest itself.
+func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
+	v.answers[series.Of(v.host, url)] = isManifest
+	digest, err := m.Digest()
+	if err != nil {
+		v.unreadable(fmt.Errorf("%s: %w", url, err))
+		return
+	}
+	isCopy := slices.ContainsFunc(v.served, func(s *served) bool { return s.digest == digest })
+	s := &served{url: url, digest: digest, mismatches: alertList{host: v.host}}
+	// No release has a longer URL. The copy lets the manifest go.
+	s.named = strings.Clone(text.Shorten(claims.ManifestURL(m), int(limit.LogURL.Max)))
+	v.served = append(v.served, s)
+
+	keysErr := v.checkSignatures(ctx, s, m)
+	if isCopy {
+		return
+	}
+	fetched := v.inspect(ctx, s, m)
+	if v.putOff || !v.needsObservation(s, fetched) {
+		return
+	}
+	// An observation without its signer's keys could never be verified, and what
+	// is unchanged is not observed again.
+	err = keysErr
+	if err == nil {
+		err = v.observe(ctx, s, m, fetched)
+	}
+	if err != nil {
+		v.failures = append(v.failures, problem.Unavailable.Errorf("%s was not recorded: %w", url, err))
+	}
+}

@@ -1,0 +1,45 @@
+package audit
+
+import (
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+)
+
+// A Withdrawal is a publisher's signed word that a release must no longer be used.
+type Withdrawal struct {
+	Identifier string `json:"identifier"`
+	// Version is empty for every version.
+	Version string `json:"version,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Time is as the publisher wrote it.
+	Time string `json:"time,omitempty"`
+}
+
+// withdrawals returns what the root withdraws of its signer's own identifiers.
+// The caller has seen that the snapshot verifies.
+func (v *view) withdrawals() []Withdrawal {
+	var own []Withdrawal
+	for _, w := range claims.Withdrawals(v.manifest) {
+		publisher, err := catalog.Publisher(w.Identifier)
+		if err == nil && publisher == identity.Domain(v.snapshot.Signer) {
+			own = append(own, Withdrawal{bounded(w.Identifier), bounded(w.Version), bounded(w.Reason), bounded(w.Time)})
+		}
+	}
+	return own
+}
+
+// notAmong returns those of list that others lacks, whatever their reasons and times.
+func notAmong(list, others []Withdrawal) []Withdrawal {
+	known := map[string]bool{}
+	for _, w := range others {
+		known[versionKey(w.Identifier, w.Version)] = true
+	}
+	var lacking []Withdrawal
+	for _, w := range list {
+		if !known[versionKey(w.Identifier, w.Version)] {
+			lacking = append(lacking, w)
+		}
+	}
+	return lacking
+}
