@@ -75,7 +75,7 @@ func (c *check) fault(need attestationNeed, a verify.Attestation) string {
 		return "the one listed is not signed"
 	case !accepted:
 		return "the one listed is from " + a.Issuer
-	case c.expired(a):
+	case a.Status == verify.AttestationExpired || c.pastItsEnd(a):
 		return "the one listed has expired"
 	case a.Status == verify.AttestationUnpinned || a.Digest == "":
 		return "the one listed is not pinned by a digest"
@@ -88,9 +88,9 @@ func (c *check) fault(need attestationNeed, a verify.Attestation) string {
 	return ""
 }
 
-// expired also goes by the time of the decision, which may be later than that of the verdict.
-func (ev *evaluation) expired(a verify.Attestation) bool {
-	return a.Status == "expired" || !a.ExpiresAt.IsZero() && !ev.Now.Before(a.ExpiresAt)
+// pastItsEnd goes by the time of the decision, which may be later than that of the verdict.
+func (ev *evaluation) pastItsEnd(a verify.Attestation) bool {
+	return !a.ExpiresAt.IsZero() && !ev.Now.Before(a.ExpiresAt)
 }
 
 // bytesKnown reports whether an attestation's bytes need no further check.
@@ -171,12 +171,15 @@ type shownAttestation struct {
 // attestations to fetch first.
 func (c *check) shownAttestations() (shown []shownAttestation, unchecked []int) {
 	for i, a := range slices.Concat(c.attestations, c.ofUnavailableIssuers()) {
-		// An expired one is absent by its issuer's own word.
-		if !c.rule.shows(a) || c.expired(a) {
+		// One that is past its end is absent by its issuer's own word.
+		if !c.rule.shows(a) || c.pastItsEnd(a) {
 			continue
 		}
 		issuerVerified := i < len(c.attestations)
 		switch {
+		case a.Status == verify.AttestationExpired:
+			// Its end cannot be read, so it may still be meant.
+			shown = append(shown, shownAttestation{Attestation: a, unread: true})
 		case issuerVerified && (c.bytesKnown(a) || c.rule.reviewed(a)):
 			shown = append(shown, shownAttestation{Attestation: a})
 			c.outcome.lapsesAt(a.ExpiresAt)

@@ -362,6 +362,26 @@ func TestExpiredAttestationMeetsNoRule(t *testing.T) {
 	}
 }
 
+func TestValidUntil(t *testing.T) {
+	w := newWorld(t)
+	until := func(end string) value { return w.acme.Sign(aic, entry, report.SetText("validUntil", end)) }
+	reviewed := "attestations: [{type: SOC2-Type2, digests: " + report.Get("digest").Text() + "}]"
+	present, absent := expression("size(attestations) == 1"), expression("size(attestations) == 0")
+
+	end := w.acme.IssuedAt.Add(time.Hour)
+	for _, text := range []string{requiring(reviewed), present} {
+		if d := w.decide(text, until(end.Format(time.RFC3339)), ""); !d.Until.Equal(end) {
+			t.Errorf("the allowance lasts until %v", d.Until)
+		}
+	}
+	for _, end := range []string{"2020-01-01T00:00:00Z", "soon"} {
+		w.decide(requiring(reviewed), until(end), policy.AttestationMissing)
+		w.decide(present, until(end), policy.CELFalse)
+	}
+	w.decide(absent, until("2020-01-01T00:00:00Z"), "")
+	w.decide(absent, until("soon"), policy.CELFalse)
+}
+
 func TestNamesIssuer(t *testing.T) {
 	p := newWorld(t).parse(requiring("attestations: [{type: A, issuers: did:web:assessor.example}]"))
 	if !p.NamesIssuer("did:web:assessor.example") || p.NamesIssuer("did:web:stranger.example") {

@@ -3,6 +3,7 @@ package policy_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -76,6 +77,12 @@ func TestProvenance(t *testing.T) {
 	w.wantOutage(builtBy(""), signed, policy.ProvenanceMissing, true)
 	w.provenance.Builds = []policy.Build{tagged}
 	w.decide(builtBy(""), signed, "")
+
+	end := w.acme.IssuedAt.Add(time.Hour)
+	ending := w.acme.Sign(aic, entry, bundle.SetText("validUntil", end.Format(time.RFC3339)))
+	if d := w.decide(builtBy(""), ending, ""); !d.Until.Equal(end) {
+		t.Errorf("the allowance lasts until %v", d.Until)
+	}
 
 	w.provenance = &policy.Provenance{}
 	w.server.Handle(bundleURL, failing)
