@@ -2,6 +2,7 @@ package lint
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // A mention is the first place that names a DID.
@@ -23,21 +26,23 @@ func (l *linter) identities(ctx context.Context, d document) list {
 	var out list
 	var mentions []*mention
 	for _, m := range mentionsOf(d) {
-		if l.dids[m.did] {
+		if l.resolved[m.did] {
 			continue
 		}
-		if len(l.dids) == limit.Signers.Max {
-			out.add(unchecked.mended("lint a large index one publisher at a time"), m.at,
+		if len(l.resolved) == limit.Signers.Max {
+			out.add(unchecked.withFix("lint a large index one publisher at a time"), m.at,
 				"this DID and later ones were not resolved: %v", limit.Signers.Exceeded())
 			break
 		}
-		l.dids[m.did], mentions = true, append(mentions, m)
+		l.resolved[m.did] = true
+		mentions = append(mentions, m)
 	}
 	each := make([]list, len(mentions))
 	parallel.Each(len(mentions), parallel.Network, func(i int) { l.resolve(ctx, &each[i], mentions[i]) })
 	return append(slices.Concat(each...), out...)
 }
 
+// mentionsOf returns the DIDs in a manifest, in order.
 func mentionsOf(d document) []*mention {
 	var all []*mention
 	byDID := map[string]*mention{}
@@ -51,12 +56,12 @@ func mentionsOf(d document) []*mention {
 		}
 		byDID[did].needed = byDID[did].needed || needed
 	}
-	add(d.Host(), d.prefix+d.root+"/host/identifier", false)
+	add(d.Host(), d.at()+"/host/identifier", false)
 	if s := claims.Snapshot(d.Manifest); s != nil {
-		add(s.Signer, d.prefix+d.root+"/signature/signer", true)
+		add(s.Signer, d.at()+"/signature/signer", true)
 	}
 	for _, e := range d.Entries() {
-		for _, t := range trustManifests(d.prefix+e.Pointer(), e) {
+		for _, t := range trustManifests(d.entryAt(e), e) {
 			add(t.Party, t.partyAt(), t.Signature != nil && identity.Aligned(t.Party, e.Publisher()))
 		}
 	}
@@ -69,15 +74,29 @@ func (l *linter) resolve(ctx context.Context, out *list, m *mention) {
 		out.add(identityUnsupported, m.at, "%q is not a root did:web, so it cannot sign for a publisher", m.did)
 		return
 	}
-	switch doc, err := l.resolver.Resolve(ctx, m.did); {
+	r := didUnresolved
+	if !m.needed {
+		r = r.as(Warning)
+	}
+	documentURL := "https://" + domain + "/.well-known/did.json"
+
+	doc, err := l.resolver.Resolve(ctx, m.did)
+	redirect, isRedirected := errors.AsType[*fetch.RedirectError](err)
+	switch {
+	case err != nil && !strings.Contains(domain, "."):
+		const fix = "write did:web: and the site's whole domain, as in did:web:shop.example"
+		out.add(r.withFix(fix), m.at, "%s names no public domain: %q has no dot, so nobody can resolve it", m.did, domain)
 	case isOffline(err):
 		out.add(unchecked, m.at, "%s was not resolved, so none of its signatures was checked", m.did)
+	case isRedirected:
+		host := origin.Of(redirect.To).Host()
+		fix := "serve " + documentURL + " itself, with no redirect; or sign as did:web:" + host +
+			", with that domain in each identifier"
+		out.add(r.withFix(fix), m.at, "%s redirects to %s, and only %s itself can publish the keys of %s",
+			documentURL, host, domain, m.did)
 	case err != nil:
-		r := didUnresolved.mended("serve its document at https://" + domain + "/.well-known/did.json; before it is deployed, pass --did-doc")
-		if !m.needed {
-			r = r.as(Warning)
-		}
-		out.add(r, m.at, "%v", err)
+		fix := "serve its document at " + documentURL + "; before it is deployed, pass option DIDDocuments"
+		out.add(r.withFix(fix), m.at, "%v", err)
 	case len(doc.Keys()) == 0:
 		out.add(didNoKey, m.at, "the document of %s lists no usable publicKeyJwk under assertionMethod", m.did)
 	}

@@ -7,83 +7,71 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/vincent-petithory/dataurl"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/verify"
 )
 
-// A readingKey names one request. With no digest, only the head is read: the
-// URL may be a live endpoint whose answer never ends.
-type readingKey struct {
-	url    string
-	digest catalog.Digest
-}
-
-// A reading is what was found at a URL.
-type reading struct {
-	digest    catalog.Digest
-	size      int64
-	mediaType string
-	err       error
-}
-
-type countingHasher struct {
-	*catalog.Hasher
-	n int64
-}
-
-func (c *countingHasher) Write(p []byte) (int, error) {
-	c.n += int64(len(p))
-	return c.Hasher.Write(p)
-}
-
-// read asks for a document once, however many entries name it.
-func (l *linter) read(ctx context.Context, key readingKey, bound limit.Size) reading {
-	l.mu.Lock()
-	if l.readings[key] == nil {
-		l.readings[key] = sync.OnceValue(func() reading {
-			r := fetch.Request{URL: key.url, Limit: bound, LocalOnly: !l.live}
-			if key.digest == "" {
-				r.Limit, r.Truncate = limit.Size{}, true
-			}
-			w := &countingHasher{Hasher: key.digest.Hasher()}
-			resp, err := fetch.Do(ctx, l.client, r, w)
-			if err != nil {
-				return reading{err: err}
-			}
-			return reading{digest: w.Digest(), size: w.n, mediaType: mediaTypeOf(resp.Header.Get("Content-Type"))}
-		})
-	}
-	once := l.readings[key]
-	l.mu.Unlock()
-	return once()
-}
-
-func (l *linter) artifact(ctx context.Context, out *list, at string, e *catalog.Entry) {
-	if e.Data() != "" && e.Digest() != "" {
-		if data, err := jsondoc.Value(e.Data()).Canonical(); err == nil && !e.Digest().Matches(data) {
-			out.add(digestDrifted.mended(signAgain), at+"/digest", `"data" no longer has the digest that the entry pins`)
-		}
+// artifact checks what an entry holds or points to.
+func (l *linter) artifact(ctx context.Context, out *list, at string, entry *verify.Entry) {
+	e := entry.Claimed()
+	if e.Data() != "" {
+		out.inlineArtifact(at, e)
+		return
 	}
 	if !isHTTPS(e.URL()) {
-		return
+		return // reported with the entry's members
 	}
-	r := l.read(ctx, readingKey{e.URL(), e.Digest()}, limit.Artifact)
+
+	// The signed url of an unpinned entry is the server itself, and no card.
+	isLive := entry.Authentic() && e.Digest() == ""
+	typ := mediatype.Parse(e.Type())
+	if isLive && typ.IsCard() {
+		out.card(at+"/url", e, card.Live(typ, e.URL()), nil)
+	}
+
+	r := l.read(ctx, request{
+		url:      e.URL(),
+		typ:      e.Type(),
+		digest:   e.Digest(),
+		limit:    limit.Artifact,
+		wantCard: typ.IsCard() && !isLive,
+	})
 	if r.err != nil {
-		l.unreadable(out, at+"/url", r.err, e.Digest() != "")
+		l.unreadable(out, at+"/url", r.err, e.Digest() != "", e.IsNested())
 		return
 	}
-	if r.mediaType == "text/html" && isJSON(mediaTypeOf(e.Type())) {
+	if r.mediaType == mediatype.HTML && isJSON(typ) {
 		out.add(urlHTML, at+"/url", "%s is served as HTML, but the entry's type is %s", e.URL(), e.Type())
 	}
 	if e.Digest() != "" && r.digest != e.Digest() {
 		out.add(digestDrifted, at+"/digest", "%s has the digest %s, but the entry pins %s", e.URL(), r.digest, e.Digest())
+		return // these bytes are not the entry's card
+	}
+	if r.hasCard {
+		out.card(at+"/url", e, r.card, r.cardErr)
+	}
+}
+
+func (l *list) inlineArtifact(at string, e *catalog.Entry) {
+	if e.Digest() != "" {
+		canonical, err := jsondoc.Value(e.Data()).Canonical()
+		if err == nil && !e.Digest().Matches(canonical) {
+			l.add(digestDrifted.withFix(signAgain), at+"/digest", `"data" no longer has the digest that the entry pins`)
+			return
+		}
+	}
+	if typ := mediatype.Parse(e.Type()); typ.IsCard() {
+		c, err := card.Read(typ, []byte(e.Data()), "")
+		l.card(at+"/data", e, c, err)
 	}
 }
 
@@ -93,30 +81,40 @@ var restricted = []int{
 	http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusUpgradeRequired, http.StatusTooManyRequests,
 }
 
-// unreadable reports a URL that gave no document. If needed, no entry verifies without it.
-func (l *linter) unreadable(out *list, at string, err error, needed bool) {
-	status, answered := errors.AsType[*fetch.StatusError](err)
+// unreadable reports a URL that gave no document. If it is needed, its entry
+// does not verify without it.
+func (l *linter) unreadable(out *list, at string, err error, needed, isManifest bool) {
+	cause := err.Error()
+	if isManifest {
+		// Or else a vendor's outage would read as a vendor with nothing signed.
+		cause = "the nested manifest is unavailable, so its entries and their signatures were not checked: " + cause
+	}
+	isRestricted := slices.Contains(restricted, fetch.StatusOf(err))
 	switch {
 	case isOffline(err) && !l.live:
+		// A file is linted without its documents.
 	case isOffline(err):
-		out.add(unchecked, at, "%v", err)
-	case answered && slices.Contains(restricted, status.Status) && needed:
-		out.add(urlRestricted.as(Error), at, "%v, so its digest cannot be checked", err)
-	case answered && slices.Contains(restricted, status.Status):
-		out.add(urlRestricted, at, "%v", err)
+		out.add(unchecked, at, "%s", cause)
+	case isRestricted && needed:
+		out.add(urlRestricted.as(Error), at, "%s, so its digest cannot be checked", cause)
+	case isRestricted:
+		out.add(urlRestricted, at, "%s", cause)
 	default:
-		out.add(urlDead.mended(problem.HintOf(err)), at, "%v", err)
+		out.add(urlDead.withFix(problem.HintOf(err)), at, "%s", cause)
 	}
 }
 
+func isOffline(err error) bool { return errors.Is(err, fetch.ErrNotMapped) }
+
 func (l *linter) attestations(ctx context.Context, out *list, entryAt string, e *catalog.Entry) {
 	for _, t := range trustManifests(entryAt, e) {
-		for at, v := range t.each("attestations") {
-			l.attestation(ctx, out, at, v)
+		for at, attestation := range t.each("attestations") {
+			l.attestation(ctx, out, at, attestation)
 		}
 	}
 }
 
+// attestation compares an attestation's document with its digest and size.
 func (l *linter) attestation(ctx context.Context, out *list, at string, v jsondoc.Value) {
 	uri := v.Get("uri").Text()
 	digest, _ := catalog.ParseDigest(v.Get("digest").Text()) // a malformed one is reported by its shape
@@ -125,25 +123,31 @@ func (l *linter) attestation(ctx context.Context, out *list, at string, v jsondo
 	case strings.HasPrefix(uri, "data:"):
 		inline, err := dataurl.DecodeString(uri)
 		if err != nil {
-			out.add(urlInvalid.as(Warning).mended("write it in padded base64, as ardsign attest does"), at+"/uri", "the data: URI cannot be read: %v", err)
+			const fix = "write it in padded base64, as ardsign attest does"
+			out.add(urlInvalid.as(Warning).withFix(fix), at+"/uri", "the data: URI cannot be read: %v", err)
 			return
 		}
 		hasher := digest.Hasher()
 		_, _ = hasher.Write(inline.Data)
 		r = reading{digest: hasher.Digest(), size: int64(len(inline.Data))}
 	case isHTTPS(uri):
-		r = l.read(ctx, readingKey{uri, digest}, limit.Attestation)
+		r = l.read(ctx, request{url: uri, digest: digest, limit: limit.Attestation})
 	default:
-		return
+		return // reported with the trust manifest's members
 	}
-	switch size, err := strconv.ParseInt(string(v.Get("size")), 10, 64); {
+
+	size, sizeErr := strconv.ParseInt(string(v.Get("size")), 10, 64)
+	switch {
 	case r.err != nil:
-		l.unreadable(out, at+"/uri", r.err, false)
-	case digest != "" && r.digest != digest:
-		out.add(digestDrifted.mended("attach the current document with ardsign attest and sign again, or restore the old one"),
-			at+"/digest", "the attestation has the digest %s, but %s is pinned", r.digest, digest)
-	case digest != "" && err == nil && r.size > size:
-		out.add(memberInvalid.mended("write "+strconv.FormatInt(r.size, 10)+", and sign again"),
-			at+"/size", "the attestation is larger than its size, so consumers refuse it")
+		l.unreadable(out, at+"/uri", r.err, false, false)
+	case digest == "":
+		// Only its head was read.
+	case r.digest != digest:
+		const fix = "attach the current document with ardsign attest and sign again, or restore the old one"
+		out.add(digestDrifted.withFix(fix), at+"/digest",
+			"the attestation has the digest %s, but %s is pinned", r.digest, digest)
+	case sizeErr == nil && r.size > size:
+		fix := "write " + strconv.FormatInt(r.size, 10) + ", and sign again"
+		out.add(memberInvalid.withFix(fix), at+"/size", "the attestation is larger than its size, so consumers refuse it")
 	}
 }

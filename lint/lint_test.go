@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,9 +21,9 @@ import (
 type value = jsondoc.Value
 
 const (
-	site    = "https://acme.example"
-	cardURL = site + "/card.json"
-	card    = `{"name":"weather"}`
+	site        = "https://acme.example"
+	cardURL     = site + "/card.json"
+	weatherCard = `{"name":"weather","remotes":[{"type":"streamable-http","url":"https://acme.example/mcp"}]}`
 )
 
 // A world is a publisher about which there is nothing to say, until a test spoils it.
@@ -35,7 +36,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	s := testpub.NewServer(t)
-	s.Put(cardURL, card)
+	s.Put(cardURL, weatherCard)
 	return &world{s, t, s.Publisher("acme.example"), Options{Verify: verify.Options{HTTPClient: s.Client()}}}
 }
 
@@ -51,7 +52,7 @@ func with(v, changes value) value {
 }
 
 func entry(changes value) value {
-	v := with(testpub.Entry("urn:air:acme.example:mcp:weather", cardURL, card), `{"displayName":"Weather","representativeQueries":["a","b"]}`)
+	v := with(testpub.Entry("urn:air:acme.example:mcp:weather", cardURL, weatherCard), `{"displayName":"Weather","representativeQueries":["a","b"]}`)
 	return with(v, changes)
 }
 
@@ -109,6 +110,7 @@ func TestEntryMembers(t *testing.T) {
 		`{"publisher":{"displayName":"Acme"}}`:    "warning member_missing /publisher/identifier",
 		`{"extensions":{"a/b":1,"com.acme.x":1}}`: "warning extension_key /extensions/a~1b",
 		`{"@id":"urn:air:acme.example:other"}`:    "error member_invalid /@id",
+		`{"provenance":{"source":"a"}}`:           "warning member_invalid /provenance",
 		`{"type":"mcp"}`:                          "error type_invalid /type",
 		`{"type":null,"mediaType":"a/b"}`:         "error entry_malformed /type",
 		`{"url":"http://acme.example/a"}`:         "error url_invalid /url",
@@ -133,11 +135,61 @@ func TestRootMembers(t *testing.T) {
 		`{"host":null}`:         "warning host_missing /host",
 		`{"host":"acme"}`:       "warning member_invalid /host",
 		`{"host":{}}`:           "warning member_missing /host/displayName",
-		`{"n":[1e999]}`:         "error number_unsafe /n",
+		`{"collections":[]}`:    "error member_removed /collections",
+		`{"provenance":{}}`:     "warning member_invalid /provenance",
+		`{"host":{"displayName":"Acme","trustManifest":{}}}`: "warning member_removed /host/trustManifest",
+		`{"n":[1e999]}`: "error number_unsafe /n",
 	} {
 		w.file(with(root(), changes), want, "warning entries_empty /entries")
 	}
 	w.file(with(root(), `{"specVersion":"1.12"}`), "warning entries_empty /entries")
+}
+
+// wantText fails unless the last finding's message or fix holds want.
+func wantText(t *testing.T, r *Report, want string) {
+	t.Helper()
+	if len(r.Findings) == 0 {
+		t.Fatalf("no finding, want one with %q", want)
+	}
+	if last := r.Findings[len(r.Findings)-1]; !strings.Contains(last.Message+"\n"+last.Fix, want) {
+		t.Errorf("got %+v, want %q", last, want)
+	}
+}
+
+func TestCommonMistakes(t *testing.T) {
+	w := newWorld(t)
+	r := w.file(root(entry(`{"identifier":null,"urn":"urn:air:acme.example:a"}`)), "error entry_malformed /entries/0/identifier")
+	wantText(t, r, `rename "urn" to "identifier"`)
+
+	w.file(root(entry(`{"trustManifest":{"identity":"did:web:acme.example","provenance":{"relation":"r"}}}`)),
+		"warning member_invalid /entries/0/trustManifest/provenance", "warning unsigned /entries/0")
+
+	w.Handle(site+"/.well-known/did.json", http.RedirectHandler("https://www.acme.example/.well-known/did.json", 301).ServeHTTP)
+	r = w.file(w.release(w.signed("")), "error did_unresolved /host/identifier")
+	wantText(t, r, "redirects to www.acme.example")
+
+	w.opts = offline()
+	r = w.file(with(root(entry(`{"identifier":"urn:ai:a"}`)), `{"host":{"displayName":"Shop","identifier":"did:web:shop"}}`),
+		"warning did_unresolved /host/identifier", "error identifier_invalid /entries/0/identifier")
+	if !strings.Contains(r.Findings[0].Message, "has no dot") {
+		t.Errorf("got %+v", r.Findings[0])
+	}
+}
+
+func TestOwnExtensions(t *testing.T) {
+	w := newWorld(t)
+	const at, weather = " /extensions/io.github.ardsign.", `"identifier":"urn:air:acme.example:mcp:weather"`
+	for extensions, want := range map[value][]string{
+		`{"io.github.ardsign.withdrawn":[{` + weather + `,"version":"1","reason":"r","time":"2026-01-01T00:00:00Z"}],
+		  "io.github.ardsign.log":{"url":"https://acme.example/ard-log","vkey":"k"}}`: nil,
+		`{"io.github.ardsign.withdrawn":[{` + weather + `}]}`:               {"error entry_withdrawn /entries/0"},
+		`{"io.github.ardsign.withdrawn":[{` + weather + `,"version":"2"}]}`: {"error entry_withdrawn /entries/0"},
+		`{"io.github.ardsign.withdrawn":[{}]}`:                              {"warning member_missing" + at + "withdrawn/0/identifier"},
+		`{"io.github.ardsign.withdrawn":{}}`:                                {"warning member_invalid" + at + "withdrawn"},
+		`{"io.github.ardsign.log":{"vkey":"k"}}`:                            {"warning member_missing" + at + "log/url"},
+	} {
+		w.file(w.signer.Snapshot(root(w.signed(`{"version":"2"}`)).Set("extensions", extensions)), want...)
+	}
 }
 
 func TestRepeats(t *testing.T) {
@@ -199,14 +251,17 @@ func TestAttestations(t *testing.T) {
 	w := newWorld(t)
 	good := testpub.Attestation("SOC2", "data:,report", "report")
 	w.file(w.release(w.signed("", good)))
+	w.file(w.release(w.signed("", with(good, `{"validUntil":"2200-01-01T00:00:00Z"}`))))
 	for changes, want := range map[value]string{
-		`{"digest":null}`:          "warning attestation_unpinned /digest",
-		`{"digest":"md5:00"}`:      "warning member_invalid /digest",
-		`{"uri":null,"url":"x"}`:   "warning member_missing /uri",
-		`{"uri":"/report"}`:        "warning url_invalid /uri",
-		`{"uri":"data:;base64,a"}`: "warning url_invalid /uri",
-		`{"uri":"data:,other"}`:    "error digest_drifted /digest",
-		`{"size":1}`:               "error member_invalid /size",
+		`{"digest":null}`:                       "warning attestation_unpinned /digest",
+		`{"digest":"md5:00"}`:                   "warning member_invalid /digest",
+		`{"uri":null,"url":"x"}`:                "warning member_missing /uri",
+		`{"uri":"/report"}`:                     "warning url_invalid /uri",
+		`{"uri":"data:;base64,a"}`:              "warning url_invalid /uri",
+		`{"uri":"data:,other"}`:                 "error digest_drifted /digest",
+		`{"validUntil":"soon"}`:                 "warning member_invalid /validUntil",
+		`{"validUntil":"2020-01-01T00:00:00Z"}`: "warning attestation_expired /validUntil",
+		`{"size":1}`:                            "error member_invalid /size",
 	} {
 		w.file(w.release(w.signed("", with(good, changes))), strings.Replace(want, " /", " /entries/0/trustManifests/0/attestations/0/", 1))
 	}
@@ -261,7 +316,7 @@ func offline() Options {
 
 func TestRealManifests(t *testing.T) {
 	dir := testpub.Shared(t, "manifests")
-	for name, mend := range map[string]string{
+	for name, fix := range map[string]string{
 		"urn-ai.json":                "urn:ai: is now urn:air:",
 		"mediatype-private-urn.json": `rename "mediaType" to "type"`,
 		"id-for-identifier.json":     `rename "id" to "identifier"`,
@@ -280,14 +335,14 @@ func TestRealManifests(t *testing.T) {
 			t.Fatal(err)
 		}
 		complete(t, r)
-		if (r.Errors == 0) != (mend == "") || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return strings.Contains(f.Fix, mend) }) {
-			t.Errorf("%s: want the mend %q in %+v", name, mend, r)
+		if (r.Errors == 0) != (fix == "") || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return strings.Contains(f.Fix, fix) }) {
+			t.Errorf("%s: want the fix %q in %+v", name, fix, r)
 		}
 	}
 }
 
 func TestEveryCodeIsDocumented(t *testing.T) {
-	source, err := os.ReadFile("finding.go")
+	source, err := os.ReadFile("rules.go")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -295,7 +350,11 @@ func TestEveryCodeIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, match := range regexp.MustCompile(`rule\{\w+, "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+	matches := regexp.MustCompile(`rule\{\w+, "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	if len(matches) == 0 {
+		t.Fatal("rules.go has no rules")
+	}
+	for _, match := range matches {
 		if !strings.Contains(string(page), "`"+match[1]+"`") {
 			t.Errorf("docs/lint.md lacks %s", match[1])
 		}

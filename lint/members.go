@@ -5,33 +5,27 @@ import (
 	"mime"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
-var majorMinor = regexp.MustCompile(`^0*(\d+)\.\d+$`)
-
+// root checks the members of a manifest, all but its entries.
 func (l *list) root(d document) {
-	at, root := d.prefix+d.root, jsondoc.Of(d)
-	version := root.Get("specVersion")
-	switch parts := majorMinor.FindStringSubmatch(version.Text()); {
-	case version == "":
-		l.add(specVersion, at+"/specVersion", `AI Catalog requires "specVersion"`)
-	case parts == nil:
-		l.add(specVersion, at+"/specVersion", `%.80s is not a string of the form "Major.Minor"`, version.Compact())
-	case parts[1] != "0" && parts[1] != "1":
-		l.add(specVersion, at+"/specVersion", "consumers of AI Catalog 1 refuse version %s", version.Text())
-	}
-	if root.Get("host") == "" && d.depth == 0 {
+	at, root := d.at(), jsondoc.Of(d)
+	l.specVersion(at+"/specVersion", root.Get("specVersion"))
+	if root.Get("host") == jsondoc.Absent && d.isFirst() {
 		l.add(hostMissing, at+"/host", "the manifest does not say who operates it")
 	}
 	l.shape(rootShape, at, root)
 	l.shape(hostShape, at+"/host", root.Get("host"))
-	l.extensions(at, root)
+	l.removedMembers(at, root)
+	l.strayProvenance(at, root)
+	l.extensionKeys(at, root)
+	l.ownExtensions(at+"/extensions", root.Get("extensions"))
 	for name, v := range root.Members() {
 		if name != "entries" && v.CheckNumbers() != nil {
 			l.numbers(at+"/"+jsondoc.EscapePointer(name), v)
@@ -43,48 +37,110 @@ func (l *list) root(d document) {
 	}
 }
 
+var majorMinor = regexp.MustCompile(`^0*(\d+)\.\d+$`)
+
+func (l *list) specVersion(at string, version jsondoc.Value) {
+	parts := majorMinor.FindStringSubmatch(version.Text())
+	switch {
+	case version == jsondoc.Absent:
+		l.add(specVersion, at, `AI Catalog requires "specVersion"`)
+	case parts == nil:
+		l.add(specVersion, at, `%.80s is not a string of the form "Major.Minor"`, version.Compact())
+	case parts[1] != "0" && parts[1] != "1":
+		l.add(specVersion, at, "consumers of AI Catalog 1 refuse version %s", version.Text())
+	}
+}
+
+// removedMembers finds what earlier drafts had in the root, and no consumer reads.
+func (l *list) removedMembers(at string, root jsondoc.Value) {
+	if root.Get("collections") != jsondoc.Absent {
+		const fix = `list each collection in "entries", with the type application/ai-catalog+json and its "url"`
+		l.add(memberRemoved.as(Error).withFix(fix), at+"/collections",
+			`ARD has removed "collections", so nothing in it is discovered`)
+	}
+	if root.Get("host", "trustManifest") != jsondoc.Absent {
+		const fix = "remove it, name the host's did:web in host.identifier, and let ardsign sign sign the root"
+		l.add(memberRemoved.withFix(fix), at+"/host/trustManifest",
+			"AI Catalog has removed host.trustManifest, so nothing in it is verified")
+	}
+}
+
+// strayProvenance finds a "provenance" outside a trust manifest.
+func (l *list) strayProvenance(at string, v jsondoc.Value) {
+	if provenance := v.Get("provenance"); provenance != jsondoc.Absent {
+		const fix = `move it into the entry's trust manifest, as [{"relation": "publishedFrom", "sourceId": "URL"}]`
+		l.add(memberInvalid.as(Warning).withFix(fix), at+"/provenance",
+			`"provenance" is an array in a trust manifest; as %s here, no consumer reads it`, provenance.Kind())
+	}
+}
+
+// ownExtensions checks the extensions of the root that ardsign's consumers read.
+func (l *list) ownExtensions(at string, extensions jsondoc.Value) {
+	l.shape(ownExtensionsShape, at, extensions)
+	l.shape(logShape, at+"/"+claims.LogExtension, extensions.Get(claims.LogExtension))
+	for withdrawalAt, withdrawal := range elementsAt(at, extensions, claims.WithdrawnExtension) {
+		l.shape(withdrawalShape, withdrawalAt, withdrawal)
+	}
+}
+
 func (l *list) numbers(at string, v jsondoc.Value) {
 	if err := v.CheckNumbers(); err != nil {
 		l.add(numberUnsafe, at, "%v", err)
 	}
 }
 
+// A release is an identifier and a version, which may be "".
+type release struct{ identifier, version string }
+
 // repeats finds what AI Catalog takes for one artifact, and we for two.
 func (l *list) repeats(d document) {
-	first := map[[2]string]*catalog.Entry{}
+	first := map[release]*catalog.Entry{}
 	for _, e := range d.Entries() {
-		key := [2]string{e.Identifier(), e.Version()}
-		switch other := first[key]; {
-		case e.Err() != nil:
-		case other == nil:
+		if e.Err() != nil {
+			continue
+		}
+		key := release{e.Identifier(), e.Version()}
+		other := first[key]
+		if other == nil {
 			first[key] = e
-		default:
-			l.add(identifierRepeated, d.prefix+e.Pointer()+"/identifier",
-				"%s has the same identifier and version under another type; AI Catalog requires the two to be unique", other.Pointer())
+			continue
+		}
+		l.add(identifierRepeated, d.entryAt(e)+"/identifier",
+			"%s has the same identifier and version under another type; AI Catalog requires the two to be unique",
+			other.Pointer())
+	}
+}
+
+// withdrawn finds the entries that their own manifest takes back.
+func (l *list) withdrawn(d document) {
+	withdrawn := map[release]bool{}
+	for _, w := range claims.Withdrawals(d.Manifest) {
+		withdrawn[release{w.Identifier, w.Version}] = true
+	}
+	for _, e := range d.Entries() {
+		if withdrawn[release{e.Identifier(), e.Version()}] || withdrawn[release{e.Identifier(), ""}] {
+			l.add(entryWithdrawn, d.entryAt(e), "the manifest both lists and withdraws this release")
 		}
 	}
 }
 
+// entry checks the members of an entry, all but its trust manifests.
 func (l *list) entry(d document, e *catalog.Entry) {
-	at, v := d.prefix+e.Pointer(), jsondoc.Of(e)
-	if err := e.Err(); err != nil {
-		r := entryMalformed
-		if errors.Is(err, catalog.ErrDuplicate) {
-			r = entryDuplicate
-		}
-		pointer, cause, _ := strings.Cut(err.Error(), ": ")
-		l.add(r.mended(problem.HintOf(err)), d.prefix+pointer, "%s", cause)
+	at, v := d.entryAt(e), jsondoc.Of(e)
+	if e.Err() != nil {
+		l.malformed(d, e)
 	}
 	if !v.IsObject() {
 		return
 	}
 	if _, err := catalog.Publisher(e.Identifier()); err != nil && e.Identifier() != "" {
-		l.add(identifierInvalid.mended(problem.HintOf(err)), at+"/identifier", "%v, so nobody can sign for it", err)
+		l.add(identifierInvalid.withFix(problem.HintOf(err)), at+"/identifier", "%v, so nobody can sign for it", err)
 	}
 	if id := v.Get("@id").Text(); strings.HasPrefix(id, "urn:air:") && id != e.Identifier() {
-		l.add(memberInvalid.mended(`make "@id" repeat "identifier"`), at+"/@id", "it names another resource than the identifier")
+		const fix = `make "@id" repeat "identifier"`
+		l.add(memberInvalid.withFix(fix), at+"/@id", "it names another resource than the identifier")
 	}
-	if mediaType, _, err := mime.ParseMediaType(e.Type()); e.Type() != "" && (err != nil || !strings.Contains(mediaType, "/")) {
+	if e.Type() != "" && !isMediaType(e.Type()) {
 		l.add(typeInvalid, at+"/type", "%q is not a media type", e.Type())
 	}
 	if e.URL() != "" && !isHTTPS(e.URL()) {
@@ -93,19 +149,41 @@ func (l *list) entry(d document, e *catalog.Entry) {
 	l.shape(entryShape, at, v)
 	l.shape(catalogEntryShape, at, v)
 	l.shape(publisherShape, at+"/publisher", v.Get("publisher"))
-	l.extensions(at, v)
+	l.strayProvenance(at, v)
+	l.extensionKeys(at, v)
 	l.numbers(at, v)
 	l.queries(at+"/representativeQueries", v.Get("representativeQueries"))
 }
 
-func (l *list) queries(at string, v jsondoc.Value) {
-	switch n := len(slices.Collect(v.Elements())); {
-	case v != "" && !v.IsArray(): // reported by its shape
-	case n == 0:
-		l.add(queriesCount, at, "with no representative queries, a registry's search will not find the entry")
-	case n < 2 || n > 5:
-		l.add(queriesCount, at, "ARD asks for 2 to 5 representative queries, not %d", n)
+func (l *list) malformed(d document, e *catalog.Entry) {
+	r := entryMalformed
+	if errors.Is(e.Err(), catalog.ErrDuplicate) {
+		r = entryDuplicate
 	}
+	r = r.withFix(problem.HintOf(e.Err()))
+	if v := jsondoc.Of(e); v.Get("identifier") == jsondoc.Absent && v.Get("urn") != jsondoc.Absent {
+		r = r.withFix(`rename "urn" to "identifier", and write it as urn:air:DOMAIN:NAME`)
+	}
+	// The error starts with a pointer to the member at fault.
+	pointer, cause, _ := strings.Cut(e.Err().Error(), ": ")
+	l.add(r, d.file+pointer, "%s", cause)
+}
+
+func (l *list) queries(at string, queries jsondoc.Value) {
+	count := queries.Len()
+	switch {
+	case queries != jsondoc.Absent && !queries.IsArray():
+		// Reported by the entry's shape.
+	case count == 0:
+		l.add(queriesCount, at, "with no representative queries, a registry's search will not find the entry")
+	case count < 2 || count > 5:
+		l.add(queriesCount, at, "ARD asks for 2 to 5 representative queries, not %d", count)
+	}
+}
+
+func isMediaType(s string) bool {
+	base, _, err := mime.ParseMediaType(s)
+	return err == nil && strings.Contains(base, "/")
 }
 
 func isHTTPS(s string) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -17,7 +18,8 @@ import (
 // parts of the header, so each holds what they look for and still names us.
 const (
 	ownAgent     = "ardsign"
-	browserAgent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36 ardsign"
+	browserAgent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) " +
+		"Chrome/140.0.0.0 Safari/537.36 ardsign"
 	crawlerAgent = "ardsign (crawler check; like GPTBot, ClaudeBot)"
 )
 
@@ -37,10 +39,12 @@ func (l *linter) probe(ctx context.Context, url, agent string) probe {
 		Header: http.Header{"User-Agent": {agent}, "Accept": {discover.Accept}, "Origin": {probeOrigin}},
 	})
 	p := probe{Response: resp, err: err}
-	if err == nil && resp.Status == http.StatusOK {
-		if doc, err := jsondoc.Parse(body); err == nil && doc.Root.Get("entries").IsArray() {
-			p.entries = catalog.Sum([]byte(doc.Root.Get("entries").Compact()))
-		}
+	if err != nil || resp.Status != http.StatusOK {
+		return p
+	}
+	doc, err := jsondoc.Parse(body)
+	if entries := doc.Root.Get("entries"); err == nil && entries.IsArray() {
+		p.entries = catalog.Sum([]byte(entries.Compact()))
 	}
 	return p
 }
@@ -63,7 +67,7 @@ func (l *linter) serving(ctx context.Context, found *discover.Found) list {
 		return nil
 	}
 	var out list
-	if mediaType := mediaTypeOf(found.Header.Get("Content-Type")); !isJSON(mediaType) {
+	if mediaType := contentTypeOf(found.Header); !isJSON(mediaType) {
 		out.add(contentType, found.FinalURL, "the Content-Type is %q, and strict consumers take only JSON", mediaType)
 	}
 	own := l.probe(ctx, found.URL, ownAgent)
@@ -71,7 +75,8 @@ func (l *linter) serving(ctx context.Context, found *discover.Found) list {
 	if own.entries != "" {
 		header = own.Header
 	}
-	if allowed := header.Values("Access-Control-Allow-Origin"); len(allowed) != 1 || allowed[0] != "*" && allowed[0] != probeOrigin {
+	allowed := header.Values("Access-Control-Allow-Origin")
+	if len(allowed) != 1 || allowed[0] != "*" && allowed[0] != probeOrigin {
 		out.add(corsMissing, found.FinalURL, "agents that run in a browser cannot read the manifest")
 	}
 	return append(out, l.firewall(ctx, found.URL, own)...)
@@ -86,7 +91,10 @@ func (l *linter) firewall(ctx context.Context, url string, own probe) list {
 	var out list
 	if own.entries != browser.entries {
 		out.add(crawlerBlocked, url, "a browser gets the manifest, but a program gets %v", own)
-	} else if crawler := l.probe(ctx, url, crawlerAgent); crawler.entries != browser.entries {
+		return out
+	}
+	crawler := l.probe(ctx, url, crawlerAgent)
+	if crawler.entries != browser.entries {
 		out.add(crawlerBlocked, url, "a browser gets the manifest, but a crawler gets %v", crawler)
 	}
 	return out
@@ -97,13 +105,16 @@ func (l *linter) routes(ctx context.Context, domain string, found *discover.Foun
 	var out list
 	wellKnown, older := "https://"+domain+discover.ARDPath, "https://"+domain+discover.AICatalogPath
 	if found.URL != wellKnown {
-		out.add(wellKnownMissing, wellKnown, "the manifest was found at %s by the route %s, which not every consumer tries", found.URL, found.Route)
-		out = append(out, l.firewall(ctx, wellKnown, l.probe(ctx, wellKnown, ownAgent))...)
+		out.add(wellKnownMissing, wellKnown,
+			"the manifest was found at %s by the route %s, which not every consumer tries", found.URL, found.Route)
+		own := l.probe(ctx, wellKnown, ownAgent)
+		out = append(out, l.firewall(ctx, wellKnown, own)...)
 	}
 	if found.URL == older || found.Route == discover.JSONLD {
 		return out
 	}
-	if other, err := discover.URL(ctx, l.client, older); err == nil {
+	other, err := discover.URL(ctx, l.client, older)
+	if err == nil { // the older path need not be served
 		out.disagreement(found, other)
 	}
 	return out
@@ -134,11 +145,10 @@ func unsignedEntries(m *catalog.Manifest) jsondoc.Value {
 	return jsondoc.Array(entries...)
 }
 
-func mediaTypeOf(contentType string) string {
-	mediaType, _, _ := strings.Cut(contentType, ";")
-	return strings.ToLower(strings.TrimSpace(mediaType))
+func contentTypeOf(header http.Header) mediatype.Type {
+	return mediatype.Parse(header.Get("Content-Type"))
 }
 
-func isJSON(mediaType string) bool {
-	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+func isJSON(t mediatype.Type) bool {
+	return t == mediatype.JSON || strings.HasSuffix(string(t), "+json")
 }

@@ -57,7 +57,7 @@ func TestRoutes(t *testing.T) {
 	w := newWorld(t)
 	w.Put(site+"/*", "<html>")
 	if r := w.domain("error not_found " + wellKnown); !strings.Contains(r.Findings[0].Fix, "every path with HTML") {
-		t.Errorf("the mend is %q", r.Findings[0].Fix)
+		t.Errorf("the fix is %q", r.Findings[0].Fix)
 	}
 	w.Put(site+"/", `<script type="application/ld+json">`+string(w.signed(""))+`</script>`)
 	w.domain("warning well_known_missing " + wellKnown)
@@ -146,7 +146,8 @@ func TestManifestsNestedByURL(t *testing.T) {
 		return w.signer.Sign(catalog.ARD, entry(`{"type":"application/ai-catalog+json","digest":null}`).SetText("url", url))
 	}
 	w.Handle(wellKnown, serve(w.release(link(childURL))))
-	w.domain("warning artifact_unpinned /entries/0/digest", "error url_dead /entries/0/url")
+	r := w.domain("warning artifact_unpinned /entries/0/digest", "error url_dead /entries/0/url")
+	wantText(t, r, "the nested manifest is unavailable")
 	w.Put(childURL, string(root(link(wellKnown))))
 	w.domain("warning artifact_unpinned /entries/0/digest",
 		"warning artifact_unpinned "+childURL+"#/entries/0/digest", "error nested_invalid "+childURL+"#/entries/0")

@@ -1,0 +1,83 @@
+package lint
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// notice is how long before a signature lapses it is worth a warning.
+const notice = 14 * 24 * time.Hour
+
+const nameSPIFFESigner = "; name a SPIFFE signer with option SPIFFEIDs"
+
+// signatureFixes are for the reasons which signing again does not fix.
+var signatureFixes = map[verify.Reason]string{
+	verify.KeyNotAuthorized:  "publish the key with ardsign did add, or sign with one that the DID document lists",
+	verify.PublisherMismatch: "sign as the did:web of the identifier's domain" + nameSPIFFESigner,
+	verify.OperatorMismatch: "sign as the domain that serves the manifest, with host.identifier naming it" +
+		nameSPIFFESigner,
+	verify.NotYetValid: "check the signer's clock, and sign again",
+	verify.SVIDExpired: "publish the log proof beside the manifest; lint verifies no proof, " +
+		"so check it with ardsign verify and option Log",
+	verify.BundleMissing:      "give the trust domain's bundle with option SPIFFEBundles, as every consumer must",
+	verify.ProfileUnsupported: "add a did:web signature with ardsign sign",
+}
+
+// signature reports a verdict, with the verifier's own reason for its code.
+func (l *linter) signature(out *list, at string, s verify.Signature) {
+	r := rule{Error, string(s.Reason), signAgain}
+	if s.Role == verify.Contributor && s.Format != catalog.ARD {
+		// The entry verifies without it, and its publisher cannot fix it.
+		r = r.as(Warning).withFix("ask " + s.Signer + " to sign this release, or remove its trust manifest")
+	}
+	if r.severity == Error || s.Reason == verify.BundleMissing {
+		r = r.withFix(signatureFixes[s.Reason])
+	}
+
+	expires := !s.ExpiresAt.IsZero()
+	switch {
+	case s.Status == verify.Unsigned, s.Reason == verify.ArtifactMismatch:
+		// Reported with the entry, and with its artifact.
+	case s.Status == verify.Inconclusive && expires && !l.now.Before(s.ExpiresAt):
+		// That much is known without the key.
+		out.add(expired.as(r.severity).withFix(renewal(s)), at, "the signature expired at %s", text.Time(s.ExpiresAt))
+	case s.Reason == verify.IdentityUnavailable && !isCertified(s):
+		// Reported once for the DID.
+	case s.Status == verify.Inconclusive, s.Reason == verify.SVIDExpired:
+		out.add(r.as(Warning), at, "%s", s.Message)
+	case s.Status == verify.Invalid:
+		out.add(r, at, "%s", s.Message)
+	case expires && s.ExpiresAt.Sub(l.now) < notice:
+		out.add(expiresSoon.withFix(renewal(s)), at, "the signature of %s lapses at %s", s.Signer, text.Time(s.ExpiresAt))
+	}
+}
+
+func isCertified(s verify.Signature) bool { return identity.ProfileOf(s.Signer).Certified() }
+
+// renewal returns what keeps s good, where that is not to sign again.
+func renewal(s verify.Signature) string {
+	switch {
+	case s.Role == verify.Contributor:
+		return "ask " + s.Signer + " to sign again"
+	case isCertified(s) && s.Status == verify.Verified:
+		return "run ardsign log append before then, and publish the proof"
+	}
+	return ""
+}
+
+func (l *linter) snapshot(out *list, d document, result *verify.Result) {
+	at := d.at() + "/signature"
+	l.signature(out, at, result.Snapshot())
+	if d.Signature() != "" || !d.isFirst() || d.inPage {
+		return
+	}
+	if slices.ContainsFunc(result.Entries(), (*verify.Entry).Authentic) {
+		out.add(snapshotMissing, at,
+			"the root is not signed, so entries can be dropped unseen and the manifest cannot be logged")
+	}
+}
