@@ -5,25 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/cli/flagname"
-	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/lint"
 )
 
 func lintCommand(a *app) *cobra.Command {
-	var dns string
+	var dns trustflags.DNS
 	cmd := &cobra.Command{
 		Use:   "lint SOURCE",
 		Short: "List what keeps a manifest from being found and trusted",
 		Long: `List what keeps a manifest from being found and trusted, each with a fix.
 
-` + sourceHelp + `
+` + source.Help + `
 
 A file is held to the rules of ARD and AI Catalog, and its DIDs, signatures
 and log proof are checked. A URL or a domain also has its headers checked, and
@@ -47,33 +48,33 @@ An error is exit status 1; warnings alone are 0.`,
 			return nil
 		},
 	}
-	addDNSFlag(cmd, &dns)
+	dns.Register(cmd.Flags())
 	a.addCommonFlags(cmd)
 	return cmd
 }
 
-func (a *app) lint(ctx context.Context, arg, dns string) (*lint.Report, error) {
+func (a *app) lint(ctx context.Context, arg string, dns trustflags.DNS) (*lint.Report, error) {
 	env, err := a.net.Open()
 	if err != nil {
 		return nil, err
 	}
-	discovery := a.dnsOptions(dns)
+	discovery := dns.Options(a.net.Offline)
 	opts := lint.Options{Verify: env.Verify, DNS: discovery.DNS, DNSServer: discovery.DNSServer}
-	s, err := a.readSource(ctx, arg)
+	src, err := source.Read(ctx, arg, a.stdin)
 	switch {
 	case err != nil:
 		return nil, err
-	case s.domain != "":
-		return lint.Domain(ctx, s.domain, opts)
-	case s.url != "":
-		return lint.URL(ctx, s.url, opts)
-	case s.file:
-		opts.Proof, err = limit.Proof.ReadFile(s.name + judge.ProofSuffix)
+	case src.Manifest == nil && strings.Contains(src.Name, "://"):
+		return lint.URL(ctx, src.Name, opts)
+	case src.Manifest == nil:
+		return lint.Domain(ctx, src.Name, opts)
+	case arg != "-":
+		opts.Proof, err = src.Proof(ctx)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	return lint.File(ctx, s.name, s.manifest, opts)
+	return lint.File(ctx, src.Name, src.Manifest, opts)
 }
 
 func (a *app) printFindings(r *lint.Report) error {
@@ -96,3 +97,5 @@ func (a *app) printFindings(r *lint.Report) error {
 		text.Count(r.Warnings, "warning", "warnings"))
 	return nil
 }
+
+const sourceHelp = source.Help

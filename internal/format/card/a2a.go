@@ -3,6 +3,7 @@ package card
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -58,7 +59,7 @@ func readA2A(root jsondoc.Value, base string) (Card, error) {
 	return c, nil
 }
 
-// places returns the places of a card in its order of preference. Clients of
+// places returns the places of a card, the root first. Clients of
 // both versions use a mixed card, so all count.
 func places(root jsondoc.Value) []place {
 	version := spelledText(root, "protocolVersion")
@@ -73,8 +74,8 @@ func places(root jsondoc.Value) []place {
 		}
 		return found
 	}
-	all := append(listed(SupportedInterfaces), place{object: root, cardVersion: version})
-	return append(all, listed(AdditionalInterfaces)...)
+	own := []place{{object: root, cardVersion: version}}
+	return slices.Concat(own, listed(SupportedInterfaces), listed(AdditionalInterfaces))
 }
 
 var a2aTransports = map[string]Transport{

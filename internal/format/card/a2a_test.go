@@ -14,7 +14,7 @@ var a2aShapes = map[string]string{
 	`{"url":"/a2a","preferredTransport":"JSONRPC","additionalInterfaces":[{"url":"/a2a","transport":"JSONRPC"},
 		{"url":"/v1","transport":"HTTP+JSON"}]}`: jsonrpc + ", http+json https://acme.example/v1",
 	`{"supportedInterfaces":[{"url":"grpc.acme.example:443","protocolBinding":"GRPC"}]}`:   "grpc https://grpc.acme.example:443",
-	`{"url":"/old","supportedInterfaces":[{"url":"/a2a","transport":"json-rpc"}]}`:         jsonrpc + ", jsonrpc https://acme.example/old",
+	`{"url":"/old","supportedInterfaces":[{"url":"/a2a","transport":"json-rpc"}]}`:         "jsonrpc https://acme.example/old, " + jsonrpc,
 	`{"supportedInterfaces":[{"url":"/ws","protocolBinding":"WS"},"text",{"url":"/a2a"}]}`: jsonrpc,
 	// Some SDKs read these spellings, so a policy must see them.
 	`{"supported_interfaces":[{"url":"/v1","protocol_binding":"HTTP_JSON"}]}`: "http+json https://acme.example/v1",
@@ -36,8 +36,8 @@ func TestInterfaceVersions(t *testing.T) {
 	const members = `"url":"/a","additionalInterfaces":[{"url":"/b"}],
 		"supportedInterfaces":[{"url":"/c","protocolVersion":"1.1"},{"url":"/c"}]}`
 	for artifact, want := range map[string]string{
-		`{` + members:                           "supportedInterfaces=1.1 supportedInterfaces=1.0 =0.3 additionalInterfaces=0.3",
-		`{"protocolVersion":"0.2.6",` + members: "supportedInterfaces=1.1 supportedInterfaces=0.2.6 =0.2.6 additionalInterfaces=0.2.6",
+		`{` + members:                           "=0.3 supportedInterfaces=1.1 supportedInterfaces=1.0 additionalInterfaces=0.3",
+		`{"protocolVersion":"0.2.6",` + members: "=0.2.6 supportedInterfaces=1.1 supportedInterfaces=0.2.6 additionalInterfaces=0.2.6",
 	} {
 		var got []string
 		for _, found := range read(t, mediatype.A2ACard, artifact).Interfaces {
