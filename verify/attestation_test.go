@@ -27,6 +27,9 @@ func TestAttestations(t *testing.T) {
 		"no digest":      {report.Without("digest"), "report", verify.AttestationUnpinned},
 		"weak digest":    {report.SetText("digest", "md5:e98d2f001da5678b39482efbdf5770dc"), "report", verify.AttestationUnpinned},
 		"inline":         {report.SetText("uri", "data:text/plain;base64,cmVwb3J0"), "", verify.AttestationVerified},
+		"still valid":    {report.SetText("validUntil", "2999-01-01T00:00:00Z"), "report", verify.AttestationVerified},
+		"past its end":   {report.SetText("validUntil", "2020-01-01T00:00:00Z"), "report", verify.AttestationExpired},
+		"unreadable end": {report.SetText("validUntil", "next May"), "report", verify.AttestationExpired},
 		"inline differs": {report.SetText("uri", "data:text/plain,other"), "", verify.AttestationMismatched},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -91,3 +91,20 @@ func TestOnlyListedWorkloadsSpeak(t *testing.T) {
 	_, err := verify.New(verify.Options{SPIFFEIDs: []string{"*"}})
 	testpub.WantError(t, err, "not a SPIFFE ID")
 }
+
+func TestALogsTimeCountsOnlyUnderThePublisher(t *testing.T) {
+	for host, want := range map[string]verify.Reason{"acme.example": "", "evil.example": verify.SVIDExpired} {
+		w := newSPIFFEWorld(t)
+		manifest := testpub.Manifest(w.signer.Sign(aic, entry))
+		w.later(time.Minute, 0)
+		w.want(w.verify(manifest.Set("host", value("").SetText("identifier", "did:web:"+host))).Entries()[0].Verdict(), want)
+		w.source.LoggedUnder = host
+		w.want(w.verify(manifest).Entries()[0].Verdict(), want)
+	}
+}
+
+func TestAnEmptyBundleIsAnAnswer(t *testing.T) {
+	w := newSPIFFEWorld(t)
+	w.bundles["acme.example"] = []*x509.Certificate{}
+	w.want(w.entry(w.signer.Sign(aic, entry)).Verdict(), verify.KeyNotAuthorized)
+}

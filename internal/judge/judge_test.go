@@ -25,9 +25,11 @@ const (
 
 type world struct {
 	*testing.T
-	server      *testpub.Server
-	acme, atlas *testpub.Signer
-	config      gate.Options
+	server         *testpub.Server
+	acme, atlas    *testpub.Signer
+	config         gate.Options
+	releases       int
+	logDir, logKey string
 }
 
 func newWorld(t *testing.T) *world {

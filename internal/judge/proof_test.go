@@ -21,7 +21,14 @@ import (
 func (w *world) trustLog() func(url string, manifest value) {
 	key, vkey, _ := note.GenerateKey(rand.Reader, "log.example")
 	w.config.Log, _ = tlog.NewPolicy(vkey)
-	dir := w.TempDir()
+	w.logKey = key
+	return w.startLog()
+}
+
+// startLog is the second half of trustLog. Called again, it starts a fork.
+func (w *world) startLog() func(url string, manifest value) {
+	dir, key := w.TempDir(), w.logKey
+	w.logDir = dir
 	testpub.WantError(w, store.Init(w.Context(), dir, key), "")
 	log, err := store.Open(w.Context(), dir, store.Options{Key: key, Verify: w.config.Verify})
 	if err != nil {

@@ -92,6 +92,20 @@ func (s *Server) Put(url, body string) {
 	s.Handle(url, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) })
 }
 
+// Hold keeps the next answer for a URL back until another has been asked for.
+func (s *Server) Hold(url, until string) {
+	s.mu.Lock()
+	held := s.routes[url]
+	s.mu.Unlock()
+	before := s.Count(until)
+	s.Handle(url, func(w http.ResponseWriter, r *http.Request) {
+		for s.Count(until) == before && r.Context().Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		held.ServeHTTP(w, r)
+	})
+}
+
 // Requests returns the URLs that were asked for, in order.
 func (s *Server) Requests() []string {
 	s.mu.Lock()
