@@ -39,7 +39,7 @@ func TestASnapshotNeedsAChainFromTheResolvedRoot(t *testing.T) {
 	}
 
 	// An unsigned manifest on the way, which anyone at its host may have written.
-	between := testpub.Manifest(w.nest("all", "", theirs))
+	between := testpub.Manifest(w.nest("", "", theirs).SetText("identifier", "urn:air:atlas.example:all"))
 	wantMaps(w.acme.Snapshot(testpub.Manifest(w.link("atlas.example:between", partnerURL, between))), "snapshot_required")
 	// A signer that neither the link nor its URL names.
 	wantMaps(w.acme.Snapshot(testpub.Manifest(w.link("shop.example:all", "https://shop.example/a", theirs))), "snapshot_required")

@@ -65,6 +65,9 @@ func (h *history) sight(d *Document) (s state.Sighting, hasHistory bool) {
 		return s, false
 	}
 	s.Publisher = identity.Domain(d.node.Host())
+	if d.Link == nil && d.Outcome.Domain != "" {
+		s.Publisher = d.Outcome.Domain
+	}
 	if url := claims.ManifestURL(d.node.Manifest); url != "" {
 		s.Name = state.Key(url)
 	}
