@@ -9,6 +9,7 @@ linters:
     - durationcheck
     - errorlint
     - gocognit
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -17,6 +18,9 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    lll:
+      line-length: 120
+      tab-width: 1
     revive:
       rules:
         - name: exported
@@ -29,6 +33,10 @@ linters:
     presets:
       # Errors from printing, and from closing what was only read.
       - std-error-handling
+    rules:
+      - path: _test\.go$
+        linters:
+          - lll
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/internal/cli/config"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -18,8 +19,7 @@ import (
 func files(t *testing.T, patterns ...string) map[string]string {
 	contents := map[string]string{}
 	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(filepath.Join(testpub.Root(t), pattern))
-		for _, path := range paths {
+		for _, path := range testpub.Glob(t, filepath.Join(testpub.Root(t), pattern)) {
 			data, err := os.ReadFile(path)
 			testpub.WantError(t, err, "")
 			contents[path] = string(data)
@@ -36,7 +36,7 @@ func fenced(page, language string) (blocks []string) {
 }
 
 // commandLine matches a run of one of our programs, up to a redirection or a comment.
-var commandLine = regexp.MustCompile(`(?m)(?:^| )(ard(?:sign|log)(?: +[^ >|#&\n][^ \n]*)+)`)
+var commandLine = regexp.MustCompile(`(?m)(?:^| )(ard(?:sign|log|gate)(?: +[^ >|#&\n][^ \n]*)+)`)
 
 func commandsIn(text string) (commands [][]string) {
 	text = strings.NewReplacer("\\\n", " ", "'", "", `"`, "").Replace(text)
@@ -68,7 +68,10 @@ func TestEveryCommandInTheDocsIsInAScript(t *testing.T) {
 }
 
 func TestPoliciesInTheDocsParse(t *testing.T) {
-	for _, page := range files(t, "docs/policy.md", "docs/identities.md") {
+	for path, page := range files(t, "docs/policy.md", "docs/identities.md") {
+		if filepath.Base(path) == "policy.md" && len(fenced(page, "yaml")) == 0 {
+			t.Error("policy.md shows no policy")
+		}
 		for _, block := range fenced(page, "yaml") {
 			_, err := policy.Parse([]byte(block))
 			testpub.WantError(t, err, "")
@@ -99,7 +102,8 @@ func TestExamplesInHelp(t *testing.T) {
 			if err == nil {
 				err = found.ParseFlags(args)
 			}
-			if err == nil {
+			// A configuration file may hold the required flags.
+			if err == nil && !config.MayRead(found) {
 				err = found.ValidateRequiredFlags()
 			}
 			if err != nil {

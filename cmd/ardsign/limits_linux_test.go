@@ -94,40 +94,46 @@ func TestLimits(t *testing.T) {
 	testpub.WantError(t, os.WriteFile("aliases.yaml", []byte(aliases), 0o600), "")
 	_, vkey := inProcess(t, "", "log init log --origin log.example --log-key log.key")
 
-	for line, want := range map[string]string{
-		"verify /dev/zero":                     "manifest size limit of 64 MiB",
-		"verify @endless":                      "manifest size limit of 64 MiB",
-		"verify @bomb":                         "manifest size limit of 64 MiB",
-		"verify @trickle --timeout 300ms":      "timeout limit of 300ms without progress",
-		"verify @loop":                         "redirects limit of 3",
-		"verify @inward":                       "private, loopback or reserved address",
-		"verify @deep":                         "JSON depth limit of 128",
-		"verify @entries":                      "entries per manifest limit",
-		"verify @trust":                        "trust manifests per entry limit of 32",
-		"verify @claims":                       "trust manifests and attestations per manifest limit",
-		"verify @artifact":                     "artifact size limit of 256 MiB",
-		"verify @attestation":                  "attestation size limit of 256 MiB",
-		"verify @sized":                        "signed size limit of 6 bytes",
-		"verify @did":                          "DID document size limit of 1 MiB",
-		"verify @signers":                      "signers per manifest limit of 500",
-		"verify @cycle":                        "cycle of nested manifests",
-		"verify @level0":                       "nesting depth limit of 4",
-		"verify @wide":                         "nested manifests limit of 100",
-		"verify @heavy":                        "entries per manifest limit",
-		"verify @trust --log-vkey " + vkey:     "proof size limit of 1 MiB",
-		"verify @trust --log-policy /dev/zero": "policy size limit of 1 MiB",
-		"filter @empty --policy /dev/zero":     "policy size limit of 1 MiB",
-		"filter @empty --policy aliases.yaml":  "YAML values and aliases limit",
-		"verify @spiffe --spiffe-bundle acme.example=@endless": "bundle size limit of 1 MiB",
+	for line, want := range map[string]struct {
+		status int
+		limit  string
+	}{
+		"verify /dev/zero":                     {2, "manifest size limit of 64 MiB"},
+		"verify @endless":                      {2, "manifest size limit of 64 MiB"},
+		"verify @bomb":                         {2, "manifest size limit of 64 MiB"},
+		"verify @trickle --timeout 300ms":      {3, "timeout limit of 300ms without progress"},
+		"verify @loop":                         {3, "redirects limit of 3"},
+		"verify @inward":                       {3, "private, loopback or reserved address"},
+		"verify @deep":                         {2, "JSON depth limit of 128"},
+		"verify @entries":                      {2, "entries per manifest limit"},
+		"verify @trust":                        {1, "trust manifests per entry limit of 32"},
+		"verify @claims":                       {2, "trust manifests and attestations per manifest limit"},
+		"verify @artifact":                     {3, "artifact size limit of 256 MiB"},
+		"verify @attestation":                  {0, "attestation size limit of 256 MiB"}, // an attestation that cannot be had fails no entry
+		"verify @sized":                        {1, "signed size limit of 6 bytes"},
+		"verify @did":                          {3, "DID document size limit of 1 MiB"},
+		"verify @signers":                      {1, "signers per manifest limit of 500"},
+		"verify @cycle":                        {1, "cycle of nested manifests"},
+		"verify @level0":                       {1, "nesting depth limit of 4"},
+		"verify @wide":                         {1, "nested manifests limit of 100"},
+		"verify @heavy":                        {1, "entries per manifest limit"},
+		"verify @trust --log-vkey " + vkey:     {1, "proof size limit of 1 MiB"},
+		"verify @trust --log-policy /dev/zero": {2, "policy size limit of 1 MiB"},
+		"filter @empty --policy /dev/zero":     {2, "policy size limit of 1 MiB"},
+		"filter @empty --policy aliases.yaml":  {2, "YAML values and aliases limit"},
+		"verify @spiffe --spiffe-bundle acme.example=@endless": {3, "bundle size limit of 1 MiB"},
 	} {
 		flags := network
 		if strings.Contains(line, "inward") {
 			flags = append([]string{"--connect-to", "acme.example=" + server.Addr}, network[2:]...)
 		}
 		args := append(strings.Fields(strings.ReplaceAll(line, "@", "https://acme.example/")), flags...)
-		out, _ := exec.CommandContext(t.Context(), "sh", append([]string{"-c", `ulimit -d 1048576 && exec ardsign "$@"`, "sh"}, args...)...).CombinedOutput()
-		if !strings.Contains(string(out), want) {
-			t.Errorf("%s does not name the %s:\n%.1000s", line, want, out)
+		cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-c", `ulimit -d 1048576 && exec ardsign "$@"`, "sh"}, args...)...)
+		out, err := cmd.CombinedOutput()
+		// The runtime, too, exits with 2 when it runs out of memory.
+		crashed := strings.Contains(string(out), "\ngoroutine ")
+		if cmd.ProcessState.ExitCode() != want.status || crashed || !strings.Contains(string(out), want.limit) {
+			t.Errorf("%s: %v, want exit status %d and the %s:\n%.1000s", line, err, want.status, want.limit, out)
 		}
 	}
 }

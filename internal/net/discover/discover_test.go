@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -162,15 +162,75 @@ func TestNothingFoundNamesEachCause(t *testing.T) {
 	}
 }
 
+// A silent server never answers. It has no connection, so a test can run on a fake clock.
+type silent struct{ asked int }
+
+func (s *silent) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.asked++
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
 func TestAStalledOriginIsAskedOnce(t *testing.T) {
-	stall := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+	synctest.Test(t, func(t *testing.T) {
+		server := &silent{}
+		if err := mustFail(t, &http.Client{Transport: server}, Options{}, problem.Unavailable); !fetch.IsStall(err) || server.asked != 1 {
+			t.Errorf("%v after %d requests", err, server.asked)
+		}
+	})
+}
+
+func TestAllRoutes(t *testing.T) {
 	s := testpub.NewServer(t)
-	s.Handle(site+"/*", stall)
-	config := s.Config()
-	config.Timeout = 500 * time.Millisecond
-	if err := mustFail(t, fetch.NewClient(config), Options{}, problem.Unavailable); !fetch.IsStall(err) || len(s.Requests()) > 1 {
-		t.Errorf("%v after %v", err, s.Requests())
+	s.Put(site+"/*", catchAll)
+	s.Put(site+ARDPath, manifest("first"))
+	s.Put(site+AICatalogPath, manifest("first")+"\n")
+	s.Put(site+"/", `<link rel=ard href=/a><link rel=ard href=/b><link rel=ard href=/.well-known/ard.json>`+script(entry("page;tool")))
+	s.Put(site+"/a", manifest("a"))
+	s.Put(site+"/b", manifest("b"))
+	s.Put(site+"/robots.txt", "Agentmap: /c\nAgentmap: /a")
+	s.Put(site+"/c", manifest("c:tool"))
+	check := func(opts Options, want string, wantWarnings ...string) {
+		t.Helper()
+		found, warnings, err := All(t.Context(), s.Client(), "acme.example", opts)
+		var got []string
+		for _, f := range found {
+			got = append(got, names(f))
+		}
+		if err != nil || strings.Join(got, " ") != want || !slices.EqualFunc(warnings, wantWarnings, strings.Contains) {
+			t.Errorf("got %q, %q, %v; want %q, %q", got, warnings, err, want, wantWarnings)
+		}
 	}
+	all := Options{AllRoutes: true}
+	check(Options{}, "first")
+	check(all, "first a b c:tool page;tool")
+
+	// A guess that finds nothing is no loss, but a link that does may be.
+	for _, absent := range []http.HandlerFunc{nil, answer(403, ""), answer(404, "")} {
+		s.Handle(site+AICatalogPath, absent)
+		check(all, "first a b c:tool page;tool")
+	}
+	s.Handle(site+AICatalogPath, answer(503, ""))
+	s.Handle(site+"/b", answer(404, ""))
+	s.Handle(site+"/robots.txt", answer(500, ""))
+	check(all, "first a page;tool", "/b: status 404", "ai-catalog.json: status 503", "robots.txt: status 500")
+
+	s.Put(site+"/b", `{"entries":[`)
+	_, _, err := All(t.Context(), s.Client(), "acme.example", all)
+	testpub.WantError(t, err, "ends too early")
+}
+
+func TestAManifestIsHeldUntilItIsReleased(t *testing.T) {
+	s := testpub.NewServer(t)
+	s.Put(site+ARDPath, manifest("large")+strings.Repeat(" ", 1<<20))
+	ctx := fetch.WithBudget(t.Context())
+	found, err := Domain(ctx, s.Client(), "acme.example", Options{})
+	testpub.WantError(t, err, "")
+	_, err = fetch.HoldManifest(ctx, limit.HeldManifests.Max, 0)
+	testpub.WantError(t, err, limit.HeldManifests.Name)
+	found.Release()
+	_, err = fetch.HoldManifest(ctx, limit.HeldManifests.Max, 0)
+	testpub.WantError(t, err, "")
 }
 
 func TestCancelling(t *testing.T) {
@@ -265,7 +325,7 @@ func TestURL(t *testing.T) {
 
 func TestOnlyADomainIsResolved(t *testing.T) {
 	s := testpub.NewServer(t)
-	for _, domain := range []string{"", "acme.example/path", "acme.example:8443", "user@acme.example", "127.0.0.1"} {
+	for _, domain := range []string{"", "acme.example/path", "acme.example:8443", "user@acme.example", "127.0.0.1", "tİny.example", "\u212Aiosk.example"} {
 		if _, err := Domain(t.Context(), s.Client(), domain, Options{}); err == nil || problem.KindOf(err) != problem.BadInput {
 			t.Errorf("%q: got %v", domain, err)
 		}

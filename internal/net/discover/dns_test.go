@@ -121,6 +121,37 @@ func TestDNSRoute(t *testing.T) {
 	_ = mustFail(t, s.Client(), opts, problem.Unavailable, "SERVFAIL")
 }
 
+func TestCatalogRecords(t *testing.T) {
+	const name = "_catalog._agents.acme.example."
+	s := testpub.NewServer(t)
+	s.Put("https://cdn.example/list.json", manifest("text"))
+	s.Put("https://host.example"+AICatalogPath, manifest("binding"))
+	for want, records := range map[string][]string{
+		"text":    {name + ` TXT "v=other"`, name + ` TXT "v=1; url=https://cdn.exam" "ple/list.json"`},
+		"binding": {name + ` TXT "v=other"`, name + " SVCB 1 host.example."},
+	} {
+		mustFind(t, s.Client(), Options{DNS: true, DNSServer: serveDNS(t, nil, records...)}, DNS, want)
+	}
+	plain := Options{DNS: true, DNSServer: serveDNS(t, nil, name+` TXT "url=http://cdn.example/list.json"`)}
+	_ = mustFail(t, s.Client(), plain, problem.Unavailable, "only https")
+}
+
+func TestRegistry(t *testing.T) {
+	const name = "_search._agents.acme.example."
+	for want, records := range map[string][]string{
+		"https://a.example:8443": {name + " SVCB 2 b.example.", name + " SVCB 1 a.example. port=8443", name + " SRV 0 0 443 c.example."},
+		"https://c.example":      {name + " SRV 1 9 443 a.example.", name + " SRV 0 1 443 b.example.", name + " SRV 0 2 443 c.example."},
+		"":                       {name + " SRV 0 0 443 ."},
+	} {
+		got, err := Registry(t.Context(), nil, "Acme.example", Options{DNS: true, DNSServer: serveDNS(t, nil, records...)})
+		if got != want || (err == nil) != (want != "") {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+	_, err := Registry(t.Context(), nil, "acme.example", Options{DNSServer: serveDNS(t, nil, name+" SVCB 1 a.example.")})
+	testpub.WantError(t, err, "DNS is not asked")
+}
+
 func TestServerGetsPort53(t *testing.T) {
 	for server, want := range map[string]string{"192.0.2.1": "192.0.2.1:53", "::1": "[::1]:53", "[::1]": "[::1]:53", "ns.example:5353": "ns.example:5353"} {
 		if r, err := newResolver(server, time.Second); err != nil || r.servers[0] != want {

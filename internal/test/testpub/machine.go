@@ -12,10 +12,8 @@ import (
 func Peer(tb testing.TB, name string) string {
 	tb.Helper()
 	path, err := exec.LookPath(name)
-	if err != nil && os.Getenv("ARDSIGN_TEST_PEERS") != "" {
-		tb.Fatal(err)
-	} else if err != nil {
-		tb.Skipf("%s is not installed", name)
+	if err != nil {
+		lacks(tb, name+" is not installed")
 	}
 	return path
 }
@@ -35,12 +33,32 @@ func Root(tb testing.TB) string {
 }
 
 // Shared returns a folder of other people's files, which are kept beside the
-// checkout and not in it. If it is absent the test is skipped.
+// checkout and not in it. If it is absent the test is skipped, or fails where
+// ARDSIGN_TEST_PEERS is set.
 func Shared(tb testing.TB, name string) string {
 	tb.Helper()
 	dir := filepath.Join(Root(tb), "..", "shared", name)
 	if _, err := os.Stat(dir); err != nil {
-		tb.Skipf("the folder shared/%s is not beside the checkout", name)
+		lacks(tb, "the folder shared/"+name+" is not beside the checkout")
 	}
 	return dir
+}
+
+func lacks(tb testing.TB, reason string) {
+	tb.Helper()
+	if os.Getenv("ARDSIGN_TEST_PEERS") != "" {
+		tb.Fatal(reason)
+	}
+	tb.Skip(reason)
+}
+
+// Glob returns the files that match pattern, and fails the test if there is none.
+func Glob(tb testing.TB, pattern string) []string {
+	tb.Helper()
+	paths, err := filepath.Glob(pattern)
+	check(tb, err)
+	if len(paths) == 0 {
+		tb.Fatal("no file matches " + pattern)
+	}
+	return paths
 }
