@@ -86,6 +86,8 @@ type Entry struct {
 	Exception string
 	// Until is when the allowance lapses, or zero if it does not.
 	Until time.Time
+
+	judged *judge.Entry
 }
 
 // An Endpoint is a place to connect to.
@@ -198,6 +200,7 @@ func (g *Gate) newEntry(e *judge.Entry) Entry {
 		Rule:             e.Decision.Rule,
 		Exception:        e.Decision.Exception,
 		Until:            e.Decision.Until,
+		judged:           e,
 	}
 	for _, endpoint := range entry.Interfaces {
 		if !slices.Contains(entry.Endpoints, endpoint.URL) {
