@@ -21,7 +21,8 @@ func ParseDigest(s string) (Digest, error) {
 	algorithm, value, _ := strings.Cut(s, ":")
 	notHex := func(c rune) bool { return (c < '0' || c > '9') && (c < 'a' || c > 'f') }
 	if value == "" || len(value) != hexLengths[algorithm] || strings.ContainsFunc(value, notHex) {
-		return "", problem.BadInput.Errorf("%q is not a sha256, sha384 or sha512 digest in lower-case hex", text.Shorten(s, 140)).
+		shown := text.Shorten(s, 140)
+		return "", problem.BadInput.Errorf("%q is not a sha256, sha384 or sha512 digest in lower-case hex", shown).
 			WithHint("remove it, and ardsign sign will compute one")
 	}
 	return Digest(s), nil

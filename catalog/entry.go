@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // ErrDuplicate is wrapped by [Entry.Err] when another entry of the manifest
@@ -80,7 +81,8 @@ func (e *Entry) Inline() (*Manifest, error) {
 }
 
 // Publisher returns the domain of an identifier "urn:air:<domain>:<rest>".
-// Any other identifier is legal but has no publisher, and the error says why.
+// The rest is opaque. Any other identifier is legal but has no publisher, and
+// the error says why.
 func Publisher(identifier string) (string, error) {
 	rest, isAIR := strings.CutPrefix(identifier, "urn:air:")
 	domain, name, _ := strings.Cut(rest, ":")
@@ -91,7 +93,7 @@ func Publisher(identifier string) (string, error) {
 	if old, ok := strings.CutPrefix(identifier, "urn:ai:"); ok {
 		return "", err.WithHint("urn:ai: is now urn:air:, so write urn:air:%s", old)
 	}
-	if lower := strings.ToLower(domain); isAIR && name != "" && identity.IsDomain(lower) {
+	if lower := origin.Host(domain); isAIR && name != "" && identity.IsDomain(lower) {
 		return "", err.WithHint("write the domain in lower case: urn:air:%s:%s", lower, name)
 	}
 	return "", err.WithHint("write it as urn:air:DOMAIN:NAME, with the publisher's domain")
@@ -136,13 +138,17 @@ func (e *Entry) check(m entryMembers) error {
 	case !e.json.IsObject():
 		return wrong("", "an object", e.json).WithHint(`an entry has "identifier", "type", and "url" or "data"`)
 	case m.identifier == "" && e.json.Get("id") != "":
-		return wrong("/identifier", "a string", "").WithHint(`rename "id" to "identifier", and write it as urn:air:DOMAIN:NAME`)
+		return wrong("/identifier", "a string", "").
+			WithHint(`rename "id" to "identifier", and write it as urn:air:DOMAIN:NAME`)
+	case m.identifier == "" && e.json.Get("urn") != "":
+		return wrong("/identifier", "a string", "").WithHint(`rename "urn" to "identifier"`)
 	case e.identifier == "":
 		return wrong("/identifier", "a string", m.identifier).WithHint("write it as urn:air:DOMAIN:NAME")
 	case m.typ == "" && e.json.Get("mediaType") != "":
 		return wrong("/type", "a string", "").WithHint(`rename "mediaType" to "type"`)
 	case e.typ == "":
-		return wrong("/type", "a string", m.typ).WithHint("give the artifact's media type, such as application/mcp-server-card+json")
+		return wrong("/type", "a string", m.typ).
+			WithHint("give the artifact's media type, such as application/mcp-server-card+json")
 	case (m.url == "") == (e.data == ""):
 		return problem.BadInput.Errorf(`%s: must have exactly one of "url" and "data"`, e.pointer).
 			WithHint(`give the artifact's address in "url", or the artifact itself in "data"`)
@@ -154,7 +160,8 @@ func (e *Entry) check(m entryMembers) error {
 		return wrong("/trustManifest", "an object", m.singular).
 			WithHint(`write it as {"identity": "did:web:DOMAIN"}, or remove it and let ardsign sign add it`)
 	case m.plural != "" && !m.plural.IsArray():
-		return wrong("/trustManifests", "an array", m.plural).WithHint(`write it as [{"contributor": "did:web:DOMAIN"}], or remove it`)
+		return wrong("/trustManifests", "an array", m.plural).
+			WithHint(`write it as [{"contributor": "did:web:DOMAIN"}], or remove it`)
 	}
 	if m.digest != "" {
 		if _, err := ParseDigest(m.digest.Text()); err != nil {
@@ -166,16 +173,16 @@ func (e *Entry) check(m entryMembers) error {
 
 func (e *Entry) countClaims(m entryMembers) error {
 	manifests := 0
-	count := func(t jsondoc.Value) bool {
-		manifests++
-		e.claims += 1 + t.Get("attestations").Len()
-		return manifests <= limit.TrustManifests.Max
-	}
 	if m.singular != "" {
-		count(m.singular)
+		manifests++
+		e.claims += 1 + m.singular.Get("attestations").Len()
 	}
-	if m.plural.Elements()(count); manifests > limit.TrustManifests.Max {
-		return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
+	for t := range m.plural.Elements() {
+		manifests++
+		if manifests > limit.TrustManifests.Max {
+			return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
+		}
+		e.claims += 1 + t.Get("attestations").Len()
 	}
 	return nil
 }

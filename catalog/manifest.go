@@ -90,7 +90,8 @@ func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 	parallel.Each(len(m.entries), min(parallel.CPU(), 1+len(m.entries)/256), func(i int) { m.entries[i].read() })
 	claims := 0
 	for _, e := range m.entries {
-		if claims += e.claims; claims > limit.Claims.Max {
+		claims += e.claims
+		if claims > limit.Claims.Max {
 			return nil, fmt.Errorf("%s/entries: %w", pointer, limit.Claims.Exceeded())
 		}
 	}

@@ -124,7 +124,7 @@ func (c *check) judgeChain(s svid, logged bool) credential {
 	case logged:
 		return refuse(SVIDExpired, "%s, and did not hold when the manifest was logged at %s", expired, text.Time(loggedAt))
 	case !loggedAt.IsZero():
-		return refuse(SVIDExpired, "%s, and the manifest is logged under %s, not the publisher", expired, c.source.LoggedUnder)
+		return refuse(SVIDExpired, "%s, and it is logged under %s, not the publisher", expired, c.source.LoggedUnder)
 	}
 	return refuse(SVIDExpired, "%s; a log proof (option Log) can show that the manifest was signed in time", expired)
 }

@@ -110,7 +110,8 @@ func (s demoStep) run(ctx context.Context, a *app) error {
 	if status := newApp(a.stdin, stdout, a.stdout).run(ctx, strings.Fields(line)); status != int(s.status) {
 		return fmt.Errorf("the demo's command ended with status %d, and should have with %d", status, s.status)
 	}
-	if a.printf(""); redirected {
+	a.printf("")
+	if redirected {
 		return os.WriteFile(file, captured.Bytes(), 0o600)
 	}
 	return nil

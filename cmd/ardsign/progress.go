@@ -43,7 +43,8 @@ func (p *progress) set(done, total int) {
 	if now := time.Now(); now.After(p.next) {
 		p.next, p.shown = now.Add(barInterval), true
 		filled := barWidth * min(done, total) / total
-		fmt.Fprintf(p.w, "\r%s [%s%s] %d/%d\x1b[K", p.label, strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), done, total)
+		bar := strings.Repeat("#", filled) + strings.Repeat("-", barWidth-filled)
+		fmt.Fprintf(p.w, "\r%s [%s] %d/%d\x1b[K", p.label, bar, done, total)
 	}
 }
 

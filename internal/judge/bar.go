@@ -120,7 +120,8 @@ func (b *bars) ofPublisher(ctx context.Context, publisher string) withdrawn {
 	var err error
 	if b.Releases != nil {
 		var logged []claims.Withdrawal
-		if err = b.readLog(); err == nil {
+		err = b.readLog()
+		if err == nil {
 			logged, err = b.releases.withdrawn(ctx, b.Releases, publisher)
 		}
 		list = append(list, logged...)

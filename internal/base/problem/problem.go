@@ -1,5 +1,5 @@
 // Package problem gives an error the two things that a person or a pipeline
-// needs beside its cause: what kind of failure it is, and how to mend it.
+// needs beside its cause: what kind of failure it is, and how to fix it.
 package problem
 
 import (
@@ -31,7 +31,7 @@ func (k Kind) Errorf(format string, args ...any) *Error {
 	return &Error{kind: k, err: fmt.Errorf(format, args...)}
 }
 
-// WithHint returns a copy of e that suggests a mend.
+// WithHint returns a copy of e that suggests a fix.
 func (e *Error) WithHint(format string, args ...any) *Error {
 	return &Error{kind: e.kind, err: e.err, hint: fmt.Sprintf(format, args...)}
 }
@@ -39,7 +39,7 @@ func (e *Error) WithHint(format string, args ...any) *Error {
 func (e *Error) Error() string { return e.err.Error() }
 func (e *Error) Unwrap() error { return e.err }
 
-// Hint returns the mend for e or, failing that, for its cause.
+// Hint returns the fix for e or, failing that, for its cause.
 func (e *Error) Hint() string {
 	if e.hint != "" {
 		return e.hint

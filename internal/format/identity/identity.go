@@ -32,9 +32,6 @@ func IsDomain(s string) bool {
 	return last[0] >= 'a'
 }
 
-// IsSPIFFE reports whether id is meant as a SPIFFE ID.
-func IsSPIFFE(id string) bool { return strings.HasPrefix(id, SPIFFEPrefix) }
-
 // Domain returns the domain of a name that stands for all of it: a root
 // did:web, a SPIFFE ID, an https origin or the bare domain. For any other
 // name it returns "".
@@ -72,7 +69,7 @@ func Match(patterns []string, id string) bool {
 		if p == id {
 			return true
 		}
-		if IsSPIFFE(p) && strings.HasSuffix(p, "/*") && strings.HasPrefix(id, p[:len(p)-1]) {
+		if ProfileOf(p) == SPIFFE && strings.HasSuffix(p, "/*") && strings.HasPrefix(id, p[:len(p)-1]) {
 			return true
 		}
 	}

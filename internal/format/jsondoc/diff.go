@@ -24,7 +24,8 @@ type Change struct {
 // [limit.DiffChanges] it only counts, and it cuts a very long pointer short.
 func Diff(old, edited Value) []Change {
 	var d differ
-	if d.compare("", old, edited); d.more > 0 {
+	d.compare("", old, edited)
+	if d.more > 0 {
 		return append(d.changes, Change{More: d.more})
 	}
 	return d.changes

@@ -91,7 +91,8 @@ func (v Value) Map(edit func(name string, member Value) Value) Value {
 	parts, changed := append(make([]string, 0, 48), "{"), false
 	for it := range v.items {
 		member := edit(v[it.name:it.nameEnd].Text(), v[it.value:it.end])
-		if changed = changed || member != v[it.value:it.end]; member == "" {
+		changed = changed || member != v[it.value:it.end]
+		if member == "" {
 			continue
 		}
 		if len(parts) > 1 {

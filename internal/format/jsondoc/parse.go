@@ -48,9 +48,10 @@ func parse(data []byte, decode func([]byte) (string, error)) (Document, error) {
 	parallel.Each(2, 1+min(len(data)/sharedWork, 1), func(job int) {
 		if job == 0 {
 			syntaxErr = validate(data)
-		} else if s, decodeErr = decode(data); decodeErr == nil {
-			deepAt = tooDeep(s)
+			return
 		}
+		s, decodeErr = decode(data)
+		deepAt = tooDeep(s)
 	})
 	switch {
 	case decodeErr != nil:
@@ -92,15 +93,18 @@ func syntaxError(data []byte, err error) error {
 		return problem.BadInput.Errorf("%s: duplicate member %s", at, syntax.JSONPointer).
 			WithHint("keep one of the two: readers disagree about which counts")
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return problem.BadInput.Errorf("%s: the JSON ends too early", at).WithHint("the file is cut short, or a bracket or quote is not closed")
+		return problem.BadInput.Errorf("%s: the JSON ends too early", at).
+			WithHint("the file is cut short, or a bracket or quote is not closed")
 	case strings.Contains(cause, "depth"):
 		return fmt.Errorf("%s: %w", at, limit.Depth.Exceeded())
 	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, `'\x00'`):
 		return problem.BadInput.Errorf("%s: not UTF-8: %s", at, cause).WithHint("save the file as UTF-8")
 	case bytes.HasPrefix(data[offset:], []byte("<")):
-		return problem.BadInput.Errorf("%s: this is HTML, not JSON", at).WithHint("a site may answer a missing path with a page; check that the file is deployed")
+		return problem.BadInput.Errorf("%s: this is HTML, not JSON", at).
+			WithHint("a site may answer a missing path with a page; check that the file is deployed")
 	default:
-		return problem.BadInput.Errorf("%s: %s", at, cause).WithHint("JSON has straight double quotes, no comments, and no comma before a closing bracket")
+		return problem.BadInput.Errorf("%s: %s", at, cause).
+			WithHint("JSON has straight double quotes, no comments, and no comma before a closing bracket")
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 // Structs and maps cannot repeat a name, so the encoder need not look.
-var pretty = json.JoinOptions(json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+var pretty = json.JoinOptions(json.Deterministic(true), jsontext.WithIndent("  "),
+	jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // Pretty returns a Go value as indented JSON with sorted maps and a final
 // newline, safe to show on a terminal.

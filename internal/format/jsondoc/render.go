@@ -109,7 +109,8 @@ func pair(old Value, olds []item, edited Value, news []item) []int {
 			same := func(o item) bool { return old[o.value:o.end] == edited[it.value:it.end] }
 			found = max(slices.IndexFunc(rest[:removed+1], same), 0)
 		}
-		if from[i] = -1; found >= 0 {
+		from[i] = -1
+		if found >= 0 {
 			from[i] = next + found
 			next += found + 1
 		}
@@ -143,7 +144,8 @@ func (r *renderer) fresh(v Value, at layout) {
 }
 
 func (r *renderer) freshItem(v Value, it item, index int, l layout) {
-	if r.write(l.line); l.line == "" && index > 0 {
+	r.write(l.line)
+	if l.line == "" && index > 0 {
 		r.write(l.comma)
 	}
 	if v.IsObject() {

@@ -42,7 +42,8 @@ func scanItems(s string, skip func(item) int, yield func(item) bool) int {
 		if !yield(it) {
 			return it.end
 		}
-		if lead = skipSpace(s, it.end); s[lead] == ',' {
+		lead = skipSpace(s, it.end)
+		if s[lead] == ',' {
 			lead++
 		}
 	}
@@ -100,7 +101,8 @@ func skipValue(s string, i int) int {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -117,7 +119,8 @@ func tooDeep(s string) int {
 		case '"':
 			i = skipString(s, i) - 1
 		case '{', '[':
-			if depth++; depth > limit.Depth.Max {
+			depth++
+			if depth > limit.Depth.Max {
 				return i
 			}
 		case '}', ']':
@@ -135,7 +138,8 @@ func (v Value) numbers(yield func(string) bool) {
 			i = skipString(s, i) - 1
 		} else if '0' <= c && c <= '9' {
 			start := i
-			if i = skipLiteral(s, i); !yield(s[start:i]) {
+			i = skipLiteral(s, i)
+			if !yield(s[start:i]) {
 				return
 			}
 		}

@@ -114,7 +114,8 @@ func ParseHeader(protected string) (*Header, error) {
 		}
 	}
 	if b64, crit := doc.Root.Get("b64"), doc.Root.Get("crit"); b64 != "" || crit != "" {
-		if h.Unencoded = b64 == "false" && jsondoc.Equal(crit, `["b64"]`); !h.Unencoded {
+		h.Unencoded = b64 == "false" && jsondoc.Equal(crit, `["b64"]`)
+		if !h.Unencoded {
 			return nil, errors.New(`the JWS header may have "crit" and "b64" only together, as ["b64"] and false`)
 		}
 	}

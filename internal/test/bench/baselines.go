@@ -38,7 +38,9 @@ func verifyChild(args []string) {
 // p256-sign N makes N signatures on all cores.
 func signChild(args []string) {
 	key, digest := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), sha256.Sum256(nil)
-	parallel.Each(must(strconv.Atoi(args[0])), parallel.CPU(), func(int) { must(ecdsa.SignASN1(rand.Reader, key, digest[:])) })
+	parallel.Each(must(strconv.Atoi(args[0])), parallel.CPU(), func(int) {
+		must(ecdsa.SignASN1(rand.Reader, key, digest[:]))
+	})
 }
 
 // tessera DIR KEY N appends N leaves, of a thousand hosts, with nothing but
@@ -48,7 +50,8 @@ func tesseraChild(args []string) {
 	ctx, n := context.Background(), must(strconv.Atoi(args[2]))
 	signer := must(note.NewSigner(strings.TrimSpace(string(must(os.ReadFile(args[1]))))))
 	opts := tessera.NewAppendOptions().WithCheckpointSigner(signer).WithCheckpointInterval(100 * time.Millisecond)
-	if opts.WithBatching(1, time.Millisecond); n > 1 {
+	opts.WithBatching(1, time.Millisecond)
+	if n > 1 {
 		opts.WithBatching(4096, time.Second)
 	}
 	appender, _, reader, err := tessera.NewAppender(ctx, must(posix.New(ctx, posix.Config{Path: args[0]})), opts)

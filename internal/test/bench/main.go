@@ -44,7 +44,8 @@ func main() {
 	check(os.Chdir(*dir))
 	b.do("keygen --did " + did + " --key key.pem --did-doc did.json")
 
-	fmt.Printf("%s %s/%s, %d cores, median of %d runs\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.runs)
+	fmt.Printf("%s %s/%s, %d cores, median of %d runs\n\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.runs)
 	fmt.Println("| Work | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
 	for _, s := range []struct {
 		name string

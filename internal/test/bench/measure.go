@@ -92,17 +92,23 @@ func measureChild(argv []string) {
 }
 
 func row(work string, measured cost, baseline, ratio, target string, met bool) {
-	fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", work, measured, baseline, ratio, target, map[bool]string{true: "yes", false: "**no**"}[met])
+	verdict := "**no**"
+	if met {
+		verdict = "yes"
+	}
+	fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", work, measured, baseline, ratio, target, verdict)
 }
 
 // atMost prints a row whose target is a multiple of the baseline's time.
 func atMost(work string, measured cost, baselineName string, baseline cost, times float64) {
 	ratio := measured.ms / baseline.ms
-	row(work, measured, fmt.Sprintf("%s: %.1f ms", baselineName, baseline.ms), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %g", times), ratio <= times)
+	row(work, measured, fmt.Sprintf("%s: %.1f ms", baselineName, baseline.ms),
+		fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %g", times), ratio <= times)
 }
 
 // scales prints a row for work at ten times a size.
 func scales(work string, large, small cost) {
 	ms, mib := large.ms/small.ms, large.mib/small.mib
-	row(work, large, "a tenth of it: "+small.String(), fmt.Sprintf("%.1f in time, %.1f in memory", ms, mib), "at most 11", max(ms, mib) <= 11)
+	row(work, large, "a tenth of it: "+small.String(),
+		fmt.Sprintf("%.1f in time, %.1f in memory", ms, mib), "at most 11", max(ms, mib) <= 11)
 }

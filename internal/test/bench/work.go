@@ -30,7 +30,8 @@ func unsigned(n int) string {
       "version": "1.0.0",
       "description": "Answers questions about the weather in region %[1]d.",
       "tags": ["weather", "team-%[2]d"],
-      "data": {"name": "example.acme/server-%[1]d", "remotes": [{"type": "streamable-http", "url": "https://mcp.acme.example/%[1]d"}]}
+      "data": {"name": "example.acme/server-%[1]d", `+
+			`"remotes": [{"type": "streamable-http", "url": "https://mcp.acme.example/%[1]d"}]}
     }`, i, i%rules)
 	}
 	name := fmt.Sprintf("unsigned-%d.json", n)
@@ -52,7 +53,7 @@ func (b *bench) verify() {
 	c := b.measure(verify(10_000), b.child("p256-verify 10000"), verify(40_000), verify(4_000))
 	ratio := c[0].ms / c[1].ms
 	row("`verify --json`, 10,000 entries", c[0], fmt.Sprintf("10,000 P-256 verifications: %.1f ms", c[1].ms),
-		fmt.Sprintf("%.2f", ratio), "at most 1.6; under 150 MiB", ratio <= 1.6 && c[0].mib < 150)
+		fmt.Sprintf("%.2f", ratio), "at most 1.5; under 150 MiB", ratio <= 1.5 && c[0].mib < 150)
 	scales("`verify --json`, 40,000 entries", c[2], c[3])
 }
 
@@ -64,7 +65,7 @@ func (b *bench) sign() {
 		return j
 	}
 	c := b.measure(sign(10_000), b.child("p256-sign 20001"), sign(20_000), sign(2_000))
-	atMost("`sign`, 10,000 entries", c[0], "20,001 P-256 signatures", c[1], 3)
+	atMost("`sign`, 10,000 entries", c[0], "20,001 P-256 signatures", c[1], 2.5)
 	scales("`sign`, 20,000 entries", c[2], c[3])
 }
 
@@ -109,7 +110,8 @@ func (b *bench) proof() {
 func policy(name, match, cel string) string {
 	text := "version: 1\nrules:\n"
 	for i := range rules {
-		text += strings.ReplaceAll("- name: rule-#\n  match: {tags: ["+match+"]}\n  require:\n    cel: '"+cel+"'\n", "#", fmt.Sprint(i))
+		rule := "- name: rule-#\n  match: {tags: [" + match + "]}\n  require:\n    cel: '" + cel + "'\n"
+		text += strings.ReplaceAll(rule, "#", fmt.Sprint(i))
 	}
 	write(name, text)
 	return " --policy " + name + offline
@@ -120,7 +122,8 @@ func (b *bench) filter() {
 	filter := func(n int, policy string) job { return b.ours("filter " + b.signedOnce(n) + policy) }
 	teams := policy("teams.yaml", "team-#", onTags+" && "+onIdentifier)
 	c := b.measure(b.ours("verify --json "+b.signedOnce(10_000)+offline), filter(10_000, teams),
-		filter(10_000, policy("tags.yaml", "weather", onTags)), filter(10_000, policy("worst.yaml", "weather", onTags+" && "+onIdentifier)),
+		filter(10_000, policy("tags.yaml", "weather", onTags)),
+		filter(10_000, policy("worst.yaml", "weather", onTags+" && "+onIdentifier)),
 		filter(40_000, teams), filter(4_000, teams))
 	atMost("`filter`, 10,000 entries, 20 rules with CEL, one matching each entry", c[1], "`verify --json`", c[0], 1.15)
 	atMost("the same, all 20 matching each entry, CEL on tags that repeat", c[2], "`verify --json`", c[0], 1.15)

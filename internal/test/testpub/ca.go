@@ -61,5 +61,6 @@ func (ca *CA) SVID(id string, from time.Time) *Signer {
 		URIs: []*url.URL{uri}, NotBefore: from, NotAfter: from.Add(time.Hour),
 		KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
 	})
-	return &Signer{tb: ca.tb, ID: id, Key: key, Chain: []*x509.Certificate{leaf}, IssuedAt: from, ExpiresAt: from.Add(lifetime)}
+	chain := []*x509.Certificate{leaf}
+	return &Signer{tb: ca.tb, ID: id, Key: key, Chain: chain, IssuedAt: from, ExpiresAt: from.Add(lifetime)}
 }

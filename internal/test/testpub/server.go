@@ -56,7 +56,8 @@ func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, erro
 	if s.certs[hello.ServerName] == nil {
 		key := NewKey(s.tb)
 		cert := s.CA.Issue(key.Public(), &x509.Certificate{
-			DNSNames: []string{hello.ServerName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+			DNSNames:  []string{hello.ServerName},
+			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		})
 		s.certs[hello.ServerName] = &tls.Certificate{Certificate: [][]byte{cert.Raw}, PrivateKey: key}
 	}
@@ -82,7 +83,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) Handle(url string, h http.HandlerFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.routes[url] = h; h == nil {
+	s.routes[url] = h
+	if h == nil {
 		delete(s.routes, url)
 	}
 }

@@ -83,7 +83,8 @@ func Parse(tb testing.TB, manifest jsondoc.Value) *catalog.Manifest {
 // Sign adds a trust manifest that binds the whole entry.
 func (s *Signer) Sign(format catalog.Format, entry jsondoc.Value, attestations ...jsondoc.Value) jsondoc.Value {
 	digest := jsondoc.Absent.SetText("digest", string(catalog.Sum(s.must(payload.Entry(entry)))))
-	return s.sign(format, entry, jsondoc.Absent.Set("extensions", jsondoc.Absent.Set(claims.EntryExtension, digest)), attestations)
+	binding := jsondoc.Absent.Set("extensions", jsondoc.Absent.Set(claims.EntryExtension, digest))
+	return s.sign(format, entry, binding, attestations)
 }
 
 // SignRelease adds a trust manifest that has only a subject.
@@ -98,7 +99,8 @@ func (s *Signer) sign(format catalog.Format, entry, t jsondoc.Value, attestation
 	t = t.Set("subject", subject).Set("attestations", jsondoc.Array(attestations...).OrAbsent())
 	if format == catalog.AICatalog {
 		t = s.seal(format, edit(s.Claims, t.SetText("contributor", s.ID).Set("signature", s.signature())))
-		return entry.Set("trustManifests", jsondoc.Array(append(slices.Collect(entry.Get("trustManifests").Elements()), t)...))
+		others := slices.Collect(entry.Get("trustManifests").Elements())
+		return entry.Set("trustManifests", jsondoc.Array(append(others, t)...))
 	}
 	t = edit(s.Claims, s.dated(t.SetText("identity", s.ID)))
 	signed := s.must(payload.ARD(t))
@@ -135,7 +137,8 @@ func (s *Signer) JWS(format catalog.Format, signed []byte) string {
 	for _, cert := range s.Chain {
 		chain = append(chain, jsondoc.String(base64.StdEncoding.EncodeToString(cert.Raw)))
 	}
-	if header = header.Set("x5c", jsondoc.Array(chain...).OrAbsent()); chain == nil {
+	header = header.Set("x5c", jsondoc.Array(chain...).OrAbsent())
+	if chain == nil {
 		header = header.SetText("kid", s.ID+"#key")
 	}
 	header = edit(s.Header, header)
