@@ -2,25 +2,38 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/clientconfig"
 	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
 // The values of --output.
 const (
-	outputManifest = "manifest"
-	outputMCP      = "mcp"
+	outputManifest  = "manifest"
+	outputMCP       = "mcp"
+	outputVSCode    = "vscode"
+	outputAllowlist = "allowlist"
+	outputCards     = "cards"
+	outputConnect   = "connect"
 )
+
+var outputs = []string{outputManifest, outputMCP, outputVSCode, outputAllowlist, outputCards, outputConnect}
 
 // A filter holds what filter and search share.
 type filter struct {
 	consumer
 	output string
+	// flags and sources are what --output connect repeats.
+	flags   *pflag.FlagSet
+	sources []gate.Source
 }
 
 func filterCommand(a *app) *cobra.Command {
@@ -28,21 +41,35 @@ func filterCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "filter SOURCE... --policy FILE",
 		Short: "Keep only the entries that a policy allows",
-		Long: `Print a manifest of the entries that a policy allows, and on standard error
-the rule and reason for each. Nothing is requested from a denied entry's url.
-The status is 1 if nothing is allowed.
+		Long: `Print the entries that a policy allows, and on standard error the rule and
+reason for each. Nothing is requested from a denied entry's url.
+
+--output chooses what is printed:
+  manifest   a manifest of the allowed entries
+  connect    mcpServers that run ardsign connect, which keeps the verdict current
+  mcp        mcpServers with URLs, for Claude Code, Cursor and others
+  vscode     the same under servers, for VS Code
+  allowlist  allowedMcpServers, for a managed client
+  cards      each identifier's verified card, for an SDK
+
+The status is 1 if that is empty.
 
 ` + source.Help,
 		Example: `  ardsign filter acme.example --policy policy.yaml > allowed.json
   ardsign filter acme.example tiny.example --policy policy.yaml --lock ard.lock --output mcp`,
 		Args: someSources,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.output == outputConnect && (slices.Contains(args, "-") || f.proof != "") {
+				return problem.BadInput.Errorf("--output connect cannot repeat standard input or --proof").
+					WithHint("name a domain, a URL or a file, with its proof beside it")
+			}
 			return f.run(cmd.Context(), func(ctx context.Context, g *gate.Gate) (*gate.Result, error) {
-				sources, err := f.readSources(ctx, args)
+				var err error
+				f.sources, err = f.readSources(ctx, args)
 				if err != nil {
 					return nil, err
 				}
-				return g.Decide(ctx, sources...)
+				return g.Decide(ctx, f.sources...)
 			})
 		},
 	}
@@ -52,27 +79,33 @@ The status is 1 if nothing is allowed.
 }
 
 func (f *filter) addFlags(cmd *cobra.Command) {
-	f.trust.RegisterPolicy(cmd.Flags())
-	cmd.Flags().StringVar(&f.output, "output", outputManifest, "print a `manifest|mcp` configuration")
+	f.flags = cmd.Flags()
+	f.trust.RegisterPolicy(f.flags)
+	f.flags.StringVar(&f.output, "output", outputManifest,
+		"print this `KIND`: manifest, connect, mcp, vscode, allowlist or cards")
 	f.consumer.addFlags(cmd)
 	require(cmd, "policy")
 }
 
 func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gate) (*gate.Result, error)) error {
-	if f.output != outputMCP && f.output != outputManifest {
-		return problem.BadInput.Errorf("--output %s is not known", f.output).WithHint("choose manifest or mcp")
+	if !slices.Contains(outputs, f.output) {
+		return problem.BadInput.Errorf("--output %s is not known", f.output).
+			WithHint("choose manifest or mcp, vscode, connect, allowlist or cards")
 	}
 	opts, err := f.options()
 	if err != nil {
 		return err
 	}
+	opts.Keep = func(e *catalog.Entry) bool {
+		return f.output == outputCards && mediatype.Parse(opts.Policy.TypeOf(e)).IsCard()
+	}
 	bar := f.progress("verifying")
 	opts.Progress = bar.set
-	opts.Keep = func(*catalog.Entry) bool { return false }
 	g, err := gate.New(opts)
 	if err != nil {
 		return err
 	}
+
 	result, err := decide(ctx, g)
 	bar.stop()
 	if err != nil {
@@ -81,22 +114,70 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return f.print(result)
+	if err := f.print(result, opts); err != nil {
+		return err
+	}
+	if len(result.Allowed) == 0 {
+		return exitStatus(problem.Refused)
+	}
+	return nil
 }
 
-func (f *filter) print(result *gate.Result) (err error) {
+func (f *filter) print(result *gate.Result, opts gate.Options) error {
 	f.presentReport(result.Report)
 	if f.json {
-		err = result.Report.WriteJSON(f.stdout)
-	} else if err = f.printDecisions(result); err != nil {
-		return err
-	} else if f.output == outputMCP {
-		err = f.printJSON(f.mcpConfig(result.Newest()))
-	} else {
-		err = result.WriteManifest(f.stdout)
+		return result.Report.WriteJSON(f.stdout)
 	}
-	if err == nil && len(result.Allowed) == 0 {
-		return exitStatus(problem.Refused)
+	if err := f.printDecisions(result); err != nil {
+		return err
+	}
+	if f.output == outputManifest {
+		return result.WriteManifest(f.stdout)
+	}
+
+	config, err := f.clientConfig(result, opts)
+	if err != nil {
+		return err
+	}
+	for _, warning := range config.Warnings {
+		f.warnf("%s", warning)
+	}
+	if err := f.printJSON(config.Document); err != nil {
+		return err
+	}
+	if config.Size == 0 && len(result.Allowed) > 0 {
+		return emptyConfigError(result)
+	}
+	return nil
+}
+
+func (f *filter) clientConfig(result *gate.Result, opts gate.Options) (clientconfig.Config, error) {
+	switch f.output {
+	case outputMCP:
+		return clientconfig.MCP(result), nil
+	case outputVSCode:
+		return clientconfig.VSCode(result), nil
+	case outputAllowlist:
+		return clientconfig.Allowlist(result), nil
+	case outputCards:
+		return clientconfig.Cards(result, opts.Verify.HTTPClient), nil
+	}
+	launcher, err := newLauncher(f.flags, f.sources)
+	if err != nil {
+		return clientconfig.Config{}, err
+	}
+	if f.net.At != "" {
+		f.warnf("--at is repeated too, so connect will never see a signature expire")
+	}
+	return clientconfig.Connect(result, launcher)
+}
+
+func emptyConfigError(result *gate.Result) error {
+	err := problem.Refused.Errorf("the configuration is empty: no allowed entry gives what it needs")
+	for _, e := range result.Allowed {
+		if mediatype.Type(e.ReadAs) == mediatype.JSON {
+			return err.WithHint("%s is typed %s; if it is a card, say so with readAs in the policy", e.Identifier, e.ReadAs)
+		}
 	}
 	return err
 }

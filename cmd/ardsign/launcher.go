@@ -1,0 +1,68 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/cli/clientconfig"
+	"github.com/ardsign/ardsign/internal/cli/config"
+	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/cli/trustflags"
+)
+
+// newLauncher returns the way to start connect with the trust that flags describe.
+func newLauncher(flags *pflag.FlagSet, sources []gate.Source) (clientconfig.Launcher, error) {
+	program, err := ownPath()
+	if err != nil {
+		return clientconfig.Launcher{}, err
+	}
+	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}}
+	for _, name := range trustFlagNames() {
+		arguments, err := config.Arguments(flags.Lookup(name))
+		if err != nil {
+			return clientconfig.Launcher{}, err
+		}
+		launcher.Flags = append(launcher.Flags, arguments...)
+	}
+	for _, src := range sources {
+		if src.Manifest == nil {
+			continue
+		}
+		launcher.Files[src.Name], err = filepath.Abs(src.Name)
+		if err != nil {
+			return clientconfig.Launcher{}, err
+		}
+	}
+	return launcher, nil
+}
+
+// trustFlagNames returns the flags that filter and connect share. They come from
+// the packages that define them, so that a new one cannot be forgotten here.
+func trustFlagNames() []string {
+	shared := &pflag.FlagSet{}
+	new(trustflags.Flags).RegisterPolicy(shared)
+	new(trustflags.Flags).Register(shared)
+	new(netflags.Flags).Register(shared)
+
+	var names []string
+	shared.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
+// ownPath returns the absolute path of this program. It prefers the one that it
+// was started by: a package manager keeps its link, and replaces the link's target.
+func ownPath() (string, error) {
+	executable, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	started, err := exec.LookPath(os.Args[0])
+	if err == nil && isSameFile(started, executable) {
+		return filepath.Abs(started)
+	}
+	return executable, nil
+}

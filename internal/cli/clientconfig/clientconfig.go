@@ -1,0 +1,143 @@
+// Package clientconfig turns the entries that a gate allowed into the
+// configuration of an MCP client, or into cards for an SDK.
+//
+// A server is only ever an address, or ardsign itself. A card's packages,
+// commands and header values are never copied, since they would run or leak
+// something on the user's machine.
+package clientconfig
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+)
+
+// A Config is a document to print as JSON, and what its user should know about it.
+type Config struct {
+	Document any
+	// Size is the number of servers, URLs or cards in it.
+	Size int
+	// Warnings quote the publishers, so escape them for display.
+	Warnings []string
+}
+
+func (c *Config) warnf(format string, args ...any) {
+	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (c *Config) leaveOut(e gate.Entry, reason string) {
+	c.warnf("%s is left out: %s", e.Identifier, reason)
+}
+
+// askForHeaders names the headers that e requires. advice says how to add one.
+func (c *Config) askForHeaders(e gate.Entry, advice func(header string) string) {
+	for _, header := range e.Headers {
+		c.warnf("%s requires the header %s: %s", e.Identifier, header, advice(header))
+	}
+}
+
+// A server is an allowed MCP server that has an endpoint.
+type server struct {
+	gate.Entry
+	name     string
+	endpoint card.Endpoint // the preferred one
+}
+
+// servers returns the newest version of each MCP server, and says why any other
+// card gives no endpoint. An older version never stands in for one that has none.
+func (c *Config) servers(result *gate.Result) []server {
+	var servers []server
+	for _, e := range result.Newest() {
+		endpoint, found := card.Preferred(endpointsOf(e))
+		switch {
+		case found:
+			servers = append(servers, server{Entry: e, endpoint: endpoint})
+		case mediatype.Type(e.ReadAs).IsCard() && len(e.Interfaces) == 0:
+			c.leaveOut(e, e.NoEndpoint)
+		}
+	}
+	nameServers(servers)
+	return servers
+}
+
+func endpointsOf(e gate.Entry) []card.Endpoint {
+	var endpoints []card.Endpoint
+	for _, i := range e.Interfaces {
+		endpoints = append(endpoints, card.Endpoint{
+			Protocol:  card.Protocol(i.Protocol),
+			Transport: card.Transport(i.Transport),
+			URL:       i.URL,
+		})
+	}
+	return endpoints
+}
+
+// A remote is a server that the client connects to by itself.
+type remote struct {
+	Type string `json:"type"`
+	URL  string `json:"url"`
+}
+
+// clientTransports has the names by which clients know the transports.
+var clientTransports = map[card.Transport]string{card.StreamableHTTP: "http", card.SSE: "sse"}
+
+// MCP returns the "mcpServers" that most clients read.
+func MCP(result *gate.Result) Config { return remotes(result, "mcpServers") }
+
+// VSCode returns the same under "servers", for VS Code's mcp.json.
+func VSCode(result *gate.Result) Config { return remotes(result, "servers") }
+
+func remotes(result *gate.Result, member string) Config {
+	var c Config
+	byName := map[string]remote{}
+	for _, s := range c.servers(result) {
+		byName[s.name] = remote{Type: clientTransports[s.endpoint.Transport], URL: s.endpoint.URL}
+		c.askForHeaders(s.Entry, func(string) string { return `add it under "headers" of ` + s.name })
+	}
+	c.Document = map[string]map[string]remote{member: byName}
+	c.Size = len(byName)
+	return c
+}
+
+type allowedServer struct {
+	ServerURL string `json:"serverUrl"`
+}
+
+// Allowlist returns the "allowedMcpServers" of a managed client. It has every
+// endpoint of a server, since the client's user chooses among them.
+func Allowlist(result *gate.Result) Config {
+	var c Config
+	allowed := []allowedServer{} // an empty list allows nothing, and a null one everything
+	listed := map[string]bool{}
+	for _, s := range c.servers(result) {
+		for _, url := range s.Endpoints {
+			if strings.Contains(url, "*") {
+				c.leaveOut(s.Entry, fmt.Sprintf("a client would read the * in %q as a wildcard", url))
+				continue
+			}
+			pattern := patternFor(url)
+			if !listed[pattern] {
+				listed[pattern] = true
+				allowed = append(allowed, allowedServer{ServerURL: pattern})
+			}
+		}
+		c.askForHeaders(s.Entry, func(string) string { return "each user must add it" })
+	}
+	c.Document = map[string][]allowedServer{"allowedMcpServers": allowed}
+	c.Size = len(allowed)
+	return c
+}
+
+// patternFor gives a URL without a path the path "/", since a pattern that has
+// none matches every path of its host.
+func patternFor(url string) string {
+	hostStart := strings.Index(url, "://") + len("://")
+	hostEnd := len(url)
+	if i := strings.IndexAny(url[hostStart:], "/?#"); i >= 0 {
+		hostEnd = hostStart + i
+	}
+	return url[:hostEnd] + "/" + strings.TrimPrefix(url[hostEnd:], "/")
+}

@@ -1,0 +1,108 @@
+package clientconfig
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+)
+
+// A Launcher says how a client starts ardsign connect. It may do so in any
+// folder, so every path is absolute.
+type Launcher struct {
+	// Program is the path of ardsign.
+	Program string
+	// Flags are those that make connect decide as this run did.
+	Flags []string
+	// Files holds the path of each source that is a file, by the source's name.
+	Files map[string]string
+}
+
+// A command is a server that the client starts.
+type command struct {
+	Type    string   `json:"type"`
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+}
+
+// Connect returns "mcpServers" that each run ardsign connect. They name no
+// version, so that a newly signed release takes effect.
+func Connect(result *gate.Result, launcher Launcher) (Config, error) {
+	if err := launcher.check(); err != nil {
+		return Config{}, err
+	}
+	var c Config
+	byName := map[string]command{}
+	for _, s := range c.servers(result) {
+		source := launcher.source(s.Entry)
+		if !isLiteral(s.Identifier) || launcher.Files[s.Source] == "" && !isLiteral(source) {
+			c.leaveOut(s.Entry, "its identifier or its source holds a character that a client may expand or drop")
+			continue
+		}
+		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: launcher.args(s.Identifier, source)}
+		c.askForHeaders(s.Entry, func(header string) string {
+			return fmt.Sprintf("put its value in a variable, and add --header %s=VARIABLE to the args of %s", header, s.name)
+		})
+	}
+	c.Document = map[string]map[string]command{"mcpServers": byName}
+	c.Size = len(byName)
+	return c, nil
+}
+
+// userInfo finds a user name or a password in a URL.
+var userInfo = regexp.MustCompile(`://[^/?#]*@`)
+
+// check refuses what the user gave, if a client must not be given it.
+func (l Launcher) check() error {
+	arguments := append([]string{l.Program}, l.Flags...)
+	for _, path := range l.Files {
+		arguments = append(arguments, path)
+	}
+	for _, argument := range arguments {
+		if userInfo.MatchString(argument) {
+			return problem.BadInput.Errorf("a flag holds a URL with a user name, which is not written into a configuration")
+		}
+		if strings.Contains(argument, "${") {
+			return problem.BadInput.Errorf("%s: a client would expand the ${…} in it", argument).
+				WithHint("use a path or a value without one")
+		}
+	}
+	return nil
+}
+
+// isLiteral reports whether every client passes s on as it is. They expand
+// $NAME and ${NAME} from the environment, and have no common way to escape them.
+func isLiteral(s string) bool {
+	return !strings.ContainsAny(s, "$`") && text.Safe(s) == s
+}
+
+// source returns the value of --source for e, or "" if it is e's publisher.
+func (l Launcher) source(e gate.Entry) string {
+	publisher, _ := catalog.Publisher(e.Identifier) // "" if it has none
+	switch {
+	case l.Files[e.Source] != "":
+		return l.Files[e.Source]
+	case e.Source == publisher:
+		return ""
+	case strings.Contains(e.Source, "://"):
+		return e.Source
+	}
+	// A bare domain would name a file, if the client's folder has one so called.
+	return "https://" + e.Source
+}
+
+func (l Launcher) args(identifier, source string) []string {
+	flags := l.Flags
+	if source != "" {
+		flags = slices.Concat([]string{"--source", source}, flags)
+	}
+	if strings.HasPrefix(identifier, "-") {
+		return slices.Concat([]string{"connect"}, flags, []string{"--", identifier})
+	}
+	return slices.Concat([]string{"connect", identifier}, flags)
+}
