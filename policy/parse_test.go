@@ -272,6 +272,7 @@ func FuzzDecide(f *testing.F) {
 	f.Add("rules: [{name: a, require: {endpoints: publisher}}]\nexceptions: [{waives: a, until: 2999-01-01, reason: b}]", "wss://{a}.evil.example")
 	f.Add(`rules: [{}, {mode: warn, require: {cel: 'endpoints[0].url.matches(artifact.remotes[0].url)'}}]`, "//evil.example:1/a")
 	w := newWorld(f)
+	w.input(w.acme.Sign(aic, entry)) // the server makes its certificate through f, which a target must not use
 	f.Fuzz(func(t *testing.T, rest, address string) {
 		p, err := policy.Parse([]byte("version: 1\ndeny: [endpoints: '*']\n" + rest + "\n"))
 		e := testpub.Entry(id, "", remotes(address))
