@@ -68,17 +68,6 @@ type approval struct {
 	Version string   `json:"version,omitempty"`
 }
 
-// A toolPin is the approved tool list of an MCP server.
-type toolPin struct {
-	// Endpoint is the URL that gave the list.
-	Endpoint   string        `json:"endpoint"`
-	Identifier string        `json:"identifier"`
-	List       jsondoc.Value `json:"list"`
-	// Version is set for an older version whose list differs from the newest's.
-	// The pin without one holds all other versions, also those yet to come.
-	Version string `json:"version,omitempty"`
-}
-
 // A release names one version of an identifier.
 type release struct{ mediaType, version string }
 
@@ -167,10 +156,6 @@ func (l *Lock) setApprovals(identifier string, list []*approval) {
 	l.publishers[publisher].identifiers += added
 }
 
-func sortToolPins(pins []*toolPin) {
-	slices.SortStableFunc(pins, func(a, b *toolPin) int { return cmp.Compare(a.Version, b.Version) })
-}
-
 // Digest returns the digest of the file that the lock was read from, or "" if
 // there was none or the lock has changed since.
 func (l *Lock) Digest() catalog.Digest {
@@ -178,37 +163,6 @@ func (l *Lock) Digest() catalog.Digest {
 		return ""
 	}
 	return l.digest
-}
-
-// Tools returns the tool list that was approved for an MCP server, or nil. A
-// version that has no list of its own is held to that of the newest approved.
-func (l *Lock) Tools(e *catalog.Entry) []byte {
-	pin := l.toolPinOf(e)
-	if pin == nil {
-		return nil
-	}
-	return []byte(pin.List)
-}
-
-func (l *Lock) toolPinOf(e *catalog.Entry) *toolPin {
-	if l == nil {
-		return nil
-	}
-	return toolPinFor(l.tools[e.Identifier()], e.Version())
-}
-
-// toolPinFor picks from pins that are sorted by version, and so start with the one that has none.
-func toolPinFor(pins []*toolPin, version string) *toolPin {
-	if len(pins) == 0 {
-		return nil
-	}
-	i, found := slices.BinarySearchFunc(pins, version, func(pin *toolPin, version string) int {
-		return strings.Compare(pin.Version, version)
-	})
-	if !found {
-		return pins[0]
-	}
-	return pins[i]
 }
 
 // publisherOf returns whose name an identifier bears, or "" for nobody's.

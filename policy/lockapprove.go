@@ -3,7 +3,6 @@ package policy
 import (
 	"bytes"
 	"cmp"
-	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -246,75 +245,4 @@ func (p *plan) checkWeakening(c Candidate, a *approval) error {
 	}
 	p.weakened[publisher] = p.weakened[publisher] || !c.Foreign
 	return nil
-}
-
-// pinTools plans the tool lists of an identifier, if any were read.
-func (p *plan) pinTools(identifier string, candidates []int) {
-	var pins []*toolPin
-	var newest *toolPin
-	for _, i := range candidates {
-		c, change := p.listing.Candidates[i], &p.changes.Entries[i]
-		if c.Tools == nil {
-			continue
-		}
-		pin, err := newToolPin(c)
-		if err != nil {
-			change.Err = cmp.Or(change.Err, err)
-			continue
-		}
-		pins = append(pins, pin)
-		if newest == nil || card.Newer(pin.Version, newest.Version) {
-			newest = pin
-		}
-
-		lines := toolsDiff(p.lock.toolPinOf(c.Entry.Claimed()), pin)
-		change.Diff = append(change.Diff, lines...)
-		if len(lines) > 0 && change.Kind == PinUnchanged {
-			change.Kind = PinChanged
-			p.note(&p.approved[i].Note)
-		}
-	}
-	if newest == nil {
-		return
-	}
-
-	// Versions that this run did not read keep their lists.
-	read := map[string]bool{"": true}
-	for _, pin := range pins {
-		read[pin.Version] = true
-	}
-	if !p.listing.Complete || len(without(p.lock.Sources(identifier), p.listing.Source)) > 0 {
-		for _, was := range p.lock.tools[identifier] {
-			if !read[was.Version] {
-				pins = append(pins, was)
-			}
-		}
-	}
-	pins = slices.DeleteFunc(pins, func(pin *toolPin) bool {
-		return pin.Version == "" || pin.Endpoint == newest.Endpoint && pin.List == newest.List
-	})
-	newest.Version = ""
-	pins = append(pins, newest)
-	sortToolPins(pins)
-	p.tools[identifier] = pins
-}
-
-func newToolPin(c Candidate) (*toolPin, error) {
-	doc, err := jsondoc.Parse(c.Tools)
-	if err != nil {
-		return nil, problem.Refused.Errorf("the tool list: %w", err)
-	}
-	if !doc.Root.IsObject() {
-		return nil, problem.Refused.Errorf("the tool list is %s, not an object", doc.Root.Kind())
-	}
-	e := c.Entry.Claimed()
-	pin := &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}
-	return pin, checkDepth(pin.List)
-}
-
-func toolsDiff(was, now *toolPin) []string {
-	if was == nil {
-		return valueDiff("tools", "{}", now.List)
-	}
-	return valueDiff("tools", was.List, now.List)
 }

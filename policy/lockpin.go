@@ -79,6 +79,8 @@ type EntryChange struct {
 	Exact bool `json:"exact,omitzero"`
 	// Unpinned says that the entry is approved without its artifact.
 	Unpinned bool `json:"unpinned,omitzero"`
+	// Tools says that its server's tool list was read.
+	Tools bool `json:"tools,omitzero"`
 	// Diff has one changed value to a line. It quotes the publisher, so escape it for display.
 	Diff []string `json:"diff,omitempty"`
 	// Err says why the entry cannot be approved.
