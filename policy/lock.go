@@ -3,13 +3,11 @@ package policy
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -19,7 +17,7 @@ import (
 // The zero value approves nothing. A Lock is safe for concurrent use, apart
 // from [Lock.Pin] and [Lock.Approve].
 type Lock struct {
-	publishers map[string]*publisherPin // by publisherOf
+	publishers map[string]*publisherPin // by identity.Owner
 	entries    map[string]*approvals    // by identifier
 	tools      map[string][]*toolPin    // by identifier
 
@@ -146,7 +144,7 @@ func (l *Lock) setApprovals(identifier string, list []*approval) {
 		added++
 	}
 
-	publisher := publisherOf(identifier)
+	publisher := identity.Owner(identifier)
 	if publisher == "" {
 		return
 	}
@@ -163,22 +161,6 @@ func (l *Lock) Digest() catalog.Digest {
 		return ""
 	}
 	return l.digest
-}
-
-// publisherOf returns whose name an identifier bears, or "" for nobody's.
-//
-// It is wider than [catalog.Publisher], which says who can sign: whoever holds
-// a domain also holds its "www.", and a reader takes urn:ai:ACME.example for
-// acme.example's too.
-func publisherOf(identifier string) string {
-	parts := strings.SplitN(identifier, ":", 4)
-	if len(parts) < 3 || !strings.EqualFold(parts[0], "urn") {
-		return ""
-	}
-	if !strings.EqualFold(parts[1], "air") && !strings.EqualFold(parts[1], "ai") {
-		return ""
-	}
-	return origin.Site(parts[2])
 }
 
 // keyOf names the key that made a signature: a DID with "#" and the key's thumbprint, or a SPIFFE ID.

@@ -7,6 +7,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
@@ -16,7 +17,7 @@ import (
 func (p *plan) approve(c Candidate) {
 	e := c.Entry.Claimed()
 	change := EntryChange{
-		Identifier: e.Identifier(), Version: e.Version(),
+		Identifier: e.Identifier(), Type: e.Type(), Version: e.Version(),
 		Status: c.Entry.Verdict().Status, Signer: c.Entry.Signer(),
 	}
 	a, err := p.newApproval(c)
@@ -70,7 +71,7 @@ func (a *approval) sameAs(b *approval) bool {
 
 // unapprovedKeys shows, for an entry that the lock holds, keys for which it would be denied.
 func (p *plan) unapprovedKeys(c Candidate, old *approvals) []string {
-	pin := p.lock.publishers[publisherOf(c.Entry.Claimed().Identifier())]
+	pin := p.lock.publishers[identity.Owner(c.Entry.Claimed().Identifier())]
 	if pin == nil {
 		return nil
 	}
@@ -85,6 +86,9 @@ func (p *plan) unapprovedKeys(c Candidate, old *approvals) []string {
 }
 
 func (p *plan) newApproval(c Candidate) (*approval, error) {
+	if c.Err != nil {
+		return nil, c.Err
+	}
 	if err := checkApprovable(c.Input); err != nil {
 		return nil, err
 	}
@@ -135,7 +139,7 @@ func checkApprovable(in Input) error {
 }
 
 func (p *plan) holdsExactly(identifier string) bool {
-	pin := p.lock.publishers[publisherOf(identifier)]
+	pin := p.lock.publishers[identity.Owner(identifier)]
 	return p.Exact || pin != nil && pin.Exact || p.lock.approvalsOf(identifier).exact
 }
 
@@ -218,7 +222,7 @@ func checkDepth(values ...jsondoc.Value) error {
 // checkWeakening refuses, short of Force, an unsigned approval where keys were
 // pinned. Stripping signatures needs no key, and must not pass as routine drift.
 func (p *plan) checkWeakening(c Candidate, a *approval) error {
-	publisher := publisherOf(a.Identifier)
+	publisher := identity.Owner(a.Identifier)
 	pin := p.lock.publishers[publisher]
 	if a.Signed || pin == nil {
 		return nil

@@ -38,7 +38,7 @@ func (l *Lock) check(in Input) (*approval, *Decision) {
 
 func (l *Lock) checkSigned(in Input) *Decision {
 	e := in.Entry.Claimed()
-	pin := l.publishers[publisherOf(e.Identifier())]
+	pin := l.publishers[identity.Owner(e.Identifier())]
 	if pin == nil {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (l *Lock) checkUnsigned(in Input) (*approval, *Decision) {
 	if len(approved.list) == 0 {
 		return nil, nil
 	}
-	pin := l.publishers[publisherOf(e.Identifier())]
+	pin := l.publishers[identity.Owner(e.Identifier())]
 
 	a := approved.matchUnsigned(e)
 	if a == nil {

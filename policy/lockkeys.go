@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -19,7 +20,7 @@ func (p *plan) replacedByPublisher() map[string]int {
 	for identifier, list := range p.entries {
 		stays := func(a *approval) bool { return !fresh[a] || len(a.Sources) > 1 }
 		if p.lock.entries[identifier] != nil && !slices.ContainsFunc(list, stays) {
-			counts[publisherOf(identifier)]++
+			counts[identity.Owner(identifier)]++
 		}
 	}
 	return counts

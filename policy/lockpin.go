@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -50,6 +51,8 @@ type Candidate struct {
 	// Otherwise a list that was approved before stays.
 	Tools         []byte
 	ToolsEndpoint string
+	// Err, if set, is a reason not to approve it that its verdict does not show.
+	Err error
 }
 
 // A ChangeKind says how something stood to the lock.
@@ -69,6 +72,7 @@ const (
 // An EntryChange says how an entry differs from what the lock held.
 type EntryChange struct {
 	Identifier string `json:"identifier"`
+	Type       string `json:"type,omitempty"`
 	Version    string `json:"version,omitempty"`
 	// Status and Signer are those of the verdict on an entry that is listed.
 	Status verify.Status `json:"status,omitempty"`
@@ -185,7 +189,7 @@ func newPinRun(l *Lock, opts PinOptions, listings []Listing) *pinRun {
 		// Version 1 recorded no source. The publisher's domain stands in for it,
 		// unless another source of this run lists the entry, or might.
 		if len(sources) == 0 && complete && !listed[identifier] {
-			sources = []string{domains[publisherOf(identifier)]}
+			sources = []string{domains[identity.Owner(identifier)]}
 		}
 		for _, source := range without(sources, "") {
 			run.approvedFrom[source] = append(run.approvedFrom[source], identifier)
@@ -237,7 +241,7 @@ func (run *pinRun) plan(listing Listing) *plan {
 		}
 		identifier := p.approved[i].Identifier
 		byIdentifier[identifier] = append(byIdentifier[identifier], i)
-		if publisher := publisherOf(identifier); publisher != "" {
+		if publisher := identity.Owner(identifier); publisher != "" {
 			byPublisher[publisher] = append(byPublisher[publisher], i)
 		}
 	}
@@ -358,7 +362,7 @@ func (p *plan) apply() {
 		}
 		delete(l.tools, identifier)
 		// A publisher that its entries only implied must outlast them.
-		if pin := l.publishers[publisherOf(identifier)]; pin != nil {
+		if pin := l.publishers[identity.Owner(identifier)]; pin != nil {
 			pin.implied = false
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -145,7 +146,7 @@ func (r *lockReader) readPublisher(record jsondoc.Value) error {
 		return err
 	}
 	// A record under another spelling would look like a pin, and hold nobody.
-	if pin.Publisher == "" || pin.Publisher != publisherOf("urn:air:"+pin.Publisher) {
+	if pin.Publisher == "" || pin.Publisher != identity.Owner("urn:air:"+pin.Publisher) {
 		return errors.New(`"publisher" must be a domain, in lower case and without "www."`)
 	}
 	if r.publishers[pin.Publisher] != nil {
@@ -173,7 +174,7 @@ func (r *lockReader) lock() *Lock {
 	l := &Lock{entries: map[string]*approvals{}, publishers: r.publishers, tools: r.tools}
 	for identifier, list := range r.entries {
 		l.setApprovals(identifier, list)
-		pin := l.publishers[publisherOf(identifier)]
+		pin := l.publishers[identity.Owner(identifier)]
 		if pin != nil && pin.implied {
 			pin.Keys = union(pin.Keys, l.entries[identifier].keys)
 		}
