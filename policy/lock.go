@@ -81,6 +81,7 @@ type approvals struct {
 	byEntry   map[heldEntry]*approval
 	byRelease map[release]*approval
 	newest    *approval
+	sources   []string
 
 	signed bool     // some are signed
 	exact  bool     // some are signed, and held to their digests
@@ -103,6 +104,7 @@ func indexApprovals(list []*approval) *approvals {
 		if index.newest == nil || card.Newer(a.Version, index.newest.Version) {
 			index.newest = a
 		}
+		index.sources = append(index.sources, a.Sources...)
 		if a.isSigned() {
 			index.signed = true
 			index.exact = index.exact || a.Entry != ""
@@ -110,6 +112,7 @@ func indexApprovals(list []*approval) *approvals {
 		}
 	}
 	index.keys = union(index.keys)
+	index.sources = union(index.sources)
 	return index
 }
 
@@ -161,6 +164,14 @@ func (l *Lock) Digest() catalog.Digest {
 		return ""
 	}
 	return l.digest
+}
+
+// Sources returns the sources from which an identifier was approved, as [Listing] names them.
+func (l *Lock) Sources(identifier string) []string {
+	if l == nil {
+		return nil
+	}
+	return slices.Clone(l.approvalsOf(identifier).sources)
 }
 
 // keyOf names the key that made a signature: a DID with "#" and the key's thumbprint, or a SPIFFE ID.

@@ -153,15 +153,6 @@ func (l *Lock) Pin(opts PinOptions, listings ...Listing) []Changes {
 	return all
 }
 
-// Sources returns the sources from which an identifier was approved.
-func (l *Lock) Sources(identifier string) []string {
-	var sources []string
-	for _, a := range l.approvalsOf(identifier).list {
-		sources = append(sources, a.Sources...)
-	}
-	return union(sources)
-}
-
 // A pinRun is one call of [Lock.Pin].
 type pinRun struct {
 	PinOptions
@@ -185,7 +176,7 @@ func newPinRun(l *Lock, opts PinOptions, listings []Listing) *pinRun {
 	}
 
 	for _, identifier := range slices.Sorted(maps.Keys(l.entries)) {
-		sources := l.Sources(identifier)
+		sources := l.entries[identifier].sources
 		// Version 1 recorded no source. The publisher's domain stands in for it,
 		// unless another source of this run lists the entry, or might.
 		if len(sources) == 0 && complete && !listed[identifier] {

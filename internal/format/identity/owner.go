@@ -12,7 +12,7 @@ import (
 // whoever holds a domain also holds its "www.", and a reader takes
 // urn:ai:ACME.example:a for acme.example's too.
 func Owner(identifier string) string {
-	parts := strings.SplitN(identifier, ":", 4)
+	parts := strings.SplitN(strings.TrimSpace(identifier), ":", 4)
 	if len(parts) < 3 || !strings.EqualFold(parts[0], "urn") {
 		return ""
 	}
