@@ -12,7 +12,7 @@ func TestOwner(t *testing.T) {
 		"urn:air:www.acme.example:a":  "acme.example",
 		" URN:AI:ACME.example.:a":     "acme.example",
 		"urn:air:mcp.acme.example:a":  "mcp.acme.example",
-		"urn:air:tİny.example:a":      "xn--tiny-swc.example",
+		"urn:air:tİny.example:a":      "xn--tiny-rwc.example",
 		"urn:uuid:acme.example:mcp:a": "",
 		"weather":                     "",
 	} {
