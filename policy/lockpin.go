@@ -77,7 +77,7 @@ type EntryChange struct {
 	// Status and Signer are those of the verdict on an entry that is listed.
 	Status verify.Status `json:"status,omitempty"`
 	Signer string        `json:"signer,omitempty"`
-	// Kind is empty if there is an Err.
+	// Kind is empty if Err left nothing to compare.
 	Kind ChangeKind `json:"change,omitempty"`
 	// Exact says that a signed entry is held to this release.
 	Exact bool `json:"exact,omitzero"`
@@ -253,7 +253,6 @@ func (run *pinRun) plan(listing Listing) *plan {
 	for i, c := range listing.Candidates {
 		change := &p.changes.Entries[i]
 		if change.Err != nil {
-			change.Kind = ""
 			errs = append(errs, fmt.Errorf("%s: %w", cmp.Or(change.Identifier, c.Entry.Claimed().Pointer()), change.Err))
 		}
 	}
