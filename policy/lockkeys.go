@@ -51,7 +51,7 @@ func (p *plan) pinPublisher(publisher string, candidates []int, replaced int) {
 		}
 		own = own || !c.Foreign
 		signing = union(signing, keys)
-		authorized = union(authorized, authorizedKeys(c.Entry))
+		authorized = union(authorized, c.Entry.AuthorizedKeys())
 		allChecked = allChecked && !slices.ContainsFunc(signaturesOver(c.Input), isInconclusive)
 		if p.Exact && p.approved[i].Signed && !c.Named && !c.Foreign {
 			pin.Exact = true
@@ -108,11 +108,4 @@ func (p *plan) reportPublisher(old, pin *publisherPin) {
 	}
 	p.note(&pin.Note)
 	p.changes.Publishers = append(p.changes.Publishers, PublisherChange{Publisher: pin.Publisher, Diff: lines})
-}
-
-func authorizedKeys(e any) []string {
-	if e, ok := e.(interface{ AuthorizedKeys() []string }); ok {
-		return e.AuthorizedKeys()
-	}
-	return nil
 }

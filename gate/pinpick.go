@@ -1,0 +1,291 @@
+package gate
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A picker chooses the entries to approve. Anyone can list an unsigned entry
+// under any name, so a source is believed only about its own.
+type picker struct {
+	PinOptions
+	lock  *policy.Lock
+	named map[string]bool
+}
+
+func newPicker(pin PinOptions, lock *policy.Lock) *picker {
+	p := &picker{PinOptions: pin, lock: lock, named: map[string]bool{}}
+	for _, identifier := range pin.Entries {
+		p.named[identifier] = true
+	}
+	return p
+}
+
+// newJudge returns a judge that makes every check on the entries that p may pick.
+func (p *picker) newJudge(opts Options) (*judge.Judge, error) {
+	config, err := opts.config()
+	if err != nil {
+		return nil, err
+	}
+	config.Policy, config.Lock, config.Pin = nil, p.lock, p.mayPick
+	if p.Check && config.State != nil {
+		config.State, err = config.State.Copy()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return judge.New(config)
+}
+
+// isAskedFor reports whether an entry is within the caller's choice.
+func (p *picker) isAskedFor(e *judge.Entry) bool {
+	if len(p.Entries) == 0 && !p.Cards {
+		return true
+	}
+	return p.named[e.Identifier] || p.Cards && mediatype.Parse(e.Type).IsCard()
+}
+
+// mayPick says which artifacts to fetch, before the rest of a source is known.
+func (p *picker) mayPick(e *judge.Entry) bool {
+	domain := e.Document.Outcome.Domain
+	if !p.isAskedFor(e) {
+		return false
+	}
+	return domain == "" || !isForeign(e, origin.Site(domain)) || p.isWantedFrom(domain, e)
+}
+
+// isWantedFrom reports whether a foreign entry is to be read all the same. A
+// check also looks at those that were approved from this source before.
+func (p *picker) isWantedFrom(source string, e *judge.Entry) bool {
+	return p.named[e.Identifier] || p.Check && slices.Contains(p.lock.Sources(e.Identifier), source)
+}
+
+// isForeign reports whether an entry bears the name of another site than this one.
+func isForeign(e *judge.Entry, site string) bool {
+	owner := identity.Owner(e.Identifier)
+	return owner != "" && owner != site
+}
+
+// A pinSource is one source, as the picker sees it.
+type pinSource struct {
+	*judge.Outcome
+	// name is what the lock calls it.
+	name string
+	// site serves it. A local manifest has none.
+	site    string
+	entries []*judge.Entry
+	// publishes says that it is a site's own manifest, and not a mirror of others'.
+	publishes bool
+}
+
+// listings returns what each source lists, and adds the sources to result.
+func (p *picker) listings(report *judge.Report, result *PinResult) []policy.Listing {
+	entries := map[*judge.Outcome][]*judge.Entry{}
+	for _, e := range report.Entries {
+		entries[e.Document.Outcome] = append(entries[e.Document.Outcome], e)
+	}
+	resolved := map[string]bool{}
+	for _, o := range report.Outcomes {
+		if o.Domain != "" {
+			resolved[origin.Site(o.Domain)] = true
+		}
+	}
+
+	var listings []policy.Listing
+	for _, o := range report.Outcomes {
+		source := p.newSource(o, entries[o])
+		pinned := PinnedSource{Name: o.Name, Unread: source.unread()}
+		pinned.Err = o.Err
+		listing := policy.Listing{Source: source.name, Complete: o.Err == nil && len(pinned.Unread) == 0}
+		for _, e := range source.entries {
+			if e.Claimed().IsNested() {
+				continue
+			}
+			if !p.isAskedFor(e) {
+				listing.Others = append(listing.Others, e.Identifier)
+				continue
+			}
+			if why := p.whySkipped(source, e, resolved); why != "" {
+				listing.Others = append(listing.Others, e.Identifier)
+				pinned.Skipped = append(pinned.Skipped, SkippedEntry{Identifier: e.Identifier, Message: why})
+				continue
+			}
+			listing.Candidates = append(listing.Candidates, policy.Candidate{
+				Input:   e.Input,
+				Named:   p.named[e.Identifier],
+				Foreign: source.publishes && isForeign(e, source.site),
+				Err:     whyNotApprovable(e),
+			})
+		}
+		result.Warnings = append(result.Warnings, source.warnOfMirror(listing)...)
+		result.Sources = append(result.Sources, pinned)
+		listings = append(listings, listing)
+	}
+	return listings
+}
+
+func (p *picker) newSource(o *judge.Outcome, entries []*judge.Entry) *pinSource {
+	s := &pinSource{Outcome: o, entries: entries}
+	switch {
+	case o.Domain != "":
+		s.name, s.site, s.publishes = o.Domain, origin.Site(o.Domain), true
+	case o.Manifest == nil:
+		served, _ := origin.Parse(o.Name) // if that fails, there are no entries
+		s.name, s.site = origin.URL(o.Name), origin.Site(served.Host())
+		s.publishes = slices.ContainsFunc(entries, func(e *judge.Entry) bool {
+			return identity.Owner(e.Identifier) == s.site
+		})
+	default:
+		s.name = localName(o.Name, p.Path)
+	}
+	return s
+}
+
+// localName names a manifest's file by its path from the lock, which is the
+// same on every machine. Standard input is a different source each time, and so has no name.
+func localName(name, lockPath string) string {
+	if name == "-" {
+		return ""
+	}
+	if info, err := os.Stat(name); err != nil || info.IsDir() {
+		return name
+	}
+	file, _ := filepath.Abs(name)
+	folder, _ := filepath.Abs(filepath.Dir(lockPath))
+	relative, err := filepath.Rel(folder, file)
+	if err != nil {
+		return filepath.ToSlash(file)
+	}
+	// The prefix tells it from a domain.
+	return "./" + filepath.ToSlash(relative)
+}
+
+// whySkipped says why a source cannot speak for an entry, or returns "". resolved holds the run's domains.
+func (p *picker) whySkipped(s *pinSource, e *judge.Entry, resolved map[string]bool) string {
+	owner := identity.Owner(e.Identifier)
+	if e.Barred && e.Verdict.Reason == judge.NotPublished {
+		return e.Verdict.Message
+	}
+	// The caller vouches for a local manifest.
+	if s.site == "" {
+		return ""
+	}
+	needsName := "; option Entries approves it all the same"
+	sources := p.lock.Sources(e.Identifier)
+	if owner == "" {
+		// Such a name belongs to the source from which it was first approved.
+		if !p.named[e.Identifier] && len(sources) > 0 && !slices.ContainsFunc(sources, s.isSameSite) {
+			return "it names no publisher, and was approved from another source" + needsName
+		}
+		return ""
+	}
+	if owner == s.site {
+		return ""
+	}
+
+	switch {
+	case resolved[owner] && (s.Domain != "" || e.Verdict.Status != verify.Verified):
+		return fmt.Sprintf("it bears the name of %s, which is a source of its own", owner)
+	case p.isWantedFrom(s.name, e):
+		return ""
+	case s.Domain == "" && e.Verdict.Status != verify.Unsigned:
+		return "" // at a URL, a signature shows whose it is
+	case s.publishes:
+		return fmt.Sprintf("it bears the name of %s, and not of %s", owner, s.site) + needsName
+	case slices.Contains(sources, owner) || slices.Contains(sources, "www."+owner):
+		return fmt.Sprintf("it was approved from %s itself", owner) + needsName
+	}
+	return ""
+}
+
+// isSameSite reports whether a source that the lock names is a domain or a URL of this one's site.
+func (s *pinSource) isSameSite(name string) bool {
+	if served, err := origin.Parse(name); err == nil {
+		name = served.Host()
+	}
+	return origin.Site(name) == s.site
+}
+
+// warnOfMirror tells of unsigned entries that were taken on the word of a host that is not their publisher.
+func (s *pinSource) warnOfMirror(listing policy.Listing) (warnings []string) {
+	if s.site == "" || s.publishes {
+		return nil
+	}
+	warned := map[string]bool{"": true}
+	for _, c := range listing.Candidates {
+		owner := identity.Owner(c.Entry.Claimed().Identifier())
+		if c.Entry.Verdict().Status == verify.Unsigned && !warned[owner] {
+			warned[owner] = true
+			warnings = append(warnings, fmt.Sprintf("only %s says that these unsigned entries are %s's", s.site, owner))
+		}
+	}
+	return warnings
+}
+
+// whyNotApprovable returns what the judge knows against an entry, beyond its own verdict.
+func whyNotApprovable(e *judge.Entry) error {
+	if e.Barred {
+		return kindOf(e.Verdict).Errorf("the entry is %s: %s", e.Verdict.Status, e.Verdict.Message)
+	}
+	if d := e.Document; d.LacksProof() {
+		return problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message)
+	}
+	// The judge holds all but the largest artifacts.
+	a := e.Input.Artifact
+	wasDropped := a != nil && a.Err == nil && len(a.Content) == 0 && !a.Digest.Matches(nil)
+	if wasDropped && mediatype.Parse(e.Type).IsCard() {
+		return problem.Refused.Errorf("the card is %w", limit.Card.Exceeded())
+	}
+	return nil
+}
+
+func kindOf(v verify.Verdict) problem.Kind {
+	if v.Status == verify.Invalid {
+		return problem.Refused
+	}
+	return problem.Unavailable
+}
+
+// unread says why the source may offer more than it was seen to. What is
+// missing from a manifest that cannot be believed is not known to be gone either.
+func (s *pinSource) unread() (errs []error) {
+	if s.Err != nil {
+		return nil
+	}
+	incomplete := s.Incomplete()
+	documents := slices.Clone(s.Roots)
+	for _, e := range s.entries {
+		artifact := e.Input.Artifact
+		switch {
+		case e.Nested != nil:
+			documents = append(documents, e.Nested)
+		case !e.Claimed().IsNested():
+		// Otherwise the link is part of a cycle, and hides nothing.
+		case incomplete || e.Verdict.Status == verify.Invalid || e.Barred || artifact != nil && artifact.Err != nil:
+			errs = append(errs, kindOf(e.Verdict).Errorf("%s: none of its entries is pinned: %s", e.Name(), e.Verdict.Message))
+		}
+	}
+	for _, d := range documents {
+		switch {
+		case d.Snapshot.Status == verify.Invalid:
+			errs = append(errs, problem.Refused.Errorf("%s: the snapshot is invalid: %s", d.Name, d.Snapshot.Message))
+		case d.LacksProof():
+			errs = append(errs, problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message))
+		}
+	}
+	if len(errs) == 0 && incomplete {
+		errs = append(errs, problem.Unavailable.Errorf("%s: a manifest could not be read, or is out of date", s.Name))
+	}
+	return errs
+}

@@ -1,0 +1,180 @@
+package gate
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/relay/toollist"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A toolReader asks the MCP servers that are being approved for their tools.
+type toolReader struct {
+	PinOptions
+	client *http.Client
+	result *PinResult
+}
+
+// A toolServer is one endpoint to ask. The versions of an entry often share it.
+type toolServer struct {
+	identifier string
+	endpoint   card.Endpoint
+}
+
+// read gives each MCP candidate its Tools, or an Err.
+func (r *toolReader) read(ctx context.Context, file *lockFile, listings []policy.Listing) error {
+	// A trial shows which sources will be refused, and their servers are not contacted.
+	trial, err := file.copyOfLock()
+	if err != nil {
+		return err
+	}
+	var servers []toolServer
+	candidates := map[toolServer][]*policy.Candidate{}
+	for i, changes := range trial.Pin(r.PinOptions.PinOptions, listings...) {
+		if changes.Err != nil {
+			continue
+		}
+		for k := range listings[i].Candidates {
+			c := &listings[i].Candidates[k]
+			server, ok := r.serverOf(c, changes.Entries[k].Unpinned)
+			if !ok {
+				continue
+			}
+			c.ToolsEndpoint = server.endpoint.URL
+			c.Err = r.checkCredential(c, file.lock)
+			if c.Err != nil {
+				continue
+			}
+			if candidates[server] == nil {
+				servers = append(servers, server)
+			}
+			candidates[server] = append(candidates[server], c)
+		}
+	}
+	if err := r.checkSharedCredential(servers); err != nil {
+		return err
+	}
+
+	// Each list is held until the lock is written, so they share a budget.
+	ctx = fetch.WithBudget(ctx)
+	parallel.Each(len(servers), parallel.Network, func(i int) {
+		list, err := r.fetch(ctx, servers[i])
+		for _, c := range candidates[servers[i]] {
+			c.Tools, c.Err = list, err
+		}
+	})
+	return nil
+}
+
+// serverOf returns the MCP server of a candidate, if it has one that may be contacted.
+func (r *toolReader) serverOf(c *policy.Candidate, unpinned bool) (toolServer, bool) {
+	e := c.Entry.Claimed()
+	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
+	t := mediatype.Parse(e.Type())
+	if t != mediatype.MCPCard && (t != mediatype.JSON || !c.Named) {
+		return toolServer{}, false
+	}
+
+	read := cardToApprove(c, unpinned)
+	why := read.Problem
+	var reachable []card.Endpoint
+	for _, endpoint := range read.Endpoints {
+		if err := fetch.CheckEndpoint(r.client, endpoint.URL); err != nil {
+			why = problem.Describe(err)
+			continue
+		}
+		reachable = append(reachable, endpoint)
+	}
+	endpoint, ok := card.Preferred(reachable)
+	if !ok {
+		r.result.Warnings = append(r.result.Warnings, e.Identifier()+": its tools are not pinned: "+why)
+	}
+	return toolServer{e.Identifier(), endpoint}, ok
+}
+
+// cardToApprove reads a candidate's card as a gate will, once it is approved.
+func cardToApprove(c *policy.Candidate, unpinned bool) card.Card {
+	e := c.Entry.Claimed()
+	content, base := []byte(e.Data()), ""
+	if e.URL() != "" {
+		if unpinned || c.Artifact == nil {
+			return card.Live(mediatype.MCPCard, e.URL())
+		}
+		content = c.Artifact.Content
+		// Whoever serves the manifest chooses a url that the signature does not cover.
+		if c.Entry.Verdict().Status == verify.Unsigned || c.Entry.Signed().Covers("url") {
+			base = e.URL()
+		}
+	}
+	read, err := card.Read(mediatype.MCPCard, content, base)
+	if err != nil {
+		return card.Card{Problem: problem.Describe(err)}
+	}
+	return read
+}
+
+func (r *toolReader) credentialFor(identifier string) func(endpoint string) *http.Client {
+	if credential := r.Credentials[identifier]; credential != nil {
+		return credential
+	}
+	return r.Credentials[""]
+}
+
+// checkCredential keeps an edit of a card, which nobody has reviewed yet, from redirecting a secret.
+func (r *toolReader) checkCredential(c *policy.Candidate, lock *policy.Lock) error {
+	e := c.Entry.Claimed()
+	approved := lock.ToolsEndpoint(e)
+	if r.Force || approved == "" || r.credentialFor(e.Identifier()) == nil || sameOrigin(approved, c.ToolsEndpoint) {
+		return nil
+	}
+	return problem.Refused.Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, c.ToolsEndpoint).
+		WithHint("if the new server is to have it, use option Force")
+}
+
+// checkSharedCredential keeps one vendor's secret from going to all.
+func (r *toolReader) checkSharedCredential(servers []toolServer) error {
+	if r.Credentials[""] == nil {
+		return nil
+	}
+	first := ""
+	for _, server := range servers {
+		switch url := server.endpoint.URL; {
+		case r.Credentials[server.identifier] != nil:
+		case first == "":
+			first = url
+		case !sameOrigin(first, url):
+			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, url).
+				WithHint("give it for one identifier, or pin only that server with option Entries")
+		}
+	}
+	return nil
+}
+
+func sameOrigin(a, b string) bool {
+	first, errA := origin.Parse(a)
+	second, errB := origin.Parse(b)
+	return errA == nil && errB == nil && first == second
+}
+
+func (r *toolReader) fetch(ctx context.Context, server toolServer) ([]byte, error) {
+	client := r.client
+	if credential := r.credentialFor(server.identifier); credential != nil {
+		client = credential(server.endpoint.URL)
+	}
+	list, err := toollist.Fetch(ctx, client, server.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	data := list.JSON()
+	if err := fetch.Retain(ctx, int64(len(data))); err != nil {
+		return nil, problem.Unavailable.Errorf("the tools of %s: %w", server.endpoint.URL, err)
+	}
+	return data, nil
+}
