@@ -1,14 +1,15 @@
 package gate
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -76,12 +77,12 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 		return nil, errors.New("pinning needs the path of a lock file")
 	}
 	// A damaged file should not cost a wait for every source first.
-	file, err := readLockFile(pin.Path)
+	lock, err := readLock(pin.Path)
 	if err != nil {
 		return nil, err
 	}
 
-	picker := newPicker(pin, file.lock)
+	picker := newPicker(pin, lock)
 	j, err := picker.newJudge(opts)
 	if err != nil {
 		return nil, err
@@ -94,7 +95,7 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 	listings := picker.listings(report, result)
 	if pin.Tools {
 		reader := &toolReader{PinOptions: pin, client: opts.Verify.HTTPClient, result: result}
-		if err := reader.read(ctx, file, listings); err != nil {
+		if err := reader.read(ctx, lock, listings); err != nil {
 			return nil, err
 		}
 	}
@@ -103,9 +104,9 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 	}
 
 	if pin.Check {
-		err = result.approve(file.lock, pin, listings)
+		err = result.approve(lock, pin, listings)
 	} else {
-		err = result.record(ctx, file, pin, listings)
+		err = result.record(ctx, lock, pin, listings)
 	}
 	if err != nil {
 		return nil, err
@@ -115,34 +116,49 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 
 // record approves the listings in the file as it is by now. The file is locked
 // only for this step, so that no other writer waits for our network.
-func (r *PinResult) record(ctx context.Context, file *lockFile, pin PinOptions, listings []policy.Listing) error {
+func (r *PinResult) record(ctx context.Context, lock *policy.Lock, pin PinOptions, listings []policy.Listing) error {
 	unlock, err := atomicfile.Lock(ctx, pin.Path)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if atomicfile.Holds(pin.Path, file.data) != nil {
-		file, err = readLockFile(pin.Path)
+	if digestOfFile(pin.Path) != lock.Digest() || lock.Digest() == "" {
+		lock, err = readLock(pin.Path)
 		if err != nil {
 			return err
 		}
 	}
+	read := lock.Digest()
 
-	if err := r.approve(file.lock, pin, listings); err != nil {
+	if err := r.approve(lock, pin, listings); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(r.Sources, PinnedSource.approvesAny) {
+	isUnchanged := read != "" && lock.Digest() == read
+	if isUnchanged || !slices.ContainsFunc(r.Sources, PinnedSource.approvesAny) {
 		return nil
 	}
-	data, err := file.lock.Marshal()
+	data, err := lock.Marshal()
 	if err != nil {
 		return fmt.Errorf("%s: %w", pin.Path, err)
 	}
-	if bytes.Equal(data, file.data) || !slices.ContainsFunc(r.Sources, PinnedSource.Differs) && file.meansTheSame(data) {
-		return nil
+	return replaceFile(pin.Path, read, data)
+}
+
+// replaceFile writes data over the file that had a digest, or that was absent.
+// An editor takes no lock, so the file may have changed even now.
+func replaceFile(path string, was catalog.Digest, data []byte) error {
+	if was == "" {
+		return atomicfile.Replace(path, nil, data)
 	}
-	// An editor takes no lock, so this checks once more.
-	return atomicfile.Replace(pin.Path, file.data, data)
+	// Holding the old bytes all along would take as much memory again as the lock.
+	old, err := limit.Lock.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if !was.Matches(old) {
+		return fmt.Errorf("%s: %w", path, atomicfile.ErrChanged)
+	}
+	return atomicfile.Replace(path, old, data)
 }
 
 func (s PinnedSource) approvesAny() bool { return s.Err == nil && len(s.Entries) > 0 }
@@ -200,42 +216,25 @@ func (r *PinResult) lack(identifier string) error {
 		WithHint("ardsign verify lists the entries; for a nested manifest, pin those in it")
 }
 
-// A lockFile is a lock, and the bytes that it was read from.
-type lockFile struct {
-	// data is nil if there is no file.
-	data []byte
-	lock *policy.Lock
-}
-
-func readLockFile(path string) (*lockFile, error) {
-	data, err := limit.Lock.ReadFile(path)
+// readLock returns an empty lock if there is no file.
+func readLock(path string) (*policy.Lock, error) {
+	lock, err := limit.ParseFile(limit.Lock, path, policy.ParseLock)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &lockFile{lock: &policy.Lock{}}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	lock, err := policy.ParseLock(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &lockFile{data: data, lock: lock}, nil
-}
-
-// copyOfLock returns a lock to try changes on.
-func (f *lockFile) copyOfLock() (*policy.Lock, error) {
-	if f.data == nil {
 		return &policy.Lock{}, nil
 	}
-	return policy.ParseLock(f.data)
+	return lock, err
 }
 
-// meansTheSame reports whether data differs from the file only in layout, which is no reason to write.
-func (f *lockFile) meansTheSame(data []byte) bool {
-	lock, err := f.copyOfLock()
+// digestOfFile returns "" for a file that cannot be read.
+func digestOfFile(path string) catalog.Digest {
+	f, err := os.Open(path)
 	if err != nil {
-		return false
+		return ""
 	}
-	same, err := lock.Marshal()
-	return err == nil && bytes.Equal(same, data)
+	defer f.Close()
+	hasher := catalog.Digest("").Hasher()
+	if _, err := limit.Lock.Copy(hasher, f); err != nil {
+		return ""
+	}
+	return hasher.Digest()
 }

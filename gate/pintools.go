@@ -29,9 +29,9 @@ type toolServer struct {
 }
 
 // read gives each MCP candidate its Tools, or an Err.
-func (r *toolReader) read(ctx context.Context, file *lockFile, listings []policy.Listing) error {
+func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []policy.Listing) error {
 	// A trial shows which sources will be refused, and their servers are not contacted.
-	trial, err := file.copyOfLock()
+	trial, err := readLock(r.Path)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (r *toolReader) read(ctx context.Context, file *lockFile, listings []policy
 				continue
 			}
 			c.ToolsEndpoint = server.endpoint.URL
-			c.Err = r.checkCredential(c, file.lock)
+			c.Err = r.checkCredential(c, lock)
 			if c.Err != nil {
 				continue
 			}

@@ -140,9 +140,7 @@ func (l *Lock) setApprovals(identifier string, list []*approval) {
 		added--
 	}
 	if len(list) > 0 {
-		slices.SortStableFunc(list, func(a, b *approval) int {
-			return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Entry, b.Entry))
-		})
+		sortApprovals(list)
 		l.entries[identifier] = indexApprovals(list)
 		added++
 	}
@@ -155,6 +153,12 @@ func (l *Lock) setApprovals(identifier string, list []*approval) {
 		l.publishers[publisher] = &publisherPin{Publisher: publisher, implied: true}
 	}
 	l.publishers[publisher].identifiers += added
+}
+
+func sortApprovals(list []*approval) {
+	slices.SortStableFunc(list, func(a, b *approval) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Entry, b.Entry))
+	})
 }
 
 // Digest returns the digest of the file that the lock was read from, or "" if

@@ -107,8 +107,9 @@ func (p *plan) pinTools(identifier string, candidates []int) {
 			}
 		}
 	}
+	newestList := newest.List.Compact()
 	pins = slices.DeleteFunc(pins, func(pin *toolPin) bool {
-		return pin.Version == "" || pin.Endpoint == newest.Endpoint && pin.List == newest.List
+		return pin.Version == "" || pin.Endpoint == newest.Endpoint && pin.List.Compact() == newestList
 	})
 	newest.Version = ""
 	pins = append(pins, newest)
@@ -150,7 +151,7 @@ func newToolPin(c Candidate, was *toolPin) (pin *toolPin, diff []string, err err
 		diff = append(diff, change.Text)
 	}
 	if approved != nil && len(changes) == 0 {
-		pin.List = was.List.Compact()
+		pin.List = was.List
 	}
 	return pin, diff, nil
 }

@@ -3,8 +3,8 @@ package policy
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -81,12 +81,15 @@ func (w *lockWriter) section(name string, records []any) {
 		if i > 0 {
 			w.out.WriteByte(',')
 		}
-		w.startLine(2)
+		w.startLine(recordIndent)
 		w.record(record)
 	}
 	w.startLine(1)
 	w.out.WriteString("],")
 }
+
+// recordIndent is that of a record's own braces.
+const recordIndent = 2
 
 // record writes one value to a line where it can. Indentation can make a card
 // many times its size, so the deeper levels of a large one stay on one line.
@@ -96,45 +99,94 @@ func (w *lockWriter) record(record any) {
 		w.err = cmp.Or(w.err, err)
 		return
 	}
-	value := jsondoc.Value(text.SafeJSON(compact))
-	start := w.out.Len()
-	end := start + len(value) + len(value)/4 + 4096
-	for _, levels := range []int{12, 6, 4, 3, 2} {
-		if w.value(value, 2, levels, end) {
-			return
+	compact = text.SafeJSON(compact)
+	levels := affordableLevels(compact)
+
+	written := 0
+	for g := range gapsIn(compact) {
+		if g.level > levels {
+			continue
 		}
-		w.out.Truncate(start)
+		w.out.Write(compact[written:g.offset])
+		written = g.offset
+		if g.afterColon {
+			w.out.WriteByte(' ')
+		} else {
+			w.startLine(g.indent)
+		}
 	}
-	w.value(value, 2, 1, math.MaxInt)
+	w.out.Write(compact[written:])
 }
 
-// value writes compact JSON, with its outer levels broken into lines. It gives
-// up, and returns false, once the output has passed the offset end.
-func (w *lockWriter) value(v jsondoc.Value, indent, levels, end int) bool {
-	if levels == 0 || v.IsEmpty() || !v.IsObject() && !v.IsArray() {
-		w.out.WriteString(string(v))
-		return w.out.Len() <= end
+// affordableLevels returns how many levels of a record can be broken into
+// lines, for a quarter of its size and a little more.
+func affordableLevels(compact []byte) int {
+	var cost []int // by level
+	for g := range gapsIn(compact) {
+		if g.level > len(cost) {
+			cost = append(cost, 0)
+		}
+		cost[g.level-1] += 1 + 2*g.indent
 	}
-	w.out.WriteByte(v[0])
-	separator := ""
-	item := func(label string, item jsondoc.Value) bool {
-		w.out.WriteString(separator)
-		separator = ","
-		w.startLine(indent + 1)
-		w.out.WriteString(label)
-		return w.value(item, indent+1, levels-1, end)
-	}
-	for name, member := range v.Members() {
-		if !item(string(text.SafeJSON([]byte(jsondoc.String(name))))+": ", member) {
-			return false
+	budget := len(compact)/4 + 4096
+	for level := range cost {
+		budget -= cost[level]
+		if budget < 0 {
+			return max(level, 1)
 		}
 	}
-	for element := range v.Elements() {
-		if !item("", element) {
-			return false
+	return len(cost)
+}
+
+// A gap is a place in compact JSON where indented JSON has white space.
+type gap struct {
+	offset int
+	// level counts the objects and arrays around it.
+	level int
+	// indent is that of the line which starts here, unless it is afterColon.
+	indent     int
+	afterColon bool
+}
+
+func gapsIn(compact []byte) iter.Seq[gap] {
+	return func(yield func(gap) bool) {
+		level := 0
+		for i := 0; i < len(compact); i++ {
+			var g gap
+			switch compact[i] {
+			case '"':
+				i = closingQuote(compact, i)
+				continue
+			case '{', '[':
+				if next := compact[i+1]; next == '}' || next == ']' {
+					i++ // an empty one has no gaps
+					continue
+				}
+				level++
+				g = gap{offset: i + 1, level: level, indent: recordIndent + level}
+			case ',':
+				g = gap{offset: i + 1, level: level, indent: recordIndent + level}
+			case ':':
+				g = gap{offset: i + 1, level: level, afterColon: true}
+			case '}', ']':
+				g = gap{offset: i, level: level, indent: recordIndent + level - 1}
+				level--
+			default:
+				continue
+			}
+			if !yield(g) {
+				return
+			}
 		}
 	}
-	w.startLine(indent)
-	w.out.WriteByte(v[len(v)-1])
-	return true
+}
+
+// closingQuote returns the end of the string that opens at i.
+func closingQuote(compact []byte, i int) int {
+	for i++; compact[i] != '"'; i++ {
+		if compact[i] == '\\' {
+			i++
+		}
+	}
+	return i
 }
