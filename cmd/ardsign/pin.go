@@ -2,16 +2,23 @@ package main
 
 import (
 	"context"
+	"net/http"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/relay/credential"
 )
 
 type pinner struct {
 	consumer
 	gate.PinOptions
+	headers []string
 }
 
 func pinCommand(a *app) *cobra.Command {
@@ -27,7 +34,7 @@ key, until it is pinned again.
 Each source is approved whole or not at all. A domain speaks only for its own
 identifiers: another publisher's needs --entry.
 
-` + sourceHelp,
+` + source.Help,
 		Example: `  ardsign pin acme.example tiny.example --lock ard.lock
   ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather --tools
   ardsign pin acme.example tiny.example --lock ard.lock --check`,
@@ -41,6 +48,8 @@ identifiers: another publisher's needs --entry.
 	flags.BoolVar(&p.Cards, "cards", false, "approve only MCP and A2A cards, and what --entry names")
 	flags.BoolVar(&p.Exact, "exact", false, "hold signed entries too, so that each release needs approval")
 	flags.BoolVar(&p.Tools, "tools", false, "ask each MCP server for its tools, and approve them too")
+	flags.StringArrayVar(&p.headers, "header", nil,
+		"with --tools, send a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
 	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what a source no longer lists")
 	flags.StringVar(&p.Note, "note", "", "keep this `TEXT` with the approval")
 	flags.BoolVar(&p.Force, "force", false, "approve what weakens a pin, such as an unsigned entry in place of keys")
@@ -58,6 +67,13 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	sources, err := p.readSources(ctx, args)
 	if err != nil {
 		return err
+	}
+	// A configuration may hold headers for other commands, whose variables are not set here.
+	if p.Tools {
+		p.Credentials, err = credentialsByIdentifier(opts.Verify.HTTPClient, p.headers)
+		if err != nil {
+			return err
+		}
 	}
 	bar := p.progress("verifying")
 	opts.Progress = bar.set
@@ -82,6 +98,34 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	p.printRemarks(result)
 	p.printSummary(r)
 	return p.status(r)
+}
+
+// credentialsByIdentifier reads the values of --header.
+func credentialsByIdentifier(client *http.Client, specs []string) (map[string]func(string) *http.Client, error) {
+	headers := map[string]http.Header{}
+	for _, spec := range specs {
+		// An identifier may hold "=", and neither a header's name nor a variable's does.
+		parts := strings.Split(spec, "=")
+		split := max(len(parts)-2, 0)
+		name, value, err := credential.ParseHeader(strings.Join(parts[split:], "="), os.LookupEnv)
+		if err != nil {
+			return nil, err
+		}
+		identifier := strings.Join(parts[:split], "=")
+		if headers[identifier] == nil {
+			headers[identifier] = http.Header{}
+		}
+		headers[identifier].Add(name, value)
+	}
+
+	credentials := map[string]func(string) *http.Client{}
+	for identifier, header := range headers {
+		credentials[identifier] = func(endpoint string) *http.Client {
+			at, _ := origin.Parse(endpoint) // an endpoint is an absolute URL
+			return credential.WithHeaders(client, at, header)
+		}
+	}
+	return credentials, nil
 }
 
 // status ends the command with the worst that it met. A refusal or a difference is worse than an outage.
