@@ -4,6 +4,11 @@
 # Variables: ARDSIGN_REPOSITORY and ARDSIGN_REF (your copy of ardsign, and a
 # commit of it), ARD_DOMAIN, ARD_LOG_URL and ARD_LOG_VKEY.
 # The state is committed, not cached: with a lost checkpoint a fork goes unseen.
+#
+# GitHub turns off the schedule of a public repository after 60 days without
+# activity, and a quiet log changes no state. So this also makes an empty commit
+# after 30 days without one. Do not rely on that alone: a monitor that has
+# stopped raises no alert, so have something else check that it still runs.
 name: Monitor
 on:
   schedule:
@@ -35,11 +40,20 @@ jobs:
             --log-vkey=${{ vars.ARD_LOG_VKEY }}
             --state=${{ env.STATE }}
       - name: Save the state
-        if: ${{ !cancelled() && hashFiles(env.STATE) != '' }}
+        # Also after an alert or an outage, which may leave only STATE.seen.
+        if: ${{ !cancelled() }}
         run: |
-          git add -- "$STATE"*
-          git diff --cached --quiet && exit
-          git -c user.name=ardsign -c user.email=ardsign@example.invalid commit -m 'Save the state of the monitor'
+          export GIT_AUTHOR_NAME=ardsign GIT_AUTHOR_EMAIL=ardsign@example.invalid
+          export GIT_COMMITTER_NAME=ardsign GIT_COMMITTER_EMAIL=ardsign@example.invalid
+          # git expands the quoted pattern, so it also finds the files that are gone.
+          if [ -n "$(git status --porcelain -- "$STATE*")" ]; then
+            git add --all -- "$STATE*"
+            git commit -m 'Save the state of the monitor'
+          elif [ -z "$(git log -1 --since='30 days ago' --format=%H)" ]; then
+            git commit --allow-empty -m 'Keep the schedule of the monitor alive'
+          else
+            exit 0
+          fi
           git pull --rebase
           git push
       - name: Check that signatures last

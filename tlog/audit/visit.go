@@ -54,6 +54,8 @@ type served struct {
 	// named is the URL that it names for itself, or "".
 	named  string
 	digest catalog.Digest
+	// text is the digest of its very bytes.
+	text catalog.Digest
 
 	// The rest is about its artifacts, and is empty for a second copy.
 	endpoints  map[string][]string // origins, by identifier
@@ -186,6 +188,9 @@ func (v *visit) fetch(ctx context.Context, url string) {
 	var m *catalog.Manifest
 	request := fetch.Request{URL: url, Limit: limit.Manifest, Accept: discover.Accept, RefuseHTML: true}
 	err := fetch.Use(ctx, v.opts.HTTPClient, request, func(data []byte, _ *fetch.Response) error {
+		if v.addCopy(url, catalog.Sum(data)) {
+			return nil
+		}
 		if err := v.hold(len(data)); err != nil {
 			return err
 		}
@@ -226,6 +231,19 @@ func meantAsManifest(data []byte) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{"))
 }
 
+// addCopy reports whether url serves the same bytes as another URL, as both
+// well-known paths often do. They need no second check.
+func (v *visit) addCopy(url string, text catalog.Digest) bool {
+	for _, original := range v.served {
+		if original.text == text {
+			v.answers[series.Of(v.host, url)] = isManifest
+			v.served = append(v.served, &served{url: url, named: original.named, digest: original.digest})
+			return true
+		}
+	}
+	return false
+}
+
 // add makes every check that needs the manifest itself.
 func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	v.answers[series.Of(v.host, url)] = isManifest
@@ -235,7 +253,7 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 		return
 	}
 	isCopy := slices.ContainsFunc(v.served, func(s *served) bool { return s.digest == digest })
-	s := &served{url: url, digest: digest, mismatches: alertList{host: v.host}}
+	s := &served{url: url, digest: digest, text: catalog.Sum([]byte(m.Text())), mismatches: alertList{host: v.host}}
 	// No release has a longer URL. The copy lets the manifest go.
 	s.named = strings.Clone(text.Shorten(claims.ManifestURL(m), int(limit.LogURL.Max)))
 	v.served = append(v.served, s)
