@@ -58,6 +58,9 @@ func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 	predecessors := make([]*entryFacts, len(c.entries))
 	for i, e := range c.entries {
 		entries[i] = e.facts()
+		if e.IsNested() && e.Digest() == "" {
+			entries[i].Served = c.blobOf(e.Entry.Entry)
+		}
 		predecessors[i] = c.past(e).predecessor(entries[i].Type, entries[i].Version)
 	}
 	errs := make([]error, len(entries))
@@ -193,7 +196,8 @@ func (c *comparison) compareEntry(e *entry, now, old *entryFacts) {
 	if old == nil || now.Card != old.Card {
 		c.compareEndpoints(name(e.Entry), now.Endpoints, c.past(e).endpoints)
 	}
-	unchanged := old != nil && now.URL == old.URL && now.Digest == old.Digest
+	unchanged := old != nil && now.URL == old.URL && now.Digest == old.Digest &&
+		(now.Served == "" || now.Served == old.Served)
 	if e.isUnopened() && !unchanged {
 		c.raise(NotCompared, "%s: this nested manifest is new or has changed, and its entries are not known: %s",
 			name(e.Entry), e.Unopened.Error())

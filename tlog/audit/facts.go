@@ -43,6 +43,8 @@ type entryFacts struct {
 	URL     string         `json:"url,omitempty"`
 	Digest  catalog.Digest `json:"digest,omitempty"`
 	Content catalog.Digest `json:"content,omitempty"`
+	// Served names the bytes of an unpinned nested manifest, if an observation kept them.
+	Served catalog.Digest `json:"served,omitempty"`
 	// Opened says that it is a nested manifest whose entries were compared.
 	Opened bool `json:"opened,omitzero"`
 

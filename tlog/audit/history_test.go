@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
@@ -237,6 +239,9 @@ func TestBadState(t *testing.T) {
 		{`"reported": 0`, `"reported": 2`, "contradicts"},
 		{`"host": "a`, `"host": "b`, "contradicts"},
 		{`"scanned": 1`, `"scanned": 2`, "ahead of"},
+		{`"scanned"`, `"unread": [{"index": 7}], "scanned"`, "contradicts"},
+		{`"scanned"`, `"publisher": {}, "scanned"`, "contradicts"},
+		{`"scanned"`, `"publisher": {"released": {"manifests": {"a": {"index": 0}}}}, "scanned"`, "contradicts"},
 		{`\n1\n`, `\n2\n`, "not of this log"},
 	} {
 		a := w.auditor()
@@ -258,11 +263,23 @@ func FuzzParseState(f *testing.F) {
 	w.publish("1", cardA)
 	w.history()
 	f.Add(must(w.state.Marshal()))
+	w.observe(betaURL, testpub.Manifest(w.card("2", cardMoved)))
+	opts := audit.MonitorOptions{HTTPClient: fetch.NewClient(fetch.Config{Offline: true})}
+	must(w.auditor().Monitor(f.Context(), []string{host}, opts))
+	f.Add(must(w.state.Marshal()))
+	f.Add(must(os.ReadFile("../testdata/state.json")))
+	w.publish("1", cardB)
+	policy := w.log.Policy()
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if state, err := audit.ParseState(data); err == nil {
-			if _, err := audit.ParseState(must(state.Marshal())); err != nil {
-				t.Error(err)
-			}
+		state, err := audit.ParseState(data)
+		if err != nil {
+			return
+		}
+		// Whatever opens must be safe to go on from, and must then open again.
+		a := audit.Auditor{Log: w.log.Reader(), Policy: policy, State: state}
+		_, _ = a.Monitor(t.Context(), []string{host}, opts)
+		if _, err := audit.ParseState(must(state.Marshal())); err != nil {
+			t.Error(err)
 		}
 	})
 }

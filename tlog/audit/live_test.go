@@ -9,7 +9,9 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 )
 
@@ -190,4 +192,36 @@ func TestLargeSitesTakeTurns(t *testing.T) {
 	if r := w.pass(domains...); r.Unchecked != nil || r.Alerts != nil || int(recorded.Load()) != len(domains) {
 		t.Errorf("recorded %d, and got %+v", recorded.Load(), r)
 	}
+}
+
+func TestObservedNestedManifests(t *testing.T) {
+	w := newWatch(t)
+	w.opts.RecordWith = func(_ context.Context, _, url string, m *catalog.Manifest, fetched map[string][]byte) error {
+		var e tlog.Evidence
+		artifacts := evidence.Observed(m, fetched)
+		artifacts.List(&e)
+		for _, data := range artifacts.Blobs {
+			w.log.Put(data)
+		}
+		leaf := w.log.Leaf(jsondoc.Of(m), w.now, e)
+		leaf.Kind, leaf.Host, leaf.URL = tlog.Observation, host, url
+		w.log.Append(leaf)
+		return nil
+	}
+	inner := testpub.Manifest(w.card("1", cardA).Without("digest"))
+	w.serve(testpub.Manifest(w.nested(bundleURL).Without("digest", "trustManifest", "trustManifests")))
+	w.server.Put(bundleURL, string(inner))
+	w.server.Put(cardURL, cardA)
+	w.expect(1, "")
+	w.expect(0, "")
+	w.server.Put(cardURL, cardB)
+	w.expect(1, "")
+	w.fail(bundleURL, http.StatusBadGateway)
+	w.expectOutage("status 502", "")
+	w.server.Put(bundleURL, string(inner))
+	w.server.Put(cardURL, cardMoved)
+	w.expect(1, "endpoint_changed")
+	w.server.Put(bundleURL, `{"entries":[],"entries":[]}`)
+	w.expectOutage("bundle", "not_compared")
+	w.expect(0, "")
 }

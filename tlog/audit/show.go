@@ -7,6 +7,8 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -41,7 +43,7 @@ type Record struct {
 }
 
 // Find returns one record of a domain, and reads the blobs of no other. A
-// release that is picked by its index costs a few requests in a log of any size.
+// record that is picked by its index costs a few requests in a log of any size.
 func (a *Auditor) Find(ctx context.Context, host string, q Query) (Record, error) {
 	if err := checkDomains(host); err != nil {
 		return Record{}, err
@@ -94,11 +96,21 @@ func (p *pass) candidates(ctx context.Context, host string, q Query) (*hostState
 		if err != nil || l.Leaf.Host != host {
 			return new(hostState), err
 		}
-		// The verdict on an observation may rest on a release, so that needs them all.
-		if l.isRelease() {
+		if l.isRelease() || !p.isSignedBySVID(ctx, l) {
 			return &hostState{Leaves: []indexedLeaf{l}}, nil
 		}
 	}
 	err := p.scan(ctx, host)
 	return p.state.host(host), err
+}
+
+// isSignedBySVID reports whether the verdict on an observation may rest on the
+// time of a release, which would have to be sought among all leaves.
+func (p *pass) isSignedBySVID(ctx context.Context, l indexedLeaf) bool {
+	r, err := p.load(ctx, l, nil)
+	if err != nil {
+		return false // the caller meets the same error
+	}
+	snapshot := claims.Snapshot(r.manifest)
+	return snapshot != nil && identity.ProfileOf(snapshot.Signer).Certified()
 }
