@@ -112,7 +112,7 @@ func TestLimits(t *testing.T) {
 		"verify @attestation":                  {0, "attestation size limit of 256 MiB"}, // an attestation that cannot be had fails no entry
 		"verify @sized":                        {1, "signed size limit of 6 bytes"},
 		"verify @did":                          {3, "DID document size limit of 1 MiB"},
-		"verify @signers":                      {1, "signers per manifest limit of 500"},
+		"verify @signers":                      {3, "signers per manifest limit of 500"},
 		"verify @cycle":                        {1, "cycle of nested manifests"},
 		"verify @level0":                       {1, "nesting depth limit of 4"},
 		"verify @wide":                         {1, "nested manifests limit of 100"},
