@@ -46,7 +46,8 @@ func commandsIn(text string) (commands [][]string) {
 	return commands
 }
 
-// A script may add flags, to keep to its own servers, and use a variable for an address.
+// A script may add flags, to keep to its own servers, and use a variable for an address,
+// which covers --dns=$DNS for --dns.
 func runs(script, shown []string) bool {
 	return len(script) >= len(shown) && slices.EqualFunc(script[:len(shown)], shown, func(ran, written string) bool {
 		return ran == written || strings.Contains(ran, "$")

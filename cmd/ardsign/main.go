@@ -68,25 +68,22 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	groups := []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Publish", append(publishCommands(a), lintCommand(a))},
-		{"Consume", consumeCommands(a)},
-		{"Audit", append([]*cobra.Command{logCommand(a)}, auditCommands(a)...)},
-	}
-	for _, group := range groups {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		for _, cmd := range group.commands {
-			cmd.GroupID = group.title
-			root.AddCommand(cmd)
-		}
-	}
+	addGroup(root, "For publishers, to sign and release", append(publishCommands(a), lintCommand(a)))
+	addGroup(root, "For platform teams, to decide what may be used", consumeCommands(a))
+	addGroup(root, "For auditors, to keep and read a log", append(auditCommands(a), logCommand(a)))
 	root.AddCommand(demoCommand(a), versionCommand(a))
 	config.Enable(root)
 	addCobraCommands(root)
 	return root
+}
+
+// addGroup lists commands in the help under the people who use them.
+func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // addCobraCommands adds help and completion, with the examples that they lack.
