@@ -45,7 +45,7 @@ func Fetch(ctx context.Context, client *http.Client, endpoint card.Endpoint) (*L
 	}
 	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(endpoint.URL, 300), err)
 	if statusOf(err) == http.StatusUnauthorized {
-		return nil, failure.WithHint("the server wants a credential")
+		return nil, failure.WithHint("give it a credential that it accepts, with option Header")
 	}
 	return nil, failure
 }

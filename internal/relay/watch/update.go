@@ -22,8 +22,9 @@ var never = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
 // refusals are kept so that a client is told why.
 const maxRemembered = 20_000
 
-// apply takes in a source's answer, and returns how many grants it left in doubt.
-func (w *Watcher) apply(s *source, a *answer) (held int) {
+// apply takes in a source's answer. It returns how many grants it left in doubt,
+// and why for one of them.
+func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 	old := s.listings
 	s.listings = make(map[string]*listing, len(old))
 	merge := func(identifier string) {
@@ -71,11 +72,13 @@ func (w *Watcher) apply(s *source, a *answer) (held int) {
 	w.publish(touched)
 
 	for _, l := range s.listings {
-		if slices.ContainsFunc(l.grants, func(g grant) bool { return g.doubt != nil }) {
-			held++
+		for _, g := range l.grants {
+			if g.doubt != nil {
+				held, doubt = held+1, g.doubt.Message
+			}
 		}
 	}
-	return held
+	return held, doubt
 }
 
 // shortestOverdue is how late a refresh may be, whatever the grace, since a

@@ -52,7 +52,9 @@ type Refresh struct {
 	// Err says why it gave no decision at all.
 	Err error
 	// Held counts the entries that it could not confirm, and that are in their grace.
+	// Doubt says why, for one of them.
 	Held     int
+	Doubt    string
 	Warnings []string
 	Duration time.Duration
 }
@@ -261,12 +263,12 @@ func (w *Watcher) refresh(ctx context.Context, s *source, g *gates) (applied, an
 		w.updating.Unlock()
 		return false, false
 	}
-	held := w.apply(s, a)
+	held, doubt := w.apply(s, a)
 	w.updating.Unlock()
 
 	if w.opts.OnRefresh != nil {
 		w.opts.OnRefresh(Refresh{
-			Source: s.Name, Err: err, Held: held, Warnings: a.warnings, Duration: now().Sub(started),
+			Source: s.Name, Err: err, Held: held, Doubt: doubt, Warnings: a.warnings, Duration: now().Sub(started),
 		})
 	}
 	return true, err == nil && held == 0 && (w.opts.Only == "" || !w.Verdict(w.opts.Only).isOutage())

@@ -1,0 +1,292 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/config"
+	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/relay"
+	"github.com/ardsign/ardsign/internal/relay/watch"
+)
+
+func connectCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{connectCommand(a), toolsCommand(a)}
+}
+
+// A connector holds what connect and tools share: which entry to reach, and with
+// what credentials.
+type connector struct {
+	consumer
+	sources     []string
+	version     string
+	credentials credentialFlags
+}
+
+func (c *connector) addEntryFlags(cmd *cobra.Command) {
+	c.trust.RegisterPolicy(cmd.Flags())
+	cmd.Flags().StringArrayVar(&c.sources, "source", nil, "look for the entry in this `SOURCE` (default its publisher)")
+	netflags.NonEmptyVar(cmd.Flags(), &c.version, "version", "use this `VERSION` (default the newest that is allowed)")
+	c.credentials.register(cmd.Flags())
+}
+
+// watchOptions reads the flags, for a watcher of one identifier.
+func (c *connector) watchOptions(cmd *cobra.Command, identifier string) (watch.Options, error) {
+	publisher, err := catalog.Publisher(identifier)
+	if err != nil && len(c.sourceNames(cmd)) == 0 {
+		return watch.Options{}, problem.BadInput.Errorf("%s names no publisher to ask: %w", identifier, err).
+			WithHint("an ID looks like urn:air:acme.example:mcp:weather; ardsign verify DOMAIN lists those of a site")
+	}
+	opts := watch.Options{Only: identifier, Version: c.version, Grace: c.trust.Grace, Read: c.readAgain}
+	if opts.Gate, err = c.options(); err != nil {
+		return opts, err
+	}
+	for _, name := range c.sourceNames(cmd) {
+		src, err := c.readOne(cmd.Context(), name)
+		if err != nil {
+			return opts, err
+		}
+		opts.Sources = append(opts.Sources, src)
+	}
+	if len(opts.Sources) == 0 {
+		opts.Sources = []gate.Source{{Name: publisher}}
+	}
+	return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient)
+}
+
+func (c *connector) sourceNames(cmd *cobra.Command) []string {
+	if len(c.sources) > 0 {
+		return c.sources
+	}
+	return config.Sources(cmd)
+}
+
+func (c *connector) readOne(ctx context.Context, name string) (gate.Source, error) {
+	src, err := source.Read(ctx, name, nil) // standard input is the client's
+	if c.proof != "" {
+		src.Proof = source.ProofFile(c.proof)
+	}
+	return src, err
+}
+
+// readAgain lets a refresh see the edits to a source that is a file.
+func (c *connector) readAgain(ctx context.Context, src gate.Source) (gate.Source, error) {
+	if src.Manifest == nil {
+		return src, nil
+	}
+	again, err := c.readOne(ctx, src.Name)
+	if err == nil && again.Manifest == nil {
+		// Its name would now be taken for a domain.
+		return src, fmt.Errorf("%s is no longer a file", src.Name)
+	}
+	return again, err
+}
+
+// A connection is one run of connect.
+type connection struct {
+	connector
+	refresh, callTimeout time.Duration
+
+	mu sync.Mutex
+	// warned holds the warnings that have been printed, and inGrace each source that is down.
+	warned, inGrace map[string]bool
+	// everAllowed decides the exit status.
+	everAllowed bool
+}
+
+func connectCommand(a *app) *cobra.Command {
+	c := &connection{warned: map[string]bool{}, inGrace: map[string]bool{}}
+	c.app = a
+	cmd := &cobra.Command{
+		Use:   "connect ID --policy FILE",
+		Short: "Relay an MCP client to a server, for as long as it is allowed",
+		Long: `Be an MCP server on standard input and output, and relay to the entry ID for as
+long as the policy allows it. An MCP client launches this command.
+
+The entry is decided again every --refresh. If it is withdrawn, removed, expired
+or denied, the server is cut off. If its publisher signed a tool list, or the
+lock holds one, a tool that has changed is hidden and refused.`,
+		Example: `  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml
+  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml --header X-Api-Key=WEATHER_KEY`,
+		Args: exactArgs("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
+	}
+	c.addEntryFlags(cmd)
+	netflags.DurationVar(cmd.Flags(), &c.refresh, "refresh", 5*time.Minute, "decide again after this `TIME`")
+	netflags.DurationVar(cmd.Flags(), &c.callTimeout, "call-timeout", 0,
+		"end a call after this `TIME` without progress (default 4 times --timeout)")
+	c.addProofFlag(cmd)
+	c.addFlags(cmd)
+	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // all of its output is
+	require(cmd, "policy")
+	return cmd
+}
+
+func (c *connection) run(cmd *cobra.Command, identifier string) error {
+	if c.refresh <= 0 {
+		return problem.BadInput.Errorf("--refresh must be more than 0")
+	}
+	if isTerminal(c.stdout) {
+		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
+	}
+	c.stderr = &lockedWriter{w: c.stderr}
+	opts, err := c.watchOptions(cmd, identifier)
+	if err != nil {
+		return err
+	}
+	opts.Refresh, opts.OnRefresh = c.refresh, c.reportRefresh
+	opts.OnChange = func(_, v *watch.Verdict) {
+		if allowance := v.MCP(); allowance.Refusal == nil {
+			c.credentials.bind(allowance.Endpoint.URL)
+		}
+	}
+	watcher, err := watch.New(opts)
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var background sync.WaitGroup
+	defer background.Wait() // a refresh may be saving the state file
+	defer cancel()
+	background.Go(func() { watcher.Run(ctx) })
+	select {
+	case <-watcher.Ready():
+	case <-ctx.Done():
+		return nil
+	}
+	first := watcher.Verdict(identifier)
+	c.reportVerdict(first)
+	background.Go(func() { c.followVerdict(ctx, watcher, first) })
+
+	r := relay.New(relay.Options{
+		Current:     func() *relay.Allowance { return watcher.Verdict(identifier).MCP() },
+		Client:      c.credentials.clientFor,
+		Timeout:     fetch.Timeout(opts.Gate.Verify.HTTPClient),
+		CallTimeout: c.callTimeout,
+		Recheck:     c.refresh,
+		OnNotice:    c.reportNotice,
+	})
+	defer r.Close()
+	// A signal is one of the ways in which a client stops its servers.
+	if err := r.Serve(ctx, c.stdin, c.stdout); err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return c.exitStatus(watcher.Verdict(identifier))
+}
+
+// exitStatus tells a script whether the server was ever allowed.
+func (c *connection) exitStatus(last *watch.Verdict) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	refusal := last.MCP().Refusal
+	if c.everAllowed || refusal == nil {
+		return nil
+	}
+	return exitStatus(kindOfRefusal(refusal))
+}
+
+func kindOfRefusal(r *relay.Refusal) problem.Kind {
+	if r.Outage {
+		return problem.Unavailable
+	}
+	return problem.Refused
+}
+
+func (c *connection) followVerdict(ctx context.Context, watcher *watch.Watcher, v *watch.Verdict) {
+	for {
+		select {
+		case <-v.Outdated.Done():
+		case <-ctx.Done():
+			return
+		}
+		old := v
+		v = watcher.Verdict(old.Identifier)
+		if describeVerdict(v) != describeVerdict(old) {
+			c.reportVerdict(v)
+		}
+	}
+}
+
+func describeVerdict(v *watch.Verdict) string {
+	allowance := v.MCP()
+	if allowance.Refusal != nil {
+		return allowance.Refusal.Message
+	}
+	name, tools := v.Identifier, "its tools are not pinned"
+	if version := v.MCPEntry().Version; version != "" {
+		name += " " + version
+	}
+	if len(v.MCPEntry().ToolLists) > 0 {
+		tools = "its tools are pinned"
+	}
+	return fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
+}
+
+func (c *connection) reportVerdict(v *watch.Verdict) {
+	if v.MCP().Refusal != nil {
+		c.say("error", describeVerdict(v))
+		c.printDiff(v.Diff)
+		return
+	}
+	c.mu.Lock()
+	c.everAllowed = true
+	c.mu.Unlock()
+	c.notef("%s", describeVerdict(v))
+	c.credentials.warnOfMissing(v.MCPEntry().Headers)
+}
+
+// maxWarnings bounds the memory of what has been printed.
+const maxWarnings = 1000
+
+// reportRefresh prints what is new, since a refresh mostly repeats the one before.
+func (c *connection) reportRefresh(r watch.Refresh) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, warning := range r.Warnings {
+		if !c.warned[warning] && len(c.warned) < maxWarnings {
+			c.warned[warning] = true
+			c.warnf("%s", warning)
+		}
+	}
+	if r.Held > 0 && !c.inGrace[r.Source] {
+		c.warnf("%s; the last verdict holds for the grace of %s", r.Doubt, text.Duration(c.trust.Grace))
+	}
+	c.inGrace[r.Source] = r.Held > 0
+}
+
+func (c *connection) reportNotice(n relay.Notice) {
+	c.warnf("%s", n.Message)
+	c.printDiff(n.Diff)
+}
+
+// printDiff prints a server's or a manifest's own text, exactly but escaped.
+func (a *app) printDiff(lines []string) {
+	for _, line := range lines {
+		fmt.Fprintf(a.stderr, "    %s\n", text.Safe(line))
+	}
+}
+
+// A lockedWriter keeps the lines of several goroutines whole.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
