@@ -69,6 +69,7 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	addGroup(root, "For publishers, to sign and release", append(publishCommands(a), lintCommand(a)))
+	addGroup(root, "For users of an MCP client, to connect", connectCommands(a))
 	addGroup(root, "For platform teams, to decide what may be used", consumeCommands(a))
 	addGroup(root, "For auditors, to keep and read a log", append(auditCommands(a), logCommand(a)))
 	root.AddCommand(demoCommand(a), versionCommand(a))
