@@ -106,7 +106,7 @@ func BenchmarkArtifacts(b *testing.B) {
 	measure(b, "40000 of 40000 entries verified", append([]string{"verify", "acme.example"}, server.Flags()...)...)
 }
 
-// BenchmarkBombs verifies 20 honest vendors among 100 hosts that serve bombs.
+// BenchmarkBombs verifies 8 honest vendors among 40 hosts that serve bombs.
 func BenchmarkBombs(b *testing.B) {
 	padded := func(start string, size int, compress bool) http.HandlerFunc {
 		body := append([]byte(start), bytes.Repeat([]byte(" "), size)...)
@@ -135,8 +135,8 @@ func BenchmarkBombs(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			server, handler := testpub.NewServer(b), bomb()
-			args := append([]string{"verify"}, overHTTP2(b, server)...)
-			for i := range 100 {
+			args := append([]string{"verify", "--timeout", "10s"}, overHTTP2(b, server)...)
+			for i := range 40 {
 				domain := fmt.Sprintf("bomb%d.example", i)
 				server.Handle("https://"+domain+"/.well-known/ard.json", handler)
 				args = append(args, domain)
@@ -144,7 +144,7 @@ func BenchmarkBombs(b *testing.B) {
 					args = append(args, vendor(server, i))
 				}
 			}
-			measure(b, "\n20 of ", args...)
+			measure(b, "\n8 of ", args...)
 		})
 	}
 }

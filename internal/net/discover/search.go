@@ -204,12 +204,15 @@ func notAManifest(body []byte) error {
 
 // firstByte returns the first character of body that is not white space, or 0.
 func firstByte(body []byte) byte {
-	body, _ = text.Decode(body)
-	body = bytes.TrimSpace(body)
-	if len(body) == 0 {
-		return 0
+	// The start is nearly always enough, and spares a copy of a large body.
+	for _, part := range [][]byte{body[:min(len(body), 1<<10)], body} {
+		decoded, _ := text.Decode(part)
+		decoded = bytes.TrimSpace(decoded)
+		if len(decoded) > 0 {
+			return decoded[0]
+		}
 	}
-	return body[0]
+	return 0
 }
 
 // resolve makes ref absolute and drops its fragment. What is no URL is

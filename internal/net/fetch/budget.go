@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ type budget struct {
 	// expanding is the turn to decompress and parse a large body. It is never
 	// held across a request, so no host can draw it out.
 	expanding slots
+	expanded  int64 // bytes since the last collection; guarded by that turn
 
 	answers cache
 
@@ -109,6 +111,21 @@ func (s slots) take(ctx context.Context) error {
 }
 
 func (s slots) leave() { <-s }
+
+// awaitExpanding takes the turn for a body of size bytes. Parsing leaves garbage of
+// several times a body's size, and left to itself the collector would let a
+// row of bombs double the heap. No single manifest sets a collection off.
+func (b *budget) awaitExpanding(ctx context.Context, size int64) error {
+	if err := b.expanding.take(ctx); err != nil {
+		return err
+	}
+	if b.expanded > 0 && b.expanded+size > limit.Manifest.Max {
+		runtime.GC()
+		b.expanded = 0
+	}
+	b.expanded += size
+	return nil
+}
 
 // admit counts a request, and waits until it may be in flight.
 func (s *share) admit(ctx context.Context) (leave func(), err error) {

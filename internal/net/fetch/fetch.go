@@ -100,10 +100,10 @@ func Use(ctx context.Context, client *http.Client, r Request, use func(body []by
 	}
 	size := c.size(a)
 	if size > smallBody {
-		if err := c.budget.expanding.take(ctx); err != nil {
+		if err := c.awaitExpanding(ctx, size); err != nil {
 			return c.failure(err)
 		}
-		defer c.budget.expanding.leave()
+		defer c.expanding.leave()
 	}
 	body, err := a.body.expand(size)
 	if err != nil {
