@@ -117,9 +117,6 @@ func Timeout(client *http.Client) time.Duration {
 	return DefaultTimeout
 }
 
-// Origin is [origin.Of] as a string.
-func Origin(u *url.URL) string { return origin.Of(u).String() }
-
 type transport struct {
 	Config
 	tls                     *tls.Config
