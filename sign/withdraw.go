@@ -97,7 +97,8 @@ func checkWithdrawals(m *catalog.Manifest) error {
 }
 
 func isWithdrawn(e *catalog.Entry, withdrawals []claims.Withdrawal) bool {
-	return slices.ContainsFunc(withdrawals, func(w claims.Withdrawal) bool { return w.Covers(e.Identifier(), e.Version()) })
+	covers := func(w claims.Withdrawal) bool { return w.Covers(e.Identifier(), e.Version()) }
+	return slices.ContainsFunc(withdrawals, covers)
 }
 
 // A withdrawer is one call of [Withdraw].

@@ -5,81 +5,144 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/publish"
 	"github.com/ardsign/ardsign/sign"
 )
 
+type attestFlags struct {
+	sign.AttestOptions
+	entries          []string
+	all              bool
+	file, validUntil string
+}
+
 func attestCommand(a *app) *cobra.Command {
-	var (
-		o    sign.AttestOptions
-		file string
-	)
+	var f attestFlags
 	cmd := &cobra.Command{
 		Use:   "attest MANIFEST --entry ID --type TYPE --uri URI",
-		Short: "Add an attestation to an entry, or remove one",
+		Short: "Add an attestation to entries, or remove one",
 		Long: `Pin a document, such as an audit report, by digest and list it in your trust
-manifest for one entry. It takes the place of one with the same type and URI.
-The claim counts for nothing until you run sign.`,
+manifest for each entry named. It takes the place of one with the same type and
+URI. The claim counts for nothing until you run release or sign.`,
 		Example: `  ardsign attest site/.well-known/ard.json --entry urn:air:acme.example:mcp:weather \
       --type SOC2-Type2 --uri https://acme.example/soc2.pdf
+  ardsign attest ard.json --all --type SOC2-Type2 --uri https://acme.example/soc2.pdf --valid-until 2027-06-30
   ardsign attest ard.json --entry urn:air:acme.example:mcp:weather --type SBOM --file sbom.json --inline
   ardsign attest ard.json --entry urn:air:acme.example:mcp:weather --type SBOM --remove`,
 		Args: exactArgs("MANIFEST"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd.Context(), args[0], file, o) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd.Context(), args[0], f) },
 	}
 	fs := cmd.Flags()
-	fs.StringVar(&o.Entry, "entry", "", "the entry's `ID`")
-	fs.StringVar(&o.Version, "version", "", "the entry's `VERSION`, where several share the ID")
-	fs.StringVar(&o.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
-	fs.StringVar(&o.URI, "uri", "", "the https or data: `URI` of the document")
-	fs.StringVar(&file, "file", "", "read the document from `FILE`, and not from its URI")
-	fs.StringVar(&o.MediaType, "media-type", "", "the document's media `TYPE`")
-	fs.StringVar(&o.Issuer, "did", "", "the `DID` or SPIFFE ID that makes the claim (default: that of did.json, or the publisher)")
-	fs.BoolVar(&o.Inline, "inline", false, "store --file, of up to 64 KiB, in the manifest as a data: URI")
-	fs.BoolVar(&o.Replace, "replace", false, "also remove your other attestations of this type")
-	fs.BoolVar(&o.Remove, "remove", false, "remove your attestations of this type, or only the one at --uri")
+	fs.StringArrayVar(&f.entries, "entry", nil, "an entry's `ID`; repeat it for several")
+	fs.BoolVar(&f.all, "all", false, "every entry of yours or, for an assessor, every entry")
+	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
+	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
+	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
+	fs.StringVar(&f.file, "file", "", "read the document from `FILE`, and not from its URI")
+	fs.StringVar(&f.MediaType, "media-type", "", "the document's media `TYPE`")
+	netflags.NonEmptyVar(fs, &f.validUntil, "valid-until", "the last `DATE` on which it counts, or an RFC 3339 instant")
+	fs.StringVar(&f.Issuer, "did", "",
+		"the `DID` or SPIFFE ID that makes the claim (default: that of did.json, or the publisher)")
+	fs.BoolVar(&f.Inline, "inline", false, "store --file, of up to 64 KiB, in the manifest as a data: URI")
+	fs.BoolVar(&f.Replace, "replace", false, "also remove your other attestations of this type")
+	fs.BoolVar(&f.Remove, "remove", false, "remove your attestations of this type, or only the one at --uri")
 	a.addCommonFlags(cmd)
-	require(cmd, "entry", "type")
+	require(cmd, "type")
+	cmd.MarkFlagsOneRequired("entry", "all")
+	cmd.MarkFlagsMutuallyExclusive("entry", "all")
 	return cmd
 }
 
-func (a *app) attest(ctx context.Context, path, file string, o sign.AttestOptions) error {
-	m, err := readManifest(path)
-	if err != nil {
-		return err
+func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
+	if !f.all && len(f.entries) == 0 {
+		return problem.BadInput.Errorf("no entry is named").WithHint("give --entry ID, or --all")
 	}
 	s, err := findSite(path)
 	if err != nil {
 		return err
 	}
-	publisher, _ := catalog.Publisher(o.Entry) // sign.Attest says what is wrong with it
-	env, err := a.openSite(s, cmp.Or(identity.Domain(s.did), publisher))
-	if err != nil {
-		return err
-	}
-	o.Issuer, o.HTTPClient = cmp.Or(o.Issuer, s.did), env.Client
-	if file != "" {
-		content, err := os.Open(file)
+	f.Issuer = cmp.Or(f.Issuer, s.did)
+	if f.file != "" {
+		content, err := os.Open(f.file)
 		if err != nil {
 			return err
 		}
 		defer content.Close()
-		o.Content = content
+		f.Content = content
 	}
-	result, err := sign.Attest(ctx, m, o)
+
+	var publisher string
+	result, next, err := editManifest(ctx, path, func(m *catalog.Manifest) (sign.Result, error) {
+		publisher = f.publisher(m)
+		env, err := a.openSite(s, cmp.Or(identity.Domain(s.did), publisher))
+		if err != nil {
+			return sign.Result{}, err
+		}
+		f.HTTPClient = env.Client
+		f.ValidUntil, err = a.readValidUntil(f.validUntil, env.Now())
+		if err != nil {
+			return sign.Result{}, err
+		}
+		result, err := sign.AttestEach(ctx, m, f.entries, f.AttestOptions)
+		return result, publish.InFile(path, err)
+	})
 	if err != nil {
-		return inFile(path, err)
+		return err
 	}
-	verb, next := "added", "ardsign sign"
-	if o.Remove {
+
+	verb, where := "added", ""
+	if f.Remove {
 		verb = "removed"
 	}
-	if identity.Domain(result.Signer) != publisher {
-		next += " --contributor"
+	if result.Entries > 1 {
+		where = fmt.Sprintf(" in %d entries", result.Entries)
 	}
-	return a.save(result, path, "", fmt.Sprintf("%s attestation %s by %s; now run %s", verb, o.Type, result.Signer, next))
+	if identity.Domain(result.Signer) != publisher {
+		next = "ardsign sign --contributor"
+	}
+	summary := fmt.Sprintf("%s attestation %s by %s%s; now run %s", verb, f.Type, result.Signer, where, next)
+	return a.printEdit(path, result, summary)
+}
+
+// publisher returns the domain whose entries are meant.
+func (f attestFlags) publisher(m *catalog.Manifest) string {
+	if len(f.entries) > 0 {
+		domain, _ := catalog.Publisher(f.entries[0]) // sign.AttestEach says what is wrong with it
+		return domain
+	}
+	domain := identity.Domain(m.Host())
+	for _, e := range m.Entries() {
+		if e.Publisher() != "" && e.Publisher() == identity.Domain(f.Issuer) {
+			return e.Publisher()
+		}
+		domain = cmp.Or(domain, e.Publisher())
+	}
+	return domain
+}
+
+// readValidUntil takes a date to mean all of that day, in UTC.
+func (a *app) readValidUntil(value string, now time.Time) (time.Time, error) {
+	if value == "" {
+		return time.Time{}, nil
+	}
+	until, err := netflags.ParseTime(value)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("--valid-until: %w", err)
+	}
+	if len(value) == len(time.DateOnly) {
+		until = until.AddDate(0, 0, 1).Add(-time.Second)
+	}
+	if until.Before(now) {
+		a.warnf("--valid-until %s has passed, so the attestation is expired and meets no rule", text.Time(until))
+	}
+	return until, nil
 }

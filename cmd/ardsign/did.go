@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto"
 	"errors"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/publish"
 	"github.com/ardsign/ardsign/sign/keys"
 )
 
@@ -41,14 +43,12 @@ key has signed.`,
 			if err != nil {
 				return err
 			}
-			edit, err := doc.add(public)
+			edit, err := doc.add(cmd.Context(), public, func() error { return nil })
 			if err != nil {
 				return err
 			}
 			if !edit.Changed {
 				a.notef("%s has this key already", doc.path)
-			} else if err := doc.write(edit); err != nil {
-				return err
 			}
 			a.printf("%s", edit.KeyID)
 			return nil
@@ -95,21 +95,30 @@ deployed, nothing that the key signed verifies. So the last key is not removed,
 nor one that a manifest in the document's folder still needs, unless forced.`,
 		Example: "  ardsign did remove 'did:web:acme.example#key-1' --did-doc site/.well-known/did.json",
 		Args:    exactArgs("KID"),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.removeKey(args[0], path, force) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.removeKey(cmd.Context(), args[0], path, force)
+		},
 	}
 	addDIDDocFlag(cmd, &path)
 	cmd.Flags().BoolVar(&force, "force", false, "remove it whatever that breaks, as for a stolen key")
 	return cmd
 }
 
-func (a *app) removeKey(kid, path string, force bool) error {
+func (a *app) removeKey(ctx context.Context, kid, path string, force bool) error {
+	// In .well-known this also keeps a manifest from being signed with the key meanwhile.
+	unlock, err := atomicfile.Lock(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	data, before, err := readDIDDocument(path)
 	if err != nil {
 		return err
 	}
 	o := author.RemoveOptions{Force: force}
 	if !force {
-		if o.Manifests, err = manifestsIn(filepath.Dir(path)); err != nil {
+		o.Manifests, err = manifestsIn(filepath.Dir(path))
+		if err != nil {
 			return err
 		}
 	}
@@ -117,7 +126,7 @@ func (a *app) removeKey(kid, path string, force bool) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(path, edit.Text); err != nil {
+	if err := writeDIDDocument(path, data, edit.Text); err != nil {
 		return err
 	}
 	if removed, err := before.Key(edit.KeyID); err == nil {
@@ -145,7 +154,7 @@ func manifestsIn(dir string) (map[string]*catalog.Manifest, error) {
 		if m, err := readManifest(path); err == nil {
 			manifests[path] = m
 		} else if name == "ard.json" || name == "ai-catalog.json" {
-			return nil, problem.BadInput.Errorf("%w", err).WithHint("it may still need the key; mend it, or use --force")
+			return nil, problem.BadInput.Errorf("%w", err).WithHint("it may still need the key; fix it, or use --force")
 		}
 	}
 	return manifests, nil
@@ -164,28 +173,59 @@ func addDIDDocFlag(cmd *cobra.Command, path *string) {
 	require(cmd, "did-doc")
 }
 
-func (f didFile) add(public crypto.PublicKey) (author.Edit, error) {
-	data, doc, err := readDIDDocument(f.path)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && f.did == "":
-		return author.Edit{}, problem.BadInput.Errorf("%s does not exist", f.path).WithHint("to make it, give --did did:web:DOMAIN")
-	case missing:
-		return author.New(f.did, public)
-	case err != nil:
+// add publishes a key. It calls before once the key is known to fit, ahead of the write.
+func (f didFile) add(ctx context.Context, public crypto.PublicKey, before func() error) (author.Edit, error) {
+	// The lock needs the folder, and a refusal is to make none.
+	if _, _, err := f.with(public); err != nil {
 		return author.Edit{}, err
-	case f.did != "" && f.did != doc.ID():
-		return author.Edit{}, problem.BadInput.Errorf("%s is the document of %s, not of %s", f.path, doc.ID(), f.did).
-			WithHint("name another file, or leave out --did")
 	}
-	edit, err := author.Add(data, public)
-	return edit, inFile(f.path, err)
+	if err := before(); err != nil {
+		return author.Edit{}, err
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+		return author.Edit{}, err
+	}
+	unlock, err := atomicfile.Lock(ctx, f.path)
+	if err != nil {
+		return author.Edit{}, err
+	}
+	defer unlock()
+
+	old, edit, err := f.with(public)
+	if err != nil || !edit.Changed {
+		return edit, err
+	}
+	return edit, writeDIDDocument(f.path, old, edit.Text)
 }
 
-func (f didFile) write(edit author.Edit) error {
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+// with returns the file's bytes, nil if it is absent, and the document with a key added.
+func (f didFile) with(public crypto.PublicKey) (old []byte, edit author.Edit, err error) {
+	old, doc, err := readDIDDocument(f.path)
+	isMissing := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case isMissing && f.did == "":
+		err = problem.BadInput.Errorf("%s does not exist", f.path).WithHint("to make it, give --did did:web:DOMAIN")
+	case isMissing:
+		edit, err = author.New(f.did, public)
+	case err != nil:
+	case f.did != "" && f.did != doc.ID():
+		err = problem.BadInput.Errorf("%s is the document of %s, not of %s", f.path, doc.ID(), f.did).
+			WithHint("name another file, or leave out --did")
+	default:
+		edit, err = author.Add(old, public)
+		err = publish.InFile(f.path, err)
+	}
+	return old, edit, err
+}
+
+func writeDIDDocument(path string, old, edited []byte) error {
+	if err := atomicfile.Replace(path, old, edited); err != nil {
 		return err
 	}
-	return atomicfile.Write(f.path, edit.Text)
+	if project := publish.Owning(path); project != nil {
+		return project.KeepDID(edited)
+	}
+	return nil
 }
 
 func readDIDDocument(path string) ([]byte, *didweb.Document, error) {
@@ -194,5 +234,5 @@ func readDIDDocument(path string) ([]byte, *didweb.Document, error) {
 		return nil, nil, err
 	}
 	doc, err := didweb.ParseDocument(data)
-	return data, doc, inFile(path, err)
+	return data, doc, publish.InFile(path, err)
 }

@@ -2,16 +2,17 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/publish"
 	"github.com/ardsign/ardsign/sign/keys"
 )
 
@@ -29,22 +30,25 @@ and print its id. A DID document that exists keeps all that it has. A key file
 is never overwritten.`,
 		Example: "  ardsign keygen --did did:web:acme.example --key acme.key --did-doc site/.well-known/did.json",
 		Args:    exactArgs(),
-		RunE:    func(*cobra.Command, []string) error { return a.keygen(path, doc, encrypt) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.keygen(cmd.Context(), path, doc, encrypt) },
 	}
 	cmd.Flags().StringVar(&path, "key", "", "write the private key to `FILE`")
-	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the key with "+passwordVariable+", or a password that you type")
+	cmd.Flags().BoolVar(&encrypt, "encrypt", false,
+		"encrypt the key with "+passwordVariable+", or a password that you type")
 	doc.addFlags(cmd)
 	require(cmd, "key")
 	return cmd
 }
 
-func (a *app) keygen(path string, doc didFile, encrypt bool) (err error) {
+func (a *app) keygen(ctx context.Context, path string, doc didFile, encrypt bool) (err error) {
 	if strings.Contains(path, "://") || strings.Contains(path, "-----") {
-		return problem.BadInput.Errorf("keygen writes a file, and --key names none").WithHint("publish a key that exists with ardsign did add")
+		return problem.BadInput.Errorf("keygen writes a file, and --key names none").
+			WithHint("publish a key that exists with ardsign did add")
 	}
 	var password []byte
 	if encrypt {
-		if password, err = a.newPassword(); err != nil {
+		password, err = a.newPassword()
+		if err != nil {
 			return err
 		}
 	}
@@ -52,30 +56,43 @@ func (a *app) keygen(path string, doc didFile, encrypt bool) (err error) {
 	if err != nil {
 		return err
 	}
-	edit, err := doc.add(key.Public())
-	if err != nil {
-		return err
-	}
-	if err := atomicfile.Create(path, file, 0o600); errors.Is(err, fs.ErrExist) {
-		return problem.BadInput.Errorf("%s exists, and a key is never overwritten", path).
-			WithHint("name a new file, or publish that key with ardsign did add")
-	} else if err != nil {
-		return err
-	}
-	if isSameFile(path, doc.path) {
-		err = problem.BadInput.Errorf("--key and --did-doc name the same file").WithHint("the key is secret, and the document is public")
-	} else {
-		err = doc.write(edit)
-	}
-	if err != nil {
+
+	// The key is saved before it is published, and removed if that fails.
+	isSaved := false
+	edit, err := doc.add(ctx, key.Public(), func() error {
+		if err := saveKey(path, file); err != nil {
+			return err
+		}
+		isSaved = true
+		if isSameFile(path, doc.path) {
+			return problem.BadInput.Errorf("--key and --did-doc name the same file").
+				WithHint("the key is secret, and the document is public")
+		}
+		return nil
+	})
+	if err != nil && isSaved {
 		return errors.Join(err, os.Remove(path))
 	}
-	if s, _ := findSite(doc.path); s.root != "" && liesWithin(path, s.root) {
+	if err != nil {
+		return err
+	}
+
+	s, _ := findSite(doc.path)
+	if s.root != "" && publish.LiesWithin(path, s.root) {
 		a.warnf("%s lies inside %s, which is served as your site; move it out before you deploy", path, s.root)
 	}
 	a.notef("keep %s secret, and deploy %s", path, doc.path)
 	a.printf("%s", edit.KeyID)
 	return nil
+}
+
+func saveKey(path string, file []byte) error {
+	err := atomicfile.Create(path, file, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return problem.BadInput.Errorf("%s exists, and a key is never overwritten", path).
+			WithHint("name a new file, or publish that key with ardsign did add")
+	}
+	return err
 }
 
 func (a *app) newPassword() ([]byte, error) {
@@ -98,18 +115,4 @@ func isSameFile(a, b string) bool {
 	x, errA := os.Stat(a)
 	y, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(x, y)
-}
-
-// liesWithin reports whether the file at path is in dir or below it.
-func liesWithin(path, dir string) bool {
-	path, _ = filepath.Abs(path)
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
-		if isSameFile(path, dir) {
-			return true
-		}
-	}
-	return false
 }

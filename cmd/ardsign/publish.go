@@ -1,26 +1,25 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
+	"github.com/ardsign/ardsign/internal/publish"
 	"github.com/ardsign/ardsign/sign"
 )
 
 const passwordVariable = "ARDSIGN_PASSWORD"
 
 func publishCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{keygenCommand(a), didCommand(a), attestCommand(a), signCommand(a)}
+	return []*cobra.Command{
+		initCommand(a), addCommand(a), releaseCommand(a), attestCommand(a), withdrawCommand(a),
+		signCommand(a), keygenCommand(a), didCommand(a),
+	}
 }
 
 // password returns that of an encrypted key, from the environment or a prompt.
@@ -34,14 +33,25 @@ func (a *app) password() ([]byte, error) {
 func (a *app) prompt(question string) ([]byte, error) {
 	in, ok := a.stdin.(*os.File)
 	if !ok || !term.IsTerminal(int(in.Fd())) {
-		return nil, problem.BadInput.Errorf("there is no terminal to ask for a password").WithHint("set %s", passwordVariable)
+		return nil, problem.BadInput.Errorf("there is no terminal to ask for a password").
+			WithHint("set %s", passwordVariable)
 	}
 	_, _ = a.stderr.Write([]byte(question))
 	defer func() { _, _ = a.stderr.Write([]byte("\n")) }()
 	return term.ReadPassword(int(in.Fd()))
 }
 
-// An edited is the JSON report of sign and attest.
+// editManifest edits a manifest in place. It also returns the command that is to sign the result.
+func editManifest(ctx context.Context, path string, edit publish.Editor) (r sign.Result, next string, err error) {
+	if project := publish.Owning(path); project != nil {
+		r, err = project.Edit(ctx, path, edit)
+		return r, "ardsign release", err
+	}
+	r, err = publish.EditFile(ctx, path, edit)
+	return r, "ardsign sign", err
+}
+
+// An edited is the JSON report of sign, attest and withdraw.
 type edited struct {
 	File    string      `json:"file"`
 	Changed bool        `json:"changed"`
@@ -50,58 +60,44 @@ type edited struct {
 	Made    int         `json:"signaturesMade"`
 	Kept    int         `json:"signaturesKept"`
 	Notes   []sign.Note `json:"notes"`
+	// Changes are listed by a dry run.
+	Changes []publish.Change `json:"changes,omitzero"`
+	DryRun  bool             `json:"dryRun,omitzero"`
 }
 
-// save writes an edited manifest over source, or to output, and reports it.
-// A file that would not change is not touched.
-func (a *app) save(r sign.Result, source, output, summary string) (err error) {
-	path := cmp.Or(output, source)
-	if path != source && path != "-" {
-		old, _ := limit.Manifest.ReadFile(path) // what cannot be read is written
-		r.Changed = !bytes.Equal(old, r.Text)
+func reportOf(path string, r sign.Result) edited {
+	return edited{
+		File: path, Changed: r.Changed, Signer: r.Signer, Entries: r.Entries, Made: r.Made, Kept: r.Kept, Notes: r.Notes,
 	}
-	switch {
-	case output == "-" && isTerminal(a.stdout):
-		_, err = a.stdout.Write(text.SafeJSON(r.Text))
-	case output == "-":
-		_, err = a.stdout.Write(r.Text)
-	case r.Changed:
-		err = atomicfile.Write(path, r.Text)
+}
+
+func (a *app) printEdit(path string, r sign.Result, summary string) error {
+	return a.printEdited(reportOf(path, r), summary)
+}
+
+func (a *app) printEdited(report edited, summary string) error {
+	a.printNotes(report.Notes)
+	if a.json {
+		return a.printJSON(report)
 	}
-	if err != nil {
-		return err
+	for _, change := range report.Changes {
+		a.printf("%s", change)
 	}
-	for _, note := range r.Notes {
+	if !report.Changed {
+		summary = "unchanged"
+	}
+	a.printf("%s: %s", report.File, summary)
+	return nil
+}
+
+// printNotes also gives the notes the flags' names, for a JSON report that follows.
+func (a *app) printNotes(notes []sign.Note) {
+	for i, note := range notes {
+		notes[i].Message = flagname.In(note.Message)
 		if note.Warning {
 			a.warnf("%s", note)
 		} else {
 			a.notef("%s", note)
 		}
 	}
-	switch {
-	case output == "-":
-	case a.json:
-		return a.printJSON(edited{path, r.Changed, r.Signer, r.Entries, r.Made, r.Kept, r.Notes})
-	case r.Changed:
-		a.printf("%s: %s", path, summary)
-	default:
-		a.printf("%s: unchanged", path)
-	}
-	return nil
-}
-
-// inFile names the file in an error about its content, or in each that was joined.
-func inFile(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	var errs []error
-	for _, err := range joined.Unwrap() {
-		errs = append(errs, inFile(path, err))
-	}
-	return errors.Join(errs...)
 }

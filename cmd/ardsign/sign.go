@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -11,21 +12,56 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/publish"
 	"github.com/ardsign/ardsign/sign"
 	"github.com/ardsign/ardsign/sign/keys"
 )
 
 type signFlags struct {
 	sign.Options
-	ref, svid, output string
-	formats           []string
+	key              keyFlags
+	output, previous string
+	formats          []string
+	dryRun           bool
+}
+
+// keyFlags name a signing key.
+type keyFlags struct{ ref, svid string }
+
+const (
+	svidUsage   = "sign as the X.509-SVID whose chain is in this PEM `FILE`"
+	dryRunUsage = "print what would change, and write nothing"
+)
+
+func (f *keyFlags) addFlags(fs *pflag.FlagSet) {
+	fs.StringVar(&f.ref, "key", "", "sign with the key at `REF`")
+	fs.StringVar(&f.svid, "svid", "", svidUsage)
+}
+
+// openKey puts the key, and the identities that it may speak for, in o.
+func (a *app) openKey(ctx context.Context, f keyFlags, o *sign.Options) error {
+	key, err := keys.Open(ctx, f.ref, keys.Options{Password: a.password, SVID: f.svid, Timeout: a.net.Timeout})
+	o.Key, o.Chain, o.SPIFFEIDs = key.Signer, key.Chain, a.net.SPIFFEIDs
+	return err
+}
+
+// addSigningFlags adds the choices that sign and release share.
+func addSigningFlags(fs *pflag.FlagSet, o *sign.Options) {
+	netflags.DurationVar(fs, &o.Expires, "expires", 90*24*time.Hour, "new signatures last this `TIME`")
+	fs.BoolVar(&o.AllowUnpinned, "allow-unpinned", false, "sign by URL alone what cannot be fetched")
+	fs.StringArrayVar(&o.Unpinned, "unpinned", nil, "sign the entry `ID` by its URL alone")
+	fs.BoolVar(&o.Repin, "repin", false, "accept bytes from the network that differ from their digest")
+	fs.BoolVar(&o.Force, "force", false, "sign anew even where a signature still holds")
 }
 
 func signCommand(a *app) *cobra.Command {
@@ -45,25 +81,24 @@ hashivault://, or a sigstore plugin's), or spiffe:// for the Workload API.`,
 		Example: `  ardsign sign site/.well-known/ard.json --key acme.key
   ardsign sign ard.json --key hashivault://release --did did:web:acme.example
   ardsign sign ard.json --key spiffe://
+  ardsign sign site/.well-known/ard.json --key acme.key --previous https://acme.example/.well-known/ard.json
   ardsign sign ard.json --contributor --key assessor.key --did did:web:assessor.example`,
 		Args: exactArgs("MANIFEST"),
 		RunE: func(cmd *cobra.Command, args []string) error { return a.sign(cmd.Context(), args[0], f) },
 	}
 	fs := cmd.Flags()
-	fs.StringVar(&f.ref, "key", "", "sign with the key at `REF`")
+	f.key.addFlags(fs)
 	fs.StringVar(&f.DID, "did", "", "sign as this `DID` (default: that of did.json, --did-doc or host.identifier)")
-	fs.StringVar(&f.svid, "svid", "", "sign as the X.509-SVID whose chain is in this PEM `FILE`")
 	fs.StringVarP(&f.output, "output", "o", "", "write to `FILE`, or - for stdout, and leave MANIFEST as it is")
-	netflags.DurationVar(fs, &f.Expires, "expires", 90*24*time.Hour, "new signatures last this `TIME`")
+	netflags.NonEmptyVar(fs, &f.previous, "previous",
+		"carry signatures, attestations and withdrawals over from the last release, at `FILE|URL`")
+	fs.BoolVar(&f.dryRun, "dry-run", false, dryRunUsage)
+	addSigningFlags(fs, &f.Options)
 	fs.StringSliceVar(&f.formats, "format", nil, "write only this `LIST` of ai-catalog, ard and snapshot")
 	fs.StringVar(&f.URL, "url", "", "the `URL` at which the manifest is published")
-	fs.BoolVar(&f.AllowUnpinned, "allow-unpinned", false, "sign by URL alone what cannot be fetched")
-	fs.StringArrayVar(&f.Unpinned, "unpinned", nil, "sign the entry `ID` by its URL alone")
-	fs.BoolVar(&f.Repin, "repin", false, "accept bytes from the network that differ from their digest")
 	fs.BoolVar(&f.ReleaseOnly, "release-only", false, "leave url and text unsigned, for entries that are mirrored")
 	fs.BoolVar(&f.Contributor, "contributor", false, "sign your claims about another publisher's entries")
 	fs.StringArrayVar(&f.Entries, "entry", nil, "with --contributor, sign only the entry `ID`")
-	fs.BoolVar(&f.Force, "force", false, "sign anew even where a signature still holds")
 	a.addCommonFlags(cmd)
 	require(cmd, "key")
 	cmd.MarkFlagsMutuallyExclusive("did", "svid")
@@ -73,56 +108,148 @@ hashivault://, or a sigstore plugin's), or spiffe:// for the Workload API.`,
 func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	switch {
 	case f.Expires == 0:
-		return problem.BadInput.Errorf("--expires is zero").WithHint("every signature expires; give a span such as 90d")
+		return errNoExpiry
 	case f.output == "-" && a.json:
 		return problem.BadInput.Errorf("--json and -o - would both write to stdout").WithHint("leave out one")
 	}
-	if err := checkOutput(f.output); err != nil {
-		return err
-	}
-	m, err := readManifest(path)
-	if err != nil {
-		return err
-	}
-	key, err := keys.Open(ctx, f.ref, keys.Options{Password: a.password, SVID: f.svid, Timeout: a.net.Timeout})
-	if err != nil {
-		return err
-	}
-	f.Key, f.Chain, f.SPIFFEIDs = key.Signer, key.Chain, a.net.SPIFFEIDs
 	for _, name := range f.formats {
 		f.Formats = append(f.Formats, catalog.Format(strings.TrimSpace(name)))
 	}
-	if err := a.situate(&f, m, path); err != nil {
+
+	target := cmp.Or(f.output, path)
+	writesFile := f.output != "-" && !f.dryRun
+	if writesFile {
+		unlock, err := lockOutput(ctx, path, target)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	data, err := limit.Manifest.ReadFile(path)
+	if err != nil {
 		return err
 	}
-	bar := a.progress("signing")
-	f.Progress = bar.set
-	result, err := sign.Manifest(ctx, m, f.Options)
-	bar.stop()
+	m, err := parseManifest(path, data)
 	if err != nil {
-		return inFile(path, err)
+		return err
 	}
-	summary := fmt.Sprintf("signed as %s: %s, %s", result.Signer,
-		text.Count(result.Entries, "entry", "entries"), text.Count(result.Made, "new signature", "new signatures"))
-	return a.save(result, path, f.output, summary)
+	old := data
+	if target != path && f.output != "-" {
+		old, err = readOutput(target)
+		if err != nil {
+			return err
+		}
+	}
+
+	result, err := a.signManifest(ctx, m, path, &f)
+	if err != nil {
+		return err
+	}
+	if target != path && f.output != "-" {
+		result.Changed = !bytes.Equal(old, result.Text)
+	}
+	switch {
+	case f.dryRun:
+		return a.printDryRun(target, cmp.Or(f.Previous, m), result)
+	case f.output == "-":
+		return a.printManifest(result)
+	case result.Changed:
+		if err := writeSigned(target, old, result.Text); err != nil {
+			return err
+		}
+	}
+	return a.printEdit(target, result, "signed "+describeSigning(result))
 }
 
-// checkOutput keeps a slip of -o from destroying a key or a DID document.
-func checkOutput(path string) error {
-	if info, err := os.Stat(path); path == "-" || err != nil || info.Size() == 0 {
-		return nil // there is nothing to lose, or the write will say what is wrong
+// lockOutput locks the file that sign writes.
+func lockOutput(ctx context.Context, manifest, output string) (unlock func(), err error) {
+	unlock, err = atomicfile.Lock(ctx, output)
+	if err == nil {
+		return unlock, nil
 	}
-	// The cause is left out, since it could quote a secret.
-	if _, err := readManifest(path); err != nil {
-		return problem.BadInput.Errorf("%s exists and is not a manifest, so it is not overwritten", path).
-			WithHint("give -o another file, or remove this one first")
+	if _, readErr := readManifest(manifest); readErr != nil {
+		return nil, readErr // which says more than that its folder is missing
+	}
+	return nil, err
+}
+
+func (a *app) signManifest(ctx context.Context, m *catalog.Manifest, path string, f *signFlags) (sign.Result, error) {
+	if err := a.openKey(ctx, f.key, &f.Options); err != nil {
+		return sign.Result{}, err
+	}
+	if err := a.situate(ctx, f, m, path); err != nil {
+		return sign.Result{}, err
+	}
+	bar := a.progress("signing")
+	defer bar.stop()
+	f.Progress = bar.set
+	result, err := sign.Manifest(ctx, m, f.Options)
+	return result, publish.InFile(path, err)
+}
+
+func writeSigned(path string, old, signed []byte) error {
+	if err := atomicfile.Replace(path, old, signed); err != nil {
+		return err
+	}
+	if project := publish.Owning(path); project != nil {
+		return project.Signed(signed)
 	}
 	return nil
 }
 
+func describeSigning(r sign.Result) string {
+	return fmt.Sprintf("as %s: %s, %s", r.Signer,
+		text.Count(r.Entries, "entry", "entries"), text.Count(r.Made, "new signature", "new signatures"))
+}
+
+func (a *app) printManifest(r sign.Result) error {
+	out := r.Text
+	if isTerminal(a.stdout) {
+		out = text.SafeJSON(out)
+	}
+	if _, err := a.stdout.Write(out); err != nil {
+		return err
+	}
+	a.printNotes(r.Notes)
+	return nil
+}
+
+func (a *app) printDryRun(path string, before *catalog.Manifest, r sign.Result) error {
+	after, err := catalog.Parse(r.Text)
+	if err != nil {
+		return err
+	}
+	report := reportOf(path, r)
+	report.Changes, report.DryRun = publish.Changes(before, after), true
+	return a.printEdited(report, "would be signed "+describeSigning(r)+"; nothing is written")
+}
+
+// readOutput returns what the file of -o holds, or nil if there is none. It
+// keeps a slip of -o from destroying a key or a DID document.
+func readOutput(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, nil //nolint:nilerr // there is nothing to lose, and the write will say what is wrong
+	}
+	if info.Size() == 0 {
+		return []byte{}, nil
+	}
+	data, err := limit.Manifest.ReadFile(path)
+	if err == nil {
+		_, err = catalog.Parse(data)
+	}
+	if err != nil {
+		// The cause is left out, since it could quote a secret.
+		return nil, problem.BadInput.Errorf("%s exists and is not a manifest, so it is not overwritten", path).
+			WithHint("give -o another file, or remove this one first")
+	}
+	return data, nil
+}
+
 // situate fills in what follows from where the manifest lies: the signer's
-// DID, the folder that stands for a domain, and the URL of the result.
-func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) error {
+// DID, the folder that stands for a domain, the URL of the result, and the
+// release before it.
+func (a *app) situate(ctx context.Context, f *signFlags, m *catalog.Manifest, path string) error {
 	target := cmp.Or(f.output, path)
 	out, err := findSite(target)
 	if err != nil {
@@ -134,7 +261,8 @@ func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) error {
 	}
 	s := cmp.Or(out, in)
 	if f.Chain == nil && f.DID == "" {
-		if f.DID, err = a.defaultDID(s, m); err != nil {
+		f.DID, err = a.defaultDID(s, m)
+		if err != nil {
 			return err
 		}
 	}
@@ -153,7 +281,19 @@ func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) error {
 	if out.root != "" {
 		f.Location = "https://" + domain + "/.well-known/" + url.PathEscape(filepath.Base(target))
 	}
-	return nil
+	if f.previous == "" {
+		return nil
+	}
+
+	// At a URL it is the deployed manifest that is meant, and not the folder's.
+	live, err := a.net.Open()
+	if err != nil {
+		return err
+	}
+	options := env.Verify
+	options.HTTPClient = live.Client
+	f.Previous, err = publish.ReadPrevious(ctx, f.previous, domain, options)
+	return err
 }
 
 // openSite is a.net.Open with domain read from the site's folder.

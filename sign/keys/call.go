@@ -55,7 +55,8 @@ func attempt[T any](c *caller, do func(context.Context) (T, error)) (none T, err
 	if err := c.ctx.Err(); err != nil {
 		return none, err
 	}
-	ctx, cancel := context.WithTimeoutCause(c.ctx, c.timeout, fmt.Errorf("no answer within the timeout limit of %v", c.timeout))
+	late := fmt.Errorf("no answer within the timeout limit of %v", c.timeout)
+	ctx, cancel := context.WithTimeoutCause(c.ctx, c.timeout, late)
 	defer cancel()
 	var result T
 	done := make(chan error, 1)

@@ -32,14 +32,6 @@ func tryLock(path string) (release func(), err error) {
 		return nil, err
 	}
 
-	// The last holder removes the file before it lets go. If that happened
-	// after we opened it, we have locked a file that nobody else will see.
-	locked, lockedErr := f.Stat()
-	named, namedErr := os.Stat(name)
-	if lockedErr != nil || namedErr != nil || !os.SameFile(locked, named) {
-		_ = f.Close()
-		return nil, errHeld
-	}
 	return func() {
 		_ = os.Remove(name)
 		_ = f.Close()
@@ -52,13 +44,28 @@ func flock(name string, flag int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if err == nil {
-		return f, nil
+	if err := lockOpen(f); err != nil {
+		_ = f.Close()
+		return nil, err
 	}
-	_ = f.Close()
+	return f, nil
+}
+
+func lockOpen(f *os.File) error {
+	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.EINTR) {
-		return nil, errHeld
+		return errHeld
 	}
-	return nil, err
+	if err != nil {
+		return err
+	}
+
+	// The last holder may have removed the file, or exchanged the folder, after
+	// we opened it. Then we have locked something that nobody else will see.
+	locked, lockedErr := f.Stat()
+	named, namedErr := os.Stat(f.Name())
+	if lockedErr != nil || namedErr != nil || !os.SameFile(locked, named) {
+		return errHeld
+	}
+	return nil
 }

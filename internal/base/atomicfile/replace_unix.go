@@ -3,8 +3,11 @@
 package atomicfile
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -34,4 +37,12 @@ func replace(path, tempDir string, data []byte, check func() error) error {
 		_ = folder.Close()
 	}
 	return nil
+}
+
+func copyOwner(path string, like fs.FileInfo) error {
+	owner, ok := like.Sys().(*syscall.Stat_t)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	return os.Chown(path, int(owner.Uid), int(owner.Gid))
 }

@@ -2,6 +2,7 @@ package atomicfile
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 )
 
@@ -23,3 +24,5 @@ func replace(path, tempDir string, data []byte, check func() error) error {
 	}
 	return nil
 }
+
+func copyOwner(string, fs.FileInfo) error { return errors.ErrUnsupported }

@@ -17,18 +17,20 @@ type Pending struct {
 	After time.Time
 	// Undone holds the records of the withdrawals that were undone.
 	Undone []jsondoc.Value
+	// Edit names the copy that a project keeps of this edit, in case a build deletes the file.
+	Edit string
 }
 
 // ReadPending returns what a manifest's root holds. A time that cannot be read is zero.
 func ReadPending(root jsondoc.Value) Pending {
 	v := root.Get("extensions", PendingExtension)
 	after, _ := ParseTime(v.Get("after").Text())
-	return Pending{After: after, Undone: slices.Collect(v.Get("undone").Elements())}
+	return Pending{After: after, Undone: slices.Collect(v.Get("undone").Elements()), Edit: v.Get("edit").Text()}
 }
 
 // Write returns root with p in it. The zero Pending removes the extension.
 func (p Pending) Write(root jsondoc.Value) jsondoc.Value {
-	v := jsondoc.Absent.Set("undone", jsondoc.Array(p.Undone...).OrAbsent())
+	v := jsondoc.Absent.Set("undone", jsondoc.Array(p.Undone...).OrAbsent()).SetText("edit", p.Edit)
 	if !p.After.IsZero() {
 		v = v.SetText("after", p.After.UTC().Format(time.RFC3339Nano))
 	}

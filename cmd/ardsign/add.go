@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/publish"
+)
+
+func addCommand(a *app) *cobra.Command {
+	var (
+		o       publish.AddOptions
+		project projectFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "add FILE|URL",
+		Short: "List a card, a skill, any file or a live MCP server in the manifest",
+		Long: `List an MCP Server Card or server.json, an A2A card, a skill or any other file in
+the manifest of the site that ardsign.yaml names. A file from outside the site is
+copied into it. Run it again to bring the entry up to date.
+
+Given the URL of a live MCP server, it writes the server's card, and pins its
+tools so that consumers notice when one changes.`,
+		Example: `  ardsign add server.json
+  ardsign add skills/pdf/SKILL.md
+  ardsign add https://mcp.acme.example/mcp --name weather`,
+		Args: exactArgs("FILE|URL"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := project.open(cmd)
+			if err != nil {
+				return err
+			}
+			o.Source = args[0]
+			return a.add(cmd.Context(), p, o)
+		},
+	}
+	fs := cmd.Flags()
+	fs.StringVar(&o.Name, "name", "", "the `NAME` that ends the identifier (default: the one in the file)")
+	fs.StringVar(&o.Type, "type", "", "the media `TYPE` (default: by the file's content)")
+	fs.StringVar(&o.Version, "version", "", "the entry's `VERSION` (default: the one in the file)")
+	fs.StringVar(&o.Description, "description", "", "the `TEXT` that describes the entry")
+	fs.StringArrayVar(&o.Queries, "query", nil, "a `TEXT` that should find the entry in a registry; give 2 to 5")
+	project.addFlags(cmd)
+	a.addCommonFlags(cmd)
+	return cmd
+}
+
+func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions) error {
+	env, err := a.net.Open()
+	if err != nil {
+		return err
+	}
+	o.HTTPClient = env.Client
+	added, err := project.Add(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.printNotes(added.Notes)
+	if a.json {
+		return a.printJSON(added)
+	}
+
+	for _, file := range added.Files {
+		a.printf("%s: written", file)
+	}
+	release := strings.TrimSpace(added.Identifier + " " + added.Version)
+	switch {
+	case added.New:
+		a.printf("%s: added %s; now run ardsign release", added.Manifest, release)
+	case added.Changed:
+		a.printf("%s: updated %s; now run ardsign release", added.Manifest, release)
+	default:
+		a.printf("%s: unchanged", added.Manifest)
+	}
+	return nil
+}

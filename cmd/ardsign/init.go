@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/publish"
+)
+
+func initCommand(a *app) *cobra.Command {
+	var (
+		o    publish.InitOptions
+		site string
+	)
+	cmd := &cobra.Command{
+		Use:   "init DOMAIN --site DIR",
+		Short: "Set up a site for signing: keys, DID document, log and settings",
+		Long: `Make a signing key, a DID document and a transparency log for a site, and write
+ardsign.yaml and log.vkey here. Commit those two. The private keys go in
+.ardsign/, which git ignores, and never in the site.
+
+A manifest or DID document that the site has is adopted. Nothing is overwritten.`,
+		Example: `  ardsign init acme.example --site site
+  ardsign init acme.example --site public --key hashivault://release`,
+		Args: exactArgs("DOMAIN"),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.initSite(cmd.Context(), args[0], site, o) },
+	}
+	fs := cmd.Flags()
+	fs.StringVar(&site, "site", "", siteUsage)
+	fs.StringVar(&o.Key, "key", "", "sign with the key at `REF`, and make none")
+	fs.StringVar(&o.Keys.SVID, "svid", "", svidUsage)
+	fs.StringVar(&o.LogKey, "log-key", "", "continue the log whose key is at `REF`, a file or env://NAME")
+	a.addCommonFlags(cmd)
+	require(cmd, "site")
+	return cmd
+}
+
+func (a *app) initSite(ctx context.Context, domain, site string, o publish.InitOptions) error {
+	project, err := publish.Open(".", domain, site)
+	if err != nil {
+		return err
+	}
+	o.Keys.Password, o.Keys.Timeout = a.password, a.net.Timeout
+	steps, err := project.Init(ctx, o)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(struct {
+			Domain string         `json:"domain"`
+			State  string         `json:"state"`
+			Steps  []publish.Step `json:"steps"`
+		}{domain, project.State, steps})
+	}
+	for _, step := range steps {
+		a.printf("%s: %s", step.File, step.Did)
+	}
+	a.printf("back up the keys in %s; next, ardsign add FILE and ardsign release", project.State)
+	return nil
+}

@@ -1,0 +1,119 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/tree"
+	"github.com/ardsign/ardsign/lint"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// check lints the signed manifest and verifies it as a consumer would, before
+// the log makes it permanent. Only the publisher's own faults stop a release:
+// another party's must not keep its signatures from being renewed.
+func (r *releaser) check(ctx context.Context, m *catalog.Manifest) error {
+	ctx = fetch.WithBudget(ctx)
+	options := r.staged
+	options.AllowUnpinned = true // signing has refused whatever was not meant to be
+	entries := slices.Collect(tree.Inline(m).All())
+
+	if err := r.lint(ctx, m, entries, options); err != nil {
+		return err
+	}
+	source := gate.Source{Name: r.ManifestPath(), Manifest: m}
+	report, err := gate.Verify(ctx, gate.Options{Verify: options}, source)
+	if err != nil {
+		return err
+	}
+	snapshot := report.Documents[0].Snapshot
+	if snapshot.Status != verify.Verified {
+		return failure("the snapshot", snapshot.Verdict)
+	}
+
+	type release struct{ identifier, typ, version string }
+	own := map[release]*tree.Entry{}
+	for _, e := range entries {
+		if e.Publisher() == r.Domain {
+			own[release{e.Identifier(), e.Type(), e.Version()}] = e
+		}
+	}
+	var faults []error
+	for _, e := range report.Entries {
+		listed := own[release{e.Identifier, e.Type, e.Version}]
+		switch {
+		case e.Status == verify.Verified, listed == nil && e.Status == verify.Unsigned:
+		case listed == nil, e.Status == verify.Inconclusive && !r.isInSite(listed.URL()):
+			r.warnf("%s", failure(e.Name, e.Verdict))
+		default:
+			faults = append(faults, failure(e.Name, e.Verdict))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (r *releaser) isInSite(address string) bool {
+	_, isOwn := r.pathOf(address)
+	return isOwn
+}
+
+func failure(name string, v verify.Verdict) error {
+	kind := problem.Refused
+	if v.Status == verify.Inconclusive {
+		kind = problem.Unavailable
+	}
+	return kind.Errorf("to a consumer, %s would be %s (%s): %s", name, v.Status, v.Reason, v.Message)
+}
+
+func (r *releaser) lint(ctx context.Context, m *catalog.Manifest, entries []*tree.Entry, o verify.Options) error {
+	report, err := lint.File(ctx, r.ManifestPath(), m, lint.Options{Verify: o})
+	if err != nil {
+		return err
+	}
+	r.report.Findings = report.Findings
+
+	// A nested manifest's entries come after its link, so the last match is the innermost.
+	isOwn := func(location string) bool {
+		for _, e := range slices.Backward(entries) {
+			if strings.HasPrefix(location+"/", e.Pointer()+"/") {
+				return e.Publisher() == r.Domain || e.Publisher() == ""
+			}
+		}
+		return strings.HasPrefix(location, "/") || r.isInSite(location)
+	}
+	count := 0
+	for _, f := range report.Findings {
+		if f.Severity == lint.Error && isOwn(f.Location) {
+			count++
+		}
+	}
+	if count > 0 {
+		return problem.Refused.Errorf("%s has %s, so nothing is released", r.ManifestPath(),
+			text.Count(count, "lint error", "lint errors"))
+	}
+	return nil
+}
+
+// firstExpiry returns when the first of the publisher's signatures runs out.
+func (r *releaser) firstExpiry(m *catalog.Manifest) time.Time {
+	snapshot := claims.Snapshot(m)
+	first := snapshot.ExpiresAt
+	for e := range tree.Inline(m).All() {
+		for _, t := range claims.OfEntry(e.Entry) {
+			isOwn := t.Signature != nil && t.Party == snapshot.Signer
+			if isOwn && !t.Signature.ExpiresAt.IsZero() && t.Signature.ExpiresAt.Before(first) {
+				first = t.Signature.ExpiresAt
+			}
+		}
+	}
+	return first.UTC()
+}

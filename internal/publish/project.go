@@ -1,0 +1,230 @@
+// Package publish takes a site from a folder of files to a signed and logged
+// release, with no server. It is what init, add and release do.
+//
+// A project has three places:
+//
+//	ardsign.yaml, log.vkey   its settings and the log's public key, which are committed
+//	the site                 all that is deployed, which a build may delete at any time
+//	.ardsign/                private keys and working state, which a fresh checkout lacks
+//
+// So nothing may depend on the site or the state alone. The log is the record:
+// it holds each release with its DID document and small artifacts, and is
+// deployed with the site.
+package publish
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
+)
+
+// The files that a project commits.
+const (
+	ConfigFile = "ardsign.yaml"
+	VKeyFile   = "log.vkey"
+)
+
+// The names in a site.
+const (
+	wellKnown    = ".well-known"
+	manifestName = "ard.json"
+	// catalogName is where AI Catalog's clients look for the same manifest.
+	catalogName = "ai-catalog.json"
+	didName     = "did.json"
+	proofSuffix = ".tlog-proof"
+	logFolder   = "ard-log"
+	// addedFolder holds the files that add writes, and release puts back.
+	addedFolder = "ard"
+)
+
+// The names in the state.
+const (
+	stateFolder = ".ardsign"
+	signingKey  = "signing.key"
+	logKey      = "log.key"
+	workingLog  = "log"
+	// editedFolder holds the manifest and the DID document as a command last
+	// edited them, until the next release.
+	editedFolder = "edited"
+	// releasedFolder holds them as they were last released here.
+	releasedFolder = "released"
+	// filesFolder holds what add wrote, by digest.
+	filesFolder   = "files"
+	scratchFolder = "tmp"
+)
+
+// A Project is one domain's site.
+type Project struct {
+	Domain string
+	// Dir holds the configuration, Site is what is deployed, and State is private.
+	Dir, Site, State string
+}
+
+// Open returns the project whose configuration is in dir. It changes nothing.
+func Open(dir, domain, site string) (*Project, error) {
+	if domain == "" || site == "" {
+		return nil, problem.BadInput.Errorf("there is no %s here that names a domain and a site", ConfigFile).
+			WithHint("run this where that file is, or make it with ardsign init")
+	}
+	if !identity.IsDomain(domain) || !strings.Contains(domain, ".") {
+		return nil, problem.BadInput.Errorf("%q is not a domain", domain).
+			WithHint("write it in lower-case ASCII with no scheme, port or path, such as acme.example")
+	}
+	p := &Project{Domain: domain, Dir: dir, Site: filepath.Clean(site), State: filepath.Join(dir, stateFolder)}
+	if !LiesWithin(p.State, p.Site) {
+		return p, nil
+	}
+
+	// The project is its own site, and all that is in it may be served.
+	home, err := os.UserConfigDir()
+	p.State = filepath.Join(home, "ardsign", domain)
+	if err != nil || LiesWithin(p.State, p.Site) {
+		return nil, problem.BadInput.Errorf("the site %s holds this folder, so private keys here would be deployed", site).
+			WithHint("keep the site in a subfolder, or set HOME to a folder outside it")
+	}
+	return p, nil
+}
+
+// Owning returns the project in the working directory if the file at path is
+// its manifest or its DID document, and else nil.
+func Owning(path string) *Project {
+	data, err := limit.Config.ReadFile(ConfigFile)
+	if err != nil {
+		return nil
+	}
+	// The other keys are not for the commands that edit one file.
+	var settings struct{ Domain, Site string }
+	if yaml.Unmarshal(data, &settings) != nil {
+		return nil
+	}
+	p, err := Open(".", settings.Domain, settings.Site)
+	if err != nil {
+		return nil
+	}
+	for _, name := range []string{manifestName, catalogName, didName} {
+		if realPath(path) == realPath(p.wellKnown(name)) {
+			return p
+		}
+	}
+	return nil
+}
+
+// KeyRef returns ref or, if that is empty, the signing key that init made.
+func (p *Project) KeyRef(ref string) (string, error) { return p.secret(ref, signingKey, "option Key") }
+
+// LogKeyRef is [Project.KeyRef] for the log's key.
+func (p *Project) LogKeyRef(ref string) (string, error) { return p.secret(ref, logKey, "option LogKey") }
+
+func (p *Project) secret(ref, name, option string) (string, error) {
+	path := cmp.Or(ref, p.state(name))
+	if ref == "" && !exists(path) {
+		return "", problem.BadInput.Errorf("there is no key at %s", path).
+			WithHint("restore it, or name it with %s FILE or %s env://NAME", option, option)
+	}
+	return path, p.checkOutside(path)
+}
+
+// checkOutside refuses a private key that would be deployed.
+func (p *Project) checkOutside(ref string) error {
+	// What names no file may be a key pasted in its place, and is never shown.
+	if exists(ref) && LiesWithin(ref, p.Site) {
+		return problem.BadInput.Errorf("the private key %s lies in the site %s, which is deployed", ref, p.Site).
+			WithHint("move it out; if it was ever deployed, replace it")
+	}
+	return nil
+}
+
+// DID returns the identity that a key signs for, unless it has an SVID.
+func (p *Project) DID() string { return identity.DIDPrefix + p.Domain }
+
+// URL returns the address of a slash-separated path in the site.
+func (p *Project) URL(path string) string { return "https://" + p.Domain + "/" + path }
+
+// LogURL returns where the log is served.
+func (p *Project) LogURL() string { return p.URL(logFolder) }
+
+// ManifestPath returns the manifest's file.
+func (p *Project) ManifestPath() string { return p.wellKnown(manifestName) }
+
+func (p *Project) wellKnownURL(name string) string { return p.URL(wellKnown + "/" + name) }
+func (p *Project) wellKnown(name string) string    { return filepath.Join(p.Site, wellKnown, name) }
+func (p *Project) inSite(path string) string       { return filepath.Join(p.Site, filepath.FromSlash(path)) }
+func (p *Project) logOrigin() string               { return p.Domain + "/" + logFolder }
+
+func (p *Project) state(names ...string) string {
+	return filepath.Join(p.State, filepath.Join(names...))
+}
+
+func (p *Project) scratch() atomicfile.Scratch { return atomicfile.Scratch(p.state(scratchFolder)) }
+
+// makeState makes the state's folder, which only its owner can read and git ignores.
+func (p *Project) makeState() error {
+	if err := os.MkdirAll(p.state(scratchFolder), 0o700); err != nil {
+		return err
+	}
+	// A killed run may have left the file empty.
+	ignore := p.state(".gitignore")
+	if info, err := os.Stat(ignore); err == nil && info.Size() > 0 {
+		return nil
+	}
+	return atomicfile.Write(ignore, []byte("*\n"))
+}
+
+// readIfPresent returns nil for a file that does not exist.
+func readIfPresent(path string, bound limit.Size) ([]byte, error) {
+	data, err := bound.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// LiesWithin reports whether path is dir or lies below it, by its own name or
+// where its links lead. Neither need exist.
+func LiesWithin(path, dir string) bool {
+	dir = realPath(dir)
+	dirInfo, _ := os.Stat(dir)
+	asNamed := filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+	for _, start := range []string{realPath(path), asNamed} {
+		for p, below := start, ""; p != below; p, below = filepath.Dir(p), p {
+			// Some disks ignore case, so two names may be one folder.
+			info, _ := os.Stat(p)
+			if p == dir || os.SameFile(info, dirInfo) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// realPath returns an absolute path, with the links followed in as much of it as exists.
+func realPath(path string) string {
+	if !filepath.IsAbs(path) {
+		workDir, _ := os.Getwd()
+		workDir, _ = filepath.EvalSymlinks(workDir)
+		path = filepath.Join(workDir, path)
+	}
+	target, err := filepath.EvalSymlinks(path)
+	switch {
+	case err == nil:
+		return target
+	case path == filepath.Dir(path):
+		return path
+	}
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+}
