@@ -28,7 +28,7 @@ var mends = map[string]string{
 }
 
 func TestRealManifests(t *testing.T) {
-	for _, path := range must(filepath.Glob(filepath.Join(testpub.Shared(t, "manifests"), "*.json"))) {
+	for _, path := range testpub.Glob(t, filepath.Join(testpub.Shared(t, "manifests"), "*.json")) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			err := signReal(t, must(os.ReadFile(path)))
 			switch mend := mends[filepath.Base(path)]; {

@@ -29,7 +29,7 @@ func TestKeysOfCosign(t *testing.T) {
 }
 
 func TestKeygenAddsToRealDocuments(t *testing.T) {
-	paths, _ := filepath.Glob(filepath.Join(testpub.Shared(t, "did"), "*.json"))
+	paths := testpub.Glob(t, filepath.Join(testpub.Shared(t, "did"), "*.json"))
 	for _, path := range paths {
 		before, err := os.ReadFile(path)
 		doc, key := filepath.Join(t.TempDir(), "did.json"), filepath.Join(t.TempDir(), "key.pem")

@@ -128,7 +128,7 @@ func TestRemove(t *testing.T) {
 }
 
 func TestRealDocumentsKeepAllTheyHave(t *testing.T) {
-	for _, path := range must(filepath.Glob(filepath.Join(testpub.Shared(t, "did"), "*.json"))) {
+	for _, path := range testpub.Glob(t, filepath.Join(testpub.Shared(t, "did"), "*.json")) {
 		before, key := must(os.ReadFile(path)), testpub.NewKey(t)
 		if filepath.Base(path) == "path-did.json" {
 			contains(t, refusal(author.Add(before, key.Public())), "not a root did:web")

@@ -335,16 +335,19 @@ func (a *adder) pinTools(ctx context.Context, m *catalog.Manifest) (*catalog.Man
 	return catalog.Parse(result.Text)
 }
 
-// writeFiles writes over no file but those that the manifest listed.
+// writeFiles writes over no file but those that the manifest listed, or that add wrote.
 func (a *adder) writeFiles(before *catalog.Manifest) error {
 	listed := pinnedURLs(before)
+	isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == a.added.Identifier }
+	wasListed := slices.ContainsFunc(claims.Withdrawals(before), isWithdrawn)
 	var names []string
 	for name, data := range a.files {
 		old, err := readIfPresent(a.inSite(name), limit.Artifact)
 		if err != nil {
 			return err
 		}
-		if old != nil && !bytes.Equal(old, data) && listed[a.URL(escapePath(name))] == "" {
+		isOurs := wasListed || listed[a.URL(escapePath(name))] != "" || exists(a.keptFile(catalog.Sum(old)))
+		if old != nil && !bytes.Equal(old, data) && !isOurs {
 			return problem.BadInput.Errorf("%s exists and is no entry's, so it is not overwritten", a.inSite(name)).
 				WithHint("remove it, or give another option Name")
 		}

@@ -123,7 +123,9 @@ func Owning(path string) *Project {
 func (p *Project) KeyRef(ref string) (string, error) { return p.secret(ref, signingKey, "option Key") }
 
 // LogKeyRef is [Project.KeyRef] for the log's key.
-func (p *Project) LogKeyRef(ref string) (string, error) { return p.secret(ref, logKey, "option LogKey") }
+func (p *Project) LogKeyRef(ref string) (string, error) {
+	return p.secret(ref, logKey, "option LogKey")
+}
 
 func (p *Project) secret(ref, name, option string) (string, error) {
 	path := cmp.Or(ref, p.state(name))
