@@ -25,6 +25,10 @@ type source struct {
 	gate.Source
 	// site is the domain that serves it, or "" for a file.
 	site string
+	// isDomain says that it is all that its site publishes, and not one manifest there.
+	isDomain bool
+	// tried and readWhole say that it has been asked, and has once answered in full.
+	tried, readWhole bool
 
 	listings map[string]*listing
 	// byPublisher holds the identifiers that it has granted.
@@ -45,7 +49,7 @@ func newSource(src gate.Source) *source {
 	case err == nil:
 		s.site = origin.Site(o.Host())
 	default:
-		s.site = origin.Site(src.Name)
+		s.site, s.isDomain = origin.Site(src.Name), true
 	}
 	return s
 }
@@ -72,6 +76,7 @@ type grant struct {
 type refusal struct {
 	*relay.Refusal
 	release
+	rule string
 	diff []string
 	// passing says that it is no answer: an outage, or something older than was seen before.
 	passing bool
@@ -102,7 +107,7 @@ func fromGate(r gate.Refusal) *refusal {
 	refused := newRefusal(r.Identifier, reason, r.Message, r.Outage)
 	// It may be kept for long, and must not keep its manifest's text in memory.
 	refused.release = release{strings.Clone(r.Type), strings.Clone(r.Version)}
-	refused.diff = r.Diff
+	refused.rule, refused.diff = r.Rule, r.Diff
 	refused.passing = r.Outage || r.Cause == gate.RolledBack
 	return refused
 }

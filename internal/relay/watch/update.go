@@ -10,6 +10,7 @@ import (
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -49,7 +50,10 @@ func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 		}
 	}
 
-	s.gap = a.gap
+	if !s.tried || !s.readWhole && a.gap == "" {
+		touched = append(touched, w.copiesOf(s)...)
+	}
+	s.gap, s.tried, s.readWhole = a.gap, true, s.readWhole || a.gap == ""
 	if a.owners != nil {
 		s.owners = a.owners
 	}
@@ -79,6 +83,18 @@ func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 		}
 	}
 	return held, doubt
+}
+
+// copiesOf returns the identifiers of a site that other sources have granted.
+func (w *Watcher) copiesOf(home *source) (identifiers []string) {
+	for _, other := range w.sources {
+		for publisher, granted := range other.byPublisher {
+			if other != home && origin.Site(publisher) == home.site {
+				identifiers = append(identifiers, granted...)
+			}
+		}
+	}
+	return identifiers
 }
 
 // shortestOverdue is how late a refresh may be, whatever the grace, since a

@@ -25,8 +25,10 @@ type Verdict struct {
 	Entries []gate.Entry
 	// Entry is the first of Entries, or nil.
 	Entry *gate.Entry
-	// Refusal says why Entry is nil, and Diff what has changed since a lock approved it.
+	// Refusal says why Entry is nil. Rule is the policy's that refused it, if one
+	// did, and Diff what has changed since a lock approved it.
 	Refusal *relay.Refusal
+	Rule    string
 	Diff    []string
 	// Outdated is done once a different verdict has taken over.
 	Outdated context.Context
@@ -197,8 +199,11 @@ func (w *Watcher) combine(identifier string) *Verdict {
 		}
 	}
 	if len(v.Entries) == 0 {
-		v.Refusal, v.Diff = refused.Refusal, refused.diff
+		v.Refusal, v.Rule, v.Diff = refused.Refusal, refused.rule, refused.diff
 		return v
+	}
+	if refused := w.disowned(sources, identifier); refused != nil {
+		return &Verdict{Identifier: identifier, Known: true, Refusal: refused.Refusal}
 	}
 	slices.SortStableFunc(v.Entries, newestFirst)
 	v.Entry = &v.Entries[0]
@@ -220,6 +225,27 @@ func deciding(sources []*source, identifier string) []*source {
 		return own
 	}
 	return sources
+}
+
+// disowned refuses an identifier that only other sites list, although its
+// publisher's domain is a source too. The publisher may have removed it before
+// this process started, and a restart must not bring it back.
+func (w *Watcher) disowned(sources []*source, identifier string) *refusal {
+	home := w.homes[origin.Site(publisherOf(identifier))]
+	if home == nil {
+		return nil
+	}
+	// A file is the user's own choice.
+	if slices.ContainsFunc(sources, func(s *source) bool { return s.site == home.site || s.site == "" }) {
+		return nil
+	}
+	switch {
+	case !home.tried:
+		return unreachable(identifier, home.gap)
+	case home.readWhole:
+		return newRefusal(identifier, string(judge.NotPublished), home.Name+" itself does not list it", false)
+	}
+	return nil
 }
 
 func newestFirst(a, b gate.Entry) int {

@@ -63,7 +63,9 @@ type Refresh struct {
 type Watcher struct {
 	opts    Options
 	sources []*source
-	ready   chan struct{}
+	// homes holds the sources that are whole domains, by their site.
+	homes map[string]*source
+	ready chan struct{}
 
 	// updating is held for every change, and guards these fields and the sources.
 	updating sync.Mutex
@@ -100,6 +102,7 @@ func New(opts Options) (*Watcher, error) {
 	w := &Watcher{
 		opts:     opts,
 		ready:    make(chan struct{}),
+		homes:    map[string]*source{},
 		listedBy: map[string][]*source{},
 		verdicts: map[string]*Verdict{},
 		changed:  make(chan struct{}),
@@ -109,7 +112,11 @@ func New(opts Options) (*Watcher, error) {
 		return nil, err
 	}
 	for _, src := range opts.Sources {
-		w.sources = append(w.sources, newSource(src))
+		s := newSource(src)
+		w.sources = append(w.sources, s)
+		if s.isDomain {
+			w.homes[s.site] = s
+		}
 	}
 	w.nextLapse.Store(never.UnixNano())
 	w.publishUnlisted(false)
