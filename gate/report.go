@@ -81,6 +81,8 @@ type EntryReport struct {
 	Denial       string        `json:"denial,omitempty"`
 	DenialReason policy.Reason `json:"denialReason,omitempty"`
 	Diff         []string      `json:"diff,omitempty"`
+	// Outage says that it is denied only because something could not be had.
+	Outage bool `json:"outage,omitzero"`
 	// Warnings stand in the report's warnings too.
 	Warnings []string `json:"warnings,omitempty"`
 	Score    *float64 `json:"score,omitempty"`
@@ -192,6 +194,7 @@ func (r *EntryReport) addDecision(d *policy.Decision) {
 		return
 	}
 	r.Decision, r.Denial, r.DenialReason, r.Diff = "deny", d.Message, d.Reason, d.Diff
+	r.Outage = d.Outage
 	if r.Status == verify.Verified {
 		r.Reason, r.Message = verify.Reason(d.Reason), d.Message
 	}

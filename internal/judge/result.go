@@ -17,15 +17,16 @@ import (
 
 // The reasons that arise outside package verify.
 const (
-	NotLogged           verify.Reason = "not_logged"
-	ProofInvalid        verify.Reason = "proof_invalid"
-	ProofUnavailable    verify.Reason = "proof_unavailable"
-	ManifestUnavailable verify.Reason = "manifest_unavailable"
-	NotPublished        verify.Reason = "not_published"
-	RolledBack          verify.Reason = "rolled_back"
-	Withdrawn           verify.Reason = "withdrawn"
-	HistoryUnavailable  verify.Reason = "history_unavailable"
-	LogInvalid          verify.Reason = "log_invalid"
+	NotLogged             verify.Reason = "not_logged"
+	ProofInvalid          verify.Reason = "proof_invalid"
+	ProofUnavailable      verify.Reason = "proof_unavailable"
+	ManifestUnavailable   verify.Reason = "manifest_unavailable"
+	NotPublished          verify.Reason = "not_published"
+	RolledBack            verify.Reason = "rolled_back"
+	Withdrawn             verify.Reason = "withdrawn"
+	HistoryUnavailable    verify.Reason = "history_unavailable"
+	ProvenanceUnavailable verify.Reason = "provenance_unavailable"
+	LogInvalid            verify.Reason = "log_invalid"
 )
 
 // A Document is the result for one manifest.

@@ -55,6 +55,10 @@ func (t *task) settle(ctx context.Context) {
 		t.Warnings = append(t.Warnings, t.Decision.Warnings...)
 	}
 	t.Verdict = t.verdict(unopened)
+	if d := t.Decision; d != nil && d.Reason == policy.ProvenanceMissing && d.Outage {
+		// A bundle that cannot be judged is not one that was found wanting.
+		t.Verdict = verify.Verdict{Status: verify.Inconclusive, Reason: ProvenanceUnavailable, Message: d.Message}
+	}
 	t.readEndpoints()
 	if t.Allowed() && t.isKept() {
 		t.readToolPins(ctx)
