@@ -43,3 +43,26 @@ func ExampleManifest() {
 	fmt.Println(result.Signer, "made", result.Made, "signatures")
 	// Output: did:web:acme.example made 3 signatures
 }
+
+func ExampleWithdraw() {
+	m, err := catalog.Parse([]byte(`{"entries": [{
+		"identifier": "urn:air:acme.example:mcp:weather",
+		"type": "application/mcp-server-card+json",
+		"version": "1.2.0",
+		"url": "https://acme.example/weather.json"
+	}]}`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := sign.Withdraw(context.Background(), m, sign.WithdrawOptions{
+		Entry:   "urn:air:acme.example:mcp:weather",
+		Version: "1.2.0",
+		Reason:  "It leaks tokens.",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// The withdrawal counts once result.Text has been through sign.Manifest.
+	fmt.Println("removed", result.Entries, "entry")
+	// Output: removed 1 entry
+}
