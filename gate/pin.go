@@ -122,7 +122,7 @@ func (r *PinResult) record(ctx context.Context, lock *policy.Lock, pin PinOption
 		return err
 	}
 	defer unlock()
-	if digestOfFile(pin.Path) != lock.Digest() || lock.Digest() == "" {
+	if !hasDigest(pin.Path, lock.Digest()) {
 		lock, err = readLock(pin.Path)
 		if err != nil {
 			return err
@@ -141,24 +141,8 @@ func (r *PinResult) record(ctx context.Context, lock *policy.Lock, pin PinOption
 	if err != nil {
 		return fmt.Errorf("%s: %w", pin.Path, err)
 	}
-	return replaceFile(pin.Path, read, data)
-}
-
-// replaceFile writes data over the file that had a digest, or that was absent.
-// An editor takes no lock, so the file may have changed even now.
-func replaceFile(path string, was catalog.Digest, data []byte) error {
-	if was == "" {
-		return atomicfile.Replace(path, nil, data)
-	}
-	// Holding the old bytes all along would take as much memory again as the lock.
-	old, err := limit.Lock.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if !was.Matches(old) {
-		return fmt.Errorf("%s: %w", path, atomicfile.ErrChanged)
-	}
-	return atomicfile.Replace(path, old, data)
+	// An editor takes no lock, so the file may have changed even now.
+	return atomicfile.ReplaceIf(pin.Path, data, func() bool { return hasDigest(pin.Path, read) })
 }
 
 func (s PinnedSource) approvesAny() bool { return s.Err == nil && len(s.Entries) > 0 }
@@ -225,16 +209,15 @@ func readLock(path string) (*policy.Lock, error) {
 	return lock, err
 }
 
-// digestOfFile returns "" for a file that cannot be read.
-func digestOfFile(path string) catalog.Digest {
+// hasDigest reports whether a file has a digest or, for "", is absent. Holding
+// the old bytes to compare with would take as much memory again as the lock.
+func hasDigest(path string, digest catalog.Digest) bool {
 	f, err := os.Open(path)
 	if err != nil {
-		return ""
+		return digest == "" && errors.Is(err, fs.ErrNotExist)
 	}
 	defer f.Close()
-	hasher := catalog.Digest("").Hasher()
-	if _, err := limit.Lock.Copy(hasher, f); err != nil {
-		return ""
-	}
-	return hasher.Digest()
+	hasher := digest.Hasher()
+	_, err = limit.Lock.Copy(hasher, f)
+	return err == nil && hasher.Digest() == digest
 }

@@ -2,6 +2,8 @@ package policy_test
 
 import (
 	"bytes"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -111,11 +113,16 @@ func TestApproveRefuses(t *testing.T) {
 
 func TestParseLockRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":3,"entries":[]}`:                   "lock files of version 1",
-		`{"version":1,"entris":[]}`:                    "not a lock file",
-		`{"version":1,"entries":[null]}`:               "/entries/0",
-		`{"version":1,"entries":[{"identifier":"a"}]}`: `either "keys" or "entry"`,
-		strings.Repeat(" ", 64<<20+1):                  "lock file size limit",
+		`{"version":3,"entries":[]}`: "lock files of version 1",
+		`{"version":1,"entris":[]}`:  "not a lock file",
+		`{"version":2,"entries":{}}`: "not a lock file",
+		`{"version":2,"entries":[{"identifier":"a","signed":true,"exakt":1}]}`: "exakt",
+		`{"version":2,"publishers":[{"publisher":"www.a.example"}]}`:           `without "www."`,
+		`{"version":2,"publishers":[{"publisher":"a"},{"publisher":"a"}]}`:     "listed twice",
+		`{"version":2,"tools":[{"identifier":"a"}]}`:                           `a "list"`,
+		`{"version":1,"entries":[null]}`:                                       "/entries/0",
+		`{"version":1,"entries":[{"identifier":"a"}]}`:                         `either "keys" or "entry"`,
+		strings.Repeat(" ", 64<<20+1):                                          "lock file size limit",
 	} {
 		_, err := policy.ParseLock([]byte(text))
 		testpub.WantError(t, err, want)
@@ -124,6 +131,9 @@ func TestParseLockRefuses(t *testing.T) {
 
 func FuzzParseLock(f *testing.F) {
 	f.Add([]byte(`{"version":1,"entries":[{"identifier":"b","keys":["k"]},{"identifier":"a","entry":"x","entryCopy":{"a":[1]}}]}`))
+	stored, err := os.ReadFile(filepath.Join(testpub.Root(f), "testdata", "v2", "ard.lock"))
+	testpub.WantError(f, err, "")
+	f.Add(stored)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		lock, err := policy.ParseLock(data)
 		if err != nil {
@@ -133,7 +143,10 @@ func FuzzParseLock(f *testing.F) {
 		if err != nil {
 			return
 		}
-		lock, _ = policy.ParseLock(first)
+		lock, err = policy.ParseLock(first)
+		if err != nil {
+			t.Fatalf("%s cannot be read back: %v", first, err)
+		}
 		if second, err := lock.Marshal(); !bytes.Equal(first, second) {
 			t.Fatalf("%s\nbecame %s: %v", first, second, err)
 		}

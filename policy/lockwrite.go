@@ -23,17 +23,19 @@ func (l *Lock) Marshal() ([]byte, error) {
 	for _, identifier := range slices.Sorted(maps.Keys(l.entries)) {
 		for _, a := range l.entries[identifier].list {
 			entries = append(entries, a)
-			size += 512 + len(a.EntryCopy) + len(a.ArtifactCopy)
+			size += roomFor(len(a.EntryCopy) + len(a.ArtifactCopy))
 		}
 	}
 	for _, publisher := range slices.Sorted(maps.Keys(l.publishers)) {
 		if pin := l.publishers[publisher]; !pin.implied {
 			publishers = append(publishers, pin)
+			size += roomFor(0)
 		}
 	}
 	for _, identifier := range slices.Sorted(maps.Keys(l.tools)) {
 		for _, pin := range l.tools[identifier] {
 			tools = append(tools, pin)
+			size += roomFor(len(pin.List))
 		}
 	}
 	if l.crlf {
@@ -41,7 +43,7 @@ func (l *Lock) Marshal() ([]byte, error) {
 	}
 
 	// Growing by doubling would hold a large lock three times over.
-	w.out.Grow(min(size+size/4, int(limit.Lock.Max)))
+	w.out.Grow(min(size, int(limit.Lock.Max)))
 	w.out.WriteByte('{')
 	w.section("entries", entries)
 	w.section("publishers", publishers)
@@ -56,6 +58,15 @@ func (l *Lock) Marshal() ([]byte, error) {
 	}
 	return w.out.Bytes(), nil
 }
+
+// roomFor estimates, from above, the size of a record that holds n bytes of copies.
+func roomFor(n int) int {
+	n += 512
+	return n + min(layoutBudget(n), 2*n)
+}
+
+// layoutBudget is how much white space a record of n bytes may gain.
+func layoutBudget(n int) int { return n/8 + 4096 }
 
 // A lockWriter lays out a lock file. It keeps its first error.
 type lockWriter struct {
@@ -118,8 +129,7 @@ func (w *lockWriter) record(record any) {
 	w.out.Write(compact[written:])
 }
 
-// affordableLevels returns how many levels of a record can be broken into
-// lines, for a quarter of its size and a little more.
+// affordableLevels returns how many levels of a record can be broken into lines.
 func affordableLevels(compact []byte) int {
 	var cost []int // by level
 	for g := range gapsIn(compact) {
@@ -128,7 +138,7 @@ func affordableLevels(compact []byte) int {
 		}
 		cost[g.level-1] += 1 + 2*g.indent
 	}
-	budget := len(compact)/4 + 4096
+	budget := layoutBudget(len(compact))
 	for level := range cost {
 		budget -= cost[level]
 		if budget < 0 {
