@@ -33,11 +33,14 @@ type PinOptions struct {
 	// Tools also approves the tool list that each MCP server gives now. Only
 	// servers whose entries are being approved are contacted.
 	Tools bool
-	// Credentials holds, by identifier, the way to a client that is authorized
-	// at that server's endpoint. The one under "" is for a run whose servers
-	// share one origin. If an endpoint has moved to another origin since its
-	// tools were approved, none is used without Force.
+	// Credentials holds the ways to a client that bears a secret to an endpoint.
+	// A key is an origin, an identifier, or "" for a run whose servers share one
+	// origin. The last two do not follow an endpoint that has moved to another
+	// origin since its tools were approved, short of Force.
 	Credentials map[string]func(endpoint string) *http.Client
+	// ToolsClient, if set, returns the client for any other endpoint, such as one
+	// with the OAuth tokens that were issued for it.
+	ToolsClient func(endpoint string) *http.Client
 }
 
 // A PinResult says what [Pin] changed or, with [PinOptions.Check], would change.

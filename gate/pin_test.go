@@ -465,6 +465,15 @@ func TestPinToolsKeepsACredentialToItsServer(t *testing.T) {
 	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "moved.example"))
 	w.pin(with(""), "the credential was not sent", "tiny.example")
 	wantGiven()
+	w.pin(with("https://tiny.example"), "", "acme.example")
+	wantGiven()
+	w.serve(wellKnown("other.example"), w.mcpEntry("https://tiny.example", "acme.example"))
+	w.pin(with("https://tiny.example"), "", "other.example")
+	wantGiven()
+	checked := with("https://moved.example")
+	checked.Check = true
+	w.pin(checked, "", "tiny.example")
+	wantGiven("https://moved.example/mcp")
 	forced := with("")
 	forced.Force = true
 	w.pin(forced, "", "tiny.example")

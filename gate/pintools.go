@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -48,7 +49,7 @@ func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []pol
 				continue
 			}
 			c.ToolsEndpoint = server.endpoint.URL
-			c.Err = r.checkCredential(c, lock)
+			c.Err = r.checkMove(server, lock.ToolsEndpoint(c.Entry.Claimed()))
 			if c.Err != nil {
 				continue
 			}
@@ -120,38 +121,45 @@ func cardToApprove(c *policy.Candidate, unpinned bool) card.Card {
 	return read
 }
 
-func (r *toolReader) credentialFor(identifier string) func(endpoint string) *http.Client {
-	if credential := r.Credentials[identifier]; credential != nil {
-		return credential
+// credentialKey returns the key of the credential for a server, if there is one.
+func (r *toolReader) credentialKey(server toolServer) (key string, found bool) {
+	at, _ := origin.Parse(server.endpoint.URL) // an endpoint is an absolute URL
+	for _, key := range []string{at.String(), server.identifier, ""} {
+		// An identifier is the publisher's text, and must not pass for an origin.
+		if key == server.identifier && key != at.String() && strings.Contains(key, "://") {
+			continue
+		}
+		if r.Credentials[key] != nil {
+			return key, true
+		}
 	}
-	return r.Credentials[""]
+	return "", false
 }
 
-// checkCredential keeps an edit of a card, which nobody has reviewed yet, from redirecting a secret.
-func (r *toolReader) checkCredential(c *policy.Candidate, lock *policy.Lock) error {
-	e := c.Entry.Claimed()
-	approved := lock.ToolsEndpoint(e)
-	if r.Force || approved == "" || r.credentialFor(e.Identifier()) == nil || sameOrigin(approved, c.ToolsEndpoint) {
+// checkMove keeps an edit of a card, which nobody has reviewed yet, from redirecting a secret.
+func (r *toolReader) checkMove(server toolServer, approved string) error {
+	key, found := r.credentialKey(server)
+	url := server.endpoint.URL
+	if !found || r.Force || approved == "" || sameOrigin(approved, url) || sameOrigin(key, url) {
 		return nil
 	}
-	return problem.Refused.Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, c.ToolsEndpoint).
+	return problem.Refused.Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, url).
 		WithHint("if the new server is to have it, use option Force")
 }
 
 // checkSharedCredential keeps one vendor's secret from going to all.
 func (r *toolReader) checkSharedCredential(servers []toolServer) error {
-	if r.Credentials[""] == nil {
-		return nil
-	}
 	first := ""
 	for _, server := range servers {
-		switch url := server.endpoint.URL; {
-		case r.Credentials[server.identifier] != nil:
+		key, found := r.credentialKey(server)
+		url := server.endpoint.URL
+		switch {
+		case !found || key != "":
 		case first == "":
 			first = url
 		case !sameOrigin(first, url):
 			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, url).
-				WithHint("give it for one identifier, or pin only that server with option Entries")
+				WithHint("give it for one identifier or origin, or pin only that server with option Entries")
 		}
 	}
 	return nil
@@ -165,8 +173,11 @@ func sameOrigin(a, b string) bool {
 
 func (r *toolReader) fetch(ctx context.Context, server toolServer) ([]byte, error) {
 	client := r.client
-	if credential := r.credentialFor(server.identifier); credential != nil {
-		client = credential(server.endpoint.URL)
+	key, found := r.credentialKey(server)
+	if found {
+		client = r.Credentials[key](server.endpoint.URL)
+	} else if r.ToolsClient != nil {
+		client = r.ToolsClient(server.endpoint.URL)
 	}
 	list, err := toollist.Fetch(ctx, client, server.endpoint)
 	if err != nil {

@@ -169,6 +169,7 @@ func (p *plan) artifactToHold(c Candidate) (*Artifact, error) {
 	// The url gave no artifact. That is in order only if it is the server itself.
 	kind := problem.KindOf(err)
 	was := p.lock.approvalsOf(e.Identifier()).closest(releaseOf(e))
+	isNewPage := !unavailable && isPage(c.Artifact.Content) && (was == nil || was.Entry == "")
 	switch {
 	case !live:
 		return nil, err
@@ -176,7 +177,7 @@ func (p *plan) artifactToHold(c Candidate) (*Artifact, error) {
 		// One failed request must not turn approved bytes into any bytes.
 		return nil, kind.Errorf("%w", err).
 			WithHint("its artifact was approved before; to do without it, first remove the entry from the lock")
-	case !unavailable && isPage(c.Artifact.Content) && (was == nil || was.Entry == "") && !(p.Force && c.AllowUnpinned):
+	case isNewPage && (!p.Force || !c.AllowUnpinned):
 		return nil, kind.Errorf("%w", err).WithHint("a site may answer a missing file with its home page; " +
 			"if the url is the server itself, use option AllowUnpinned with option Force")
 	case !c.AllowUnpinned:

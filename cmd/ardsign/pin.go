@@ -2,23 +2,19 @@ package main
 
 import (
 	"context"
-	"net/http"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/cli/source"
-	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/relay/credential"
+	"github.com/ardsign/ardsign/internal/relay/upstream"
 )
 
 type pinner struct {
 	consumer
 	gate.PinOptions
-	headers []string
+	credentials pinCredentials
 }
 
 func pinCommand(a *app) *cobra.Command {
@@ -48,8 +44,7 @@ identifiers: another publisher's needs --entry.
 	flags.BoolVar(&p.Cards, "cards", false, "approve only MCP and A2A cards, and what --entry names")
 	flags.BoolVar(&p.Exact, "exact", false, "hold signed entries too, so that each release needs approval")
 	flags.BoolVar(&p.Tools, "tools", false, "ask each MCP server for its tools, and approve them too")
-	flags.StringArrayVar(&p.headers, "header", nil,
-		"with --tools, send a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
+	p.credentials.register(flags)
 	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what a source no longer lists")
 	flags.StringVar(&p.Note, "note", "", "keep this `TEXT` with the approval")
 	flags.BoolVar(&p.Force, "force", false, "approve what weakens a pin, such as an unsigned entry in place of keys")
@@ -70,10 +65,11 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	}
 	// A configuration may hold headers for other commands, whose variables are not set here.
 	if p.Tools {
-		p.Credentials, err = credentialsByIdentifier(opts.Verify.HTTPClient, p.headers)
-		if err != nil {
+		if err := p.credentials.open(p.app, opts.Verify.HTTPClient, &p.PinOptions); err != nil {
 			return err
 		}
+		// Fifty vendors must not open fifty browser windows.
+		ctx = upstream.Unattended(ctx)
 	}
 	bar := p.progress("verifying")
 	opts.Progress = bar.set
@@ -98,34 +94,6 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	p.printRemarks(result)
 	p.printSummary(r)
 	return p.status(r)
-}
-
-// credentialsByIdentifier reads the values of --header.
-func credentialsByIdentifier(client *http.Client, specs []string) (map[string]func(string) *http.Client, error) {
-	headers := map[string]http.Header{}
-	for _, spec := range specs {
-		// An identifier may hold "=", and neither a header's name nor a variable's does.
-		parts := strings.Split(spec, "=")
-		split := max(len(parts)-2, 0)
-		name, value, err := credential.ParseHeader(strings.Join(parts[split:], "="), os.LookupEnv)
-		if err != nil {
-			return nil, err
-		}
-		identifier := strings.Join(parts[:split], "=")
-		if headers[identifier] == nil {
-			headers[identifier] = http.Header{}
-		}
-		headers[identifier].Add(name, value)
-	}
-
-	credentials := map[string]func(string) *http.Client{}
-	for identifier, header := range headers {
-		credentials[identifier] = func(endpoint string) *http.Client {
-			at, _ := origin.Parse(endpoint) // an endpoint is an absolute URL
-			return credential.WithHeaders(client, at, header)
-		}
-	}
-	return credentials, nil
 }
 
 // status ends the command with the worst that it met. A refusal or a difference is worse than an outage.

@@ -59,7 +59,8 @@ func (p *pinner) newReport(result *gate.PinResult) *pinReport {
 			r.Publishers = append(r.Publishers, s.Publishers...)
 		}
 		for _, skipped := range s.Skipped {
-			r.Skipped = append(r.Skipped, pinProblem{Source: s.Name, Identifier: skipped.Identifier, Message: flagname.In(skipped.Message)})
+			message := flagname.In(skipped.Message)
+			r.Skipped = append(r.Skipped, pinProblem{Source: s.Name, Identifier: skipped.Identifier, Message: message})
 		}
 		for _, err := range s.Unread {
 			if p.needsWholeSources() {
