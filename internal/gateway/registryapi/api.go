@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/index"
 	"github.com/ardsign/ardsign/internal/relay"
@@ -25,8 +26,8 @@ type API struct {
 	Index *index.Live
 	// URL returns the registry's base URL, as the client of a request reaches it.
 	URL func(*http.Request) string
-	// Refusal returns why a source's entry is not in the index, or nil if no source lists it.
-	Refusal func(identifier string) *relay.Refusal
+	// Refusal returns why an entry is not served, if there is a reason, and whether a source lists it.
+	Refusal func(identifier string) (refusal *relay.Refusal, known bool)
 	// Federation is nil if there is no upstream registry.
 	Federation *Federation
 	Logger     *slog.Logger
@@ -114,8 +115,9 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string
 	release()
 
 	// The index follows a refusal only once it is rebuilt.
-	if refusal := a.Refusal(identifier); refusal != nil {
-		e := Errorf(refusal.Status(), "%s", refusal.Message)
+	refusal, _ := a.Refusal(identifier)
+	if refusal != nil {
+		e := Errorf(refusal.Status(), "%s", flagname.In(refusal.Message))
 		e.Reason = refusal.Reason
 		e.Write(w)
 		return

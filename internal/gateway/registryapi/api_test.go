@@ -49,11 +49,11 @@ func newAPI(tb testing.TB, entries ...*index.Entry) *API {
 	a := &API{
 		Index: live, Logger: slog.New(slog.DiscardHandler),
 		URL: func(*http.Request) string { return "https://gate.example" },
-		Refusal: func(identifier string) *relay.Refusal {
+		Refusal: func(identifier string) (*relay.Refusal, bool) {
 			if identifier == prefix+"denied" {
-				return &relay.Refusal{Reason: "denied", Message: "no"}
+				return &relay.Refusal{Reason: "denied", Message: "no"}, true
 			}
-			return nil
+			return nil, false
 		},
 	}
 	refresh(tb, a, entries...)

@@ -66,7 +66,8 @@ func (a *API) addUpstream(header http.Header, r *http.Request, q query, local []
 	merged := slices.Clone(local)
 	for _, result := range upstream.results {
 		// What a source of this gate lists is decided here, and shown as it is here.
-		if a.Refusal(result.Identifier) != nil {
+		refusal, known := a.Refusal(result.Identifier)
+		if known && refusal != nil {
 			continue
 		}
 		if own := x.Get(result.Identifier); own != nil {

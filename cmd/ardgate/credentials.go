@@ -1,0 +1,148 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/gateway"
+	"github.com/ardsign/ardsign/internal/relay/credential"
+)
+
+const tokenVariable = "ARDGATE_TOKEN"
+
+// readToken returns the token that clients need, or "" if its variable is not set.
+func readToken(lookupEnv func(string) (string, bool)) (string, error) {
+	token, isSet := lookupEnv(tokenVariable)
+	token = strings.TrimSpace(token) // a secret read from a file ends in a line break
+	switch {
+	case isSet && token == "":
+		// A secret that failed to arrive must not turn the check off.
+		return "", problem.BadInput.Errorf("%s is set, but empty", tokenVariable).
+			WithHint("give it a long random value, or unset it to serve loopback without a token")
+	case !httpguts.ValidHeaderFieldValue(token):
+		return "", problem.BadInput.Errorf("%s has a line break or control character", tokenVariable)
+	}
+	return token, nil
+}
+
+// credentialFlags say what the gate shows to servers. Each value starts with an
+// entry's identifier. No message repeats one, since people put secrets there by mistake.
+type credentialFlags struct {
+	headers, clients, issuers, origins []string
+}
+
+func (f *credentialFlags) register(fs *pflag.FlagSet) {
+	fs.StringArrayVar(&f.headers, "header", nil,
+		"send an entry's server a header from the environment: `ID=NAME=VARIABLE`")
+	fs.StringArrayVar(&f.clients, "oauth-client", nil,
+		"get an entry's tokens as this OAuth client, with a secret from the environment: `ID=CLIENT=VARIABLE`")
+	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil, "show that secret to this authorization server only: `ID=URL`")
+	fs.StringArrayVar(&f.origins, "credential-origin", nil, "send an entry's credentials to this origin only: `ID=URL`")
+}
+
+// credentialSet holds credentials by identifier.
+type credentialSet map[string]*gateway.Credentials
+
+func (f *credentialFlags) read(lookupEnv func(string) (string, bool)) (credentialSet, error) {
+	set := credentialSet{}
+	for _, flag := range []struct {
+		values []string
+		add    func(string) error
+	}{
+		{f.headers, func(value string) error { return set.addHeader(value, lookupEnv) }},
+		{f.clients, func(value string) error { return set.addClient(value, lookupEnv) }},
+		{f.issuers, set.setIssuer},
+		{f.origins, set.setOrigin},
+	} {
+		for _, value := range flag.values {
+			if err := flag.add(value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return set, nil
+}
+
+// split reads ID=NAME=VARIABLE from the right, since an identifier may hold "=".
+func (set credentialSet) split(value, flag, usage string) (c *gateway.Credentials, name, variable string, err error) {
+	parts := strings.Split(value, "=")
+	last := len(parts) - 1
+	if last < 2 || parts[0] == "" || parts[last-1] == "" {
+		return nil, "", "", problem.BadInput.Errorf("%s is not %s", flag, usage).
+			WithHint("start with the entry's identifier, and end with the environment variable that holds the secret")
+	}
+	if parts[last] == tokenVariable {
+		return nil, "", "", problem.BadInput.Errorf("%s: %s is never sent to a server", flag, tokenVariable)
+	}
+	identifier := strings.Join(parts[:last-1], "=")
+	if set[identifier] == nil {
+		set[identifier] = &gateway.Credentials{Header: http.Header{}}
+	}
+	return set[identifier], parts[last-1], parts[last], nil
+}
+
+func (set credentialSet) addHeader(value string, lookupEnv func(string) (string, bool)) error {
+	c, name, variable, err := set.split(value, "--header", "ID=NAME=VARIABLE")
+	if err != nil {
+		return err
+	}
+	name, secret, err := credential.ParseHeader(name+"="+variable, lookupEnv)
+	if err != nil {
+		return err
+	}
+	c.Header.Add(name, secret)
+	return nil
+}
+
+func (set credentialSet) addClient(value string, lookupEnv func(string) (string, bool)) error {
+	c, client, variable, err := set.split(value, "--oauth-client", "ID=CLIENT=VARIABLE")
+	if err != nil {
+		return err
+	}
+	secret, _ := lookupEnv(variable)
+	c.OAuth = &credential.Client{ID: client, Secret: strings.TrimSpace(secret)}
+	if c.OAuth.Secret == "" {
+		return problem.BadInput.Errorf("--oauth-client: the variable for the secret of %s is not set", client)
+	}
+	return nil
+}
+
+// splitURL reads ID=URL, for an entry that has been given credentials.
+func (set credentialSet) splitURL(value, flag string) (*gateway.Credentials, string, error) {
+	i := strings.LastIndex(value, "=")
+	identifier, url := value[:max(i, 0)], value[i+1:]
+	if _, err := origin.Parse(url); err != nil || identifier == "" {
+		return nil, "", problem.BadInput.Errorf("%s is not ID=URL", flag)
+	}
+	if set[identifier] == nil {
+		// A misspelt identifier would leave the real one's secret unguarded.
+		return nil, "", problem.BadInput.Errorf("%s names %s, which has no credentials", flag, identifier)
+	}
+	return set[identifier], url, nil
+}
+
+func (set credentialSet) setIssuer(value string) error {
+	c, url, err := set.splitURL(value, "--oauth-issuer")
+	if err != nil {
+		return err
+	}
+	if c.OAuth == nil {
+		return problem.BadInput.Errorf("--oauth-issuer needs --oauth-client for the same entry")
+	}
+	c.OAuth.Issuer = url
+	return nil
+}
+
+func (set credentialSet) setOrigin(value string) error {
+	c, url, err := set.splitURL(value, "--credential-origin")
+	if err != nil {
+		return err
+	}
+	c.Origin, err = origin.Parse(url)
+	return err
+}

@@ -1,0 +1,120 @@
+// Ardgate is a gateway and an ARD registry that serve only what is verified. It
+// judges its sources by a policy, lists the allowed entries, and relays MCP and
+// A2A to those alone.
+package main
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/cli/config"
+	"github.com/ardsign/ardsign/internal/cli/flagname"
+	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/internal/gateway"
+)
+
+// version is set by scripts/release.
+var version string
+
+// A service is the command line, and the environment that it runs in.
+type service struct {
+	lookupEnv func(string) (string, bool)
+
+	gateway         gateway.Options
+	tlsCert, tlsKey string
+	credentials     credentialFlags
+	trust           trustflags.Flags
+	net             netflags.Flags
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal drains the service, and a second ends the process.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.LookupEnv, os.Stdout, os.Stderr))
+}
+
+// run runs one command line until ctx ends, and returns its exit status.
+func run(ctx context.Context, args []string, lookupEnv func(string) (string, bool), stdout, stderr io.Writer) int {
+	logger := slog.New(slog.NewJSONHandler(safeWriter{stderr}, nil))
+	cmd := command(&service{lookupEnv: lookupEnv, gateway: gateway.Options{Logger: logger}})
+	cmd.SetArgs(args)
+	cmd.SetOut(stdout)
+	if err := cmd.ExecuteContext(ctx); err != nil {
+		logger.Error("ardgate cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
+		return int(problem.KindOf(err))
+	}
+	return 0
+}
+
+// A safeWriter escapes what JSON lets through, but a terminal would act on.
+type safeWriter struct{ io.Writer }
+
+func (w safeWriter) Write(line []byte) (int, error) {
+	_, err := w.Writer.Write(text.SafeJSON(line))
+	return len(line), err
+}
+
+func command(s *service) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ardgate SOURCE... --policy FILE --listen ADDR",
+		Short: "Serve only the MCP servers and agents that a policy allows",
+		Long: `Serve only the MCP servers and agents that a policy allows.
+
+SOURCE is a domain, the https URL of a manifest, or a file. Each allowed entry is
+relayed at /mcp/IDENTIFIER or /a2a/IDENTIFIER/, and listed by ARD's registry API:
+POST /search, POST /explore and GET /agents.
+
+With ` + tokenVariable + ` set, clients must send it as a bearer token. Without it,
+ardgate listens on loopback only. It reloads an edited policy or lock, and logs
+JSON lines to standard error.`,
+		Example: `  ardgate acme.example tiny.example --policy policy.yaml --listen 127.0.0.1:8080
+  ardgate --upstream https://registry.example --policy policy.yaml
+  ardgate --config ardgate.yaml`,
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		Args:          cobra.ArbitraryArgs,
+		RunE:          func(cmd *cobra.Command, sources []string) error { return s.serve(cmd.Context(), sources) },
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		cmd.Version = info.Main.Version
+	}
+	s.addFlags(cmd)
+	config.Enable(cmd)
+	return cmd
+}
+
+func (s *service) addFlags(cmd *cobra.Command) {
+	fs, g := cmd.Flags(), &s.gateway
+	fs.SortFlags = false
+	s.trust.RegisterPolicy(fs)
+	fs.StringVar(&g.Listen, "listen", "127.0.0.1:8080", "listen on this `ADDR`")
+	fs.StringVar(&g.PublicURL, "public-url", "", "the `URL` at which clients reach the gate")
+	fs.StringArrayVar(&g.Hosts, "allow-host", nil, "also answer to this `HOST`")
+	netflags.NonEmptyVar(fs, &s.tlsCert, "tls-cert", "serve https with the PEM certificates in `FILE`")
+	netflags.NonEmptyVar(fs, &s.tlsKey, "tls-key", "the PEM key of --tls-cert, in `FILE`")
+	netflags.DurationVar(fs, &g.Refresh, "refresh", 5*time.Minute, "judge each source again after this `TIME`")
+	fs.StringArrayVar(&g.Upstreams, "upstream", nil, "also search the registry at this `URL`, and verify its results")
+	s.credentials.register(fs)
+	netflags.DurationVar(fs, &g.CallTimeout, "call-timeout", 0,
+		"give a server this `TIME` for a call (default 4 times --timeout)")
+	fs.IntVar(&g.MaxConnections, "max-connections", limit.Connections.Max, "hold at most `N` connections")
+	fs.IntVar(&g.MaxRequests, "max-requests", limit.Requests.Max, "serve at most `N` requests at once")
+	s.trust.Register(fs)
+	s.net.Register(fs)
+	cobra.CheckErr(cmd.MarkFlagRequired("policy"))
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+}

@@ -1,0 +1,91 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/test/testconfig"
+)
+
+func TestConfigKeys(t *testing.T) { testconfig.Check(t, command(&service{})) }
+
+func TestLinksNoGoDIDAndNoKMSClient(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	if err != nil || !strings.Contains(string(out), "modernc.org/sqlite") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	heavy := regexp.MustCompile(`(?m)^.*(go-did|/kms/|aws-sdk|Azure|cloud.google.com|hashicorp/vault|tessera).*$`)
+	for _, path := range heavy.FindAllString(string(out), -1) {
+		t.Errorf("ardgate links %s", path)
+	}
+}
+
+func TestBadCommandLines(t *testing.T) {
+	policy := filepath.Join(t.TempDir(), "policy.yaml")
+	check(t, os.WriteFile(policy, []byte(allowAll), 0o600))
+	for _, c := range []struct{ args, token, want string }{
+		{"", "unset", "nothing to serve"},
+		{"acme.example", "", "is set, but empty"},
+		{"acme.example", " \n", "is set, but empty"},
+		{"acme.example", "a\nb", "line break"},
+		{"acme.example --refresh 0s", "unset", "more than zero"},
+		{"acme.example --max-requests 0", "unset", "at least 1"},
+		{"acme.example --public-url gate.example", "unset", "--public-url is not"},
+		{"acme.example --listen nowhere", "unset", "--listen"},
+		{"acme.example --listen :0", "unset", "loopback only"},
+		{"acme.example --lock missing.lock", "unset", "missing.lock"},
+		{"acme.example --tls-cert missing.pem --tls-key missing.pem", "unset", "missing.pem"},
+		{"missing.json", "unset", "missing.json"},
+		{"-", "unset", "standard input"},
+		{"--upstream https://me:hush@registry.example", "unset", "not usable"},
+		{"acme.example --header Authorization=hush", "unset", "ID=NAME=VARIABLE"},
+		{"acme.example --header id=Authorization=hush", "unset", "is not set"},
+		{"acme.example --header id=Authorization=ARDGATE_TOKEN", "hush", "never sent"},
+		{"acme.example --oauth-client id=client=hush", "unset", "is not set"},
+		{"acme.example --oauth-issuer id=https://login.example", "unset", "has no credentials"},
+		{"acme.example --header id=A=KEY --oauth-issuer id=https://login.example", "unset", "needs --oauth-client"},
+		{"acme.example --header id=A=KEY --credential-origin id=acme.example", "unset", "ID=URL"},
+	} {
+		lookupEnv := func(name string) (string, bool) {
+			if name == tokenVariable && c.token != "unset" {
+				return c.token, true
+			}
+			return map[string]string{"KEY": "hush"}[name], name == "KEY"
+		}
+		var log bytes.Buffer
+		args := append([]string{"--policy", policy, "--offline", "--listen", "127.0.0.1:0"}, strings.Fields(c.args)...)
+		// One that is wrongly accepted ends too, with status 0.
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		status := run(ctx, args, lookupEnv, &log, &log)
+		cancel()
+		if status != 2 || !strings.Contains(log.String(), c.want) || strings.Contains(log.String(), "hush") {
+			t.Errorf("%s: status %d, want %q in %s", c.args, status, c.want, &log)
+		}
+	}
+}
+
+func TestEditIsLoadedOnceItIsStill(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	w := newEditWatcher(path, "")
+	var polls []bool
+	for i, content := range []string{"", "half", "half and whole", "", ""} {
+		if content != "" {
+			check(t, os.WriteFile(path, []byte(content), 0o600))
+			check(t, os.Chtimes(path, time.Time{}, time.Unix(int64(i), 0)))
+		}
+		polls = append(polls, w.poll())
+	}
+	if want := []bool{false, false, false, true, false}; !slices.Equal(polls, want) {
+		t.Errorf("got %v, want %v", polls, want)
+	}
+}

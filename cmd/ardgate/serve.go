@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/cli/source"
+	"github.com/ardsign/ardsign/internal/gateway"
+)
+
+// serve runs the service until ctx ends.
+func (s *service) serve(ctx context.Context, sources []string) error {
+	// This comes before the files are read, so that an edit made meanwhile is seen.
+	edits := newEditWatcher(s.trust.Policy, s.trust.Lock)
+	opts, err := s.options(ctx, sources)
+	if err != nil {
+		return err
+	}
+	g, err := gateway.New(ctx, opts)
+	if err != nil {
+		return err
+	}
+
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	ctx, stop := context.WithCancel(ctx)
+	var reloader sync.WaitGroup
+	reloader.Go(func() { edits.run(ctx, hangups, func() { g.Reload(s.trust.ReadPolicy) }) })
+	defer reloader.Wait()
+	defer stop()
+	return g.Serve(ctx)
+}
+
+func (s *service) options(ctx context.Context, sources []string) (gateway.Options, error) {
+	opts := s.gateway
+	switch {
+	case len(sources) == 0 && len(opts.Upstreams) == 0:
+		return opts, problem.BadInput.Errorf("there is nothing to serve").
+			WithHint("name a SOURCE such as acme.example, or a registry with --upstream")
+	case opts.Refresh == 0:
+		return opts, problem.BadInput.Errorf("--refresh must be more than zero")
+	case opts.MaxConnections < 1 || opts.MaxRequests < 1:
+		return opts, problem.BadInput.Errorf("--max-connections and --max-requests must be at least 1")
+	}
+
+	var err error
+	opts.Token, err = readToken(s.lookupEnv)
+	if err != nil {
+		return opts, err
+	}
+	opts.Credentials, err = s.credentials.read(s.lookupEnv)
+	if err != nil {
+		return opts, err
+	}
+	opts.TLS, err = s.tlsConfig()
+	if err != nil {
+		return opts, err
+	}
+	for _, arg := range sources {
+		src, err := source.Read(ctx, arg, nil)
+		if err != nil {
+			return opts, err
+		}
+		opts.Sources = append(opts.Sources, src)
+	}
+	opts.Read = readAgain
+	opts.Gate, err = s.trust.Options(&s.net)
+	return opts, err
+}
+
+// readAgain reads a source that is a file. A domain stays one, even if a file of its name turns up.
+func readAgain(ctx context.Context, src gate.Source) (gate.Source, error) {
+	if src.Manifest == nil {
+		return src, nil
+	}
+	again, err := source.Read(ctx, src.Name, nil)
+	if err == nil && again.Manifest == nil {
+		err = problem.Unavailable.Errorf("%s is no longer a file", src.Name)
+	}
+	return again, err
+}
+
+// tlsConfig returns nil for plain HTTP.
+func (s *service) tlsConfig() (*tls.Config, error) {
+	if s.tlsCert == "" {
+		return nil, nil
+	}
+	chain, err := netflags.ReadLines(s.tlsCert, limit.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	key, err := netflags.ReadLines(s.tlsKey, limit.Key)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
+}
