@@ -164,7 +164,7 @@ func TestCommonMistakes(t *testing.T) {
 	w.file(root(entry(`{"trustManifest":{"identity":"did:web:acme.example","provenance":{"relation":"r"}}}`)),
 		"warning member_invalid /entries/0/trustManifest/provenance", "warning unsigned /entries/0")
 
-	w.Handle(site+"/.well-known/did.json", http.RedirectHandler("https://www.acme.example/.well-known/did.json", 301).ServeHTTP)
+	w.Handle(site+"/.well-known/did.json", http.RedirectHandler("https://www.acme.example/.well-known/did.json", http.StatusFound).ServeHTTP)
 	r = w.file(w.release(w.signed("")), "error did_unresolved /host/identifier")
 	wantText(t, r, "redirects to www.acme.example")
 

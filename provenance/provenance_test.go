@@ -3,6 +3,7 @@ package provenance_test
 import (
 	"bytes"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/base64"
 	"os"
 	"slices"
@@ -62,8 +63,8 @@ func TestBuildComesFromTheCertificate(t *testing.T) {
 		"the older extensions": {
 			testsigstore.Identity{Name: reusable, Extensions: []pkix.Extension{
 				issuer,
-				{Id: certificate.OIDGitHubWorkflowRepository, Value: []byte("acme/weather")},
-				{Id: certificate.OIDGitHubWorkflowRef, Value: []byte(tag)},
+				{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 57264, 1, 5}, Value: []byte("acme/weather")},
+				{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 57264, 1, 6}, Value: []byte(tag)},
 			}},
 			policy.Build{Issuer: testsigstore.GitHub, Repository: repository, Ref: tag, Workflow: reusable},
 		},

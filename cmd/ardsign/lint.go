@@ -97,5 +97,3 @@ func (a *app) printFindings(r *lint.Report) error {
 		text.Count(r.Warnings, "warning", "warnings"))
 	return nil
 }
-
-const sourceHelp = source.Help
