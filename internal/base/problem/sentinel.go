@@ -11,7 +11,7 @@ var (
 // Is matches e with the sentinel of its kind. What could not be had because we
 // refused to fetch it is no outage, since asking again would not help.
 func (e *Error) Is(target error) bool {
-	switch target { //nolint:errorlint // errors.Is has unwrapped it
+	switch target {
 	case ErrRefused:
 		return e.kind == Refused
 	case ErrUnavailable:

@@ -132,7 +132,7 @@ func TestRefusals(t *testing.T) {
 		"policy: !env P":             "as a tag",
 		"[a]: b":                     "plain name",
 		"ca-cert:\n\t- a":            "not tabs",
-		"":                           "one YAML mapping",
+		"":                           "it holds no keys",
 		"# nothing":                  "one YAML mapping",
 		"- policy":                   "one YAML mapping",
 		"offline: true\n---\nlog: l": "c.yaml: ",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -72,9 +73,10 @@ func load(data []byte) (*yaml.Node, error) {
 	err = yaml.Load(data, &doc)
 	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
 		return nil, lineError(syntax.Mark.Line, "%s", syntax.Message).
-			WithHint("indent with spaces, not tabs, and put quotes around a value that starts with * or holds a colon and a space")
+			WithHint("use plain spaces, not tabs or no-break spaces, " +
+				"and put quotes around a value that starts with * or holds a colon and a space")
 	}
-	if err != nil {
+	if err != nil && len(bytes.TrimSpace(data)) > 0 {
 		return nil, problem.BadInput.Errorf("%w", err).WithHint(shapeHint)
 	}
 	root := &doc

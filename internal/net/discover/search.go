@@ -23,9 +23,6 @@ import (
 // Accept is the Accept header of a request for a manifest.
 const Accept = "application/ai-catalog+json, application/json, */*;q=0.1"
 
-// entryWeight is roughly what a parsed entry takes in memory beside its text.
-const entryWeight = 512
-
 // A search is the state of one call of [All].
 type search struct {
 	Options
@@ -178,8 +175,9 @@ func load(ctx context.Context, client *http.Client, route Route, u string) (foun
 
 // hold counts the manifest against the memory of its run.
 func (f *Found) hold(ctx context.Context, client *http.Client) (err error) {
-	weight := len(f.Manifest.Text()) + entryWeight*len(f.Manifest.Entries())
-	f.release, err = fetch.HoldManifest(ctx, int64(weight), fetch.Timeout(client))
+	weight := int64(len(f.Manifest.Text()) + fetch.ValueWeight*len(f.Manifest.Entries()))
+	weight = min(weight, limit.HeldManifests.Max) // any manifest fits alone
+	f.release, err = fetch.HoldManifest(ctx, weight, fetch.Timeout(client))
 	if err != nil {
 		return problem.Unavailable.Errorf("%s: %w", text.Shorten(f.URL, 300), err).
 			WithHint("read this source in a run of its own")

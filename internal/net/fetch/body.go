@@ -17,7 +17,12 @@ import (
 const (
 	// smallBody is the size up to which a body never waits for memory.
 	smallBody = 256 << 10
-	chunkSize = 32 << 10
+	// fewValues is the number of JSON values up to which that holds too.
+	fewValues = 4096
+	// ValueWeight is roughly the most memory that a value takes once it is parsed,
+	// beside its text: that of a manifest's entry, with its verdict.
+	ValueWeight = 1 << 10
+	chunkSize   = 32 << 10
 	// sniffSize is as much as [http.DetectContentType] reads.
 	sniffSize = 512
 )

@@ -408,11 +408,29 @@ func TestLargeBodiesTakeTurns(t *testing.T) {
 	})
 }
 
+func TestABodyOfManyValuesTakesItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ctx := serveText(200, strings.Repeat("0,", fewValues+1)), WithBudget(t.Context())
+		start := time.Now()
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() {
+				_ = Use(ctx, s.Client, Request{URL: acme, Limit: limit.Page}, func([]byte, *Response) error { return Sleep(ctx, time.Second) })
+			})
+		}
+		wg.Wait()
+		if time.Since(start) != 3*time.Second {
+			t.Errorf("three uses of a second took %v", time.Since(start))
+		}
+	})
+}
+
 func TestAPaddedStreamEnds(t *testing.T) {
 	s := serveText(200, strings.Repeat(compressed(""), 10_000), "Content-Encoding", "gzip")
 	want(t.Context(), t, s, Request{Limit: upTo(1 << 10)}, "limit of 1 KiB")
 }
 
+//nolint:bodyclose // the responses are those that the server sends
 func TestRetry(t *testing.T) {
 	status := func(code int, header ...string) func() (*http.Response, error) {
 		return func() (*http.Response, error) { return reply(code, http.NoBody, header...) }

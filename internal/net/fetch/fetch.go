@@ -8,6 +8,7 @@
 package fetch
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -108,6 +109,14 @@ func Use(ctx context.Context, client *http.Client, r Request, use func(body []by
 	body, err := a.body.expand(size)
 	if err != nil {
 		return c.failure(err)
+	}
+	// A small body of very many values, such as [0,0,…], is large once it is parsed.
+	values := int64(bytes.Count(body[:min(size, smallBody)], []byte(",")))
+	if size <= smallBody && values > fewValues {
+		if err := c.awaitExpanding(ctx, values*ValueWeight); err != nil {
+			return c.failure(err)
+		}
+		defer c.expanding.leave()
 	}
 	return use(body, a.response())
 }

@@ -60,7 +60,7 @@ var (
 )
 
 // notPaths are the flags whose help speaks of a file, though their value is none.
-var notPaths = []string{"mysql-dsn", "name", "origin", "type"}
+var notPaths = []string{"mysql-dsn", "name", "origin", "type", "version"}
 
 func checkPlaceholder(t *testing.T, key config.Key) {
 	placeholder := config.Placeholder(key.Flag)
@@ -89,7 +89,8 @@ func compare(t *testing.T, name, want string) {
 
 // definitions names the definition of each shape in the schema.
 var definitions = map[config.Shape]string{
-	config.Boolean: "boolean", config.Optional: "optional", config.Single: "value", config.List: "list", config.Pairs: "pairs",
+	config.Boolean: "boolean", config.Optional: "optional", config.Single: "value",
+	config.List: "list", config.Pairs: "pairs",
 }
 
 const schemaDefinitions = `{
