@@ -88,8 +88,8 @@ func (w *pinWorld) wantHeld(text string, want bool) {
 	}
 }
 
-// decide judges a source under the lock.
-func (w *pinWorld) decide(names ...string) *gate.Result {
+// gate returns one that decides under the lock as it is now.
+func (w *pinWorld) gate() *gate.Gate {
 	w.Helper()
 	opts := w.opts
 	var err error
@@ -101,7 +101,12 @@ func (w *pinWorld) decide(names ...string) *gate.Result {
 	if err != nil {
 		w.Fatal(err)
 	}
-	result, err := g.Decide(w.Context(), namedSources(names...)...)
+	return g
+}
+
+func (w *pinWorld) decide(names ...string) *gate.Result {
+	w.Helper()
+	result, err := w.gate().Decide(w.Context(), namedSources(names...)...)
 	if err != nil {
 		w.Fatal(err)
 	}

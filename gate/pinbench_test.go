@@ -14,6 +14,8 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // watchMemory samples what the process holds, the test's servers included. stop reports the peak.
@@ -56,14 +58,20 @@ func BenchmarkVendors(b *testing.B) {
 				domains = append(domains, domain)
 			}
 			w.server.Delay = 50 * time.Millisecond
+			w.pin(pinAll, "", domains...)
+			lock, err := policy.ParseLock([]byte(w.file()))
+			testpub.WantError(b, err, "")
 			decide := func(domains ...string) {
-				w.opts.Verify.HTTPClient.CloseIdleConnections()
-				w.opts.Verify.HTTPClient = w.server.Client()
-				if allowed := len(w.decide(domains...).Allowed); allowed != len(domains) {
-					b.Fatalf("%d of %d are allowed", allowed, len(domains))
+				// A new gate and client remember no DID document and no connection.
+				client := w.server.Client()
+				defer client.CloseIdleConnections()
+				g, err := gate.New(gate.Options{Policy: w.opts.Policy, Lock: lock, Verify: verify.Options{HTTPClient: client}})
+				testpub.WantError(b, err, "")
+				result, err := g.Decide(b.Context(), namedSources(domains...)...)
+				if err != nil || len(result.Allowed) != len(domains) {
+					b.Fatalf("not all are allowed: %v", err)
 				}
 			}
-			w.pin(pinAll, "", domains...)
 
 			const sample = 20
 			start := time.Now()
