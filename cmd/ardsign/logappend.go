@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/internal/log/logapi"
+	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/store"
 )
@@ -25,6 +27,7 @@ type logAppend struct {
 	*app
 	location, keyRef string
 
+	key       func() (*logkey.Key, error)
 	env       *netflags.Env
 	manifest  *catalog.Manifest
 	artifacts [][]byte
@@ -55,6 +58,9 @@ the proof that it answers with, and reads the DID document from its domain.`,
 }
 
 func (r *logAppend) run(ctx context.Context, path string) error {
+	// The first use of Ed25519 takes as long as reading the manifest, so they overlap.
+	r.key = sync.OnceValues(func() (*logkey.Key, error) { return readLogKey(r.location, r.keyRef) })
+	go r.key() //nolint:errcheck // toFolder has the result
 	if err := r.read(ctx, path); err != nil {
 		return err
 	}
@@ -102,7 +108,7 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 }
 
 func (r *logAppend) toFolder(ctx context.Context) (store.Receipt, error) {
-	key, err := readLogKey(r.location, r.keyRef)
+	key, err := r.key()
 	if err != nil {
 		return store.Receipt{}, err
 	}

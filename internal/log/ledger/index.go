@@ -3,10 +3,10 @@ package ledger
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/ardsign/ardsign/tlog"
 )
@@ -57,13 +57,14 @@ func (x index) count() (uint64, error) {
 	return uint64(info.Size()) / recordSize, nil
 }
 
-// scan calls visit with each record in [from, to), until it returns false.
-func (x index) scan(from, to uint64, visit func(at uint64, r []byte) bool) error {
+// scan calls visit with the records in [from, to), many at a time, and with
+// the position of the first of them.
+func (x index) scan(from, to uint64, visit func(first uint64, records []byte)) error {
 	if from >= to {
 		return nil
 	}
 	buf := make([]byte, min(to-from, scanRecords)*recordSize)
-	for from < to {
+	for ; from < to; from += scanRecords {
 		chunk := buf[:min(to-from, scanRecords)*recordSize]
 		_, err := x.file.ReadAt(chunk, int64(from)*recordSize)
 		if errors.Is(err, io.EOF) {
@@ -72,26 +73,34 @@ func (x index) scan(from, to uint64, visit func(at uint64, r []byte) bool) error
 		if err != nil {
 			return err
 		}
-		for r := range slices.Chunk(chunk, recordSize) {
-			if !visit(from, r) {
-				return nil
-			}
-			from++
-		}
+		visit(from, chunk)
 	}
 	return nil
 }
 
-// find brings m, a match among the records before from, up to those before to.
-func (x index) find(want record, m match, from, to uint64) (match, error) {
-	err := x.scan(from, to, func(at uint64, r []byte) bool {
-		if [keySize]byte(r) == [keySize]byte(want[:]) {
-			m.newest = at
-			if bytes.Equal(r, want[:]) {
-				m.same = at
+// eachLike calls found with each record that has the history of want. Every
+// append runs this over the whole index, so it compares one word first.
+func (x index) eachLike(want record, from, to uint64, found func(at uint64, r record)) error {
+	word := binary.NativeEndian.Uint64(want[:])
+	return x.scan(from, to, func(first uint64, records []byte) {
+		for offset := 0; offset < len(records); offset += recordSize {
+			if binary.NativeEndian.Uint64(records[offset:]) != word {
+				continue
+			}
+			if r := record(records[offset:]); bytes.Equal(r[:keySize], want[:keySize]) {
+				found(first+uint64(offset/recordSize), r)
 			}
 		}
-		return true
+	})
+}
+
+// find brings m, a match among the records before from, up to those before to.
+func (x index) find(want record, m match, from, to uint64) (match, error) {
+	err := x.eachLike(want, from, to, func(at uint64, r record) {
+		m.newest = at
+		if r == want {
+			m.same = at
+		}
 	})
 	return m, err
 }
@@ -100,12 +109,7 @@ func (x index) find(want record, m match, from, to uint64) (match, error) {
 // power cut left as zeros, or to.
 func (x index) firstHole(from, to uint64) (uint64, error) {
 	hole := to
-	err := x.scan(from, to, func(at uint64, r []byte) bool {
-		if record(r) == (record{}) {
-			hole = at
-		}
-		return hole == to
-	})
+	err := x.eachLike(record{}, from, to, func(at uint64, _ record) { hole = min(hole, at) })
 	return hole, err
 }
 
