@@ -144,3 +144,13 @@ func FuzzParseLeaf(f *testing.F) {
 		}
 	})
 }
+
+func TestUnknownKindIsNotLogged(t *testing.T) {
+	log, m, _ := logged(t, func(*tlog.Leaf) {})
+	release := must(log.Reader().Leaf(t.Context(), log.Checkpoint(), 2))
+	log.Add(bytes.Replace(release, []byte(`"release"`), []byte(`"later"`), 1))
+	_, err := log.Policy().VerifyProof(must(log.Reader().Proof(t.Context(), log.Checkpoint(), 5)), m)
+	if wantError(t, err, "unknown kind"); !errors.Is(err, tlog.ErrNotLogged) {
+		t.Errorf("got %v", err)
+	}
+}

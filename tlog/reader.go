@@ -140,18 +140,23 @@ func (r *Reader) Leaves(
 
 // Leaf returns the leaf at an index of c, proven to be under c's root.
 func (r *Reader) Leaf(ctx context.Context, c Checkpoint, index uint64) ([]byte, error) {
+	leaf, _, err := r.leaf(ctx, c, index)
+	return leaf, err
+}
+
+func (r *Reader) leaf(ctx context.Context, c Checkpoint, index uint64) ([]byte, *tree, error) {
 	if index >= c.Size {
-		return nil, fmt.Errorf("a log of %d leaves has no leaf %d", c.Size, index)
+		return nil, nil, fmt.Errorf("a log of %d leaves has no leaf %d", c.Size, index)
 	}
 	t, err := r.tree(ctx, c)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	leaves, err := t.bundle(ctx, index/tileWidth)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return leaves[index%tileWidth], nil
+	return leaves[index%tileWidth], t, nil
 }
 
 // Proof returns the tlog-proof file for the leaf at an index of c, which must
@@ -160,15 +165,11 @@ func (r *Reader) Proof(ctx context.Context, c Checkpoint, index uint64) ([]byte,
 	if len(c.Signed) == 0 {
 		return nil, errors.New("a proof needs a signed checkpoint")
 	}
-	nodes, err := proof.Inclusion(index, c.Size)
-	if err != nil {
-		return nil, fmt.Errorf("a log of %d leaves has no leaf %d", c.Size, index)
-	}
-	t, err := r.tree(ctx, c)
+	leaf, t, err := r.leaf(ctx, c, index)
 	if err != nil {
 		return nil, err
 	}
-	leaves, err := t.bundle(ctx, index/tileWidth)
+	nodes, err := proof.Inclusion(index, c.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +181,7 @@ func (r *Reader) Proof(ctx context.Context, c Checkpoint, index uint64) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	return proofFile{leaves[index%tileWidth], index, path, c.Signed}.marshal(), nil
+	return proofFile{leaf, index, path, c.Signed}.marshal(), nil
 }
 
 // Consistent checks that the log at newer begins with all that it held at

@@ -25,9 +25,10 @@ const logKeyUsage = "the log's private key: a `FILE` outside its folder, or env:
 func init() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) }
 
 func logCommand(a *app) *cobra.Command {
-	return parentCommand("log", "Keep a transparency log", `  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey
+	const example = `  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey
   ardsign log append site/.well-known/ard.json --log log --log-key log.key
-  ardsign log check --log log --log-vkey log.vkey`,
+  ardsign log check --log log --log-vkey log.vkey`
+	return parentCommand("log", "Keep a transparency log", example,
 		logInitCommand(a), logAppendCommand(a), logCheckCommand(a), logVKeyCommand(a), logRepairCommand(a))
 }
 

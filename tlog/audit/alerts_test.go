@@ -216,6 +216,10 @@ func TestAlerts(t *testing.T) {
 			w.publish("1", cardA)
 			w.release(ardURL, w.signed(w.card("2", cardB).SetText("url", "https://ACME.example:443/2.json")))
 		}, "|"},
+		"a new artifact at a new URL on its origin, with no version": {func(w *world) {
+			w.publish("", cardA)
+			w.release(ardURL, w.signed(w.card("", cardB).SetText("url", "https://acme.example/2.json")))
+		}, "|"},
 		"a version that moves on its origin": {func(w *world) {
 			w.publish("1", cardA)
 			w.release(ardURL, w.signed(w.card("1", cardA).SetText("url", "https://acme.example/2.json")))

@@ -62,7 +62,7 @@ func pairEntries(before, now *view) []pair {
 		return pairs
 	}
 	taken := map[*entry]bool{}
-	for step := range loosening("", "", "") {
+	for step := range matchSteps {
 		keyOf := func(e *entry) entryKey { return loosening(e.Identifier(), e.Type(), e.Version())[step] }
 		free := map[entryKey][]*entry{}
 		for _, e := range before.entries {

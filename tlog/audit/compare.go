@@ -210,7 +210,9 @@ func (c *comparison) compareURL(e *entry, now, old *entryFacts) {
 	leftManifest := past.urls[""] && originOf(now.URL) == "https://"+c.Leaf.Host
 	onNewOrigin := now.URL != "" && !past.origins[originOf(now.URL)] && !leftManifest
 	// A new version may lie anywhere on a known origin, but a version stays where it is.
-	sameRelease := past.inSeries && now.Type == old.Type && now.Version == old.Version
+	// Where none is stated, another artifact is a new version.
+	sameVersion := now.Version == old.Version && (now.Version != "" || now.Digest == old.Digest)
+	sameRelease := past.inSeries && now.Type == old.Type && sameVersion
 	if onNewOrigin || sameRelease && !past.urls[now.URL] {
 		c.raise(URLChanged, "%s: moved from %s to %s",
 			name(e.Entry), cmp.Or(old.URL, "inline data"), cmp.Or(now.URL, "inline data"))

@@ -49,6 +49,10 @@ func (v *visit) inspect(ctx context.Context, s *served, m *catalog.Manifest) map
 	in := &inspection{visit: v, fetched: map[string][]byte{}}
 	root := tree.Walker{Fetch: in.fetchNested}.Walk(ctx, s.url, m)
 	entries := slices.Collect(root.All())
+	s.entries = len(entries)
+	if v.hold(entryWeight*(len(entries)-len(root.Listed))) != nil {
+		return nil
+	}
 	findings := make([]finding, len(entries))
 	parallel.Each(len(entries), artifactWorkers, func(i int) { findings[i] = in.check(ctx, entries[i]) })
 
@@ -87,7 +91,8 @@ func (in *inspection) takeRoom(identifier string, origins []string) bool {
 		size += int64(len(o))
 	}
 	if in.endpointRoom >= 0 && size > in.endpointRoom {
-		in.site.failures = append(in.site.failures, problem.Unavailable.Errorf("its cards are %w", limit.EndpointsPerPass.Exceeded()))
+		exceeded := problem.Unavailable.Errorf("its cards are %w", limit.EndpointsPerPass.Exceeded())
+		in.site.failures = append(in.site.failures, exceeded)
 	}
 	in.endpointRoom -= size
 	return in.endpointRoom >= 0

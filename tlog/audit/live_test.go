@@ -225,3 +225,21 @@ func TestObservedNestedManifests(t *testing.T) {
 	w.expectOutage("bundle", "not_compared")
 	w.expect(0, "")
 }
+
+func TestObservationsOfAPassAreBounded(t *testing.T) {
+	w := newWatch(t)
+	w.serve(testpub.Manifest())
+	domains := []string{"a.example", "b.example"}
+	for _, domain := range domains {
+		w.server.Put("https://"+domain+"/.well-known/ard.json", `{"entries":[`+strings.Repeat("{},", 140_000)+"{}]}")
+	}
+	var recorded []string
+	w.opts.Record = func(_ context.Context, domain, _ string, _ *catalog.Manifest) error {
+		recorded = append(recorded, domain)
+		return nil
+	}
+	r := w.pass(domains...)
+	if len(recorded) != 2 || len(r.Unchecked) != 1 || !strings.Contains(r.Unchecked[0].Message, "observations per run limit") {
+		t.Errorf("recorded %v, and left %v", recorded, r.Unchecked)
+	}
+}

@@ -85,7 +85,6 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 		return Report{}, err
 	}
 	m := &monitor{pass: p, opts: o, hosts: slices.Compact(slices.Sorted(slices.Values(domains)))}
-	m.largeRoom = limit.ObservedPerPass.Max
 	m.endpointRoom = limit.EndpointsPerPass.Max
 	if err := m.run(ctx); err != nil {
 		return Report{}, err
@@ -106,9 +105,12 @@ type monitor struct {
 	// recording keeps the calls of opts.Record apart.
 	recording sync.Mutex
 	// large is the turn to work on a large site. Its holder may use the bytes
-	// that this pass has left for such sites' observations and endpoints.
-	large                   sync.Mutex
-	largeRoom, endpointRoom int64
+	// that this pass has left for such sites' endpoints.
+	large        sync.Mutex
+	endpointRoom int64
+
+	observedMu                   sync.Mutex
+	observedSmall, observedLarge int64 // bytes
 }
 
 // A watch is what one pass finds of one host.

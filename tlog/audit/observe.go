@@ -47,13 +47,10 @@ func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
 }
 
 func (v *visit) observe(ctx context.Context, s *served, m *catalog.Manifest, fetched map[string][]byte) error {
-	// Each observation is read back and reported, so the large ones of a pass are bounded together.
-	if v.hasTurn {
-		size := int64(len(m.Text()))
-		if size > v.largeRoom {
-			return problem.Unavailable.Errorf("%w", limit.ObservedPerPass.Exceeded()).WithHint("the next run records it")
-		}
-		v.largeRoom -= size
+	// Each observation is read back and reported, so those of a pass are bounded together.
+	size := min(int64(len(m.Text())+entryWeight*s.entries), limit.ObservedPerPass.Max)
+	if !v.takeObservationRoom(size) {
+		return problem.Unavailable.Errorf("%w", limit.ObservedPerPass.Exceeded()).WithHint("a later run records it")
 	}
 	if v.opts.RecordWith != nil {
 		return v.opts.RecordWith(ctx, v.host, s.url, m, fetched)
@@ -61,4 +58,19 @@ func (v *visit) observe(ctx context.Context, s *served, m *catalog.Manifest, fet
 	v.recording.Lock()
 	defer v.recording.Unlock()
 	return v.opts.Record(ctx, v.host, s.url, m)
+}
+
+// takeObservationRoom keeps the room of large sites apart, so that they crowd out no ordinary one.
+func (v *visit) takeObservationRoom(size int64) bool {
+	v.observedMu.Lock()
+	defer v.observedMu.Unlock()
+	used := &v.observedSmall
+	if v.hasTurn {
+		used = &v.observedLarge
+	}
+	if *used+size > limit.ObservedPerPass.Max {
+		return false
+	}
+	*used += size
+	return true
 }

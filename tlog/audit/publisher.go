@@ -250,8 +250,11 @@ type entryKey struct {
 	identifier, typ, version string
 }
 
+// matchSteps is the number of keys in a loosening.
+const matchSteps = 4
+
 // loosening returns the keys by which to seek an entry's counterpart, best first.
-func loosening(identifier, typ, version string) [4]entryKey {
+func loosening(identifier, typ, version string) [matchSteps]entryKey {
 	return [...]entryKey{
 		{3, identifier, typ, version},
 		{2, identifier, typ, ""},

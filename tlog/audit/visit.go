@@ -58,6 +58,7 @@ type served struct {
 	text catalog.Digest
 
 	// The rest is about its artifacts, and is empty for a second copy.
+	entries    int                 // nested ones too
 	endpoints  map[string][]string // origins, by identifier
 	mismatches alertList
 	failures   []error
@@ -112,6 +113,9 @@ func (w *watch) known() *baseline {
 	}
 	return w.Publisher.all()
 }
+
+// entryWeight is what an entry counts for beside its text, however short that is.
+const entryWeight = 256
 
 var errPutOff = errors.New("the site waits for its turn")
 
@@ -246,6 +250,9 @@ func (v *visit) addCopy(url string, text catalog.Digest) bool {
 
 // add makes every check that needs the manifest itself.
 func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
+	if v.hold(entryWeight*len(m.Entries())) != nil {
+		return
+	}
 	v.answers[series.Of(v.host, url)] = isManifest
 	digest, err := m.Digest()
 	if err != nil {

@@ -1,7 +1,7 @@
 package limit
 
-// The bounds on what one pass of a monitor takes from all its large sites together.
+// The bounds on what one pass of a monitor takes from all its sites together.
 var (
-	ObservedPerPass  = Size{"large observations per run", 64 << 20}
+	ObservedPerPass  = Size{"observations per run", 64 << 20}
 	EndpointsPerPass = Size{"endpoints per run", 64 << 20}
 )

@@ -22,7 +22,9 @@ var errNotAtHand = errors.New("it is not at hand")
 // LocalArtifacts returns the artifacts of m that a log would keep and that
 // client can read from files. It makes no request. stale lists the URLs whose
 // files do not match their digests.
-func LocalArtifacts(ctx context.Context, client *http.Client, m *catalog.Manifest) (artifacts [][]byte, stale []string) {
+func LocalArtifacts(
+	ctx context.Context, client *http.Client, m *catalog.Manifest,
+) (artifacts [][]byte, stale []string) {
 	read := func(e *tree.Entry) ([]byte, error) {
 		if !storable(e) {
 			return nil, errNotAtHand

@@ -277,3 +277,28 @@ func TestClosedLogTakesNothing(t *testing.T) {
 	}
 	w.check(0)
 }
+
+func TestObservedCards(t *testing.T) {
+	const url = "https://acme.example/card.json"
+	w := newWorld(t)
+	l := w.open()
+	m := testpub.Parse(t, testpub.Manifest(testpub.Entry("urn:air:acme.example:mcp:a", url, "{}").Without("digest")))
+	for i, step := range []struct {
+		fetched map[string][]byte
+		added   bool
+	}{
+		{map[string][]byte{url: []byte("1"), url + "?other": []byte("stray")}, true},
+		{map[string][]byte{url: []byte("1")}, false},
+		{nil, false}, // a card that is out of reach is no change
+		{map[string][]byte{url: []byte("2")}, true},
+	} {
+		if _, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, m, step.fetched); err != nil || added != step.added {
+			t.Errorf("step %d: added %v, error %v", i, added, err)
+		}
+	}
+	for blob, want := range map[string]bool{"1": true, "2": true, "stray": false} {
+		if _, err := l.guard.reader.Blob(t.Context(), catalog.Sum([]byte(blob))); (err == nil) != want {
+			t.Errorf("%s: %v", blob, err)
+		}
+	}
+}

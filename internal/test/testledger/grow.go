@@ -28,7 +28,8 @@ func Grow(tb testing.TB, dir string, key *logkey.Key, n int) {
 	driver, err := posix.New(ctx, posix.Config{Path: dir})
 	Must(tb, err)
 	appender, _, reader, err := tessera.NewAppender(ctx, driver, tessera.NewAppendOptions().
-		WithCheckpointSigner(key).WithBatching(uint(min(n, 10_000)), 50*time.Millisecond).WithCheckpointInterval(100*time.Millisecond))
+		WithCheckpointSigner(key).WithBatching(uint(min(n, 10_000)), 50*time.Millisecond).
+		WithCheckpointInterval(100*time.Millisecond))
 	Must(tb, err)
 	var last tessera.IndexFuture
 	for i := range n {

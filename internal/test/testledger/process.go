@@ -41,7 +41,9 @@ func Start(tb testing.TB, cmd *exec.Cmd) *Process {
 	defer output.Close()
 	cmd.Stdout, cmd.Stderr = output, output
 	Must(tb, cmd.Start())
-	p := &Process{Process: cmd.Process, Wait: sync.OnceValue(cmd.Wait), tb: tb, output: output.Name(), ended: make(chan struct{})}
+	p := &Process{
+		Process: cmd.Process, Wait: sync.OnceValue(cmd.Wait), tb: tb, output: output.Name(), ended: make(chan struct{}),
+	}
 	go func() {
 		_ = p.Wait()
 		close(p.ended)

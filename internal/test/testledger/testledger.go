@@ -61,11 +61,15 @@ func Release(tb testing.TB, signer *testpub.Signer, n, entries int) (*catalog.Ma
 	var list []jsondoc.Value
 	var artifacts [][]byte
 	for i := range entries {
-		card := fmt.Sprintf(`{"name":"tool-%d","version":"%d.0.0","remotes":[{"url":"https://mcp.acme.example/%[1]d"}]}`, i, n)
-		entry := testpub.Entry(fmt.Sprintf("urn:air:%s:mcp:tool-%d", Host, i), fmt.Sprintf("https://%s/%d.json", Host, i), jsondoc.Value(card))
-		list, artifacts = append(list, signer.Sign(catalog.ARD, signer.Sign(catalog.AICatalog, entry))), append(artifacts, []byte(card))
+		const format = `{"name":"tool-%d","version":"%d.0.0","remotes":[{"url":"https://mcp.acme.example/%[1]d"}]}`
+		card := fmt.Sprintf(format, i, n)
+		identifier := fmt.Sprintf("urn:air:%s:mcp:tool-%d", Host, i)
+		entry := testpub.Entry(identifier, fmt.Sprintf("https://%s/%d.json", Host, i), jsondoc.Value(card))
+		list = append(list, signer.Sign(catalog.ARD, signer.Sign(catalog.AICatalog, entry)))
+		artifacts = append(artifacts, []byte(card))
 	}
-	return testpub.Parse(tb, signer.Snapshot(At(URL, testpub.Manifest(list...)).Set("n", jsondoc.Int(int64(n))))), artifacts
+	manifest := At(URL, testpub.Manifest(list...)).Set("n", jsondoc.Int(int64(n)))
+	return testpub.Parse(tb, signer.Snapshot(manifest)), artifacts
 }
 
 // At says in an unsigned manifest where it is published.
@@ -83,7 +87,8 @@ func Check(tb testing.TB, location string, policy *tlog.Policy) (c tlog.Checkpoi
 	seen := map[catalog.Digest]bool{}
 	Must(tb, reader.Leaves(tb.Context(), c, 0, func(index uint64, data []byte) error {
 		leaf, err := tlog.ParseLeaf(data)
-		if leaves = append(leaves, leaf); leaf.Kind == tlog.Release {
+		leaves = append(leaves, leaf)
+		if leaf.Kind == tlog.Release {
 			if seen[leaf.Manifest] {
 				return fmt.Errorf("leaf %d repeats a release", index)
 			}
