@@ -59,9 +59,9 @@ The status is 1 if that is empty.
   ardsign filter acme.example tiny.example --policy policy.yaml --lock ard.lock --output mcp`,
 		Args: someSources,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if f.output == outputConnect && (slices.Contains(args, "-") || f.proof != "") {
-				return problem.BadInput.Errorf("--output connect cannot repeat standard input or --proof").
-					WithHint("name a domain, a URL or a file, with its proof beside it")
+			if f.output == outputConnect && slices.Contains(args, "-") {
+				return problem.BadInput.Errorf("--output connect cannot repeat standard input").
+					WithHint("name a domain, a URL or a file")
 			}
 			return f.run(cmd.Context(), func(ctx context.Context, g *gate.Gate) (*gate.Result, error) {
 				var err error

@@ -21,8 +21,12 @@ func newLauncher(flags *pflag.FlagSet, sources []gate.Source) (clientconfig.Laun
 		return clientconfig.Launcher{}, err
 	}
 	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}}
-	for _, name := range trustFlagNames() {
-		arguments, err := config.Arguments(flags.Lookup(name))
+	for _, name := range append(trustFlagNames(), "proof") {
+		flag := flags.Lookup(name)
+		if flag == nil {
+			continue // search has no --proof
+		}
+		arguments, err := config.Arguments(flag)
 		if err != nil {
 			return clientconfig.Launcher{}, err
 		}

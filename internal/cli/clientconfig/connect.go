@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Launcher says how a client starts ardsign connect. It may do so in any
@@ -45,8 +46,10 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 			continue
 		}
 		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: launcher.args(s.Identifier, source)}
+		endpointOrigin, _ := origin.Parse(s.endpoint.URL) // an endpoint is absolute
 		c.askForHeaders(s.Entry, func(header string) string {
-			return fmt.Sprintf("put its value in a variable, and add --header %s=VARIABLE to the args of %s", header, s.name)
+			return fmt.Sprintf("put its value in a variable, and add --header %s=VARIABLE --header-origin %s to the args of %s",
+				header, endpointOrigin, s.name)
 		})
 	}
 	c.Document = map[string]map[string]command{"mcpServers": byName}
