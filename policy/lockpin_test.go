@@ -149,6 +149,34 @@ func TestUnsignedPinOverKeysNeedsForce(t *testing.T) {
 	w.changed(w.acme.Sign(aic, entry.SetText("identifier", id+"3")), "keys: none ->")
 }
 
+func TestUnsignedEntryIsNotLetOffByThePinnedKey(t *testing.T) {
+	w := newWorld(t)
+	w.pinAcme(noOptions, testpub.Manifest(entry, w.acme.Sign(aic, otherEntry)), "")
+	w.changed(w.acme.Sign(aic, entry.Set("x", "1")), "/x: added")
+}
+
+func TestOutageOfOneSignerRetiresNoKey(t *testing.T) {
+	w := newWorld(t)
+	both := w.acme.Sign(aic, w.workload.Sign(aic, entry))
+	w.pinAcme(noOptions, both, "")
+	withoutBundle := *w
+	withoutBundle.verifier, _ = verify.New(verify.Options{HTTPClient: w.server.Client()})
+	if changes := w.record(noOptions, withoutBundle.listing("acme.example", both)); changes.Err != nil || changes.Differs() {
+		t.Errorf("%+v", changes)
+	}
+}
+
+func TestVersionOneHoldsEachEntryToItsOwnKeys(t *testing.T) {
+	w := newWorld(t)
+	w.pinAcme(noOptions, w.acme.Sign(aic, entry), "")
+	w.openLock(strings.Replace(w.versionOne(), "[", `[{"identifier":"`+otherID+`","keys":["spiffe://acme.example/ci"]},`, 1))
+	w.decide(anyEntry, w.workload.Sign(aic, otherEntry), "")
+	w.changed(w.workload.Sign(aic, entry), "-> spiffe://acme.example/ci")
+	if !w.pinAcme(noOptions, w.workload.Sign(aic, entry), "").Differs() {
+		t.Error("an entry that is denied shows no difference")
+	}
+}
+
 func TestForeignEntryLeavesKeysAlone(t *testing.T) {
 	w := newWorld(t)
 	w.pinAcme(noOptions, w.acme.Sign(aic, entry), "")
@@ -232,9 +260,9 @@ func TestPrune(t *testing.T) {
 		w.listing("acme.example", testpub.Manifest(versioned(entry, "1"), versioned(entry, "2"), otherEntry)),
 		w.listing("second", testpub.Manifest(elsewhere, versioned(entry, "0"), versioned(entry, "2"))))
 
-	outage := w.listing("acme.example", versioned(entry, "1"))
+	outage := w.listing("acme.example", versioned(entry, "2"))
 	outage.Complete = false
-	w.wantChanges(w.record(prune, outage), "unchanged weather 1")
+	w.wantChanges(w.record(prune, outage), "unchanged weather 2")
 	unpicked := w.listing("acme.example", testpub.Manifest())
 	unpicked.Others = []string{id, otherID}
 	w.wantChanges(w.record(prune, unpicked))
