@@ -2,17 +2,21 @@ package main
 
 import (
 	"context"
+	"net/http"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/internal/publish"
+	"github.com/ardsign/ardsign/internal/relay/credential"
 )
 
 func addCommand(a *app) *cobra.Command {
 	var (
 		o       publish.AddOptions
 		project projectFlags
+		headers []string
 	)
 	cmd := &cobra.Command{
 		Use:   "add FILE|URL",
@@ -33,7 +37,7 @@ tools so that consumers notice when one changes.`,
 				return err
 			}
 			o.Source = args[0]
-			return a.add(cmd.Context(), p, o)
+			return a.add(cmd.Context(), p, o, headers)
 		},
 	}
 	fs := cmd.Flags()
@@ -42,12 +46,21 @@ tools so that consumers notice when one changes.`,
 	fs.StringVar(&o.Version, "version", "", "the entry's `VERSION` (default: the one in the file)")
 	fs.StringVar(&o.Description, "description", "", "the `TEXT` that describes the entry")
 	fs.StringArrayVar(&o.Queries, "query", nil, "a `TEXT` that should find the entry in a registry; give 2 to 5")
+	fs.StringArrayVar(&headers, "header", nil, "send a live server a header from the environment: `NAME=VARIABLE`")
 	project.addFlags(cmd)
 	a.addCommonFlags(cmd)
 	return cmd
 }
 
-func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions) error {
+func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions, headers []string) error {
+	o.Header = http.Header{}
+	for _, spec := range headers {
+		name, value, err := credential.ParseHeader(spec, os.LookupEnv)
+		if err != nil {
+			return err
+		}
+		o.Header.Add(name, value)
+	}
 	env, err := a.net.Open()
 	if err != nil {
 		return err

@@ -31,9 +31,10 @@ type AddOptions struct {
 	Name, Type, Version, Description string
 	// Queries are what someone might ask a registry in order to find it.
 	Queries []string
-	// HTTPClient reaches Source. Headers names those that it adds for a live server.
+	// HTTPClient reaches Source.
 	HTTPClient *http.Client
-	Headers    []string
+	// Header is sent to a live server. Its card gets the names, and never the values.
+	Header http.Header
 }
 
 // Added describes an entry that add wrote.

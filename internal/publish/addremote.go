@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -14,7 +15,9 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/relay/toollist"
 )
 
@@ -66,7 +69,8 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 		return artifact{}, problem.BadInput.Errorf("%w", err)
 	}
 	endpoint := card.Endpoint{Protocol: card.ProtocolMCP, URL: address}
-	server, err := toollist.Describe(ctx, o.HTTPClient, endpoint)
+	client := credential.WithHeaders(o.HTTPClient, origin.Of(u), o.Header)
+	server, err := toollist.Describe(ctx, client, endpoint)
 	if err != nil {
 		return artifact{}, err
 	}
@@ -86,7 +90,7 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 
 	remote := jsondoc.Absent.SetText("type", string(server.Transport)).SetText("url", address)
 	var headers []jsondoc.Value
-	for _, name := range o.Headers {
+	for _, name := range slices.Sorted(maps.Keys(o.Header)) {
 		headers = append(headers, jsondoc.Absent.SetText("name", name).Set("isRequired", "true").Set("isSecret", "true"))
 	}
 	remote = remote.Set("headers", jsondoc.Array(headers...).OrAbsent())
