@@ -181,3 +181,18 @@ func TestOnlyAttestationsThatCountGoOut(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestAllAttestationsChecksWhatNoRuleNeeds(t *testing.T) {
+	w := newWorld(t)
+	w.opts.Policy, _ = policy.Parse([]byte(`version: 1
+rules: [{}, {match: {tags: bank}, require: {attestations: [{type: SOC2, issuers: did:web:assessor.example}]}}]`))
+	own := w.server.Publisher("acme.example").Sign(aic, server("a", "{}"))
+	report := testpub.Attestation("SOC2", "data:,report", "report")
+	w.publish("acme.example", w.server.Publisher("assessor.example").SignRelease(aic, own, report))
+	for all, want := range map[bool]int{false: 0, true: 1} {
+		w.opts.AllAttestations = all
+		if got := w.resolve("acme.example").Allowed[0].Attestations; len(got) != want {
+			t.Errorf("with %v: %+v", all, got)
+		}
+	}
+}

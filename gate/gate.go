@@ -57,6 +57,9 @@ type Options struct {
 	// Keep picks the allowed entries whose Artifact and ToolLists are wanted.
 	// Nil picks all.
 	Keep func(*catalog.Entry) bool
+	// AllAttestations also fetches those of an allowed entry that no rule needs,
+	// so that [Entry.Attestations] is complete.
+	AllAttestations bool
 	// Progress, if set, is called from several goroutines as the work goes on.
 	Progress func(done, total int)
 }
@@ -84,6 +87,8 @@ func (o Options) config() (judge.Config, error) {
 		Lock:     o.Lock,
 		Keep:     o.Keep,
 		Progress: o.Progress,
+
+		AllAttestations: o.AllAttestations,
 	}
 	if c.Keep == nil {
 		c.Keep = func(*catalog.Entry) bool { return true }

@@ -211,9 +211,7 @@ func (g *Gate) newEntry(e *judge.Entry) Entry {
 		entry.Endpoints = []string{e.LiveURL}
 	}
 	for _, a := range verified.Attestations() {
-		// Anyone can add itself as a contributor, so a stranger's word counts only by name.
-		counts := a.Role == verify.Publisher || g.judge.Policy.NamesIssuer(a.Issuer)
-		if a.Status == verify.AttestationVerified && counts {
+		if a.Status == verify.AttestationVerified && g.judge.Counts(a) {
 			entry.Attestations = append(entry.Attestations, a)
 		}
 	}

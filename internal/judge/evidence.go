@@ -31,6 +31,22 @@ type ToolPins struct {
 	Unavailable bool
 }
 
+// Counts reports whether an attestation's issuer is one to listen to. Anyone
+// can add itself as a contributor, so a stranger counts only if the policy names it.
+func (j *Judge) Counts(a verify.Attestation) bool {
+	return a.Role == verify.Publisher || j.Policy.NamesIssuer(a.Issuer)
+}
+
+func (t *task) uncheckedThatCount() []int {
+	var unchecked []int
+	for i, a := range t.Input.Entry.Attestations() {
+		if a.Status == verify.AttestationUnchecked && t.walk.Counts(a) {
+			unchecked = append(unchecked, i)
+		}
+	}
+	return unchecked
+}
+
 // ownAttestations yields the content of each attestation of a type that the
 // publisher signed, or why it cannot be used.
 func (t *task) ownAttestations(ctx context.Context, typ string, bound limit.Size) iter.Seq2[[]byte, error] {

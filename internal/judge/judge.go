@@ -47,6 +47,8 @@ type Config struct {
 	Pin func(*Entry) bool
 	// Keep picks the entries whose artifact and tool lists are wanted if they are allowed.
 	Keep func(*catalog.Entry) bool
+	// AllAttestations checks every attestation of an allowed entry that could count.
+	AllAttestations bool
 	// Progress counts entries or, among many sources, those. Several goroutines call it.
 	Progress func(done, total int)
 }

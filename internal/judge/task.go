@@ -141,6 +141,9 @@ func (t *task) decide(ctx context.Context, unopened verify.Verdict) policy.Decis
 	for {
 		t.Input.Now = t.walk.Verify.Now()
 		d := t.walk.Policy.Decide(t.Input)
+		if d.Allow && t.walk.AllAttestations {
+			d.CheckAttestations = t.uncheckedThatCount()
+		}
 		isPending := d.CheckArtifact || d.CheckProvenance || len(d.CheckAttestations) > 0
 		artifact := t.Input.Artifact
 		switch {
