@@ -291,7 +291,7 @@ func (x *exchange) settle(i int, outcome Outcome, reason string) {
 // fail answers each request that still waits with err.
 func (x *exchange) fail(err error) (failure, []wire.Message) {
 	f := failureOf(x.withHint(err))
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(context.Cause(x.ctx), context.Canceled) {
 		f.outcome = OutcomeCancelled
 	}
 	var responses []wire.Message

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -230,7 +231,7 @@ func (r *Relay) checkAddress(address string) error {
 	// The card of a denied entry is not fetched, so its endpoint may be unknown.
 	// Whoever reads the log should at least see where messages go.
 	u, err := url.Parse(address)
-	if err == nil {
+	if err == nil && !strings.HasPrefix(address, allowance.Endpoint.URL+"?") {
 		r.notice(Notice{Message: "the server takes its messages at the path " + text.Shorten(u.EscapedPath(), 200)})
 	}
 	return err

@@ -31,7 +31,9 @@ func (p *pipe) run(j *job) {
 	for retries := 0; a.err != nil && p.prepareRetry(j, a, retries); retries++ {
 		a = p.try(j)
 	}
-	if a.err == nil || errors.Is(a.err, context.Canceled) {
+	// Only the job's own context says that the client has stopped waiting. On a
+	// shared connection, net/http can report another request's cancellation.
+	if a.err == nil || errors.Is(context.Cause(j.ctx), context.Canceled) {
 		return
 	}
 	for _, m := range a.unanswered {

@@ -148,16 +148,9 @@ func (s *Server) sendBridged(ctx context.Context, session string, r Request) (*R
 
 // send posts a packet. The responses come on the session's stream.
 func (b *bridge) send(ctx context.Context, packet wire.Packet) (*Reply, error) {
-	post := func() error {
-		reply, err := b.server.sendDirect(ctx, b.postURL, Request{Method: http.MethodPost, Header: http.Header{}, Packet: packet})
-		if err == nil {
-			reply.Close()
-		}
-		return err
-	}
 	w := b.await(packet)
 	if w == nil {
-		if err := post(); err != nil {
+		if err := b.post(ctx, packet); err != nil {
 			return nil, err
 		}
 		return emptyReply(http.StatusAccepted), nil
@@ -165,11 +158,33 @@ func (b *bridge) send(ctx context.Context, packet wire.Packet) (*Reply, error) {
 	// A server may hold the POST open until it has answered on the stream, so
 	// the stream is read meanwhile.
 	go func() {
-		if err := post(); err != nil {
+		if err := b.post(ctx, packet); err != nil {
 			w.failed <- err
 		}
 	}()
 	return b.replyFrom(ctx, w), nil
+}
+
+// postLinger is how long a POST may outlast its request. The answer on the stream
+// often overtakes the POST's own, and cancelling that would cost the connection.
+const postLinger = time.Second
+
+func (b *bridge) post(request context.Context, packet wire.Packet) error {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(request))
+	defer cancel(nil)
+	detachSession := context.AfterFunc(b.ctx, func() { cancel(context.Cause(b.ctx)) })
+	defer detachSession()
+	detachRequest := context.AfterFunc(request, func() {
+		time.AfterFunc(postLinger, func() { cancel(context.Cause(request)) })
+	})
+	defer detachRequest()
+
+	reply, err := b.server.sendDirect(ctx, b.postURL, Request{Method: http.MethodPost, Header: http.Header{}, Packet: packet})
+	if err != nil {
+		return err
+	}
+	reply.discard()
+	return nil
 }
 
 func (b *bridge) replyFrom(ctx context.Context, w *waiter) *Reply {

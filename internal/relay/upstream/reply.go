@@ -176,3 +176,12 @@ func answersRequest(m wire.Message) bool {
 
 // Close releases the reply's connection.
 func (r *Reply) Close() { r.close() }
+
+// discard closes a reply that says nothing. A body such as "Accepted" is read
+// first, so that the connection can be used again.
+func (r *Reply) discard() {
+	if !r.Stream {
+		_, _ = r.next()
+	}
+	r.Close()
+}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -30,6 +31,8 @@ type Server struct {
 	endpoint card.Endpoint
 	client   *http.Client
 	bridges  bridges
+	// bridged says that the server has turned out to speak SSE.
+	bridged atomic.Bool
 }
 
 // New returns the server at an endpoint, which it does not contact yet. A nil
@@ -54,7 +57,8 @@ type Request struct {
 // The reply lasts as long as ctx, and the caller closes it.
 func (s *Server) Send(ctx context.Context, r Request) (*Reply, error) {
 	session := r.Header.Get(wire.HeaderSession)
-	if strings.HasPrefix(session, bridgePrefix) {
+	// A server that is itself a relay gives out such ids too.
+	if strings.HasPrefix(session, bridgePrefix) && (s.endpoint.Transport == card.SSE || s.bridged.Load()) {
 		return s.sendBridged(ctx, session, r)
 	}
 	initializes := len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Initialize
@@ -71,6 +75,7 @@ func (s *Server) Send(ctx context.Context, r Request) (*Reply, error) {
 		// A bare URL does not say which transport it speaks, and cards get it wrong.
 		bridged, bridgeErr := s.openBridge(ctx, r)
 		if bridgeErr == nil {
+			s.bridged.Store(true)
 			return bridged, nil
 		}
 	}

@@ -102,7 +102,7 @@ func (s *Server) post(ctx context.Context, session Session, m wire.Message) erro
 	if err != nil {
 		return err
 	}
-	reply.Close()
+	reply.discard()
 	return nil
 }
 

@@ -139,7 +139,8 @@ func (c *Client) Subscribe() {
 // Response waits for the response to a request or, if id is absent, to none.
 func (c *Client) Response(id jsondoc.Value) wire.Message {
 	c.tb.Helper()
-	return c.Packet("the response to "+string(id), func(m wire.Message) bool { return m.IsResponse() && m.ID == id }).Messages[0]
+	answers := func(m wire.Message) bool { return m.IsResponse() && wire.Key(m.ID) == wire.Key(id) }
+	return c.Packet("the response to "+string(id), answers).Messages[0]
 }
 
 // Await waits for a notification or a request from the server.
