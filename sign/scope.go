@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -94,24 +96,48 @@ type entryList struct {
 
 // render edits a file's tree, and gives the result the layout that it had.
 func render(ctx context.Context, top *tree.Document, ed editor) (Result, error) {
-	root, err := rewrite(ctx, top, ed)
+	entries, err := rewriteEntries(ctx, top, ed)
 	if err != nil {
 		return Result{}, err
 	}
-	out, err := jsondoc.Document{Text: top.Text(), Root: jsondoc.Of(top)}.Render(root)
-	if err == nil && int64(len(out)) > limit.Manifest.Max {
-		err = limit.Manifest.Exceeded()
+
+	// To lay out the entries and to sign a snapshot of them each keep one core busy.
+	var finish func(jsondoc.Value) ([]byte, error)
+	var layout errgroup.Group
+	layout.Go(func() (err error) {
+		finish, err = jsondoc.Document{Text: top.Text(), Root: jsondoc.Of(top)}.RenderList("entries", entries.values)
+		return err
+	})
+	shell := shellOf(top)
+	edited, err := ed.editShell(top, shell, entries)
+	layoutErr := layout.Wait()
+	switch {
+	case err != nil:
+		return Result{}, err
+	case edited == shell && !entries.changed:
+		return Result{Text: []byte(top.Text())}, nil
+	case layoutErr != nil:
+		return Result{}, overLimit(layoutErr)
 	}
+
+	out, err := finish(edited)
 	if err != nil {
-		return Result{}, problem.BadInput.Errorf("the result would be %w", err).
-			WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
+		return Result{}, overLimit(err)
+	}
+	if int64(len(out)) > limit.Manifest.Max {
+		return Result{}, overLimit(limit.Manifest.Exceeded())
 	}
 	return Result{Text: out, Changed: string(out) != top.Text()}, nil
 }
 
-// rewrite edits the nested manifests, then the entries, then the root: each
-// signature covers what came before it.
-func rewrite(ctx context.Context, doc *tree.Document, ed editor) (jsondoc.Value, error) {
+func overLimit(err error) error {
+	return problem.BadInput.Errorf("the result would be %w", err).
+		WithHint("no verifier would read it; move some entries to a nested manifest with a url of its own")
+}
+
+// rewriteEntries edits the nested manifests, and then the entries. The root
+// comes last: each signature covers what came before it.
+func rewriteEntries(ctx context.Context, doc *tree.Document, ed editor) (entryList, error) {
 	entries := doc.Entries()
 	values := make([]jsondoc.Value, len(entries))
 	for i, e := range doc.Listed {
@@ -119,29 +145,37 @@ func rewrite(ctx context.Context, doc *tree.Document, ed editor) (jsondoc.Value,
 		if e.Nested == nil {
 			continue
 		}
-		data, err := rewrite(ctx, e.Nested, ed)
+		data, err := rewriteNested(ctx, e.Nested, ed)
 		if err != nil {
-			return "", err
+			return entryList{}, err
 		}
 		values[i] = values[i].Set("data", data)
 	}
 	if err := ed.editEntries(ctx, entries, values); err != nil {
-		return "", err
+		return entryList{}, err
 	}
 	isSame := func(e *catalog.Entry, v jsondoc.Value) bool { return jsondoc.Of(e) == v }
 	list := entryList{changed: !slices.EqualFunc(entries, values, isSame)}
 	list.values = slices.DeleteFunc(values, func(v jsondoc.Value) bool { return v == jsondoc.Absent })
+	return list, nil
+}
 
-	shell := shellOf(doc)
-	edited, err := ed.editShell(doc, shell, list)
+// rewriteNested returns an inline manifest, edited.
+func rewriteNested(ctx context.Context, doc *tree.Document, ed editor) (jsondoc.Value, error) {
+	entries, err := rewriteEntries(ctx, doc, ed)
 	if err != nil {
 		return "", err
 	}
-	if edited == shell && !list.changed {
+	shell := shellOf(doc)
+	edited, err := ed.editShell(doc, shell, entries)
+	if err != nil {
+		return "", err
+	}
+	if edited == shell && !entries.changed {
 		return jsondoc.Of(doc), nil
 	}
 	var root strings.Builder
-	writeRoot(&root, edited, list.values)
+	writeRoot(&root, edited, entries.values)
 	return jsondoc.Value(root.String()), nil
 }
 

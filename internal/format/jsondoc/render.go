@@ -14,18 +14,57 @@ func (d Document) Render(edited Value) ([]byte, error) {
 	if tooDeep(string(edited)) >= 0 {
 		return nil, limit.Depth.Exceeded()
 	}
-	start := len(d.Text) - len(strings.TrimLeft(d.Text, whitespace))
-	r := renderer{out: make([]byte, 0, len(edited)+len(edited)/2), unit: "  "}
+	start := d.start()
+	r, at := d.newRenderer(len(edited))
+	r.write(d.Text[:start])
+	r.patch(d.Root, edited, at)
+	r.write(d.Text[start+len(d.Root):])
+	return r.out, nil
+}
+
+// start returns the offset of the root in the text.
+func (d Document) start() int { return len(d.Text) - len(strings.TrimLeft(d.Text, whitespace)) }
+
+// newRenderer returns a renderer with the document's indentation, for a value
+// of some size, and the layout that the root stands in.
+func (d Document) newRenderer(size int) (*renderer, layout) {
+	r := &renderer{out: make([]byte, 0, 2*size), unit: "  "}
 	at := layout{line: "\n", colon: ": ", comma: " "}
 	if (d.Root.IsObject() || d.Root.IsArray()) && !d.Root.IsEmpty() {
 		own := layoutOf(d.Root, slices.Collect(d.Root.items), at)
 		r.unit = strings.TrimLeft(own.line, "\r\n")
 		at.line = strings.TrimRight(own.line, " \t")
 	}
-	r.write(d.Text[:start])
-	r.patch(d.Root, edited, at)
-	r.write(d.Text[start+len(d.Root):])
-	return r.out, nil
+	return r, at
+}
+
+// RenderList is [Document.Render] in two steps, for a root that is mostly one
+// array. It renders the member called name, which must be there, with elements
+// in it. The rest of the root need not be known until finish is called, and
+// holds an empty array in that place.
+func (d Document) RenderList(name string, elements []Value) (finish func(rest Value) ([]byte, error), err error) {
+	list := Array(Array(elements...)) // as deep as it lies in the root
+	if tooDeep(string(list)) >= 0 {
+		return nil, limit.Depth.Exceeded()
+	}
+	list = list[1 : len(list)-1]
+
+	it, _ := d.Root.find(name)
+	start := d.start()
+	shell := Document{Root: d.Root[:it.value] + "[]" + d.Root[it.end:]}
+	shell.Text = d.Text[:start] + string(shell.Root) + d.Text[start+len(d.Root):]
+	r, at := shell.newRenderer(len(list))
+	r.patch(d.Root[it.value:it.end], list, layoutOf(shell.Root, slices.Collect(shell.Root.items), at))
+
+	return func(rest Value) ([]byte, error) {
+		around, err := shell.Render(rest)
+		if err != nil {
+			return nil, err
+		}
+		place, _ := Value(around[start:]).find(name)
+		out := slices.Insert(r.out, 0, around[:start+place.value]...)
+		return append(out, around[start+place.end:]...), nil
+	}, nil
 }
 
 // A layout says how the items of one object or array are set.
@@ -76,7 +115,14 @@ func (r *renderer) patch(old, edited Value, at layout) {
 		r.fresh(edited, at)
 		return
 	}
-	olds, news := slices.Collect(old.items), slices.Collect(edited.items)
+	// Most containers are small enough for their items to stay on the stack.
+	olds, news := make([]item, 0, 16), make([]item, 0, 16)
+	for it := range old.items {
+		olds = append(olds, it)
+	}
+	for it := range edited.items {
+		news = append(news, it)
+	}
 	l := layoutOf(old, olds, at)
 	r.write(string(old[:1]))
 	for i, from := range pair(old, olds, edited, news) {
