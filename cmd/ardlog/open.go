@@ -44,8 +44,6 @@ func (c *service) open(ctx context.Context, b ledger.Backend, stdout io.Writer) 
 	if err != nil {
 		return nil, nil, err
 	}
-	// A key that its owner has removed must stop working at once.
-	env.Resolver.TTL = -1
 	key, err := c.key(ctx, b, stdout)
 	if err != nil {
 		return nil, nil, err
