@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/cli/config"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/cli/source"
@@ -162,6 +160,7 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	defer background.Wait() // a refresh may be saving the state file
 	defer cancel()
 	background.Go(func() { watcher.Run(ctx) })
+	background.Go(func() { c.followPolicy(ctx, watcher, opts.Gate) })
 	select {
 	case <-watcher.Ready():
 	case <-ctx.Done():
@@ -205,88 +204,24 @@ func kindOfRefusal(r *relay.Refusal) problem.Kind {
 	return problem.Refused
 }
 
-func (c *connection) followVerdict(ctx context.Context, watcher *watch.Watcher, v *watch.Verdict) {
+// followPolicy puts an edited policy or lock in force at the next refresh. One that
+// cannot be read leaves the last in force.
+func (c *connection) followPolicy(ctx context.Context, watcher *watch.Watcher, opts gate.Options) {
+	ticker := time.NewTicker(c.refresh)
+	defer ticker.Stop()
 	for {
 		select {
-		case <-v.Outdated.Done():
+		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
-		old := v
-		v = watcher.Verdict(old.Identifier)
-		if describeVerdict(v) != describeVerdict(old) {
-			c.reportVerdict(v)
+		rules, lock, err := c.trust.ReadPolicy()
+		if err == nil && (rules.Digest() != opts.Policy.Digest() || lock.Digest() != opts.Lock.Digest()) {
+			opts.Policy, opts.Lock = rules, lock
+			err = watcher.Swap(opts)
+		}
+		if err != nil {
+			c.warnOnce("the last policy and lock stay in force: " + problem.Describe(err))
 		}
 	}
-}
-
-func describeVerdict(v *watch.Verdict) string {
-	allowance := v.MCP()
-	if allowance.Refusal != nil {
-		return allowance.Refusal.Message
-	}
-	name, tools := v.Identifier, "its tools are not pinned"
-	if version := v.MCPEntry().Version; version != "" {
-		name += " " + version
-	}
-	if len(v.MCPEntry().ToolLists) > 0 {
-		tools = "its tools are pinned"
-	}
-	return fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
-}
-
-func (c *connection) reportVerdict(v *watch.Verdict) {
-	if v.MCP().Refusal != nil {
-		c.say("error", describeVerdict(v))
-		c.printDiff(v.Diff)
-		return
-	}
-	c.mu.Lock()
-	c.everAllowed = true
-	c.mu.Unlock()
-	c.notef("%s", describeVerdict(v))
-	c.credentials.warnOfMissing(v.MCPEntry().Headers)
-}
-
-// maxWarnings bounds the memory of what has been printed.
-const maxWarnings = 1000
-
-// reportRefresh prints what is new, since a refresh mostly repeats the one before.
-func (c *connection) reportRefresh(r watch.Refresh) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, warning := range r.Warnings {
-		if !c.warned[warning] && len(c.warned) < maxWarnings {
-			c.warned[warning] = true
-			c.warnf("%s", warning)
-		}
-	}
-	if r.Held > 0 && !c.inGrace[r.Source] {
-		c.warnf("%s; the last verdict holds for the grace of %s", r.Doubt, text.Duration(c.trust.Grace))
-	}
-	c.inGrace[r.Source] = r.Held > 0
-}
-
-func (c *connection) reportNotice(n relay.Notice) {
-	c.warnf("%s", n.Message)
-	c.printDiff(n.Diff)
-}
-
-// printDiff prints a server's or a manifest's own text, exactly but escaped.
-func (a *app) printDiff(lines []string) {
-	for _, line := range lines {
-		fmt.Fprintf(a.stderr, "    %s\n", text.Safe(line))
-	}
-}
-
-// A lockedWriter keeps the lines of several goroutines whole.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
 }

@@ -64,7 +64,8 @@ func (s *relayedSite) publish(manifest jsondoc.Value) {
 type runningConnect struct {
 	*testmcp.Client
 	// stop closes standard input, and returns the exit status.
-	stop func() int
+	stop       func() int
+	policyFile string
 
 	mu     sync.Mutex
 	stderr strings.Builder
@@ -102,7 +103,7 @@ func (s *relayedSite) connect(era testmcp.Era, flags ...string) *runningConnect 
 
 	stdin, toRelay := io.Pipe()
 	fromRelay, stdout := io.Pipe()
-	r := &runningConnect{Client: testmcp.NewClient(s.t, era, fromRelay, toRelay)}
+	r := &runningConnect{Client: testmcp.NewClient(s.t, era, fromRelay, toRelay), policyFile: rules}
 	status := make(chan int, 1)
 	go func() { status <- newApp(stdin, stdout, r).run(s.t.Context(), args) }()
 	r.stop = sync.OnceValue(func() int {
@@ -140,6 +141,13 @@ func TestConnectFollowsReleases(t *testing.T) {
 			wantCall(t, r, "forecast", "called forecast")
 			if got := first.Requests(wire.CallTool)[0].Header.Get("X-Api-Key"); got != "s3cret-value" {
 				t.Errorf("the header is %q", got)
+			}
+
+			first.On(wire.Ping, func(w http.ResponseWriter, r *http.Request, _ wire.Message) {
+				http.Error(w, "no quota for "+r.Header.Get("X-Api-Key"), http.StatusTooManyRequests)
+			})
+			if got := r.Ask(wire.Ping, "{}").Error; !strings.Contains(string(got), "no quota for [redacted]") {
+				t.Errorf("the error is %s", got)
 			}
 
 			// The server rewrites a description, and tells nobody.
@@ -191,4 +199,20 @@ func TestConnectRecoversFromAnOutageAtTheStart(t *testing.T) {
 	site.release("1.0.0", relayedURL, relayedTools)
 	r.awaitLog(t, "is allowed at")
 	wantCall(t, r, "forecast", "called forecast")
+}
+
+func TestConnectFollowsItsPolicy(t *testing.T) {
+	site := newRelayedSite(t)
+	site.Handle(relayedURL, testmcp.New(testmcp.Sessions, relayedTools).ServeHTTP)
+	site.release("1.0.0", relayedURL, relayedTools)
+	r := site.connect(testmcp.Sessions, "--refresh", "20ms")
+	r.Greet()
+	for _, step := range []struct{ policy, log, want string }{
+		{"rules: [", "the last policy and lock stay in force", "called forecast"},
+		{"rules: [{name: others, match: {publisher: [other.example]}}]", "is refused", "403 no_rule_matches"},
+	} {
+		testpub.WantError(t, os.WriteFile(r.policyFile, []byte("version: 1\n"+step.policy), 0o600), "")
+		r.awaitLog(t, step.log)
+		wantCall(t, r, "forecast", step.want)
+	}
 }

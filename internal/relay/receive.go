@@ -11,7 +11,7 @@ import (
 // receive returns a server's message as the client may see it.
 func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 	if !m.IsResponse() {
-		if m.IsRequest() {
+		if m.IsRequest() && m.Method != wire.Ping {
 			st.link.conversations.find(x.session).noteQuestion()
 		}
 		x.relay.heed(st, x.session, m.Method)

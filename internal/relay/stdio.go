@@ -297,5 +297,13 @@ func (p *pipe) drain() {
 
 	timer := time.AfterFunc(drainTime, func() { p.cancel(errClosing) })
 	defer timer.Stop()
-	p.jobs.Wait()
+	drained := make(chan struct{})
+	go func() {
+		p.jobs.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(drainTime + time.Second): // the client does not read the errors either
+	}
 }

@@ -135,6 +135,7 @@ func bodyReader(resp *http.Response) func() (wire.Event, error) {
 func readRefusal(resp *http.Response) *StatusError {
 	const enough = 64 << 10
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, enough)) // the status says enough without it
+	body = withoutCredentials(body, resp.Request)
 	packet, err := wire.Parse(body)
 	if err == nil && packet.Messages[0].Error.IsObject() {
 		return &StatusError{Status: resp.StatusCode, Object: packet.Messages[0].Error}
@@ -144,6 +145,27 @@ func readRefusal(resp *http.Response) *StatusError {
 		refusal.Text = strings.TrimSpace(string(body))
 	}
 	return refusal
+}
+
+// withoutCredentials blanks what a server's refusal quotes of the credentials that
+// it was sent, since the refusal may end up in a log.
+func withoutCredentials(body []byte, sent *http.Request) []byte {
+	const shortestSecret = 6
+	if sent == nil {
+		return body
+	}
+	for name, values := range sent.Header {
+		if strings.HasPrefix(name, "Mcp-") || name == "Accept" || name == "Content-Type" || name == "User-Agent" {
+			continue
+		}
+		for _, value := range values {
+			secret := value[strings.LastIndexByte(value, ' ')+1:] // after "Bearer"
+			if len(secret) >= shortestSecret {
+				body = bytes.ReplaceAll(body, []byte(secret), []byte("[redacted]"))
+			}
+		}
+	}
+	return body
 }
 
 // Next returns the next part of the reply, or io.EOF.

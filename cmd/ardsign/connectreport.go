@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/relay"
+	"github.com/ardsign/ardsign/internal/relay/watch"
+)
+
+// followVerdict reports each change on standard error, which clients keep as a log.
+func (c *connection) followVerdict(ctx context.Context, watcher *watch.Watcher, v *watch.Verdict) {
+	for {
+		select {
+		case <-v.Outdated.Done():
+		case <-ctx.Done():
+			return
+		}
+		old := v
+		v = watcher.Verdict(old.Identifier)
+		if describeVerdict(v) != describeVerdict(old) {
+			c.reportVerdict(v)
+		}
+	}
+}
+
+func describeVerdict(v *watch.Verdict) string {
+	allowance := v.MCP()
+	if allowance.Refusal != nil {
+		return allowance.Refusal.Message
+	}
+	name, tools := v.Identifier, "its tools are not pinned"
+	if version := v.MCPEntry().Version; version != "" {
+		name += " " + version
+	}
+	if len(v.MCPEntry().ToolLists) > 0 {
+		tools = "its tools are pinned"
+	}
+	return fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
+}
+
+func (c *connection) reportVerdict(v *watch.Verdict) {
+	if v.MCP().Refusal != nil {
+		c.say("error", describeVerdict(v))
+		c.printDiff(v.Diff)
+		return
+	}
+	c.mu.Lock()
+	c.everAllowed = true
+	c.mu.Unlock()
+	c.notef("%s", describeVerdict(v))
+	c.credentials.warnOfMissing(v.MCPEntry().Headers)
+}
+
+// maxWarnings bounds the memory of what has been printed.
+const maxWarnings = 1000
+
+// warnOnce prints only what is new, since a refresh mostly repeats the one before.
+func (c *connection) warnOnce(warning string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.warned[warning] && len(c.warned) < maxWarnings {
+		c.warned[warning] = true
+		c.warnf("%s", warning)
+	}
+}
+
+func (c *connection) reportRefresh(r watch.Refresh) {
+	for _, warning := range r.Warnings {
+		c.warnOnce(warning)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.Held > 0 && !c.inGrace[r.Source] {
+		c.warnf("%s; the last verdict holds for the grace of %s", r.Doubt, text.Duration(c.trust.Grace))
+	}
+	c.inGrace[r.Source] = r.Held > 0
+}
+
+func (c *connection) reportNotice(n relay.Notice) {
+	c.warnf("%s", n.Message)
+	c.printDiff(n.Diff)
+}
+
+// printDiff prints a server's or a manifest's own text, exactly but escaped.
+func (a *app) printDiff(lines []string) {
+	for _, line := range lines {
+		fmt.Fprintf(a.stderr, "    %s\n", text.Safe(line))
+	}
+}
+
+// A lockedWriter keeps the lines of several goroutines whole.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
