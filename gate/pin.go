@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -15,6 +16,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/policy"
 )
+
+const largeLock = 16 << 20
 
 // PinOptions say what [Pin] approves, and where it records that.
 type PinOptions struct {
@@ -139,6 +142,11 @@ func (r *PinResult) record(ctx context.Context, lock *policy.Lock, pin PinOption
 	isUnchanged := read != "" && lock.Digest() == read
 	if isUnchanged || !slices.ContainsFunc(r.Sources, PinnedSource.approvesAny) {
 		return nil
+	}
+	// The artifacts are no longer needed. Until they are collected, the text of
+	// a large lock would come on top of them.
+	if info, err := os.Stat(pin.Path); err == nil && info.Size() > largeLock {
+		runtime.GC()
 	}
 	data, err := lock.Marshal()
 	if err != nil {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -120,6 +121,10 @@ func (p *picker) listings(report *judge.Report, result *PinResult) []policy.List
 				listing.Others = append(listing.Others, e.Identifier)
 				pinned.Skipped = append(pinned.Skipped, SkippedEntry{Identifier: e.Identifier, Message: why})
 				continue
+			}
+			if a := e.Input.Artifact; a != nil {
+				// Read piece by piece, it may have half its size again to spare.
+				a.Content = bytes.Clone(a.Content)
 			}
 			listing.Candidates = append(listing.Candidates, policy.Candidate{
 				Input:   e.Input,
