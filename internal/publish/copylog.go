@@ -210,7 +210,7 @@ func (r *releaser) copyLeaf(
 
 // blob returns a blob from the nearest copy of the log that has it.
 func (r *releaser) blob(ctx context.Context, digest catalog.Digest) ([]byte, error) {
-	err := error(fs.ErrNotExist)
+	err := fs.ErrNotExist
 	for _, c := range []*logCopy{r.logs.working, r.logs.site, r.logs.live} {
 		if c == nil {
 			continue

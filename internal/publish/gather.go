@@ -64,7 +64,7 @@ func (r *releaser) gatherManifest(ctx context.Context) (*catalog.Manifest, error
 	switch {
 	case m == nil && last == nil:
 		m, err = r.current(manifestFile{})
-		if m == nil && err == nil {
+		if err == nil && (m == nil || len(m.Entries()) == 0) {
 			err = r.noManifest()
 		}
 		return m, err

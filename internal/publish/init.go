@@ -153,7 +153,11 @@ func (r *initializer) givenKey(ctx context.Context) (crypto.PublicKey, error) {
 	if r.Key == "" && r.Keys.SVID != "" {
 		return nil, problem.BadInput.Errorf("an SVID needs its key").WithHint("name it with option Key")
 	}
-	if r.Key == "" || r.Keys.SVID != "" || identity.ProfileOf(r.Key).Certified() {
+	if r.Keys.SVID != "" {
+		_, err := keys.Open(ctx, r.Key, r.Keys)
+		return nil, err
+	}
+	if r.Key == "" || identity.ProfileOf(r.Key).Certified() {
 		return nil, nil
 	}
 	public, err := keys.Public(ctx, r.Key, r.Keys)
@@ -250,18 +254,19 @@ func (r *initializer) adoptManifest() error {
 	if err != nil {
 		return err
 	}
+
+	// Until there is a release, nothing else would have the manifest after a build.
+	kept := r.state(releasedFolder, adoptedName)
 	if file.manifest == nil {
+		empty := jsondoc.Absent.SetText("specVersion", "1.0").Set("entries", jsondoc.Array()).Indent()
 		r.did(file.path, "started an empty manifest")
-		return atomicfile.Replace(file.path, nil, r.emptyManifest())
+		return errors.Join(atomicfile.Replace(file.path, nil, empty), r.scratch().Write(kept, empty))
+	}
+	if !lastSigned(file.manifest).IsZero() {
+		kept = r.state(editedFolder, manifestName) // so that its claims carry over too
 	}
 	r.did(file.path, "adopted, with "+text.Count(len(file.manifest.Entries()), "entry", "entries"))
-
-	// Until there is a release, nothing else would have it after a build.
-	return r.scratch().Write(r.state(releasedFolder, adoptedName), file.data)
-}
-
-func (p *Project) emptyManifest() []byte {
-	return jsondoc.Absent.SetText("specVersion", "1.0").Set("entries", jsondoc.Array()).Indent()
+	return r.scratch().Write(kept, file.data)
 }
 
 func (r *initializer) writeConfig() error {

@@ -25,6 +25,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
@@ -99,6 +100,9 @@ func Open(dir, domain, site string) (*Project, error) {
 // its manifest or its DID document, and else nil.
 func Owning(path string) *Project {
 	data, err := limit.Config.ReadFile(ConfigFile)
+	if err == nil {
+		data, err = text.Decode(data)
+	}
 	if err != nil {
 		return nil
 	}
