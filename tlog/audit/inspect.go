@@ -92,7 +92,7 @@ func (in *inspection) takeRoom(identifier string, origins []string) bool {
 	}
 	if in.endpointRoom >= 0 && size > in.endpointRoom {
 		exceeded := problem.Unavailable.Errorf("its cards are %w", limit.EndpointsPerPass.Exceeded())
-		in.site.failures = append(in.site.failures, exceeded)
+		in.failures = append(in.failures, exceeded)
 	}
 	in.endpointRoom -= size
 	return in.endpointRoom >= 0
