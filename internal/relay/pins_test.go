@@ -115,7 +115,9 @@ func TestACallAfterTheAnnouncementWaitsForTheNewList(t *testing.T) {
 	w := newWorld(t, testmcp.Sessions, approved, pinned(t, approved))
 	c := w.listening()
 	want(t, c.Call("forecast"), "called forecast")
-	w.server.On(wire.ListTools, func(rw http.ResponseWriter, _ *http.Request, _ wire.Message) { rw.WriteHeader(500) })
+	w.server.On(wire.ListTools, func(rw http.ResponseWriter, _ *http.Request, _ wire.Message) {
+		rw.WriteHeader(http.StatusInternalServerError)
+	})
 	w.server.Notify(wire.ToolsChanged)
 	c.Await(wire.ToolsChanged)
 	want(t, c.Call("forecast"), "503 unavailable")

@@ -335,7 +335,9 @@ func TestHTTPBoundsRequestsInFlight(t *testing.T) {
 	var serving sync.WaitGroup
 	for range limit.EntryRequests.Max {
 		body.reading.Add(1)
-		serving.Go(func() { r.ServeHTTP(httptest.NewRecorder(), &http.Request{Method: "POST", Body: io.NopCloser(body)}) })
+		serving.Go(func() {
+			r.ServeHTTP(httptest.NewRecorder(), &http.Request{Method: http.MethodPost, Body: io.NopCloser(body)})
+		})
 	}
 	body.reading.Wait()
 	front := serve(t, r)

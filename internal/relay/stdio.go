@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
 	"time"
 
@@ -115,6 +116,9 @@ func (p *pipe) read(in io.Reader) error {
 		if err != nil {
 			p.write(failureOf(err).answers(packet))
 		}
+		// The next read blocks this thread in the kernel. Let the job run on it
+		// first, or the job would wait for another thread to wake.
+		runtime.Gosched()
 	}
 	return nil
 }

@@ -34,9 +34,9 @@ type challenge struct {
 
 func challengeOf(resp *http.Response) (challenge, bool) {
 	values := resp.Header.Values("WWW-Authenticate")
-	needsScope := resp.StatusCode == http.StatusForbidden && strings.Contains(strings.Join(values, ","), "insufficient_scope")
+	namesScope := strings.Contains(strings.Join(values, ","), "insufficient_scope")
 	c := challenge{resp.StatusCode, http.Header{"Www-Authenticate": values}}
-	return c, resp.StatusCode == http.StatusUnauthorized || needsScope
+	return c, resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden && namesScope
 }
 
 // An authorizer is one of the SDK's handlers.

@@ -75,12 +75,13 @@ var errRevoked = errors.New("the refresh token is no longer accepted")
 func (t tokens) refresh(ctx context.Context, client *http.Client, givenSecret string) (tokens, error) {
 	// MCP wants the resource named in a refresh too, and of oauth2's requests only
 	// this one takes further parameters.
+	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {t.RefreshToken}, "resource": {t.Resource}}
 	request := clientcredentials.Config{
 		ClientID:       t.ClientID,
 		ClientSecret:   t.ClientSecret,
 		TokenURL:       t.TokenURL,
 		AuthStyle:      oauth2.AuthStyleInParams,
-		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {t.RefreshToken}, "resource": {t.Resource}},
+		EndpointParams: form,
 	}
 	if t.ClientSecret == "" {
 		request.ClientSecret = givenSecret

@@ -1,6 +1,7 @@
 package toollist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,26 +35,40 @@ const (
 // transport. The caller has decided that the endpoint may be contacted. A nil
 // client is the guarded default. Errors are of kind [problem.Unavailable].
 func Fetch(ctx context.Context, client *http.Client, endpoint card.Endpoint) (*List, error) {
+	d, err := Describe(ctx, client, endpoint)
+	return d.List, err
+}
+
+// A Description is what it takes to write a live server's card.
+type Description struct {
+	List *List
+	// Info is the server's word on its name, title and version. It may be absent.
+	Info      jsondoc.Value
+	Transport card.Transport
+}
+
+// Describe is [Fetch], and also says who the server is and what it speaks.
+func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) (Description, error) {
 	ctx, watchdog := upstream.Watch(ctx, fetch.Timeout(upstream.Unwrap(client)))
 	defer watchdog.Cancel(nil)
 	server := upstream.New(client, endpoint)
 	defer server.Close()
 
-	list, err := fetchList(ctx, server, watchdog)
+	d, err := describe(ctx, server, watchdog)
 	if err == nil {
-		return list, nil
+		return d, nil
 	}
 	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(endpoint.URL, 300), err)
 	if statusOf(err) == http.StatusUnauthorized {
-		return nil, failure.WithHint("give it a credential that it accepts, with option Header")
+		return Description{}, failure.WithHint("give it a credential that it accepts, with option Header")
 	}
-	return nil, failure
+	return Description{}, failure
 }
 
-func fetchList(ctx context.Context, server *upstream.Server, watchdog *upstream.Watchdog) (*List, error) {
+func describe(ctx context.Context, server *upstream.Server, watchdog *upstream.Watchdog) (Description, error) {
 	session, greeting, err := greet(ctx, server)
 	if err != nil {
-		return nil, err
+		return Description{}, err
 	}
 	defer server.End(ctx, session)
 	watchdog.Progress()
@@ -65,12 +80,19 @@ func fetchList(ctx context.Context, server *upstream.Server, watchdog *upstream.
 		// has declared nothing of the kind may refuse in any way.
 		declared := greeting.Get("capabilities", kind.Member()) != jsondoc.Absent
 		if err != nil && !lacksMethod(err) && (declared || !isRefusal(err)) {
-			return nil, fmt.Errorf("%s: %w", kind.ListMethod(), err)
+			return Description{}, fmt.Errorf("%s: %w", kind.ListMethod(), err)
 		}
 		root = root.Set(kind.Member(), jsondoc.Array(elements...))
 	}
+
+	d := Description{Transport: card.StreamableHTTP}
+	if session.IsBridged() {
+		d.Transport = card.SSE
+	}
+	d.Info = cmp.Or(greeting.Get("serverInfo"), greeting.Get("_meta", "io.modelcontextprotocol/serverInfo"))
 	// Parsing it here ensures that whatever is printed can be opened again.
-	return Parse([]byte(root))
+	d.List, err = Parse([]byte(root))
+	return d, err
 }
 
 // greet finds out which era the server speaks, and returns the result that

@@ -20,6 +20,9 @@ import (
 // bridgePrefix starts the id that the relay gives to a session over SSE.
 const bridgePrefix = "ardsign-sse-"
 
+// IsBridged reports whether the session's server speaks the older SSE transport.
+func (s Session) IsBridged() bool { return strings.HasPrefix(s.ID, bridgePrefix) }
+
 // bridgeIdle is how long a session over SSE outlives a client that has gone
 // without ending it.
 const bridgeIdle = 30 * time.Minute
@@ -60,7 +63,8 @@ func (s *Server) openBridge(ctx context.Context, r Request) (*Reply, error) {
 
 // connect opens the stream, and reads it up to the endpoint event.
 func (b *bridge) connect() (*Reply, error) {
-	stream, err := b.server.sendDirect(b.ctx, b.server.endpoint.URL, Request{Method: http.MethodGet, Header: http.Header{}})
+	get := Request{Method: http.MethodGet, Header: http.Header{}}
+	stream, err := b.server.sendDirect(b.ctx, b.server.endpoint.URL, get)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +183,8 @@ func (b *bridge) post(request context.Context, packet wire.Packet) error {
 	})
 	defer detachRequest()
 
-	reply, err := b.server.sendDirect(ctx, b.postURL, Request{Method: http.MethodPost, Header: http.Header{}, Packet: packet})
+	post := Request{Method: http.MethodPost, Header: http.Header{}, Packet: packet}
+	reply, err := b.server.sendDirect(ctx, b.postURL, post)
 	if err != nil {
 		return err
 	}

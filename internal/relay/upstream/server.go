@@ -105,7 +105,7 @@ func (s *Server) sendDirect(ctx context.Context, address string, r Request) (*Re
 	if r.Method == http.MethodPost {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	resp, err := s.client.Do(req) //nolint:bodyclose // the reply closes it
+	resp, err := s.client.Do(req)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}

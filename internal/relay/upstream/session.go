@@ -67,7 +67,9 @@ func (s Session) NewRequest(method string, params jsondoc.Value) Request {
 
 // Call makes a request of the relay's own, and returns its result. An error
 // response is a [*StatusError].
-func (s *Server) Call(ctx context.Context, session Session, method string, params jsondoc.Value) (jsondoc.Value, error) {
+func (s *Server) Call(
+	ctx context.Context, session Session, method string, params jsondoc.Value,
+) (jsondoc.Value, error) {
 	return s.call(ctx, &session, method, params)
 }
 
@@ -107,7 +109,9 @@ func (s *Server) post(ctx context.Context, session Session, m wire.Message) erro
 }
 
 // call also gives a session its id, if the request is initialize.
-func (s *Server) call(ctx context.Context, session *Session, method string, params jsondoc.Value) (jsondoc.Value, error) {
+func (s *Server) call(
+	ctx context.Context, session *Session, method string, params jsondoc.Value,
+) (jsondoc.Value, error) {
 	request := session.NewRequest(method, params)
 	id := wire.Key(request.Packet.Messages[0].ID)
 	reply, err := s.Send(ctx, request)

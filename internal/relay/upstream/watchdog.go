@@ -24,6 +24,9 @@ func (e *TimeoutError) Error() string {
 // timeoutsPerRequest bounds a whole request, as a multiple of its timeout.
 const timeoutsPerRequest = 40
 
+// longestTimeout keeps that multiple from overflowing.
+const longestTimeout = 365 * 24 * time.Hour
+
 // A Watchdog ends a request whose server has fallen silent.
 type Watchdog struct {
 	cancel context.CancelCauseFunc
@@ -43,6 +46,7 @@ type watchdogKey struct{}
 // Watch returns a context that ends after timeout without progress. Call
 // [Watchdog.Cancel] when the request is over.
 func Watch(ctx context.Context, timeout time.Duration) (context.Context, *Watchdog) {
+	timeout = min(timeout, longestTimeout)
 	w := &Watchdog{timeout: timeout, deadline: time.Now().Add(timeoutsPerRequest * timeout)}
 	w.parent, _ = ctx.Value(watchdogKey{}).(*Watchdog)
 	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, w))

@@ -259,7 +259,9 @@ func (w *Watcher) unconfirmed(s *source, a *answer) []gate.Entry {
 }
 
 // reconsider is [gate.Gate.Reconsider], by entry.
-func reconsider(ctx context.Context, g *gate.Gate, entries []gate.Entry) (map[entryKey]gate.Entry, map[entryKey]*refusal) {
+func reconsider(
+	ctx context.Context, g *gate.Gate, entries []gate.Entry,
+) (map[entryKey]gate.Entry, map[entryKey]*refusal) {
 	if len(entries) == 0 {
 		return nil, nil
 	}

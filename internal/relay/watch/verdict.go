@@ -298,7 +298,8 @@ func (w *Watcher) publishUnlisted(added bool) {
 func (w *Watcher) whyUnlisted() *refusal {
 	name := cmp.Or(w.opts.Only, "the entry")
 	if reason, ok := w.gates.opts.State.Withdrawn(w.opts.Only, w.opts.Version); ok {
-		return newRefusal(name, string(gate.Withdrawn), "its publisher withdrew it: "+cmp.Or(reason, "no reason given"), false)
+		message := "its publisher withdrew it: " + cmp.Or(reason, "no reason given")
+		return newRefusal(name, string(gate.Withdrawn), message, false)
 	}
 	for _, s := range w.sources {
 		if s.gap != "" {

@@ -2,6 +2,7 @@ package watch_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -172,7 +173,7 @@ func TestAnAnswerCutsOffAtTheNextRefresh(t *testing.T) {
 			change(w)
 			w.pass(refresh + time.Second)
 			w.want(weather, want)
-			if context.Cause(held) != w.Verdict(weather).Refusal || other.Err() != nil {
+			if !errors.Is(context.Cause(held), w.Verdict(weather).Refusal) || other.Err() != nil {
 				w.t.Errorf("%s: the hold ended with %v, and the other with %v", want, context.Cause(held), other.Err())
 			}
 
