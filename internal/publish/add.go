@@ -85,8 +85,8 @@ func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
 		return nil, err
 	}
 	if art.name == "" && o.Name == "" {
-		return nil, problem.BadInput.Errorf("%s has no name that an identifier can hold", o.Source).
-			WithHint("give one with option Name")
+		return nil, problem.BadInput.Errorf("no name for an identifier can be read from %s", o.Source).
+			WithHint("give one with option Name; a skill has its name in YAML front matter")
 	}
 
 	unlock, err := p.lock(ctx)
@@ -116,7 +116,7 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 		return artifact{}, fmt.Errorf("%s: %w", path, err)
 	}
 
-	art := artifact{description: d, data: data, extension: filepath.Ext(path)}
+	art := artifact{description: d, data: data, extension: strings.ToLower(filepath.Ext(path))}
 	name, err := filepath.Rel(realPath(p.Site), realPath(path))
 	if err == nil && filepath.IsLocal(name) {
 		art.url = p.URL(escapePath(filepath.ToSlash(name)))

@@ -65,7 +65,10 @@ func describe(data []byte, fileName, mediaType string) (description, error) {
 		d.name, d.title, d.summary = header.Name, header.Name, header.Description
 		d.version = cmp.Or(header.Version, header.Metadata.Version)
 	}
-	d.name = cmp.Or(slug(d.name), slug(strings.TrimSuffix(fileName, path.Ext(fileName))))
+	d.name = slug(d.name)
+	if d.name == "" && !strings.EqualFold(fileName, skillFile) { // every skill has that name
+		d.name = slug(strings.TrimSuffix(fileName, path.Ext(fileName)))
+	}
 	return d, nil
 }
 

@@ -30,6 +30,7 @@ func TestDescribe(t *testing.T) {
 		{"package.json", `{"name":"left-pad","version":"1.0.0"}`, "application/json", "package"},
 		{"team.json", `{"specVersion":"1.0","entries":[]}`, string(mediatype.Catalog), "team"},
 		{"forms.md", skill, skillText, "pdf-forms"},
+		{"SKILL.md", "---\n: [\n---\n", skillText, ""},
 		{"README.md", "# Title\n", "text/markdown", "readme"},
 		{"x.zip", archive.String(), skillArchive, "pdf-forms"},
 		{"model.bin", "\x00\x01", "application/octet-stream", "model"},
