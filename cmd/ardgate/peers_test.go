@@ -4,6 +4,8 @@ package main
 
 import (
 	"bufio"
+	"bytes"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -34,6 +36,11 @@ func (w *world) replicas() string {
 	var requests atomic.Int64
 	balancer.Config.Handler = &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
+			// A body that is still being read when a stream begins would break that stream.
+			if r.Out.Body != nil {
+				body, _ := io.ReadAll(r.Out.Body)
+				r.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", strings.TrimPrefix(gates[requests.Add(1)%2].url, "http://")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },

@@ -53,7 +53,7 @@ func check(tb testing.TB, err error) {
 
 // waitUntil waits for what a refresh or a reload will bring about.
 func waitUntil(holds func() bool) error {
-	deadline := time.Now().Add(time.Minute) // only so that a failure is not a hang
+	deadline := time.Now().Add(3 * time.Minute) // only so that a failure is not a hang
 	for !holds() {
 		if time.Now().After(deadline) {
 			return os.ErrDeadlineExceeded

@@ -15,40 +15,69 @@ import (
 
 // keepIndexed builds a new index whenever the allowed entries change, until ctx ends.
 func (g *Gateway) keepIndexed(ctx context.Context) {
-	allTried := g.watcher.Ready()
-	for {
-		// This comes before reading the entries, so that no change is missed.
+	for ctx.Err() == nil {
+		// These come before reading the entries, so that no change is missed.
+		allTried := isClosed(g.watcher.Ready())
 		changed := g.watcher.Changed()
 		start := time.Now()
-		var retry <-chan time.Time
-		err := g.reindex(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil:
-			g.log.Error("the registry is out of date", errorAttr(err))
-			retry = time.After(time.Second)
-		case allTried == nil && !g.ready.Load():
-			g.ready.Store(true)
-			g.warnOfUnusedCredentials()
-			g.log.Info("ready")
+		if err := g.reindex(ctx); err != nil {
+			if ctx.Err() == nil {
+				g.log.Error("the registry is out of date", errorAttr(err))
+			}
+			sleepUntil(ctx, time.Now().Add(time.Second))
+			continue
+		}
+		if allTried {
+			g.becomeReady()
 		}
 		g.closeRelays(func(identifier string) bool { return !g.watcher.Verdict(identifier).Known })
 
 		// With many sources, changes come one after another. Resting for as long
 		// as it worked leaves at least half of a core to everything else.
-		select {
-		case <-time.After(time.Since(start)):
-		case <-ctx.Done():
+		rested := time.Now().Add(time.Since(start))
+		g.awaitChange(ctx, changed)
+		sleepUntil(ctx, rested)
+	}
+}
+
+// awaitChange returns once changed is closed. The index is current until then,
+// so the gate is ready if its last source is tried meanwhile.
+func (g *Gateway) awaitChange(ctx context.Context, changed <-chan struct{}) {
+	select {
+	case <-g.watcher.Ready():
+		if !isClosed(changed) {
+			g.becomeReady()
 		}
-		select {
-		case <-allTried:
-			allTried = nil
-		case <-changed:
-		case <-retry:
-		case <-ctx.Done():
-			return
-		}
+	case <-changed:
+	case <-ctx.Done():
+	}
+	select {
+	case <-changed:
+	case <-ctx.Done():
+	}
+}
+
+func (g *Gateway) becomeReady() {
+	wasReady := g.ready.Swap(true)
+	if !wasReady {
+		g.warnOfUnusedCredentials()
+		g.log.Info("ready")
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func sleepUntil(ctx context.Context, end time.Time) {
+	select {
+	case <-time.After(time.Until(end)):
+	case <-ctx.Done():
 	}
 }
 
