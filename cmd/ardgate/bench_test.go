@@ -103,7 +103,7 @@ func BenchmarkRelay(b *testing.B) {
 
 const manyEntries = 15_000
 
-// signAll returns a signed entry for each tool.
+// signAll returns an entry for each tool, signed in both formats as ardsign does.
 func (w *world) signAll(tools []jsondoc.Value, endpoint string) []jsondoc.Value {
 	entries := make([]jsondoc.Value, len(tools))
 	for i, tool := range tools {
@@ -111,7 +111,7 @@ func (w *world) signAll(tools []jsondoc.Value, endpoint string) []jsondoc.Value 
 		for name, value := range tool.Members() {
 			entry = entry.Set(name, value)
 		}
-		entries[i] = w.acme.Sign(catalog.AICatalog, entry)
+		entries[i] = w.acme.Sign(catalog.ARD, w.acme.Sign(catalog.AICatalog, entry))
 	}
 	return entries
 }
@@ -197,7 +197,7 @@ func BenchmarkRefreshMemory(b *testing.B) {
 	var manifests [2]string
 	for i := range manifests {
 		release := w.acme.Sign(catalog.AICatalog, mcpEntry(weather, endpoint).SetText("version", fmt.Sprint(i)))
-		manifests[i] = string(testpub.Manifest(append(entries, release)...))
+		manifests[i] = string(testpub.Manifest(append(entries, release)...).Indent())
 	}
 	var fetched atomic.Int64
 	w.Handle("https://acme.example/.well-known/ard.json", func(w http.ResponseWriter, _ *http.Request) {

@@ -43,6 +43,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal drains the service, and a second ends the process.
 	context.AfterFunc(ctx, stop)
+	if os.Getenv("GOGC") == "" {
+		go paceCollector(ctx)
+	}
 	os.Exit(run(ctx, os.Args[1:], os.LookupEnv, os.Stdout, os.Stderr))
 }
 

@@ -69,6 +69,8 @@ type Gateway struct {
 	watcher  *watch.Watcher
 	index    *index.Live
 	registry *registryapi.API
+	// listing is used by keepIndexed alone.
+	listing listing
 	// checker judges the results of upstream registries, under the policy in force.
 	checker atomic.Pointer[gate.Gate]
 

@@ -2,15 +2,13 @@ package gateway
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"time"
 
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/internal/index"
-	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/internal/net/registry"
 )
 
 // keepIndexed builds a new index whenever the allowed entries change, until ctx ends.
@@ -82,7 +80,7 @@ func sleepUntil(ctx context.Context, end time.Time) {
 }
 
 func (g *Gateway) reindex(ctx context.Context) error {
-	entries := listed(&gate.Result{Allowed: g.watcher.Allowed()})
+	entries := g.listing.update(&gate.Result{Allowed: g.watcher.Allowed()})
 	next, err := index.New(ctx, entries)
 	if err != nil {
 		return err
@@ -91,26 +89,51 @@ func (g *Gateway) reindex(ctx context.Context) error {
 	return g.index.Swap(next)
 }
 
-// listed returns what the registry shows of a result: the newest allowed
+// A listing holds the registry's entries, each under a digest of all that it
+// was made from. Most are the same from one index to the next, and are shared.
+type listing map[[sha256.Size]byte]*index.Entry
+
+// update returns what the registry shows of a result: the newest allowed
 // version of each resource, which is the one that is relayed to.
-func listed(result *gate.Result) []*index.Entry {
+func (l *listing) update(result *gate.Result) []*index.Entry {
 	newest := result.Newest()
 	entries := make([]*index.Entry, len(newest))
-	parallel.Each(len(newest), parallel.CPU(), func(i int) {
+	updated := make(listing, len(newest))
+	for i := range newest {
 		e := &newest[i]
-		card, _ := jsondoc.Parse(e.Artifact) // an entry that has none is found by its own words
-		entries[i] = index.NewEntry(index.Facts{
-			Identifier:   e.Identifier,
-			Type:         e.Type,
-			Version:      e.Version,
-			JSON:         e.JSON,
-			Vouched:      vouched(e),
-			Card:         card.Root,
-			Signer:       e.Signer,
-			Attestations: e.Attestations,
-		})
-	})
+		key := listingKey(e)
+		entries[i] = (*l)[key]
+		if entries[i] == nil {
+			entries[i] = indexEntry(e)
+		}
+		updated[key] = entries[i]
+	}
+	*l = updated
 	return entries
+}
+
+func listingKey(e *gate.Entry) [sha256.Size]byte {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q %t %q\n", e.Signer, e.Signed.Coverage(), e.Signed.Covers("url"), e.ReadAs)
+	for _, a := range e.Attestations {
+		fmt.Fprintf(hash, "%q %q %q %q\n", a.Type, a.Issuer, a.Digest, a.URI)
+	}
+	fmt.Fprint(hash, e.JSON)
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+func indexEntry(e *gate.Entry) *index.Entry {
+	card, _ := jsondoc.Parse(e.Artifact) // an entry that has none is found by its own words
+	return index.NewEntry(index.Facts{
+		Identifier:   e.Identifier,
+		Type:         e.Type,
+		Version:      e.Version,
+		JSON:         e.JSON,
+		Vouched:      vouched(e),
+		Card:         card.Root,
+		Signer:       e.Signer,
+		Attestations: e.Attestations,
+	})
 }
 
 // vouched returns the members of an entry that its publisher signed, or that a person approved.
@@ -119,39 +142,4 @@ func vouched(e *gate.Entry) jsondoc.Value {
 		return jsondoc.Value(e.Claimed)
 	}
 	return jsondoc.Value(e.Signed.JSON())
-}
-
-func (g *Gateway) newFederation() (*registryapi.Federation, error) {
-	if len(g.opts.Upstreams) == 0 {
-		return nil, nil
-	}
-	// A client with the same timeout must get its answer before it gives up.
-	f := &registryapi.Federation{Client: g.client, Check: g.check, Timeout: fetch.Timeout(g.client) * 4 / 5, Logger: g.log}
-	for _, url := range g.opts.Upstreams {
-		upstream, err := registryapi.ParseUpstream(url)
-		if err != nil {
-			return nil, err
-		}
-		f.Upstreams = append(f.Upstreams, upstream)
-	}
-	return f, nil
-}
-
-// check judges the results of upstream registries at their publishers.
-func (g *Gateway) check(ctx context.Context, results []registry.Result) (allowed []*index.Entry, complete bool) {
-	hits := make([]gate.Hit, len(results))
-	for i, r := range results {
-		hits[i] = gate.Hit{Identifier: r.Identifier, Version: r.Version, Type: r.Type, Score: r.Score}
-	}
-	result, err := g.checker.Load().Check(ctx, hits...)
-	if err != nil {
-		g.log.Warn("upstream results could not be judged", errorAttr(err))
-		return nil, false
-	}
-	complete = !result.Incomplete
-	for _, refusal := range result.Refused {
-		complete = complete && !refusal.Outage
-	}
-	g.logUpstream(result)
-	return listed(result), complete
 }

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 // Facts are what a gate established about an entry.
 type Facts struct {
 	Identifier, Type, Version string
-	// JSON is the entry as it is served, signatures and all. Nothing is read from it.
+	// JSON is the entry as it is served, signatures and all. Nothing in it is ranked or filtered on.
 	JSON string
 	// Vouched is an object of the members that a signature or an approval covers.
 	Vouched jsondoc.Value
@@ -29,8 +30,8 @@ type Facts struct {
 // An Entry is ready to be indexed and filtered. It never changes, so several
 // indexes may share it.
 type Entry struct {
-	Identifier, Type, Version string
-	// JSON is the entry as it is served.
+	Identifier, Type string
+	// JSON is the entry as it is served, on one line.
 	JSON string
 
 	members             []member
@@ -43,11 +44,14 @@ type member struct {
 	value jsondoc.Value
 }
 
-// NewEntry returns the entry that f describes.
+// NewEntry returns the entry that f describes. It copies what it keeps, so that
+// it does not hold the text of a whole manifest in memory.
 func NewEntry(f Facts) *Entry {
-	e := &Entry{Identifier: f.Identifier, Type: f.Type, Version: f.Version, JSON: f.JSON}
-	e.cardName = strings.Clone(f.Card.Get("title").Text() + " " + f.Card.Get("name").Text())
-	e.cardAbout = strings.Clone(f.Card.Get("description").Text())
+	e := &Entry{
+		Identifier: strings.Clone(f.Identifier),
+		Type:       strings.Clone(f.Type),
+		JSON:       strings.Clone(string(jsondoc.Value(f.JSON).Compact())),
+	}
 
 	e.add(identifierIRI, f.Identifier)
 	e.add(typeIRI, f.Type)
@@ -58,15 +62,32 @@ func NewEntry(f Facts) *Entry {
 
 	// An entry's context that cannot be read binds nothing, and costs it only its own terms.
 	context, _ := ParseContext(f.Vouched.Get("@context"))
+	served := maps.Collect(jsondoc.Value(e.JSON).Members())
 	for name, value := range f.Vouched.Members() {
 		// A publisher may sign anything, under any alias. That must not pass for
 		// what the gate established.
 		iri := context.expand(name)
-		if !isEstablished(iri) && !isEstablished(Context(nil).expand(name)) {
-			e.members = append(e.members, member{iri, value})
+		if isEstablished(iri) || isEstablished(Context(nil).expand(name)) {
+			continue
 		}
+		// Where the served JSON has the very same text, that one copy will do.
+		kept := served[name]
+		if kept != value.Compact() {
+			kept = jsondoc.Value(strings.Clone(string(value)))
+		}
+		if iri != coreTerms[name] {
+			iri = strings.Clone(iri)
+		}
+		e.members = append(e.members, member{iri, kept})
 	}
-	e.members = slices.Clip(e.members)
+	e.members = slices.Clone(e.members) // without room to grow
+
+	if e.Text("displayName") == "" {
+		e.cardName = f.Card.Get("title").Text() + " " + f.Card.Get("name").Text()
+	}
+	if e.Text("description") == "" {
+		e.cardAbout = strings.Clone(f.Card.Get("description").Text())
+	}
 	return e
 }
 
@@ -117,14 +138,8 @@ func (e *Entry) text() (name, description, examples string) {
 		}
 		return strings.Join(all, " ")
 	}
-	name = join("displayName")
-	if name == "" {
-		name = e.cardName
-	}
-	description = join("description")
-	if description == "" {
-		description = e.cardAbout
-	}
+	name = join("displayName") + e.cardName
+	description = join("description") + e.cardAbout
 	// The name in the identifier is often the display name again, and counts once.
 	name = uniqueWords(bounded(name + " " + strings.TrimPrefix(e.Identifier, "urn:air:")))
 	description = bounded(description) + " " + uniqueWords(bounded(join("tags", "capabilities")))

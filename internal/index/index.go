@@ -167,6 +167,7 @@ func (x *Index) Search(ctx context.Context, text string, filter Filter, n int) (
 func (x *Index) Matching(ctx context.Context, text string, filter Filter) ([]*Entry, error) {
 	var matched []*Entry
 	if text == "" {
+		matched = make([]*Entry, 0, len(x.entries))
 		for _, e := range x.entries {
 			if filter.Matches(e) {
 				matched = append(matched, e)
