@@ -11,8 +11,8 @@ import (
 // a large catalog, and doubling that would decide how much memory a pod needs.
 // A small heap keeps the default, since collecting it more often would slow every call.
 const (
-	heapHeadroom   = 64 << 20
-	leastGCPercent = 30
+	heapHeadroom   = 48 << 20
+	leastGCPercent = 20
 )
 
 // gcPercent returns by how many percent a live heap may grow before it is collected.

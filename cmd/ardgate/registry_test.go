@@ -29,7 +29,7 @@ func described(name string) jsondoc.Value {
 
 func TestTrustFiltersSeeOnlyWhatIsVerified(t *testing.T) {
 	w := newWorld(t, `{version: 1, rules: [{name: everyone, require: {covers: release}},
-		{name: audited, match: {identifier: ["urn:air:acme.example:mcp:named"]},
+		{name: audited, match: {publisher: [bank.example]},
 		require: {attestations: [{type: SOC2-Type2, issuers: ["did:web:auditor.example"]}]}}]}`)
 	report := w.attest("SOC2-Type2", "a report")
 	const unpinned = `{"type": "SOC2-Type2", "uri": "https://reports.example/any"}`

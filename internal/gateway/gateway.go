@@ -156,6 +156,8 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 func (g *Gateway) useRules(rules *policy.Policy, lock *policy.Lock) (gate.Options, error) {
 	opts := g.opts.Gate
 	opts.Policy, opts.Lock = rules, lock
+	// Clients filter on attestations that no rule asks for.
+	opts.AllAttestations = true
 	// Other artifacts, such as data sets, are checked and let go.
 	opts.Keep = func(e *catalog.Entry) bool { return mediatype.Parse(rules.TypeOf(e)).IsCard() }
 	checker, err := gate.New(opts)
