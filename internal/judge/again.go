@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // Again decides once more on allowed entries, from what was fetched for them
@@ -20,15 +21,25 @@ func (j *Judge) Again(ctx context.Context, entries []*Entry) []*Entry {
 	for i, old := range entries {
 		e := new(*old)
 		decided[i] = e
-		publisher := e.Claimed().Publisher()
-		if w, found := bars.ofPublisher(ctx, publisher).covering(e); found {
+		if verdict := bars.withdrawnOnPath(ctx, e); verdict.Status != "" {
 			e.Barred = true
-			e.refuse(withdrawal(publisher, w), true)
+			e.refuse(verdict, true)
 			continue
 		}
 		j.decideAgain(e)
 	}
 	return decided
+}
+
+// withdrawnOnPath returns the verdict on an entry that is withdrawn, or lies in a manifest that is.
+func (b *bars) withdrawnOnPath(ctx context.Context, e *Entry) verify.Verdict {
+	for ; e != nil; e = e.Document.Link {
+		publisher := e.Claimed().Publisher()
+		if w, found := b.ofPublisher(ctx, publisher).covering(e); found {
+			return withdrawal(publisher, w)
+		}
+	}
+	return verify.Verdict{}
 }
 
 func (j *Judge) decideAgain(e *Entry) {

@@ -3,11 +3,14 @@ package judge
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -58,8 +61,45 @@ func (d *Document) chainBreak() (why string, outage bool) {
 		return fmt.Sprintf("the snapshot of %s is refused, by the lock or for its place", d.Name), false
 	case d.Link != nil && !d.Link.IsOfSite(signer) && !state.IsOnSite(d.Name, signer):
 		return fmt.Sprintf("%s is signed by %s, whom its link does not name", d.Name, signer), false
+	case d.standsInForAnother():
+		named := text.Shorten(claims.ManifestURL(d.node.Manifest), 200)
+		return fmt.Sprintf("%s was signed as another of its host's manifests, %q", d.Name, named), false
 	}
 	return "", false
+}
+
+// standsInForAnother reports whether d, which is not fixed, was signed to be
+// another manifest of its tree. Served in this place, it has shed the link that
+// leads to it, and any tag of that link.
+func (d *Document) standsInForAnother() bool {
+	named := claims.ManifestURL(d.node.Manifest)
+	// A main manifest has no link to shed, and sites serve it by several routes.
+	if named == "" || strings.HasSuffix(named, discover.ARDPath) || strings.HasSuffix(named, discover.AICatalogPath) {
+		return false
+	}
+	isNamed := func(url string) bool {
+		return state.Key(withoutQuery(url)) == state.Key(withoutQuery(named))
+	}
+	if slices.ContainsFunc(d.at.urls, isNamed) {
+		return false
+	}
+	if d.Link == nil {
+		return true
+	}
+	// A link may be redirected to the URL that d names, so only another link to that shows a swap.
+	for above := d.parent(); above != nil; above = above.parent() {
+		for _, e := range above.node.Listed {
+			if e.IsNested() && isNamed(e.URL()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func withoutQuery(url string) string {
+	url, _, _ = strings.Cut(url, "?")
+	return url
 }
 
 // partnerAbove returns the document that keeps a publisher's entries in d from

@@ -69,7 +69,7 @@ func (b *bars) find(ctx context.Context, e *Entry) verify.Verdict {
 	if w, found := known.covering(e); found {
 		return withdrawal(publisher, w)
 	}
-	if verdict := b.withdrawnAbove(e); verdict.Status != "" {
+	if verdict := b.withdrawnUnrecorded(e); verdict.Status != "" {
 		return verdict
 	}
 	if d.Link != nil && d.Link.Barred {
@@ -87,9 +87,15 @@ func (b *bars) find(ctx context.Context, e *Entry) verify.Verdict {
 	return verify.Verdict{}
 }
 
-// withdrawnAbove looks at the manifests that e lies in, which the state need not have taken in.
-func (b *bars) withdrawnAbove(e *Entry) verify.Verdict {
+// withdrawnUnrecorded looks at the manifests that the state need not have taken
+// in: those that e lies in, and those that its publisher's site has served in this run.
+func (b *bars) withdrawnUnrecorded(e *Entry) verify.Verdict {
+	documents := b.unrecordedOf(e.Claimed().Publisher())
 	for d := e.Document; d != nil; d = d.parent() {
+		documents = append(documents, d)
+	}
+	var outage verify.Verdict
+	for _, d := range documents {
 		if d.outdated.Reason == RolledBack {
 			continue // a newer snapshot may have undone its withdrawals
 		}
@@ -104,10 +110,10 @@ func (b *bars) withdrawnAbove(e *Entry) verify.Verdict {
 		}
 		// Else an outage of the publisher's keys would bring back what a lock approved.
 		if found && isOutage(d.Snapshot.Verdict) {
-			return d.Snapshot.Verdict
+			outage = d.Snapshot.Verdict
 		}
 	}
-	return verify.Verdict{}
+	return outage
 }
 
 // ofPublisher returns what the newest known snapshots of a publisher withdraw.

@@ -27,10 +27,15 @@ type history struct {
 	seen *state.State
 	// readLog brings the index of releases up to date, once.
 	readLog func() error
+
+	mu sync.Mutex
+	// unrecorded holds, by publisher, the manifests on its own site whose
+	// withdrawals seen did not take in. They count for this run alone.
+	unrecorded map[string][]*Document
 }
 
 func (j *Judge) newHistory(ctx context.Context) (*history, error) {
-	h := &history{Judge: j, seen: j.State}
+	h := &history{Judge: j, seen: j.State, unrecorded: map[string][]*Document{}}
 	if h.seen == nil {
 		h.seen = new(state.State)
 	}
@@ -46,24 +51,72 @@ func (h *history) save(ctx context.Context) error {
 
 // admit finds out whether d is outdated and, if it is the newest, remembers it.
 func (h *history) admit(d *Document) {
-	s, hasHistory := h.sight(d)
-	if !hasHistory {
-		return
-	}
-	d.outdated = h.outdated(d, s)
+	h.checkAge(d)
 	if d.outdated.Status != "" || !d.isTrusted {
+		h.noteUnrecorded(d)
 		return
 	}
-	if err := h.seen.Record(s); err != nil {
+	if err := h.seen.Record(h.sightToRecord(d)); err != nil {
 		d.outdated = unknownHistory(fmt.Errorf("what it withdraws cannot be remembered: %w", err))
 	}
 }
 
-// sight describes d for the state and the log. hasHistory is false where they have nothing to add.
-func (h *history) sight(d *Document) (s state.Sighting, hasHistory bool) {
-	if d.Snapshot.Status == verify.Invalid || d.isPartOfParent() {
-		return s, false
+// checkAge sets d.outdated, if a newer manifest is known.
+func (h *history) checkAge(d *Document) {
+	if d.outdated.Status != "" || d.Snapshot.Status == verify.Invalid || d.partOf() != nil {
+		return
 	}
+	s := h.sight(d)
+	d.outdated = h.outdated(d, s)
+	if d.outdated.Status != "" || !d.at.afterOutage {
+		return
+	}
+
+	// While a domain's own manifest is down, a later route's answers for it. That
+	// must not be older. But it is no rollback if it is, and replaces nothing if not.
+	s.Places = append(s.Places, state.MainKey(d.Outcome.Domain))
+	if h.outdated(d, s).Status != "" {
+		d.outdated = verify.Verdict{Status: verify.Inconclusive, Reason: ManifestUnavailable, Message: fmt.Sprintf(
+			"the manifest of %s is down, and is newer than %s", d.Outcome.Domain, d.Name)}
+	}
+}
+
+// noteUnrecorded keeps a manifest's withdrawals for this run. Else an outage of
+// its proof or its keys would let another source's copy bring an entry back.
+func (h *history) noteUnrecorded(d *Document) {
+	publisher := identity.Domain(d.Snapshot.Signer)
+	// Anyone else could serve an old withdrawal, or forge one for a site that has no keys.
+	if publisher == "" || !d.isServedBy(publisher) || d.partnerAbove(publisher) != nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.unrecorded[publisher] = append(h.unrecorded[publisher], d)
+}
+
+func (h *history) unrecordedOf(publisher string) []*Document {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.unrecorded[publisher])
+}
+
+// sightToRecord is sight, but a manifest that has no URL to be remembered
+// under adds its withdrawals to those of the one that it is part of.
+func (h *history) sightToRecord(d *Document) state.Sighting {
+	s := h.sight(d)
+	withdrawn := s.Withdrawn
+	for whole := d.partOf(); s.Name == "" && len(s.Places) == 0 && len(withdrawn) > 0; whole = whole.partOf() {
+		if whole == nil || !whole.isTrusted {
+			break
+		}
+		s = h.sight(whole)
+		s.Withdrawn = withdrawn
+	}
+	return s
+}
+
+// sight describes d for the state and the log.
+func (h *history) sight(d *Document) (s state.Sighting) {
 	s.Publisher = identity.Domain(d.node.Host())
 	if d.Link == nil && d.Outcome.Domain != "" {
 		s.Publisher = d.Outcome.Domain
@@ -73,7 +126,7 @@ func (h *history) sight(d *Document) (s state.Sighting, hasHistory bool) {
 	}
 	s.Places = d.places()
 	if d.signer() == "" {
-		return s, true
+		return s
 	}
 
 	s.Publisher, s.IssuedAt, s.Withdrawn = d.signer(), d.Snapshot.IssuedAt, d.withdrawals()
@@ -84,19 +137,19 @@ func (h *history) sight(d *Document) (s state.Sighting, hasHistory bool) {
 	if s.Name == "" && d.Link == nil && !d.isServedBy(s.Publisher) {
 		s.Places = append(s.Places, state.MainKey(s.Publisher))
 	}
-	return s, true
+	return s
 }
 
-// isPartOfParent reports whether a snapshot above d, by d's own host, fixes
-// d's bytes. Then d is as current as that snapshot is.
-func (d *Document) isPartOfParent() bool {
+// partOf returns the manifest above d whose snapshot, by d's own host, fixes
+// d's bytes, or nil. Then d is as current as that snapshot is.
+func (d *Document) partOf() *Document {
 	host := identity.Domain(d.node.Host())
 	for ; d.node.IsFixed(); d = d.parent() {
 		if host != "" && d.parent().signer() == host {
-			return true
+			return d.parent()
 		}
 	}
-	return false
+	return nil
 }
 
 // places returns the URLs for which d stands as the manifest of the moment.
@@ -109,7 +162,7 @@ func (d *Document) places() []string {
 		places = append(places, state.Key(url))
 	}
 	// Else removing the well-known file would let an old one at a later route pass.
-	if d.at.isFirst {
+	if d.at.isFirst && !d.at.afterOutage {
 		places = append(places, state.MainKey(d.Outcome.Domain))
 	}
 	slices.Sort(places)
@@ -164,18 +217,13 @@ func (j *Judge) reconsider(ctx context.Context, o *Outcome, h *history) {
 	if o.Err != nil {
 		return
 	}
-	recheck := func(d *Document) {
-		if s, hasHistory := h.sight(d); hasHistory && d.outdated.Status == "" {
-			d.outdated = h.outdated(d, s)
-		}
-	}
 	bars := h.newBars()
 	for _, root := range o.Roots {
-		recheck(root)
+		h.checkAge(root)
 		for e := range root.all() {
 			j.bar(ctx, e, bars)
 			if e.Nested != nil {
-				recheck(e.Nested)
+				h.checkAge(e.Nested)
 			}
 		}
 	}

@@ -6,6 +6,7 @@
 //	authority.go  see what nesting lets a document speak for
 //	history.go    bar what is rolled back or withdrawn
 //	task.go       let the policy decide, and fetch only what it asks for
+//	home.go       put a publisher's own word before another source's copy
 //
 // Package gate is its public face.
 package judge
@@ -125,6 +126,9 @@ func (j *Judge) run(ctx context.Context, outcomes []*Outcome) (*Report, error) {
 		if len(outcomes) > 1 || len(o.Roots) > 1 {
 			j.reconsider(ctx, o, h)
 		}
+	}
+	if j.Policy != nil && len(outcomes) > 1 {
+		refuseStrayCopies(outcomes)
 	}
 	// What was seen is kept even if time has run out for the rest.
 	if err := h.save(ctx); err != nil {

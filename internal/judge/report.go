@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -87,22 +86,18 @@ func (r *Report) warnIfNothingSigned(o *Outcome, onlyIfAllowed bool) {
 // manifests list appears once, as its publisher's own source has it if that
 // is among them.
 func (r *Report) Allowed() []*Entry {
-	type release struct {
-		identifier, version string
-		typ                 mediatype.Type
-	}
 	var allowed []*Entry
-	place := make(map[release]int, len(r.Entries))
+	place := make(map[offer]int, len(r.Entries))
 	for _, e := range r.Entries {
 		if !e.Allowed() {
 			continue
 		}
-		key := release{e.Identifier, e.Version, mediatype.Parse(e.Type)}
+		key := e.offer()
 		i, seen := place[key]
 		if !seen {
 			place[key] = len(allowed)
 			allowed = append(allowed, e)
-		} else if e.isAtHome() && !allowed[i].isAtHome() {
+		} else if e.nearness() > allowed[i].nearness() {
 			allowed[i] = e
 		}
 	}

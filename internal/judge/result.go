@@ -135,11 +135,6 @@ func (e *Entry) IsOfSite(domain string) bool {
 	return publisher != "" && origin.Site(publisher) == origin.Site(domain)
 }
 
-// isAtHome reports whether the entry came from its own publisher's source.
-func (e *Entry) isAtHome() bool {
-	return e.Document.Outcome.Roots[0].isServedBy(e.Claimed().Publisher())
-}
-
 // Manifest returns the manifest, or nil for a source that has none.
 func (d *Document) Manifest() *catalog.Manifest {
 	if d.node == nil {

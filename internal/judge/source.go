@@ -2,6 +2,7 @@ package judge
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -52,7 +53,9 @@ type location struct {
 	urls []string
 	// isFirst marks the manifest that resolving a domain ends at.
 	isFirst bool
-	proof   func(context.Context) ([]byte, error)
+	// afterOutage says that it might have ended at another, had that one's server answered.
+	afterOutage bool
+	proof       func(context.Context) ([]byte, error)
 }
 
 func (j *Judge) find(ctx context.Context, o *Outcome) ([]found, error) {
@@ -67,6 +70,7 @@ func (j *Judge) find(ctx context.Context, o *Outcome) ([]found, error) {
 	for i, f := range served {
 		at := j.servedAt(f.URL, f.FinalURL)
 		at.route, at.isFirst = f.Route, i == 0 && o.Domain != ""
+		at.afterOutage = at.isFirst && f.AfterOutage
 		if i == 0 && o.Proof != nil {
 			at.proof = o.Proof
 		}
@@ -83,6 +87,10 @@ func (j *Judge) discover(ctx context.Context, o *Outcome) ([]*discover.Found, er
 	}
 	o.Domain = origin.Host(o.Name)
 	all, warnings, err := discover.All(ctx, client, o.Domain, j.Discover)
+	if err == nil && all[0].AfterOutage && len(warnings) == 0 {
+		warnings = []string{fmt.Sprintf(
+			"entries of %s may be missing: %s is read because an earlier route is down", o.Domain, all[0].URL)}
+	}
 	o.warnings, o.missedRoute = warnings, len(warnings) > 0
 	return all, err
 }

@@ -62,6 +62,8 @@ type Found struct {
 	Header   http.Header
 	// Local says that a mapped file stood in for the server.
 	Local bool
+	// AfterOutage says that an earlier route's address could not answer, and may hold another manifest.
+	AfterOutage bool
 
 	release func()
 }

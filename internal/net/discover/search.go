@@ -38,7 +38,9 @@ type search struct {
 	found    []*Found
 	misses   misses
 	warnings []string
-	err      error // ends the search
+	// sawOutage says that some address may answer with a manifest the next time.
+	sawOutage bool
+	err       error // ends the search
 }
 
 func newSearch(ctx context.Context, client *http.Client, domain string, opts Options) *search {
@@ -76,6 +78,7 @@ func (s *search) try(route Route, urls ...string) {
 			if !guessed || isOutage(err) {
 				s.warn(u, miss)
 			}
+			s.sawOutage = s.sawOutage || mayPass(err)
 		case err != nil:
 			s.err = err
 		default:
@@ -91,6 +94,7 @@ func (s *search) add(found *Found) {
 		found.Release()
 		return
 	}
+	found.AfterOutage = s.sawOutage
 	s.found = append(s.found, found)
 }
 
@@ -120,6 +124,12 @@ func isOutage(err error) bool {
 		return status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 	}
 	return problem.KindOf(err) == problem.Unavailable && !errors.Is(err, fetch.ErrNotMapped)
+}
+
+// mayPass reports whether err is an outage that can end by itself. A site that
+// sends every unknown path in a circle, or to plain http, will do so tomorrow too.
+func mayPass(err error) bool {
+	return isOutage(err) && !errors.Is(err, problem.ErrRefused) && !limit.Redirects.Met(err)
 }
 
 // get hands read the start of a page of the domain if its status is 200. It

@@ -1,0 +1,142 @@
+package judge_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+)
+
+const (
+	atlasURL   = "https://atlas.example/.well-known/ard.json"
+	catalogURL = "https://acme.example/.well-known/ai-catalog.json"
+)
+
+func TestAFixedNestedManifestIsRemembered(t *testing.T) {
+	for _, at := range []string{"", teamURL} {
+		for _, name := range []string{"", teamURL} {
+			t.Logf("at %q, named %q", at, name)
+			w := newRememberingWorld(t)
+			serve := func(team value) { w.judge(w.release(w.acme, rootURL, testpub.Manifest(w.nest("team", at, team)))) }
+			old := w.release(w.acme, name, w.offering("b"))
+			serve(w.release(w.acme, name, w.offering("c"), "acme.example:a"))
+			w.want(w.mirror(w.offering("a")), "a withdrawn deny")
+			serve(w.release(w.acme, name, w.offering("c")))
+			w.want(w.mirror(w.offering("a")), "a verified allow")
+			w.want(w.mirror(old), "b rolled_back deny")
+		}
+	}
+}
+
+func TestAWithdrawalThatIsNotRememberedStillCountsInItsRun(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	unsigned := testpub.Manifest(leaf("acme.example:a"))
+	w.pin(w.release(w.acme, rootURL, unsigned))
+	w.server.Put(mirrorURL, string(unsigned))
+	withdrawing := w.release(w.acme, rootURL, testpub.Manifest(), "acme.example:a")
+	w.server.Put(rootURL, string(withdrawing))
+	w.fail(didURL)
+	w.want(w.run(mirrorURL, "acme.example"), "a identity_unavailable deny")
+
+	// Where no key can be had, anyone could have written that snapshot.
+	w.server.Put(partnerURL, string(withdrawing))
+	w.want(w.run(mirrorURL, partnerURL), "a unsigned allow")
+
+	// A key that the lock refuses may be the publisher's new one.
+	w.server.Put(rootURL, string(w.release(w.server.Publisher("acme.example"), rootURL, testpub.Manifest(), "acme.example:a")))
+	w.want(w.run(mirrorURL, "acme.example"), "a withdrawn deny")
+}
+
+func TestReconsiderSeesAWithdrawnLink(t *testing.T) {
+	w := newRememberingWorld(t)
+	allowed := w.mirror(testpub.Manifest(w.nest("team", "", w.offering("a")))).result.Allowed
+	w.judge(w.release(w.acme, rootURL, testpub.Manifest(), "acme.example:team"))
+	g, _ := gate.New(w.config)
+	still, refused := g.Reconsider(t.Context(), allowed...)
+	if len(still) != 0 || len(refused) != 1 || refused[0].Cause != gate.Withdrawn {
+		t.Errorf("%d allowed, and refused: %+v", len(still), refused)
+	}
+}
+
+func TestAnOutageOfARouteReplacesNothing(t *testing.T) {
+	w := newRememberingWorld(t)
+	older := w.release(w.acme, catalogURL, w.offering("b"))
+	root := w.release(w.acme, rootURL, w.offering("a"))
+	newer := w.release(w.acme, catalogURL, w.offering("b"))
+	w.judge(root)
+	w.fail(rootURL)
+
+	w.server.Put(catalogURL, string(older))
+	r := w.run("acme.example")
+	if w.want(r, "b manifest_unavailable deny"); !r.result.Refused[0].Outage {
+		t.Error("it is not called an outage")
+	}
+	w.server.Put(catalogURL, string(newer))
+	r = w.run("acme.example")
+	if w.want(r, "b verified allow"); !r.result.Incomplete || len(r.Warnings) != 1 {
+		t.Errorf("incomplete: %v, warnings: %q", r.result.Incomplete, r.Warnings)
+	}
+	w.want(w.judge(root), "a verified allow")
+
+	// A site that always answers so has no such file.
+	for _, target := range []string{rootURL, "http://acme.example/"} {
+		w.server.Handle(rootURL, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, target, http.StatusFound) })
+		if w.run("acme.example").result.Incomplete {
+			t.Errorf("a redirect to %s is called an outage", target)
+		}
+	}
+}
+
+func TestAManifestCannotShedItsLinkByMoving(t *testing.T) {
+	const labsURL = "https://acme.example/labs.json"
+	w := newWorld(t)
+	w.policy("rules: [require: {snapshot: true}]\ndeny: [match: {tags: beta}]")
+	labs := w.release(w.acme, labsURL, w.offering("trial"))
+	w.want(w.judge(labs), "trial snapshot_required deny")
+
+	denied := w.link("acme.example:labs", labsURL, labs).Set("tags", `["beta"]`)
+	root := w.release(w.acme, rootURL, testpub.Manifest(denied, w.link("acme.example:team", teamURL, labs)))
+	w.want(w.judge(root), "labs unsigned deny", "team unsigned deny", "trial snapshot_required deny")
+
+	// A root may lie where a redirect leads, or be served by both well-known paths.
+	w.server.Handle(rootURL, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, labsURL, http.StatusFound) })
+	w.want(w.run("acme.example"), "trial verified allow")
+	w.want(w.judge(w.release(w.acme, catalogURL, w.offering("a"))), "a verified allow")
+}
+
+func TestOneVendorCannotReviveAnothersRelease(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	w.server.Put(atlasURL, string(w.offering("a 1", "a 2", "gone")))
+	w.want(w.run("atlas.example"), "a verified allow", "a verified allow", "gone verified allow")
+
+	w.server.Put(rootURL, string(w.offering("a 1")))
+	r := w.run("atlas.example", "acme.example")
+	w.want(r, "a verified allow", "a not_published deny", "gone not_published deny", "a verified allow")
+	if newest := r.result.Newest(); len(newest) != 1 || newest[0].Version != "1" || newest[0].Source != "acme.example" {
+		t.Errorf("%+v", newest)
+	}
+
+	w.fail(rootURL)
+	r = w.run("atlas.example", "acme.example")
+	if len(r.result.Allowed) != 0 || !r.result.Refused[0].Outage {
+		t.Errorf("%d allowed, and refused: %+v", len(r.result.Allowed), r.result.Refused)
+	}
+}
+
+func TestAnIndexYieldsThePublishersOwnCopy(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	listing := func(description string) value {
+		return testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a").SetText("description", description)))
+	}
+	r := w.mirror(testpub.Manifest(
+		w.link("atlas.example:all", partnerURL, listing("old")),
+		w.link("acme.example:all", rootURL, listing("new")),
+	))
+	if allowed := r.result.Allowed; len(allowed) != 1 || value(allowed[0].JSON).Get("description").Text() != "new" {
+		t.Errorf("%+v", allowed)
+	}
+}
