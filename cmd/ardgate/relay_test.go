@@ -131,6 +131,10 @@ func TestOutage(t *testing.T) {
 	if patient.metric("ardgate_sources_failing") != 1 {
 		t.Error("the metrics do not show the outage")
 	}
+	late.do("/agents/malformed", "").want(t, "400")
+	if late.search("weather", "").header.Get("Ardgate-Incomplete") == "" {
+		t.Error("the outage passes for an empty registry")
+	}
 	for _, g := range []*process{strict, late} {
 		eventually(t, "the grace is over", func() bool {
 			return g.call(weather).status == http.StatusServiceUnavailable && g.do("/agents", "").Get("total") == "0"

@@ -142,6 +142,9 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, t target) {
 		return
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(answerTimeout))
+	if !g.ready.Load() || g.hasOutage() {
+		registryapi.MarkIncomplete(w.Header())
+	}
 	switch {
 	case t.route == routeMetrics:
 		g.metrics.handler.ServeHTTP(w, r)

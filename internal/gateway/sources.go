@@ -57,6 +57,12 @@ func (g *Gateway) refusalOf(identifier string) (refusal *relay.Refusal, known bo
 	return nil, false
 }
 
+// hasOutage reports whether some source may offer more than it is known to.
+func (g *Gateway) hasOutage() bool {
+	unlisted := g.watcher.Verdict("")
+	return !unlisted.Known && unlisted.Refusal.Outage
+}
+
 // mayBeHidden reports, during some outage, whether it concerns an identifier.
 // One vendor that is down must not turn every misspelling into a 503.
 func (g *Gateway) mayBeHidden(identifier string) bool {

@@ -33,6 +33,10 @@ type API struct {
 	Logger     *slog.Logger
 }
 
+// MarkIncomplete says that an outage may have kept entries out of an answer.
+// ARD's answers have no member for that.
+func MarkIncomplete(header http.Header) { header.Set("Ardgate-Incomplete", "true") }
+
 // An Error is the body of every answer but a success (appendix B).
 type Error struct {
 	Status  int    `json:"-"`
@@ -115,7 +119,13 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string
 	release()
 
 	// The index follows a refusal only once it is rebuilt.
-	refusal, _ := a.Refusal(identifier)
+	refusal, known := a.Refusal(identifier)
+	// An approved entry may have any identifier, so only an unknown one can be malformed.
+	_, malformed := catalog.Publisher(strings.ToLower(identifier))
+	if entry == nil && !known && malformed != nil {
+		invalid("%s: %s", quote(identifier), problem.Describe(malformed)).Write(w)
+		return
+	}
 	if refusal != nil {
 		e := Errorf(refusal.Status(), "%s", flagname.In(refusal.Message))
 		e.Reason = refusal.Reason
@@ -123,7 +133,7 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string
 		return
 	}
 	if entry == nil {
-		missing(identifier).Write(w)
+		Errorf(http.StatusNotFound, "no source lists %s", quote(identifier)).Write(w)
 		return
 	}
 
@@ -140,13 +150,6 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string
 
 func hasTag(ifNoneMatch, tag string) bool {
 	return ifNoneMatch == "*" || strings.Contains(ifNoneMatch, tag)
-}
-
-func missing(identifier string) *Error {
-	if _, err := catalog.Publisher(strings.ToLower(identifier)); err != nil {
-		return invalid("%s: %s", quote(identifier), problem.Describe(err))
-	}
-	return Errorf(http.StatusNotFound, "no source lists %s", quote(identifier))
 }
 
 // quote makes a client's text fit for a message.

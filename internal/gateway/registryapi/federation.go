@@ -57,8 +57,7 @@ func (a *API) addUpstream(header http.Header, r *http.Request, q query, local []
 		return nil, Errorf(http.StatusServiceUnavailable, "no upstream registry answered: see the gate's log")
 	}
 	if !upstream.complete {
-		// ARD's answer has no member for this.
-		header.Set("Ardgate-Incomplete", "true")
+		MarkIncomplete(header)
 	}
 
 	x, release := a.Index.Acquire()
