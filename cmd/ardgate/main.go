@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -56,7 +57,8 @@ func run(ctx context.Context, args []string, lookupEnv func(string) (string, boo
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	if err := cmd.ExecuteContext(ctx); err != nil {
-		logger.Error("ardgate cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
+		hint := cmp.Or(flagname.In(problem.HintOf(err)), "see ardgate --help")
+		logger.Error("ardgate cannot run", "error", flagname.In(err.Error()), "hint", hint)
 		return int(problem.KindOf(err))
 	}
 	return 0

@@ -89,3 +89,25 @@ func TestEditIsLoadedOnceItIsStill(t *testing.T) {
 		t.Errorf("got %v, want %v", polls, want)
 	}
 }
+
+func TestOnlyALargeHeapIsCollectedSooner(t *testing.T) {
+	for live, want := range map[uint64]int{0: 100, 8 << 20: 100, 96 << 20: 50, 4 << 30: 20} {
+		if got := gcPercent(live); got != want {
+			t.Errorf("a heap of %d may grow by %d%%, want %d%%", live, got, want)
+		}
+	}
+}
+
+// FuzzCredentialFlags checks that no value of these flags panics, or hands on the gate's token.
+func FuzzCredentialFlags(f *testing.F) {
+	f.Add("urn:air:a.example:x=y=Authorization=KEY", "urn:air:a.example:x=y=https://a.example")
+	f.Fuzz(func(t *testing.T, secret, url string) {
+		flags := credentialFlags{[]string{secret}, []string{secret}, []string{url}, []string{url}}
+		_, _ = flags.read(func(name string) (string, bool) {
+			if name == tokenVariable {
+				t.Error("the token was read")
+			}
+			return "value", true
+		})
+	})
+}

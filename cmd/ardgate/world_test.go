@@ -317,7 +317,7 @@ func (r reply) want(tb testing.TB, outcome string) reply {
 // identifiers returns those in an answer of the registry, sorted.
 func (r reply) identifiers() string {
 	var all []string
-	for e := range jsondoc.Value(cmp.Or(r.Get("results"), r.Get("items"))).Elements() {
+	for e := range cmp.Or(r.Get("results"), r.Get("items")).Elements() {
 		all = append(all, e.Get("identifier").Text())
 	}
 	slices.Sort(all)

@@ -83,7 +83,8 @@ func Plain(tb testing.TB, tools []jsondoc.Value) func(text string) []string {
 	check(tb, err)
 	for _, tool := range tools {
 		examples := strings.Join(tool.Get("representativeQueries").Texts(), " ")
-		_, err = db.Exec(`INSERT INTO t VALUES(?, ?, ?)`, tool.Get("displayName").Text(), tool.Get("description").Text(), examples)
+		name, description := tool.Get("displayName").Text(), tool.Get("description").Text()
+		_, err = db.Exec(`INSERT INTO t VALUES(?, ?, ?)`, name, description, examples)
 		check(tb, err)
 	}
 	_, err = db.Exec(`COMMIT`)
