@@ -47,6 +47,9 @@ func (p *Policy) Decide(in Input) Decision {
 		attestations: in.Entry.Attestations(),
 	}
 	if denial := ev.admit(); denial != nil {
+		if ev.claimed.IsNested() {
+			denial.Warnings = p.warnOfExclusion(ev.claimed)
+		}
 		return *denial
 	}
 
@@ -65,15 +68,32 @@ func (p *Policy) Decide(in Input) Decision {
 func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
 	v := p.claimedView(e)
 	for _, r := range p.deny {
-		if r.warns || len(r.endpoints) > 0 {
-			continue
-		}
-		fit, uncovered := v.match(r.match)
-		if fit != fitsNot && uncovered == "" {
+		if !r.warns && r.excludes(v) {
 			return r.name, true
 		}
 	}
 	return "", false
+}
+
+// warnOfExclusion names each deny on trial that would leave a nested manifest
+// unopened. Its entry need not be signed for that, or for those in it to be allowed.
+func (p *Policy) warnOfExclusion(link *catalog.Entry) []string {
+	var advice advice
+	v := p.claimedView(link)
+	for _, r := range p.deny {
+		if r.warns && r.excludes(v) {
+			advice.warn(outcome{denial: deny(r.name, Denied, "a deny rule matches, so nothing in it would be read")})
+		}
+	}
+	return advice.warnings
+}
+
+func (r *rule) excludes(link *view) bool {
+	if len(r.endpoints) > 0 {
+		return false
+	}
+	fit, uncovered := link.match(r.match)
+	return fit != fitsNot && uncovered == ""
 }
 
 // admit denies an entry that is neither authentic nor approved in the lock.

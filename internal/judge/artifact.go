@@ -48,7 +48,7 @@ func (t *task) readArtifact(ctx context.Context, keep keeping) {
 // fetchNested returns the bytes of the manifest that a link points to. The
 // parsed manifest takes over their share of the budget.
 func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
-	t.readArtifact(ctx, keepAll)
+	t.readArtifact(fetch.NotingFinalURL(ctx, &t.finalURL), keepAll)
 	a := t.Input.Artifact
 	content := a.Content
 	a.Content = nil

@@ -127,11 +127,17 @@ func (d *Document) partnerAbove(publisher string) *Document {
 
 // isKeptBy reports whether a publisher chooses the bytes of d, which is linked by URL.
 func (d *Document) isKeptBy(publisher string) bool {
+	isUnderOwnName := d.Link.IsOfSite(publisher)
 	if state.IsOnSite(d.Name, publisher) {
-		return true
+		// A link that bears a partner's name may only be forwarded by the publisher's site.
+		isPartners := !isUnderOwnName && d.Link.Claimed().Publisher() != ""
+		return !isPartners || state.IsOnSite(d.Link.finalURL, publisher)
 	}
-	if !d.Link.IsOfSite(publisher) {
+	if !isUnderOwnName {
 		return false
+	}
+	if d.liesBesideRoot() {
+		return true
 	}
 	// Under its own name, a publisher may link to a subdomain, or to another
 	// host for which it signed this very manifest.
@@ -141,6 +147,21 @@ func (d *Document) isKeptBy(publisher string) bool {
 	}
 	namesItsPlace := origin.URL(claims.ManifestURL(d.node.Manifest)) == origin.URL(d.Name)
 	return namesItsPlace && d.signer() == publisher
+}
+
+// liesBesideRoot reports whether d is in the folder that its tree's root was
+// served from, or below it. Whoever keeps the one keeps the other.
+func (d *Document) liesBesideRoot() bool {
+	root := d
+	for root.Link != nil {
+		root = root.parent()
+	}
+	if len(root.at.urls) == 0 {
+		return false
+	}
+	served := withoutQuery(origin.URL(root.at.urls[0]))
+	folder := served[:strings.LastIndex(served, "/")+1]
+	return strings.HasPrefix(origin.URL(d.Name), folder)
 }
 
 // isServedBy reports whether d came from a publisher's own site, or by resolving its domain.

@@ -1,7 +1,11 @@
 package judge_test
 
 import (
+	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/gate"
@@ -12,6 +16,10 @@ const (
 	atlasURL   = "https://atlas.example/.well-known/ard.json"
 	catalogURL = "https://acme.example/.well-known/ai-catalog.json"
 )
+
+func (w *world) redirect(from, to string) {
+	w.server.Handle(from, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, to, http.StatusFound) })
+}
 
 func TestAFixedNestedManifestIsRemembered(t *testing.T) {
 	for _, at := range []string{"", teamURL} {
@@ -82,7 +90,7 @@ func TestAnOutageOfARouteReplacesNothing(t *testing.T) {
 
 	// A site that always answers so has no such file.
 	for _, target := range []string{rootURL, "http://acme.example/"} {
-		w.server.Handle(rootURL, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, target, http.StatusFound) })
+		w.redirect(rootURL, target)
 		if w.run("acme.example").result.Incomplete {
 			t.Errorf("a redirect to %s is called an outage", target)
 		}
@@ -101,7 +109,7 @@ func TestAManifestCannotShedItsLinkByMoving(t *testing.T) {
 	w.want(w.judge(root), "labs unsigned deny", "team unsigned deny", "trial snapshot_required deny")
 
 	// A root may lie where a redirect leads, or be served by both well-known paths.
-	w.server.Handle(rootURL, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, labsURL, http.StatusFound) })
+	w.redirect(rootURL, labsURL)
 	w.want(w.run("acme.example"), "trial verified allow")
 	w.want(w.judge(w.release(w.acme, catalogURL, w.offering("a"))), "a verified allow")
 }
@@ -138,5 +146,59 @@ func TestAnIndexYieldsThePublishersOwnCopy(t *testing.T) {
 	))
 	if allowed := r.result.Allowed; len(allowed) != 1 || value(allowed[0].JSON).Get("description").Text() != "new" {
 		t.Errorf("%+v", allowed)
+	}
+}
+
+func TestARedirectDoesNotMakeAPartnersManifestOwn(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	partners, own := w.link("atlas.example:all", teamURL, ""), w.link("acme.example:all", teamURL, "")
+	w.server.Put(partnerURL, string(w.offering("a")))
+	w.redirect(teamURL, partnerURL)
+	w.want(w.judge(testpub.Manifest(partners)), "all unsigned deny", "a not_published deny")
+	w.want(w.judge(testpub.Manifest(own)), "all unsigned deny", "a verified allow")
+}
+
+func TestASiteMayKeepItsManifestsTogetherElsewhere(t *testing.T) {
+	const folder = "https://cdn.example/acme/"
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	w.redirect(rootURL, folder+"ard.json")
+	for url, want := range map[string]string{
+		folder + "team.json":                  "a verified allow",
+		folder + "../atlas/team.json":         "a not_published deny",
+		"https://cdn.example/acme2/team.json": "a not_published deny",
+	} {
+		w.server.Put(folder+"ard.json", string(testpub.Manifest(w.link("acme.example:team", url, w.offering("a")))))
+		w.want(w.run("acme.example"), "team unsigned deny", want)
+	}
+}
+
+func TestSignedRedirectsDoNotGrowTheState(t *testing.T) {
+	w := newRememberingWorld(t)
+	path := filepath.Join(t.TempDir(), "ard.state")
+	w.config.State, _ = gate.OpenState(path)
+	root := w.release(w.acme, rootURL, w.offering("a"))
+	for i := range 2 {
+		target := fmt.Sprintf("https://cdn.example/ard.json?token=%d", i)
+		w.server.Put(target, string(root))
+		w.server.Put("https://cdn.example/ard.json", string(root))
+		w.redirect(rootURL, target)
+		w.want(w.run("acme.example"), "a verified allow")
+	}
+	if saved, _ := os.ReadFile(path); strings.Count(string(saved), `"issuedAt"`) != 1 {
+		t.Errorf("%s", saved)
+	}
+}
+
+func TestADenyOnTrialNamesTheManifestThatItWouldClose(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]\ndeny: [{name: beta, mode: warn, match: {tags: beta}}]")
+	link := w.link("acme.example:labs", teamURL, w.offering("a"))
+	for tags, warnings := range map[value]int{`["beta"]`: 1, `["stable"]`: 0} {
+		r := w.judge(testpub.Manifest(link.Set("tags", tags)))
+		if w.want(r, "labs unsigned deny", "a verified allow"); len(r.Entries[0].Warnings) != warnings {
+			t.Errorf("%s: %q", tags, r.Warnings)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -159,6 +160,10 @@ func (d *Document) places() []string {
 	}
 	var places []string
 	for _, url := range d.at.urls {
+		// A store of files signs each redirect anew, and the state would grow with every run.
+		if url != d.at.name && strings.Contains(url, "?") {
+			continue
+		}
 		places = append(places, state.Key(url))
 	}
 	// Else removing the well-known file would let an old one at a later route pass.

@@ -98,6 +98,8 @@ type Entry struct {
 
 	// isUnread marks a nested manifest that an outage or a limit left unopened.
 	isUnread bool
+	// finalURL is where a nested manifest was served, after redirects.
+	finalURL string
 }
 
 // Claimed returns the entry as its manifest has it, or nil if there is none.

@@ -77,7 +77,18 @@ func Do(ctx context.Context, client *http.Client, r Request, w io.Writer) (*Resp
 	if err != nil {
 		return nil, c.failure(err)
 	}
+	if final, ok := ctx.Value(finalURLKey{}).(*string); ok {
+		*final = a.URL
+	}
 	return a.response(), nil
+}
+
+type finalURLKey struct{}
+
+// NotingFinalURL returns a context under which [Do] stores where redirects led.
+// It is for one request that another package makes on the caller's behalf.
+func NotingFinalURL(ctx context.Context, final *string) context.Context {
+	return context.WithValue(ctx, finalURLKey{}, final)
 }
 
 // Get is [Do] for a body that is wanted whole.
