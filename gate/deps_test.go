@@ -8,7 +8,7 @@ import (
 )
 
 func TestConsumersLinkNothingHeavy(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "../verify", "../policy", "../tlog", "../tlog/audit", "../didweb", "../catalog").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "../verify", "../policy", "../tlog", "../tlog/audit", "../didweb", "../catalog", "../network", "../lint").Output()
 	if err != nil || !strings.Contains(string(out), "go-jose") {
 		t.Fatalf("%v\n%s", err, out)
 	}
