@@ -3,19 +3,15 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
@@ -133,56 +129,29 @@ func TestReleaseLooksPastACachedCheckpoint(t *testing.T) {
 	}
 }
 
-// TestReleaseSurvivesKills kills release at random points, for as many rounds as ARDSIGN_TEST_KILLS says.
 func TestReleaseSurvivesKills(t *testing.T) {
-	rounds, _ := strconv.Atoi(os.Getenv("ARDSIGN_TEST_KILLS"))
-	if rounds == 0 {
-		t.Skip("set ARDSIGN_TEST_KILLS to a number of rounds")
-	}
+	k := newKiller(t)
 	newProject(t)
 	const live = " --offline --map https://acme.example/=site"
 	const checkLog = "log check --log site/ard-log --log-vkey log.vkey --state seen.json"
 	mustRun(t, "release"+live)
-	start := time.Now()
-	mustRun(t, "release --force"+live)
-	span := time.Since(start)
-
-	random := rand.New(rand.NewPCG(1, uint64(rounds)))
-	killed := 0
-	for round := range rounds {
+	for !k.isDone() {
 		// Every fourth round is a fresh checkout, which takes the log from the site.
-		if round%4 == 3 {
+		if k.runs%4 == 3 {
 			mustRun(t, "release"+live)
 			testpub.WantError(t, os.RemoveAll(".ardsign/log"), "")
 		}
 		before := fileText(t, siteManifest)
-		var out bytes.Buffer
-		cmd := exec.CommandContext(t.Context(), "ardsign", strings.Fields("release --force"+live)...)
-		cmd.Stdout, cmd.Stderr = &out, &out
-		testpub.WantError(t, cmd.Start(), "")
-		timer := time.AfterFunc(time.Duration(random.Int64N(int64(span))), func() { _ = cmd.Process.Kill() })
-		_ = cmd.Wait()
-		timer.Stop()
-
-		// The span follows the machine's load, so that kills fall all over a run.
-		switch cmd.ProcessState.ExitCode() {
-		case -1:
-			killed++
-			span += span / 50
-		case 0:
-			span -= span / 10
-		default:
-			t.Fatalf("round %d: %s", round, &out)
-		}
-		if strings.Contains(out.String(), "released") && fileText(t, siteManifest) == before {
-			t.Fatalf("round %d: an acknowledged release is lost", round)
+		out := k.run("release --force" + live)
+		if strings.Contains(out, "released") && fileText(t, siteManifest) == before {
+			t.Fatalf("run %d: an acknowledged release is lost", k.runs)
 		}
 		mustRun(t, "verify acme.example https://acme.example/.well-known/ai-catalog.json --log-vkey log.vkey"+live)
 		mustRun(t, checkLog)
 		checkNothingIsLeft(t)
 	}
 	mustRun(t, "release --force"+live)
-	t.Logf("%d of %d runs were killed; %s", killed, rounds, mustRun(t, checkLog))
+	t.Log(mustRun(t, checkLog))
 }
 
 func checkNothingIsLeft(t *testing.T) {
