@@ -182,6 +182,20 @@ func TestPinOfANamedEntryPrefersItsPublisher(t *testing.T) {
 	w.wantHeld("steal.example", false)
 }
 
+func TestPinOfAnUnsignedEntryLeavesItsSignedSiblingsAllowed(t *testing.T) {
+	w := newPinWorld(t)
+	only := gate.PinOptions{Entries: []string{"urn:air:acme.example:a"}}
+	for _, allowed := range []int{2, 1} {
+		// The second time, the site has another key.
+		signed := w.server.Publisher("acme.example").Sign(aic, w.mcpEntry("urn:air:acme.example:b", "acme.example"))
+		w.serve(wellKnown("acme.example"), w.mcpEntry("urn:air:acme.example:a", "acme.example"), signed)
+		w.pin(only, "", "acme.example")
+		if result := w.decide("acme.example"); len(result.Allowed) != allowed {
+			t.Errorf("%d are allowed, want %d; refused: %+v", len(result.Allowed), allowed, result.Refused)
+		}
+	}
+}
+
 func TestPinOfAForeignEntryCannotChangeKeys(t *testing.T) {
 	w := newPinWorld(t)
 	entry := w.mcpEntry(acmeID, "acme.example")

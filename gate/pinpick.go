@@ -109,11 +109,17 @@ func (p *picker) listings(report *judge.Report, result *PinResult) []policy.List
 		pinned := PinnedSource{Name: o.Name, Unread: source.unread()}
 		pinned.Err = o.Err
 		listing := policy.Listing{Source: source.name, Complete: o.Err == nil && len(pinned.Unread) == 0}
+		listing.SignedOthers = map[string][]policy.Input{}
 		for _, e := range source.entries {
+			isOther := e.Claimed().IsNested() || !p.isAskedFor(e)
+			if isOther && e.Input.Entry.Authentic() && !e.Barred {
+				owner := identity.Owner(e.Identifier)
+				listing.SignedOthers[owner] = append(listing.SignedOthers[owner], e.Input)
+			}
 			if e.Claimed().IsNested() {
 				continue
 			}
-			if !p.isAskedFor(e) {
+			if isOther {
 				listing.Others = append(listing.Others, e.Identifier)
 				continue
 			}

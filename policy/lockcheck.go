@@ -13,13 +13,19 @@ import (
 const maxDiff = 50
 
 // AllowsKey reports whether the lock has nothing against the key of a verified
-// signature: either it is approved, or nothing of the signer's domain is pinned.
+// signature: either it is approved, or the lock has no word on the keys of the signer's domain.
 func (l *Lock) AllowsKey(s verify.Signature) bool {
 	if l == nil {
 		return true
 	}
 	pin := l.publishers[origin.Site(identity.Domain(s.Signer))]
-	return pin == nil || containsAll(pin.Keys, []string{keyOf(s)})
+	return !pin.holdsSnapshots() || containsAll(pin.Keys, []string{keyOf(s)})
+}
+
+// holdsSnapshots reports whether a snapshot must be signed with one of pin's keys. Version 1
+// did not record that key for a publisher whose entries were all unsigned. pin may be nil.
+func (pin *publisherPin) holdsSnapshots() bool {
+	return pin != nil && (!pin.implied || len(pin.Keys) > 0)
 }
 
 // check denies an entry that differs from what was approved. For an unsigned
@@ -100,9 +106,8 @@ func (l *Lock) checkUnsigned(in Input) (*approval, *Decision) {
 		return nil, changed("the entry changed since it was approved, and its artifact was not compared", entryDiff(was, e))
 	}
 
-	// A snapshot can meet a rule, so its key must be approved too. But version 1
-	// did not record that key for a publisher whose entries were all unsigned.
-	if pin == nil || pin.implied && len(pin.Keys) == 0 {
+	// A snapshot can meet a rule, so its key must be approved too.
+	if !pin.holdsSnapshots() {
 		return a, nil
 	}
 	if d := checkKeys(pin.Keys, signingKeys(in)); d != nil {

@@ -60,6 +60,12 @@ func (p *plan) pinPublisher(publisher string, candidates []int, replaced int) {
 	if old != nil && !own && len(signing) == 0 {
 		return
 	}
+	// Only the first time: later, a new key needs a review of what it signs.
+	if old == nil {
+		for _, other := range p.listing.SignedOthers[publisher] {
+			authorized = union(authorized, signingKeys(other), other.Entry.AuthorizedKeys())
+		}
+	}
 
 	// Keys that were not seen may still sign the publisher's other entries, or be
 	// hidden by an outage. And seeing none at all is what stripping looks like.

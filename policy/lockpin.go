@@ -28,6 +28,9 @@ type Listing struct {
 	Candidates []Candidate
 	// Others are the identifiers of the other entries.
 	Others []string
+	// SignedOthers holds those of them that their publisher signed, by publisher
+	// and without "www.". A publisher's first pin takes in their keys, or they would be denied.
+	SignedOthers map[string][]Input
 	// Complete says that every manifest of the source was read. Otherwise
 	// nothing is taken to be gone.
 	Complete bool

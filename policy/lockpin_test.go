@@ -438,6 +438,9 @@ func TestVersionOneLock(t *testing.T) {
 	w.openLock(w.versionOne())
 	w.openLock(w.lockFile())
 	w.decide(anyEntry, underSnapshot, "")
+	if !w.base.Lock.AllowsKey(w.input(underSnapshot).Entry.Snapshot()) {
+		t.Error("a key that version 1 had no place for breaks the chain of `snapshot: true`")
+	}
 	w.changed(w.acme.Sign(aic, otherEntry), "keys: none ->")
 
 	w.base.Lock = nil
