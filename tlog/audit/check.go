@@ -149,6 +149,7 @@ func (c *checker) checkOrder(l indexedLeaf, issuedAt time.Time) error {
 	}
 	c.logged[release] = l.Index
 
+	// By exact URL, and not by series: that is how the first release admitted them.
 	url := hashOf(l.Leaf.Host + " " + l.Leaf.URL)
 	if last := c.newest[url]; issuedAt.Before(last.issuedAt) {
 		return problem.Refused.Errorf("leaf %d: the release is out of order: it was signed at %s, and leaf %d at %s",

@@ -99,6 +99,30 @@ func TestRemovedKeyStopsAtOnce(t *testing.T) {
 	}
 }
 
+func TestSpellingsOfAURLShareOneOrder(t *testing.T) {
+	w := newWorld(t)
+	now := w.acme.IssuedAt
+	release := func(age time.Duration, manifest jsondoc.Value) *catalog.Manifest {
+		w.acme.IssuedAt = now.Add(-age)
+		return testpub.Parse(t, w.acme.Snapshot(manifest))
+	}
+	l := w.open()
+	first := release(time.Hour, testpub.Manifest())
+	for _, m := range []*catalog.Manifest{first, release(0, testledger.At(testledger.URL, testpub.Manifest()))} {
+		_, err := w.try(l, m)
+		must(t, err)
+	}
+	onWWW := testledger.At("https://www.acme.example/.well-known/ard.json", testpub.Manifest())
+	for _, manifest := range []jsondoc.Value{testpub.Manifest(), onWWW} {
+		if _, err := w.try(l, release(time.Minute, manifest)); !errors.Is(err, ErrOlder) {
+			t.Errorf("%s: error %v", manifest, err)
+		}
+	}
+	if r, err := w.try(l, first); err != nil || r.Added || !r.Superseded {
+		t.Errorf("an old logged release: %+v, %v", r, err)
+	}
+}
+
 func TestOlderReleaseCannotBecomeNewest(t *testing.T) {
 	w := newWorld(t)
 	now := w.acme.IssuedAt

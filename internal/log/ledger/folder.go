@@ -26,7 +26,7 @@ import (
 // Our files in a folder that are not part of the log. None is secret.
 const (
 	appendLock  = stateDir + "/append.lock"
-	indexFile   = stateDir + "/index"
+	indexFile   = stateDir + "/index2" // the first release keeps "index", with records by exact URL
 	prunedFile  = stateDir + "/pruned"
 	incomingDir = stateDir + "/incoming"
 	probeFile   = incomingDir + "/probe"

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -18,12 +19,12 @@ const (
 	scanRecords = 4096
 )
 
-// A record stands for one leaf: a hash of its kind, host and url, which name
+// A record stands for one leaf: a hash of its kind, host and series, which name
 // the history that it is part of, and then a hash of its manifest's digest.
 type record [recordSize]byte
 
 func recordOf(leaf tlog.Leaf) (r record) {
-	history := sha256.Sum256([]byte(string(leaf.Kind) + " " + leaf.Host + " " + leaf.URL))
+	history := sha256.Sum256([]byte(string(leaf.Kind) + " " + leaf.Host + " " + series.Of(leaf.Host, leaf.URL)))
 	manifest := sha256.Sum256([]byte(leaf.Manifest))
 	copy(r[:keySize], history[:])
 	copy(r[keySize:], manifest[:])
