@@ -284,6 +284,40 @@ func TestAlerts(t *testing.T) {
 			w.release("", w.signed(w.card("1", cardA)))
 			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))
 		}, "|signature_removed"},
+		"an entry is listed twice, and one listing is attested": {func(w *world) {
+			plain, attested := w.signed(w.card("1", cardA)), w.signed(w.card("1", cardA), soc2)
+			for range 2 {
+				w.release(ardURL, plain, w.nested("", attested).Without("version"))
+			}
+			w.release(ardURL, attested, w.nested("", plain).Without("version"))
+			w.release(ardURL, plain, w.nested("", plain).Without("version"))
+		}, "|||attestation_removed"},
+		"an unsigned listing is added beside a signed one": {func(w *world) {
+			w.publish("1", cardA)
+			for range 2 {
+				w.release(ardURL, w.card("1", cardA), w.nested("", w.signed(w.card("1", cardA))))
+			}
+		}, "|signature_removed|"},
+		"the newest version is listed first, and its successor lacks its attestation": {func(w *world) {
+			w.release(ardURL, w.signed(w.card("2", cardB), soc2), w.signed(w.card("1", cardA)))
+			w.publish("3", cardA)
+		}, "|attestation_removed"},
+		"an entry comes back with less, while an old manifest still lists it": {func(w *world) {
+			w.release(betaURL, w.signed(w.card("1", cardA)))
+			w.release(ardURL, w.signed(w.card("2", cardB), soc2))
+			w.release(ardURL)
+			w.publish("3", cardA)
+		}, "|manifest_added||attestation_removed"},
+		"an endpoint that only an observation has shown": {func(w *world) {
+			w.release(ardURL, w.withheld(w.signed(w.card("1", cardA))))
+			w.observe(ardURL, testpub.Manifest(testpub.Entry(weather, "", cardA)))
+			w.publish("2", cardMoved)
+		}, "|signature_removed|endpoint_changed"},
+		"one card read as another kind": {func(w *world) {
+			const both = `{"remotes":[{"url":"https://a.acme.example/mcp"}],"url":"https://other.example/a2a"}`
+			w.publish("1", both)
+			w.release(ardURL, w.signed(w.card("1", both).SetText("type", "application/a2a-agent-card+json")))
+		}, "|endpoint_changed"},
 		"an unsigned publisher": {func(w *world) {
 			w.observe(ardURL, testpub.Manifest(w.card("1", cardA)))
 			w.observe(ardURL, testpub.Manifest(w.card("1", cardA).SetText("url", "https://other.example/")))

@@ -56,12 +56,22 @@ func newComparison(v *view, p *publisher, served map[string][]string) *compariso
 func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 	entries := make([]entryFacts, len(c.entries))
 	predecessors := make([]*entryFacts, len(c.entries))
+	successions := map[*entryFacts]*succession{}
 	for i, e := range c.entries {
 		entries[i] = e.facts()
 		if e.IsNested() && e.Digest() == "" {
 			entries[i].Served = c.blobOf(e.Entry.Entry)
 		}
-		predecessors[i] = c.past(e).predecessor(entries[i].Type, entries[i].Version)
+		listings := c.past(e).predecessors(entries[i].Type, entries[i].Version)
+		if len(listings) == 0 {
+			continue
+		}
+		old := listings[len(listings)-1]
+		predecessors[i] = old
+		if successions[old] == nil {
+			successions[old] = &succession{old: listings}
+		}
+		successions[old].add(e, &entries[i])
 	}
 	errs := make([]error, len(entries))
 	parallel.Each(len(entries), blobWorkers, func(i int) {
@@ -74,7 +84,7 @@ func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 	for i, e := range c.entries {
 		identifier := bounded(name(e.Entry))
 		m.Entries[identifier] = append(m.Entries[identifier], entries[i])
-		c.compareEntry(e, &entries[i], predecessors[i])
+		c.compareEntry(e, &entries[i], predecessors[i], successions[predecessors[i]])
 	}
 	return m, c.worst(errs)
 }
@@ -96,11 +106,14 @@ func (c *comparison) past(e *entry) *past {
 	if p := c.pasts[identifier]; p != nil {
 		return p
 	}
-	var p *past
+	p := new(past)
 	for _, b := range c.baselines {
-		p = b.past(c.series(), identifier)
-		if len(p.entries) > 0 {
-			break
+		shown := b.past(c.series(), identifier)
+		switch {
+		case len(p.entries) == 0:
+			p = shown
+		case p.endpoints == nil:
+			p.endpoints = shown.endpoints // only an observation has had its card
 		}
 	}
 	// Where the log has held no card, the monitor may have seen one served.
@@ -123,7 +136,8 @@ func (c *comparison) readCard(ctx context.Context, e *entry, now, old *entryFact
 	if len(data) == 0 {
 		// Ask the log for no card that is known, nor again for one that it lacked.
 		blob := c.blobOf(e.Entry.Entry)
-		if old != nil && (blob == old.Card || blob == old.Digest && !c.lists(blob)) {
+		// Under another type, the same bytes may have other endpoints.
+		if old != nil && now.Type == old.Type && (blob == old.Card || blob == old.Digest && !c.lists(blob)) {
 			return nil
 		}
 		var err error
@@ -185,17 +199,16 @@ func (k Key) describe() string {
 	return k.Signer + " with the key " + k.Thumbprint
 }
 
-// compareEntry raises the alerts about one entry. old is nil if its identifier is new.
-func (c *comparison) compareEntry(e *entry, now, old *entryFacts) {
+// compareEntry raises the alerts about one entry. old and s are nil if its identifier is new.
+func (c *comparison) compareEntry(e *entry, now, old *entryFacts, s *succession) {
 	if old != nil {
 		c.compareURL(e, now, old)
-		c.compareSignatures(e, now, old)
+	}
+	if s != nil && s.entries[0] == e {
+		c.compareSignatures(s)
 	}
 	c.compareContent(e, now)
-	// Endpoints that were only carried over have raised their alert.
-	if old == nil || now.Card != old.Card {
-		c.compareEndpoints(name(e.Entry), now.Endpoints, c.past(e).endpoints)
-	}
+	c.compareEndpoints(name(e.Entry), now.Endpoints, c.past(e).endpoints)
 	unchanged := old != nil && now.URL == old.URL && now.Digest == old.Digest &&
 		(now.Served == "" || now.Served == old.Served)
 	if e.isUnopened() && !unchanged {
@@ -216,23 +229,6 @@ func (c *comparison) compareURL(e *entry, now, old *entryFacts) {
 	if onNewOrigin || sameRelease && !past.urls[now.URL] {
 		c.raise(URLChanged, "%s: moved from %s to %s",
 			name(e.Entry), cmp.Or(old.URL, "inline data"), cmp.Or(now.URL, "inline data"))
-	}
-}
-
-func (c *comparison) compareSignatures(e *entry, now, old *entryFacts) {
-	if old.Signed && !now.Signed {
-		c.raise(SignatureRemoved, "%s: no longer verifies: %s", name(e.Entry), e.judged.Verdict().Message)
-	}
-	for _, contributor := range old.Contributors {
-		if !slices.Contains(now.Contributors, contributor) {
-			c.raise(SignatureRemoved, "%s: the signature of %s is gone", name(e.Entry), contributor)
-		}
-	}
-	for _, a := range old.Attestations {
-		if _, kept := slices.BinarySearchFunc(now.Attestations, a, attestation.compare); !kept {
-			c.raise(AttestationRemoved, "%s: the %s attestation of %s is gone, or its signature is invalid",
-				name(e.Entry), a.Type, a.Issuer)
-		}
 	}
 }
 

@@ -33,6 +33,8 @@ type manifestFacts struct {
 	Withdrawn []Withdrawal `json:"withdrawn,omitempty"`
 	// Artifacts are those that an observation kept, in order.
 	Artifacts []catalog.Digest `json:"artifacts,omitempty"`
+	// Served holds, by URL, what an observation found there that no entry pins.
+	Served map[string]catalog.Digest `json:"served,omitempty"`
 	// Entries holds the entries, nested ones too, by identifier.
 	Entries map[string][]entryFacts `json:"entries,omitempty"`
 }
@@ -43,7 +45,7 @@ type entryFacts struct {
 	URL     string         `json:"url,omitempty"`
 	Digest  catalog.Digest `json:"digest,omitempty"`
 	Content catalog.Digest `json:"content,omitempty"`
-	// Served names the bytes of an unpinned nested manifest, if an observation kept them.
+	// Served names the bytes of an unpinned nested manifest, if an observation saw them.
 	Served catalog.Digest `json:"served,omitempty"`
 	// Opened says that it is a nested manifest whose entries were compared.
 	Opened bool `json:"opened,omitzero"`
@@ -102,6 +104,10 @@ func (v *view) facts(previous *manifestFacts) *manifestFacts {
 	}
 	if !v.isRelease() {
 		m.Artifacts = v.evidence.Artifacts
+		m.Served = map[string]catalog.Digest{}
+		for url, digest := range v.evidence.Served {
+			m.Served[bounded(url)] = digest
+		}
 	}
 	return m
 }

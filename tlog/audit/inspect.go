@@ -158,7 +158,7 @@ func (in *inspection) fetchCard(ctx context.Context, e *tree.Entry) finding {
 		if !f.isCard {
 			return nil
 		}
-		return in.keep(e.URL(), data)
+		return in.keep(e, data)
 	})
 	return f
 }
@@ -177,14 +177,15 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 		if link.Digest() != "" && !link.Digest().Matches(data) || !meantAsManifest(data) {
 			return nil
 		}
-		return in.keep(link.URL(), data)
+		return in.keep(link, data)
 	})
 	return body, err
 }
 
-// keep holds bytes for an observation, if a log would take them.
-func (in *inspection) keep(url string, data []byte) error {
-	if in.opts.RecordWith == nil || int64(len(data)) > limit.LogArtifact.Max || !in.spend(&in.keptBytes, len(data)) {
+// keep holds bytes for an observation, if a log would take them or their digest.
+func (in *inspection) keep(e *tree.Entry, data []byte) error {
+	isUseless := int64(len(data)) > limit.LogArtifact.Max && e.Digest() != ""
+	if in.opts.RecordWith == nil || isUseless || !in.spend(&in.keptBytes, len(data)) {
 		return nil
 	}
 	if err := in.hold(len(data) / keptDiscount); err != nil {
@@ -192,7 +193,7 @@ func (in *inspection) keep(url string, data []byte) error {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.fetched[url] = data
+	in.fetched[e.URL()] = data
 	return nil
 }
 

@@ -17,11 +17,14 @@ func (m *monitor) compareSite(w *watch) {
 	w.unchecked = append(w.unchecked, s.failures...)
 
 	endpoints := map[string][]string{}
+	sawAll := len(s.failures) == 0
 	for _, manifest := range s.served {
 		// While a release is being deployed, its artifacts may be ahead of the manifest.
 		if deploying := m.compareServed(w, manifest); deploying {
+			sawAll = false
 			continue
 		}
+		sawAll = sawAll && len(manifest.failures) == 0
 		w.live.alerts = append(w.live.alerts, manifest.mismatches.alerts...)
 		w.unchecked = append(w.unchecked, manifest.failures...)
 		for identifier, origins := range manifest.endpoints {
@@ -31,7 +34,7 @@ func (m *monitor) compareSite(w *watch) {
 	// These two are raised once, so they wait until they can be held against all of the log.
 	if !w.stopped {
 		w.compareAuthorized()
-		w.compareLiveEndpoints(endpoints)
+		w.compareLiveEndpoints(endpoints, sawAll)
 	}
 }
 
@@ -97,13 +100,14 @@ func (w *watch) successor(s *served, in *site) (next indexedLeaf, found bool) {
 // compareAuthorized raises each key that the DID document did not have when it
 // was last served or, on a first pass, when it was last logged.
 func (w *watch) compareAuthorized() {
+	// This is saved even in an outage: by the next pass, the newest record may have the new key.
+	if w.Authorized == nil {
+		w.Authorized = w.site.logged
+	}
 	if w.site.authorized == nil {
 		return
 	}
 	known := w.Authorized
-	if known == nil {
-		known = w.site.logged
-	}
 	for _, thumbprint := range w.site.authorized {
 		if known != nil && !slices.Contains(known, thumbprint) {
 			w.live.raise(KeyAdded, "the DID document of %s now authorizes the key %s", w.name, thumbprint)
@@ -113,10 +117,15 @@ func (w *watch) compareAuthorized() {
 }
 
 // compareLiveEndpoints covers the cards that the log does not hold: those that
-// are not pinned, are too large, or were kept from it.
-func (w *watch) compareLiveEndpoints(endpoints map[string][]string) {
+// are not pinned, are too large, or were kept from it. Only a pass that saw all
+// forgets an origin, since an identifier may have several cards.
+func (w *watch) compareLiveEndpoints(endpoints map[string][]string, sawAll bool) {
 	for _, identifier := range slices.Sorted(maps.Keys(endpoints)) {
-		origins := slices.Compact(slices.Sorted(slices.Values(endpoints[identifier])))
+		origins := endpoints[identifier]
+		if !sawAll {
+			origins = append(origins, w.Endpoints[identifier]...)
+		}
+		origins = slices.Compact(slices.Sorted(slices.Values(origins)))
 		known := w.known().past("", identifier)
 		isUnlogged := func(o string) bool { return !known.endpoints[o] }
 		logShowsAll := known.endpoints != nil && !slices.ContainsFunc(origins, isUnlogged)

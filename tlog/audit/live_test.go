@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -112,6 +113,25 @@ func TestUnpinnedCards(t *testing.T) {
 	w.expect(0, "endpoint_changed")
 }
 
+func TestOutageOfOneCardForgetsNoEndpoint(t *testing.T) {
+	w := newWatch(t)
+	unpinned := w.card("1", cardA).Without("digest")
+	w.serve(w.release(ardURL, unpinned, unpinned.SetText("version", "2").SetText("url", betaURL)))
+	w.server.Put(cardURL, cardA)
+	w.server.Put(betaURL, cardMoved)
+	w.expect(1, "")
+	w.fail(betaURL, http.StatusServiceUnavailable)
+	w.expectOutage("status 503", "")
+	w.server.Put(betaURL, cardMoved)
+	w.expect(0, "")
+
+	// A complete pass does forget an origin that was left.
+	w.server.Put(betaURL, cardB)
+	w.expect(0, "")
+	w.server.Put(betaURL, cardMoved)
+	w.expect(0, "endpoint_changed")
+}
+
 func TestIdentity(t *testing.T) {
 	w := newWatch(t)
 	w.serve(w.publish("1", cardA))
@@ -130,16 +150,36 @@ func TestIdentity(t *testing.T) {
 	w.expect(0, "")
 }
 
-func TestKeyAddedBeforeTheFirstPass(t *testing.T) {
-	w := newWatch(t)
-	w.serve(w.publish("1", cardA))
-	other := jsondoc.Value(strings.ReplaceAll(testpub.NewSigner(t, host).Document(), "#key", "#other"))
+// twoKeys returns the publisher's DID document with one more key.
+func (w *watch) twoKeys() jsondoc.Value {
+	other := jsondoc.Value(strings.ReplaceAll(testpub.NewSigner(w, host).Document(), "#key", "#other"))
 	both := jsondoc.Value(w.acme.Document())
 	for _, member := range []string{"verificationMethod", "assertionMethod"} {
 		if list := both.Get(member); list != "" {
 			both = both.Set(member, list[:len(list)-1]+","+other.Get(member)[1:])
 		}
 	}
+	return both
+}
+
+func TestKeyAddedDuringAnOutageOfTheFirstPass(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.fail(didURL, http.StatusBadGateway)
+	w.expectOutage("status 502", "")
+
+	both := w.twoKeys()
+	w.server.Put(didURL, string(both))
+	m := w.manifest(ardURL)
+	w.log.Append(w.log.Leaf(m, w.now, tlog.Evidence{DIDDocuments: map[string]json.RawMessage{"did:web:" + host: []byte(both)}}))
+	w.serve(m)
+	w.expect(1, "key_added")
+}
+
+func TestKeyAddedBeforeTheFirstPass(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	both := w.twoKeys()
 	w.server.Put(didURL, string(both))
 	w.expect(1, "key_added")
 	w.expect(0, "")
@@ -194,8 +234,8 @@ func TestLargeSitesTakeTurns(t *testing.T) {
 	}
 }
 
-func TestObservedNestedManifests(t *testing.T) {
-	w := newWatch(t)
+// recordAll adds each observation that the monitor asks for, with its artifacts.
+func (w *watch) recordAll() {
 	w.opts.RecordWith = func(_ context.Context, _, url string, m *catalog.Manifest, fetched map[string][]byte) error {
 		var e tlog.Evidence
 		artifacts := evidence.Observed(m, fetched)
@@ -208,6 +248,37 @@ func TestObservedNestedManifests(t *testing.T) {
 		w.log.Append(leaf)
 		return nil
 	}
+}
+
+func TestNestedManifestGrowsPastWhatALogKeeps(t *testing.T) {
+	w := newWatch(t)
+	w.recordAll()
+	w.serve(testpub.Manifest(w.nested(bundleURL).Without("digest", "trustManifest", "trustManifests")))
+	w.server.Put(bundleURL, string(testpub.Manifest()))
+	w.expect(1, "")
+	for _, padding := range []string{"x", "y"} {
+		w.server.Put(bundleURL, string(testpub.Manifest().SetText("padding", strings.Repeat(padding, 1<<20))))
+		w.expect(1, "not_compared")
+		w.expect(0, "")
+	}
+}
+
+func TestCardsThatTradePlacesAreObserved(t *testing.T) {
+	w := newWatch(t)
+	w.recordAll()
+	unpinned := w.card("1", cardA).Without("digest")
+	w.serve(testpub.Manifest(unpinned, unpinned.SetText("version", "2").SetText("url", betaURL)))
+	for _, cards := range [][]string{{cardA, cardB}, {cardB, cardA}, {cardA, cardA}} {
+		w.server.Put(cardURL, cards[0])
+		w.server.Put(betaURL, cards[1])
+		w.expect(1, "")
+		w.expect(0, "")
+	}
+}
+
+func TestObservedNestedManifests(t *testing.T) {
+	w := newWatch(t)
+	w.recordAll()
 	inner := testpub.Manifest(w.card("1", cardA).Without("digest"))
 	w.serve(testpub.Manifest(w.nested(bundleURL).Without("digest", "trustManifest", "trustManifests")))
 	w.server.Put(bundleURL, string(inner))

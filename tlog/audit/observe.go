@@ -35,11 +35,17 @@ func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
 
 // keepsAll reports whether an observation, which may be nil, kept all that was fetched now.
 func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
-	for _, data := range fetched {
+	for url, data := range fetched {
 		if observed == nil {
 			return false
 		}
-		if _, kept := slices.BinarySearch(observed.Artifacts, catalog.Sum(data)); !kept {
+		digest := catalog.Sum(data)
+		_, kept := slices.BinarySearch(observed.Artifacts, digest)
+		// It may have kept these bytes from another URL.
+		if served, unpinned := observed.Served[bounded(url)]; unpinned {
+			kept = served == digest
+		}
+		if !kept {
 			return false
 		}
 	}

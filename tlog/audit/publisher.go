@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/log/series"
 )
@@ -27,7 +28,8 @@ type baseline struct {
 	Manifests map[string]*manifestFacts `json:"manifests,omitempty"`
 	// Keys are those in use. One is dropped when a manifest replaces it.
 	Keys []Key `json:"keys,omitempty"`
-	// Absent holds, as last listed, each identifier that no manifest lists now.
+	// Absent holds, as last listed, each identifier that the last manifest to
+	// list it has dropped. An older manifest may still list it.
 	Absent map[string][]entryFacts `json:"absent,omitempty"`
 	// Contents holds, by [versionKey], what each version was last pinned to, in order.
 	Contents map[string][]catalog.Digest `json:"contents,omitempty"`
@@ -109,7 +111,7 @@ func (b *baseline) add(series string, m *manifestFacts) {
 	b.Manifests[series] = m
 	b.replaceKeys(replaced.Keys, m.Keys)
 	for identifier, entries := range replaced.Entries {
-		if !b.lists(identifier) {
+		if !b.listsAfter(replaced.Index, identifier) {
 			b.Absent[identifier] = entries
 		}
 	}
@@ -137,9 +139,9 @@ func (b *baseline) replaceKeys(old, now []Key) {
 	b.Keys = append(kept, now...)
 }
 
-func (b *baseline) lists(identifier string) bool {
+func (b *baseline) listsAfter(index uint64, identifier string) bool {
 	for _, m := range b.Manifests {
-		if len(m.Entries[identifier]) > 0 {
+		if m.Index > index && len(m.Entries[identifier]) > 0 {
 			return true
 		}
 	}
@@ -171,14 +173,14 @@ func (b *baseline) past(series, identifier string) *past {
 		}
 	}
 	slices.SortFunc(listing, func(x, y *manifestFacts) int { return cmp.Compare(x.Index, y.Index) })
-	if own != nil {
-		listing = append(listing, own)
-	}
 
 	p := &past{inSeries: own != nil}
-	p.add(b.Absent[identifier])
 	for _, m := range listing {
 		p.add(m.Entries[identifier])
+	}
+	p.add(b.Absent[identifier])
+	if own != nil {
+		p.add(own.Entries[identifier])
 	}
 	return p
 }
@@ -189,7 +191,8 @@ type past struct {
 	// newest that any manifest listed.
 	entries  []entryFacts
 	inSeries bool
-	byKey    map[entryKey]*entryFacts
+	// byKey holds all listings of one type and version: the newest that fits the key.
+	byKey map[entryKey][]*entryFacts
 
 	urls, origins map[string]bool
 	// endpoints is nil if no card was ever read.
@@ -223,24 +226,32 @@ func (p *past) addEndpoints(origins []string) {
 	}
 }
 
-// predecessor returns the entry that one of a type and version follows, or nil.
-// One that is added beside others follows the last of those, since a reader may
-// well take it for their successor.
-func (p *past) predecessor(typ, version string) *entryFacts {
+// predecessors returns the listings of the release that one of a type and version
+// follows. There are several if nested manifests repeat it. One that is added beside
+// others follows the newest of those, since a reader may well take it for their successor.
+func (p *past) predecessors(typ, version string) []*entryFacts {
 	if p.byKey == nil {
-		p.byKey = map[entryKey]*entryFacts{}
-		for i, e := range p.entries {
-			for _, key := range loosening("", e.Type, e.Version) {
-				p.byKey[key] = &p.entries[i]
-			}
-		}
+		p.index()
 	}
 	for _, key := range loosening("", typ, version) {
-		if e := p.byKey[key]; e != nil {
-			return e
+		if listings := p.byKey[key]; listings != nil {
+			return listings
 		}
 	}
 	return nil
+}
+
+func (p *past) index() {
+	p.byKey = map[entryKey][]*entryFacts{}
+	for i, e := range p.entries {
+		keys := loosening("", e.Type, e.Version)
+		listings := append(p.byKey[keys[0]], &p.entries[i])
+		for _, key := range keys {
+			if best := p.byKey[key]; best == nil || !card.Newer(best[0].Version, e.Version) {
+				p.byKey[key] = listings
+			}
+		}
+	}
 }
 
 // An entryKey matches entries by some of their members. Its precision tells a

@@ -52,7 +52,8 @@ type hostState struct {
 	// once it is back, so that no alert is lost.
 	Unread []unreadBlob `json:"unread,omitempty"`
 
-	// Authorized holds the thumbprints in the DID document, as it was last served.
+	// Authorized holds the thumbprints in the DID document, as it was last served
+	// or, until then, logged.
 	Authorized []string `json:"authorized,omitzero"`
 	// Endpoints holds, by identifier, the origins in the cards that were last
 	// served, where the log does not show them.

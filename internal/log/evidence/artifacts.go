@@ -89,6 +89,7 @@ func Pinned(m *catalog.Manifest, offered [][]byte) Artifacts {
 
 // Observed picks, of what a monitor fetched by URL, what m refers to and is
 // small enough to keep. Bytes that contradict their entry's digest are left out.
+// Of what is unpinned and too large, it keeps the digest, so that a change shows.
 func Observed(m *catalog.Manifest, fetched map[string][]byte) Artifacts {
 	read := func(e *tree.Entry) ([]byte, error) {
 		data, ok := fetched[e.URL()]
@@ -104,6 +105,9 @@ func Observed(m *catalog.Manifest, fetched map[string][]byte) Artifacts {
 	for e := range a.manifests.All() {
 		data, err := read(e)
 		if err != nil {
+			if large, ok := fetched[e.URL()]; ok && e.Err() == nil && e.Digest() == "" {
+				a.served[e.URL()] = catalog.Sum(large)
+			}
 			continue
 		}
 		digest := catalog.Sum(data)
@@ -114,6 +118,9 @@ func Observed(m *catalog.Manifest, fetched map[string][]byte) Artifacts {
 	}
 	return a
 }
+
+// IsEmpty reports whether there is nothing to list.
+func (a Artifacts) IsEmpty() bool { return len(a.Blobs) == 0 && len(a.served) == 0 }
 
 // List names the artifacts in e.
 func (a Artifacts) List(e *tlog.Evidence) {

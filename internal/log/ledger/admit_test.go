@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/evidence"
@@ -315,6 +316,8 @@ func TestObservedCards(t *testing.T) {
 		{map[string][]byte{url: []byte("1")}, false},
 		{nil, false}, // a card that is out of reach is no change
 		{map[string][]byte{url: []byte("2")}, true},
+		{map[string][]byte{url: make([]byte, limit.LogArtifact.Max+1)}, true}, // only its digest is kept
+		{map[string][]byte{url: make([]byte, limit.LogArtifact.Max+1)}, false},
 	} {
 		if _, added, err := l.Observe(t.Context(), testledger.Host, testledger.URL, m, step.fetched); err != nil || added != step.added {
 			t.Errorf("step %d: added %v, error %v", i, added, err)

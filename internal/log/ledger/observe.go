@@ -69,7 +69,7 @@ func (l *Log) lookUpObservation(ctx context.Context, leaf tlog.Leaf, artifacts e
 		r.since = releases.newest
 	}
 
-	if r.isLogged() && len(artifacts.Blobs) > 0 && !l.lists(ctx, r.logged, artifacts) {
+	if r.isLogged() && !artifacts.IsEmpty() && !l.lists(ctx, r.logged, artifacts) {
 		r.since = r.same + 1
 	}
 	return r, nil
