@@ -30,6 +30,23 @@ func TestRollbackAcrossSpellings(t *testing.T) {
 	}
 }
 
+func TestRollbackOnTheWWWHostAlone(t *testing.T) {
+	const wwwURL = "https://www.acme.example/.well-known/ard.json"
+	w := newWatch(t)
+	w.opts.Grace = 0
+	w.recordAll()
+	first, second := w.release(wwwURL), w.release(wwwURL)
+	w.serve(second)
+	w.fail(wwwURL, http.StatusBadGateway)
+	w.expect(2, "")
+	w.server.Put(wwwURL, string(second))
+	w.expect(0, "")
+	w.server.Put(wwwURL, string(first))
+	w.expect(0, "superseded")
+	w.server.Put(wwwURL, string(testpub.Manifest()))
+	w.expect(0, "unlogged")
+}
+
 func TestOutageIsNoRollback(t *testing.T) {
 	w := newWatch(t)
 	w.opts.Grace = 0

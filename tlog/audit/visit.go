@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -70,6 +71,8 @@ type visit struct {
 	watch *watch
 	*site
 	identity identityCheck
+	// inMirror keeps two manifests of one series from being observed by turns, on every pass.
+	inMirror bool
 
 	mu sync.Mutex
 	// weight is how much the visit has held in memory, in bytes of manifests.
@@ -148,8 +151,16 @@ func (v *visit) run(ctx context.Context) {
 		}
 	}
 	discoveryFailures := len(v.failures)
+	passed := map[string]bool{}
 	for _, l := range slices.Backward(v.watch.Leaves) {
-		if l.isRelease() && strings.HasPrefix(l.series(), "https://"+v.host+"/") {
+		if !l.isRelease() || passed[l.series()] || !strings.HasPrefix(l.series(), "https://"+v.host+"/") {
+			continue
+		}
+		passed[l.series()] = true
+		isOnWWW := strings.HasPrefix(origin.URL(l.Leaf.URL), "https://www."+v.host+"/")
+		if isOnWWW && reachable && v.answers[l.series()] != notAsked {
+			v.fetchMirror(ctx, l.Leaf.URL)
+		} else {
 			v.fetch(ctx, l.Leaf.URL)
 		}
 	}
@@ -221,6 +232,19 @@ func (v *visit) fetch(ctx context.Context, url string) {
 	}
 }
 
+// fetchMirror asks the www host for a manifest that the host itself has answered
+// for. That answer stands, so all that counts here is a manifest that should not be served.
+func (v *visit) fetchMirror(ctx context.Context, url string) {
+	asked := series.Of(v.host, url)
+	ownAnswer, failures := v.answers[asked], len(v.failures)
+	v.answers[asked] = notAsked
+	v.inMirror = true
+	v.fetch(ctx, url)
+	v.inMirror = false
+	v.answers[asked] = ownAnswer
+	v.failures = v.failures[:failures]
+}
+
 // isMissing allows for the object stores that forbid a path that they do not have.
 func isMissing(err error) bool {
 	status := fetch.StatusOf(err)
@@ -270,7 +294,7 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 		return
 	}
 	fetched := v.inspect(ctx, s, m)
-	if v.putOff || !v.needsObservation(s, fetched) {
+	if v.putOff || v.inMirror || !v.needsObservation(s, fetched) {
 		return
 	}
 	// An observation without its signer's keys could never be verified, and what
