@@ -151,6 +151,7 @@ func (r Receipt) ProvenBy(earlier []byte, policy *tlog.Policy, m *catalog.Manife
 // published checkpoint. It refuses m unless its snapshot signature verifies, and
 // if a release of the same host and URL that was signed later is logged. One
 // that is logged already keeps its leaf, so after any error it is safe to retry.
+// No URL stands for the host's /.well-known/ard.json, and the www host for the host.
 //
 // Of artifacts, the log keeps those of up to 1 MiB that m pins by SHA-256.
 func (l *Log) Append(ctx context.Context, m *catalog.Manifest, artifacts [][]byte) (Receipt, error) {
@@ -168,7 +169,8 @@ func (l *Log) Observe(
 }
 
 // ObserveWith is [Log.Observe] that also keeps what was fetched, by URL, of m's
-// artifacts, up to 1 MiB each. One that has changed makes a new observation.
+// artifacts, up to 1 MiB each, and the digest of a larger one that is not pinned.
+// One that has changed makes a new observation.
 func (l *Log) ObserveWith(
 	ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte,
 ) (index uint64, added bool, err error) {
