@@ -207,7 +207,7 @@ func TestSignIn(t *testing.T) {
 
 	w.change(func() { w.scope = "write" })
 	w.wantAccess(second, refresh, code)
-	if got := w.asked.Get("scope"); got != "read write" || w.pages != 2 {
+	if got := w.asked.Get("scope"); got != "read write" && got != "write read" || w.pages != 2 {
 		t.Errorf("%d pages, the last for the scopes %q", w.pages, got)
 	}
 
@@ -263,6 +263,15 @@ func TestOAuthURLsAreGuarded(t *testing.T) {
 			t.Errorf("%s: %d requests to the private server, and %d pages", name, hits.Load(), w.pages)
 		}
 	}
+}
+
+// The SDK checks the URLs in metadata, but a refresh does not go through it.
+func TestARefreshIsGuardedToo(t *testing.T) {
+	w := newWorld(t)
+	stored := tokens{TokenURL: "http://id.example/token", AccessToken: "old", RefreshToken: "r"}
+	testpub.WantError(t, fileFor(w.folder, endpoint).write(stored), "")
+	_, err := send(t.Context(), w.signedIn(), endpoint)
+	testpub.WantError(t, err, "it is plain http")
 }
 
 func TestClientCredentials(t *testing.T) {
