@@ -103,7 +103,7 @@ func TestRoutes(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", target, got, want)
 		}
 	}
-	wantRefusal(t, w.do(http.MethodPost, "~2", "{}"), http.StatusNotFound, "no_endpoint") // gRPC
+	wantRefusal(t, w.do(http.MethodPost, "~0", "{}"), http.StatusNotFound, "no_endpoint") // gRPC
 	wantRefusal(t, w.do(http.MethodPost, "~4", "{}"), http.StatusNotFound, "no_endpoint")
 
 	w.do(http.MethodPost, "tasks/secret:cancel?secret=1", "")
