@@ -286,17 +286,15 @@ func TestAlerts(t *testing.T) {
 		}, "|signature_removed"},
 		"an entry is listed twice, and one listing is attested": {func(w *world) {
 			plain, attested := w.signed(w.card("1", cardA)), w.signed(w.card("1", cardA), soc2)
-			for range 2 {
-				w.release(ardURL, plain, w.nested("", attested).Without("version"))
-			}
+			w.release(ardURL, plain, w.nested("", attested).Without("version"))
+			w.release(ardURL, plain, w.nested("", attested).Without("version"))
 			w.release(ardURL, attested, w.nested("", plain).Without("version"))
 			w.release(ardURL, plain, w.nested("", plain).Without("version"))
 		}, "|||attestation_removed"},
 		"an unsigned listing is added beside a signed one": {func(w *world) {
 			w.publish("1", cardA)
-			for range 2 {
-				w.release(ardURL, w.card("1", cardA), w.nested("", w.signed(w.card("1", cardA))))
-			}
+			w.release(ardURL, w.card("1", cardA), w.nested("", w.signed(w.card("1", cardA))))
+			w.release(ardURL, w.card("1", cardA), w.nested("", w.signed(w.card("1", cardA))))
 		}, "|signature_removed|"},
 		"the newest version is listed first, and its successor lacks its attestation": {func(w *world) {
 			w.release(ardURL, w.signed(w.card("2", cardB), soc2), w.signed(w.card("1", cardA)))
