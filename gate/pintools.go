@@ -102,19 +102,14 @@ func (r *toolReader) serverOf(c *policy.Candidate, unpinned bool) (toolServer, b
 
 // cardToApprove reads a candidate's card as a gate will, once it is approved.
 func cardToApprove(c *policy.Candidate, unpinned bool) card.Card {
-	e := c.Entry.Claimed()
-	content, base := []byte(e.Data()), ""
-	if e.URL() != "" {
-		if unpinned || c.Artifact == nil {
-			return card.Live(mediatype.MCPCard, e.URL())
-		}
-		content = c.Artifact.Content
-		// Whoever serves the manifest chooses a url that the signature does not cover.
-		if c.Entry.Verdict().Status == verify.Unsigned || c.Entry.Signed().Covers("url") {
-			base = e.URL()
-		}
+	vouched := card.Vouched{
+		URL:      c.Entry.Verdict().Status == verify.Unsigned || c.Entry.Signed().Covers("url"),
+		Unpinned: unpinned || c.Artifact == nil,
 	}
-	read, err := card.Read(mediatype.MCPCard, content, base)
+	if c.Artifact != nil {
+		vouched.Artifact = c.Artifact.Content
+	}
+	read, err := card.Of(mediatype.MCPCard, c.Entry.Claimed(), vouched)
 	if err != nil {
 		return card.Card{Problem: problem.Describe(err)}
 	}

@@ -53,9 +53,11 @@ type publisherPin struct {
 type approval struct {
 	Artifact     catalog.Digest `json:"artifact,omitempty"`
 	ArtifactCopy jsondoc.Value  `json:"artifactCopy,omitzero"`
-	Entry        catalog.Digest `json:"entry,omitempty"`
-	EntryCopy    jsondoc.Value  `json:"entryCopy,omitzero"`
-	Identifier   string         `json:"identifier"`
+	// DigestOnly says that no copy of the artifact could be made, so none is missed.
+	DigestOnly bool           `json:"digestOnly,omitzero"`
+	Entry      catalog.Digest `json:"entry,omitempty"`
+	EntryCopy  jsondoc.Value  `json:"entryCopy,omitzero"`
+	Identifier string         `json:"identifier"`
 	// Keys come from version 1. They hold this entry until it is pinned again.
 	Keys   []string `json:"keys,omitempty"`
 	Note   string   `json:"note,omitempty"`

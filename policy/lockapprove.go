@@ -117,6 +117,7 @@ func (p *plan) newApproval(c Candidate) (*approval, error) {
 	}
 	if e.URL() != "" {
 		a.ArtifactCopy = copyOf(artifact)
+		a.DigestOnly = artifact != nil && artifact.Content == nil
 	}
 	if err := checkDepth(a.EntryCopy, a.ArtifactCopy); err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ func ParseLock(data []byte) (*Lock, error) {
 	delete(sections, "version")
 
 	r := lockReader{
+		isVersion1: jsondoc.Equal(version, jsondoc.Int(1)),
 		entries:    map[string][]*approval{},
 		publishers: map[string]*publisherPin{},
 		tools:      map[string][]*toolPin{},
@@ -61,6 +62,7 @@ func ParseLock(data []byte) (*Lock, error) {
 // A lockReader collects the records of a lock file. The copies that it keeps
 // are slices of the file's text, so a lock takes about as much memory as its file.
 type lockReader struct {
+	isVersion1 bool
 	entries    map[string][]*approval
 	publishers map[string]*publisherPin
 	tools      map[string][]*toolPin
@@ -100,6 +102,10 @@ func (r *lockReader) readApproval(record jsondoc.Value) error {
 	}
 	a.EntryCopy = record.Get("entryCopy")
 	a.ArtifactCopy = record.Get("artifactCopy")
+	// Version 1 did not say why a copy was absent.
+	if r.isVersion1 && a.Artifact != "" && a.ArtifactCopy == jsondoc.Absent && !a.isInline() {
+		a.DigestOnly = true
+	}
 
 	if a.Identifier == "" || !a.isSigned() && a.Entry == "" || len(a.Keys) > 0 && a.Entry != "" {
 		return errors.New(`must have an identifier, and be "signed" or have either "keys" or "entry"`)

@@ -100,8 +100,9 @@ type Input struct {
 type Artifact struct {
 	Digest catalog.Digest
 	Err    error
-	// Content is the bytes that were read. Without them a lock cannot show what
-	// changed, and a rule that reads endpoints or the artifact denies the entry.
+	// Content is the bytes that were read, or is empty if they were too many to
+	// hold. If it is nil, a lock checks the digest alone and not its readable copy.
+	// Without the bytes, a rule that reads endpoints or the artifact denies the entry.
 	Content []byte
 }
 

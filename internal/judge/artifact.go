@@ -43,6 +43,9 @@ func (t *task) readArtifact(ctx context.Context, keep keeping) {
 		held.drop() // it is only a part
 	}
 	a.Content = held.content
+	if a.Content == nil {
+		a.Content = []byte{} // nil would spare it the comparison with a lock's copy
+	}
 }
 
 // fetchNested returns the bytes of the manifest that a link points to. The

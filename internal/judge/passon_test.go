@@ -2,11 +2,15 @@ package judge_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 func firstEntry(manifest value) value { return slices.Collect(manifest.Get("entries").Elements())[0] }
@@ -45,4 +49,41 @@ func TestFilteredCarriesTheApprovedDigest(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	w.want(w.judge(got), "a unsigned allow")
+}
+
+func TestALocksCopyIsComparedUnlessItHasNone(t *testing.T) {
+	const cardURL = "https://acme.example/card"
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	w.server.Put(cardURL, "{}")
+	root := testpub.Manifest(testpub.Entry("urn:air:acme.example:a", cardURL, "{}").Without("digest"))
+	w.pin(root)
+	stored, _ := w.config.Lock.Marshal()
+	record := firstEntry(value(strings.TrimSpace(string(stored))))
+	want := func(version, record value, decision string) {
+		t.Helper()
+		var err error
+		w.config.Lock, err = policy.ParseLock([]byte(testpub.Manifest(record).Set("version", version)))
+		testpub.WantError(t, err, "")
+		w.want(w.judge(root), "a unsigned "+decision)
+	}
+	want("1", record.Without("artifactCopy"), "allow")
+	want("2", record.Without("artifactCopy"), "deny")
+
+	// A program that hands over no bytes can approve and decide, by the digest.
+	verifier, _ := verify.New(w.config.Verify)
+	entry := verifier.Verify(t.Context(), testpub.Parse(t, root), verify.Source{}).Entries()[0]
+	in := policy.Input{Entry: entry, Now: time.Now(), Artifact: &policy.Artifact{Digest: catalog.Sum([]byte("{}"))}}
+	in.Lock, _ = policy.ParseLock(stored)
+	if d := w.config.Policy.Decide(in); !d.Allow {
+		t.Errorf("%+v", d)
+	}
+	w.config.Lock = new(policy.Lock)
+	testpub.WantError(t, w.config.Lock.Approve(in), "")
+	w.want(w.judge(root), "a unsigned allow")
+
+	// Bytes that are too many to hold do not get past a copy.
+	huge := strings.Repeat(" ", 5<<20) + "{}"
+	w.server.Put(cardURL, huge)
+	want("2", record.SetText("artifact", string(catalog.Sum([]byte(huge)))), "deny")
 }
