@@ -43,14 +43,14 @@ func call(ctx context.Context, opts gate.Options, policyFile, domain, tool strin
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range result.Allowed {
-		if entry.Type == "application/mcp-server-card+json" && len(entry.Endpoints) > 0 {
+	for _, entry := range result.Newest() {
+		if entry.ReadAs == "application/mcp-server-card+json" && len(entry.Endpoints) > 0 {
 			// This client cannot be led anywhere that the policy did not allow.
 			client := &http.Client{Transport: result.Transport()}
 			return callTool(ctx, &mcp.StreamableClientTransport{Endpoint: entry.Endpoints[0], HTTPClient: client}, tool)
 		}
 	}
-	return nil, fmt.Errorf("no MCP server is allowed; refused: %+q", result.Refused)
+	return nil, fmt.Errorf("no MCP server is allowed; refused: %+q", fmt.Sprint(result.Refused))
 }
 
 func callTool(ctx context.Context, server mcp.Transport, tool string) ([]byte, error) {
