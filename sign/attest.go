@@ -38,7 +38,8 @@ type AttestOptions struct {
 	Content io.Reader
 	// Inline stores Content, of up to 64 KiB, as a data: URI in place of URI.
 	Inline bool
-	// Replace also removes the issuer's other attestations of this Type.
+	// Replace also removes the issuer's other attestations of this Type. A tool
+	// list, of type "MCP-Tools", always does.
 	Replace bool
 	// Remove removes the attestations of this Type, or only the one at URI.
 	// It is an error if there is none.

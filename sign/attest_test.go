@@ -71,6 +71,16 @@ func TestAttestAddsReplacesAndRemoves(t *testing.T) {
 	w.equal(w.attested(w.attest(three, private)), "SOC2 unavailable, SBOM verified")
 }
 
+func TestANewToolListTakesThePlaceOfTheOld(t *testing.T) {
+	w := newWorld(t)
+	m := w.attest(manifest(""), sign.AttestOptions{URI: reportURL})
+	for _, list := range []string{`{"tools":[{"name":"old"}]}`, `{"tools":[]}`} {
+		m = w.attest(m, sign.AttestOptions{Type: "MCP-Tools", Content: strings.NewReader(list), Inline: true})
+	}
+	w.equal(w.attested(m), "SOC2 verified, MCP-Tools verified")
+	w.is(m, "entries/0/trustManifests/0/attestations/1/digest", sum(`{"tools":[]}`))
+}
+
 func TestAttestTouchesOnlyTheIssuers(t *testing.T) {
 	w := newWorld(t)
 	signed, _ := w.sign(manifest(withReport), sign.Options{})

@@ -122,6 +122,8 @@ func (a *attester) editManifest(e *catalog.Entry, t claims.TrustManifest) (jsond
 func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {
 	var list []jsondoc.Value
 	isPlaced := a.Remove
+	// Each tool list must approve a tool, so an older one would hide whatever has changed.
+	replaces := a.Replace || a.Type == claims.ToolListType && !a.Remove
 	for _, v := range old {
 		if v.Get("type").Text() != a.Type {
 			list = append(list, v)
@@ -133,7 +135,7 @@ func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {
 			continue
 		}
 		isRemoved := a.Remove && (a.URI == "" || a.URI == v.Get("uri").Text())
-		if !a.Replace && !isRemoved {
+		if !replaces && !isRemoved {
 			list = append(list, v)
 		}
 	}

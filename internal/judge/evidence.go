@@ -8,6 +8,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
@@ -16,7 +17,7 @@ import (
 
 // The types of attestation whose content is read.
 const (
-	toolListType   = "MCP-Tools"
+	toolListType   = claims.ToolListType
 	provenanceType = "sigstore-bundle"
 )
 

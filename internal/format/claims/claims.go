@@ -21,6 +21,9 @@ const (
 	ManifestExtension = "io.github.ardsign.manifest"
 )
 
+// ToolListType is the type of the attestation under which a publisher signs a tool list.
+const ToolListType = "MCP-Tools"
+
 // A TrustManifest is one party's claims about an entry.
 type TrustManifest struct {
 	JSON jsondoc.Value

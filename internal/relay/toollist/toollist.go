@@ -17,12 +17,13 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/relay/wire"
 )
 
 // AttestationType is the type under which a publisher signs a tool list.
-const AttestationType = "MCP-Tools"
+const AttestationType = claims.ToolListType
 
 // A Kind is one sort of definition.
 type Kind string
