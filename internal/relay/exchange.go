@@ -224,6 +224,10 @@ func (x *exchange) expectList(m wire.Message) {
 // returns nil once the reply has ended and no request waits.
 func (x *exchange) pump(send func(upstream.Part) error) error {
 	endless := x.isEndless()
+	if !endless && len(x.calls) == 0 && x.reply.Stream {
+		// A server may open a stream for a notification too, and requests wait behind that.
+		x.watchdog.EndIn(linger)
+	}
 	for {
 		part, err := x.stream.Next()
 		if err != nil {

@@ -393,3 +393,19 @@ func TestAnotherRequestsCancellationIsAnError(t *testing.T) {
 	}
 	want(t, w.connect().Call("alerts"), "503 unavailable")
 }
+
+func TestAStreamOpenedForANotificationHoldsUpNothing(t *testing.T) {
+	w := newWorld(t, testmcp.Sessions, approved, nil)
+	w.server.On(wire.Initialized, func(rw http.ResponseWriter, r *http.Request, _ wire.Message) {
+		rw.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(rw).Flush()
+		<-r.Context().Done()
+	})
+	wantIn(t, w.greeted().Ask(wire.Ping, "{}").JSON, `"result"`)
+}
+
+func TestASessionFromBeforeAMoveToSSEIsLost(t *testing.T) {
+	w := newWorld(t, testmcp.SSE, approved, nil)
+	status, _ := post(t, w.front(), `{"jsonrpc":"2.0","id":1,"method":"ping"}`, wire.HeaderSession, "earlier")
+	want(t, status, http.StatusNotFound)
+}

@@ -62,6 +62,10 @@ func (s *Server) Send(ctx context.Context, r Request) (*Reply, error) {
 		return s.sendBridged(ctx, session, r)
 	}
 	initializes := len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Initialize
+	if s.endpoint.Transport == card.SSE && !initializes && session != "" {
+		// It was started at an earlier release's endpoint. Status 404 makes a client start another.
+		return nil, &StatusError{Status: http.StatusNotFound, Text: "the session has ended"}
+	}
 	if s.endpoint.Transport == card.SSE && !initializes {
 		// Status 400 makes a client of both eras fall back to initialize.
 		return nil, &StatusError{Status: http.StatusBadRequest, Text: "a server on SSE needs initialize first"}
