@@ -54,6 +54,9 @@ func newSource(src gate.Source) *source {
 	return s
 }
 
+// isChosen reports whether s is a URL or a file, and so the user's own choice of a copy.
+func (s *source) isChosen() bool { return !s.isDomain }
+
 func (s *source) identifiers() []string { return slices.Collect(maps.Keys(s.listings)) }
 
 // A listing is what one source says of one identifier.
@@ -66,6 +69,8 @@ type listing struct {
 // A grant is one allowed version of an entry.
 type grant struct {
 	entry gate.Entry
+	// manifest names the one that lists it.
+	manifest string
 	// due is when the next refresh should confirm it, and overdue when it lapses if none has.
 	due, overdue time.Time
 	// doubt says why the latest refresh did not confirm it.
@@ -104,6 +109,10 @@ func fromGate(r gate.Refusal) *refusal {
 	if r.Cause != "" && (reason == "not_verified" || reason == "") {
 		reason = string(r.Cause)
 	}
+	if r.Outage && r.Cause == verify.NotSigned && reason == string(r.Cause) {
+		// A lock approves it unsigned, so all that can be missing is its artifact.
+		reason = string(verify.ArtifactUnavailable)
+	}
 	refused := newRefusal(r.Identifier, reason, r.Message, r.Outage)
 	// It may be kept for long, and must not keep its manifest's text in memory.
 	refused.release = release{strings.Clone(r.Type), strings.Clone(r.Version)}
@@ -135,6 +144,10 @@ type answer struct {
 	warnings       []string
 	// gap says why an entry may be missing although the source still offers it.
 	gap string
+	// manifests names the one that lists each allowed entry.
+	manifests map[entryKey]string
+	// current holds the manifests that were read and are not outdated, whatever the gap.
+	current map[string]bool
 
 	// allowedAgain and refusedAgain are the gate's word, today, on the grants
 	// that the answer does not confirm.
@@ -187,7 +200,17 @@ func (w *Watcher) watches(identifier, version string) bool {
 
 func (a *answer) readReport(report *gate.Report) {
 	a.owners = map[string]string{}
+	a.manifests, a.current = map[entryKey]string{}, map[string]bool{}
 	for _, e := range report.Entries {
+		manifest := report.Documents[*e.Document].Source
+		isAllowed := e.Decision == "allow"
+		if isAllowed {
+			a.manifests[entryKey{e.Identifier, release{e.Type, e.Version}}] = manifest
+		}
+		// No entry of an outdated manifest is allowed, or has a signer.
+		if isAllowed || e.Signer != "" {
+			a.current[manifest] = true
+		}
 		for _, endpoint := range e.Endpoints {
 			a.owners[addressKey(endpoint.URL)] = strings.Clone(e.Identifier)
 		}
@@ -213,7 +236,8 @@ func (a *answer) confirms(e gate.Entry) bool {
 
 // doubt returns why the answer says nothing definite about a granted entry, or
 // nil if it says that the entry is refused or gone.
-func (a *answer) doubt(e gate.Entry, old *listing) *refusal {
+func (a *answer) doubt(granted grant, old *listing) *refusal {
+	e := granted.entry
 	var same, successor *refusal
 	for _, r := range a.refused[e.Identifier] {
 		isKnown := slices.ContainsFunc(old.grants, func(g grant) bool { return releaseOf(g.entry) == r.release })
@@ -229,7 +253,8 @@ func (a *answer) doubt(e gate.Entry, old *listing) *refusal {
 	if r := cmp.Or(same, successor); r != nil {
 		return r
 	}
-	if a.gap != "" {
+	// Another manifest that is down, perhaps a partner's, must not put off a removal.
+	if a.gap != "" && !a.current[granted.manifest] {
 		return unreachable(e.Identifier, a.gap)
 	}
 	return nil

@@ -50,7 +50,8 @@ func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 		}
 	}
 
-	if !s.tried || !s.readWhole && a.gap == "" {
+	isFirstTry := !s.tried
+	if isFirstTry || !s.readWhole && a.gap == "" {
 		touched = append(touched, w.copiesOf(s)...)
 	}
 	s.gap, s.tried, s.readWhole = a.gap, true, s.readWhole || a.gap == ""
@@ -74,6 +75,9 @@ func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 	touched = append(touched, w.shareWithdrawals(s)...)
 	w.dropLapsed(s)
 	w.publish(touched)
+	if isFirstTry && a.gap != "" {
+		w.publishUnlisted(true) // its message can now say what went wrong
+	}
 
 	for _, l := range s.listings {
 		for _, g := range l.grants {
@@ -108,7 +112,7 @@ func (w *Watcher) merge(s *source, identifier string, old *listing, a *answer) *
 	due := a.ended.Add(w.opts.Refresh)
 	overdue := due.Add(max(w.opts.Grace, shortestOverdue, 4*a.ended.Sub(a.started)))
 	for _, e := range a.allowed[identifier] {
-		l.grants = append(l.grants, grant{entry: e, due: due, overdue: overdue})
+		l.grants = append(l.grants, grant{entry: e, manifest: a.manifests[keyOf(e)], due: due, overdue: overdue})
 	}
 	var answered *refusal
 	for _, r := range a.refused[identifier] {
@@ -116,11 +120,13 @@ func (w *Watcher) merge(s *source, identifier string, old *listing, a *answer) *
 	}
 
 	var cutOff *refusal
+	isGone := a.gap == ""
 	for _, g := range old.grants {
 		if a.confirms(g.entry) {
 			continue
 		}
-		doubt := a.doubt(g.entry, old)
+		doubt := a.doubt(g, old)
+		isGone = isGone || doubt == nil
 		entry, stillAllowed := a.allowedAgain[keyOf(g.entry)]
 		again := a.refusedAgain[keyOf(g.entry)]
 		switch {
@@ -140,7 +146,7 @@ func (w *Watcher) merge(s *source, identifier string, old *listing, a *answer) *
 		l.refusal = old.refusal // an outage does not blur an answer
 	case answered != nil:
 		l.refusal = answered
-	case a.gap != "":
+	case !isGone:
 		l.refusal = unreachable(identifier, a.gap)
 	default:
 		l.refusal = removed(identifier, s)
@@ -219,6 +225,8 @@ func (w *Watcher) reconsider(s *source, identifiers []string) []string {
 func (w *Watcher) dropLapsed(s *source) (touched []string) {
 	// The gate's clock may have been set to another time than the calendar's.
 	moment, gateMoment := now(), w.gates.opts.Verify.Now()
+	// The policy knows which requirement is no longer met, as when an exception ends.
+	_, denials := reconsider(context.Background(), w.gates.local, s.expiredAt(gateMoment))
 	s.nextLapse = never
 	for identifier, l := range s.listings {
 		before := len(l.grants)
@@ -232,7 +240,11 @@ func (w *Watcher) dropLapsed(s *source) (touched []string) {
 				s.nextLapse = earlier(s.nextLapse, lapse)
 				return false
 			}
-			l.refusal = moreTelling(l.refusal, w.whyLapsed(g, lapse.Equal(expiry)))
+			why := denials[keyOf(g.entry)]
+			if why == nil || why.passing {
+				why = w.whyLapsed(g, lapse.Equal(expiry))
+			}
+			l.refusal = moreTelling(l.refusal, why)
 			return true
 		})
 		if len(l.grants) < before {
@@ -240,6 +252,18 @@ func (w *Watcher) dropLapsed(s *source) (touched []string) {
 		}
 	}
 	return touched
+}
+
+// expiredAt returns the granted entries whose allowance has ended by a moment.
+func (s *source) expiredAt(moment time.Time) (entries []gate.Entry) {
+	for _, l := range s.listings {
+		for _, g := range l.grants {
+			if !g.entry.Until.IsZero() && !moment.Before(g.entry.Until) {
+				entries = append(entries, g.entry)
+			}
+		}
+	}
+	return entries
 }
 
 func (w *Watcher) whyLapsed(g grant, expired bool) *refusal {

@@ -188,7 +188,7 @@ func (w *Watcher) combine(identifier string) *Verdict {
 
 	v := &Verdict{Identifier: identifier, Known: true}
 	var refused *refusal
-	for _, s := range deciding(sources, identifier) {
+	for _, s := range w.deciding(sources, identifier) {
 		l := s.listings[identifier]
 		refused = moreTelling(refused, l.refusal)
 		for _, g := range l.grants {
@@ -211,18 +211,19 @@ func (w *Watcher) combine(identifier string) *Verdict {
 }
 
 // deciding returns the sources whose word counts. Where the publisher's own site
-// has answered, a third party's copy adds nothing: it may only be out of date.
-func deciding(sources []*source, identifier string) []*source {
+// has listed an identifier, a third party's copy adds nothing: it may only be out
+// of date. That holds while the site is down too, or an outage would bring the copy back.
+func (w *Watcher) deciding(sources []*source, identifier string) []*source {
 	if len(sources) == 1 {
 		return sources
 	}
 	site := origin.Site(publisherOf(identifier))
-	own := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool {
-		l := s.listings[identifier]
-		return s.site == "" || s.site != site || len(l.grants) == 0 && l.refusal.Outage
-	})
+	own := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return s.site == "" || s.site != site })
 	if len(own) > 0 {
 		return own
+	}
+	if w.homes[site] != nil && slices.ContainsFunc(sources, (*source).isChosen) {
+		return slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return !s.isChosen() })
 	}
 	return sources
 }
@@ -240,10 +241,10 @@ func (w *Watcher) disowned(sources []*source, identifier string) *refusal {
 		return nil
 	}
 	switch {
-	case !home.tried:
-		return unreachable(identifier, home.gap)
 	case home.readWhole:
 		return newRefusal(identifier, string(judge.NotPublished), home.Name+" itself does not list it", false)
+	case !home.tried, !slices.ContainsFunc(sources, (*source).isChosen):
+		return unreachable(identifier, home.Name+" is a source too, and has not said that it still offers it")
 	}
 	return nil
 }
@@ -278,12 +279,12 @@ func sameEntry(a, b gate.Entry) bool {
 }
 
 // publishUnlisted renews the verdict on identifiers that no source lists. It is
-// outdated whenever one of them may have got a verdict of its own.
-func (w *Watcher) publishUnlisted(added bool) {
+// outdated if it differs, or if forced, as when one of them has got a verdict of its own.
+func (w *Watcher) publishUnlisted(forced bool) {
 	old := w.unlisted
 	v := &Verdict{Identifier: w.opts.Only, Refusal: w.whyUnlisted().Refusal}
 	differ := old == nil || !v.equal(old)
-	if !differ && !added {
+	if !differ && !forced {
 		return
 	}
 	w.begin(v, nil)

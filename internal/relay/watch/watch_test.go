@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -263,7 +265,7 @@ func TestAWithdrawalCutsOffWhateverElseIsDown(t *testing.T) {
 		if w.Verdict(weather).Entry != nil {
 			w.t.Error("the withdrawn version still serves")
 		}
-		w.want(notes, "1") // it may be in the manifest that is down
+		w.want(notes, "403 not_published")
 	})
 }
 
@@ -381,4 +383,97 @@ func TestThePublisherOverridesACopy(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestThePublishersOutageBringsNoCopyBack(t *testing.T) {
+	const other = "https://other.example/.well-known/ard.json"
+	for _, source := range []string{"other.example", other} {
+		inBubble(t, func(w *web) {
+			w.put(other, string(testpub.Manifest(w.entry(weather, "1"))))
+			w.publish(w.entry(weather, "2"))
+			w.start(watch.Options{}, source)
+			w.want(weather, "2")
+			w.put(home, down)
+			w.pass(oneRefresh + grace)
+			w.want(weather, "503 manifest_unavailable")
+		})
+	}
+
+	// From the start, only a copy that the user chose stands in.
+	for source, want := range map[string]string{"other.example": "503 manifest_unavailable", other: "1"} {
+		inBubble(t, func(w *web) {
+			w.put(other, string(testpub.Manifest(w.entry(weather, "1"))))
+			w.put(home, down)
+			w.start(watch.Options{}, source)
+			w.pass(time.Minute)
+			w.want(weather, want)
+		})
+	}
+}
+
+func TestAnOutageAtTheStartIsExplained(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.put(home, down)
+		w.start(watch.Options{Only: weather})
+		w.pass(time.Minute)
+		if message := w.Verdict(weather).MCP().Refusal.Message; !strings.Contains(message, "503") {
+			w.t.Errorf("the client is told: %s", message)
+		}
+	})
+}
+
+func TestALapsedExceptionGivesTheRulesReason(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.start(watch.Options{})
+		until := time.Now().Add(time.Minute).UTC().Format(time.RFC3339)
+		rules := "rules: [{name: near, require: {endpoints: [near.example]}}]\n" +
+			"exceptions: [{name: far, match: {identifier: [" + weather + "]}, waives: [near], reason: soon, until: " + until + "}]\n"
+		if err := w.Swap(w.gate(rules)); err != nil {
+			w.t.Fatal(err)
+		}
+		w.pass(time.Minute - time.Second)
+		w.want(weather, "1")
+		w.pass(2 * time.Second)
+		w.want(weather, "403 endpoint_not_allowed")
+	})
+}
+
+func TestARemovalDoesNotWaitForAnotherManifest(t *testing.T) {
+	inBubble(t, func(w *web) {
+		const moreURL = "https://acme.example/more.json"
+		more := testpub.Manifest(w.entry(notes, "1"))
+		w.put(moreURL, string(more))
+		link := testpub.Entry("urn:air:acme.example:catalog:more", moreURL, more).SetText("type", "application/ai-catalog+json")
+		link = w.signer.Sign(catalog.AICatalog, link)
+		w.publish(w.entry(weather, "1"), link)
+		w.start(watch.Options{})
+		w.want(notes, "1")
+
+		w.put(moreURL, down)
+		w.publish(link)
+		w.pass(oneRefresh)
+		w.want(weather, "403 not_published")
+		w.want(notes, "1")
+	})
+}
+
+func TestAnApprovedCardThatIsDownIsNamedAsTheReason(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.put(home, string(testpub.Manifest(w.entry(weather, "1").Without("trustManifests"))))
+		opts, path := w.gate(allowAll), filepath.Join(w.t.TempDir(), "ard.lock")
+		_, err := gate.Pin(w.t.Context(), opts, gate.PinOptions{Path: path}, gate.Source{Name: "acme.example"})
+		testpub.WantError(w.t, err, "")
+		data, err := os.ReadFile(path)
+		testpub.WantError(w.t, err, "")
+		opts.Lock, err = policy.ParseLock(data)
+		testpub.WantError(w.t, err, "")
+		w.start(watch.Options{})
+		testpub.WantError(w.t, w.Swap(opts), "")
+		w.pass(time.Second)
+		w.want(weather, "1")
+
+		w.put(cardURL(weather, "1"), down)
+		w.pass(oneRefresh + grace)
+		w.want(weather, "503 artifact_unavailable")
+	})
 }
