@@ -20,6 +20,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -164,18 +165,26 @@ func (w *Watcher) Swap(opts gate.Options) error {
 	return nil
 }
 
-// Ready is closed once every source has been tried.
+// Ready is closed once every source has been tried. With option Only, it is enough
+// that the entry's publisher has allowed or refused it, since no copy overrides that.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
 
 // Run keeps the verdicts current until ctx ends. Call it once.
 func (w *Watcher) Run(ctx context.Context) {
 	var running, firstTries sync.WaitGroup
 	firstTries.Add(len(w.sources))
+	becomeReady := sync.OnceFunc(func() { close(w.ready) })
 	for _, s := range w.sources {
-		running.Go(func() { w.follow(ctx, s, sync.OnceFunc(firstTries.Done)) })
+		tried := sync.OnceFunc(func() {
+			if w.hasSettledOnly(s) {
+				becomeReady()
+			}
+			firstTries.Done()
+		})
+		running.Go(func() { w.follow(ctx, s, tried) })
 	}
 	firstTries.Wait()
-	close(w.ready)
+	becomeReady()
 	running.Wait()
 
 	// A verdict that is asked for later still lapses on time, without the timer.
@@ -183,6 +192,18 @@ func (w *Watcher) Run(ctx context.Context) {
 	defer w.updating.Unlock()
 	w.stopped = true
 	w.publish(nil)
+}
+
+// hasSettledOnly reports whether s is the publisher of the one identifier that is
+// watched, and has said something of it other than an outage.
+func (w *Watcher) hasSettledOnly(s *source) bool {
+	if w.opts.Only == "" || s != w.homes[origin.Site(publisherOf(w.opts.Only))] {
+		return false
+	}
+	w.updating.Lock()
+	defer w.updating.Unlock()
+	l := s.listings[w.opts.Only]
+	return l != nil && (len(l.grants) > 0 || !l.refusal.Outage)
 }
 
 // Decide tries every source once, for a command that needs only one verdict.

@@ -477,3 +477,32 @@ func TestAnApprovedCardThatIsDownIsNamedAsTheReason(t *testing.T) {
 		w.want(weather, "503 artifact_unavailable")
 	})
 }
+
+func TestOneEntryWaitsOnlyForItsPublisher(t *testing.T) {
+	isReady := func(w *web) bool {
+		select {
+		case <-w.Ready():
+			return true
+		default:
+			return false
+		}
+	}
+	for _, c := range []struct {
+		only, slow string
+		want       bool
+	}{
+		{weather, mirror, true},
+		{weather, home, false},
+		{"urn:air:acme.example:mcp:elsewhere", mirror, false},
+		{"", mirror, false},
+	} {
+		inBubble(t, func(w *web) {
+			w.put(mirror, string(testpub.Manifest(w.entry(weather, "1"))))
+			w.put(c.slow, hangs)
+			w.start(watch.Options{Only: c.only}, mirror)
+			if isReady(w) != c.want {
+				w.t.Errorf("%q while %s hangs: ready is %v", c.only, c.slow, !c.want)
+			}
+		})
+	}
+}
