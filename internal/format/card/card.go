@@ -89,6 +89,18 @@ func Read(t mediatype.Type, artifact []byte, base string) (Card, error) {
 	if err != nil {
 		return Card{}, err
 	}
+	return readObject(t, root, base)
+}
+
+// readInline is [Read] for an entry's data, which was parsed with its manifest.
+func readInline(t mediatype.Type, data jsondoc.Value) (Card, error) {
+	if t.IsCard() && data.IsObject() && int64(len(data)) <= limit.Card.Max {
+		return readObject(t, data, "")
+	}
+	return Read(t, []byte(data), "") // which says what is wrong
+}
+
+func readObject(t mediatype.Type, root jsondoc.Value, base string) (Card, error) {
 	if t == mediatype.A2ACard {
 		return readA2A(root, base)
 	}

@@ -2,6 +2,7 @@ package card
 
 import (
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
@@ -28,7 +29,7 @@ func Of(t mediatype.Type, e *catalog.Entry, vouched Vouched) (Card, error) {
 	case e.IsNested():
 		return notACard(t), nil // each entry in it has its own
 	case e.Data() != "":
-		return Read(t, []byte(e.Data()), "")
+		return readInline(t, jsondoc.Value(e.Data()))
 	case !vouched.Unpinned:
 		return Read(t, vouched.Artifact, base)
 	case t.IsCard():

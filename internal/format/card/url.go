@@ -90,7 +90,7 @@ func parseReference(address string) (*url.URL, error) {
 		return nil, errors.New("holds a backslash, which clients read in different ways")
 	case strings.ContainsAny(address, ` "`) || text.Safe(address) != address:
 		return nil, errors.New("holds a space, a quote or an invisible character")
-	case escapeInHost.MatchString(address):
+	case strings.Contains(address, "%") && escapeInHost.MatchString(address):
 		return nil, errors.New("has a percent escape in its host, which clients read in different ways")
 	}
 	u, err := url.Parse(address)
