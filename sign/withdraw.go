@@ -135,6 +135,9 @@ func (w *withdrawer) editShell(doc *tree.Document, shell jsondoc.Value, entries 
 	if edited == shell && !entries.changed {
 		return shell, nil
 	}
+	if doc.Link == nil {
+		return claims.Unsign(edited), nil // with no warning: to sign again is part of every withdrawal
+	}
 	return dropSnapshot(doc, edited, &w.notes), nil
 }
 

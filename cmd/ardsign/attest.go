@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
@@ -78,6 +80,16 @@ func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
 		}
 		defer content.Close()
 		f.Content = content
+	}
+	if f.file != "" && f.Inline {
+		data, err := limit.Attestation.ReadAll(f.Content)
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.file, err)
+		}
+		if err := publish.CheckPublic(f.file, data); err != nil {
+			return err
+		}
+		f.Content = bytes.NewReader(data)
 	}
 
 	var publisher string

@@ -223,7 +223,7 @@ func writeDIDDocument(path string, old, edited []byte) error {
 		return err
 	}
 	if project := publish.Owning(path); project != nil {
-		return project.KeepDID(edited)
+		return project.KeepDID(old, edited)
 	}
 	return nil
 }

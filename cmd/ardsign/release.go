@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ the site's own folder, and write both well-known names with their proofs.
 
 Run it after each build, and on a schedule. It puts back what a build deleted,
 and signs nothing unless something changed or a signature has used half its
-life. It never signs a fork: it refuses a log that may be behind the deployed one.`,
+life. So as not to sign a fork, it refuses a log that may be behind the deployed one.`,
 		Example: `  ardsign release
   ardsign release --dry-run
   ardsign release --key env://SIGNING_KEY --log-key env://LOG_KEY`,
@@ -53,7 +54,7 @@ life. It never signs a fork: it refuses a log that may be behind the deployed on
 	fs.StringVar(&f.LogKey, "log-key", "", "the log's private key: a `FILE`, or env://NAME")
 	addSigningFlags(fs, &f.Sign)
 	fs.BoolVar(&f.AssumeNewest, "assume-newest", false,
-		"go on where the deployed log cannot show that no other release was made")
+		"go on though this checkout may be behind another machine's release")
 	f.project.addFlags(cmd)
 	a.addCommonFlags(cmd)
 	return cmd
@@ -77,6 +78,12 @@ func (a *app) release(ctx context.Context, project *publish.Project, f releaseFl
 	}
 	if err := a.openKey(ctx, f.key, &f.Sign); err != nil {
 		return err
+	}
+	if !f.DryRun {
+		// A --map may name the site, which a build has deleted.
+		if err := os.MkdirAll(project.Site, 0o755); err != nil {
+			return err
+		}
 	}
 	env, err := a.net.Open()
 	if err != nil {

@@ -141,11 +141,20 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 		}
 	}
 
-	result, err := a.signManifest(ctx, m, path, &f)
+	source := m
+	var carried []sign.Note
+	if project := publish.Owning(target); project != nil {
+		source, carried, err = project.ToSign(m)
+		if err != nil {
+			return publish.InFile(path, err)
+		}
+	}
+	result, err := a.signManifest(ctx, source, path, &f)
 	if err != nil {
 		return err
 	}
-	if target != path && f.output != "-" {
+	result.Notes = append(carried, result.Notes...)
+	if (target != path && f.output != "-") || source != m {
 		result.Changed = !bytes.Equal(old, result.Text)
 	}
 	switch {

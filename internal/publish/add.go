@@ -108,8 +108,8 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 	if err != nil {
 		return artifact{}, err
 	}
-	if privateKey.Match(data) {
-		return artifact{}, problem.BadInput.Errorf("%s holds a private key, and is not published", path)
+	if err := CheckPublic(path, data); err != nil {
+		return artifact{}, err
 	}
 	d, err := describe(data, filepath.Base(path), o.Type)
 	if err != nil {
@@ -128,6 +128,14 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 }
 
 var privateKey = regexp.MustCompile(`(?m)^\s*(-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}|PRIVATE\+KEY\+)`)
+
+// CheckPublic refuses the content of a file that is about to be published, if it holds a private key.
+func CheckPublic(path string, data []byte) error {
+	if privateKey.Match(data) {
+		return problem.BadInput.Errorf("%s holds a private key, and is not published", path)
+	}
+	return nil
+}
 
 // An adder is one call of [Project.Add], once the artifact has been read.
 type adder struct {
@@ -150,7 +158,7 @@ func (a *adder) add(ctx context.Context) error {
 		return err
 	}
 	a.added.Manifest = file.path
-	before, err := a.current(file)
+	before, _, err := a.current(file.manifest)
 	if err != nil {
 		return InFile(file.path, err)
 	}

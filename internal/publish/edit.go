@@ -120,7 +120,7 @@ func (p *Project) Edit(ctx context.Context, path string, edit Editor) (sign.Resu
 	if err != nil {
 		return sign.Result{}, err
 	}
-	m, err := p.current(file)
+	m, _, err := p.current(file.manifest)
 	if err != nil {
 		return sign.Result{}, err
 	}
@@ -135,27 +135,27 @@ func (p *Project) Edit(ctx context.Context, path string, edit Editor) (sign.Resu
 	return result, err
 }
 
-// current returns the manifest in file with all that the state knows and a
+// current returns the site's manifest with all that the state knows and a
 // build has lost. It is nil if neither has a manifest.
-func (p *Project) current(file manifestFile) (*catalog.Manifest, error) {
-	m, _, err := p.withEdits(file.manifest)
+func (p *Project) current(inSite *catalog.Manifest) (*catalog.Manifest, []sign.Note, error) {
+	m, notes, err := p.withEdits(inSite)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	released, err := readManifestFile(p.state(releasedFolder, manifestName))
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case m == nil && released.manifest == nil:
 		adopted, err := readManifestFile(p.state(releasedFolder, adoptedName))
-		return adopted.manifest, err
+		return adopted.manifest, nil, err
 	case m == nil:
-		return released.manifest, nil
+		return released.manifest, nil, nil
 	case released.manifest == nil || !lastSigned(m).Before(lastSigned(released.manifest)):
-		return m, nil
+		return m, notes, nil
 	}
-	m, _, err = p.carryOver(m, released.manifest)
-	return m, err
+	m, more, err := p.carryOver(m, released.manifest)
+	return m, append(notes, more...), err
 }
 
 // withEdits returns m, which may be nil, with the edits that have not been released.
@@ -205,16 +205,14 @@ func (p *Project) save(file manifestFile, text []byte) ([]byte, error) {
 	return text, p.scratch().Write(p.state(editedFolder, manifestName), text)
 }
 
-// KeepDID keeps a copy of the project's edited DID document until the next release.
-func (p *Project) KeepDID(document []byte) error {
-	if err := p.makeState(); err != nil {
-		return err
-	}
-	return p.scratch().Write(p.state(editedFolder, didName), document)
+// ToSign returns m with all that a build has lost, for signing outside a release.
+// A later release takes a newly signed entry to be complete.
+func (p *Project) ToSign(m *catalog.Manifest) (*catalog.Manifest, []sign.Note, error) {
+	return p.current(m)
 }
 
-// Signed records that the project's manifest was signed outside a release. It
-// then holds all edits so far, and takes the place of their copy.
+// Signed records that what [Project.ToSign] returned has been signed. It holds
+// all edits so far, and takes the place of their copy.
 func (p *Project) Signed(text []byte) error {
 	edited, err := readManifestFile(p.state(editedFolder, manifestName))
 	if edited.manifest == nil {

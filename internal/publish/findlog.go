@@ -11,9 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
@@ -92,10 +94,12 @@ func (r *releaser) findLog(ctx context.Context) (logCopies, error) {
 			found.newest = c
 		}
 	}
-	if found.outage == nil {
-		copies = append(copies, r.inProof(ctx, r.URL(wellKnown), readURL(r.Live, r.URL(wellKnown))))
+	// The live site may serve its proofs though it gave no answer about its log.
+	for _, name := range []string{manifestName, catalogName} {
+		copies = append(copies,
+			r.inProof(ctx, r.URL(wellKnown), readURL(r.Live, r.URL(wellKnown)), name),
+			r.inProof(ctx, r.wellKnown(""), readFolder(r.wellKnown("")), name))
 	}
-	copies = append(copies, r.inProof(ctx, r.wellKnown(""), readFolder(r.wellKnown(""))))
 	for _, c := range copies {
 		if err := r.checkHolds(ctx, found.newest, c); err != nil {
 			return found, err
@@ -144,8 +148,8 @@ func (r *releaser) openLive(ctx context.Context) (*logCopy, error) {
 
 // inProof returns the checkpoint in a manifest's proof, or nil. It shows how far
 // the log has come even where a build or a deployment has dropped its folder.
-func (r *releaser) inProof(ctx context.Context, place string, read readFunc) *logCopy {
-	proof, err := read(ctx, manifestName+proofSuffix)
+func (r *releaser) inProof(ctx context.Context, place string, read readFunc, manifest string) *logCopy {
+	proof, err := read(ctx, manifest+proofSuffix)
 	if err != nil {
 		return nil
 	}
@@ -180,9 +184,33 @@ func (r *releaser) checkHolds(ctx context.Context, newest, other *logCopy) error
 	return nil
 }
 
+// checkLiveManifest refuses a new leaf if the live site, whose log is not to be
+// had, serves what looks like a later release. It is not verified, since it can
+// only stop one.
+func (r *releaser) checkLiveManifest(ctx context.Context) error {
+	data, err := readURL(r.Live, r.URL(wellKnown))(ctx, manifestName)
+	if err != nil || r.AssumeNewest || bytes.Equal(data, r.before[manifestName]) {
+		return nil //nolint:nilerr // what cannot be read shows nothing
+	}
+	live, err := catalog.Parse(data)
+	if err != nil {
+		return nil //nolint:nilerr // the same
+	}
+	_, vkey := claims.Log(live)
+	isLater := r.history.last == nil || lastSigned(live).After(lastSigned(r.history.last))
+	if vkey != r.logKey.VKey || claims.Snapshot(live) == nil || !isLater {
+		return nil
+	}
+	return problem.Refused.Errorf("%s was signed after the last release in the log at hand, so a release might fork it",
+		r.wellKnownURL(manifestName)).
+		WithHint("put the newest copy of the log in %s or, if that manifest was never logged, use option AssumeNewest",
+			r.inSite(logFolder))
+}
+
 // mayAppend says why the newest copy that was found might not be the newest there is.
 func (r *releaser) mayAppend(found logCopies) error {
 	const overrule = "option AssumeNewest"
+	isAnswering := fetch.StatusOf(found.outage) != 0
 	switch {
 	case found.live != nil:
 		return nil
@@ -192,7 +220,7 @@ func (r *releaser) mayAppend(found logCopies) error {
 		return nil
 
 	// A new domain may not answer yet, and to go offline is the user's own choice.
-	case found.working != nil && (found.newest.checkpoint.Size == 0 || r.Offline),
+	case found.working != nil && ((found.newest.checkpoint.Size == 0 && !isAnswering) || r.Offline),
 		found.newest != nil && r.AssumeNewest:
 		return nil
 	case found.newest == nil && found.outage == nil && r.AssumeNewest:

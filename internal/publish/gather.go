@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -54,6 +53,10 @@ func (r *releaser) gatherManifest(ctx context.Context) (*catalog.Manifest, error
 	if err != nil {
 		return nil, err
 	}
+	source, err = r.withNewestClaims(source)
+	if err != nil {
+		return nil, err
+	}
 	m, notes, err := r.withEdits(source)
 	if err != nil {
 		return nil, InFile(r.ManifestPath(), err)
@@ -63,7 +66,7 @@ func (r *releaser) gatherManifest(ctx context.Context) (*catalog.Manifest, error
 	last := r.history.last
 	switch {
 	case m == nil && last == nil:
-		m, err = r.current(manifestFile{})
+		m, _, err = r.current(nil)
 		if err == nil && (m == nil || len(m.Entries()) == 0) {
 			err = r.noManifest()
 		}
@@ -73,6 +76,7 @@ func (r *releaser) gatherManifest(ctx context.Context) (*catalog.Manifest, error
 	case last == nil:
 		return m, nil
 	}
+	r.warnOfLostEntries(m)
 	m, notes, err = r.carryOver(m, last)
 	r.report.Notes = append(r.report.Notes, notes...)
 	return m, InFile(r.ManifestPath(), err)
@@ -126,38 +130,6 @@ func (r *releaser) chooseSource() (*catalog.Manifest, error) {
 		}
 	}
 	return ard, nil
-}
-
-func (r *releaser) gatherDID(ctx context.Context) (err error) {
-	edited, err := r.readDID(r.state(editedFolder, didName))
-	if err != nil {
-		return err
-	}
-	// Another machine's release may have removed a key that this copy still has.
-	isOutdated := r.history.did != nil && r.logs.newest != r.logs.working
-	if isOutdated {
-		edited = nil
-	}
-
-	switch {
-	case r.before[didName] != nil:
-		r.did, err = r.readDID(r.wellKnown(didName))
-		if err == nil && edited != nil && !isSameJSON(edited, r.did) {
-			r.warnf("%s is not as ardsign last left it; if your build writes it, make the change to its keys there",
-				r.wellKnown(didName))
-		}
-	case edited != nil:
-		r.did = edited
-	case r.history.did != nil:
-		r.did = r.inLayout(ctx, didName, r.history.did)
-	case r.Sign.Chain != nil:
-		r.did, err = r.readDID(r.state(releasedFolder, didName))
-	default:
-		var edit author.Edit
-		edit, err = author.New(r.DID(), r.Sign.Key.Public())
-		r.did = edit.Text
-	}
-	return err
 }
 
 // inLayout returns a well-known file as it was written, if a copy is to be had.

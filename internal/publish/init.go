@@ -242,7 +242,7 @@ func (r *initializer) publishKey(public crypto.PublicKey) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 
-	if err := r.KeepDID(edit.Text); err != nil || !edit.Changed {
+	if err := r.KeepDID(old, edit.Text); err != nil || !edit.Changed {
 		return err
 	}
 	r.did(path, "published the key "+edit.KeyID)

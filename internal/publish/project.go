@@ -150,6 +150,16 @@ func (p *Project) checkOutside(ref string) error {
 	return nil
 }
 
+// checkStateOutside refuses a site that holds the state's keys, as after a build that copies the whole project.
+func (p *Project) checkStateOutside() error {
+	for _, name := range []string{signingKey, logKey} {
+		if err := p.checkOutside(p.inSite(stateFolder + "/" + name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // DID returns the identity that a key signs for, unless it has an SVID.
 func (p *Project) DID() string { return identity.DIDPrefix + p.Domain }
 

@@ -108,6 +108,9 @@ func (r *releaser) warnf(format string, args ...any) {
 // for its notes and findings.
 func (p *Project) Release(ctx context.Context, o ReleaseOptions) (*Release, error) {
 	r := &releaser{Project: p, ReleaseOptions: o, report: &Release{Manifest: p.ManifestPath(), Log: p.LogURL()}}
+	if err := p.checkStateOutside(); err != nil {
+		return r.report, err
+	}
 	if err := r.openLogKey(); err != nil {
 		return r.report, err
 	}
@@ -170,8 +173,13 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 	if r.report.Changed && doubt != nil {
 		return doubt
 	}
-	if r.report.Changed && r.logs.outage != nil {
-		r.notef("the deployed log could not be compared, so deploy this only if no other machine has released since")
+	if r.report.Changed && r.logs.live == nil {
+		if err := r.checkLiveManifest(ctx); err != nil {
+			return err
+		}
+		if r.logs.outage != nil || r.history.last != nil {
+			r.notef("the deployed log could not be compared, so deploy this only if no other machine has released since")
+		}
 	}
 	if r.DryRun {
 		return nil
