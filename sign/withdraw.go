@@ -175,7 +175,8 @@ func (w *withdrawer) remove(shell jsondoc.Value) (jsondoc.Value, error) {
 	}
 	if len(undone) == 0 {
 		return "", problem.Refused.Errorf("there is no withdrawal of %s to undo",
-			strings.TrimSpace(w.record.Identifier+" "+w.record.Version))
+			strings.TrimSpace(w.record.Identifier+" "+w.record.Version)).
+			WithHint("if a build wrote this file afresh, first carry the last release over, as ardsign release does")
 	}
 	w.notef("the entry is not put back; list it again if it is to be found")
 

@@ -48,6 +48,11 @@ func editManifest(ctx context.Context, path string, edit publish.Editor) (r sign
 		return r, "ardsign release", err
 	}
 	r, err = publish.EditFile(ctx, path, edit)
+	if config := publish.Bypassed(path); err == nil && r.Changed && config != "" {
+		r.Notes = append(r.Notes, sign.Note{Warning: true, Message: "the project of " + config +
+			" keeps no copy of this edit, so release before the next build; " +
+			"it keeps one if you work in that folder, and the file names a valid domain and site"})
+	}
 	return r, "ardsign sign", err
 }
 

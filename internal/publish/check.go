@@ -50,7 +50,10 @@ func (r *releaser) check(ctx context.Context, m *catalog.Manifest) error {
 	var faults []error
 	for _, e := range report.Entries {
 		listed := own[release{e.Identifier, e.Type, e.Version}]
+		publisher, _ := catalog.Publisher(e.Identifier)
 		switch {
+		case listed == nil && e.Status == verify.Unsigned && publisher == r.Domain:
+			r.warnf("%s is in a nested manifest and is not signed; sign that file with ardsign sign, and release again", e.Name)
 		case e.Status == verify.Verified, listed == nil && e.Status == verify.Unsigned:
 		case listed == nil, e.Status == verify.Inconclusive && !r.isInSite(listed.URL()):
 			r.warnf("%s", failure(e.Name, e.Verdict))

@@ -84,7 +84,8 @@ func (r *releaser) gatherManifest(ctx context.Context) (*catalog.Manifest, error
 
 func (p *Project) noManifest() error {
 	return problem.BadInput.Errorf("there is no manifest at %s", p.ManifestPath()).
-		WithHint("build the site first, or list something with ardsign add")
+		WithHint("build the site first, or list something with ardsign add; " +
+			"in a fresh checkout, ardsign release puts the last release back")
 }
 
 // chooseSource returns the one of the two well-known names that the publisher

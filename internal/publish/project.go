@@ -99,28 +99,66 @@ func Open(dir, domain, site string) (*Project, error) {
 // Owning returns the project in the working directory if the file at path is
 // its manifest or its DID document, and else nil.
 func Owning(path string) *Project {
-	data, err := limit.Config.ReadFile(ConfigFile)
+	p, err := openIn(".")
+	if err != nil || !p.owns(path) {
+		return nil
+	}
+	return p
+}
+
+// Bypassed returns the configuration, in a folder above the file at path, of a
+// project that [Owning] did not find: one elsewhere than in the working
+// directory, or one that cannot be read. It is "" if there is none. Such a
+// project is never used unasked, since anyone may have put it in a shared folder.
+func Bypassed(path string) string {
+	for dir, below := filepath.Dir(realPath(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
+		config := filepath.Join(dir, ConfigFile)
+		if !exists(config) {
+			continue
+		}
+		p, err := openIn(dir)
+		if errors.Is(err, errNoProject) {
+			continue // a consumer's settings may have the same name
+		}
+		if err != nil || p.owns(path) {
+			return config
+		}
+	}
+	return ""
+}
+
+var errNoProject = errors.New("the settings name no domain and no site")
+
+// openIn returns the project that the configuration in dir names.
+func openIn(dir string) (*Project, error) {
+	data, err := limit.Config.ReadFile(filepath.Join(dir, ConfigFile))
 	if err == nil {
 		data, err = text.Decode(data)
 	}
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	// The other keys are not for the commands that edit one file.
 	var settings struct{ Domain, Site string }
-	if yaml.Unmarshal(data, &settings) != nil {
-		return nil
+	if err := yaml.Unmarshal(data, &settings); err != nil {
+		return nil, err
 	}
-	p, err := Open(".", settings.Domain, settings.Site)
-	if err != nil {
-		return nil
+	if settings.Domain == "" && settings.Site == "" {
+		return nil, errNoProject
 	}
+	if settings.Site != "" && !filepath.IsAbs(settings.Site) {
+		settings.Site = filepath.Join(dir, settings.Site)
+	}
+	return Open(dir, settings.Domain, settings.Site)
+}
+
+func (p *Project) owns(path string) bool {
 	for _, name := range []string{manifestName, catalogName, didName} {
 		if realPath(path) == realPath(p.wellKnown(name)) {
-			return p
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // KeyRef returns ref or, if that is empty, the signing key that init made.
