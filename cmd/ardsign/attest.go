@@ -17,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/publish"
+	"github.com/ardsign/ardsign/internal/relay/toollist"
 	"github.com/ardsign/ardsign/sign"
 )
 
@@ -81,12 +82,12 @@ func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
 		defer content.Close()
 		f.Content = content
 	}
-	if f.file != "" && f.Inline {
+	if f.file != "" && (f.Inline || f.Type == toollist.AttestationType) {
 		data, err := limit.Attestation.ReadAll(f.Content)
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.file, err)
 		}
-		if err := publish.CheckPublic(f.file, data); err != nil {
+		if err := publish.CheckAttestation(f.file, f.Type, data); err != nil {
 			return err
 		}
 		f.Content = bytes.NewReader(data)

@@ -108,7 +108,7 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 	if err != nil {
 		return artifact{}, err
 	}
-	if err := CheckPublic(path, data); err != nil {
+	if err := checkPublic(path, data); err != nil {
 		return artifact{}, err
 	}
 	d, err := describe(data, filepath.Base(path), o.Type)
@@ -129,10 +129,22 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 
 var privateKey = regexp.MustCompile(`(?m)^\s*(-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}|PRIVATE\+KEY\+)`)
 
-// CheckPublic refuses the content of a file that is about to be published, if it holds a private key.
-func CheckPublic(path string, data []byte) error {
+// checkPublic refuses the content of a file that is about to be published, if it holds a private key.
+func checkPublic(path string, data []byte) error {
 	if privateKey.Match(data) {
 		return problem.BadInput.Errorf("%s holds a private key, and is not published", path)
+	}
+	return nil
+}
+
+// CheckAttestation refuses a file that must not be attested as the given type:
+// a private key, or a tool list for which every consumer would refuse the entry.
+func CheckAttestation(path, attestationType string, data []byte) error {
+	if err := checkPublic(path, data); err != nil || attestationType != toollist.AttestationType {
+		return err
+	}
+	if _, err := toollist.Parse(data); err != nil {
+		return problem.BadInput.Errorf("%s is not a tool list: %w", path, err)
 	}
 	return nil
 }
