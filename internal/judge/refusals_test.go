@@ -1,0 +1,90 @@
+package judge_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/internal/test/testlog"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// wantRefusal checks that nothing is allowed, and why the last entry is not.
+func (w *world) wantRefusal(r judged, want string) {
+	w.Helper()
+	refused := r.result.Refused
+	if len(r.result.Allowed) > 0 || len(refused) == 0 || !strings.Contains(refused[len(refused)-1].Message, want) {
+		w.Errorf("allowed %d, refused %+v, want %q", len(r.result.Allowed), refused, want)
+	}
+}
+
+func TestAToolListThatDiffersDeniesTheEntry(t *testing.T) {
+	w := newWorld(t)
+	const listURL = "https://acme.example/tools.json"
+	w.config.Keep = func(*catalog.Entry) bool { return true }
+	w.policy("rules: [{}]")
+	w.server.Put(listURL, `{"tools":[{"name":"other"}]}`)
+	r := w.judge(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a"), testpub.Attestation(claims.ToolListType, listURL, `{"tools":[]}`))))
+	w.wantRefusal(r, "does not match")
+	w.want(r, "a attestation_mismatch deny")
+}
+
+func TestAToolListPastItsLimitApprovesNoTool(t *testing.T) {
+	defer func(was limit.Size) { limit.ToolList = was }(limit.ToolList)
+	limit.ToolList.Max = 16
+	w := newWorld(t)
+	const listURL, list = "https://acme.example/tools.json", `{"tools":[{"name":"pay"}]}`
+	w.config.Keep = func(*catalog.Entry) bool { return true }
+	w.policy("rules: [{}]")
+	w.server.Put(listURL, list)
+	r := w.judge(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a"), testpub.Attestation(claims.ToolListType, listURL, list))))
+	if got := r.result.Allowed; len(got) != 1 || len(got[0].ToolLists) != 1 || string(got[0].ToolLists[0]) != `{"tools":[]}` {
+		t.Errorf("got %+v", got)
+	}
+	if got := strings.Join(r.result.Warnings, "\n"); !strings.Contains(got, "tool list size limit") {
+		t.Errorf("the warnings are %q", got)
+	}
+}
+
+func TestProvenanceWithoutAVerifier(t *testing.T) {
+	w := newWorld(t)
+	const bundleURL = "https://acme.example/bundle.json"
+	w.server.Put(bundleURL, "bundle")
+	w.policy("rules: [require: {provenance: {issuer: 'https://issuer.example', repository: 'https://git.example/acme/a'}}]")
+	signed := w.acme.Sign(aic, leaf("acme.example:a"), testpub.Attestation("sigstore-bundle", bundleURL, "bundle"))
+	w.wantRefusal(w.judge(testpub.Manifest(signed)), "option Provenance is not set")
+}
+
+func TestAnInvalidLinkIsNotFollowed(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	link := w.acme.Sign(aic, w.nest("team", teamURL, testpub.Manifest(leaf("acme.example:a"))))
+	r := w.judge(testpub.Manifest(link.SetText("displayName", "edited")))
+	w.want(r, "team entry_modified deny")
+	// It is refused, which is an answer, and not out of reach.
+	if r.result.Incomplete || w.server.Count(teamURL) != 0 {
+		t.Errorf("incomplete is %t, after the requests %q", r.result.Incomplete, w.server.Requests())
+	}
+}
+
+func TestAProofThatIsOutOfReachLeavesNestedManifestsUnread(t *testing.T) {
+	w := newWorld(t)
+	w.config.Log = testlog.New(t).Policy()
+	w.policy("rules: [{}]")
+	w.server.Handle(rootURL+judge.ProofSuffix, func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Retry-After", "0")
+		out.WriteHeader(http.StatusBadGateway)
+	})
+	r := w.judge(w.acme.Snapshot(testpub.Manifest(w.nest("team", teamURL, testpub.Manifest(leaf("acme.example:a"))))))
+	if got := r.Entries[0]; !strings.Contains(got.Message, "the proof of the manifest that lists it is unavailable") {
+		t.Errorf("got %+v", got)
+	}
+	if !r.result.Incomplete || r.Documents[0].Log.Status != verify.Inconclusive {
+		t.Errorf("incomplete is %t, and the proof %+v", r.result.Incomplete, r.Documents[0].Log)
+	}
+}

@@ -1,0 +1,63 @@
+package credential
+
+import (
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+)
+
+func TestASignInThatBringsNoCode(t *testing.T) {
+	for query, want := range map[string]string{
+		"error=access_denied&code=c": `declined with "access_denied"`,
+		"code=":                      "came back without a code",
+	} {
+		w := newWorld(t)
+		browse := func(page string) {
+			u, _ := url.Parse(page)
+			resp, err := http.Get(u.Query().Get("redirect_uri") + "?" + query + "&state=" + u.Query().Get("state"))
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			resp.Body.Close()
+		}
+		client := WithSignIn(w.client, endpoint, SignIn{Folder: w.folder, Open: browse, Warn: func(err error) { t.Error(err) }})
+		_, err := send(t.Context(), client, endpoint)
+		testpub.WantError(t, err, want)
+	}
+}
+
+func TestABodyThatCanBeSentOnlyOnce(t *testing.T) {
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, io.MultiReader(strings.NewReader("body")))
+	resp, err := newWorld(t).signedIn().Do(req)
+	if err == nil {
+		resp.Body.Close()
+	}
+	testpub.WantError(t, err, "a body that can be sent again")
+}
+
+func TestOAuthRedirectsEnd(t *testing.T) {
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, endpoint, nil)
+	var via []*http.Request
+	for range limit.Redirects.Max {
+		via = append(via, req)
+	}
+	testpub.WantError(t, checkRedirect(req, via), "")
+	testpub.WantError(t, checkRedirect(req, append(via, req)), "redirects limit")
+}
+
+func TestTokenFilesThatAreNotUsed(t *testing.T) {
+	for file, want := range map[string]string{
+		`{"version":1,"s3cret"`: "not a file of tokens",
+		`{"version":99}`:        "its version is 99",
+	} {
+		_, err := parseTokens([]byte(file))
+		testpub.WantError(t, err, want)
+	}
+	testpub.WantError(t, tokenFile{}.write(tokens{}), "there is no folder")
+}

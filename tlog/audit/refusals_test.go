@@ -1,0 +1,134 @@
+package audit_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/tlog/audit"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// expectAlert runs a pass, and looks for an alert that says want.
+func (w *watch) expectAlert(want string) {
+	w.Helper()
+	if r := w.pass(); !strings.Contains(fmt.Sprint(r.Alerts), want) {
+		w.Errorf("got %v and %v; want an alert with %q", r.Alerts, r.Unchecked, want)
+	}
+}
+
+func TestAnAuditorChecksWhatItIsGiven(t *testing.T) {
+	w := newWorld(t)
+	for _, a := range []*audit.Auditor{{Log: w.log.Reader(), State: &w.state}, {Policy: w.log.Policy(), State: &w.state}} {
+		_, err := a.History(t.Context(), host)
+		wantError(t, err, "needs a log and a policy")
+	}
+	_, err := w.auditor().History(t.Context(), "https://acme.example")
+	wantError(t, err, "is not a domain")
+}
+
+func TestReleaseErr(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind   tlog.Kind
+		status verify.Status
+		reason verify.Reason
+		want   string
+	}{
+		"a verified release":        {tlog.Release, verify.Verified, "", ""},
+		"an invalid release":        {tlog.Release, verify.Invalid, verify.SignatureInvalid, "release 0 is invalid"},
+		"an unsigned observation":   {tlog.Observation, verify.Unsigned, verify.NotSigned, ""},
+		"an unreadable observation": {tlog.Observation, verify.Invalid, verify.Reason(audit.RecordUnreadable), "observation 0 is invalid"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var r audit.Release
+			r.Kind, r.Status, r.Reason = c.kind, c.status, c.reason
+			testpub.WantError(t, r.Err(), c.want)
+		})
+	}
+}
+
+func TestAStateWithHostsNeedsACheckpoint(t *testing.T) {
+	_, err := audit.ParseState([]byte(`{"version":1,"hosts":{"acme.example":{}}}`))
+	wantError(t, err, "has hosts but no checkpoint")
+}
+
+func TestAStatePastItsLimitIsNeitherReadNorWritten(t *testing.T) {
+	w := newWorld(t)
+	w.publish("1", cardA)
+	w.history()
+	data := must(w.state.Marshal())
+
+	defer func(was limit.Size) { limit.State = was }(limit.State)
+	limit.State.Max = int64(len(data)) - 2
+	_, err := audit.ParseState(data)
+	wantError(t, err, "state file size limit")
+	_, err = w.state.Marshal()
+	wantError(t, err, "state file size limit")
+}
+
+func TestAnotherDomainsDIDDocumentAuthorizesNothing(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.expect(1, "")
+	w.server.Put(didURL, strings.ReplaceAll(w.acme.Document(), host, "other.example"))
+	w.expectAlert("is the document of did:web:other.example")
+}
+
+func TestARollbackNamesBothReleases(t *testing.T) {
+	w := newWatch(t)
+	w.opts.Grace = 0
+	w.serve(w.publish("1", cardA))
+	w.publish("2", cardB)
+	w.expectAlert("serves release 0, which release 1 replaced")
+}
+
+func TestPaddingPastTheLimitHidesNoManifest(t *testing.T) {
+	w := newWatch(t)
+	w.serve(w.publish("1", cardA))
+	w.server.Put(betaURL, string(w.release(betaURL)))
+	w.pass()
+
+	defer func(was limit.Size) { limit.Manifest = was }(limit.Manifest)
+	limit.Manifest.Max = 16 << 10
+	w.server.Put(betaURL, `{"entries":[]}`+strings.Repeat(" ", 16<<10))
+	w.expectAlert("manifest size limit")
+}
+
+// A blob that is out of reach must not pass for one that the log never had.
+func TestABlobThatIsOutOfReachStopsTheAudit(t *testing.T) {
+	for name, play := range map[string]func(w *world) (unreachable string){
+		"a nested manifest": func(w *world) string {
+			link := w.nested(betaURL, w.signed(w.card("1", cardA)))
+			w.release(ardURL, link)
+			return tlog.BlobPath(catalog.Digest(link.Get("digest").Text()))
+		},
+		"a card that changed": func(w *world) string {
+			w.publish("1", cardA)
+			w.publish("2", cardMoved)
+			return tlog.BlobPath(catalog.Sum([]byte(cardMoved)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			unreachable := play(w)
+			w.reader = tlog.NewReader(func(ctx context.Context, path string) ([]byte, error) {
+				if path == unreachable {
+					return nil, errors.New("the disk is busy")
+				}
+				return w.log.Read(ctx, path)
+			})
+			_, err := w.auditor().History(t.Context(), host)
+			wantError(t, err, "the disk is busy")
+			if problem.KindOf(err) != problem.Unavailable {
+				t.Errorf("%v is no outage", err)
+			}
+		})
+	}
+}
