@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/ledger"
@@ -60,6 +61,9 @@ func (c *service) key(ctx context.Context, b ledger.Backend, stdout io.Writer) (
 	origin := c.origin
 	key, err := logkey.Read(c.keyRef, c.dir)
 	switch {
+	case !c.init && errors.Is(err, fs.ErrNotExist):
+		return nil, problem.BadInput.Errorf("%w", err).
+			WithHint("give the log's own --log-key or, to start a new log, add --init and --origin")
 	case !c.init:
 		return key, err
 	case err != nil && origin == "":

@@ -13,6 +13,8 @@ import (
 	"github.com/ardsign/ardsign/internal/cli/clientconfig"
 	"github.com/ardsign/ardsign/internal/cli/source"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // The values of --output.
@@ -90,7 +92,7 @@ func (f *filter) addFlags(cmd *cobra.Command) {
 func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gate) (*gate.Result, error)) error {
 	if !slices.Contains(outputs, f.output) {
 		return problem.BadInput.Errorf("--output %s is not known", f.output).
-			WithHint("choose manifest or mcp, vscode, connect, allowlist or cards")
+			WithHint("choose connect, vscode, allowlist, cards, manifest or mcp")
 	}
 	opts, err := f.options()
 	if err != nil {
@@ -131,6 +133,10 @@ func (f *filter) print(result *gate.Result, opts gate.Options) error {
 	if err := f.printDecisions(result); err != nil {
 		return err
 	}
+	// Most sites sign nothing, so this is the first refusal that a new user meets.
+	if len(result.Allowed) == 0 && slices.ContainsFunc(result.Report.Entries, needsPin) {
+		f.say("hint", "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here")
+	}
 	if f.output == outputManifest {
 		return result.WriteManifest(f.stdout)
 	}
@@ -149,6 +155,11 @@ func (f *filter) print(result *gate.Result, opts gate.Options) error {
 		return emptyConfigError(result)
 	}
 	return nil
+}
+
+// needsPin reports whether an entry was denied for being unsigned, and not by a rule or the lock.
+func needsPin(e gate.EntryReport) bool {
+	return e.Reason == verify.NotSigned && e.DenialReason == policy.NotVerified
 }
 
 func (f *filter) clientConfig(result *gate.Result, opts gate.Options) (clientconfig.Config, error) {

@@ -54,13 +54,21 @@ cannot be reached.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if r.record && r.logKey == "" {
+				return problem.BadInput.Errorf("--record needs the log's private key").WithHint("name it with --log-key")
+			}
+			if r.logKey != "" && !cmd.Flags().Changed("record") {
+				return problem.BadInput.Errorf("--log-key is used only with --record").
+					WithHint("add --record, or give the log's public key with --log-vkey")
+			}
+			return r.run(cmd.Context(), args)
+		},
 	}
 	r.addFlags(cmd, "let a replaced release or checkpoint be served for this `TIME`")
 	cmd.Flags().StringSliceVar(&r.ignore, "ignore", nil, "raise no alert with this `CODE`; may be repeated")
 	cmd.Flags().BoolVar(&r.record, "record", false, "log an observation when what is served has changed")
 	cmd.Flags().StringVar(&r.logKey, "log-key", "", "sign observations with the log's key in `FILE` or env://NAME")
-	cmd.MarkFlagsRequiredTogether("record", "log-key")
 	require(cmd, "log", "state")
 	a.addCommonFlags(cmd)
 	return cmd

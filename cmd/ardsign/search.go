@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"os"
 	"strings"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 const tokenVariable = "ARDSIGN_REGISTRY_TOKEN"
@@ -37,7 +40,8 @@ A bearer token in ` + tokenVariable + ` is sent to that registry alone.`,
 				return err
 			}
 			return f.run(cmd.Context(), func(ctx context.Context, g *gate.Gate) (*gate.Result, error) {
-				return g.Search(ctx, query)
+				result, err := g.Search(ctx, query)
+				return result, withTokenHint(err)
 			})
 		},
 	}
@@ -50,6 +54,16 @@ A bearer token in ` + tokenVariable + ` is sent to that registry alone.`,
 	f.addFlags(cmd)
 	require(cmd, "registry")
 	return cmd
+}
+
+// withTokenHint says where a token goes, if the registry wants one. The library knows of no variable.
+func withTokenHint(err error) error {
+	answer, ok := errors.AsType[*fetch.StatusError](err)
+	if !ok || answer.Status != http.StatusUnauthorized {
+		return err
+	}
+	return problem.Unavailable.Errorf("%w", err).
+		WithHint("put a bearer token that it accepts in %s, and name the registry by its URL", tokenVariable)
 }
 
 func parseFilters(flags []string) (map[string][]string, error) {

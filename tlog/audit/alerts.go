@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -58,8 +59,12 @@ var ignorable = []Code{
 func checkIgnored(codes []Code) error {
 	for _, code := range codes {
 		if !slices.Contains(ignorable, code) {
+			var names []string
+			for _, known := range ignorable {
+				names = append(names, string(known))
+			}
 			return problem.BadInput.Errorf("option Ignore: %q is no alert that can be ignored", code).
-				WithHint("the codes are %v", ignorable)
+				WithHint("the codes are %s", strings.Join(names, ", "))
 		}
 	}
 	return nil

@@ -73,6 +73,9 @@ type unreadBlob struct {
 	Optional bool `json:"optional,omitzero"`
 }
 
+// errSnapshotState is for a consumer's state file, which commands name with the same flag.
+var errSnapshotState = errors.New("not a state file of a log: it holds the snapshots that a consumer has seen")
+
 // ParseState reads what [State.Marshal] wrote, in this release or an earlier one.
 func ParseState(data []byte) (*State, error) {
 	if int64(len(data)) > limit.State.Max {
@@ -81,6 +84,9 @@ func ParseState(data []byte) (*State, error) {
 	doc, err := jsondoc.Parse(data)
 	if err != nil {
 		return nil, err
+	}
+	if doc.Root.Get("snapshots").IsArray() {
+		return nil, errSnapshotState
 	}
 	version := doc.Root.Get("version")
 	if version != jsondoc.Int(1) && version != jsondoc.Int(stateVersion) {

@@ -35,6 +35,9 @@ func (a *Auditor) Load(path string) error {
 		return err
 	}
 	a.State, err = ParseState(data)
+	if errors.Is(err, errSnapshotState) {
+		return problem.BadInput.Errorf("%s: %w", path, err).WithHint("keep it, and name another file for the log")
+	}
 	if err != nil {
 		return problem.BadInput.Errorf("%s: %w", path, err).
 			WithHint("restore it; without it the log is taken on trust again, and a fork goes unseen")

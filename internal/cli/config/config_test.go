@@ -110,6 +110,7 @@ func TestRefusals(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for file, want := range map[string]string{
 		"offline: true\n\npolcy: p":  `c.yaml: line 3: unknown key "polcy"; did you mean policy?`,
+		"rules: [{name: signed}]":    "where one value belongs; a configuration is one YAML mapping",
 		"--policy: p":                "did you mean policy?",
 		"Policy: p":                  "unknown key",
 		"config: other.yaml":         "unknown key",

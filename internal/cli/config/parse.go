@@ -108,7 +108,7 @@ func readSetting(key, value *yaml.Node) (setting, error) {
 		item = follow(item)
 		switch {
 		case item.Kind != yaml.ScalarNode:
-			return s, lineError(item.Line, "%s holds a list or mapping where one value belongs", s.key)
+			return s, lineError(item.Line, "%s holds a list or mapping where one value belongs", s.key).WithHint(shapeHint)
 		case item.Style&yaml.TaggedStyle != 0:
 			return s, lineError(item.Line, "YAML reads the start of a value of %s as a tag", s.key).WithHint("put it in quotes")
 		case item.ShortTag() == "!!null" || strings.TrimSpace(item.Value) == "":
