@@ -65,3 +65,10 @@ func TestALockThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 	_, err := w.base.Lock.Marshal()
 	testpub.WantError(t, err, "lock file size limit")
 }
+
+func TestAPublishersFirstKeyIsAChange(t *testing.T) {
+	w := newWorld(t)
+	testpub.WantError(t, w.pin(entry), "")
+	another := w.acme.Sign(aic, entry.SetText("identifier", "urn:air:acme.example:mcp:tides"))
+	wantText(t, w.decide(anyEntry, another, policy.LockChanged).Message, "had no key when it was approved")
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/relay/wire"
@@ -43,4 +44,13 @@ func TestAnErrorWithoutAnIDAnswersTheOnlyRequest(t *testing.T) {
 	})
 	_, body := post(t, w.front(), stateless("resources/list", ""))
 	wantIn(t, body, `"id":1,"error":{"code":-32600,"message":"not today"}`)
+}
+
+func TestACallThatTimesOutNamesItsOption(t *testing.T) {
+	w := newWorld(t, testmcp.Stateless, approved, nil)
+	w.opts.CallTimeout = 30 * time.Millisecond
+	w.server.On(wire.CallTool, func(_ http.ResponseWriter, r *http.Request, _ wire.Message) { <-r.Context().Done() })
+	_, body := post(t, w.front(), stateless(wire.CallTool, `"name":"alerts",`))
+	wantIn(t, body, "the server is over the timeout limit")
+	wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, "if it needs longer")
 }

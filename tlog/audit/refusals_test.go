@@ -132,3 +132,17 @@ func TestABlobThatIsOutOfReachStopsTheAudit(t *testing.T) {
 		})
 	}
 }
+
+func TestNestedManifestsAddUpToOneLimit(t *testing.T) {
+	w := newWatch(t)
+	w.recordAll()
+	link := w.nested(bundleURL).Without("digest", "trustManifest", "trustManifests")
+	w.serve(testpub.Manifest(link, link.SetText("url", betaURL).SetText("version", "2")))
+	for _, url := range []string{bundleURL, betaURL} {
+		w.server.Put(url, string(testpub.Manifest().SetText("padding", url+strings.Repeat("x", 10<<10))))
+	}
+
+	defer func(was limit.Size) { limit.Manifest = was }(limit.Manifest)
+	limit.Manifest.Max = 16 << 10
+	w.expectAlert("its entries are not known")
+}

@@ -1,0 +1,23 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+)
+
+func TestAGateThatIsStoppingIsNotReady(t *testing.T) {
+	draining, drain := context.WithCancel(t.Context())
+	defer drain()
+	g := &Gateway{draining: draining}
+	g.ready.Store(true)
+	for _, want := range []int{http.StatusOK, http.StatusServiceUnavailable} {
+		got := httptest.NewRecorder()
+		g.serveProbe(got, routeReady)
+		if got.Code != want {
+			t.Errorf("got %d %s, want %d", got.Code, got.Body, want)
+		}
+		drain()
+	}
+}
