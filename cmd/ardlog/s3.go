@@ -52,9 +52,7 @@ type s3Store struct {
 	client   *s3.Client
 	db       *sql.DB
 	lockName string
-	// separator is that of this system's paths.
-	separator rune
-	index     string // the path of this process's own, once it is made
+	index    string // the path of this process's own, once it is made
 }
 
 func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
@@ -71,7 +69,7 @@ func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
 	c.dsn = dsn.FormatDSN()
 	c.prefix = strings.Trim(filepath.ToSlash(c.prefix), "/")
 	lockName := fmt.Sprintf("ardlog.%.16x", sha256.Sum256([]byte(dsn.DBName)))
-	s := &s3Store{s3Config: c, lockName: lockName, separator: filepath.Separator}
+	s := &s3Store{s3Config: c, lockName: lockName}
 	s.sdk, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithDefaultRegion("us-east-1"))
 	if err != nil {
 		return nil, fmt.Errorf("the AWS configuration: %w", err)
@@ -92,7 +90,6 @@ func openS3(ctx context.Context, c s3Config) (*s3Store, error) {
 
 func (s *s3Store) options(o *s3.Options) {
 	o.DisableLogOutputChecksumValidationSkipped = true
-	o.APIOptions = append(o.APIOptions, forwardSlashes{s.separator}.install)
 	if s.endpoint != "" {
 		o.BaseEndpoint, o.UsePathStyle = &s.endpoint, true
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
@@ -199,7 +196,7 @@ func (s *s3Store) Driver(
 ) (tessera.Driver, error) {
 	opts.WithCheckpointInterval(time.Second) // the least that the driver allows
 	return tesseraaws.New(ctx, tesseraaws.Config{
-		SDKConfig: &s.sdk, S3Options: s.options, Bucket: s.bucket, BucketPrefix: s.prefix,
+		SDKConfig: &s.sdk, S3Options: s.tesseraOptions, Bucket: s.bucket,
 		DSN: s.dsn, MaxOpenConns: connections, MaxIdleConns: connections, HTTPClient: witnesses,
 	})
 }

@@ -2,41 +2,53 @@ package main
 
 import (
 	"context"
-	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/middleware"
 )
 
-// forwardSlashes turns a path separator in each request's key into "/". Tessera
-// joins a prefix to its keys as if they were local paths. On Windows it would
-// thus store objects where neither we nor any reader looks for them.
-type forwardSlashes struct{ separator rune }
-
-func (f forwardSlashes) install(stack *middleware.Stack) error {
-	return stack.Initialize.Add(f, middleware.Before)
+// tesseraOptions are those of Tessera's client, which puts the prefix before each key.
+//
+// Tessera's own BucketPrefix is not used. It joins keys as local paths, so with
+// backslashes on Windows. And it adds the prefix twice when it finds a tile
+// already written, as after a crash, and then never integrates again.
+func (s *s3Store) tesseraOptions(o *s3.Options) {
+	s.options(o)
+	if s.prefix != "" {
+		o.APIOptions = append(o.APIOptions, keyPrefix(s.prefix+"/").install)
+	}
 }
 
-func (forwardSlashes) ID() string { return "ForwardSlashes" }
+// A keyPrefix is a middleware that puts itself before the key of each request.
+type keyPrefix string
 
-func (f forwardSlashes) HandleInitialize(
+func (p keyPrefix) install(stack *middleware.Stack) error {
+	return stack.Initialize.Add(p, middleware.Before)
+}
+
+func (keyPrefix) ID() string { return "KeyPrefix" }
+
+func (p keyPrefix) HandleInitialize(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
-	// What Tessera deletes, it has from a listing.
+	// Each request is copied, since its caller may send it again. What Tessera
+	// deletes it has from a listing, whose keys are whole.
 	switch request := in.Parameters.(type) {
 	case *s3.GetObjectInput:
-		request.Key = f.fix(request.Key)
+		prefixed := *request
+		prefixed.Key = p.before(request.Key)
+		in.Parameters = &prefixed
 	case *s3.PutObjectInput:
-		request.Key = f.fix(request.Key)
+		prefixed := *request
+		prefixed.Key = p.before(request.Key)
+		in.Parameters = &prefixed
 	case *s3.ListObjectsV2Input:
-		request.Prefix = f.fix(request.Prefix)
+		prefixed := *request
+		prefixed.Prefix = p.before(request.Prefix)
+		in.Parameters = &prefixed
 	}
 	return next.HandleInitialize(ctx, in)
 }
 
-func (f forwardSlashes) fix(key *string) *string {
-	if key == nil {
-		return nil
-	}
-	return new(strings.ReplaceAll(*key, string(f.separator), "/"))
-}
+func (p keyPrefix) before(key *string) *string { return new(string(p) + aws.ToString(key)) }

@@ -12,16 +12,16 @@ import (
 	"github.com/ardsign/ardsign/internal/test/testledger"
 )
 
-func TestKeysHaveForwardSlashes(t *testing.T) {
+func TestTesserasKeysGetThePrefixOnce(t *testing.T) {
 	asked := make(chan string, 3)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		asked <- r.URL.Path + r.URL.Query().Get("prefix")
 	}))
 	defer server.Close()
-	store := &s3Store{s3Config: s3Config{endpoint: server.URL}, separator: '\\'}
-	client := s3.NewFromConfig(aws.Config{Region: "test", Credentials: aws.AnonymousCredentials{}}, store.options)
+	store := &s3Store{s3Config: s3Config{endpoint: server.URL, prefix: "logs/one"}}
+	client := s3.NewFromConfig(aws.Config{Region: "test", Credentials: aws.AnonymousCredentials{}}, store.tesseraOptions)
 
-	bucket, key := new("bucket"), new(`logs\one\tile\0`)
+	bucket, key := new("bucket"), new("tile/0")
 	_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: bucket, Key: key})
 	testledger.Must(t, err)
 	object, err := client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: bucket, Key: key})
