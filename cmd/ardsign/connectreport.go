@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/relay"
 	"github.com/ardsign/ardsign/internal/relay/watch"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // followVerdict reports each change on standard error, which clients keep as a log.
@@ -46,6 +47,9 @@ func (c *connection) reportVerdict(v *watch.Verdict) {
 	if v.MCP().Refusal != nil {
 		c.say("error", describeVerdict(v))
 		c.printDiff(v.Diff)
+		if v.MCP().Refusal.Reason == string(verify.NotSigned) {
+			c.say("hint", pinHint)
+		}
 		return
 	}
 	c.mu.Lock()

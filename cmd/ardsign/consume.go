@@ -13,6 +13,8 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
+const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here"
+
 func consumeCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a)}
 }

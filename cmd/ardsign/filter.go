@@ -135,7 +135,7 @@ func (f *filter) print(result *gate.Result, opts gate.Options) error {
 	}
 	// Most sites sign nothing, so this is the first refusal that a new user meets.
 	if len(result.Allowed) == 0 && slices.ContainsFunc(result.Report.Entries, needsPin) {
-		f.say("hint", "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here")
+		f.say("hint", pinHint)
 	}
 	if f.output == outputManifest {
 		return result.WriteManifest(f.stdout)
