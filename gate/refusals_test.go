@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,15 +61,29 @@ func TestReconsiderUnderANewPolicy(t *testing.T) {
 	}
 }
 
+// A counter counts what it is handed, even a request whose context has ended.
+type counter struct {
+	next     http.RoundTripper
+	requests atomic.Int64
+}
+
+func (c *counter) RoundTrip(req *http.Request) (*http.Response, error) {
+	c.requests.Add(1)
+	return c.next.RoundTrip(req)
+}
+
 func TestALapsedAllowanceSendsNothing(t *testing.T) {
 	w := newWorld(t)
 	acme := w.server.Publisher("acme.example")
+	sent := &counter{next: w.server.Client().Transport}
+	w.opts.Verify.HTTPClient = &http.Client{Transport: sent}
 	now := acme.IssuedAt
 	w.opts.Verify.Now = func() time.Time { return now }
 	w.publish("acme.example", w.good(acme, "pay"))
 	transport := w.resolve("acme.example").Transport()
 
 	now = acme.ExpiresAt
+	sent.requests.Store(0)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://pay.acme.example/mcp", nil)
 	testpub.WantError(t, err, "")
 	resp, err := transport.RoundTrip(req)
@@ -76,8 +91,8 @@ func TestALapsedAllowanceSendsNothing(t *testing.T) {
 		resp.Body.Close()
 	}
 	testpub.WantError(t, err, "allowance expired")
-	if !errors.Is(err, gate.ErrRefused) || w.server.Count("https://pay.acme.example/mcp") != 0 {
-		t.Errorf("got %v, after the requests %q", err, w.server.Requests())
+	if !errors.Is(err, gate.ErrRefused) || sent.requests.Load() != 0 {
+		t.Errorf("got %v, after %d requests", err, sent.requests.Load())
 	}
 }
 

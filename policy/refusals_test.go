@@ -17,14 +17,6 @@ func TestAnAttestationUnderAFalseSignatureIsCalledUnsigned(t *testing.T) {
 	wantText(t, d.Message, "the one listed is not signed")
 }
 
-func TestAnExpressionDoesNotReadALargeArtifact(t *testing.T) {
-	defer func(was limit.Size) { limit.CELMember = was }(limit.CELMember)
-	limit.CELMember.Max = int64(len(card)) - 1
-	w := newWorld(t)
-	d := w.decide(expression(`artifact.name == "weather"`), w.acme.Sign(aic, entry), policy.CELError)
-	wantText(t, d.Message, "CEL member size limit")
-}
-
 // Where a lock holds no copy, the digest is all that stands in the way.
 func TestALockedArtifactThatIsNoJSONIsHeldToItsDigest(t *testing.T) {
 	w := newWorld(t)

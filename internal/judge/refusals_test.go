@@ -23,11 +23,12 @@ func (w *world) wantRefusal(r judged, want string) {
 	}
 }
 
-func TestAToolListThatDiffersDeniesTheEntry(t *testing.T) {
+// The policy does not fetch a list whose digest it names, so only the judge can see that it differs.
+func TestAReviewedToolListThatDiffersDeniesTheEntry(t *testing.T) {
 	w := newWorld(t)
 	const listURL = "https://acme.example/tools.json"
 	w.config.Keep = func(*catalog.Entry) bool { return true }
-	w.policy("rules: [{}]")
+	w.policy("rules: [require: {attestations: [{type: MCP-Tools, digests: '" + string(catalog.Sum([]byte(`{"tools":[]}`))) + "'}]}]")
 	w.server.Put(listURL, `{"tools":[{"name":"other"}]}`)
 	r := w.judge(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a"), testpub.Attestation(claims.ToolListType, listURL, `{"tools":[]}`))))
 	w.wantRefusal(r, "does not match")
@@ -86,5 +87,27 @@ func TestAProofThatIsOutOfReachLeavesNestedManifestsUnread(t *testing.T) {
 	}
 	if !r.result.Incomplete || r.Documents[0].Log.Status != verify.Inconclusive {
 		t.Errorf("incomplete is %t, and the proof %+v", r.result.Incomplete, r.Documents[0].Log)
+	}
+}
+
+func TestABrokenChainSaysWhere(t *testing.T) {
+	for want, root := range map[string]func(w *world, theirs value) value{
+		"the root manifest of acme.example has no verified snapshot": func(_ *world, theirs value) value {
+			return testpub.Manifest(theirs)
+		},
+		partnerURL + " is neither pinned nor signed": func(w *world, theirs value) value {
+			return w.acme.Snapshot(testpub.Manifest(w.link("atlas.example:between", partnerURL, testpub.Manifest(theirs))))
+		},
+		"is refused, by the lock or for its place": func(w *world, theirs value) value {
+			w.pin(w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, leaf("acme.example:a")))))
+			takenOver := w.server.Publisher("acme.example")
+			return takenOver.Snapshot(testpub.Manifest(theirs))
+		},
+	} {
+		w := newWorld(t)
+		w.policy("rules: [require: {snapshot: true}]")
+		maps := w.atlas.Snapshot(testpub.Manifest(w.atlas.Sign(aic, leaf("atlas.example:maps"))))
+		theirs := w.nest("", "", maps).SetText("identifier", "urn:air:atlas.example:all")
+		w.wantRefusal(w.judge(root(w, theirs)), want)
 	}
 }

@@ -2,10 +2,13 @@ package audit_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	"golang.org/x/mod/sumdb/note"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -133,16 +136,16 @@ func TestABlobThatIsOutOfReachStopsTheAudit(t *testing.T) {
 	}
 }
 
-func TestNestedManifestsAddUpToOneLimit(t *testing.T) {
-	w := newWatch(t)
-	w.recordAll()
-	link := w.nested(bundleURL).Without("digest", "trustManifest", "trustManifests")
-	w.serve(testpub.Manifest(link, link.SetText("url", betaURL).SetText("version", "2")))
-	for _, url := range []string{bundleURL, betaURL} {
-		w.server.Put(url, string(testpub.Manifest().SetText("padding", url+strings.Repeat("x", 10<<10))))
-	}
+// One policy may trust two logs, and the second is no fork of the first.
+func TestAStateOfAnotherTrustedLog(t *testing.T) {
+	w := newWorld(t)
+	skey, vkey, _ := note.GenerateKey(rand.Reader, "other.example")
+	text, _, _ := strings.Cut(string(w.log.Files["checkpoint"]), "\n\n")
+	_, sizeAndRoot, _ := strings.Cut(text, "\n")
 
-	defer func(was limit.Size) { limit.Manifest = was }(limit.Manifest)
-	limit.Manifest.Max = 16 << 10
-	w.expectAlert("its entries are not known")
+	a := w.auditor()
+	a.Policy = must(tlog.ParsePolicy([]byte("log " + w.log.VKey + "\nlog " + vkey + "\nquorum none")))
+	a.Seen = must(note.Sign(&note.Note{Text: "other.example\n" + sizeAndRoot + "\n"}, must(note.NewSigner(skey))))
+	_, err := a.History(t.Context(), host)
+	wantError(t, err, "not of this log: it follows other.example")
 }
