@@ -102,6 +102,14 @@ func (o Options) config() (judge.Config, error) {
 	return c, nil
 }
 
+func (o Options) newJudge() (*judge.Judge, error) {
+	config, err := o.config()
+	if err != nil {
+		return nil, err
+	}
+	return judge.New(config)
+}
+
 // A Gate is safe for concurrent use.
 type Gate struct{ judge *judge.Judge }
 
@@ -110,11 +118,7 @@ func New(opts Options) (*Gate, error) {
 	if opts.Policy == nil {
 		return nil, errors.New("a gate needs a policy")
 	}
-	config, err := opts.config()
-	if err != nil {
-		return nil, err
-	}
-	j, err := judge.New(config)
+	j, err := opts.newJudge()
 	if err != nil {
 		return nil, err
 	}
@@ -153,11 +157,7 @@ func (g *Gate) Decide(ctx context.Context, sources ...Source) (*Result, error) {
 // nothing. It uses neither the policy nor the lock of opts.
 func Verify(ctx context.Context, opts Options, sources ...Source) (*Report, error) {
 	opts.Policy, opts.Lock = nil, nil
-	config, err := opts.config()
-	if err != nil {
-		return nil, err
-	}
-	j, err := judge.New(config)
+	j, err := opts.newJudge()
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func proofURL(manifestURL string) string {
 	if end := strings.IndexAny(manifestURL, "?#"); end >= 0 {
 		manifestURL = manifestURL[:end]
 	}
-	return manifestURL + ".tlog-proof"
+	return manifestURL + claims.ProofSuffix
 }
 
 // proof checks that a proof is about m. Whether the proof holds is left

@@ -7,12 +7,10 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// bundleAttestation is the type under which a publisher signs for a Sigstore bundle.
-const bundleAttestation = "sigstore-bundle"
 
 // A buildNeed is a rule's `provenance`. Ref and Workflow are globs. They and
 // RepositoryID may be "", which any build meets.
@@ -26,7 +24,8 @@ func (c *check) requireProvenance() *Decision {
 	bundles := c.ownBundles()
 	if c.Provenance == nil {
 		if len(bundles) == 0 {
-			return c.deny(ProvenanceMissing, "it needs provenance, and the publisher signed for no %s", bundleAttestation)
+			return c.deny(ProvenanceMissing,
+				"it needs provenance, and the publisher signed for no %s", claims.ProvenanceType)
 		}
 		return &Decision{CheckProvenance: true}
 	}
@@ -60,7 +59,7 @@ func (c *check) requireProvenance() *Decision {
 func (c *check) ownBundles() []verify.Attestation {
 	var bundles []verify.Attestation
 	for _, a := range slices.Concat(c.attestations, c.ofUnavailableIssuers()) {
-		if a.Type == bundleAttestation && c.fault(attestationNeed{}, a) == "" {
+		if a.Type == claims.ProvenanceType && c.fault(attestationNeed{}, a) == "" {
 			bundles = append(bundles, a)
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// toolsAttestation is the type under which a publisher signs a server's tool list.
-const toolsAttestation = "MCP-Tools"
 
 // A check holds one entry to one rule's requirements. Its require methods
 // return nil if a requirement is met, and else a request or a denial.
@@ -133,7 +131,7 @@ func (c *check) requirePinnedTools() *Decision {
 		return nil
 	}
 	// With no issuers, only the publisher's own attestation counts.
-	d := c.requireAttestation(attestationNeed{typ: toolsAttestation})
+	d := c.requireAttestation(attestationNeed{typ: claims.ToolListType})
 	if d != nil && d.Reason != "" {
 		d.Reason = ToolsNotPinned
 		d.Message = "no lock holds its tool list, so " + d.Message

@@ -13,8 +13,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/internal/log/logapi"
 	"github.com/ardsign/ardsign/internal/log/logkey"
@@ -72,7 +72,7 @@ func (r *logAppend) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	proofPath := path + judge.ProofSuffix
+	proofPath := path + claims.ProofSuffix
 	if err := r.writeProof(proofPath, receipt); err != nil {
 		return err
 	}

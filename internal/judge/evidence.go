@@ -15,12 +15,6 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// The types of attestation whose content is read.
-const (
-	toolListType   = claims.ToolListType
-	provenanceType = "sigstore-bundle"
-)
-
 // noTools is the tool list that approves nothing.
 const noTools = `{"tools":[]}`
 
@@ -78,7 +72,7 @@ func (t *task) readToolPins(ctx context.Context) {
 	if list := t.walk.Lock.Tools(t.Claimed()); list != nil {
 		t.Tools.Lists = append(t.Tools.Lists, list)
 	}
-	for list, err := range t.ownAttestations(ctx, toolListType, limit.ToolList) {
+	for list, err := range t.ownAttestations(ctx, claims.ToolListType, limit.ToolList) {
 		if err != nil {
 			// The publisher meant to pin its tools, so a list that is missing must not free them.
 			list = []byte(noTools)
@@ -102,7 +96,7 @@ func (t *task) readProvenance(ctx context.Context) {
 		return
 	}
 	subjects := t.subjects()
-	for bundle, err := range t.ownAttestations(ctx, provenanceType, limit.SigstoreBundle) {
+	for bundle, err := range t.ownAttestations(ctx, claims.ProvenanceType, limit.SigstoreBundle) {
 		var build policy.Build
 		if err == nil {
 			build, err = t.walk.Provenance(ctx, bundle, subjects)

@@ -11,14 +11,12 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// ProofSuffix turns the name of a manifest into that of its proof.
-const ProofSuffix = ".tlog-proof"
 
 // servedAt returns the location of a manifest whose proof is published beside
 // it, at the address asked for or the one that it was redirected to.
@@ -35,7 +33,7 @@ func (j *Judge) fetchProof(ctx context.Context, manifestURLs []string) ([]byte, 
 		if err != nil {
 			return nil, err
 		}
-		beside = u.Scheme + "://" + u.Host + "/" + strings.TrimPrefix(u.EscapedPath(), "/") + ProofSuffix
+		beside = u.Scheme + "://" + u.Host + "/" + strings.TrimPrefix(u.EscapedPath(), "/") + claims.ProofSuffix
 		proof, _, err := fetch.Get(ctx, j.Verify.HTTPClient, fetch.Request{URL: beside, Limit: limit.Proof})
 		if !fetch.IsNotFound(err) {
 			return proof, err

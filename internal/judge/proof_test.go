@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
@@ -38,7 +39,7 @@ func (w *world) startLog() func(url string, manifest value) {
 	return func(url string, manifest value) {
 		receipt, err := log.Append(w.Context(), testpub.Parse(w, manifest), nil)
 		testpub.WantError(w, err, "")
-		w.server.Put(url+judge.ProofSuffix, string(receipt.Proof))
+		w.server.Put(url+claims.ProofSuffix, string(receipt.Proof))
 	}
 }
 
@@ -67,7 +68,7 @@ func TestProofIsRequired(t *testing.T) {
 	check("", verify.Verified)
 	w.trustLog()
 	check(judge.ProofInvalid, verify.Invalid)
-	w.server.Handle(rootURL+judge.ProofSuffix, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	w.server.Handle(rootURL+claims.ProofSuffix, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	check(judge.ProofUnavailable, verify.Inconclusive)
 }
 

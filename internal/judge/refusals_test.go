@@ -8,7 +8,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
@@ -77,7 +76,7 @@ func TestAProofThatIsOutOfReachLeavesNestedManifestsUnread(t *testing.T) {
 	w := newWorld(t)
 	w.config.Log = testlog.New(t).Policy()
 	w.policy("rules: [{}]")
-	w.server.Handle(rootURL+judge.ProofSuffix, func(out http.ResponseWriter, _ *http.Request) {
+	w.server.Handle(rootURL+claims.ProofSuffix, func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Retry-After", "0")
 		out.WriteHeader(http.StatusBadGateway)
 	})

@@ -149,7 +149,7 @@ func (r *releaser) openLive(ctx context.Context) (*logCopy, error) {
 // inProof returns the checkpoint in a manifest's proof, or nil. It shows how far
 // the log has come even where a build or a deployment has dropped its folder.
 func (r *releaser) inProof(ctx context.Context, place string, read readFunc, manifest string) *logCopy {
-	proof, err := read(ctx, manifest+proofSuffix)
+	proof, err := read(ctx, manifest+claims.ProofSuffix)
 	if err != nil {
 		return nil
 	}

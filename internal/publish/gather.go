@@ -24,7 +24,7 @@ import (
 // wellKnownFiles are those that a release writes. Where they cannot change
 // together, this order has a key published before it signs.
 var wellKnownFiles = []string{
-	didName, catalogName + proofSuffix, catalogName, manifestName + proofSuffix, manifestName,
+	didName, catalogName + claims.ProofSuffix, catalogName, manifestName + claims.ProofSuffix, manifestName,
 }
 
 // gather returns the manifest to sign, and finds what a build has deleted from the site.

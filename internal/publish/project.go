@@ -42,7 +42,6 @@ const (
 	// catalogName is where AI Catalog's clients look for the same manifest.
 	catalogName = "ai-catalog.json"
 	didName     = "did.json"
-	proofSuffix = ".tlog-proof"
 	logFolder   = "ard-log"
 	// addedFolder holds the files that add writes, and release puts back.
 	addedFolder = "ard"

@@ -294,7 +294,7 @@ func (r *releaser) prove(ctx context.Context, m *catalog.Manifest) ([]byte, erro
 	}
 
 	// The proof that is there stays, since its cosignatures are the earliest.
-	proof := r.before[manifestName+proofSuffix]
+	proof := r.before[manifestName+claims.ProofSuffix]
 	if _, err := policy.VerifyProof(proof, m); err == nil {
 		return proof, nil
 	}

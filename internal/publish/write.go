@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 )
 
 // write puts a logged release in the site. All that the manifest refers to
@@ -51,11 +52,11 @@ func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, hasWorkingLog bo
 	}
 
 	after := map[string][]byte{
-		didName:                    r.did,
-		manifestName:               []byte(m.Text()),
-		catalogName:                []byte(m.Text()),
-		manifestName + proofSuffix: proof,
-		catalogName + proofSuffix:  proof,
+		didName:                           r.did,
+		manifestName:                      []byte(m.Text()),
+		catalogName:                       []byte(m.Text()),
+		manifestName + claims.ProofSuffix: proof,
+		catalogName + claims.ProofSuffix:  proof,
 	}
 	var files []atomicfile.File
 	for _, name := range wellKnownFiles {

@@ -12,9 +12,9 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/judge"
 )
 
 // Help describes the argument.
@@ -36,7 +36,7 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", arg)
 	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json"):
 		m, err := limit.ParseFile(limit.Manifest, arg, catalog.Parse)
-		return gate.Source{Name: arg, Manifest: m, Proof: ProofFile(arg + judge.ProofSuffix)}, err
+		return gate.Source{Name: arg, Manifest: m, Proof: ProofFile(arg + claims.ProofSuffix)}, err
 	case strings.Contains(domain, "."):
 		return gate.Source{Name: domain}, nil
 	case statErr == nil:

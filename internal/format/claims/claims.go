@@ -21,8 +21,16 @@ const (
 	ManifestExtension = "io.github.ardsign.manifest"
 )
 
-// ToolListType is the type of the attestation under which a publisher signs a tool list.
-const ToolListType = "MCP-Tools"
+// The types of attestation whose content is read.
+const (
+	// ToolListType is that under which a publisher signs a tool list.
+	ToolListType = "MCP-Tools"
+	// ProvenanceType is that under which a publisher signs for a Sigstore bundle.
+	ProvenanceType = "sigstore-bundle"
+)
+
+// ProofSuffix turns the name of a manifest into that of its log proof.
+const ProofSuffix = ".tlog-proof"
 
 // A TrustManifest is one party's claims about an entry.
 type TrustManifest struct {
