@@ -20,6 +20,7 @@ import (
 const interrupted = 130
 
 func main() {
+	delayFirstCollection()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops the work cleanly; a second ends the process.
 	context.AfterFunc(ctx, stop)
