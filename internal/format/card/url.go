@@ -60,7 +60,7 @@ func resolve(address, base string) (string, error) {
 		return "", errors.New("is plain http, which only a server on this machine may use")
 	}
 
-	if hostName.MatchString(u.Hostname()) || strings.Contains(host, ":") {
+	if isHostName(strings.TrimSuffix(u.Hostname(), ".")) || strings.Contains(host, ":") {
 		return address, nil
 	}
 	// Unicode's tables for host names differ from one client to the next.
@@ -120,11 +120,22 @@ func join(base, address string, reference *url.URL) (string, error) {
 	return baseURL.ResolveReference(reference).String(), nil
 }
 
-var (
-	hostName = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?$`)
-	// endsInNumber matches the hosts that the WHATWG reads as IPv4 addresses, such as 0x7f.1.
-	endsInNumber = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
-)
+// isHostName reports whether name is labels of ASCII letters, digits, "-" and
+// "_", with one dot between each two.
+func isHostName(name string) bool {
+	for label := range strings.SplitSeq(name, ".") {
+		if label == "" || strings.ContainsFunc(label, isNotInLabel) {
+			return false
+		}
+	}
+	return true
+}
+
+func isNotInLabel(r rune) bool {
+	isLetter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+	isDigit := '0' <= r && r <= '9'
+	return !isLetter && !isDigit && r != '-' && r != '_'
+}
 
 // checkHost returns the host of u as [origin.Host] spells it.
 func checkHost(u *url.URL) (string, error) {
@@ -143,10 +154,10 @@ func checkHost(u *url.URL) (string, error) {
 	if err == nil && address.Is6() == strings.HasPrefix(u.Host, "[") {
 		return host, nil
 	}
-	if !hostName.MatchString(host) || strings.HasSuffix(host, ".") {
+	if !isHostName(host) {
 		return "", errors.New("has no valid host")
 	}
-	if endsInNumber.MatchString(host) {
+	if origin.EndsInNumber(host) {
 		return "", errors.New("has a numeric host that clients read in different ways")
 	}
 	return host, nil

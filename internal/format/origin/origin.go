@@ -101,6 +101,16 @@ func Site(host string) string {
 	return bare
 }
 
+// EndsInNumber reports whether browsers and C libraries would read host as an
+// IPv4 address, as they do 2130706433 and 0x7f.1.
+func EndsInNumber(host string) bool {
+	last := host[strings.LastIndex(host, ".")+1:]
+	if hex, ok := strings.CutPrefix(last, "0x"); ok {
+		return strings.Trim(hex, "0123456789abcdef") == ""
+	}
+	return strings.Trim(last, "0123456789") == ""
+}
+
 func isASCII(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
 }

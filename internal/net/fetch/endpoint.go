@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -28,7 +27,7 @@ func CheckEndpoint(client *http.Client, endpoint string) error {
 	isLocalhost := origin.Within(host, "localhost") // RFC 6761, section 6.3
 
 	switch {
-	case !isAddress && endsInNumber(host):
+	case !isAddress && origin.EndsInNumber(host):
 		return refusal("%s is neither a name nor an address in its usual form", host)
 	case u.Scheme == "http" && !isLocalhost && !addr.IsLoopback():
 		return refusal("it is plain http, which only a loopback server may use")
@@ -40,14 +39,4 @@ func CheckEndpoint(client *http.Client, endpoint string) error {
 		return refusal("%s is a loopback name, and is refused", host).WithHint(allowPrivateHint)
 	}
 	return nil
-}
-
-// endsInNumber reports whether browsers and C libraries would read host as an
-// IPv4 address, as they do 2130706433 and 0x7f.1.
-func endsInNumber(host string) bool {
-	last := host[strings.LastIndex(host, ".")+1:]
-	if hex, ok := strings.CutPrefix(last, "0x"); ok {
-		return strings.Trim(hex, "0123456789abcdef") == ""
-	}
-	return strings.Trim(last, "0123456789") == ""
 }
