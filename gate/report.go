@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -130,9 +131,7 @@ func newReport(j *judge.Judge, judged *judge.Report) *Report {
 	for i, d := range judged.Documents {
 		r.Documents[i] = reportDocument(d)
 	}
-	for i, e := range judged.Entries {
-		r.Entries[i] = reportEntry(e)
-	}
+	parallel.Each(len(r.Entries), parallel.CPU(), func(i int) { r.Entries[i] = reportEntry(judged.Entries[i]) })
 	return r
 }
 

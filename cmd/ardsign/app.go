@@ -21,6 +21,8 @@ import (
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	// coloured says that stdout is a terminal whose user wants colours.
+	coloured bool
 
 	// net and json are set by addCommonFlags.
 	net  netflags.Flags
@@ -30,7 +32,8 @@ type app struct {
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	return &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	coloured := isTerminal(stdout) && os.Getenv("NO_COLOR") == ""
+	return &app{stdin: stdin, stdout: stdout, stderr: stderr, coloured: coloured}
 }
 
 // addCommonFlags adds the flags of every command that reads URLs or checks
@@ -101,7 +104,7 @@ const (
 
 // paint makes s safe and, on a terminal, colours it. Write the result straight to a.stdout.
 func (a *app) paint(colour, s string) string {
-	if !isTerminal(a.stdout) || os.Getenv("NO_COLOR") != "" {
+	if !a.coloured {
 		return text.Safe(s)
 	}
 	return "\x1b[" + colour + "m" + text.Safe(s) + "\x1b[0m"

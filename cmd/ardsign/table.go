@@ -144,7 +144,7 @@ func (t table) claims(e *gate.EntryReport) {
 // printDecisions prints the table of filter and search. It goes to standard
 // error, since their result is the manifest.
 func (a *app) printDecisions(result *gate.Result) error {
-	t := table{&app{stdout: a.stderr}, bufio.NewWriter(a.stderr), len("allow") + 2}
+	t := table{newApp(a.stdin, a.stderr, a.stderr), bufio.NewWriter(a.stderr), len("allow") + 2}
 	total := 0
 	for i := range result.Report.Entries {
 		e := &result.Report.Entries[i]
