@@ -13,7 +13,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -112,72 +111,4 @@ func (x *Index) Get(identifier string) *Entry {
 		return nil
 	}
 	return x.entries[i]
-}
-
-// A Hit is an entry that matches a search.
-type Hit struct {
-	*Entry
-	// Score is from 1 to 100, which the best match of the text has. It says nothing of trust.
-	Score int
-}
-
-// All asks [Index.Search] for every match.
-const All = -1
-
-// BM25 weighs a word of the name above one of the description, and that above
-// one of the example queries, which are long and full of incidental words.
-const selectRanked = `SELECT rowid, bm25(entries, 1.0, 0.7, 0.35) AS score FROM entries
-	WHERE entries MATCH ? ORDER BY score, rowid LIMIT ?`
-
-// Search returns the best n entries that share a word with text and pass the filter.
-func (x *Index) Search(ctx context.Context, text string, filter Filter, n int) ([]Hit, error) {
-	match, err := matchExpression(text)
-	if err != nil || match == "" {
-		return nil, err
-	}
-	rowLimit := n
-	if len(filter) > 0 {
-		rowLimit = All // there is no telling how many rows the filter will refuse
-	}
-	rows, err := x.db.QueryContext(ctx, selectRanked, match, rowLimit)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-
-	var hits []Hit
-	var best float64
-	for len(hits) != n && rows.Next() {
-		var row int
-		var score float64
-		if err := rows.Scan(&row, &score); err != nil {
-			return nil, err
-		}
-		// Scores are negative, and the best comes first.
-		best = min(best, score)
-		if filter.Matches(x.entries[row]) {
-			hits = append(hits, Hit{x.entries[row], int(math.Ceil(100 * (score / best)))})
-		}
-	}
-	return hits, rows.Err()
-}
-
-// Matching returns every entry that passes the filter and, unless text is
-// empty, would be found by [Index.Search].
-func (x *Index) Matching(ctx context.Context, text string, filter Filter) ([]*Entry, error) {
-	var matched []*Entry
-	if text == "" {
-		matched = make([]*Entry, 0, len(x.entries))
-		for _, e := range x.entries {
-			if filter.Matches(e) {
-				matched = append(matched, e)
-			}
-		}
-		return matched, nil
-	}
-	hits, err := x.Search(ctx, text, filter, All)
-	for _, hit := range hits {
-		matched = append(matched, hit.Entry)
-	}
-	return matched, err
 }

@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -34,4 +35,31 @@ func BenchmarkRanking(b *testing.B) {
 	}
 	b.ReportMetric(ours, "nDCG@10")
 	b.ReportMetric(plain, "plain-nDCG@10")
+}
+
+// BenchmarkFilter searches 15,000 entries for ten, under filters that pass fewer and fewer.
+func BenchmarkFilter(b *testing.B) {
+	tools, queries := testsearch.Load(b)
+	var entries []*index.Entry
+	for i, tool := range testsearch.Grow(tools, 15_000) {
+		entries = append(entries, entry(fmt.Sprint(i), tool.SetText("team", fmt.Sprint(i%1000))))
+	}
+	x := build(b, entries...)
+	for _, teams := range []int{1000, 500, 50, 1, 0} {
+		var names []string
+		for team := range teams {
+			names = append(names, fmt.Sprint(team))
+		}
+		filter := index.Filter{index.OneOf(index.Context(nil).Path("team"), names)}
+		b.Run(fmt.Sprintf("%d of 1000 pass", teams), func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				search(b, x, queries[i%len(queries)].Text, filter, 10)
+			}
+		})
+	}
+	b.Run("no filter", func(b *testing.B) {
+		for i := 0; b.Loop(); i++ {
+			search(b, x, queries[i%len(queries)].Text, nil, 10)
+		}
+	})
 }
