@@ -76,6 +76,8 @@ func TestSoak(t *testing.T) {
 	listening := httptest.NewServer(servers)
 	t.Cleanup(listening.Close)
 
+	bothBindings := restCard(listening.URL+"/a2a").
+		Set("supportedInterfaces", agentCard(listening.URL+"/a2a").Get("supportedInterfaces"))
 	const steady = "urn:air:steady.example:mcp:weather"
 	w := newWorld(t, allowAll)
 	for domain, entry := range map[string]jsondoc.Value{
@@ -92,7 +94,7 @@ func TestSoak(t *testing.T) {
 		version := fmt.Sprint(releases.Add(1))
 		fmt.Fprint(rw, testpub.Manifest(
 			w.acme.Sign(catalog.AICatalog, mcpEntry(weather, listening.URL+"/mcp").SetText("version", version), tools),
-			w.acme.Sign(catalog.AICatalog, agentEntry(helper, agentCard(listening.URL+"/a2a"))),
+			w.acme.Sign(catalog.AICatalog, agentEntry(helper, bothBindings)),
 			w.acme.Sign(catalog.AICatalog, described(version))))
 	})}
 	w.Handle("https://acme.example/.well-known/ard.json", source.ServeHTTP)

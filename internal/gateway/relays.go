@@ -101,6 +101,7 @@ func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, p
 		URL:       g.access.baseURL(r) + "/a2a/" + url.PathEscape(identifier) + "/",
 		Timeout:   g.opts.CallTimeout,
 		Draining:  g.draining,
+		Owner:     func(url string) string { return g.watcher.Neighbour(identifier, url) },
 		Client:    func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
 		Hold: func(ctx context.Context, endpoint string) (context.Context, context.CancelFunc) {
 			return g.watcher.Hold(ctx, identifier, endpoint)

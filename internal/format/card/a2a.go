@@ -25,6 +25,11 @@ type Interface struct {
 	// Version is the version of A2A that it speaks, as the card spells it, or
 	// else "1.0" or "0.3" by where it stands.
 	Version string
+	// DropsLegacy says that no client takes it for A2A 0.3. Some take an interface
+	// for that wherever it stands, unless it has a later version of its own.
+	DropsLegacy bool
+	// Tenant selects the agent among those at its URL, or is "".
+	Tenant string
 }
 
 // A place is an object of an A2A card that may hold a url.
@@ -38,7 +43,7 @@ type place struct {
 func readA2A(root jsondoc.Value, base string) (Card, error) {
 	c := Card{Version: root.Get("version").Text()}
 	for _, p := range places(root) {
-		for _, url := range spellings(p.object, "url") {
+		for _, url := range Spellings(p.object, "url") {
 			if url.Text() == "" {
 				continue
 			}
@@ -65,7 +70,7 @@ func places(root jsondoc.Value) []place {
 	version := spelledText(root, "protocolVersion")
 	listed := func(name string) []place {
 		var found []place
-		for _, list := range spellings(root, name) {
+		for _, list := range Spellings(root, name) {
 			for element := range list.Elements() {
 				if element.IsObject() {
 					found = append(found, place{object: element, list: name, cardVersion: version})
@@ -118,24 +123,27 @@ func (p place) read(address, base string) (Interface, error) {
 	if p.list == SupportedInterfaces {
 		defaultVersion = "1.0"
 	}
+	ownVersion := spelledText(p.object, "protocolVersion")
 	return Interface{
-		Endpoint: Endpoint{Protocol: ProtocolA2A, Transport: transport, URL: url},
-		List:     p.list,
-		Version:  cmp.Or(spelledText(p.object, "protocolVersion"), p.cardVersion, defaultVersion),
+		Endpoint:    Endpoint{Protocol: ProtocolA2A, Transport: transport, URL: url},
+		List:        p.list,
+		Version:     cmp.Or(ownVersion, p.cardVersion, defaultVersion),
+		DropsLegacy: p.list == SupportedInterfaces && strings.HasPrefix(ownVersion, "1"),
+		Tenant:      spelledText(p.object, "tenant"),
 	}, nil
 }
 
-// spells reports whether some A2A SDK takes the member for name. Those built on
+// Spells reports whether some A2A SDK takes the member for name. Those built on
 // Protocol Buffers or Pydantic also read snake_case, and Go's ignores case.
-func spells(member, name string) bool {
+func Spells(member, name string) bool {
 	return strings.EqualFold(strings.ReplaceAll(member, "_", ""), name)
 }
 
-// spellings returns every member of an object that spells name.
-func spellings(object jsondoc.Value, name string) []jsondoc.Value {
+// Spellings returns every member of an object that spells name.
+func Spellings(object jsondoc.Value, name string) []jsondoc.Value {
 	var values []jsondoc.Value
 	for member, value := range object.Members() {
-		if spells(member, name) {
+		if Spells(member, name) {
 			values = append(values, value)
 		}
 	}
@@ -143,7 +151,7 @@ func spellings(object jsondoc.Value, name string) []jsondoc.Value {
 }
 
 func spelledText(object jsondoc.Value, name string) string {
-	for _, value := range spellings(object, name) {
+	for _, value := range Spellings(object, name) {
 		if value.IsString() {
 			return value.Text()
 		}

@@ -20,14 +20,14 @@ func Rewrite(artifact []byte, base string, move func(Interface) string) ([]byte,
 	}
 
 	w := rewriter{base: base, move: move, cardVersion: spelledText(root, "protocolVersion")}
-	hadURL := len(spellings(root, "url")) > 0
+	hadURL := len(Spellings(root, "url")) > 0
 	root = w.moveURL(root, "").Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		switch {
-		case spells(name, "signatures"):
+		case Spells(name, "signatures"):
 			return jsondoc.Absent
-		case spells(name, SupportedInterfaces):
+		case Spells(name, SupportedInterfaces):
 			return w.moveList(member, SupportedInterfaces)
-		case spells(name, AdditionalInterfaces):
+		case Spells(name, AdditionalInterfaces):
 			return w.moveList(member, AdditionalInterfaces)
 		}
 		return member
@@ -48,7 +48,7 @@ type rewriter struct {
 func (w rewriter) moveURL(object jsondoc.Value, list string) jsondoc.Value {
 	p := place{object: object, list: list, cardVersion: w.cardVersion}
 	return object.Map(func(name string, member jsondoc.Value) jsondoc.Value {
-		if !spells(name, "url") {
+		if !Spells(name, "url") {
 			return member
 		}
 		if member.Text() == "" {
@@ -80,7 +80,7 @@ func (w rewriter) moveList(interfaces jsondoc.Value, list string) jsondoc.Value 
 // preferAdditional gives a card whose root lost its url the first of its
 // additional interfaces, since a client of A2A 0.3 cannot do without one.
 func preferAdditional(root jsondoc.Value) jsondoc.Value {
-	root = root.Filter(func(name string) bool { return !spells(name, "preferredTransport") })
+	root = root.Filter(func(name string) bool { return !Spells(name, "preferredTransport") })
 	for _, p := range places(root) {
 		if p.list == AdditionalInterfaces {
 			root = root.SetText("url", spelledText(p.object, "url"))

@@ -1,9 +1,9 @@
 // Package a2a relays A2A 0.3 and 1.0, over JSON-RPC and HTTP+JSON, to the
 // interfaces of one allowed agent.
 //
-// Messages pass as they are. What the relay decides is where they may go: to
-// an interface's URL and below it, for as long as the entry is allowed. It keeps
-// nothing between requests, so any replica can serve any of them.
+// Messages pass as they are. What the relay decides is where they may go: to the
+// URLs that A2A defines for an interface, for as long as the entry is allowed. It
+// keeps nothing between requests, so any replica can serve any of them.
 package a2a
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/relay"
 )
 
@@ -35,6 +36,9 @@ type Agent struct {
 	// URL is where clients reach the agent at the gate. It ends in a slash.
 	URL string
 
+	// Owner returns the identifier of an entry that has a URL as its endpoint, or
+	// "" if there is none or the endpoint is allowed for this agent too.
+	Owner func(url string) string
 	// Client returns the guarded client for an endpoint, with its credentials.
 	Client func(endpoint string) *http.Client
 	// Hold returns a context that ends, with a [relay.Refusal] as its cause,
@@ -102,38 +106,64 @@ func (x *exchange) serve(path string) error {
 	if err != nil {
 		return err
 	}
+	err = x.checkOperation(endpoint, segments)
+	if err != nil {
+		return err
+	}
 	target, err := below(endpoint.URL, segments, x.r.URL.RawQuery)
 	if err != nil {
 		return err
 	}
-	body, err := x.readRequest(segments)
+	err = x.agent.checkOwners(endpoint.URL, segments)
+	if err != nil {
+		return err
+	}
+	body, message, err := x.readRequest()
+	if err != nil {
+		return err
+	}
+	err = x.agent.checkTenants(endpoint, x.r.URL.Query(), message)
 	if err != nil {
 		return err
 	}
 	return x.forward(endpoint.URL, target, body)
 }
 
-// readRequest returns the request's body, and notes what it asks for.
-func (x *exchange) readRequest(segments []string) ([]byte, error) {
-	switch x.r.Method {
-	case http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
-	default:
-		// TRACE, for one, would echo the gate's credentials.
-		return nil, fail(http.StatusMethodNotAllowed, "bad_method", "A2A has no such HTTP method")
+// checkOperation refuses a method and path that A2A does not define for an endpoint.
+// Anything else below its URL may belong to another agent.
+func (x *exchange) checkOperation(endpoint card.Endpoint, segments []string) error {
+	if endpoint.Transport == card.HTTPJSON {
+		op, err := findOperation(x.agent.interfacesAt(endpoint), x.r.Method, segments)
+		if err != nil {
+			return err
+		}
+		x.method, x.asksCard = op.String(), op == getCard || op == getLegacyCard
+		return nil
 	}
-	x.method, x.asksCard = restOperation(x.r.Method, segments), asksExtendedCard(segments)
+	switch {
+	case len(segments) > 0:
+		return fail(http.StatusNotFound, "no_operation", "A2A defines no path below a JSON-RPC interface")
+	case x.r.Method != http.MethodPost:
+		return fail(http.StatusMethodNotAllowed, "bad_method", "a JSON-RPC interface takes POST")
+	}
+	x.method = http.MethodPost // until the body names one
+	return nil
+}
+
+// readRequest returns the request's body, as bytes and as JSON, and notes what it asks for.
+func (x *exchange) readRequest() ([]byte, jsondoc.Value, error) {
 	body, err := readBody(x.r)
 	if err != nil || len(body) == 0 {
-		return nil, err
+		return nil, jsondoc.Absent, err
 	}
 
 	// A request that two parsers could read differently might fetch a card unnoticed.
 	doc, err := jsondoc.ParseUTF8(body)
 	if err != nil {
-		return nil, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request is not JSON: %v", err)
+		return nil, jsondoc.Absent, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request is not JSON: %v", err)
 	}
 	if !doc.Root.IsObject() {
-		return nil, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request must be one JSON object")
+		return nil, jsondoc.Absent, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request must be one JSON object")
 	}
 	for name, value := range doc.Root.Members() {
 		// Go's servers read a member's name in any case.
@@ -145,14 +175,14 @@ func (x *exchange) readRequest(segments []string) ([]byte, error) {
 		x.method = text.Shorten(method, 64)
 		x.asksCard = x.asksCard || isExtendedCardMethod(method)
 		if isMCPMethod(method) {
-			return nil, fail(http.StatusForbidden, "not_a2a", "MCP is relayed only below /mcp/")
+			return nil, jsondoc.Absent, fail(http.StatusForbidden, "not_a2a", "MCP is relayed only below /mcp/")
 		}
 	}
-	return body, nil
+	return body, doc.Root, nil
 }
 
 // isMCPMethod reports whether a method is one that tool pins guard. An MCP
-// server may lie below an agent's URL, and this must be no way around them.
+// server may share an agent's URL, and this must be no way around them.
 func isMCPMethod(method string) bool {
 	family, _, _ := strings.Cut(strings.ToLower(method), "/")
 	return slices.Contains([]string{"initialize", "server", "tools", "prompts", "resources", "completion"}, family)
@@ -215,7 +245,7 @@ func causeOr(ctx context.Context, err error) error {
 }
 
 // send makes the request. It follows a redirect only if that keeps the method
-// and stays at or below the endpoint, as one that adds a slash does.
+// and adds or drops a final slash, as Python's servers do.
 func (x *exchange) send(ctx context.Context, endpoint string, target *url.URL, body []byte) (*http.Response, error) {
 	client := *x.agent.Client(endpoint)
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -235,9 +265,10 @@ func (x *exchange) send(ctx context.Context, endpoint string, target *url.URL, b
 		}
 		_ = resp.Body.Close()
 
-		target, err = resp.Location()
+		target = withOtherSlash(target)
+		location, err := resp.Location()
 		keepsMethod := resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
-		if err != nil || !keepsMethod || !isAtOrBelow(endpoint, target) {
+		if err != nil || !keepsMethod || origin.URL(location.String()) != origin.URL(target.String()) {
 			return nil, fail(http.StatusBadGateway, "redirect", "the agent answered with a redirect that is not followed")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ const (
 		"additionalInterfaces": [{"url": "https://agent.example/old?agent=7", "transport": "JSONRPC"}],
 		"supportedInterfaces": [
 			{"url": "https://agent.example/rpc", "protocolBinding": "JSONRPC"},
-			{"url": "https://agent.example/rest/", "protocolBinding": "HTTP+JSON"},
+			{"url": "https://agent.example/rest/", "protocolBinding": "HTTP+JSON", "tenant": "ours"},
 			{"url": "https://agent.example/grpc", "protocolBinding": "GRPC"},
 			{"url": "https://inside.example/rpc", "protocolBinding": "JSONRPC"}]}`
 )
@@ -62,6 +63,7 @@ func newWorld(t *testing.T) *world {
 	w.cutOff, w.drain = cutOff, drain
 	w.Agent = &Agent{
 		Card: []byte(testCard), Endpoints: endpoints, URL: gateURL, Timeout: time.Minute, Draining: draining,
+		Owner:  func(string) string { return "" },
 		Client: func(string) *http.Client { return client },
 		Hold: func(context.Context, string) (context.Context, context.CancelFunc) {
 			return context.WithCancel(allowed)
@@ -92,12 +94,12 @@ func wantRefusal(t *testing.T, got *httptest.ResponseRecorder, status int, reaso
 func TestRoutes(t *testing.T) {
 	w := newWorld(t)
 	for target, want := range map[string]string{
-		"":                          "/rpc",
-		"message:send":              "/rest/message:send",
-		"/message%3Astream":         "/rest/message:stream",
-		"v1/tasks/a%20b.1?page=2":   "/rest/v1/tasks/a%20b.1?page=2",
-		"tasks/card":                "/rest/tasks/card",
-		"~3?agent=8&AGENT=9&x=%23y": "/old?agent=7&x=%23y",
+		"":                                     "/rpc",
+		"message:send":                         "/rest/message:send",
+		"/message%3Astream":                    "/rest/message:stream",
+		"v1/tasks/a%20b.1:cancel":              "/rest/v1/tasks/a%20b.1:cancel",
+		"ours/message:send/":                   "/rest/ours/message:send",
+		"~3/?agent=8&AGENT=9&A2A-Version=%23y": "/old?agent=7&A2A-Version=%23y",
 	} {
 		if got := w.do(http.MethodPost, target, "{}").Body.String(); got != "POST "+want {
 			t.Errorf("%s: got %s, want %s", target, got, want)
@@ -106,7 +108,7 @@ func TestRoutes(t *testing.T) {
 	wantRefusal(t, w.do(http.MethodPost, "~0", "{}"), http.StatusNotFound, "no_endpoint") // gRPC
 	wantRefusal(t, w.do(http.MethodPost, "~4", "{}"), http.StatusNotFound, "no_endpoint")
 
-	w.do(http.MethodPost, "tasks/secret:cancel?secret=1", "")
+	w.do(http.MethodPost, "tasks/secret:cancel?pageToken=secret", "")
 	if w.call.Method != "POST /tasks/*:cancel" || w.call.Outcome != "ok" {
 		t.Errorf("logged as %+v", w.call)
 	}
@@ -133,7 +135,7 @@ func TestPathCannotClimb(t *testing.T) {
 
 func FuzzPath(f *testing.F) {
 	for _, target := range append(climbingPaths, "tasks/1:cancel") {
-		f.Add(target, "a=b")
+		f.Add(target, "pageSize=1")
 	}
 	f.Fuzz(func(t *testing.T, escaped, query string) {
 		segments, err := splitPath(escaped)
@@ -146,7 +148,7 @@ func FuzzPath(f *testing.F) {
 			return
 		}
 		sent, err := url.Parse(target.String())
-		if err != nil || !isAtOrBelow(endpoint, sent) {
+		if err != nil || sent.Host != "agent.example" || !slices.Equal(sent.Query()["k"], []string{"v"}) {
 			t.Fatalf("%s: %v", target, err)
 		}
 		// This is how the most careless server would read it.
@@ -168,6 +170,7 @@ func TestRedirects(t *testing.T) {
 	}
 	for _, location := range []string{
 		"https://other.example/rpc/", "http://agent.example/rpc/", "/admin", "/rpc2", "/rpc/%2e%2e/admin", "/rpc", "",
+		"/rpc/evil", "/rpc/?agent=evil",
 	} {
 		got := redirect(http.StatusTemporaryRedirect, location)
 		wantRefusal(t, got, http.StatusBadGateway, "redirect")
@@ -205,9 +208,9 @@ func TestBadRequests(t *testing.T) {
 	wantRefusal(t, w.do(http.MethodTrace, "", ""), http.StatusMethodNotAllowed, "bad_method")
 	wantRefusal(t, w.do(http.MethodPost, "", `[{"method": "GetExtendedAgentCard"}]`), http.StatusBadRequest, "bad_message")
 	wantRefusal(t, w.do(http.MethodPost, "", `{"method": "a", "method": "b"}`), http.StatusBadRequest, "bad_message")
-	wantRefusal(t, w.do(http.MethodGet, "~3?x=1;agent=8", ""), http.StatusBadRequest, "bad_query")
+	wantRefusal(t, w.do(http.MethodPost, "~3?x=1;agent=8", ""), http.StatusBadRequest, "bad_query")
 	wantRefusal(t, w.do(http.MethodPost, "", strings.Repeat(" ", 16<<20+1)), http.StatusRequestEntityTooLarge, "limit_exceeded")
-	wantRefusal(t, w.do(http.MethodPost, "mcp", `{"Method": "tools/call"}`), http.StatusForbidden, "not_a2a")
+	wantRefusal(t, w.do(http.MethodPost, "", `{"Method": "tools/call"}`), http.StatusForbidden, "not_a2a")
 	w.cutOff(&relay.Refusal{Reason: "withdrawn"})
 	got := w.do(http.MethodPost, "", `{"jsonrpc": "2.0", "id": 7, "method": "SendMessage"}`)
 	wantRefusal(t, got, http.StatusForbidden, "withdrawn")
@@ -223,7 +226,7 @@ func TestAgentFails(t *testing.T) {
 	w := newWorld(t)
 	answer := func(h http.HandlerFunc) *httptest.ResponseRecorder {
 		w.upstream.Handle("https://agent.example/rpc", h)
-		return w.do(http.MethodGet, "", "")
+		return w.do(http.MethodPost, "", "")
 	}
 	wantRefusal(t, answer(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
 		http.StatusBadGateway, "unavailable")
@@ -238,7 +241,7 @@ func TestCard(t *testing.T) {
 	w := newWorld(t)
 	want := `{"name":"Agent","additionalInterfaces":[{"url":"` + gateURL + `~3","transport":"JSONRPC"}],` +
 		`"supportedInterfaces":[{"url":"` + gateURL + `","protocolBinding":"JSONRPC"},` +
-		`{"url":"` + gateURL + `","protocolBinding":"HTTP+JSON"}],"url":"` + gateURL + `~3","preferredTransport":"JSONRPC"}`
+		`{"url":"` + gateURL + `","protocolBinding":"HTTP+JSON","tenant":"ours"}],"url":"` + gateURL + `~3","preferredTransport":"JSONRPC"}`
 	for _, target := range []string{".well-known/agent-card.json", "~3/.well-known/Agent.json/"} {
 		got := jsondoc.Value(w.do(http.MethodGet, target, "").Body.String())
 		if !jsondoc.Equal(got, jsondoc.Value(want)) {
@@ -263,7 +266,7 @@ func TestExtendedCardLeadsToTheGate(t *testing.T) {
 			w.do(http.MethodPost, "", `{"id": 1, "method": "GetExtendedAgentCard"}`),
 			w.do(http.MethodPost, "", `{"id": 1, "method": "agent\/getAuthenticatedExtendedCar\u0064"}`),
 			w.do(http.MethodGet, "extendedAgentCard", ""),
-			w.do(http.MethodGet, "tenant/%45xtendedAgentCar%64/", ""),
+			w.do(http.MethodGet, "ours/%65xtendedAgentCar%64/", ""),
 			w.do(http.MethodGet, "v1/card", ""),
 		} {
 			body := got.Body.String()
@@ -302,7 +305,7 @@ func TestStreamIsCut(t *testing.T) {
 				}
 			}))
 			defer front.Close()
-			resp, err := front.Client().Get(front.URL)
+			resp, err := front.Client().Post(front.URL, "application/json", nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -14,19 +14,8 @@ import (
 // isCardPath reports whether a path asks for the public card, by today's name
 // or the older one. The live card is never fetched: nobody vouches for it.
 func isCardPath(segments []string) bool {
-	path := "/" + strings.TrimSuffix(strings.ToLower(strings.Join(segments, "/")), "/")
+	path := "/" + strings.ToLower(strings.Join(segments, "/"))
 	return strings.HasSuffix(path, "/.well-known/agent-card.json") || strings.HasSuffix(path, "/.well-known/agent.json")
-}
-
-// asksExtendedCard knows "extendedAgentCard" (1.0), "v1/card" (0.3) and
-// "agent/authenticatedExtendedCard" (0.2), below a tenant or not.
-func asksExtendedCard(segments []string) bool {
-	path := strings.TrimSuffix(strings.ToLower(strings.Join(segments, "/")), "/")
-	names := strings.Split(path, "/")
-	if len(names) > 1 && slices.Contains([]string{"tasks", "pushnotificationconfigs"}, names[len(names)-2]) {
-		return false // the last name is an id
-	}
-	return strings.HasSuffix(path, "card")
 }
 
 // isExtendedCardMethod knows "GetExtendedAgentCard" (1.0) and "agent/getAuthenticatedExtendedCard" (0.3).
@@ -106,6 +95,9 @@ func isEnvelope(member string) bool {
 func (a *Agent) extendedCard(live jsondoc.Value) (jsondoc.Value, error) {
 	kept := false
 	rewritten, err := card.Rewrite([]byte(live), a.CardURL, func(i card.Interface) string {
+		if i.Tenant != "" && !hasTenant(a.interfacesAt(i.Endpoint), i.Tenant) {
+			return ""
+		}
 		moved := a.urlOf(i)
 		kept = kept || moved != ""
 		return moved

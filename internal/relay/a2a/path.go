@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,23 +12,20 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// splitPath decodes a path into its segments. The last is empty if the path
-// ends in a slash. It refuses whatever some server might read as a step up.
+// splitPath decodes a path into its segments. It refuses whatever some server
+// might read as a step up.
 func splitPath(escaped string) ([]string, error) {
 	// A client may add "/tasks" to a URL that already ends in a slash.
 	escaped = strings.TrimPrefix(escaped, "/")
 	if escaped == "" {
 		return nil, nil
 	}
-	segments := strings.Split(escaped, "/")
+	segments := strings.Split(strings.TrimSuffix(escaped, "/"), "/")
 	for i, raw := range segments {
-		if raw == "" && i == len(segments)-1 {
-			break
-		}
 		segment, err := url.PathUnescape(raw)
 		if err != nil || !isPlainSegment(segment) {
 			return nil, fail(http.StatusBadRequest, "bad_path", "the path could lead out of the agent's interface")
@@ -77,12 +75,14 @@ func below(endpoint string, segments []string, rawQuery string) (*url.URL, error
 	if err != nil {
 		return nil, fail(http.StatusBadRequest, "bad_query", "the query cannot be read: %v", err)
 	}
-	// The endpoint's own query may be what selects the agent, so a client cannot change it.
+	// A query may be what selects the agent. So a client can neither change the
+	// endpoint's own, nor add to it what is not A2A's.
 	for signed := range target.Query() {
-		for name := range query {
-			if strings.EqualFold(name, signed) {
-				delete(query, name)
-			}
+		maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.EqualFold(name, signed) })
+	}
+	for name := range query {
+		if !isParameter(name) {
+			return nil, fail(http.StatusBadRequest, "bad_query", "A2A defines no parameter %q", text.Shorten(name, 64))
 		}
 	}
 	if len(query) > 0 {
@@ -91,20 +91,32 @@ func below(endpoint string, segments []string, rawQuery string) (*url.URL, error
 	return target, nil
 }
 
-// isAtOrBelow reports whether a client could itself have asked for target.
-func isAtOrBelow(endpoint string, target *url.URL) bool {
-	base, err := url.Parse(endpoint)
-	if err != nil || origin.Of(base) != origin.Of(target) || target.User != nil {
-		return false
-	}
-	for name, values := range base.Query() {
-		if !slices.Equal(target.Query()[name], values) {
-			return false
+// checkOwners refuses a path that leads to or through the endpoint of another
+// entry, as an id or a tenant can. Whoever shares the endpoint itself does not count:
+// that one is allowed.
+func (a *Agent) checkOwners(endpoint string, segments []string) error {
+	for i := range segments {
+		passed, err := below(endpoint, segments[:i+1], "")
+		if err != nil {
+			return err
+		}
+		if owner := a.Owner(passed.String()); owner != "" {
+			return fail(http.StatusForbidden, "other_endpoint", "the path leads to another endpoint, which %s lists", owner)
 		}
 	}
-	rest, isBelow := strings.CutPrefix(target.EscapedPath()+"/", strings.TrimSuffix(base.EscapedPath(), "/")+"/")
-	_, err = splitPath(strings.TrimSuffix(rest, "/"))
-	return isBelow && err == nil
+	return nil
+}
+
+// withOtherSlash returns a URL with a final slash added or, if it has one, dropped.
+func withOtherSlash(u *url.URL) *url.URL {
+	other := *u
+	escaped, hadSlash := strings.CutSuffix(u.EscapedPath(), "/")
+	if hadSlash {
+		other.Path, other.RawPath = strings.TrimSuffix(u.Path, "/"), escaped
+	} else {
+		other.Path, other.RawPath = u.Path+"/", escaped+"/"
+	}
+	return &other
 }
 
 // A card's first interface of each transport is at the agent's URL at the gate:
@@ -153,25 +165,4 @@ func (a *Agent) route(segments []string) (card.Endpoint, []string, error) {
 		return card.Endpoint{}, nil, err
 	}
 	return a.Endpoints[place], segments, nil
-}
-
-// restWords are the fixed parts of HTTP+JSON's paths.
-var restWords = []string{
-	"v1", "message", "tasks", "pushNotificationConfigs", "extendedAgentCard", "card",
-	"send", "stream", "cancel", "subscribe",
-}
-
-// restOperation names a request for the log, with a star for each argument in its path.
-func restOperation(method string, segments []string) string {
-	operation := method + " "
-	for _, segment := range segments[:min(len(segments), 6)] {
-		parts := strings.SplitN(segment, ":", 2)
-		for i, part := range parts {
-			if !slices.Contains(restWords, part) {
-				parts[i] = "*"
-			}
-		}
-		operation += "/" + strings.Join(parts, ":")
-	}
-	return strings.TrimSpace(operation)
 }

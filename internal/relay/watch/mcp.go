@@ -93,7 +93,12 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 		if addressKey(url) == addressKey(endpoint.URL) {
 			return ""
 		}
-		return w.owner(url, identifier)
+		for _, owner := range w.ownersOf(url) {
+			if owner != identifier {
+				return owner
+			}
+		}
+		return ""
 	}
 	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner}
 }
@@ -120,17 +125,4 @@ func newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 		f.Pins = append(f.Pins, list)
 	}
 	return f, nil
-}
-
-// owner returns the entry, other than identifier, whose endpoint a URL is.
-func (w *Watcher) owner(url, identifier string) string {
-	key := addressKey(url)
-	w.updating.Lock()
-	defer w.updating.Unlock()
-	for _, s := range w.sources {
-		if owner := s.owners[key]; owner != "" && owner != identifier {
-			return owner
-		}
-	}
-	return ""
 }

@@ -35,8 +35,9 @@ type source struct {
 	byPublisher map[string][]string
 	// signers are the publishers whose snapshots, and so withdrawals, it has shown.
 	signers map[string]bool
-	// owners holds the identifier that each endpoint belongs to, allowed or not.
-	owners map[string]string
+	// owners holds the entries that each endpoint belongs to, allowed or not. It is
+	// replaced under Watcher.published too, since calls read it.
+	owners owners
 	// gap says why it may offer more than is listed, and is "" after a whole answer.
 	gap       string
 	nextLapse time.Time
@@ -139,7 +140,7 @@ type answer struct {
 	started, ended time.Time
 	allowed        map[string][]gate.Entry
 	refused        map[string][]*refusal
-	owners         map[string]string
+	owners         owners
 	signers        []string
 	warnings       []string
 	// gap says why an entry may be missing although the source still offers it.
@@ -199,7 +200,7 @@ func (w *Watcher) watches(identifier, version string) bool {
 }
 
 func (a *answer) readReport(report *gate.Report) {
-	a.owners = map[string]string{}
+	a.owners = owners{}
 	a.manifests, a.current = map[entryKey]string{}, map[string]bool{}
 	for _, e := range report.Entries {
 		manifest := report.Documents[*e.Document].Source
@@ -212,7 +213,7 @@ func (a *answer) readReport(report *gate.Report) {
 			a.current[manifest] = true
 		}
 		for _, endpoint := range e.Endpoints {
-			a.owners[addressKey(endpoint.URL)] = strings.Clone(e.Identifier)
+			a.owners.add(foldedKey(endpoint.URL), strings.Clone(e.Identifier))
 		}
 	}
 	for _, d := range report.Documents {
@@ -220,12 +221,6 @@ func (a *answer) readReport(report *gate.Report) {
 			a.signers = append(a.signers, strings.Clone(identity.Domain(d.Snapshot.Signer)))
 		}
 	}
-}
-
-// addressKey spells a URL without what a server usually ignores in routing.
-func addressKey(url string) string {
-	path, _, _ := strings.Cut(origin.URL(url), "?")
-	return strings.TrimSuffix(path, "/")
 }
 
 func (a *answer) confirms(e gate.Entry) bool {

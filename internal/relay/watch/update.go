@@ -55,9 +55,7 @@ func (w *Watcher) apply(s *source, a *answer) (held int, doubt string) {
 		touched = append(touched, w.copiesOf(s)...)
 	}
 	s.gap, s.tried, s.readWhole = a.gap, true, s.readWhole || a.gap == ""
-	if a.owners != nil {
-		s.owners = a.owners
-	}
+	w.updateOwners(s, a)
 	for _, signer := range a.signers {
 		s.signers[signer] = true
 	}
