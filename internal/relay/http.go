@@ -33,7 +33,11 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 
 	request, err := readRequest(req)
-	x := r.newExchange(req.Context(), r.current(), request)
+	st := r.current()
+	if err == nil && st.Refusal == nil {
+		err = st.link.restoreSession(request)
+	}
+	x := r.newExchange(req.Context(), st, request)
 	defer x.close()
 	switch {
 	case x.state.Refusal != nil:
@@ -142,12 +146,6 @@ func (x *exchange) writeFailure(w http.ResponseWriter, err error) {
 	writePacket(w, f.status, packet)
 }
 
-func (x *exchange) copySession(w http.ResponseWriter) {
-	if x.reply.Session != "" {
-		w.Header().Set(wire.HeaderSession, x.reply.Session)
-	}
-}
-
 // writeBody relays a reply that is one packet, or nothing.
 func (x *exchange) writeBody(w http.ResponseWriter) {
 	var received []wire.Message
@@ -168,14 +166,14 @@ func (x *exchange) writeBody(w http.ResponseWriter) {
 	if len(messages) > 0 {
 		status = http.StatusOK
 	}
-	x.copySession(w)
+	x.showSession(w)
 	batch := len(messages) > 1 || len(messages) == 1 && x.request.Packet.Batch
 	writePacket(w, status, wire.Packet{Messages: messages, Batch: batch})
 }
 
 // writeStream relays a reply that is an event stream.
 func (x *exchange) writeStream(w http.ResponseWriter) {
-	x.copySession(w)
+	x.showSession(w)
 	out := newEventWriter(w, x.relay.opts.Timeout)
 	defer out.close()
 	for _, m := range x.refused {

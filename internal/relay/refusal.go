@@ -26,6 +26,7 @@ const (
 	ReasonUnauthorized  = "unauthorized"
 	ReasonServerRefused = "server_refused"
 	ReasonMoved         = "endpoint_moved"
+	ReasonSessionEnded  = "session_ended"
 )
 
 // A Refusal says why a request was not relayed.
@@ -90,6 +91,9 @@ func failureOf(err error) failure {
 	}
 	const outage = http.StatusServiceUnavailable
 
+	if errors.Is(err, errSessionEnded) {
+		return describe(http.StatusNotFound, wire.CodeInvalidRequest, ReasonSessionEnded, OutcomeRefused)
+	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return describe(refusal.Status(), refusal.Status(), refusal.Reason, OutcomeRefused)
 	}

@@ -115,6 +115,8 @@ type state struct {
 // A link is the connection to one endpoint, while that endpoint is allowed.
 type link struct {
 	server *upstream.Server
+	// sessionPrefix ties the session ids that HTTP clients see to the endpoint.
+	sessionPrefix string
 	// ctx ends when the endpoint is cut off, and its cause says why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -208,7 +210,7 @@ func (r *Relay) newLink(endpoint card.Endpoint) *link {
 	if r.opts.Client != nil {
 		client = r.opts.Client(endpoint.URL)
 	}
-	l := &link{server: upstream.New(client, endpoint)}
+	l := &link{server: upstream.New(client, endpoint), sessionPrefix: sessionPrefix(endpoint)}
 	l.server.CheckAddress = r.checkAddress
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	return l

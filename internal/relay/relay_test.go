@@ -405,7 +405,19 @@ func TestAStreamOpenedForANotificationHoldsUpNothing(t *testing.T) {
 }
 
 func TestASessionFromBeforeAMoveToSSEIsLost(t *testing.T) {
-	w := newWorld(t, testmcp.SSE, approved, nil)
-	status, _ := post(t, w.front(), `{"jsonrpc":"2.0","id":1,"method":"ping"}`, wire.HeaderSession, "earlier")
+	w := newWorld(t, testmcp.Sessions, approved, nil)
+	front := w.front()
+	greeting := strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}`)
+	resp, err := http.Post(front, "application/json", greeting)
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
+
+	// The URL stays, so the session's id is still taken for this server's.
+	w.set(relay.Allowance{Endpoint: testmcp.SSE.Endpoint(w.url + "/mcp")})
+	session := resp.Header.Get(wire.HeaderSession)
+	status, body := post(t, front, `{"jsonrpc":"2.0","id":1,"method":"ping"}`, wire.HeaderSession, session)
+	wantIn(t, body, "the session has ended")
 	want(t, status, http.StatusNotFound)
 }
