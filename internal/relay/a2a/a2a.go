@@ -259,6 +259,7 @@ func (x *exchange) send(ctx context.Context, endpoint string, target *url.URL, b
 			return nil, err
 		}
 		copyHeaders(req.Header, x.r.Header, requestHeaders)
+		setContentType(req.Header, x.r.Header, body)
 		resp, err := client.Do(req)
 		if err != nil || resp.StatusCode/100 != 3 {
 			return resp, err

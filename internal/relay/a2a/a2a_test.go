@@ -203,6 +203,24 @@ func TestOnlyA2AHeadersPass(t *testing.T) {
 	}
 }
 
+// Express reads "+AHQ-enant" as "tenant" under charset=utf-7, and a form's reader finds "&tenant=" in a string.
+func TestTheAgentReadsABodyAsTheGateDid(t *testing.T) {
+	w := newWorld(t)
+	w.upstream.Handle("https://agent.example/rpc", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header.Values("Content-Type"))
+	})
+	for claimed, want := range map[string]string{
+		"application/json; charset=utf-7":     "[application/json]",
+		"Application/A2A+JSON; charset=utf-7": "[application/a2a+json]",
+		"application/x-www-form-urlencoded":   "[application/json]",
+		"":                                    "[application/json]",
+	} {
+		if got := w.do(http.MethodPost, "", "{}", "Content-Type", claimed).Body.String(); got != want {
+			t.Errorf("%s: got %s, want %s", claimed, got, want)
+		}
+	}
+}
+
 func TestBadRequests(t *testing.T) {
 	w := newWorld(t)
 	wantRefusal(t, w.do(http.MethodTrace, "", ""), http.StatusMethodNotAllowed, "bad_method")
