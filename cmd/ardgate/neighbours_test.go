@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -65,8 +66,47 @@ func TestAnEndpointIsStillKnownOnceItsEntryIsDenied(t *testing.T) {
 	g.awaitRefreshes("ok", 2)
 	g.do("/a2a/"+helper+"/v1/message:send", "{}").want(t, "403 other_endpoint")
 
+	w.publish(agentEntry(helper, restCard("https://a.example/agents")), evil.SetText("version", "9.0.0"))
+	g.awaitRefreshes("ok", 2)
+	g.do("/a2a/"+helper+"/v1/message:send", "{}").want(t, "403 other_endpoint")
+
 	w.publish(agentEntry(helper, restCard("https://a.example/agents")))
 	eventually(t, "the path is free, since nothing is listed there", func() bool {
 		return g.do("/a2a/"+helper+"/v1/message:send", "{}").status == http.StatusOK
 	})
+}
+
+func TestAnEndpointIsStillKnownBesideAnAllowedVersion(t *testing.T) {
+	const cardURL, nestedURL = "https://acme.example/old.json", "https://acme.example/nested.json"
+	for name, lose := range map[string]func(*world){
+		"denied": func(w *world) { w.setPolicy(allowAll + "deny: [{match: {tags: [old]}}]\n") },
+		"down": func(w *world) {
+			w.Handle(nestedURL, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, allowAll)
+			w.Put("https://a.example/*", "{}")
+			card := restCard("https://a.example/agents/v1")
+			w.Put(cardURL, string(card))
+			old := testpub.Entry(helper, cardURL, card).SetText("type", string(mediatype.A2ACard))
+			old = old.SetText("version", "1.0.0").Set("tags", `["old"]`)
+			w.Put(nestedURL, string(testpub.Manifest(w.acme.Sign(catalog.AICatalog, old))))
+			link := testpub.Entry("urn:air:acme.example:catalog:old", nestedURL, "{}").Without("digest")
+			newer := agentEntry(helper, restCard("https://a.example/agents")).SetText("version", "2.0.0")
+			w.Put("https://acme.example/.well-known/ard.json", string(testpub.Manifest(
+				link.SetText("type", string(mediatype.Catalog)), w.acme.Sign(catalog.AICatalog, newer))))
+			g := w.start("acme.example", "--grace", "0s")
+			outcome := func() string { return g.do("/a2a/"+helper+"/v1/message:send", "{}").outcome() }
+			g.do("/a2a/"+helper+"/v1/message:send", "{}").want(t, "200")
+
+			lose(w)
+			eventually(t, "the old version is not allowed", func() bool { return outcome() != "200" })
+			g.awaitRefreshes("ok", 2)
+			g.do("/a2a/"+helper+"/v1/message:send", "{}").want(t, "403 other_endpoint")
+
+			w.publish(newer)
+			eventually(t, "the path is free", func() bool { return outcome() == "200" })
+		})
+	}
 }

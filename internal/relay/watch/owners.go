@@ -5,16 +5,29 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// owners holds the identifiers that list each endpoint, by its [foldedKey].
-type owners map[string][]string
+// owners holds the releases that list each endpoint, by its [foldedKey].
+type owners map[string][]owner
 
-func (o owners) add(key, identifier string) {
+// An owner is a release of an entry, and the name of the manifest that lists it.
+type owner struct {
+	entryKey
+	manifest string
+}
+
+// newOwner copies the names, since an owner may outlast its manifest's text.
+func newOwner(e gate.EntryReport, manifest string) owner {
+	key := entryKey{strings.Clone(e.Identifier), release{strings.Clone(e.Type), strings.Clone(e.Version)}}
+	return owner{key, strings.Clone(manifest)}
+}
+
+func (o owners) add(key string, added owner) {
 	// One entry's endpoints are added together, and many entries may share one.
-	if n := len(o[key]); n == 0 || o[key][n-1] != identifier {
-		o[key] = append(o[key], identifier)
+	if n := len(o[key]); n == 0 || o[key][n-1] != added {
+		o[key] = append(o[key], added)
 	}
 }
 
@@ -36,23 +49,22 @@ func foldedKey(address string) string {
 // updateOwners takes in the endpoints of an answer. It runs with w.updating held.
 //
 // The card of a refused entry is not fetched, and a manifest that is down lists
-// nothing. Such entries keep the endpoints that they had, or a denial or an outage
+// nothing. Such releases keep the endpoints that they had, or a denial or an outage
 // would open the way to them.
 func (w *Watcher) updateOwners(s *source, a *answer) {
 	if a.owners == nil {
 		return
 	}
-	located := map[string]bool{}
-	for _, identifiers := range a.owners {
-		for _, identifier := range identifiers {
-			located[identifier] = true
+	located := map[string][]release{}
+	for _, listed := range a.owners {
+		for _, o := range listed {
+			located[o.identifier] = append(located[o.identifier], o.release)
 		}
 	}
-	for key, identifiers := range s.owners {
-		for _, identifier := range identifiers {
-			mayBeListed := len(a.refused[identifier]) > 0 || a.gap != "" && s.listings[identifier] != nil
-			if mayBeListed && !located[identifier] {
-				a.owners.add(key, identifier)
+	for key, listed := range s.owners {
+		for _, o := range listed {
+			if a.hides(o, located[o.identifier]) {
+				a.owners.add(key, o)
 			}
 		}
 	}
@@ -62,13 +74,29 @@ func (w *Watcher) updateOwners(s *source, a *answer) {
 	s.owners = a.owners
 }
 
+// hides reports whether an earlier owner may still be listed, although the answer gives
+// none of its endpoints. located are the releases of its identifier for which it does.
+func (a *answer) hides(o owner, located []release) bool {
+	if slices.Contains(located, o.release) {
+		return false
+	}
+	refused := a.refused[o.identifier]
+	isRefused := slices.ContainsFunc(refused, func(r *refusal) bool { return r.release == o.release })
+	// A refused release that has taken its place is likely to be at the same endpoints.
+	isReplaced := len(refused) > 0 && len(located) == 0
+	isUnread := a.gap != "" && !a.current[o.manifest]
+	return isRefused || isReplaced || isUnread
+}
+
 // ownersOf returns the entries, allowed or not, that have a URL as an endpoint.
 func (w *Watcher) ownersOf(address string) (identifiers []string) {
 	key := foldedKey(address)
 	w.published.RLock()
 	defer w.published.RUnlock()
 	for _, s := range w.sources {
-		identifiers = append(identifiers, s.owners[key]...)
+		for _, o := range s.owners[key] {
+			identifiers = append(identifiers, o.identifier)
+		}
 	}
 	return identifiers
 }

@@ -213,7 +213,7 @@ func (a *answer) readReport(report *gate.Report) {
 			a.current[manifest] = true
 		}
 		for _, endpoint := range e.Endpoints {
-			a.owners.add(foldedKey(endpoint.URL), strings.Clone(e.Identifier))
+			a.owners.add(foldedKey(endpoint.URL), newOwner(e, manifest))
 		}
 	}
 	for _, d := range report.Documents {
