@@ -81,7 +81,7 @@ func findOperation(interfaces []card.Interface, method string, segments []string
 }
 
 func withoutTenant(segments []string, tenant string) []string {
-	// Clients put a tenant's slashes into the path as they are.
+	// The SDKs for Go and Python put a tenant's slashes into the path as they are.
 	prefix := strings.Split(tenant, "/")
 	if len(segments) > len(prefix) && slices.Equal(segments[:len(prefix)], prefix) {
 		return segments[len(prefix):]
