@@ -122,6 +122,7 @@ func TestParseRefuses(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	semantic := map[string]string{
+		"\x00v\x00e\x00r": "UTF-16",
 		excepting("waives: b, reason: b, until: 2027-03-31"):                 `line 4, column 23: no rule is named "b"`,
 		excepting("waives: blocked, reason: b, until: 2027-03-31"):           "no exception can waive",
 		excepting("waives: a, reason: b, until: 2027-02-30"):                 "such as 2027-03-31",

@@ -19,7 +19,7 @@ import (
 type node struct{ *yaml.Node }
 
 func load(data []byte) (node, error) {
-	data, err := text.Decode(data)
+	data, err := text.DecodeSettings(data)
 	if err != nil {
 		return node{}, err
 	}

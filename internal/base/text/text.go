@@ -12,11 +12,24 @@ import (
 
 	xunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // Decode returns data as UTF-8, as its byte order mark directs if it has one.
 func Decode(data []byte) ([]byte, error) {
 	s, err := DecodeString(data)
+	return []byte(s), err
+}
+
+// DecodeSettings is [Decode] for a file of settings, which never holds a NUL. In
+// UTF-16 without a mark every other byte is one, and a parser would not name that cause.
+func DecodeSettings(data []byte) ([]byte, error) {
+	s, err := DecodeString(data)
+	if strings.Contains(s, "\x00") {
+		return nil, problem.BadInput.Errorf("not UTF-8: it holds a NUL byte, as UTF-16 without a byte order mark does").
+			WithHint("save the file as UTF-8")
+	}
 	return []byte(s), err
 }
 

@@ -134,6 +134,7 @@ func TestRefusals(t *testing.T) {
 		"[a]: b":                     "plain name",
 		"ca-cert:\n\t- a":            "not tabs",
 		"":                           "it holds no keys",
+		"d\x00n\x00s\x00:\x00":       "save the file as UTF-8",
 		"# nothing":                  "one YAML mapping",
 		"- policy":                   "one YAML mapping",
 		"offline: true\n---\nlog: l": "c.yaml: ",

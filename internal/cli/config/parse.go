@@ -65,7 +65,7 @@ func parse(data []byte) ([]setting, error) {
 
 // load returns the mapping that the file consists of.
 func load(data []byte) (*yaml.Node, error) {
-	data, err := text.Decode(data)
+	data, err := text.DecodeSettings(data)
 	if err != nil {
 		return nil, err
 	}
