@@ -162,6 +162,21 @@ func TestNothingFoundNamesEachCause(t *testing.T) {
 	}
 }
 
+// A resetter fails each request as the system does, with the port of a new connection.
+type resetter struct{ port int }
+
+func (s *resetter) RoundTrip(*http.Request) (*http.Response, error) {
+	s.port++
+	return nil, fmt.Errorf("read tcp 127.0.0.1:%d->127.0.0.1:443: connection reset", s.port)
+}
+
+func TestAFailureOfEveryConnectionIsNamedOnce(t *testing.T) {
+	err := mustFail(t, &http.Client{Transport: new(resetter)}, Options{}, problem.Unavailable, "/robots.txt")
+	if strings.Count(err.Error(), "connection reset") != 1 {
+		t.Error(err)
+	}
+}
+
 // A silent server never answers. It has no connection, so a test can run on a fake clock.
 type silent struct{ asked int }
 

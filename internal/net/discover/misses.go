@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -30,11 +32,18 @@ type misses []miss
 
 func (m *misses) add(place string, cause error) {
 	place = text.Shorten(place, 300)
-	if i := slices.IndexFunc(*m, func(x miss) bool { return x.cause.Error() == cause.Error() }); i >= 0 {
+	if i := slices.IndexFunc(*m, func(x miss) bool { return sameCause(x.cause, cause) }); i >= 0 {
 		(*m)[i].places = append((*m)[i].places, place)
 		return
 	}
 	*m = append(*m, miss{[]string{place}, cause})
+}
+
+// localPort finds this machine's port in a network error. Each connection has another.
+var localPort = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:[0-9]+->`) })
+
+func sameCause(a, b error) bool {
+	return localPort().ReplaceAllString(a.Error(), "") == localPort().ReplaceAllString(b.Error(), "")
 }
 
 // explain names each cause once. The error wraps them all.
