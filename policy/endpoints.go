@@ -74,7 +74,7 @@ func (ev *evaluation) checkDeniedEndpoints(r *rule) *Decision {
 			problem.Describe(found.err))
 	}
 	for _, to := range found.all {
-		if matchesAny(r.endpoints, to.host, identifierDomain(ev.claimed.Identifier())) {
+		if matchesAny(r.endpoints, to.host, identity.NamedDomain(ev.claimed.Identifier())) {
 			return deny(r.name, Denied, "a deny rule matches its endpoint %s", to)
 		}
 	}

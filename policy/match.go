@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
@@ -144,7 +145,7 @@ func (v *view) fitPublisher(domains []string) fit {
 		return fitsAsWritten
 	}
 	// A lock can approve "urn:air:ACME.example:a", which has no publisher.
-	if publisher == "" && slices.Contains(domains, identifierDomain(v.claimed.Identifier())) {
+	if publisher == "" && slices.Contains(domains, identity.NamedDomain(v.claimed.Identifier())) {
 		return fitsRespelled
 	}
 	return fitsNot

@@ -141,8 +141,8 @@ func doubtValue(path, value string) string {
 			return "write a media type, such as " + string(mediatype.MCPCard)
 		}
 	case "identifier":
-		prefix, _, name := splitIdentifier(value)
-		if !strings.Contains(value, ":") || prefix == airPrefix && name == "" {
+		prefix, _, name := identity.Split(value)
+		if !strings.Contains(value, ":") || prefix == identity.AIRPrefix && name == "" {
 			return "write a whole identifier, such as urn:air:acme.example:mcp:docs, or match on publisher"
 		}
 	}

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"mime"
-	"net/url"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -10,47 +9,11 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-const airPrefix = "urn:air:"
-
-// domainPrefixes holds the starts of the identifiers that go on with a domain.
-var domainPrefixes = []struct{ written, normal string }{
-	{airPrefix, airPrefix},
-	{"urn:ai:", airPrefix}, // as earlier drafts of ARD had it
-	{identity.DIDPrefix, identity.DIDPrefix},
-}
-
-// splitIdentifier takes an identifier apart, however its start is spelled. What
-// follows the domain is opaque. All are "" for any other text.
-func splitIdentifier(s string) (prefix, domain, rest string) {
-	for _, p := range domainPrefixes {
-		if len(s) < len(p.written) || !strings.EqualFold(s[:len(p.written)], p.written) {
-			continue
-		}
-		domain, rest, _ = strings.Cut(s[len(p.written):], ":")
-		if unescaped, err := url.PathUnescape(domain); err == nil {
-			domain = unescaped
-		}
-		return p.normal, origin.Host(domain), rest
-	}
-	return "", "", ""
-}
-
-// identifierDomain returns the domain that an ARD identifier seems to name, or
-// "". Unlike an entry's publisher it may be spelled in any way, so it may count
-// against an entry, and never for it.
-func identifierDomain(identifier string) string {
-	prefix, domain, _ := splitIdentifier(strings.TrimSpace(identifier))
-	if prefix != airPrefix {
-		return ""
-	}
-	return domain
-}
-
 // normalName returns one spelling for all those of a URL, or of an identifier
 // that holds a domain. For other text it returns "".
 func normalName(s string) string {
 	s = strings.TrimSpace(s)
-	if prefix, domain, rest := splitIdentifier(s); prefix != "" {
+	if prefix, domain, rest := identity.Split(s); prefix != "" {
 		return prefix + domain + ":" + rest
 	}
 	if strings.Contains(s, "://") {

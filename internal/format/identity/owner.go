@@ -1,10 +1,53 @@
 package identity
 
 import (
+	"net/url"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
+
+// AIRPrefix starts an identifier of ARD.
+const AIRPrefix = "urn:air:"
+
+// domainPrefixes holds the starts of the identifiers that go on with a domain.
+var domainPrefixes = []struct{ written, normal string }{
+	{AIRPrefix, AIRPrefix},
+	{"urn:ai:", AIRPrefix}, // as earlier drafts of ARD had it
+	{DIDPrefix, DIDPrefix},
+}
+
+// Split takes an identifier apart, however its start and its domain are spelled.
+// What follows the domain is opaque. All are "" for any other text.
+func Split(identifier string) (prefix, domain, rest string) {
+	prefix, domain, rest = splitAsWritten(identifier)
+	if unescaped, err := url.PathUnescape(domain); err == nil {
+		domain = unescaped
+	}
+	return prefix, origin.Host(domain), rest
+}
+
+func splitAsWritten(identifier string) (prefix, domain, rest string) {
+	s := strings.TrimSpace(identifier)
+	for _, p := range domainPrefixes {
+		if len(s) >= len(p.written) && strings.EqualFold(s[:len(p.written)], p.written) {
+			domain, rest, _ = strings.Cut(s[len(p.written):], ":")
+			return p.normal, domain, rest
+		}
+	}
+	return "", "", ""
+}
+
+// NamedDomain returns the domain that an ARD identifier seems to name, or "".
+// Unlike an entry's publisher it may be spelled in any way, so it may count
+// against an entry, and never for it.
+func NamedDomain(identifier string) string {
+	prefix, domain, _ := Split(identifier)
+	if prefix != AIRPrefix {
+		return ""
+	}
+	return domain
+}
 
 // Owner returns the site whose name an entry's identifier bears, or "" for none.
 //
@@ -12,12 +55,10 @@ import (
 // whoever holds a domain also holds its "www.", and a reader takes
 // urn:ai:ACME.example:a for acme.example's too.
 func Owner(identifier string) string {
-	parts := strings.SplitN(strings.TrimSpace(identifier), ":", 4)
-	if len(parts) < 3 || !strings.EqualFold(parts[0], "urn") {
+	// Locks store the result, so it keeps the percent escapes that NamedDomain decodes.
+	prefix, domain, _ := splitAsWritten(identifier)
+	if prefix != AIRPrefix {
 		return ""
 	}
-	if !strings.EqualFold(parts[1], "air") && !strings.EqualFold(parts[1], "ai") {
-		return ""
-	}
-	return origin.Site(parts[2])
+	return origin.Site(domain)
 }

@@ -14,6 +14,8 @@ func TestOwner(t *testing.T) {
 		"urn:air:mcp.acme.example:a":  "mcp.acme.example",
 		"urn:air:tİny.example:a":      "xn--tiny-rwc.example",
 		"urn:uuid:acme.example:mcp:a": "",
+		"urn:air:a%2Eexample:a":       "a%2eexample",
+		"did:web:acme.example":        "",
 		"weather":                     "",
 	} {
 		if got := identity.Owner(identifier); got != want {
