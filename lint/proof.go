@@ -3,12 +3,11 @@ package lint
 import (
 	"context"
 	"errors"
-	"strings"
+	"slices"
 
 	"github.com/transparency-dev/formats/proof"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/net/discover"
@@ -20,16 +19,10 @@ import (
 // address that it was redirected to, or else the one asked for.
 func (l *linter) servedProof(ctx context.Context, found *discover.Found) list {
 	var out list
-	var url string
-	var err error
-	for _, manifestURL := range []string{found.FinalURL, found.URL} {
-		url = proofURL(manifestURL)
-		var data []byte
-		data, _, err = fetch.Get(ctx, l.client, fetch.Request{URL: url, Limit: limit.Proof, RefuseHTML: true})
-		if err == nil {
-			out.proof(url, data, found.Manifest)
-			return out
-		}
+	data, url, err := discover.Proof(ctx, l.client, slices.Compact([]string{found.FinalURL, found.URL}), true)
+	if err == nil {
+		out.proof(url, data, found.Manifest)
+		return out
 	}
 
 	// Most sites keep no log, and are none the worse for having no proof.
@@ -38,13 +31,6 @@ func (l *linter) servedProof(ctx context.Context, found *discover.Found) list {
 		out.add(proofMissing, url, "the manifest names a log, but has no proof of being in it")
 	}
 	return out
-}
-
-func proofURL(manifestURL string) string {
-	if end := strings.IndexAny(manifestURL, "?#"); end >= 0 {
-		manifestURL = manifestURL[:end]
-	}
-	return manifestURL + claims.ProofSuffix
 }
 
 // proof checks that a proof is about m. Whether the proof holds is left

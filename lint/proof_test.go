@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,15 @@ func TestProofs(t *testing.T) {
 	const namesLog = `{"extensions":{"io.github.ardsign.log":{"url":"https://acme.example/ard-log","vkey":"k"}}}`
 	w.Handle(wellKnown, serve(w.signer.Snapshot(with(root(w.signed("")), namesLog))))
 	w.domain("warning proof_missing " + proofAt)
+
+	// Nor do consumers go on from such a page to the proof at the address that they asked for.
+	const moved = site + "/moved.json"
+	w.Handle(moved, serve(w.signer.Snapshot(with(root(w.signed("")), namesLog))))
+	w.Handle(wellKnown, http.RedirectHandler(moved, http.StatusFound).ServeHTTP)
+	w.Put(proofAt, string(proof))
+	w.domain("warning proof_stale " + proofAt)
+	w.Put(moved+".tlog-proof", "<html>")
+	w.domain("warning proof_missing " + moved + ".tlog-proof")
 
 	w.opts.Proof = proof
 	w.file(logged)

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"slices"
-	"strings"
 
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
@@ -27,19 +24,11 @@ func (j *Judge) servedAt(asked, final string) location {
 }
 
 func (j *Judge) fetchProof(ctx context.Context, manifestURLs []string) ([]byte, error) {
-	var beside string
-	for _, manifestURL := range manifestURLs {
-		u, err := url.Parse(manifestURL)
-		if err != nil {
-			return nil, err
-		}
-		beside = u.Scheme + "://" + u.Host + "/" + strings.TrimPrefix(u.EscapedPath(), "/") + claims.ProofSuffix
-		proof, _, err := fetch.Get(ctx, j.Verify.HTTPClient, fetch.Request{URL: beside, Limit: limit.Proof})
-		if !fetch.IsNotFound(err) {
-			return proof, err
-		}
+	proof, at, err := discover.Proof(ctx, j.Verify.HTTPClient, manifestURLs, false)
+	if fetch.IsNotFound(err) {
+		return nil, fmt.Errorf("%s: %w", at, fs.ErrNotExist)
 	}
-	return nil, fmt.Errorf("%s: %w", beside, fs.ErrNotExist)
+	return proof, err
 }
 
 // prove returns the proof for d, and whether it is one of d's own.
