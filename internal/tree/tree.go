@@ -62,17 +62,6 @@ func (d *Document) IsInline() bool { return d.Link != nil && d.Link.URL() == "" 
 // Any other nested manifest is whatever its own host serves at the moment.
 func (d *Document) IsFixed() bool { return d.IsInline() || d.Link != nil && d.Link.Digest() != "" }
 
-// Covering returns the documents whose snapshots, if they have any, cover d's
-// bytes: d itself, and then each one above it until a link is not fixed.
-func (d *Document) Covering() []*Document {
-	covering := []*Document{d}
-	for d.IsFixed() {
-		d = d.Link.In
-		covering = append(covering, d)
-	}
-	return covering
-}
-
 // All yields every entry in document order, a nested manifest's after its link.
 func (d *Document) All() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) { d.each(yield) }

@@ -24,7 +24,7 @@ func (s site) walk(t *testing.T, entries ...jsondoc.Value) *tree.Document {
 	return walker.Walk(t.Context(), "https://a.example/root", testpub.Parse(t, testpub.Manifest(entries...)))
 }
 
-func TestPathsAndCover(t *testing.T) {
+func TestPathsAndWhatIsFixed(t *testing.T) {
 	s := site{}
 	leaf := testpub.Manifest(testpub.Entry("leaf", "", "{}"))
 	pinned := testpub.Manifest(s.link("inline", "", leaf))
@@ -33,13 +33,13 @@ func TestPathsAndCover(t *testing.T) {
 
 	var got []string
 	for e := range root.All() {
-		got = append(got, fmt.Sprint(e.Identifier(), " ", e.In.Name, " ", len(e.In.Path()), " ", len(e.In.Covering())))
+		got = append(got, fmt.Sprint(e.Identifier(), " ", e.In.Name, " ", len(e.In.Path()), " ", e.In.IsFixed()))
 	}
-	const want = `loose https://a.example/root 0 1
-pinned https://a.example/loose 1 1
-inline https://a.example/pinned 2 2
-leaf https://a.example/pinned#/entries/0/data 3 3
-last https://a.example/root 0 1`
+	const want = `loose https://a.example/root 0 false
+pinned https://a.example/loose 1 false
+inline https://a.example/pinned 2 true
+leaf https://a.example/pinned#/entries/0/data 3 true
+last https://a.example/root 0 false`
 	if strings.Join(got, "\n") != want {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))
 	}
