@@ -42,7 +42,8 @@ func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
 	return nil
 }
 
-const approveHint = "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
+const approveHint = "the publisher can sign a new list, " +
+	"or you can review one that you pinned with ardsign pin option Tools"
 
 func toolChanged(kind toollist.Kind, name string) *Refusal {
 	return &Refusal{

@@ -19,6 +19,7 @@ func TestCallsAreRefusedBeforeAnyList(t *testing.T) {
 		w.server.PageSize = 1
 		c := w.greeted()
 		want(t, c.Call("forecast"), "403 tool_changed")
+		wantIn(t, c.Ask(wire.CallTool, `{"name":"forecast"}`).Error.Get("message").Text(), "ardsign pin --tools")
 		want(t, c.Call("extra"), "403 tool_unapproved")
 		want(t, c.Call("delete_all"), "403 tool_denied")
 		want(t, c.Call("alerts"), "called alerts")

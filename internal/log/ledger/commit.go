@@ -56,7 +56,7 @@ func (r *request) checkOrder() error {
 	}
 	return problem.Refused.Errorf("%w: this one was signed at %s, and leaf %d at %s",
 		ErrOlder, text.Time(r.issuedAt), r.newest, text.Time(r.newestIssuedAt)).
-		WithHint("to roll back, sign this content again with ardsign sign --force")
+		WithHint("to roll back, sign this content again with ardsign sign option Force")
 }
 
 // place gives r a place in the log, and a checkpoint that covers it.
