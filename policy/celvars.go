@@ -165,9 +165,6 @@ func decodeArtifact(c content) (any, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	if int64(len(c.bytes)) > limit.CELMember.Max {
-		return nil, limit.CELMember.Exceeded()
-	}
 	// The strict reader refuses what two programs could read differently, such as a duplicate member.
 	doc, err := jsondoc.Parse(c.bytes)
 	if err != nil {

@@ -94,9 +94,7 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 	if err != nil {
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle does not verify: %s", firstLine(err))
 	}
-	if result.Signature == nil || result.Signature.Certificate == nil {
-		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle has no certificate, so it names no builder")
-	}
+	// parseBundle has refused a bare key, so there is a certificate.
 	return buildOf(result.Signature.Certificate), nil
 }
 

@@ -58,4 +58,12 @@ func TestWorkStopsWithItsContext(t *testing.T) {
 	cancel()
 	m := testpub.Parse(t, testpub.Manifest(w.signer.Sign(aic, testpub.Entry(id, "", card))))
 	w.want(w.verifier().Verify(ctx, m, verify.Source{}).Entries()[0].Verdict(), verify.IdentityUnavailable)
+
+	// Nothing of the entry was checked, so its data may have no canonical form.
+	m = testpub.Parse(t, testpub.Manifest(testpub.Entry(id, "", "{}").Without("digest").Set("data", `{"n":1e400}`)))
+	e := w.verifier().Verify(ctx, m, verify.Source{}).Entries()[0]
+	w.want(e.Verdict(), verify.IdentityUnavailable)
+	_, err := w.verifier().CheckArtifact(t.Context(), e, nil)
+	testpub.WantError(t, err, "1e400")
+	w.want(e.Verdict(), verify.EntryMalformed)
 }

@@ -163,9 +163,6 @@ func (t *task) decide(ctx context.Context, unopened verify.Verdict) policy.Decis
 			d = refusal(policy.NotVerified, "the artifact could not be read: "+artifact.Err.Error())
 			d.Outage = artifact.Digest == ""
 			return d
-		case isPending:
-			// Asking again would get the same answer for ever.
-			return refusal(policy.NotVerified, "the policy asks for a check that was already made")
 		default:
 			return d
 		}

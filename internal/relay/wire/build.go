@@ -8,11 +8,10 @@ import (
 
 // The error codes of JSON-RPC and MCP that a relay uses.
 const (
-	CodeParse              = -32700
-	CodeInvalidRequest     = -32600
-	CodeMethodNotFound     = -32601
-	CodeHeaderMismatch     = -32020
-	CodeUnsupportedVersion = -32022
+	CodeParse          = -32700
+	CodeInvalidRequest = -32600
+	CodeMethodNotFound = -32601
+	CodeHeaderMismatch = -32020
 )
 
 const blank jsondoc.Value = `{"jsonrpc":"2.0"}`
