@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/didweb"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/network"
 )
 
 const (
@@ -123,7 +123,7 @@ func TestEachRunSeesTheDocumentOnce(t *testing.T) {
 	server.Put(docURL, document)
 	r := &didweb.Resolver{HTTPClient: server.Client(), TTL: -1}
 	for runs := 1; runs <= 2; runs++ {
-		ctx := fetch.WithBudget(t.Context())
+		ctx := network.WithBudget(t.Context())
 		for range 3 {
 			_, err := r.Resolve(ctx, did)
 			testpub.WantError(t, err, "")
