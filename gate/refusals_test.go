@@ -123,3 +123,14 @@ func TestPinApprovesNothingWithoutTheProofThatItNeeds(t *testing.T) {
 	testpub.WantError(t, errors.Join(source.Unread...), "has no verified log proof")
 	w.wantHeld(tinyID, false)
 }
+
+func TestASearchCallsNothingUnpublishedWhileANestedManifestIsDown(t *testing.T) {
+	w := newWorld(t)
+	link := testpub.Entry("urn:air:acme.example:team", "https://acme.example/gone.json", testpub.Manifest())
+	w.publish("acme.example", link.SetText("type", "application/ai-catalog+json"))
+	w.results(`{"identifier":"urn:air:acme.example:inner"}`)
+	r, err := w.gate().Search(t.Context(), gate.Query{Registry: registry, Text: "a"})
+	if err != nil || len(r.Refused) != 1 || !r.Refused[0].Outage {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}

@@ -1,6 +1,8 @@
 package lint
 
 import (
+	"context"
+	"crypto/x509"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -242,6 +244,13 @@ func TestSignatures(t *testing.T) {
 
 	svid := testpub.NewCA(t).SVID("spiffe://acme.example/ci", time.Now())
 	w.file(root(svid.Sign(catalog.AICatalog, entry(""))), "warning bundle_missing"+first)
+
+	// With a log's proof, which a file may not have yet, a consumer would accept it.
+	ca := testpub.NewCA(t)
+	w.opts.Verify.SPIFFEBundles = func(context.Context, string) ([]*x509.Certificate, error) { return []*x509.Certificate{ca.Root}, nil }
+	lapsed := ca.SVID("spiffe://acme.example/ci", time.Now().Add(-2*time.Hour))
+	w.opts.Verify.SPIFFEIDs = []string{lapsed.ID}
+	w.file(root(lapsed.Sign(catalog.AICatalog, entry(""))), "warning svid_expired"+first)
 
 	w.opts.Verify.Now = func() time.Time { return w.signer.ExpiresAt.Add(-time.Hour) }
 	w.file(w.release(w.signed("")), "warning expires_soon /signature", "warning expires_soon"+first)

@@ -3,12 +3,15 @@ package lint
 import (
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -51,6 +54,18 @@ func TestHeaders(t *testing.T) {
 	w.domain(want...)
 	r, err := URL(t.Context(), wellKnown, w.opts)
 	w.expect(r, err, want)
+}
+
+func TestAnArtifactThatIsNotMappedIsUnchecked(t *testing.T) {
+	w := newWorld(t)
+	dir := t.TempDir()
+	testpub.WantError(t, os.WriteFile(filepath.Join(dir, "ard.json"), []byte(w.release(w.signed(""))), 0o600), "")
+	testpub.WantError(t, os.WriteFile(filepath.Join(dir, "did.json"), []byte(w.signer.Document()), 0o600), "")
+	mapped, err := fetch.NewMap(site+"/.well-known/", dir)
+	testpub.WantError(t, err, "")
+	w.opts.Verify.HTTPClient = fetch.NewClient(fetch.Config{Offline: true, Maps: []fetch.Map{mapped}})
+	r, err := URL(t.Context(), wellKnown, w.opts)
+	w.expect(r, err, []string{"warning unchecked /entries/0/url"})
 }
 
 func TestRoutes(t *testing.T) {

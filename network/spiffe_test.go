@@ -214,3 +214,16 @@ func FuzzBundle(f *testing.F) {
 		}
 	})
 }
+
+func TestACallerStopsWaitingForAnothersFetch(t *testing.T) {
+	w := newWorld(t)
+	testpub.WantError(t, w.add(SPIFFEBundle{Domain: acme, URL: endpoint}), "")
+	s := w.sources[acme][0]
+	s.busy <- struct{}{}
+	s.expires = w.clock.Add(bundleTTL)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := w.current(ctx, s); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -17,6 +17,7 @@ import (
 	sumdb "golang.org/x/mod/sumdb/tlog"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -159,6 +160,11 @@ func TestBlob(t *testing.T) {
 	if _, err := r.Blob(t.Context(), d); problem.KindOf(err) != problem.Unavailable {
 		t.Error(err)
 	}
+
+	// No log holds a file past the limit, so asking again would not help.
+	r = tlog.NewReader(func(context.Context, string) ([]byte, error) { return nil, limit.LogBlob.Exceeded() })
+	_, err = r.Blob(t.Context(), d)
+	wantError(t, err, "the log is damaged")
 }
 
 func TestOpenFolderAndURL(t *testing.T) {

@@ -31,6 +31,7 @@ func TestAttestations(t *testing.T) {
 		"past its end":   {report.SetText("validUntil", "2020-01-01T00:00:00Z"), "report", verify.AttestationExpired},
 		"unreadable end": {report.SetText("validUntil", "next May"), "report", verify.AttestationExpired},
 		"inline differs": {report.SetText("uri", "data:text/plain,other"), "", verify.AttestationMismatched},
+		"inline broken":  {report.SetText("uri", "data:;base64,a"), "", verify.AttestationUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

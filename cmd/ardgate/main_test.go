@@ -45,6 +45,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"acme.example --listen :0", "unset", "loopback only"},
 		{"acme.example --lock missing.lock", "unset", "missing.lock"},
 		{"acme.example --tls-cert missing.pem --tls-key missing.pem", "unset", "missing.pem"},
+		{"acme.example --tls-cert main.go --tls-key main.go", "unset", "--tls-cert and --tls-key"},
 		{"missing.json", "unset", "missing.json"},
 		{"-", "unset", "standard input"},
 		{"--upstream https://me:hush@registry.example", "unset", "not usable"},

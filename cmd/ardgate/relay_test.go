@@ -3,6 +3,7 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -261,5 +262,20 @@ func TestDrain(t *testing.T) {
 	<-g.exited
 	if strings.Contains(g.log(), "cut off") {
 		t.Error("the drain ran out of time")
+	}
+}
+
+func TestAnAgentsAnswerThatBreaksOffDoesNotLookWhole(t *testing.T) {
+	w := newWorld(t, allowAll)
+	w.publish(agentEntry(helper, agentCard("https://acme.example/a2a")))
+	w.Handle("https://acme.example/a2a", func(out http.ResponseWriter, _ *http.Request) {
+		testmcp.Events(out, "{}")
+		panic(http.ErrAbortHandler)
+	})
+	resp, err := w.start("acme.example").open(t.Context(), "/a2a/"+helper+"/", sendMessage)
+	check(t, err)
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); err == nil {
+		t.Errorf("got status %d and %q, with no error", resp.StatusCode, body)
 	}
 }

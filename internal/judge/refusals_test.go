@@ -4,12 +4,14 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -108,5 +110,42 @@ func TestABrokenChainSaysWhere(t *testing.T) {
 		maps := w.atlas.Snapshot(testpub.Manifest(w.atlas.Sign(aic, leaf("atlas.example:maps"))))
 		theirs := w.nest("", "", maps).SetText("identifier", "urn:air:atlas.example:all")
 		w.wantRefusal(w.judge(root(w, theirs)), want)
+	}
+}
+
+// The link's attestation is compared only once its manifest has been fetched.
+func TestNothingIsOpenedBelowADroppedManifest(t *testing.T) {
+	w := newWorld(t)
+	w.policy("rules: [{}]")
+	team := testpub.Manifest(w.nest("partner", partnerURL, testpub.Manifest(leaf("acme.example:a"))))
+	link := w.acme.Sign(aic, w.nest("team", teamURL, team), testpub.Attestation("SOC2", "data:,other", "report"))
+	w.want(w.judge(testpub.Manifest(link)), "team attestation_mismatch deny")
+	if w.server.Count(partnerURL) != 0 {
+		t.Errorf("the requests were %q", w.server.Requests())
+	}
+}
+
+// What cannot be read may be the release that withdraws an entry.
+func TestAnUnreadableReleaseInTheLogAllowsNothing(t *testing.T) {
+	for want, spoil := range map[string]func(*testlog.Log, tlog.Leaf){
+		"leaf 1: ": func(log *testlog.Log, _ tlog.Leaf) { log.Add([]byte("no leaf")) },
+		"its manifest is unreadable": func(log *testlog.Log, next tlog.Leaf) {
+			next.URL, next.Manifest = teamURL, log.Put([]byte("no manifest"))
+			log.Append(next)
+		},
+	} {
+		w, log := newWorld(t), testlog.New(t)
+		w.policy("rules: [{}]")
+		w.config.Log, w.config.Releases = log.Policy(), log.Reader()
+		manifest := w.release(w.acme, rootURL, w.offering("a"))
+		logged := log.Leaf(manifest, time.Now(), tlog.Evidence{})
+		log.Append(logged)
+		proof, err := log.Reader().Proof(t.Context(), log.Checkpoint(), 0)
+		testpub.WantError(t, err, "")
+		w.server.Put(rootURL+claims.ProofSuffix, string(proof))
+		w.want(w.judge(manifest), "a verified allow")
+
+		spoil(log, logged)
+		w.wantRefusal(w.judge(manifest), want)
 	}
 }

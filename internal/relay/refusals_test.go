@@ -54,3 +54,37 @@ func TestACallThatTimesOutNamesItsOption(t *testing.T) {
 	wantIn(t, body, "the server is over the timeout limit")
 	wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, "if it needs longer")
 }
+
+func TestAMethodThatMCPDoesNotUseIsNotRelayed(t *testing.T) {
+	w := newWorld(t, testmcp.Stateless, approved, nil)
+	status, _ := request(t, http.MethodPut, w.front(), stateless(wire.CallTool, `"name":"alerts",`))
+	want(t, status, http.StatusMethodNotAllowed)
+	want(t, w.hits.Load(), 0)
+}
+
+func TestAnAnswerToOneServerIsNotSentToTheNext(t *testing.T) {
+	w := newWorld(t, testmcp.Sessions, approved, nil)
+	c := w.listening()
+	w.mux.Handle("/v2", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the next server was contacted") }))
+	w.allow("/v2", nil)
+	c.Await(wire.ToolsChanged)
+	c.Write(`{"jsonrpc":"2.0","id":1,"result":{}}`)
+	testmcp.Eventually(t, "it is dropped", func() bool { return strings.Contains(w.read(&w.notices), "its session has ended") })
+}
+
+func TestADeletedSessionOnSSEHasEnded(t *testing.T) {
+	w := newWorld(t, testmcp.SSE, approved, nil)
+	front := w.front()
+	resp, err := http.Post(front, "application/json", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
+	session := resp.Header.Get(wire.HeaderSession)
+	status, _ := request(t, http.MethodDelete, front, "", wire.HeaderSession, session)
+	want(t, status, http.StatusOK)
+	testmcp.Eventually(t, "the session is forgotten", func() bool {
+		status, _ := post(t, front, `{"jsonrpc":"2.0","id":2,"method":"ping"}`, wire.HeaderSession, session)
+		return status == http.StatusNotFound
+	})
+}

@@ -143,3 +143,9 @@ func TestSVIDFile(t *testing.T) {
 	_, err = keys.Open(t.Context(), "spiffe://", keys.Options{SVID: path})
 	wantError(t, err, "leave out option SVID")
 }
+
+func TestADamagedCertificateIsNotLeftOutOfAChain(t *testing.T) {
+	key := encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(testpub.NewKey(t))))
+	_, err := keys.Open(t.Context(), file(t, key), keys.Options{SVID: file(t, encode("CERTIFICATE", []byte("damaged")))})
+	wantError(t, err, "x509: malformed certificate")
+}

@@ -167,5 +167,6 @@ func TestKMSRefusals(t *testing.T) {
 	_, err = must(new(fakeKMS).open(t.Context(), t)).Signer.Sign(rand.Reader, make([]byte, 48), crypto.SHA384)
 	wantError(t, err, "not SHA-384")
 	_, err = keys.Open(t.Context(), "nosuch://key", keys.Options{})
+	wantError(t, err, "there is no KMS provider for nosuch://")
 	wantError(t, err, "sigstore-kms-nosuch")
 }

@@ -23,6 +23,9 @@ func TestNestedChanges(t *testing.T) {
 	if got := describe(h[2].Changes); len(h[2].NotCompared) != 1 || slices.Contains(got, "removed "+weather) {
 		t.Errorf("not compared: %v, changes: %v", h[2].NotCompared, got)
 	}
+	if got := fmt.Sprint(h[2].NotCompared, h[2].Alerts); !strings.Contains(got, "the log does not hold it") {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestNestingLimits(t *testing.T) {

@@ -13,6 +13,10 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
@@ -148,4 +152,61 @@ func TestAStateOfAnotherTrustedLog(t *testing.T) {
 	a.Seen = must(note.Sign(&note.Note{Text: "other.example\n" + sizeAndRoot + "\n"}, must(note.NewSigner(skey))))
 	_, err := a.History(t.Context(), host)
 	wantError(t, err, "not of this log: it follows other.example")
+}
+
+func TestASiteNamesNoPlainLogAndNoBrokenKey(t *testing.T) {
+	w := newWatch(t)
+	config := w.server.Config()
+	config.AllowPrivate = []string{"127.0.0.1"}
+	for url, want := range map[string]string{"http://" + w.server.Addr: "no https URL", logURL: "the log key that acme.example names"} {
+		log := jsondoc.Absent.SetText("url", url).SetText("vkey", "broken")
+		w.serve(testpub.Manifest().Set("extensions", jsondoc.Absent.Set(claims.LogExtension, log)))
+		_, err := new(audit.Auditor).FindLog(t.Context(), fetch.NewClient(config), host)
+		wantError(t, err, want)
+	}
+}
+
+func TestAKeptCheckpointOfAnUntrustedLog(t *testing.T) {
+	a := newWorld(t).auditor()
+	a.Seen = testlog.New(t).Files["checkpoint"]
+	_, err := a.History(t.Context(), host)
+	wantError(t, err, "the checkpoint kept beside it")
+}
+
+func TestALostRecordThatIsNowOutOfReachIsAnOutage(t *testing.T) {
+	w := newWatch(t)
+	_, lost := w.publishListed("1", cardA)
+	w.serve(w.publish("2", cardA))
+	w.lose(tlog.BlobPath(lost.Manifest))
+	w.expect(2, "record_unreadable")
+	w.hostLog(evasiveHosts["status 403"])
+	w.expectOutage("leaf 0: ", "")
+}
+
+func TestTheEndpointsOfLargeSitesAreBounded(t *testing.T) {
+	defer func(was limit.Size) { limit.EndpointsPerPass = was }(limit.EndpointsPerPass)
+	limit.EndpointsPerPass.Max = 1
+	w := newWatch(t)
+	small := testpub.Manifest(w.card("1", cardA))
+	w.serve(small)
+	w.expect(0, "unlogged")
+	w.serve(small.SetText("padding", strings.Repeat("x", 1<<20)))
+	w.expectOutage("endpoints per run limit", "unlogged")
+}
+
+func TestTheNestedManifestsOfASiteAreBoundedTogether(t *testing.T) {
+	defer func(was limit.Size) { limit.Manifest = was }(limit.Manifest)
+	limit.Manifest.Max = 16 << 10
+	w := newWatch(t)
+	var links []jsondoc.Value
+	for _, url := range []string{betaURL, bundleURL} {
+		half := testpub.Manifest(testpub.Entry(weather, url+".card", cardA)).SetText("padding", strings.Repeat("x", 8<<10))
+		w.server.Put(url, string(half))
+		links = append(links, testpub.Entry(weather, url, half).SetText("type", "application/ai-catalog+json").SetText("version", url))
+	}
+	w.serve(testpub.Manifest(links...))
+	w.pass()
+	if opened := w.server.Count(betaURL+".card") + w.server.Count(bundleURL+".card"); opened != 1 {
+		t.Errorf("%d were opened, after the requests %q", opened, w.server.Requests())
+	}
 }

@@ -118,7 +118,8 @@ func TestArtifactsAtHand(t *testing.T) {
 	}
 	attested := testpub.NewSigner(t, "acme.example").Sign(catalog.ARD, entry("acme.example/a", largest), testpub.Attestation("SOC2", "https://acme.example/report", "pdf"))
 	m := testpub.Parse(t, testpub.Manifest(attested, entry("acme.example/large", large), entry("acme.example/changed", "old"),
-		entry("far.example/x", "far"), nested(testpub.Manifest(entry("acme.example/inner", "2")))))
+		entry("far.example/x", "far"), entry("acme.example/report", "pdf").Without("digest"),
+		nested(testpub.Manifest(entry("acme.example/inner", "2")))))
 	site, err := fetch.NewMap("https://acme.example/", dir)
 	testledger.Must(t, err)
 	config := server.Config()

@@ -4,9 +4,11 @@ package ledger
 
 import (
 	"errors"
+	"io/fs"
 	"net/http"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/transparency-dev/formats/log"
 
@@ -95,6 +97,51 @@ func TestNoBlobIsStoredThatAnAuditCouldNotRead(t *testing.T) {
 	wantError(t, err, problem.Refused, "in canonical form the manifest is over the log blob size limit")
 	_, err = attach(&tlog.Leaf{}, nil, tlog.Evidence{JWS: "a..b"}, evidence.Pinned(m, nil))
 	wantError(t, err, problem.Refused, "the evidence is over the log blob size limit")
+}
+
+func TestATileIsNotReadPastItsTree(t *testing.T) {
+	w := newWorld(t)
+	w.run(0)
+	_, err := readTile(t.Context(), w.folder(), tile{width: 2}, 1)
+	if !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnIndexThatIsCutShortUnderAnOpenLog(t *testing.T) {
+	w := newWorld(t)
+	l := w.open()
+	w.append(l, 0)
+	w.append(l, 1)
+	must(t, os.Truncate(w.path(indexFile), 0))
+	wantReceipt(t, w.append(l, 1), 1, false)
+}
+
+func TestALeafIsNotQueuedInALogThatCloses(t *testing.T) {
+	l := &Log{closing: make(chan struct{})}
+	close(l.closing)
+	if err := l.place(t.Context(), &request{lookup: lookup{match: noMatch}}); !errors.Is(err, ErrClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACheckpointThatNeverComesSaysWhy(t *testing.T) {
+	w := newWorld(t)
+	l := w.open()
+	l.awaitTimeout = time.Millisecond
+	_, err := l.await(t.Context(), 1)
+	testpub.WantError(t, err, "no checkpoint was stored")
+
+	// The guard refuses this, and so would the log's next checkpoint.
+	_, _ = l.guard.Sign(log.Checkpoint{Origin: testledger.Origin, Size: 0, Hash: make([]byte, 32)}.Marshal())
+	_, err = l.await(t.Context(), 1)
+	testpub.WantError(t, err, "the next checkpoint is not signed")
+}
+
+func TestAWitnessThatDoesNotKnowTheLog(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusForbidden} {
+		wantError(t, new(witness).judge(nil, &fetch.Response{Status: status}, nil), problem.Unavailable, "does not know this log")
+	}
 }
 
 func TestAWitnessThatHasSeenMoreLeaves(t *testing.T) {

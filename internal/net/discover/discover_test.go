@@ -155,6 +155,8 @@ func TestNothingFoundNamesEachCause(t *testing.T) {
 	_ = mustFail(t, s.Client(), Options{}, problem.Unavailable,
 		`/.well-known/ard.json: JSON with no "entries"`, `/: no rel="ard" link`,
 		"/.well-known/ai-catalog.json, /robots.txt: an HTML page with status 200", "answer every path with HTML")
+	s.Put(site+robotsPath, "User-agent: *")
+	_ = mustFail(t, s.Client(), Options{}, problem.Unavailable, "/robots.txt: no Agentmap line")
 
 	err := mustFail(t, fetch.NewClient(fetch.Config{Offline: true}), Options{}, problem.Unavailable, "option Maps")
 	if !errors.Is(err, fetch.ErrNotMapped) || strings.Count(err.Error(), "offline") != 1 {
@@ -254,6 +256,14 @@ func TestCancelling(t *testing.T) {
 	s.Handle(site+"/*", func(http.ResponseWriter, *http.Request) { cancel() })
 	if _, err := Domain(ctx, s.Client(), "acme.example", Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+
+	// What the first route found is not all that a domain has.
+	ctx, cancel = context.WithCancel(t.Context())
+	defer cancel()
+	s.Put(site+ARDPath, manifest("first"))
+	if found, _, err := All(ctx, s.Client(), "acme.example", Options{AllRoutes: true}); !errors.Is(err, context.Canceled) {
+		t.Errorf("found %d, and got %v", len(found), err)
 	}
 }
 

@@ -26,6 +26,9 @@ type resolver struct {
 	timeout time.Duration
 }
 
+// resolvConf names the system's DNS servers. Only tests change it.
+var resolvConf = "/etc/resolv.conf"
+
 func newResolver(server string, timeout time.Duration) (*resolver, error) {
 	r := &resolver{timeout: min(timeout, dnsTimeout)}
 	if server != "" {
@@ -35,7 +38,7 @@ func newResolver(server string, timeout time.Duration) (*resolver, error) {
 		r.servers = []string{server}
 		return r, nil
 	}
-	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
+	config, err := dns.ClientConfigFromFile(resolvConf)
 	if err != nil || len(config.Servers) == 0 {
 		return nil, problem.Unavailable.Errorf("the system's DNS servers are not known").
 			WithHint("name one with option DNSServer")

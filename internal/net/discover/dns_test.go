@@ -2,6 +2,8 @@ package discover
 
 import (
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -157,5 +159,13 @@ func TestServerGetsPort53(t *testing.T) {
 		if r, err := newResolver(server, time.Second); err != nil || r.servers[0] != want {
 			t.Errorf("%s: got %v, %v", server, r, err)
 		}
+	}
+}
+
+func TestASystemWithoutDNSServers(t *testing.T) {
+	defer func(was string) { resolvConf = was }(resolvConf)
+	for _, resolvConf = range []string{os.DevNull, filepath.Join(t.TempDir(), "missing")} {
+		_, err := newResolver("", time.Second)
+		testpub.WantError(t, err, "DNS servers are not known")
 	}
 }

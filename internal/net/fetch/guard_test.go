@@ -1,10 +1,19 @@
 package fetch
 
 import (
+	"crypto/tls"
+	"errors"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"runtime"
+	"strings"
 	"testing"
+	"testing/fstest"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // The guard is tested as a function: nothing here is dialled.
@@ -83,5 +92,33 @@ func TestCheckEndpoint(t *testing.T) {
 		if err := CheckEndpoint(NewClient(Config{AllowPrivate: []string{c.allow}}), c.url); (err == nil) != c.ok {
 			t.Errorf("%s with %q: %v", c.url, c.allow, err)
 		}
+	}
+}
+
+// The unspecified address is no loopback address, though a dial of it would reach the test's own server.
+func TestWhatWasTypedAsLoopbackIsDialledOnlyThere(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there, Go dials a loopback address in its place")
+	}
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
+	_, err := dialLoopback(t.Context(), "tcp4", "0.0.0.0:"+port)
+	if err == nil || !strings.Contains(err.Error(), "is not a loopback address") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// No resolver is asked for the empty name.
+func TestANameWithNoAddressIsNotHandedToTheProxy(t *testing.T) {
+	if err := newGuard(nil).checkHost(t.Context(), ""); !errors.Is(err, problem.ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnUnknownTransportTakesNoTLSSettings(t *testing.T) {
+	_, err := WithTLS(&http.Client{Transport: http.NewFileTransportFS(fstest.MapFS{})}, new(tls.Config))
+	if err == nil || !strings.Contains(err.Error(), "cannot be changed") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -185,6 +185,27 @@ func TestErrors(t *testing.T) {
 	}
 }
 
+func TestAStatusComesWithItsHint(t *testing.T) {
+	s := testpub.NewServer(t)
+	for status, hint := range map[int]string{
+		400: "filter key", 422: "filter key", 401: "bearer token", 403: "bearer token", 404: "base URL", 405: "base URL",
+	} {
+		s.Handle(searchURL, reply(status, "{}"))
+		_, err := Search(t.Context(), s.Client(), Query{Registry: base, Text: "x"})
+		testpub.WantError(t, err, hint)
+	}
+}
+
+func TestASearchThatIsStoppedAtAReferralHasNoAnswer(t *testing.T) {
+	s := testpub.NewServer(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s.Put(searchURL, `{"results":[],"referrals":[{"url":"https://other.example/search"}]}`)
+	s.Handle("https://other.example/search", func(http.ResponseWriter, *http.Request) { cancel() })
+	_, err := Search(ctx, s.Client(), Query{Registry: base, Text: "x", Federation: "referrals"})
+	testpub.WantError(t, err, "context canceled")
+}
+
 func TestBadQueries(t *testing.T) {
 	s := testpub.NewServer(t)
 	for _, q := range []Query{

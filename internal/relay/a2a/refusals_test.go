@@ -58,3 +58,12 @@ func TestAnExtendedCardThatCannotBeRewrittenIsNotPassedOn(t *testing.T) {
 		wantCause(t, got, cause)
 	}
 }
+
+func TestAnAgentThatAddsAndDropsItsSlashForEver(t *testing.T) {
+	w := newWorld(t)
+	w.upstream.Handle("https://agent.example/rpc", http.RedirectHandler("/rpc/", http.StatusTemporaryRedirect).ServeHTTP)
+	w.upstream.Handle("https://agent.example/rpc/", http.RedirectHandler("/rpc", http.StatusTemporaryRedirect).ServeHTTP)
+	got := w.do(http.MethodPost, "", `{"jsonrpc":"2.0","id":1,"method":"GetTask"}`)
+	wantRefusal(t, got, http.StatusBadGateway, "redirect")
+	wantCause(t, got, "redirects limit")
+}

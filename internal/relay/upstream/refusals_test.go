@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -60,4 +61,26 @@ func TestAnAnswerIsBoundedInBytes(t *testing.T) {
 	var tally upstream.Tally
 	testpub.WantError(t, tally.Add(upstream.Part{Size: int(limit.Answer.Max)}), "")
 	testpub.WantError(t, tally.Add(upstream.Part{Size: 1}), "bytes per answer limit")
+}
+
+func TestAStreamThatCannotBeResumedGaveNoAnswer(t *testing.T) {
+	server := newServer(t, card.StreamableHTTP, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			w.WriteHeader(http.StatusMethodNotAllowed)
+			return
+		}
+		events("id: 1\nretry: 1\ndata:\n\n")(w, r)
+	})
+	reply, err := server.Send(t.Context(), upstream.Request{Method: http.MethodPost, Header: http.Header{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream := server.Resumable(t.Context(), upstream.Session{}, reply)
+	defer stream.Close()
+	for err == nil {
+		_, err = stream.Next()
+	}
+	if !errors.Is(err, upstream.ErrNoAnswer) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -1,10 +1,12 @@
 package watch_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/relay/watch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -32,5 +34,18 @@ func TestAnEntryIsNotCalledUnpublishedWhileItsSourceIsDown(t *testing.T) {
 		w.start(watch.Options{Only: weather})
 		w.pass(oneRefresh)
 		w.want(weather, "503 manifest_unavailable")
+	})
+}
+
+func TestADecisionThatTakesTooLongIsGivenUp(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.start(watch.Options{Only: weather, Read: func(ctx context.Context, s gate.Source) (gate.Source, error) {
+			<-ctx.Done()
+			return s, nil
+		}})
+		w.pass(grace)
+		if got := w.Verdict(weather).Refusal; got == nil || !strings.Contains(got.Message, "no decision within") {
+			w.t.Errorf("got %v", got)
+		}
 	})
 }
