@@ -10,8 +10,8 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/internal/relay/toollist"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -174,7 +174,7 @@ func (r *toolReader) fetch(ctx context.Context, server toolServer) ([]byte, erro
 	} else if r.ToolsClient != nil {
 		client = r.ToolsClient(server.endpoint.URL)
 	}
-	list, err := toollist.Fetch(ctx, client, server.endpoint)
+	list, err := toolfetch.List(ctx, client, server.endpoint)
 	if err != nil {
 		return nil, err
 	}

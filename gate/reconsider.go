@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/judge"
+	"github.com/ardsign/ardsign/gate/internal/judge"
 )
 
 // Reconsider decides again on entries that a gate has allowed, without asking

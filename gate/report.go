@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate/internal/judge"
 	"github.com/ardsign/ardsign/internal/base/parallel"
-	"github.com/ardsign/ardsign/internal/judge"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )

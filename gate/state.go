@@ -1,8 +1,8 @@
 package gate
 
 import (
-	"github.com/ardsign/ardsign/internal/judge"
-	"github.com/ardsign/ardsign/internal/judge/state"
+	"github.com/ardsign/ardsign/gate/internal/judge"
+	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -12,6 +12,10 @@ const (
 	RolledBack verify.Reason = judge.RolledBack
 	// Withdrawn is for an entry that its publisher has taken back.
 	Withdrawn verify.Reason = judge.Withdrawn
+	// NotPublished is for an entry that its publisher's own manifest does not list.
+	NotPublished verify.Reason = judge.NotPublished
+	// ManifestUnavailable is for an entry whose manifest could not be read.
+	ManifestUnavailable verify.Reason = judge.ManifestUnavailable
 )
 
 // A State remembers each manifest's newest snapshot, and what that withdraws.

@@ -9,7 +9,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/relay/toollist"
+	"github.com/ardsign/ardsign/internal/format/toollist"
 )
 
 // A toolPin is the approved tool list of an MCP server.

@@ -86,6 +86,8 @@ type Input struct {
 	// ChainUnavailable says that the chain is broken only by an identity that could not be fetched.
 	ChainUnavailable bool
 
+	// Source is the domain or URL at which the entry was found, or "" for a manifest that the caller handed over.
+	Source string
 	// Lock, if set, holds what a person approved.
 	Lock *Lock
 	// Artifact is what was read after a [Decision] asked for it.

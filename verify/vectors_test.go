@@ -9,8 +9,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/cli/netflags"
+	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -55,16 +56,25 @@ func TestVectors(t *testing.T) {
 }
 
 func (v vector) run(t *testing.T, dir string) (verify.Verdict, catalog.Format) {
-	flags := netflags.Flags{Offline: true, At: v.At.Format(time.RFC3339Nano)}
-	flags.DIDDocs, _ = filepath.Glob(filepath.Join(dir, "did-*.json"))
+	config := fetch.Config{Offline: true}
 	for url, file := range v.Files {
-		flags.Maps = append(flags.Maps, url+"="+filepath.Join(dir, file))
+		mapped, err := fetch.NewMap(url, filepath.Join(dir, file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		config.Maps = append(config.Maps, mapped)
 	}
-	env, err := flags.Open()
-	if err != nil {
-		t.Fatal(err)
+	client := fetch.NewClient(config)
+	resolver := &didweb.Resolver{HTTPClient: client}
+	files, _ := filepath.Glob(filepath.Join(dir, "did-*.json"))
+	for _, file := range files {
+		document, err := didweb.ParseDocument(read(t, file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		resolver.Documents = append(resolver.Documents, document)
 	}
-	verifier, _ := verify.New(env.Verify)
+	verifier, _ := verify.New(verify.Options{HTTPClient: client, Resolver: resolver, Now: func() time.Time { return v.At }})
 	result := verifier.Verify(t.Context(), testpub.Parse(t, jsondoc.Value(read(t, filepath.Join(dir, "catalog.json")))), verify.Source{})
 	if v.Role == "operator" {
 		return result.Snapshot().Verdict, result.Snapshot().Format

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ardsign/ardsign/cmd/internal/gateway"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/gateway"
-	"github.com/ardsign/ardsign/internal/relay/credential"
 )
 
 const tokenVariable = "ARDGATE_TOKEN"

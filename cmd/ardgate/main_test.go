@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/test/testconfig"
+	"github.com/ardsign/ardsign/cmd/internal/testconfig"
 )
 
 func TestConfigKeys(t *testing.T) { testconfig.Check(t, command(&service{})) }

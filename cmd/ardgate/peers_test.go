@@ -18,8 +18,8 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/internal/relay/toollist"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 	"github.com/ardsign/ardsign/internal/test/testpeer"
 )
@@ -60,7 +60,7 @@ func (w *world) replicas() string {
 
 // publishPinned publishes the MCP server at a URL, with the tools that it has now.
 func (w *world) publishPinned(era testmcp.Era, endpoint string) {
-	list, err := toollist.Fetch(w.tb.Context(), fetch.NewClient(fetch.Config{AllowPrivate: []string{"127.0.0.1"}}),
+	list, err := toolfetch.List(w.tb.Context(), fetch.NewClient(fetch.Config{AllowPrivate: []string{"127.0.0.1"}}),
 		era.Endpoint(endpoint))
 	check(w.tb, err)
 	w.publish(w.acme.Sign(catalog.AICatalog, mcpEntry(weather, w.reach(endpoint)), w.attest("MCP-Tools", string(list.JSON()))))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/relay/wire"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/source"
+	"github.com/ardsign/ardsign/cmd/internal/gateway"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/cli/source"
-	"github.com/ardsign/ardsign/internal/gateway"
 )
 
 // serve runs the service until ctx ends.

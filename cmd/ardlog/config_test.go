@@ -4,7 +4,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/ardsign/ardsign/internal/test/testconfig"
+	"github.com/ardsign/ardsign/cmd/internal/testconfig"
 )
 
 func TestConfigKeys(t *testing.T) { testconfig.Check(t, command(io.Discard, nil)) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/publish"
-	"github.com/ardsign/ardsign/internal/relay/credential"
+	"github.com/ardsign/ardsign/cmd/internal/publish"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 )
 
 func addCommand(a *app) *cobra.Command {

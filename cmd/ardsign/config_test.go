@@ -10,8 +10,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/ardsign/ardsign/internal/cli/config"
-	"github.com/ardsign/ardsign/internal/test/testconfig"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/testconfig"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 

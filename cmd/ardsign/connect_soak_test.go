@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/relay/wire"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 )
 

@@ -6,9 +6,9 @@ import (
 	"io"
 	"sync"
 
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/relay"
-	"github.com/ardsign/ardsign/internal/relay/watch"
 	"github.com/ardsign/ardsign/verify"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/relay/wire"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 const (

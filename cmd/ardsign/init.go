@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/publish"
+	"github.com/ardsign/ardsign/cmd/internal/publish"
 )
 
 func initCommand(a *app) *cobra.Command {

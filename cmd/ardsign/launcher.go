@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/cli/clientconfig"
-	"github.com/ardsign/ardsign/internal/cli/config"
-	"github.com/ardsign/ardsign/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/cli/trustflags"
 )
 
 // newLauncher returns the way to start connect with the trust that flags describe.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/cli/source"
-	"github.com/ardsign/ardsign/internal/relay/upstream"
+	"github.com/ardsign/ardsign/internal/mcp/upstream"
 )
 
 type pinner struct {

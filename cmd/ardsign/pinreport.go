@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/cli/flagname"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"

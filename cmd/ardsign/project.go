@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/internal/cli/config"
-	"github.com/ardsign/ardsign/internal/publish"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/publish"
 )
 
 // projectFlags name the project of add and release. They come from ardsign.yaml.

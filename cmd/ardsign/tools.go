@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/internal/relay"
-	"github.com/ardsign/ardsign/internal/relay/toollist"
-	"github.com/ardsign/ardsign/internal/relay/watch"
 )
 
 func toolsCommand(a *app) *cobra.Command {
@@ -47,7 +48,7 @@ func (c *connector) printTools(cmd *cobra.Command, arg string) error {
 	if err != nil {
 		return err
 	}
-	list, err := toollist.Fetch(cmd.Context(), c.credentials.clientFor(allowance.Endpoint.URL), allowance.Endpoint)
+	list, err := toolfetch.List(cmd.Context(), c.credentials.clientFor(allowance.Endpoint.URL), allowance.Endpoint)
 	if err != nil {
 		return err
 	}

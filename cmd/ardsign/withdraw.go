@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/publish"
+	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/sign"
 )
 

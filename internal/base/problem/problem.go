@@ -23,7 +23,9 @@ const (
 type Error struct {
 	kind Kind
 	err  error
-	hint string
+	// hint is formatted when it is shown, since a package's errors are made
+	// before the program has chosen how to spell the options that they name.
+	hint func() string
 }
 
 // Errorf returns an error of this kind, formatted as by [fmt.Errorf].
@@ -33,7 +35,8 @@ func (k Kind) Errorf(format string, args ...any) *Error {
 
 // WithHint returns a copy of e that suggests a fix.
 func (e *Error) WithHint(format string, args ...any) *Error {
-	return &Error{kind: e.kind, err: e.err, hint: fmt.Sprintf(format, args...)}
+	hint := func() string { return fmt.Sprintf(format, args...) }
+	return &Error{kind: e.kind, err: e.err, hint: hint}
 }
 
 func (e *Error) Error() string { return e.err.Error() }
@@ -41,8 +44,8 @@ func (e *Error) Unwrap() error { return e.err }
 
 // Hint returns the fix for e or, failing that, for its cause.
 func (e *Error) Hint() string {
-	if e.hint != "" {
-		return e.hint
+	if e.hint != nil {
+		return e.hint()
 	}
 	return HintOf(e.err)
 }

@@ -250,3 +250,26 @@ func (s *share) stopWaiting(released chan struct{}) {
 		s.released = nil
 	}
 }
+
+// A Run is the budget of one run, as one of its sources uses it.
+type Run struct{ ctx context.Context }
+
+// Begin returns the run that ctx belongs to, or begins one. Requests made
+// under the returned context count against it.
+func Begin(ctx context.Context) (context.Context, *Run) {
+	ctx = WithBudget(ctx)
+	return ctx, &Run{ctx}
+}
+
+// Source returns the context and the run for one of several sources.
+func (r *Run) Source(ctx context.Context) (context.Context, *Run) {
+	ctx = Share(ctx)
+	return ctx, &Run{ctx}
+}
+
+// Hold counts n bytes that the caller keeps in memory, until Release or the
+// end of the run. It never waits, and counts nothing if it fails.
+func (r *Run) Hold(n int64) error { return Retain(r.ctx, n) }
+
+// Release gives back bytes that Hold counted.
+func (r *Run) Release(n int64) { Release(r.ctx, n) }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/relay/wire"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 // patience is how long a test waits for what must happen. It only turns a hang

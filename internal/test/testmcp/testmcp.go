@@ -13,7 +13,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/relay/wire"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 // An Era is a way to speak MCP.

@@ -1,0 +1,116 @@
+// Package trustflags holds the flags of every command that judges entries as a
+// consumer does, and turns them into the options of package gate.
+package trustflags
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/provenance"
+	"github.com/ardsign/ardsign/tlog"
+)
+
+// Flags are the values as the user typed them.
+type Flags struct {
+	AllowUnpinned bool
+	ValidFor      time.Duration
+	MaxSigners    int
+	DNS           DNS
+	AllRoutes     bool
+	State         string
+	Log           string
+	Grace         time.Duration
+
+	// These are set by [Flags.RegisterPolicy].
+	Policy       string
+	Lock         string
+	SigstoreRoot string
+}
+
+// Register adds the flags that apply with or without a policy.
+func (f *Flags) Register(fs *pflag.FlagSet) {
+	fs.BoolVar(&f.AllowUnpinned, "allow-unpinned", false, "accept an entry without a digest if its url is signed")
+	netflags.DurationVar(fs, &f.ValidFor, "valid-for", 0, "fail a signature that lapses within this `TIME`, such as 14d")
+	fs.IntVar(&f.MaxSigners, "max-signers", limit.Signers.Max, "resolve at most `N` DIDs for one manifest")
+	f.DNS.Register(fs)
+	fs.BoolVar(&f.AllRoutes, "all-routes", false, "read every route of a domain, and join the entries")
+	netflags.NonEmptyVar(fs, &f.State, "state", "remember snapshots and withdrawals in `FILE`, and refuse a rollback")
+	netflags.NonEmptyVar(fs, &f.Log, "log", "learn of newer releases and withdrawals from the log at `DIR|URL`")
+	netflags.DurationVar(fs, &f.Grace, "grace", time.Hour, "wait this `TIME` for a stale or unreachable source")
+}
+
+// RegisterPolicy adds the flags of a command that decides.
+func (f *Flags) RegisterPolicy(fs *pflag.FlagSet) {
+	netflags.NonEmptyVar(fs, &f.Policy, "policy", "the policy `FILE`")
+	netflags.NonEmptyVar(fs, &f.Lock, "lock", "hold entries and keys to what ardsign pin approved in `FILE`")
+	netflags.NonEmptyVar(fs, &f.SigstoreRoot, "sigstore-root", "verify provenance against the trusted root in `FILE`")
+}
+
+// Options reads the files that the flags name, and those of the network's flags.
+func (f *Flags) Options(net *netflags.Flags) (gate.Options, error) {
+	env, err := net.Open()
+	if err != nil {
+		return gate.Options{}, err
+	}
+	dns := f.DNS.Options(net.Offline)
+	opts := gate.Options{
+		Verify:    env.Verify,
+		Log:       env.Log,
+		DNS:       dns.DNS,
+		DNSServer: dns.DNSServer,
+		AllRoutes: f.AllRoutes,
+		Grace:     f.Grace,
+	}
+	opts.Verify.AllowUnpinned = f.AllowUnpinned
+	opts.Verify.ValidFor = f.ValidFor
+	opts.Verify.MaxSigners = f.MaxSigners
+	if f.Log != "" {
+		opts.Releases = tlog.Open(f.Log, env.Client)
+	}
+	if f.State != "" {
+		if opts.State, err = gate.OpenState(f.State); err != nil {
+			return gate.Options{}, err
+		}
+	}
+	if f.Policy == "" {
+		return opts, nil
+	}
+	if opts.Policy, opts.Lock, err = f.ReadPolicy(); err != nil {
+		return gate.Options{}, err
+	}
+	opts.Provenance, err = f.openProvenance(env)
+	return opts, err
+}
+
+// ReadPolicy reads the policy and, if one is named, the lock. A service calls it again when they change.
+func (f *Flags) ReadPolicy() (*policy.Policy, *policy.Lock, error) {
+	rules, err := limit.ParseFile(limit.Policy, f.Policy, policy.Parse)
+	if err != nil || f.Lock == "" {
+		return rules, nil, err
+	}
+	lock, err := limit.ParseFile(limit.Lock, f.Lock, policy.ParseLock)
+	return rules, lock, err
+}
+
+// openProvenance makes no request: the default root is fetched when a rule first needs it.
+func (f *Flags) openProvenance(env *netflags.Env) (gate.ProvenanceVerifier, error) {
+	opts := provenance.Options{HTTPClient: env.Client}
+	if f.SigstoreRoot == "" {
+		return provenance.New(opts)
+	}
+	var err error
+	if opts.TrustedRoot, err = limit.SigstoreRoot.ReadFile(f.SigstoreRoot); err != nil {
+		return nil, err
+	}
+	verifier, err := provenance.New(opts)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.SigstoreRoot, err)
+	}
+	return verifier, nil
+}

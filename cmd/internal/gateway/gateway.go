@@ -1,0 +1,197 @@
+// Package gateway is the service behind ardgate. It keeps the verdicts on its
+// sources current, lists the allowed entries as an ARD registry, and relays MCP
+// and A2A to those alone.
+//
+// It decides nothing about trust: package gate does, through package watch.
+// Nothing that a client needs from one request to the next is kept here, so
+// replicas share nothing.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
+	"github.com/ardsign/ardsign/cmd/internal/index"
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// Options configure a [Gateway].
+type Options struct {
+	Gate    gate.Options
+	Sources []gate.Source
+	// Read, if set, reads a source again before each refresh, as a file needs.
+	Read func(context.Context, gate.Source) (gate.Source, error)
+	// Refresh is how often each source is judged again.
+	Refresh time.Duration
+	// Upstreams are the URLs of registries to put the policy in front of.
+	Upstreams []string
+	// Credentials holds what the gate sends to servers, by identifier.
+	Credentials map[string]*Credentials
+	// CallTimeout is how long a server may take over a call. Zero is four times the client's timeout.
+	CallTimeout time.Duration
+
+	// Listen is the address to serve on, with TLS if that is set.
+	Listen string
+	TLS    *tls.Config
+	// Token is the bearer token that clients need. Without one, Listen must be on loopback.
+	Token string
+	// PublicURL is where clients reach the gate. By default that is where they say they did.
+	PublicURL string
+	// Hosts are further names that the gate answers to.
+	Hosts []string
+	// MaxConnections and MaxRequests replace the default limits, unless they are zero.
+	MaxConnections, MaxRequests int
+
+	Logger *slog.Logger
+}
+
+// A Gateway is safe for concurrent use.
+type Gateway struct {
+	opts     Options
+	log      *slog.Logger
+	metrics  *metrics
+	access   access
+	client   *http.Client
+	watcher  *watch.Watcher
+	index    *index.Live
+	registry *registryapi.API
+	// listing is used by keepIndexed alone.
+	listing listing
+	// checker judges the results of upstream registries, under the policy in force.
+	checker atomic.Pointer[gate.Gate]
+
+	connections, requests limit.Count
+	inFlight              atomic.Int64
+	// ready is set once the index holds what every source gave at its first try.
+	ready         atomic.Bool
+	draining      context.Context
+	startDraining context.CancelFunc
+
+	// mu guards the maps below.
+	mu sync.RWMutex
+	// relays holds those of the MCP servers that clients have asked for.
+	relays map[string]*relay.Relay
+	// sources holds the status of each, by name.
+	sources map[string]sourceStatus
+}
+
+// New returns a Gateway. It contacts nobody until [Gateway.Serve], which must follow.
+func New(ctx context.Context, opts Options) (*Gateway, error) {
+	g := &Gateway{
+		opts:        opts,
+		log:         opts.Logger,
+		metrics:     newMetrics(),
+		client:      fetch.OrDefault(opts.Gate.Verify.HTTPClient),
+		connections: limit.Count{Name: limit.Connections.Name, Max: cmp.Or(opts.MaxConnections, limit.Connections.Max)},
+		requests:    limit.Count{Name: limit.Requests.Name, Max: cmp.Or(opts.MaxRequests, limit.Requests.Max)},
+		relays:      map[string]*relay.Relay{},
+		sources:     map[string]sourceStatus{},
+	}
+	var sources []gate.Source
+	for _, src := range opts.Sources {
+		if _, repeated := g.sources[src.Name]; !repeated {
+			sources = append(sources, src)
+		}
+		g.sources[src.Name] = sourceStatus{}
+	}
+	g.opts.CallTimeout = cmp.Or(opts.CallTimeout, 4*fetch.Timeout(g.client))
+	g.draining, g.startDraining = context.WithCancel(context.Background())
+	var err error
+	g.access, err = newAccess(opts)
+	if err != nil {
+		return nil, err
+	}
+	federation, err := g.newFederation()
+	if err != nil {
+		return nil, err
+	}
+
+	gateOptions, err := g.useRules(opts.Gate.Policy, opts.Gate.Lock)
+	if err != nil {
+		return nil, err
+	}
+	g.watcher, err = watch.New(watch.Options{
+		Gate:      gateOptions,
+		Sources:   sources,
+		Read:      opts.Read,
+		Refresh:   opts.Refresh,
+		Grace:     opts.Gate.Grace,
+		OnRefresh: g.noteRefresh,
+		OnChange:  g.noteDecision,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.index, err = index.NewLive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g.registry = &registryapi.API{
+		Index:      g.index,
+		URL:        g.access.baseURL,
+		Refusal:    g.refusalOf,
+		Federation: federation,
+		Logger:     g.log,
+	}
+	g.logRules("policy loaded", opts.Gate.Policy, opts.Gate.Lock)
+	return g, nil
+}
+
+// useRules returns the gate's options under a policy and a lock, and judges
+// upstream results by them from now on.
+func (g *Gateway) useRules(rules *policy.Policy, lock *policy.Lock) (gate.Options, error) {
+	opts := g.opts.Gate
+	opts.Policy, opts.Lock = rules, lock
+	// Clients filter on attestations that no rule asks for.
+	opts.AllAttestations = true
+	// Other artifacts, such as data sets, are checked and let go.
+	opts.Keep = func(e *catalog.Entry) bool { return mediatype.Parse(rules.TypeOf(e)).IsCard() }
+	checker, err := gate.New(opts)
+	if err == nil {
+		g.checker.Store(checker)
+	}
+	return opts, err
+}
+
+// Reload puts in force the policy and lock that read returns. If that fails,
+// the last ones stay in force, and the log and the metrics say so.
+func (g *Gateway) Reload(read func() (*policy.Policy, *policy.Lock, error)) {
+	err := g.reload(read)
+	g.metrics.reloads.WithLabelValues(outcomeOf(err)).Inc()
+	if err != nil {
+		g.metrics.reloadOK.Set(0)
+		g.log.Error("reload failed: the last policy and lock stay in force", errorAttr(err))
+		return
+	}
+	g.metrics.reloadOK.Set(1)
+}
+
+func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) error {
+	rules, lock, err := read()
+	if err != nil {
+		return err
+	}
+	opts, err := g.useRules(rules, lock)
+	if err != nil {
+		return err
+	}
+	if err := g.watcher.Swap(opts); err != nil {
+		return err
+	}
+	g.logRules("policy reloaded", rules, lock)
+	return nil
+}

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/flagname"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// No line of the log holds a call's arguments, its result, a query or a credential.
+
+// maxName bounds a name in the log that a client chose.
+const maxName = 256
+
+func errorAttr(err error) slog.Attr { return slog.String("error", flagname.In(problem.Describe(err))) }
+
+// logRules records which policy and lock make the decisions that follow.
+func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lock) {
+	g.log.Info(message, "policy", string(rules.Digest()), "lock", string(lock.Digest()))
+	for _, warning := range rules.Warnings() {
+		g.log.Warn("policy has a warning", "message", flagname.In(warning))
+	}
+}
+
+// noteDecision hears of each new verdict. It hears of an allowance before any client can use it.
+func (g *Gateway) noteDecision(_, v *watch.Verdict) {
+	if v.Refusal != nil {
+		g.logRefusal(v.Identifier, v.Refusal, v.Rule, v.Diff)
+		return
+	}
+	g.logAllowed(v.Entry)
+	g.bindCredentials(v)
+}
+
+func (g *Gateway) logAllowed(e *gate.Entry) {
+	attrs := []any{"entry", e.Identifier, "outcome", "allowed", "rule", e.Rule, "version", e.Version, "source", e.Source}
+	if e.Exception != "" {
+		attrs = append(attrs, "exception", e.Exception)
+	}
+	g.log.Info("decision", attrs...)
+}
+
+func (g *Gateway) logRefusal(identifier string, r *relay.Refusal, rule string, diff []string) {
+	outcome := "denied"
+	if r.Outage {
+		outcome = "unavailable"
+	}
+	attrs := []any{"entry", identifier, "outcome", outcome, "rule", rule, "reason", r.Reason}
+	attrs = append(attrs, "message", flagname.In(r.Message))
+	if len(diff) > 0 {
+		attrs = append(attrs, "diff", diff)
+	}
+	g.log.Info("decision", attrs...)
+}
+
+// logUpstream records the decisions on the results of an upstream registry.
+func (g *Gateway) logUpstream(result *gate.Result) {
+	for i := range result.Allowed {
+		g.logAllowed(&result.Allowed[i])
+	}
+	for _, r := range result.Refused {
+		refusal := &relay.Refusal{Reason: string(r.Reason), Message: r.Message, Outage: r.Outage}
+		g.logRefusal(text.Shorten(r.Identifier, maxName), refusal, r.Rule, r.Diff)
+	}
+}
+
+func (g *Gateway) logNotice(identifier string, n relay.Notice) {
+	g.log.Warn("server changed", "entry", identifier, "message", n.Message, "diff", n.Diff)
+}
+
+// noteCall counts and logs a call. rule is the one that allows its entry, or "".
+func (g *Gateway) noteCall(protocol card.Protocol, identifier, rule string, call relay.Call) {
+	g.metrics.calls.WithLabelValues(string(protocol), string(call.Outcome)).Inc()
+	g.log.LogAttrs(context.Background(), slog.LevelInfo, "call",
+		slog.String("entry", text.Shorten(identifier, maxName)),
+		slog.String("protocol", string(protocol)),
+		slog.String("method", text.Shorten(call.Method, maxName)),
+		slog.String("tool", text.Shorten(call.Name, maxName)),
+		slog.String("rule", rule),
+		slog.String("outcome", string(call.Outcome)),
+		slog.String("reason", call.Reason),
+		slog.Int64("ms", call.Duration.Milliseconds()),
+	)
+}

@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/internal/base/flagname"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+// A sourceStatus is the outcome of a source's latest refresh.
+type sourceStatus struct {
+	tried, failed bool
+	warnings      []string
+}
+
+// noteRefresh counts a refresh, and logs what is new about it.
+func (g *Gateway) noteRefresh(r watch.Refresh) {
+	g.mu.Lock()
+	before := g.sources[r.Source]
+	g.sources[r.Source] = sourceStatus{tried: true, failed: r.Err != nil, warnings: r.Warnings}
+	g.mu.Unlock()
+
+	switch {
+	case r.Err != nil && !before.failed:
+		g.metrics.failingSources.Inc()
+	case r.Err == nil && before.failed:
+		g.metrics.failingSources.Dec()
+		g.log.Info("source is back", "source", r.Source)
+	}
+	g.metrics.refreshes.WithLabelValues(outcomeOf(r.Err)).Inc()
+	switch {
+	case r.Err != nil:
+		g.log.Warn("source failed", "source", r.Source, errorAttr(r.Err), "inGrace", r.Held)
+	case r.Held > 0:
+		g.log.Warn("some entries could not be confirmed", "source", r.Source, "inGrace", r.Held)
+	}
+	if !slices.Equal(r.Warnings, before.warnings) {
+		for _, warning := range r.Warnings {
+			g.log.Warn("source has a warning", "source", r.Source, "message", flagname.In(warning))
+		}
+	}
+}
+
+// refusalOf returns why an entry is not served, and whether a source lists it.
+// One that none lists has a refusal only if an outage may be hiding it.
+func (g *Gateway) refusalOf(identifier string) (refusal *relay.Refusal, known bool) {
+	verdict := g.watcher.Verdict(identifier)
+	if verdict.Known {
+		return verdict.Refusal, true
+	}
+	if verdict.Refusal.Outage && g.mayBeHidden(identifier) {
+		return verdict.Refusal, false
+	}
+	return nil, false
+}
+
+// hasOutage reports whether some source may offer more than it is known to.
+func (g *Gateway) hasOutage() bool {
+	unlisted := g.watcher.Verdict("")
+	return !unlisted.Known && unlisted.Refusal.Outage
+}
+
+// mayBeHidden reports, during some outage, whether it concerns an identifier.
+// One vendor that is down must not turn every misspelling into a 503.
+func (g *Gateway) mayBeHidden(identifier string) bool {
+	publisher, _ := catalog.Publisher(identifier) // "" if it names none
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	down := 0
+	for name, status := range g.sources {
+		if status.tried && !status.failed {
+			continue
+		}
+		down++
+		host := name
+		if o, err := origin.Parse(name); err == nil {
+			host = o.Host()
+		}
+		if origin.Site(host) == origin.Site(publisher) {
+			return true
+		}
+	}
+	// If none is down, some nested manifest could not be read, and it may list anything.
+	return down == 0 || down == len(g.sources)
+}

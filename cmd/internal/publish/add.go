@@ -1,0 +1,391 @@
+package publish
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"mime"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/sign"
+)
+
+// AddOptions say what to list. All but Source come from the file if they are empty.
+type AddOptions struct {
+	// Source is a file, the URL of one, or the URL of a live MCP server.
+	Source string
+	// Name ends the identifier.
+	Name, Type, Version, Description string
+	// Queries are what someone might ask a registry in order to find it.
+	Queries []string
+	// HTTPClient reaches Source.
+	HTTPClient *http.Client
+	// Header is sent to a live server. Its card gets the names, and never the values.
+	Header http.Header
+}
+
+// Added describes an entry that add wrote.
+type Added struct {
+	Manifest   string `json:"manifest"`
+	Identifier string `json:"identifier"`
+	Type       string `json:"type"`
+	Version    string `json:"version,omitempty"`
+	URL        string `json:"url"`
+	// New is false if the entry was listed already, and Changed if it stays as it was.
+	New     bool `json:"new"`
+	Changed bool `json:"changed"`
+	// Files are those that were written into the site.
+	Files []string    `json:"files"`
+	Notes []sign.Note `json:"notes"`
+}
+
+// An artifact is what an entry is about to describe.
+type artifact struct {
+	description
+	data []byte
+	// url is where it is served already. If that is "", add writes it into the
+	// site, under a name that ends in extension.
+	url, extension string
+	// tools is a live server's list, or nil.
+	tools *toollist.List
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A-Za-z0-9._-]*)*$`)
+
+// Add lists a file or a live MCP server in the manifest, or brings its entry up
+// to date. A file from outside the site is copied into it. Nothing is signed.
+func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
+	if o.Name != "" && !validName.MatchString(o.Name) {
+		return nil, problem.BadInput.Errorf("%q cannot end an identifier", o.Name).
+			WithHint("give option Name only letters, digits, dots, hyphens and underscores")
+	}
+	if parsed, _, err := mime.ParseMediaType(o.Type); o.Type != "" && (err != nil || !strings.Contains(parsed, "/")) {
+		return nil, problem.BadInput.Errorf("%q is not a media type", o.Type).
+			WithHint("give option Type one such as application/mcp-server-card+json")
+	}
+	read := p.readFile
+	if strings.Contains(o.Source, "://") {
+		read = p.readRemote
+	}
+	art, err := read(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if art.name == "" && o.Name == "" {
+		return nil, problem.BadInput.Errorf("no name for an identifier can be read from %s", o.Source).
+			WithHint("give one with option Name; a skill has its name in YAML front matter")
+	}
+
+	unlock, err := p.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	a := &adder{Project: p, AddOptions: o, artifact: art, files: map[string][]byte{}}
+	return &a.added, a.add(ctx)
+}
+
+func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
+	path := o.Source
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return artifact{}, problem.BadInput.Errorf("%s is a folder, and an entry pins one file", path).
+			WithHint("name a file in it, such as %s, or a zip archive of it", skillFile)
+	}
+	data, err := limit.Artifact.ReadFile(path)
+	if err != nil {
+		return artifact{}, err
+	}
+	if err := checkPublic(path, data); err != nil {
+		return artifact{}, err
+	}
+	d, err := describe(data, filepath.Base(path), o.Type)
+	if err != nil {
+		return artifact{}, fmt.Errorf("%s: %w", path, err)
+	}
+
+	art := artifact{description: d, data: data, extension: strings.ToLower(filepath.Ext(path))}
+	name, err := filepath.Rel(realPath(p.Site), realPath(path))
+	if err == nil && filepath.IsLocal(name) {
+		art.url = p.URL(escapePath(filepath.ToSlash(name)))
+	}
+	if art.url == p.wellKnownURL(manifestName) || art.url == p.wellKnownURL(catalogName) {
+		return artifact{}, problem.BadInput.Errorf("%s is the manifest, which cannot list itself", path)
+	}
+	return art, nil
+}
+
+var privateKey = regexp.MustCompile(`(?m)^\s*(-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}|PRIVATE\+KEY\+)`)
+
+// checkPublic refuses the content of a file that is about to be published, if it holds a private key.
+func checkPublic(path string, data []byte) error {
+	if privateKey.Match(data) {
+		return problem.BadInput.Errorf("%s holds a private key, and is not published", path)
+	}
+	return nil
+}
+
+// CheckAttestation refuses a file that must not be attested as the given type:
+// a private key, or a tool list for which every consumer would refuse the entry.
+func CheckAttestation(path, attestationType string, data []byte) error {
+	if err := checkPublic(path, data); err != nil || attestationType != toollist.AttestationType {
+		return err
+	}
+	if _, err := toollist.Parse(data); err != nil {
+		return problem.BadInput.Errorf("%s is not a tool list: %w", path, err)
+	}
+	return nil
+}
+
+// An adder is one call of [Project.Add], once the artifact has been read.
+type adder struct {
+	*Project
+	AddOptions
+	artifact artifact
+	// files holds what is to be written, by its path in the site.
+	files map[string][]byte
+	added Added
+}
+
+func (a *adder) warnf(format string, args ...any) {
+	note := sign.Note{Warning: true, Entry: a.added.Identifier, Message: fmt.Sprintf(format, args...)}
+	a.added.Notes = append(a.added.Notes, note)
+}
+
+func (a *adder) add(ctx context.Context) error {
+	file, err := a.readSource()
+	if err != nil {
+		return err
+	}
+	a.added.Manifest = file.path
+	before, _, err := a.current(file.manifest)
+	if err != nil {
+		return InFile(file.path, err)
+	}
+	if before == nil {
+		// To start afresh would drop every entry of a release that was made elsewhere.
+		return problem.BadInput.Errorf("there is no manifest at %s", file.path).
+			WithHint("build the site or run ardsign release, which puts the last one back; " +
+				`a first one is the file {"entries": []}`)
+	}
+
+	m, err := a.list(before)
+	if err != nil {
+		return err
+	}
+	if a.artifact.tools != nil {
+		m, err = a.pinTools(ctx, m)
+		if err != nil {
+			return err
+		}
+	}
+	if err := a.writeFiles(before); err != nil {
+		return err
+	}
+	a.added.Changed = m.Text() != before.Text()
+	if !a.added.Changed {
+		return nil
+	}
+	_, err = a.save(file, []byte(m.Text()))
+	return err
+}
+
+// list returns m with the artifact's entry in it.
+func (a *adder) list(m *catalog.Manifest) (*catalog.Manifest, error) {
+	art := a.artifact
+	rest := cmp.Or(a.Name, art.name)
+	if !strings.Contains(rest, ":") {
+		rest = art.kind + ":" + rest
+	}
+	a.added.Identifier = "urn:air:" + a.Domain + ":" + rest
+	a.added.Type = art.mediaType
+	a.added.Version = cmp.Or(a.Version, art.version)
+	a.added.URL = art.url
+	if art.url == "" {
+		name := a.pathFor(art.extension)
+		a.files[name] = art.data
+		a.added.URL = a.URL(escapePath(name))
+	}
+
+	i, err := a.findEntry(m)
+	if err != nil {
+		return nil, err
+	}
+	entries := slices.Collect(jsondoc.Of(m).Get("entries").Elements())
+	if i < 0 {
+		a.added.New = true
+		entries = append(entries, a.fillEntry(jsondoc.Absent))
+	} else {
+		a.continueEntry(m.Entries()[i])
+		entries[i] = a.fillEntry(entries[i])
+	}
+	for _, w := range claims.Withdrawals(m) {
+		if w.Covers(a.added.Identifier, a.added.Version) {
+			return nil, problem.Refused.Errorf("%s is withdrawn: %s", strings.TrimSpace(w.Identifier+" "+w.Version), w.Reason).
+				WithHint("give it another version or name, or undo the withdrawal with ardsign withdraw")
+		}
+	}
+	if i >= 0 && entries[i] == jsondoc.Of(m.Entries()[i]) {
+		return m, nil
+	}
+	return withRoot(m, claims.Unsign(jsondoc.Of(m).Set("entries", jsondoc.Array(entries...))))
+}
+
+// pathFor returns where in the site add keeps a file of the entry.
+func (a *adder) pathFor(suffix string) string {
+	rest := strings.TrimPrefix(a.added.Identifier, "urn:air:"+a.Domain+":")
+	return addedFolder + "/" + strings.ReplaceAll(rest, ":", "/") + suffix
+}
+
+// findEntry returns the index of the entry to bring up to date, or -1.
+func (a *adder) findEntry(m *catalog.Manifest) (int, error) {
+	var named []int
+	for i, e := range m.Entries() {
+		isNamed := e.Identifier() == a.added.Identifier
+		isAtURL := e.Publisher() == a.Domain && origin.URL(e.URL()) == origin.URL(a.added.URL)
+		if isAtURL && (isNamed || a.Name == "") {
+			return i, nil
+		}
+		if isNamed {
+			named = append(named, i)
+		}
+	}
+	switch {
+	case len(named) == 0:
+		return -1, nil
+	case len(named) == 1 && a.Name != "":
+		return named[0], nil
+	case len(named) == 1:
+		return 0, problem.Refused.Errorf("%s is listed already, with another artifact", a.added.Identifier).
+			WithHint("to replace that, say so with option Name %s; to list both, give another name", a.artifact.name)
+	}
+	return 0, problem.Refused.Errorf("%s is listed in several versions", a.added.Identifier).
+		WithHint("edit its entries in %s, or give another option Name", a.added.Manifest)
+}
+
+// continueEntry keeps what the listed entry says and the artifact does not.
+func (a *adder) continueEntry(old *catalog.Entry) {
+	a.added.Identifier = old.Identifier()
+	a.added.Version = cmp.Or(a.added.Version, old.Version())
+	if a.Type == "" && (a.artifact.kind == "file" || old.HasType(a.added.Type)) {
+		a.added.Type = old.Type()
+	}
+	isReleased := slices.ContainsFunc(claims.OfEntry(old), func(t claims.TrustManifest) bool { return t.Subject != "" })
+	isChanged := old.Digest() != "" && !old.Digest().Matches(a.artifact.data)
+	if isReleased && isChanged && old.Version() == a.added.Version {
+		a.warnf("the artifact changed and its version did not, so monitors will raise artifact_changed; " +
+			"give it a new version, in the file or with option Version")
+	}
+}
+
+// fillEntry leaves the text that an entry has, since the publisher may have written it.
+func (a *adder) fillEntry(entry jsondoc.Value) jsondoc.Value {
+	art := a.artifact
+	art.title = cmp.Or(art.title, a.Name, art.name)
+	art.summary = cmp.Or(a.Description, entry.Get("description").Text(), art.summary)
+	hasher := catalog.Digest(entry.Get("digest").Text()).Hasher()
+	_, _ = hasher.Write(art.data)
+
+	entry = entry.
+		SetText("identifier", a.added.Identifier).
+		SetText("displayName", cmp.Or(entry.Get("displayName").Text(), art.title)).
+		SetText("type", a.added.Type).
+		SetText("version", a.added.Version).
+		SetText("description", art.summary).
+		Without("data").
+		SetText("url", a.added.URL).
+		SetText("digest", string(hasher.Digest()))
+
+	queries := a.Queries
+	if len(queries) == 0 && entry.Get("representativeQueries") != "" {
+		return entry
+	}
+	if len(queries) == 0 {
+		queries = art.representativeQueries()
+	}
+	var list []jsondoc.Value
+	for _, query := range queries {
+		list = append(list, jsondoc.String(query))
+	}
+	if jsondoc.Equal(entry.Get("representativeQueries"), jsondoc.Array(list...)) {
+		return entry
+	}
+	return entry.Set("representativeQueries", jsondoc.Array(list...))
+}
+
+// pinTools writes the server's tool list beside its card, and attests it.
+func (a *adder) pinTools(ctx context.Context, m *catalog.Manifest) (*catalog.Manifest, error) {
+	name := a.pathFor(".tools.json")
+	a.files[name] = a.artifact.tools.JSON()
+
+	// The publisher is about to sign whatever the server says now.
+	if old, err := limit.ParseFile(limit.ToolList, a.inSite(name), toollist.Parse); err == nil {
+		changes := toollist.Diff(old, a.artifact.tools)
+		for _, change := range changes {
+			a.warnf("%s", change)
+		}
+		if len(changes) == 0 {
+			a.files[name] = old.JSON() // a server may list them in any order
+		}
+	}
+
+	result, err := sign.Attest(ctx, m, sign.AttestOptions{
+		Entry:     a.added.Identifier,
+		Version:   a.added.Version,
+		Type:      toollist.AttestationType,
+		URI:       a.URL(escapePath(name)),
+		MediaType: "application/json",
+		Content:   bytes.NewReader(a.files[name]),
+		Replace:   true,
+	})
+	if err != nil {
+		return nil, InFile(a.added.Manifest, err)
+	}
+	return catalog.Parse(result.Text)
+}
+
+// writeFiles writes over no file but those that the manifest listed, or that add wrote.
+func (a *adder) writeFiles(before *catalog.Manifest) error {
+	listed := pinnedURLs(before)
+	isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == a.added.Identifier }
+	wasListed := slices.ContainsFunc(claims.Withdrawals(before), isWithdrawn)
+	var names []string
+	for name, data := range a.files {
+		old, err := readIfPresent(a.inSite(name), limit.Artifact)
+		if err != nil {
+			return err
+		}
+		isOurs := wasListed || listed[a.URL(escapePath(name))] != "" || exists(a.keptFile(catalog.Sum(old)))
+		if old != nil && !bytes.Equal(old, data) && !isOurs {
+			return problem.BadInput.Errorf("%s exists and is no entry's, so it is not overwritten", a.inSite(name)).
+				WithHint("remove it, or give another option Name")
+		}
+		if err := a.scratch().Write(a.keptFile(catalog.Sum(data)), data); err != nil {
+			return err
+		}
+		if old == nil || !bytes.Equal(old, data) {
+			names = append(names, name)
+		}
+	}
+
+	slices.Sort(names)
+	for _, name := range names {
+		if err := a.scratch().Write(a.inSite(name), a.files[name]); err != nil {
+			return err
+		}
+		a.added.Files = append(a.added.Files, a.inSite(name))
+	}
+	return nil
+}

@@ -1,0 +1,337 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
+)
+
+// An exchange is one HTTP request to the server, and all that comes back. Both
+// fronts drive it in the same way: open, pump, fail if need be, and close.
+type exchange struct {
+	relay   *Relay
+	state   *state
+	request upstream.Request
+	session upstream.Session
+	// resumes says that the relay is the server's HTTP client, and so must
+	// reconnect a broken stream itself.
+	resumes bool
+
+	ctx      context.Context
+	watchdog *upstream.Watchdog
+	timeout  time.Duration
+	started  time.Time
+	cleanups []func() bool
+
+	// calls are the requests that have no answer yet.
+	calls []call
+	// refused holds the relay's own answers to requests that it did not send.
+	refused []wire.Message
+	// reply is nil if nothing was sent.
+	reply  *upstream.Reply
+	stream *upstream.Stream
+	tally  upstream.Tally
+}
+
+// A call is one request in an exchange.
+type call struct {
+	wire.Message
+	name string // of its tool or prompt
+	// view and generation are set if the answer may be a whole pinned list.
+	view       *view
+	generation int
+}
+
+// linger is how long a stream may stay open after its last answer. Reading it to
+// its end lets the connection be used again.
+const linger = 100 * time.Millisecond
+
+func (r *Relay) newExchange(ctx context.Context, st *state, request upstream.Request) *exchange {
+	r.exchanges.Add(1)
+	x := &exchange{relay: r, state: st, request: request, started: time.Now(), timeout: r.opts.Timeout}
+	var first wire.Message
+	for i, m := range request.Packet.Messages {
+		if i == 0 {
+			first = m
+		}
+		if m.IsRequest() {
+			t, _ := targetOf(m) // open reports the error
+			x.calls = append(x.calls, call{Message: m, name: t.name})
+		}
+		if m.IsRequest() && !isQuick(m.Method) {
+			x.timeout = r.opts.CallTimeout
+		}
+	}
+	x.session = upstream.SessionOf(request.Header, first)
+	x.ctx, x.watchdog = upstream.Watch(ctx, x.timeout)
+	return x
+}
+
+// isQuick reports whether a server can answer a method without doing any work.
+func isQuick(method string) bool {
+	switch method {
+	case wire.Initialize, wire.Discover, wire.Ping, wire.Listen, wire.ListTools, wire.ListPrompts:
+		return true
+	}
+	return false
+}
+
+// isEndless reports whether the exchange is a stream for the server's own messages.
+func (x *exchange) isEndless() bool {
+	return x.request.Method == http.MethodGet || len(x.calls) == 1 && x.calls[0].Method == wire.Listen
+}
+
+// endWith cuts the exchange off when ctx ends.
+func (x *exchange) endWith(ctx context.Context) {
+	x.cleanups = append(x.cleanups, context.AfterFunc(ctx, func() { x.watchdog.Cancel(context.Cause(ctx)) }))
+}
+
+// open checks each message, and sends those that pass.
+func (x *exchange) open() error {
+	if x.state.Refusal != nil {
+		return x.state.Refusal
+	}
+	link := x.state.link
+	x.endWith(link.ctx)
+	if x.isEndless() {
+		x.endWith(x.relay.ctx)
+	}
+	if x.request.Method == http.MethodGet {
+		x.watchdog.Disarm() // many servers send not even a header until they have news
+	}
+	x.watchdog.Excuse(func() bool { return link.conversations.find(x.session).awaitsClient() })
+
+	err := x.admitAll()
+	if err == nil && (len(x.request.Packet.Messages) > 0 || x.request.Method != http.MethodPost) {
+		err = x.send()
+	}
+	if x.session.ID != "" && (x.request.Method == http.MethodDelete || upstream.IsSessionLost(err)) {
+		link.conversations.forget(x.session)
+	}
+	return err
+}
+
+func (x *exchange) send() (err error) {
+	// The entry may have been cut off while the relay waited for a list.
+	if err := context.Cause(x.state.link.ctx); err != nil {
+		return err
+	}
+	x.reply, err = x.state.link.server.Send(x.ctx, x.request)
+	if err != nil {
+		return err
+	}
+	if x.session.ID == "" && x.session.Meta == jsondoc.Absent {
+		x.session.ID = x.reply.Session
+	}
+	x.stream = x.state.link.server.Resumable(x.ctx, x.session, x.reply)
+	if !x.resumes {
+		x.stream.Finish()
+	}
+	return nil
+}
+
+// admitAll takes the refused requests out of the packet, and answers them.
+func (x *exchange) admitAll() error {
+	var admitted []wire.Message
+	var lastErr error
+	for _, m := range x.request.Packet.Messages {
+		err := x.admit(m)
+		if err == nil {
+			admitted = append(admitted, m)
+			continue
+		}
+		if !isAboutMessage(err) {
+			return err
+		}
+		lastErr = err
+		if m.IsRequest() {
+			f := failureOf(err)
+			x.refused = append(x.refused, wire.Error(m.ID, f.object))
+			x.settle(slices.IndexFunc(x.calls, func(c call) bool { return c.JSON == m.JSON }), f.outcome, f.reason())
+		}
+	}
+	x.request.Packet.Messages = admitted
+	if len(admitted) == 0 && len(x.refused) == 0 {
+		return lastErr // no response can carry the refusal of a notification
+	}
+	return nil
+}
+
+// isAboutMessage reports whether the rest of a batch can go on after err.
+func isAboutMessage(err error) bool {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return slices.Contains([]string{ReasonToolChanged, ReasonToolUnapproved, ReasonToolDenied}, refusal.Reason)
+	}
+	_, ok := errors.AsType[*badMessage](err)
+	return ok
+}
+
+// admit checks one message. One without an id is checked too, since a server may
+// run a call that wants no answer.
+func (x *exchange) admit(m wire.Message) error {
+	filter := x.state.Filter
+	if m.IsResponse() {
+		x.state.link.conversations.find(x.session).noteAnswer()
+		return nil
+	}
+	t, err := targetOf(m)
+	switch {
+	case err != nil:
+		return invalid(err)
+	case filter == nil:
+		return nil
+	case t.kind == "":
+		x.expectList(m)
+		return nil
+	case t.name == "":
+		return invalid(errors.New("the request names no " + string(t.kind)))
+	}
+	if refusal := filter.checkName(t.kind, t.name); refusal != nil {
+		return refusal
+	}
+	if !filter.isPinned() {
+		return nil
+	}
+	return x.relay.checkLive(x.ctx, x.state, x.session, t)
+}
+
+// expectList prepares to learn from the answer to m, if m asks for the first page
+// of a pinned list. That spares the next call a list of the relay's own.
+func (x *exchange) expectList(m wire.Message) {
+	if !x.state.Filter.isPinned() || m.Params.Get("cursor") != jsondoc.Absent {
+		return
+	}
+	for i := range x.calls {
+		for _, kind := range toollist.Kinds {
+			if c := &x.calls[i]; c.JSON == m.JSON && m.Method == kind.ListMethod() {
+				c.view = x.state.link.conversations.find(x.session).views[kind]
+				c.generation = c.view.currentGeneration()
+			}
+		}
+	}
+}
+
+// pump hands each part of the reply to send, after it has been checked. It
+// returns nil once the reply has ended and no request waits.
+func (x *exchange) pump(send func(upstream.Part) error) error {
+	endless := x.isEndless()
+	if !endless && len(x.calls) == 0 && x.reply.Stream {
+		// A server may open a stream for a notification too, and requests wait behind that.
+		x.watchdog.EndIn(linger)
+	}
+	for {
+		part, err := x.stream.Next()
+		if err != nil {
+			return x.explainEnd(err, endless)
+		}
+		// The verdict that counts is the one at the time of each message.
+		st := x.relay.current()
+		if st.link != x.state.link {
+			return context.Cause(x.state.link.ctx)
+		}
+		if !endless {
+			if err := x.tally.Add(part); err != nil {
+				return err
+			}
+		}
+		for i, m := range part.Messages {
+			part.Messages[i] = x.receive(st, m)
+		}
+		x.pace(part, endless)
+		if err := send(part); err != nil {
+			return err
+		}
+	}
+}
+
+// pace sets how long the server may take over its next part. Comments that keep
+// the connection open are no progress.
+func (x *exchange) pace(part upstream.Part, endless bool) {
+	switch {
+	case len(part.Messages) == 0:
+	case len(x.calls) == 0 && x.request.Method != http.MethodGet:
+		x.stream.Finish()
+		if x.reply.Stream {
+			x.watchdog.EndIn(linger)
+		}
+	case endless:
+		x.watchdog.Disarm()
+	default:
+		x.watchdog.Progress()
+	}
+}
+
+func (x *exchange) explainEnd(err error, endless bool) error {
+	if cause := context.Cause(x.state.link.ctx); cause != nil && (endless || len(x.calls) > 0) {
+		return cause
+	}
+	switch {
+	case len(x.calls) == 0 && (!endless || errors.Is(err, io.EOF)):
+		return nil
+	case errors.Is(err, io.EOF):
+		return upstream.ErrNoAnswer
+	}
+	return err
+}
+
+// settle logs the end of call i, and forgets it.
+func (x *exchange) settle(i int, outcome Outcome, reason string) {
+	c := x.calls[i]
+	x.calls = slices.Delete(x.calls, i, i+1)
+	if log := x.relay.opts.OnCall; log != nil {
+		log(Call{Method: c.Method, Name: c.name, Outcome: outcome, Reason: reason, Duration: time.Since(x.started)})
+	}
+}
+
+// fail answers each request that still waits with err.
+func (x *exchange) fail(err error) (failure, []wire.Message) {
+	f := failureOf(x.withHint(err))
+	if errors.Is(context.Cause(x.ctx), context.Canceled) {
+		f.outcome = OutcomeCancelled
+	}
+	var responses []wire.Message
+	for len(x.calls) > 0 {
+		responses = append(responses, wire.Error(x.calls[0].ID, f.object))
+		x.settle(0, f.outcome, f.reason())
+	}
+	return f, responses
+}
+
+func (x *exchange) withHint(err error) error {
+	answer, answered := errors.AsType[*upstream.StatusError](err)
+	timeout, timedOut := errors.AsType[*upstream.TimeoutError](err)
+	switch {
+	case answered && answer.Status == http.StatusUnauthorized:
+		return problem.Unavailable.Errorf("%w", err).WithHint("give it a credential that it accepts, with option Header")
+	case timedOut && timeout.Limit == x.relay.opts.CallTimeout && x.resumes:
+		return problem.Unavailable.Errorf("the server is %w", err).WithHint("if it needs longer, raise option CallTimeout")
+	case timedOut:
+		return problem.Unavailable.Errorf("the server is %w", err)
+	}
+	return err
+}
+
+func (x *exchange) close() {
+	for len(x.calls) > 0 {
+		x.settle(0, OutcomeCancelled, "")
+	}
+	for _, stop := range x.cleanups {
+		stop()
+	}
+	if x.stream != nil {
+		x.stream.Close()
+	}
+	x.watchdog.Cancel(nil)
+	if x.relay.exchanges.Add(-1) == 0 && x.relay.ctx.Err() != nil {
+		x.relay.release()
+	}
+}

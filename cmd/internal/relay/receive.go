@@ -1,0 +1,105 @@
+package relay
+
+import (
+	"slices"
+
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
+)
+
+// receive returns a server's message as the client may see it.
+func (x *exchange) receive(st *state, m wire.Message) wire.Message {
+	if !m.IsResponse() {
+		if m.IsRequest() && m.Method != wire.Ping {
+			st.link.conversations.find(x.session).noteQuestion()
+		}
+		x.relay.heed(st, x.session, m.Method)
+		return m
+	}
+
+	key := wire.Key(m.ID)
+	i := slices.IndexFunc(x.calls, func(c call) bool { return wire.Key(c.ID) == key })
+	if m.ID == jsondoc.Absent && m.Error != jsondoc.Absent && len(x.calls) == 1 {
+		// The server could not tell which request it refuses, but there is only one.
+		i, m = 0, wire.Error(x.calls[0].ID, m.Error)
+	}
+	var answered call
+	if i >= 0 {
+		answered = x.calls[i]
+		outcome := OutcomeOK
+		if m.Error != jsondoc.Absent {
+			outcome = OutcomeError
+		}
+		x.settle(i, outcome, "")
+	}
+	if answered.Method == wire.ListPrompts && m.Error == jsondoc.Absent {
+		x.relay.promptsListed.Store(true)
+	}
+	if st.Filter == nil {
+		return m
+	}
+	return m.WithResult(x.filterResult(st, m.Result, answered))
+}
+
+// filterResult takes out of a result whatever is not approved.
+//
+// It goes by the result's members, never by the request that it seems to answer.
+// A client matches responses by id across all its streams, and may take "7" for
+// 7, so any result at all could end up as its list of tools.
+func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) jsondoc.Value {
+	const instructions = "instructions"
+	tools, prompts := toollist.Tool.Member(), toollist.Prompt.Member()
+	return result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
+		switch name {
+		case tools:
+			return x.filterList(st, toollist.Tool, result, answered)
+		case prompts:
+			return x.filterList(st, toollist.Prompt, result, answered)
+		case instructions:
+			if n := st.Filter.checkInstructions(member); n != nil {
+				x.relay.notice(*n)
+				return jsondoc.Absent
+			}
+		}
+		if err := wire.CheckName(name, tools, prompts, instructions); err != nil {
+			x.relay.notice(Notice{Message: "dropped a member of a result: " + err.Error()})
+			return jsondoc.Absent
+		}
+		return member
+	})
+}
+
+func (x *exchange) filterList(st *state, kind toollist.Kind, result jsondoc.Value, answered call) jsondoc.Value {
+	list := result.Get(kind.Member())
+	elements := slices.Collect(list.Elements())
+	l := st.Filter.judge(kind, elements)
+	for _, n := range l.hidden {
+		x.relay.notice(n)
+	}
+
+	if st.Filter.isPinned() {
+		v := st.link.conversations.find(x.session).views[kind]
+		if answered.view == v && list.IsArray() && result.Get("nextCursor").Text() == "" {
+			v.store(st.Filter, answered.generation, l.unchanged)
+		} else {
+			v.reconcile(l.unchanged)
+		}
+		x.relay.subscribe(st.link, x.session, v.conversation)
+	}
+	if list.IsArray() && len(l.kept) == len(elements) {
+		return list
+	}
+	return jsondoc.Array(l.kept...)
+}
+
+// announcement returns the notification that a list has changed, for a client
+// that has subscribed with a request, or for one with a session if that is zero.
+func announcement(kind toollist.Kind, subscription wire.Message) (m wire.Message, wanted bool) {
+	if subscription.Method == "" {
+		return wire.Request(jsondoc.Absent, kind.ChangedMethod(), jsondoc.Absent), true
+	}
+	params := jsondoc.Absent.Set("_meta", jsondoc.Absent.Set(wire.MetaSubscription, subscription.ID))
+	wanted = subscription.Params.Get("notifications", kind.Member()+"ListChanged").IsTrue()
+	return wire.Request(jsondoc.Absent, kind.ChangedMethod(), params), wanted
+}

@@ -1,0 +1,128 @@
+package watch
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// ReasonNoEndpoint is for an allowed entry that names no MCP server to reach.
+const ReasonNoEndpoint = "no_endpoint"
+
+// An mcpAllowance is made on first use, since most entries are never called and
+// a tool list takes time to read.
+type mcpAllowance struct {
+	watcher *Watcher
+	// inherited is the filter of an earlier verdict, and own that of this one.
+	inherited *filter
+	own       atomic.Pointer[filter]
+
+	once      sync.Once
+	allowance *relay.Allowance
+}
+
+// A filter is a relay's, with what it was made from.
+type filter struct {
+	*relay.Filter
+	lists [][]byte
+	rules policy.ToolRules
+}
+
+func (m *mcpAllowance) latestFilter() *filter { return cmp.Or(m.own.Load(), m.inherited) }
+
+// MCPEntry returns the newest allowed version that is an MCP server, or nil.
+func (v *Verdict) MCPEntry() *gate.Entry {
+	for i, e := range v.Entries {
+		if e.ReadAs == string(mediatype.MCPCard) {
+			return &v.Entries[i]
+		}
+	}
+	return nil
+}
+
+// MCP returns the verdict as the relay of an MCP server needs it.
+func (v *Verdict) MCP() *relay.Allowance {
+	v.mcp.once.Do(func() {
+		v.mcp.allowance = v.newAllowance()
+		v.mcp.allowance.Outdated = v.Outdated
+	})
+	return v.mcp.allowance
+}
+
+func (v *Verdict) newAllowance() *relay.Allowance {
+	refuse := func(reason, message string) *relay.Allowance {
+		return &relay.Allowance{Refusal: newRefusal(v.Identifier, reason, message, false).Refusal}
+	}
+	if v.Refusal != nil {
+		return &relay.Allowance{Refusal: v.Refusal}
+	}
+	entry := v.MCPEntry()
+	if entry == nil {
+		return refuse(ReasonNoEndpoint, "it is no MCP server, but of type "+v.Entry.Type)
+	}
+	var endpoints []card.Endpoint
+	for _, e := range entry.Interfaces {
+		// A relay keeps its endpoint for long, and must not keep the manifest's text with it.
+		endpoints = append(endpoints, card.Endpoint{
+			Protocol: card.Protocol(e.Protocol), Transport: card.Transport(e.Transport), URL: strings.Clone(e.URL),
+		})
+	}
+	endpoint, found := card.Preferred(endpoints)
+	if !found {
+		return refuse(ReasonNoEndpoint, cmp.Or(entry.NoEndpoint, "its card names no endpoint"))
+	}
+	f, err := newFilter(entry, v.mcp.inherited)
+	if err != nil {
+		return refuse(string(policy.ToolsNotPinned), "its approved tool list cannot be read: "+problem.Describe(err))
+	}
+	v.mcp.own.Store(f)
+
+	w, identifier := v.mcp.watcher, v.Identifier
+	owner := func(url string) string {
+		if addressKey(url) == addressKey(endpoint.URL) {
+			return ""
+		}
+		for _, owner := range w.ownersOf(url) {
+			if owner != identifier {
+				return owner
+			}
+		}
+		return ""
+	}
+	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner}
+}
+
+// newFilter returns the earlier filter if that approves the same, so that a
+// release which leaves the tools alone does not disturb clients.
+func newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
+	if earlier != nil && slices.EqualFunc(earlier.lists, e.ToolLists, bytes.Equal) && earlier.rules.Equal(e.Tools) {
+		return earlier, nil
+	}
+	f := &filter{lists: e.ToolLists, rules: e.Tools}
+	if len(e.ToolLists) == 0 && !e.Tools.Restricts() {
+		return f, nil
+	}
+	f.Filter = new(relay.Filter)
+	if e.Tools.Restricts() {
+		f.Allows = e.Tools.Allows
+	}
+	for _, data := range e.ToolLists {
+		list, err := toollist.Parse(data)
+		if err != nil {
+			return nil, err
+		}
+		f.Pins = append(f.Pins, list)
+	}
+	return f, nil
+}

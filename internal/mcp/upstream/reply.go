@@ -1,0 +1,209 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
+)
+
+// A StatusError is a server's refusal of a request.
+type StatusError struct {
+	// Status is that of HTTP. It is 200 if only the JSON-RPC response says no.
+	Status int
+	// Object is the JSON-RPC error, if the server sent one.
+	Object jsondoc.Value
+	// Text is the start of any other body. It is the server's, so escape it.
+	Text string
+}
+
+func (e *StatusError) Error() string {
+	message := "the server answered with an error"
+	if e.Status != http.StatusOK {
+		message = fmt.Sprintf("the server answered with status %d %s", e.Status, http.StatusText(e.Status))
+	}
+	detail := e.detail()
+	// An answer about credentials may well quote them.
+	if detail == "" || e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden {
+		return message
+	}
+	return message + ": " + text.Shorten(detail, 200)
+}
+
+func (e *StatusError) detail() string { return e.Object.Get("message").Text() + e.Text }
+
+// IsSessionLost reports whether err, the answer to a request in a session, says
+// that the server does not know that session. The specification asks for status
+// 404, but servers built on the TypeScript examples answer 400.
+func IsSessionLost(err error) bool {
+	e, ok := errors.AsType[*StatusError](err)
+	if !ok {
+		return false
+	}
+	if e.Status == http.StatusBadRequest {
+		return strings.Contains(strings.ToLower(e.detail()), "session")
+	}
+	return e.Status == http.StatusNotFound && wire.Code(e.Object) != wire.CodeMethodNotFound
+}
+
+// A Reply is a server's successful answer to a request.
+type Reply struct {
+	Status int
+	// Session is the id that the server gave, or "".
+	Session string
+	// Stream says that the body is an event stream, not one packet or nothing.
+	Stream bool
+
+	// next returns the next event, or a body as if it were one.
+	next  func() (wire.Event, error)
+	close func()
+}
+
+// A Part is one event of a stream, or a whole body.
+type Part struct {
+	// Packet is empty in an event that only sets ID or Retry, or keeps the
+	// connection open.
+	wire.Packet
+	EventID string
+	Retry   time.Duration
+	// Size is that of the packet, in bytes.
+	Size int
+}
+
+func newReply(ctx context.Context, resp *http.Response) (*Reply, error) {
+	if resp.StatusCode < 200 || resp.StatusCode > 299 {
+		defer resp.Body.Close()
+		return nil, readRefusal(resp)
+	}
+	contentType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	reply := &Reply{
+		Status:  resp.StatusCode,
+		Session: resp.Header.Get(wire.HeaderSession),
+		Stream:  strings.EqualFold(strings.TrimSpace(contentType), "text/event-stream"),
+		close:   func() { _ = resp.Body.Close() },
+	}
+	var read func() (wire.Event, error)
+	if reply.Stream {
+		read = wire.NewEventReader(resp.Body).Next
+	} else {
+		read = bodyReader(resp)
+	}
+	reply.next = func() (wire.Event, error) {
+		event, err := read()
+		if err != nil {
+			return event, explain(ctx, err)
+		}
+		return event, nil
+	}
+	return reply, nil
+}
+
+// bodyReader returns a function that gives the body as one event, and then io.EOF.
+func bodyReader(resp *http.Response) func() (wire.Event, error) {
+	done := false
+	return func() (wire.Event, error) {
+		if done {
+			return wire.Event{}, io.EOF
+		}
+		done = true
+		if resp.ContentLength > limit.Message.Max {
+			return wire.Event{}, limit.Message.Exceeded()
+		}
+		body, err := io.ReadAll(io.LimitReader(resp.Body, limit.Message.Max+1))
+		switch {
+		case err != nil:
+			return wire.Event{}, err
+		case int64(len(body)) > limit.Message.Max:
+			return wire.Event{}, limit.Message.Exceeded()
+		case resp.StatusCode == http.StatusAccepted:
+			return wire.Event{}, io.EOF // its body, such as "Accepted", is no message
+		}
+		return wire.Event{Data: bytes.TrimPrefix(body, []byte("\uFEFF"))}, nil
+	}
+}
+
+func readRefusal(resp *http.Response) *StatusError {
+	const enough = 64 << 10
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, enough)) // the status says enough without it
+	body = withoutCredentials(body, resp.Request)
+	packet, err := wire.Parse(body)
+	if err == nil && packet.Messages[0].Error.IsObject() {
+		return &StatusError{Status: resp.StatusCode, Object: packet.Messages[0].Error}
+	}
+	refusal := &StatusError{Status: resp.StatusCode}
+	if !bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+		refusal.Text = strings.TrimSpace(string(body))
+	}
+	return refusal
+}
+
+// withoutCredentials blanks what a server's refusal quotes of the credentials that
+// it was sent, since the refusal may end up in a log.
+func withoutCredentials(body []byte, sent *http.Request) []byte {
+	const shortestSecret = 6
+	if sent == nil {
+		return body
+	}
+	for name, values := range sent.Header {
+		if strings.HasPrefix(name, "Mcp-") || name == "Accept" || name == "Content-Type" || name == "User-Agent" {
+			continue
+		}
+		for _, value := range values {
+			secret := value[strings.LastIndexByte(value, ' ')+1:] // after "Bearer"
+			if len(secret) >= shortestSecret {
+				body = bytes.ReplaceAll(body, []byte(secret), []byte("[redacted]"))
+			}
+		}
+	}
+	return body
+}
+
+// Next returns the next part of the reply, or io.EOF.
+func (r *Reply) Next() (Part, error) {
+	event, err := r.next()
+	if err != nil {
+		return Part{}, err
+	}
+	part := Part{EventID: event.ID, Retry: event.Retry, Size: len(event.Data)}
+	if !isMessage(event) {
+		return part, nil
+	}
+	part.Packet, err = wire.Parse(event.Data)
+	if malformed, ok := errors.AsType[*wire.ParseError](err); ok {
+		// Clients skip junk in a stream. But if it was meant as a response, no other will come.
+		if !r.Stream || slices.ContainsFunc(malformed.Guess.Messages, answersRequest) {
+			return Part{}, fmt.Errorf("the server's answer is refused: %w", err)
+		}
+	}
+	return part, nil
+}
+
+func isMessage(event wire.Event) bool {
+	return (event.Type == "" || event.Type == "message") && len(bytes.TrimSpace(event.Data)) > 0
+}
+
+func answersRequest(m wire.Message) bool {
+	return m.ID != jsondoc.Absent && (m.IsResponse() || m.Result != jsondoc.Absent)
+}
+
+// Close releases the reply's connection.
+func (r *Reply) Close() { r.close() }
+
+// discard closes a reply that says nothing. A body such as "Accepted" is read
+// first, so that the connection can be used again.
+func (r *Reply) discard() {
+	if !r.Stream {
+		_, _ = r.next()
+	}
+	r.Close()
+}

@@ -1,0 +1,175 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/ardsign/ardsign/internal/mcp/wire"
+)
+
+// A router splits the one stream of the SSE transport into the streams of
+// streamable HTTP: one for each request, and one for everything else.
+type router struct {
+	mu sync.Mutex
+	// waiters are the open requests, oldest first.
+	waiters  []*waiter
+	listener *waiter
+	// backlog holds what arrived while no stream was open for it.
+	backlog [][]byte
+	used    bool
+}
+
+// maxBacklog bounds the number of messages in a backlog, and the size of each.
+const (
+	maxBacklog     = 32
+	maxBacklogSize = 64 << 10
+)
+
+// A waiter is one of those streams.
+type waiter struct {
+	// ids are those of the requests that are still unanswered.
+	ids           []string
+	progressToken string
+	// own says that the relay made the request, so no client reads the stream.
+	own bool
+
+	messages chan []byte // closed after the last response
+	failed   chan error
+	left     chan struct{}
+}
+
+func newRouter() router { return router{used: true} }
+
+func newWaiter(buffer int) *waiter {
+	return &waiter{messages: make(chan []byte, buffer), failed: make(chan error, 1), left: make(chan struct{})}
+}
+
+// await returns the stream for the requests in a packet, or nil if it has none.
+func (r *router) await(packet wire.Packet) *waiter {
+	w := newWaiter(0)
+	for _, m := range packet.Messages {
+		if m.IsRequest() {
+			w.ids = append(w.ids, wire.Key(m.ID))
+			w.progressToken = wire.Key(m.Params.Get("_meta", "progressToken"))
+			w.own = isOwn(m.ID)
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.used = true
+	if len(w.ids) == 0 {
+		return nil
+	}
+	r.waiters = append(r.waiters, w)
+	return w
+}
+
+// listen returns the stream for everything else, which replaces any before it.
+func (r *router) listen() *waiter {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.listener = newWaiter(len(r.backlog))
+	for _, data := range r.backlog {
+		r.listener.messages <- data
+	}
+	r.backlog = nil
+	return r.listener
+}
+
+func (r *router) leave(w *waiter) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(w.left)
+	r.waiters = slices.DeleteFunc(r.waiters, func(other *waiter) bool { return other == w })
+	if r.listener == w {
+		r.listener = nil
+	}
+}
+
+// wasIdle reports whether nobody has used the session since the last call.
+func (r *router) wasIdle() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	idle := !r.used && r.listener == nil && len(r.waiters) == 0
+	r.used = false
+	return idle
+}
+
+// route hands out the messages of one event. It waits for their readers, so a
+// server that floods is slowed down and nothing piles up.
+func (r *router) route(ctx context.Context, data []byte) {
+	packet, err := wire.Parse(data)
+	if malformed, ok := errors.AsType[*wire.ParseError](err); ok {
+		// The reader of this response will refuse it, and so stop waiting.
+		for _, m := range malformed.Guess.Messages {
+			if answersRequest(m) {
+				r.deliver(ctx, wire.Message{ID: m.ID}, data)
+			}
+		}
+	}
+	for _, m := range packet.Messages {
+		r.deliver(ctx, m, []byte(m.JSON))
+	}
+}
+
+func (r *router) deliver(ctx context.Context, m wire.Message, data []byte) {
+	w, last := r.choose(m, data)
+	if w == nil {
+		return
+	}
+	select {
+	case w.messages <- data:
+	case <-w.left:
+	case <-ctx.Done():
+	}
+	if last {
+		close(w.messages)
+	}
+}
+
+// choose returns the stream for m, or nil, and whether m is its last message.
+func (r *router) choose(m wire.Message, data []byte) (w *waiter, last bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m.IsResponse() {
+		return r.answer(wire.Key(m.ID))
+	}
+
+	// Progress and logs must reach the client before the response that they lead
+	// up to, so they travel on a request's stream if there is one.
+	token := wire.Key(m.Params.Get("progressToken"))
+	for _, w := range r.waiters {
+		if m.Method == wire.Progress && w.progressToken == token {
+			return w, false
+		}
+	}
+	for _, w := range r.waiters {
+		if !w.own {
+			return w, false
+		}
+	}
+	if r.listener == nil && len(r.backlog) < maxBacklog && len(data) <= maxBacklogSize {
+		r.backlog = append(r.backlog, data)
+	}
+	return r.listener, false
+}
+
+// answer finds the request that a response belongs to. A response that nobody
+// asked for is dropped.
+func (r *router) answer(id string) (w *waiter, last bool) {
+	for i, w := range r.waiters {
+		at := slices.Index(w.ids, id)
+		if at < 0 {
+			continue
+		}
+		w.ids = slices.Delete(w.ids, at, at+1)
+		if len(w.ids) > 0 {
+			return w, false
+		}
+		r.waiters = slices.Delete(r.waiters, i, i+1)
+		return w, true
+	}
+	return nil, false
+}
