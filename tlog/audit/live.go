@@ -54,7 +54,7 @@ func (m *monitor) compareServed(w *watch, s *served) (deploying bool) {
 	case !replaced:
 	case m.withinGrace(next.Leaf.Time):
 		return true
-	case s.isReplacedBy(next):
+	case slices.Contains(s.series(w.name), next.series()):
 		w.live.raise(Superseded, "%s serves release %d, which release %d replaced at %s",
 			s.url, w.Leaves[position].Index, next.Index, text.Time(next.Leaf.Time))
 	case w.site.answers[next.series()] == isPage:
@@ -66,35 +66,42 @@ func (m *monitor) compareServed(w *watch, s *served) (deploying bool) {
 	return false
 }
 
-// isReplacedBy reports whether a release belongs in this manifest's place: by
-// the URL that it names, or by the one that it is served at.
-func (s *served) isReplacedBy(release indexedLeaf) bool {
-	host := release.Leaf.Host
-	return release.series() == series.Of(host, s.url) || release.series() == series.Of(host, s.named)
+// series lists the series that s stands for: that of the URL that serves it,
+// and that of the URL that it names.
+func (s *served) series(host string) []string {
+	return []string{series.Of(host, s.url), series.Of(host, s.named)}
 }
 
-// successor returns the first later release that should be served rather than s.
-// One whose URL gave a page comes last, since that proves nothing.
+// successor returns the first release that the site should serve rather than s.
+// It finds none for a manifest that is no release.
 func (w *watch) successor(s *served, in *site) (next indexedLeaf, found bool) {
-	position := w.firstRelease(s.digest)
-	if position < 0 {
+	if w.firstRelease(s.digest) < 0 {
 		return next, false
 	}
-	// Taking a later manifest away sends discovery back to an earlier one.
-	isLanding := series.Of(w.name, s.url) == in.landing
-	for _, later := range w.Leaves[position+1:] {
-		if !later.isRelease() || later.Leaf.Manifest == s.digest {
-			continue
-		}
-		answer := in.answers[later.series()]
-		if s.isReplacedBy(later) || isLanding && answer == isAbsent {
-			return later, true
-		}
-		if isLanding && answer == isPage && !found {
-			next, found = later, true
+	var leaves []indexedLeaf
+	var releases []series.Release
+	for _, l := range w.Leaves {
+		if l.isRelease() {
+			leaves = append(leaves, l)
+			releases = append(releases, series.Release{Series: l.series(), Manifest: l.Leaf.Manifest, Time: l.Leaf.Time})
 		}
 	}
-	return next, found
+
+	// Taking a later manifest away sends discovery back to an earlier one, which
+	// then stands for the missing series too. A page proves less, so it comes last.
+	candidate := series.Candidate{Series: s.series(w.name), Manifest: s.digest}
+	isLanding := series.Of(w.name, s.url) == in.landing
+	for _, missing := range []answer{isAbsent, isPage} {
+		for name, got := range in.answers {
+			if isLanding && got == missing {
+				candidate.Series = append(candidate.Series, name)
+			}
+		}
+		if i := candidate.Successor(releases); i >= 0 {
+			return leaves[i], true
+		}
+	}
+	return next, false
 }
 
 // compareAuthorized raises each key that the DID document did not have when it

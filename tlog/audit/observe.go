@@ -24,7 +24,7 @@ func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
 	}
 	for _, l := range slices.Backward(v.watch.Leaves) {
 		switch {
-		case l.isRelease() && s.isReplacedBy(l):
+		case l.isRelease() && slices.Contains(s.series(v.host), l.series()):
 			return l.Leaf.Manifest != s.digest
 		case !l.isRelease() && l.series() == series.Of(v.host, s.url):
 			return l.Leaf.Manifest != s.digest || !keepsAll(v.watch.known().Manifests[l.series()], fetched)
