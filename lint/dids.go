@@ -3,10 +3,12 @@ package lint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -95,7 +97,7 @@ func (l *linter) resolve(ctx context.Context, out *list, m *mention) {
 		out.add(r.withFix(fix), m.at, "%s redirects to %s, and only %s itself can publish the keys of %s",
 			documentURL, host, domain, m.did)
 	case err != nil:
-		fix := "serve its document at " + documentURL + "; before it is deployed, pass option DIDDocuments"
+		fix := fmt.Sprintf("serve its document at %s; before it is deployed, pass %s", documentURL, option.DIDDocuments)
 		out.add(r.withFix(fix), m.at, "%v", err)
 	case len(doc.Keys()) == 0:
 		out.add(didNoKey, m.at, "the document of %s lists no usable publicKeyJwk under assertionMethod", m.did)

@@ -51,7 +51,7 @@ func (l *list) add(r rule, location, format string, args ...any) {
 		Code:     r.code,
 		Location: text.Shorten(location, longest),
 		Message:  text.Shorten(fmt.Sprintf(format, args...), longest),
-		Fix:      text.Shorten(r.fix, longest),
+		Fix:      text.Shorten(r.fix(), longest),
 	})
 }
 

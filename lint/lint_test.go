@@ -359,7 +359,7 @@ func TestEveryCodeIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	matches := regexp.MustCompile(`rule\{\w+, "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	matches := regexp.MustCompile(`newRule\(\w+, "(\w+)"`).FindAllStringSubmatch(string(source), -1)
 	if len(matches) == 0 {
 		t.Fatal("rules.go has no rules")
 	}

@@ -1,10 +1,12 @@
 package lint
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
@@ -13,36 +15,45 @@ import (
 // notice is how long before a signature lapses it is worth a warning.
 const notice = 14 * 24 * time.Hour
 
-const nameSPIFFESigner = "; name a SPIFFE signer with option SPIFFEIDs"
-
-// signatureFixes are for the reasons which signing again does not fix.
-var signatureFixes = map[verify.Reason]string{
-	verify.KeyNotAuthorized:  "publish the key with ardsign did add, or sign with one that the DID document lists",
-	verify.PublisherMismatch: "sign as the did:web of the identifier's domain" + nameSPIFFESigner,
-	verify.OperatorMismatch: "sign as the domain that serves the manifest, with host.identifier naming it" +
-		nameSPIFFESigner,
-	verify.NotYetValid: "check the signer's clock, and sign again",
-	verify.SVIDExpired: "publish the log proof beside the manifest; lint verifies no proof, " +
-		"so check it with ardsign verify and option Log",
-	verify.BundleMissing:      "give the trust domain's bundle with option SPIFFEBundles, as every consumer must",
-	verify.ProfileUnsupported: "add a did:web signature with ardsign sign",
+// signatureFix returns the fix for a reason that signing again does not fix, or "".
+func signatureFix(reason verify.Reason) string {
+	nameSPIFFESigner := fmt.Sprintf("; name a SPIFFE signer with %s", option.SPIFFEIDs)
+	switch reason {
+	case verify.KeyNotAuthorized:
+		return "publish the key with ardsign did add, or sign with one that the DID document lists"
+	case verify.PublisherMismatch:
+		return "sign as the did:web of the identifier's domain" + nameSPIFFESigner
+	case verify.OperatorMismatch:
+		return "sign as the domain that serves the manifest, with host.identifier naming it" + nameSPIFFESigner
+	case verify.NotYetValid:
+		return "check the signer's clock, and sign again"
+	case verify.SVIDExpired:
+		return fmt.Sprintf("publish the log proof beside the manifest; lint verifies no proof, "+
+			"so check it with ardsign verify and %s", option.Log)
+	case verify.BundleMissing:
+		return fmt.Sprintf("give the trust domain's bundle with %s, as every consumer must", option.SPIFFEBundles)
+	case verify.ProfileUnsupported:
+		return "add a did:web signature with ardsign sign"
+	}
+	return ""
 }
 
 // signature reports a verdict, with the verifier's own reason for its code.
 func (l *linter) signature(out *list, at string, s verify.Signature) {
-	r := rule{Error, string(s.Reason), signAgain}
+	if s.Status == verify.Unsigned || s.Reason == verify.ArtifactMismatch {
+		return // reported with the entry, and with its artifact
+	}
+	r := newRule(Error, string(s.Reason), signAgain)
 	if s.Role == verify.Contributor && s.Format != catalog.ARD {
 		// The entry verifies without it, and its publisher cannot fix it.
 		r = r.as(Warning).withFix("ask " + s.Signer + " to sign this release, or remove its trust manifest")
 	}
 	if r.severity == Error || s.Reason == verify.BundleMissing {
-		r = r.withFix(signatureFixes[s.Reason])
+		r = r.withFix(signatureFix(s.Reason))
 	}
 
 	expires := !s.ExpiresAt.IsZero()
 	switch {
-	case s.Status == verify.Unsigned, s.Reason == verify.ArtifactMismatch:
-		// Reported with the entry, and with its artifact.
 	case s.Status == verify.Inconclusive && expires && !l.now.Before(s.ExpiresAt):
 		// That much is known without the key.
 		out.add(expired.as(r.severity).withFix(renewal(s)), at, "the signature expired at %s", text.Time(s.ExpiresAt))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -84,7 +85,7 @@ func (l *linter) trust(out *list, d document, entry *verify.Entry) {
 		out.add(unsigned, at, "%s", verdict.Message)
 	case entry.Authentic() && e.Digest() == "" && e.URL() != "":
 		out.add(artifactUnpinned, at+"/digest",
-			"the artifact has no digest, so the entry verifies only with option AllowUnpinned")
+			"the artifact has no digest, so the entry verifies only with %s", option.AllowUnpinned)
 	case entry.Signed().Coverage() == verify.CoversRelease:
 		out.add(releaseOnly, at, "the signature does not cover the whole entry, which a policy requires by default")
 	}

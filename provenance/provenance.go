@@ -1,5 +1,5 @@
 // Package provenance verifies Sigstore bundles, so that a policy can ask where a
-// release was built. Give a [Verifier] to gate as its option Provenance.
+// release was built. Give a [Verifier] to gate as Options.Provenance.
 //
 // The package stands apart from gate because sigstore-go links gRPC.
 package provenance
@@ -14,6 +14,7 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/verify"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/policy"
@@ -82,7 +83,7 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 	trusted, err := v.trustedRoot(ctx)
 	if err != nil {
 		return policy.Build{}, problem.Unavailable.Errorf("no trusted root for Sigstore: %w", err).
-			WithHint("give a trusted_root.json with option TrustedRoot")
+			WithHint("give a trusted_root.json with %s", option.TrustedRoot)
 	}
 	verifier, err := verify.NewVerifier(trusted, evidenceFor(trusted)...)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -61,7 +62,7 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 func AttestEach(ctx context.Context, m *catalog.Manifest, identifiers []string, o AttestOptions) (Result, error) {
 	if o.Type == "" || slices.Contains(identifiers, "") {
 		return Result{}, problem.BadInput.Errorf("an attestation needs an entry and a type").
-			WithHint("give option Entry ID and option Type TYPE")
+			WithHint("give %s ID and %s TYPE", option.Entry, option.Type)
 	}
 	if err := o.check(); err != nil {
 		return Result{}, err
@@ -113,16 +114,18 @@ func (o AttestOptions) check() error {
 	switch {
 	case o.Remove && (o.Content != nil || o.Inline || o.Replace || !o.ValidUntil.IsZero()):
 		return problem.BadInput.Errorf("an attestation is removed by its type and URI alone").
-			WithHint("leave out option Content, option Inline, option Replace and option ValidUntil")
+			WithHint("leave out %s, %s, %s and %s",
+				option.Content, option.Inline, option.Replace, option.ValidUntil)
 	case o.Remove:
 		return nil
 	case o.Inline && (o.Content == nil || o.URI != ""):
 		return problem.BadInput.Errorf("an inline attestation has content and no URI").
-			WithHint("give option Content FILE, and leave out option URI")
+			WithHint("give %s FILE, and leave out %s", option.Content, option.URI)
 	case !o.Inline && !isHTTPS(o.URI) && !strings.HasPrefix(o.URI, "data:"):
 		return problem.BadInput.Errorf("the attestation's URI %q is neither https nor data:", o.URI).
-			WithHint("say where it will be served with option URI https://…, " +
-				"or embed a small file with option Content FILE option Inline")
+			WithHint("say where it will be served with %s https://…, "+
+				"or embed a small file with %s FILE %s",
+				option.URI, option.Content, option.Inline)
 	}
 	return nil
 }
@@ -148,7 +151,7 @@ func publisherOf(m *catalog.Manifest, identifiers []string) (string, error) {
 	domains = slices.Compact(domains)
 	if len(domains) != 1 {
 		return "", problem.BadInput.Errorf("the entries do not have one publisher, so nothing says who makes the claim").
-			WithHint("give option Issuer did:web:DOMAIN")
+			WithHint("give %s did:web:DOMAIN", option.Issuer)
 	}
 	return domains[0], nil
 }
@@ -191,7 +194,7 @@ func (o AttestOptions) find(top *tree.Document, identifiers []string) (map[*cata
 		}
 		if len(found) > 1 {
 			return nil, problem.BadInput.Errorf("%d entries have the identifier %s", len(found), id).
-				WithHint("choose one with option Version")
+				WithHint("choose one with %s", option.Version)
 		}
 		named[found[0]] = true
 	}
@@ -217,7 +220,7 @@ func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) 
 		data, err := limit.Inline.ReadAll(o.Content)
 		if err != nil {
 			return pin{}, "", problem.BadInput.Errorf("the attestation: %w", err).
-				WithHint("serve a large file, and give its option URI")
+				WithHint("serve a large file, and give its %s", option.URI)
 		}
 		mediaType, _, _ := strings.Cut(cmp.Or(o.MediaType, "application/octet-stream"), ";")
 		return pinBytes(data, ""), "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data), nil
@@ -236,7 +239,7 @@ func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) 
 	p, err = pins.attestation(ctx, o.URI, "")
 	if problem.KindOf(err) == problem.Unavailable {
 		err = problem.Unavailable.Errorf("the attestation cannot be pinned: %w", err).
-			WithHint("pin it from a copy with option Content FILE")
+			WithHint("pin it from a copy with %s FILE", option.Content)
 	}
 	return p, o.URI, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -48,7 +49,8 @@ func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, valu
 
 func (a *attester) nothingToRemove() error {
 	return problem.Refused.Errorf("%s has no such attestation of type %s", a.Issuer, a.Type).
-		WithHint("check option Type and option URI; another party's attestation needs its option Issuer")
+		WithHint("check %s and %s; another party's attestation needs its %s",
+			option.Type, option.URI, option.Issuer)
 }
 
 func (a *attester) editShell(doc *tree.Document, shell jsondoc.Value, entries entryList) (jsondoc.Value, error) {

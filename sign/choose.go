@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -52,7 +53,7 @@ func (r *run) checkPublisher(own, others []*catalog.Entry, withdrawals []claims.
 		isListed := slices.ContainsFunc(own, func(e *catalog.Entry) bool { return e.Identifier() == id && e.URL() != "" })
 		if !isListed && !slices.Contains(withdrawn, id) {
 			return problem.BadInput.Errorf("%s has no entry %s with a url", r.signer.domain, id).
-				WithHint("option Unpinned takes the whole identifier of one of your entries")
+				WithHint("%s takes the whole identifier of one of your entries", option.Unpinned)
 		}
 	}
 	if !r.signsEntries() {
@@ -93,8 +94,8 @@ func (r *run) noneOwn(e *catalog.Entry) error {
 	}
 	return problem.Refused.Errorf("%s: signer %s cannot speak for %s", e.Identifier(), r.signer.id, e.Publisher()).
 		WithHint("sign with a key published by did:web:%s, or name your own domain as in urn:air:%s:NAME; "+
-			"an index of others' entries signs with option Formats snapshot, and an assessor with option Contributor",
-			e.Publisher(), r.signer.domain)
+			"an index of others' entries signs with %s snapshot, and an assessor with %s",
+			e.Publisher(), r.signer.domain, option.Formats, option.Contributor)
 }
 
 func noSuchEntry(id string, among []*catalog.Entry) error {

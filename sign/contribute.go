@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -15,7 +16,8 @@ import (
 func (r *run) chooseContributions(others []*catalog.Entry) ([]*catalog.Entry, error) {
 	if len(others) == 0 {
 		return nil, problem.Refused.Errorf("there is no entry of another publisher for %s to contribute to", r.signer.id).
-			WithHint("a publisher signs without option Contributor; an assessor names itself with option DID")
+			WithHint("a publisher signs without %s; an assessor names itself with %s",
+				option.Contributor, option.DID)
 	}
 	for _, id := range r.Entries {
 		if !slices.ContainsFunc(others, func(e *catalog.Entry) bool { return e.Identifier() == id }) {
@@ -60,8 +62,8 @@ func (r *run) leaveBehind(e *catalog.Entry) bool {
 	own := r.contributionsTo(e)
 	for _, t := range own {
 		if r.leaves(t, e) {
-			left.warnf("left behind your trust manifest for %s; to renew it for %s, name the entry with option Entries",
-				describeRelease(t.Subject), describeRelease(jsondoc.Of(e)))
+			left.warnf("left behind your trust manifest for %s; to renew it for %s, name the entry with %s",
+				describeRelease(t.Subject), describeRelease(jsondoc.Of(e)), option.Entries)
 		}
 	}
 	r.addAbout(e, left)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -92,7 +93,7 @@ func (d *draft) placeSingular(stated jsondoc.Value) error {
 	switch {
 	case !d.writes(catalog.ARD) && !d.signsAICatalog():
 		return problem.BadInput.Errorf("it has no digest, and the ai-catalog format needs one").
-			WithHint("add ard to option Formats")
+			WithHint("add ard to %s", option.Formats)
 	case !d.writes(catalog.ARD):
 		if free && isSigned(t) {
 			d.singular = ""

@@ -2,6 +2,7 @@ package sign
 
 import (
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -48,15 +49,16 @@ func (d *draft) sortOne(t claims.TrustManifest) (stays bool) {
 			d.notef("dropped the stale %s signature of %s, and kept its claims", t.Format, t.Party)
 		}
 	case isSigned(t):
-		d.warnf("dropped the stale %s trust manifest of %s, with %s; %s", t.Format, t.Party, listClaims(t), adoptHint)
+		d.warnf("dropped the stale %s trust manifest of %s, with %s; "+adoptHint,
+			t.Format, t.Party, listClaims(t), option.SPIFFEIDs)
 		return false
 	default:
-		d.warnf("left the unsigned trust manifest of %s, with %s; %s", t.Party, listClaims(t), adoptHint)
+		d.warnf("left the unsigned trust manifest of %s, with %s; "+adoptHint, t.Party, listClaims(t), option.SPIFFEIDs)
 	}
 	return true
 }
 
-const adoptHint = "a workload's claims are signed as yours only if option SPIFFEIDs names it"
+const adoptHint = "a workload's claims are signed as yours only if %s names it"
 
 // isAdoptable reports whether t is unsigned, and meant as the word of domain's owner.
 func isAdoptable(t claims.TrustManifest, domain string) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -37,7 +38,7 @@ func (d *draft) artifactDigest(ctx context.Context) (catalog.Digest, error) {
 	}
 	if d.Contributor && old == "" && slices.ContainsFunc(d.manifests, d.isPublishers) {
 		return "", problem.Refused.Errorf("its publisher signed it without a digest, so there is no release to vouch for").
-			WithHint("ask the publisher to pin it, or choose other entries with option Entries")
+			WithHint("ask the publisher to pin it, or choose other entries with %s", option.Entries)
 	}
 
 	p, err := d.readArtifact(ctx)
@@ -63,12 +64,13 @@ func (d *draft) withoutArtifact(cause error) (catalog.Digest, error) {
 	case d.Contributor:
 		return "", cause
 	case d.AllowUnpinned:
-		d.warnf("signed by its URL alone, so verifiers need option AllowUnpinned: %v", cause)
+		d.warnf("signed by its URL alone, so verifiers need %s: %v", option.AllowUnpinned, cause)
 		return "", nil
 	}
 	return "", problem.Unavailable.Errorf("its artifact cannot be pinned: %w", cause).
-		WithHint("read it from a file with option Maps URL=PATH; if it is a live endpoint, " +
-			"sign its URL alone with option Unpinned ID or option AllowUnpinned")
+		WithHint("read it from a file with %s URL=PATH; if it is a live endpoint, "+
+			"sign its URL alone with %s ID or %s",
+			option.Maps, option.Unpinned, option.AllowUnpinned)
 }
 
 // withoutCard decides what is signed when an entry of a card's type leads to something else.
@@ -84,8 +86,8 @@ func (d *draft) withoutCard(p pin) (catalog.Digest, error) {
 		return d.withoutArtifact(p.notACard)
 	}
 	return "", problem.Refused.Errorf("%s: %w", d.entry.URL(), p.notACard).
-		WithHint("put the card at that URL, where a missing file may be answered with a page; " +
-			"if it is a live endpoint, sign its URL alone with option Unpinned ID")
+		WithHint("put the card at that URL, where a missing file may be answered with a page; "+
+			"if it is a live endpoint, sign its URL alone with %s ID", option.Unpinned)
 }
 
 func (d *draft) isListedUnpinned() bool {
@@ -141,7 +143,7 @@ func (d *draft) checkRepin(url string, old catalog.Digest, p pin) error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s now serves %s, but is pinned to %s", url, p.digest, old).
-		WithHint("if you made that change, sign with option Repin; if not, the server may be compromised")
+		WithHint("if you made that change, sign with %s; if not, the server may be compromised", option.Repin)
 }
 
 // pinAttestations gives a digest and a size to each attestation that has a uri.
@@ -179,8 +181,8 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Va
 		return a, nil
 	default:
 		return "", problem.KindOf(err).Errorf("it cannot be pinned: %w", err).
-			WithHint("pin it from a copy with ardsign attest option Content FILE, " +
-				"or leave it unpinned with option AllowUnpinned")
+			WithHint("pin it from a copy with ardsign attest %s FILE, "+
+				"or leave it unpinned with %s", option.Content, option.AllowUnpinned)
 	}
 	if old != "" && old != p.digest {
 		if err := d.checkRepin(uri, old, p); err != nil {

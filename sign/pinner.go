@@ -14,6 +14,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -103,7 +104,7 @@ func (p *pinner) attestation(ctx context.Context, uri string, like catalog.Diges
 	decoded, err := dataurl.DecodeString(uri)
 	if err != nil {
 		return pin{}, problem.BadInput.Errorf("its data: URI cannot be read: %w", err).
-			WithHint("let ardsign attest option Inline write it")
+			WithHint("let ardsign attest %s write it", option.Inline)
 	}
 	return pinBytes(decoded.Data, like), nil
 }

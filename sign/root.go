@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -115,7 +116,7 @@ func (r *run) claimHost(host jsondoc.Value, pointer string) (jsondoc.Value, erro
 		return "", problem.Refused.
 			Errorf("%s/host/identifier: signer %s cannot speak for the host %s", pointer, r.signer.id, named.Compact()).
 			WithHint("if the manifest is yours, set it to did:web:%s; if another party serves it, "+
-				"sign only your entries with option Formats ai-catalog,ard", r.signer.domain)
+				"sign only your entries with %s ai-catalog,ard", r.signer.domain, option.Formats)
 	}
 	if host == "" {
 		host = host.SetText("displayName", r.signer.domain)

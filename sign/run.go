@@ -13,6 +13,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -73,7 +74,7 @@ func (o Options) check() error {
 		}
 		if o.Contributor && f != catalog.AICatalog {
 			return problem.BadInput.Errorf("a contributor signs in ai-catalog only, not in %s", f).
-				WithHint("leave out option Formats")
+				WithHint("leave out %s", option.Formats)
 		}
 	}
 	for _, id := range o.SPIFFEIDs {
@@ -90,13 +91,13 @@ func (o Options) check() error {
 			WithHint("write it as https://DOMAIN/.well-known/ard.json")
 	case o.Contributor && (len(o.Unpinned) > 0 || o.URL != ""):
 		return problem.BadInput.Errorf("only the publisher can unpin an entry or name the manifest's URL").
-			WithHint("leave out option Unpinned and option URL")
+			WithHint("leave out %s and %s", option.Unpinned, option.URL)
 	case o.Contributor && o.Previous != nil:
 		return problem.BadInput.Errorf("only the publisher can continue a release").
-			WithHint("leave out option Previous")
+			WithHint("leave out %s", option.Previous)
 	case !o.Contributor && len(o.Entries) > 0:
 		return problem.BadInput.Errorf("a publisher signs all of its entries").
-			WithHint("option Entries goes with option Contributor")
+			WithHint("%s goes with %s", option.Entries, option.Contributor)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -38,7 +39,7 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 		return nil, problem.BadInput.Errorf("there is no key to sign with")
 	case (o.DID == "") == (len(o.Chain) == 0):
 		return nil, problem.BadInput.Errorf("the signer needs either a DID or an SVID").
-			WithHint("give one of option DID did:web:DOMAIN and option Chain FILE")
+			WithHint("give one of %s did:web:DOMAIN and %s FILE", option.DID, option.Chain)
 	case o.DID != "":
 		s.id = o.DID
 		header.Kid, err = s.findKid(ctx, o, n)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -76,7 +77,7 @@ func (o WithdrawOptions) check(m *catalog.Manifest) (string, error) {
 	}
 	if strings.TrimSpace(o.Reason) == "" {
 		return "", problem.BadInput.Errorf("a withdrawal needs a reason").
-			WithHint("tell consumers why with option Reason TEXT")
+			WithHint("tell consumers why with %s TEXT", option.Reason)
 	}
 	for _, signer := range []string{o.Signer, m.Host()} {
 		domain := identity.Domain(signer)
@@ -168,7 +169,8 @@ func (w *withdrawer) remove(shell jsondoc.Value) (jsondoc.Value, error) {
 			undone = append(undone, record)
 		case identifier == w.record.Identifier && version == "":
 			return "", problem.Refused.Errorf("every version of %s is withdrawn, so one cannot be restored alone", identifier).
-				WithHint("undo it without option Version, then withdraw the versions that must stay withdrawn")
+				WithHint("undo it without %s, then withdraw the versions that must stay withdrawn",
+					option.Version)
 		default:
 			kept = append(kept, record)
 		}

@@ -14,6 +14,7 @@ import (
 	formats "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
@@ -87,7 +88,7 @@ func (p *Policy) checkLogSignature(c Checkpoint) error {
 	if _, unknown := errors.AsType[*note.UnverifiedNoteError](err); unknown {
 		return problem.Refused.
 			Errorf("the checkpoint of %q is not signed by a trusted key of that name", text.Shorten(c.Origin, 200)).
-			WithHint("check that option Log or option Witnesses is this log's")
+			WithHint("check that %s or %s is this log's", option.Log, option.Witnesses)
 	}
 	if err != nil {
 		return problem.Refused.Errorf("the checkpoint does not verify: %w", err)

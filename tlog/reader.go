@@ -15,6 +15,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
@@ -78,7 +79,7 @@ func (r *Reader) Checkpoint(ctx context.Context, p *Policy) (Checkpoint, error) 
 	signed, err := r.read(ctx, "checkpoint")
 	if errors.Is(err, fs.ErrNotExist) && !isEvasive(err) {
 		return Checkpoint{}, problem.Unavailable.Errorf("no log is there: %w", err).
-			WithHint("option LogLocation names the folder or URL that holds the file \"checkpoint\"")
+			WithHint("%s names the folder or URL that holds the file \"checkpoint\"", option.LogLocation)
 	}
 	if err != nil {
 		return Checkpoint{}, problem.Unavailable.Errorf("the log cannot be read: %w", err)

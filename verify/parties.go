@@ -9,6 +9,7 @@ import (
 
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -37,7 +38,7 @@ func (b *signerBudget) admit(did string, most int) error {
 	if !b.admitted[did] && len(b.admitted) >= most {
 		exceeded := limit.Count{Name: limit.Signers.Name, Max: most}.Exceeded()
 		return problem.Unavailable.Errorf("%s is not resolved: %w", did, exceeded).
-			WithHint("for an index of many publishers, raise option MaxSigners")
+			WithHint("for an index of many publishers, raise %s", option.MaxSigners)
 	}
 	if b.admitted == nil {
 		b.admitted = map[string]bool{}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jws"
@@ -123,5 +124,6 @@ func (c *check) lasts(s Signature) Verdict {
 	if s.bySVID {
 		return SVIDExpired.because("the SVID expires at %s, within %s, and no log proof vouches for it", at, within)
 	}
-	return Expired.because("the signature expires at %s, within %s; renew it by signing with option Force", at, within)
+	return Expired.because("the signature expires at %s, within %s; renew it by signing with %s",
+		at, within, option.Force)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -22,7 +23,7 @@ func (c *check) listed(signer string) bool {
 
 func unlisted(signer string) error {
 	return problem.Refused.Errorf("the workload %s is not listed as speaking for %s", signer, identity.Domain(signer)).
-		WithHint("if it is the release pipeline, name it with option SPIFFEIDs")
+		WithHint("if it is the release pipeline, name it with %s", option.SPIFFEIDs)
 }
 
 // spiffeProfile takes a key from an X.509-SVID, under roots that the caller trusts.
@@ -61,7 +62,8 @@ func (spiffeProfile) authorize(c *check, k credentialKey, h *jws.Header) credent
 		return credential{Verdict: BundleMissing.from(p.err)}
 	case p.roots == nil:
 		return refuse(BundleMissing,
-			"there is no bundle for the trust domain %s; name one with option SPIFFEBundles %[1]s=FILE", domain)
+			"there is no bundle for the trust domain %s; name one with %s %[1]s=FILE",
+			domain, option.SPIFFEBundles)
 	case len(p.roots) == 0:
 		// That is how a trust domain revokes all its keys: an answer, and no outage.
 		return refuse(KeyNotAuthorized, "the bundle of %s is empty, so it trusts nobody", domain)
@@ -126,7 +128,7 @@ func (c *check) judgeChain(s svid, logged bool) credential {
 	case !loggedAt.IsZero():
 		return refuse(SVIDExpired, "%s, and it is logged under %s, not the publisher", expired, c.source.LoggedUnder)
 	}
-	return refuse(SVIDExpired, "%s; a log proof (option Log) can show that the manifest was signed in time", expired)
+	return refuse(SVIDExpired, "%s; a log proof (%s) can show that the manifest was signed in time", expired, option.Log)
 }
 
 // lifetime returns the span in which the chain holds, or why it never does.

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -85,7 +86,8 @@ func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdic
 			return DigestMissing.because("the entry has no digest, which its trust manifest needs")
 		}
 		return DigestMissing.because(
-			"the artifact is not pinned by a digest; option AllowUnpinned accepts that where the url is signed")
+			"the artifact is not pinned by a digest; %s accepts that where the url is signed",
+			option.AllowUnpinned)
 	}
 	// A whole-entry signature needs no subject, since it covers all that one would repeat.
 	if t.Subject != "" || s.Format != catalog.WholeEntry {

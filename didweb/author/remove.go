@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -57,12 +58,13 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 	}
 	if root.Get("assertionMethod") != doc.Root.Get("assertionMethod") && len(edit.Document.Keys()) == 0 {
 		return Edit{}, problem.Refused.Errorf("%s is the last key that can sign", kid).
-			WithHint("add another first with ardsign keygen or ardsign did add; if this one was stolen, use option Force")
+			WithHint("add another first with ardsign keygen or ardsign did add; if this one was stolen, use %s",
+				option.Force)
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Manifests)) {
 		if needs(o.Manifests[name], kid) {
 			return Edit{}, problem.Refused.Errorf("%s is still signed with %s", name, kid).
-				WithHint("sign it with another key first; if this one was stolen, use option Force")
+				WithHint("sign it with another key first; if this one was stolen, use %s", option.Force)
 		}
 	}
 	return edit, nil

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 )
@@ -60,7 +61,8 @@ func Open(ctx context.Context, ref string, o Options) (key Key, err error) {
 	isWorkload := identity.ProfileOf(ref) == identity.SPIFFE
 	switch {
 	case isWorkload && o.SVID != "":
-		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").WithHint("leave out option SVID")
+		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").WithHint("leave out %s",
+			option.SVID)
 	case isWorkload:
 		return openWorkload(ctx, ref, o.Timeout)
 	case isRemote(ref):

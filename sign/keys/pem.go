@@ -14,6 +14,7 @@ import (
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
@@ -120,7 +121,7 @@ func readChain(path string) (chain []*x509.Certificate, err error) {
 	}
 	if len(chain) == 0 {
 		return nil, problem.BadInput.Errorf("%s holds no certificate in PEM", path).
-			WithHint("option SVID takes the SVID's chain, and option Key its key")
+			WithHint("%s takes the SVID's chain, and %s its key", option.SVID, option.Key)
 	}
 	return chain, nil
 }

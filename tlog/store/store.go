@@ -15,6 +15,7 @@ import (
 	"net/http"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/log/logapi"
@@ -88,7 +89,7 @@ func checkPolicy(ctx context.Context, dir string, key *logkey.Key, policy *tlog.
 	// If the key cannot open the checkpoint, the ledger says why.
 	if c, err := tlog.Open(dir, nil).Checkpoint(ctx, own); err == nil {
 		if _, err := policy.WithoutWitnesses().Open(c.Signed); err != nil {
-			return problem.BadInput.Errorf("option Log is not the public key of this log").
+			return problem.BadInput.Errorf("%s is not the public key of this log", option.Log).
 				WithHint("that is %s", key.VKey)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -70,11 +71,11 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A
 func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
 	if o.Name != "" && !validName.MatchString(o.Name) {
 		return nil, problem.BadInput.Errorf("%q cannot end an identifier", o.Name).
-			WithHint("give option Name only letters, digits, dots, hyphens and underscores")
+			WithHint("give %s only letters, digits, dots, hyphens and underscores", option.EntryName)
 	}
 	if parsed, _, err := mime.ParseMediaType(o.Type); o.Type != "" && (err != nil || !strings.Contains(parsed, "/")) {
 		return nil, problem.BadInput.Errorf("%q is not a media type", o.Type).
-			WithHint("give option Type one such as application/mcp-server-card+json")
+			WithHint("give %s one such as application/mcp-server-card+json", option.Type)
 	}
 	read := p.readFile
 	if strings.Contains(o.Source, "://") {
@@ -86,7 +87,7 @@ func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
 	}
 	if art.name == "" && o.Name == "" {
 		return nil, problem.BadInput.Errorf("no name for an identifier can be read from %s", o.Source).
-			WithHint("give one with option Name; a skill has its name in YAML front matter")
+			WithHint("give one with %s; a skill has its name in YAML front matter", option.EntryName)
 	}
 
 	unlock, err := p.lock(ctx)
@@ -269,10 +270,11 @@ func (a *adder) findEntry(m *catalog.Manifest) (int, error) {
 		return named[0], nil
 	case len(named) == 1:
 		return 0, problem.Refused.Errorf("%s is listed already, with another artifact", a.added.Identifier).
-			WithHint("to replace that, say so with option Name %s; to list both, give another name", a.artifact.name)
+			WithHint("to replace that, say so with %s %s; to list both, give another name",
+				option.EntryName, a.artifact.name)
 	}
 	return 0, problem.Refused.Errorf("%s is listed in several versions", a.added.Identifier).
-		WithHint("edit its entries in %s, or give another option Name", a.added.Manifest)
+		WithHint("edit its entries in %s, or give another %s", a.added.Manifest, option.EntryName)
 }
 
 // continueEntry keeps what the listed entry says and the artifact does not.
@@ -285,8 +287,8 @@ func (a *adder) continueEntry(old *catalog.Entry) {
 	isReleased := slices.ContainsFunc(claims.OfEntry(old), func(t claims.TrustManifest) bool { return t.Subject != "" })
 	isChanged := old.Digest() != "" && !old.Digest().Matches(a.artifact.data)
 	if isReleased && isChanged && old.Version() == a.added.Version {
-		a.warnf("the artifact changed and its version did not, so monitors will raise artifact_changed; " +
-			"give it a new version, in the file or with option Version")
+		a.warnf("the artifact changed and its version did not, so monitors will raise artifact_changed; "+
+			"give it a new version, in the file or with %s", option.Version)
 	}
 }
 
@@ -370,7 +372,7 @@ func (a *adder) writeFiles(before *catalog.Manifest) error {
 		isOurs := wasListed || listed[a.URL(escapePath(name))] != "" || exists(a.keptFile(catalog.Sum(old)))
 		if old != nil && !bytes.Equal(old, data) && !isOurs {
 			return problem.BadInput.Errorf("%s exists and is no entry's, so it is not overwritten", a.inSite(name)).
-				WithHint("remove it, or give another option Name")
+				WithHint("remove it, or give another %s", option.EntryName)
 		}
 		if err := a.scratch().Write(a.keptFile(catalog.Sum(data)), data); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -29,7 +30,7 @@ func (p *Project) readRemote(ctx context.Context, o AddOptions) (artifact, error
 	}
 	if u.User != nil {
 		return artifact{}, problem.BadInput.Errorf("%s holds a user name, which would be published", u.Redacted()).
-			WithHint("send a credential with option Header")
+			WithHint("send a credential with %s", option.Header)
 	}
 	isFile := typesByExtension[path.Ext(u.Path)] != ""
 	if isFile || (o.Type != "" && mediatype.Parse(o.Type) != mediatype.MCPCard) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -118,12 +119,13 @@ func (r *releaser) openCopy(ctx context.Context, place string, read readFunc) (*
 	}
 	checkpoint, err := r.ownLog.Open(signed)
 	if err != nil {
-		hint := "give the log's own key with option LogKey; if that is lost, remove the old log there to start a new one"
+		failure := problem.Refused.Errorf("the checkpoint in %s is not signed by the key %s", place, r.logKey.VKey)
 		if bytes.Contains(signed, []byte("\r\n")) {
-			hint = "its line ends were changed; keep git from that with the line " + logFolder + "/** -text in .gitattributes"
+			return nil, failure.WithHint(
+				"its line ends were changed; keep git from that with the line %s/** -text in .gitattributes", logFolder)
 		}
-		return nil, problem.Refused.Errorf("the checkpoint in %s is not signed by the key %s", place, r.logKey.VKey).
-			WithHint("%s", hint)
+		return nil, failure.WithHint(
+			"give the log's own key with %s; if that is lost, remove the old log there to start a new one", option.LogKey)
 	}
 	return &logCopy{place, read, checkpoint}, nil
 }
@@ -203,13 +205,12 @@ func (r *releaser) checkLiveManifest(ctx context.Context) error {
 	}
 	return problem.Refused.Errorf("%s was signed after the last release in the log at hand, so a release might fork it",
 		r.wellKnownURL(manifestName)).
-		WithHint("put the newest copy of the log in %s or, if that manifest was never logged, use option AssumeNewest",
-			r.inSite(logFolder))
+		WithHint("put the newest copy of the log in %s or, if that manifest was never logged, use %s",
+			r.inSite(logFolder), option.AssumeNewest)
 }
 
 // mayAppend says why the newest copy that was found might not be the newest there is.
 func (r *releaser) mayAppend(found logCopies) error {
-	const overrule = "option AssumeNewest"
 	isAnswering := fetch.StatusOf(found.outage) != 0
 	switch {
 	case found.live != nil:
@@ -232,12 +233,13 @@ func (r *releaser) mayAppend(found logCopies) error {
 	case found.outage != nil:
 		return problem.Unavailable.Errorf("the deployed log cannot be read, so a release might fork it: %w", found.outage).
 			WithHint("try again or, if no other machine has released since %s was written, use %s",
-				found.newest.place, overrule)
+				found.newest.place, option.AssumeNewest)
 	case found.newest == nil:
 		return problem.Refused.Errorf("there is no log here and none at %s, so a release might fork one", r.LogURL()).
 			WithHint("put the newest copy in %s or, if this is the very first release, use %s",
-				r.inSite(logFolder), overrule)
+				r.inSite(logFolder), option.AssumeNewest)
 	}
 	return problem.Refused.Errorf("there is no log at %s to show that %s is the newest, so a release might fork it",
-		r.LogURL(), found.newest.place).WithHint("if no release was made since this checkout, use %s", overrule)
+		r.LogURL(), found.newest.place).
+		WithHint("if no release was made since this checkout, use %s", option.AssumeNewest)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/tlog"
@@ -144,8 +145,8 @@ func (r *releaser) checkRemovedKeys(ctx context.Context, path string) error {
 		for _, key := range added {
 			if _, found := earlier.Find(key.Public); found {
 				return problem.Refused.Errorf("%s authorizes %s, which an earlier release removed", path, key.ID).
-					WithHint("update this checkout or your build's source, or take the key out with ardsign did remove; " +
-						"to trust it again, use option AssumeNewest")
+					WithHint("update this checkout or your build's source, or take the key out with ardsign did remove; "+
+						"to trust it again, use %s", option.AssumeNewest)
 			}
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -125,7 +126,7 @@ func (r *initializer) check() error {
 	for _, trace := range []string{filepath.Join(r.Dir, VKeyFile), r.inSite(logFolder + "/" + checkpointName)} {
 		if exists(trace) && !hasLogKey {
 			return problem.BadInput.Errorf("%s belongs to a log whose private key is not here", trace).
-				WithHint("name that key with option LogKey; to start a new log, move the file away")
+				WithHint("name that key with %s; to start a new log, move the file away", option.LogKey)
 		}
 	}
 	return nil
@@ -151,7 +152,7 @@ func (p *Project) readDID(path string) ([]byte, error) {
 // none was, and for an SVID, which needs no DID document.
 func (r *initializer) givenKey(ctx context.Context) (crypto.PublicKey, error) {
 	if r.Key == "" && r.Keys.SVID != "" {
-		return nil, problem.BadInput.Errorf("an SVID needs its key").WithHint("name it with option Key")
+		return nil, problem.BadInput.Errorf("an SVID needs its key").WithHint("name it with %s", option.Key)
 	}
 	if r.Keys.SVID != "" {
 		_, err := keys.Open(ctx, r.Key, r.Keys)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -28,9 +29,10 @@ func ReadPrevious(ctx context.Context, location, domain string, o verify.Options
 	} else {
 		data, err = limit.Manifest.ReadFile(location)
 	}
-	const ifFirst = "if there is no signed release yet, leave out option Previous"
+	const ifFirst = "if there is no signed release yet, leave out %s"
 	if err != nil {
-		return nil, problem.KindOf(err).Errorf("the previous release cannot be read: %w", err).WithHint(ifFirst)
+		return nil, problem.KindOf(err).Errorf("the previous release cannot be read: %w", err).
+			WithHint(ifFirst, option.Previous)
 	}
 	m, err := catalog.Parse(data)
 	if err != nil {
@@ -39,7 +41,7 @@ func ReadPrevious(ctx context.Context, location, domain string, o verify.Options
 	snapshot := claims.Snapshot(m)
 	if snapshot == nil {
 		return nil, problem.Refused.Errorf("%s has no snapshot, so nothing shows that it is your release", location).
-			WithHint(ifFirst)
+			WithHint(ifFirst, option.Previous)
 	}
 
 	// A release that has expired is still the last one. But whoever holds an

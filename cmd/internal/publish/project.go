@@ -24,6 +24,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -161,18 +162,18 @@ func (p *Project) owns(path string) bool {
 }
 
 // KeyRef returns ref or, if that is empty, the signing key that init made.
-func (p *Project) KeyRef(ref string) (string, error) { return p.secret(ref, signingKey, "option Key") }
+func (p *Project) KeyRef(ref string) (string, error) { return p.secret(ref, signingKey, option.Key) }
 
 // LogKeyRef is [Project.KeyRef] for the log's key.
 func (p *Project) LogKeyRef(ref string) (string, error) {
-	return p.secret(ref, logKey, "option LogKey")
+	return p.secret(ref, logKey, option.LogKey)
 }
 
-func (p *Project) secret(ref, name, option string) (string, error) {
+func (p *Project) secret(ref, name string, setting option.Name) (string, error) {
 	path := cmp.Or(ref, p.state(name))
 	if ref == "" && !exists(path) {
 		return "", problem.BadInput.Errorf("there is no key at %s", path).
-			WithHint("restore it, or name it with %s FILE or %s env://NAME", option, option)
+			WithHint("restore it, or name it with %s FILE or %s env://NAME", setting, setting)
 	}
 	return path, p.checkOutside(path)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -311,9 +312,11 @@ func (x *exchange) withHint(err error) error {
 	timeout, timedOut := errors.AsType[*upstream.TimeoutError](err)
 	switch {
 	case answered && answer.Status == http.StatusUnauthorized:
-		return problem.Unavailable.Errorf("%w", err).WithHint("give it a credential that it accepts, with option Header")
+		return problem.Unavailable.Errorf("%w", err).WithHint("give it a credential that it accepts, with %s",
+			option.Header)
 	case timedOut && timeout.Limit == x.relay.opts.CallTimeout && x.resumes:
-		return problem.Unavailable.Errorf("the server is %w", err).WithHint("if it needs longer, raise option CallTimeout")
+		return problem.Unavailable.Errorf("the server is %w", err).WithHint("if it needs longer, raise %s",
+			option.CallTimeout)
 	case timedOut:
 		return problem.Unavailable.Errorf("the server is %w", err)
 	}

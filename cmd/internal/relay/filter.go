@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
@@ -35,20 +36,22 @@ func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
 		if _, approved := pin.Find(kind, name); !approved {
 			return &Refusal{
 				Reason:  ReasonToolUnapproved,
-				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + approveHint,
+				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + approveHint(),
 			}
 		}
 	}
 	return nil
 }
 
-const approveHint = "the publisher can sign a new list, " +
-	"or you can review one that you pinned with ardsign pin option Tools"
+func approveHint() string {
+	return fmt.Sprintf("the publisher can sign a new list, or you can review one that you pinned with ardsign pin %s",
+		option.Tools)
+}
 
 func toolChanged(kind toollist.Kind, name string) *Refusal {
 	return &Refusal{
 		Reason:  ReasonToolChanged,
-		Message: toollist.Label(kind, name) + " has changed since it was approved; " + approveHint,
+		Message: toollist.Label(kind, name) + " has changed since it was approved; " + approveHint(),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/transparency-dev/tessera"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/tlog"
@@ -56,7 +57,7 @@ func (r *request) checkOrder() error {
 	}
 	return problem.Refused.Errorf("%w: this one was signed at %s, and leaf %d at %s",
 		ErrOlder, text.Time(r.issuedAt), r.newest, text.Time(r.newestIssuedAt)).
-		WithHint("to roll back, sign this content again with ardsign sign option Force")
+		WithHint("to roll back, sign this content again with ardsign sign %s", option.Force)
 }
 
 // place gives r a place in the log, and a checkpoint that covers it.

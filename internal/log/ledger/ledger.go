@@ -23,6 +23,7 @@ import (
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/api/layout"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/internal/log/logkey"
@@ -96,7 +97,8 @@ func Open(ctx context.Context, b Backend, opts Options) (*Log, error) {
 	if opts.Witnesses == nil && bytes.Count(c.Signed, []byte("\n— ")) > 1 {
 		return nil, problem.BadInput.
 			Errorf("the checkpoint in %s is cosigned, and without a policy the next would not be", b).
-			WithHint(`name the witnesses with option Witnesses; to do without them, give a policy with "quorum none"`)
+			WithHint(`name the witnesses with %s; to do without them, give a policy with "quorum none"`,
+				option.Witnesses)
 	}
 	l.index.file, err = b.OpenIndex()
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
@@ -74,7 +75,7 @@ func Read(ref, dir string) (*Key, error) {
 
 func read(ref, dir string) ([]byte, error) {
 	if strings.HasPrefix(ref, "PRIVATE+KEY+") {
-		return nil, problem.BadInput.Errorf("option LogKey was given the key itself").
+		return nil, problem.BadInput.Errorf("%s was given the key itself", option.LogKey).
 			WithHint("name a file that holds it, or env://NAME")
 	}
 	if name, ok := strings.CutPrefix(ref, envPrefix); ok {
