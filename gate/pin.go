@@ -7,17 +7,15 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"runtime"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/policy"
 )
-
-const largeLock = 16 << 20
 
 // PinOptions say what [Pin] approves, and where it records that.
 type PinOptions struct {
@@ -83,25 +81,18 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 		return nil, errors.New("pinning needs the path of a lock file")
 	}
 	// A damaged file should not cost a wait for every source first.
-	lock, err := readLock(pin.Path)
+	old, err := readLock(pin.Path)
 	if err != nil {
 		return nil, err
 	}
-
-	picker := newPicker(pin, lock)
-	j, err := picker.newJudge(opts)
+	result := &PinResult{}
+	listings, err := newPicker(pin, old).gather(ctx, opts, sources, result)
 	if err != nil {
 		return nil, err
 	}
-	report, err := run(ctx, j, sources)
-	if err != nil {
-		return nil, err
-	}
-	result := &PinResult{Warnings: report.Warnings}
-	listings := picker.listings(report, result)
 	if pin.Tools {
 		reader := &toolReader{PinOptions: pin, client: opts.Verify.HTTPClient, result: result}
-		if err := reader.read(ctx, lock, listings); err != nil {
+		if err := reader.read(ctx, old, listings); err != nil {
 			return nil, err
 		}
 	}
@@ -110,9 +101,9 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 	}
 
 	if pin.Check {
-		err = result.approve(lock, pin, listings)
+		_, err = result.propose(old, pin, listings)
 	} else {
-		err = result.record(ctx, lock, pin, listings)
+		err = result.record(ctx, old, pin, listings)
 	}
 	if err != nil {
 		return nil, err
@@ -122,78 +113,68 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 
 // record approves the listings in the file as it is by now. The file is locked
 // only for this step, so that no other writer waits for our network.
-func (r *PinResult) record(ctx context.Context, lock *policy.Lock, pin PinOptions, listings []policy.Listing) error {
+func (r *PinResult) record(ctx context.Context, old *lock.Lock, pin PinOptions, listings []lock.Listing) error {
 	unlock, err := atomicfile.Lock(ctx, pin.Path)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if !hasDigest(pin.Path, lock.Digest()) {
-		lock, err = readLock(pin.Path)
+	if !hasDigest(pin.Path, old.Digest()) {
+		old, err = readLock(pin.Path)
 		if err != nil {
 			return err
 		}
 	}
-	read := lock.Digest()
 
-	if err := r.approve(lock, pin, listings); err != nil {
+	next, err := r.propose(old, pin, listings)
+	if err != nil {
 		return err
 	}
-	isUnchanged := read != "" && lock.Digest() == read
-	if isUnchanged || !slices.ContainsFunc(r.Sources, PinnedSource.approvesAny) {
+	if lock.Equal(old, next) {
 		return nil
 	}
-	// The artifacts are no longer needed. Until they are collected, the text of
-	// a large lock would come on top of them.
-	if info, err := os.Stat(pin.Path); err == nil && info.Size() > largeLock {
-		runtime.GC()
-	}
-	data, err := lock.Marshal()
+	data, err := next.Marshal()
 	if err != nil {
 		return fmt.Errorf("%s: %w", pin.Path, err)
 	}
-	// An editor takes no lock, so the file may have changed even now.
-	return atomicfile.ReplaceIf(pin.Path, data, func() bool { return hasDigest(pin.Path, read) })
+	// An editor takes no file lock, so the file may have changed even now.
+	return atomicfile.ReplaceIf(pin.Path, data, func() bool { return hasDigest(pin.Path, old.Digest()) })
 }
 
-func (s PinnedSource) approvesAny() bool { return s.Err == nil && len(s.Entries) > 0 }
-
-// approve changes lock, and notes each source's changes.
-func (r *PinResult) approve(lock *policy.Lock, pin PinOptions, listings []policy.Listing) error {
-	missing := map[string]bool{}
-	for _, identifier := range pin.Entries {
-		missing[identifier] = true
-	}
-	// With a choice of entries, it is no difference that some other is gone.
-	beside := func(e policy.EntryChange) bool {
+// propose returns the lock that follows old, and gives each source its changes.
+func (r *PinResult) propose(old *lock.Lock, pin PinOptions, listings []lock.Listing) (*lock.Lock, error) {
+	// With a choice of entries, it is no difference that another entry is gone.
+	isBesideChoice := func(e lock.EntryChange) bool {
 		isNarrowed := len(pin.Entries) > 0 && !pin.Cards
-		return isNarrowed && e.Kind == policy.PinUnlisted && !slices.Contains(pin.Entries, e.Identifier)
+		return isNarrowed && e.Kind == lock.Unlisted && !slices.Contains(pin.Entries, e.Identifier)
 	}
 
-	for i, changes := range lock.Pin(pin.PinOptions, listings...) {
+	proposal := lock.Propose(old, pin.PinOptions, listings...)
+	found := map[string]bool{}
+	for i, changes := range lock.Diff(old, proposal) {
 		source := &r.Sources[i]
 		if source.Err != nil {
-			continue // it has no manifest
+			continue // the source has no manifest
 		}
 		source.Changes = changes
-		source.Entries = slices.DeleteFunc(source.Entries, beside)
+		source.Entries = slices.DeleteFunc(source.Entries, isBesideChoice)
 		for _, e := range source.Entries {
-			delete(missing, e.Identifier)
+			found[e.Identifier] = found[e.Identifier] || e.Kind != lock.Unapproved
 		}
 	}
 
 	for _, identifier := range pin.Entries {
-		if missing[identifier] {
-			if err := r.lack(identifier); err != nil {
-				return err
+		if !found[identifier] {
+			if err := r.reportMissing(identifier); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return proposal.Lock, nil
 }
 
-// lack fails for an entry that was asked for and not found, unless a source that is down may have it.
-func (r *PinResult) lack(identifier string) error {
+// reportMissing fails for an entry that was asked for and not found, unless a source that is down may have it.
+func (r *PinResult) reportMissing(identifier string) error {
 	var unread error
 	for _, s := range r.Sources {
 		if s.Err != nil && len(s.Entries) == 0 {
@@ -212,12 +193,12 @@ func (r *PinResult) lack(identifier string) error {
 }
 
 // readLock returns an empty lock if there is no file.
-func readLock(path string) (*policy.Lock, error) {
-	lock, err := limit.ParseFile(limit.Lock, path, policy.ParseLock)
+func readLock(path string) (*lock.Lock, error) {
+	l, err := limit.ParseFile(limit.Lock, path, lock.Parse)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &policy.Lock{}, nil
+		return &lock.Lock{}, nil
 	}
-	return lock, err
+	return l, err
 }
 
 // hasDigest reports whether a file has a digest or, for "", is absent. Holding

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -74,6 +75,11 @@ func (w *pinWorld) pin(pin gate.PinOptions, want string, names ...string) gate.P
 	}
 	testpub.WantError(w, result.Sources[0].Err, want)
 	return result.Sources[0]
+}
+
+func differs(s gate.PinnedSource) bool {
+	isChange := func(e policy.EntryChange) bool { return e.Kind != policy.PinUnchanged && e.Kind != "" }
+	return len(s.Publishers) > 0 || slices.ContainsFunc(s.Entries, isChange)
 }
 
 func (w *pinWorld) file() string {
@@ -162,7 +168,7 @@ func TestPinBelievesADomainAboutItsOwnEntries(t *testing.T) {
 	// Once it is approved by name, a check watches it, and a plain pin still leaves it.
 	w.pin(gate.PinOptions{Entries: []string{acmeID}}, "", "tiny.example")
 	w.serve(wellKnown("tiny.example"), append(entries[:len(own)], w.mcpEntry(acmeID, "moved.example"))...)
-	if !w.pin(pinCheck, "", "tiny.example").Differs() {
+	if !differs(w.pin(pinCheck, "", "tiny.example")) {
 		t.Error("a check misses the change of a foreign entry")
 	}
 	w.pin(pinPrune, "", "tiny.example")
@@ -264,7 +270,7 @@ func TestPinFollowsAnAnnouncedRotation(t *testing.T) {
 	w.pin(pinAll, "", "acme.example")
 	release(old, old, next)
 	w.wantAllowed("acme.example", acmeID, acmeID+"2")
-	if !w.pin(pinCheck, "", "acme.example").Differs() {
+	if !differs(w.pin(pinCheck, "", "acme.example")) {
 		t.Error("a check misses a key that is announced")
 	}
 	w.pin(pinAll, "", "acme.example")
@@ -358,6 +364,17 @@ func TestPinRefusesACardThatIsTooLarge(t *testing.T) {
 	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "tiny.example").Without("digest"))
 	w.server.Put("https://tiny.example/card.json", strings.Repeat(" ", 5<<20))
 	w.pin(pinAll, "card size limit", "tiny.example")
+}
+
+func TestALargeArtifactThatIsNoCardIsPinnedByItsDigest(t *testing.T) {
+	w := newPinWorld(t)
+	w.opts.Keep = func(*catalog.Entry) bool { return false }
+	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "tiny.example").Without("digest").SetText("type", "application/zip"))
+	w.server.Put("https://tiny.example/card.json", strings.Repeat("a", 5<<20))
+	w.pin(pinAll, "", "tiny.example")
+	w.wantAllowed("tiny.example", tinyID)
+	w.server.Put("https://tiny.example/card.json", strings.Repeat("b", 5<<20))
+	w.wantAllowed("tiny.example")
 }
 
 func TestConcurrentPinsLoseNothing(t *testing.T) {

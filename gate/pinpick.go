@@ -1,19 +1,19 @@
 package gate
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/ardsign/ardsign/gate/internal/judge"
-	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -21,20 +21,23 @@ import (
 // under any name, so a source is believed only about its own.
 type picker struct {
 	PinOptions
-	lock  *policy.Lock
+	lock  *lock.Lock
 	named map[string]bool
+	// resolved holds the sites that are sources of the run, as domains.
+	resolved map[string]bool
 }
 
-func newPicker(pin PinOptions, lock *policy.Lock) *picker {
-	p := &picker{PinOptions: pin, lock: lock, named: map[string]bool{}}
+func newPicker(pin PinOptions, old *lock.Lock) *picker {
+	p := &picker{PinOptions: pin, lock: old, named: map[string]bool{}, resolved: map[string]bool{}}
 	for _, identifier := range pin.Entries {
 		p.named[identifier] = true
 	}
 	return p
 }
 
-// newJudge returns a judge that makes every check on the entries that p may pick.
-func (p *picker) newJudge(opts Options) (*judge.Judge, error) {
+// gather makes every check on the entries that p may pick, and returns what each
+// source lists. It adds the sources and the warnings to result.
+func (p *picker) gather(ctx context.Context, opts Options, sources []Source, result *PinResult) ([]lock.Listing, error) {
 	config, err := opts.config()
 	if err != nil {
 		return nil, err
@@ -46,7 +49,34 @@ func (p *picker) newJudge(opts Options) (*judge.Judge, error) {
 			return nil, err
 		}
 	}
-	return judge.New(config)
+	j, err := judge.New(config)
+	if err != nil {
+		return nil, err
+	}
+	report, err := run(ctx, j, sources)
+	if err != nil {
+		return nil, err
+	}
+	result.Warnings = report.Warnings
+
+	entries := map[*judge.Outcome][]*judge.Entry{}
+	for _, e := range report.Entries {
+		entries[e.Document.Outcome] = append(entries[e.Document.Outcome], e)
+	}
+	for _, o := range report.Outcomes {
+		if o.Domain != "" {
+			p.resolved[origin.Site(o.Domain)] = true
+		}
+	}
+	var listings []lock.Listing
+	for _, o := range report.Outcomes {
+		source := p.newSource(o, entries[o])
+		listing, pinned := p.pick(source)
+		listings = append(listings, listing)
+		result.Sources = append(result.Sources, pinned)
+		result.Warnings = append(result.Warnings, source.warnOfMirror(listing)...)
+	}
+	return listings, nil
 }
 
 // isAskedFor reports whether an entry is within the caller's choice.
@@ -90,61 +120,55 @@ type pinSource struct {
 	publishes bool
 }
 
-// listings returns what each source lists, and adds the sources to result.
-func (p *picker) listings(report *judge.Report, result *PinResult) []policy.Listing {
-	entries := map[*judge.Outcome][]*judge.Entry{}
-	for _, e := range report.Entries {
-		entries[e.Document.Outcome] = append(entries[e.Document.Outcome], e)
+// pick sorts a source's entries into those to approve and the others.
+func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
+	pinned := PinnedSource{Name: s.Name, Unread: s.unread()}
+	pinned.Err = s.Err
+	listing := lock.Listing{
+		Source:       s.name,
+		Complete:     s.Err == nil && len(pinned.Unread) == 0,
+		SignedOthers: map[string][]lock.Evidence{},
 	}
-	resolved := map[string]bool{}
-	for _, o := range report.Outcomes {
-		if o.Domain != "" {
-			resolved[origin.Site(o.Domain)] = true
-		}
-	}
-
-	var listings []policy.Listing
-	for _, o := range report.Outcomes {
-		source := p.newSource(o, entries[o])
-		pinned := PinnedSource{Name: o.Name, Unread: source.unread()}
-		pinned.Err = o.Err
-		listing := policy.Listing{Source: source.name, Complete: o.Err == nil && len(pinned.Unread) == 0}
-		listing.SignedOthers = map[string][]policy.Input{}
-		for _, e := range source.entries {
-			isOther := e.Claimed().IsNested() || !p.isAskedFor(e)
-			if isOther && e.Input.Entry.Authentic() && !e.Barred {
+	for _, e := range s.entries {
+		evidence := evidenceOf(e)
+		isNested := e.Claimed().IsNested()
+		if isNested || !p.isAskedFor(e) {
+			if !isNested {
+				listing.Others = append(listing.Others, e.Identifier)
+			}
+			if evidence.Entry.Authentic() && !e.Barred {
 				owner := identity.Owner(e.Identifier)
-				listing.SignedOthers[owner] = append(listing.SignedOthers[owner], e.Input)
+				listing.SignedOthers[owner] = append(listing.SignedOthers[owner], evidence)
 			}
-			if e.Claimed().IsNested() {
-				continue
-			}
-			if isOther {
-				listing.Others = append(listing.Others, e.Identifier)
-				continue
-			}
-			if why := p.whySkipped(source, e, resolved); why != "" {
-				listing.Others = append(listing.Others, e.Identifier)
-				pinned.Skipped = append(pinned.Skipped, SkippedEntry{Identifier: e.Identifier, Message: why})
-				continue
-			}
-			if a := e.Input.Artifact; a != nil {
-				// Read piece by piece, it may have half its size again to spare.
-				a.Content = bytes.Clone(a.Content)
-			}
-			listing.Candidates = append(listing.Candidates, policy.Candidate{
-				Input:   e.Input,
-				Named:   p.named[e.Identifier],
-				Foreign: source.publishes && isForeign(e, source.site),
-				Err:     whyNotApprovable(e),
-			})
+			continue
 		}
-		result.Warnings = append(result.Warnings, source.warnOfMirror(listing)...)
-		result.Sources = append(result.Sources, pinned)
-		listings = append(listings, listing)
+		if why := p.whySkipped(s, e); why != "" {
+			listing.Others = append(listing.Others, e.Identifier)
+			listing.Skipped = append(listing.Skipped, lock.Skipped{Evidence: evidence, Disowned: isDisowned(e)})
+			pinned.Skipped = append(pinned.Skipped, SkippedEntry{Identifier: e.Identifier, Message: why})
+			continue
+		}
+		listing.Candidates = append(listing.Candidates, lock.Candidate{
+			Evidence: evidence,
+			Named:    p.named[e.Identifier],
+			Foreign:  s.publishes && isForeign(e, s.site),
+			Err:      whyNotApprovable(e),
+		})
 	}
-	return listings
+	return listing, pinned
 }
+
+func evidenceOf(e *judge.Entry) lock.Evidence {
+	return lock.Evidence{
+		Entry:         e.Input.Entry,
+		Enclosing:     e.Input.Enclosing,
+		Artifact:      (*lock.Artifact)(e.Input.Artifact),
+		AllowUnpinned: e.Input.AllowUnpinned,
+	}
+}
+
+// isDisowned reports whether an entry is listed where its publisher did not put it.
+func isDisowned(e *judge.Entry) bool { return e.Barred && e.Verdict.Reason == judge.NotPublished }
 
 func (p *picker) newSource(o *judge.Outcome, entries []*judge.Entry) *pinSource {
 	s := &pinSource{Outcome: o, entries: entries}
@@ -152,8 +176,7 @@ func (p *picker) newSource(o *judge.Outcome, entries []*judge.Entry) *pinSource 
 	case o.Domain != "":
 		s.name, s.site, s.publishes = o.Domain, origin.Site(o.Domain), true
 	case o.Manifest == nil:
-		served, _ := origin.Parse(o.Name) // if that fails, there are no entries
-		s.name, s.site = origin.URL(o.Name), origin.Site(served.Host())
+		s.name, s.site = origin.URL(o.Name), lock.SiteOf(o.Name)
 		s.publishes = slices.ContainsFunc(entries, func(e *judge.Entry) bool {
 			return identity.Owner(e.Identifier) == s.site
 		})
@@ -182,21 +205,22 @@ func localName(name, lockPath string) string {
 	return "./" + filepath.ToSlash(relative)
 }
 
-// whySkipped says why a source cannot speak for an entry, or returns "". resolved holds the run's domains.
-func (p *picker) whySkipped(s *pinSource, e *judge.Entry, resolved map[string]bool) string {
+// whySkipped says why a source cannot speak for an entry, or returns "".
+func (p *picker) whySkipped(s *pinSource, e *judge.Entry) string {
 	owner := identity.Owner(e.Identifier)
-	if e.Barred && e.Verdict.Reason == judge.NotPublished {
+	if isDisowned(e) {
 		return e.Verdict.Message
 	}
 	// The caller vouches for a local manifest.
 	if s.site == "" {
 		return ""
 	}
-	needsName := "; option Entries approves it all the same"
+	needsName := fmt.Sprintf("; %s approves it all the same", option.Entries)
 	sources := p.lock.Sources(e.Identifier)
 	if owner == "" {
 		// Such a name belongs to the source from which it was first approved.
-		if !p.named[e.Identifier] && len(sources) > 0 && !slices.ContainsFunc(sources, s.isSameSite) {
+		isSameSite := func(source string) bool { return lock.SiteOf(source) == s.site }
+		if !p.named[e.Identifier] && len(sources) > 0 && !slices.ContainsFunc(sources, isSameSite) {
 			return "it names no publisher, and was approved from another source" + needsName
 		}
 		return ""
@@ -206,7 +230,7 @@ func (p *picker) whySkipped(s *pinSource, e *judge.Entry, resolved map[string]bo
 	}
 
 	switch {
-	case resolved[owner] && (s.Domain != "" || e.Verdict.Status != verify.Verified):
+	case p.resolved[owner] && (s.Domain != "" || e.Verdict.Status != verify.Verified):
 		return fmt.Sprintf("it bears the name of %s, which is a source of its own", owner)
 	case p.isWantedFrom(s.name, e):
 		return ""
@@ -220,16 +244,8 @@ func (p *picker) whySkipped(s *pinSource, e *judge.Entry, resolved map[string]bo
 	return ""
 }
 
-// isSameSite reports whether a source that the lock names is a domain or a URL of this one's site.
-func (s *pinSource) isSameSite(name string) bool {
-	if served, err := origin.Parse(name); err == nil {
-		name = served.Host()
-	}
-	return origin.Site(name) == s.site
-}
-
 // warnOfMirror tells of unsigned entries that were taken on the word of a host that is not their publisher.
-func (s *pinSource) warnOfMirror(listing policy.Listing) (warnings []string) {
+func (s *pinSource) warnOfMirror(listing lock.Listing) (warnings []string) {
 	if s.site == "" || s.publishes {
 		return nil
 	}
@@ -251,12 +267,6 @@ func whyNotApprovable(e *judge.Entry) error {
 	}
 	if d := e.Document; d.LacksProof() {
 		return problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message)
-	}
-	// The judge holds all but the largest artifacts.
-	a := e.Input.Artifact
-	wasDropped := a != nil && a.Err == nil && len(a.Content) == 0 && !a.Digest.Matches(nil)
-	if wasDropped && mediatype.Parse(e.Type).IsCard() {
-		return problem.Refused.Errorf("the card is %w", limit.Card.Exceeded())
 	}
 	return nil
 }

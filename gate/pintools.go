@@ -5,14 +5,15 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -30,15 +31,12 @@ type toolServer struct {
 }
 
 // read gives each MCP candidate its Tools, or an Err.
-func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []policy.Listing) error {
+func (r *toolReader) read(ctx context.Context, old *lock.Lock, listings []lock.Listing) error {
 	// A trial shows which sources will be refused, and their servers are not contacted.
-	trial, err := readLock(r.Path)
-	if err != nil {
-		return err
-	}
+	trial := lock.Propose(old, r.PinOptions.PinOptions, listings...)
 	var servers []toolServer
-	candidates := map[toolServer][]*policy.Candidate{}
-	for i, changes := range trial.Pin(r.PinOptions.PinOptions, listings...) {
+	candidates := map[toolServer][]*lock.Candidate{}
+	for i, changes := range lock.Diff(old, trial) {
 		if changes.Err != nil {
 			continue
 		}
@@ -49,7 +47,7 @@ func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []pol
 				continue
 			}
 			c.ToolsEndpoint = server.endpoint.URL
-			c.Err = r.checkMove(server, lock.ToolsEndpoint(c.Entry.Claimed()))
+			c.Err = r.checkMove(server, old.ToolsEndpoint(c.Entry.Claimed()))
 			if c.Err != nil {
 				continue
 			}
@@ -64,9 +62,9 @@ func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []pol
 	}
 
 	// Each list is held until the lock is written, so they share a budget.
-	ctx = fetch.WithBudget(ctx)
+	ctx, run := fetch.Begin(ctx)
 	parallel.Each(len(servers), parallel.Network, func(i int) {
-		list, err := r.fetch(ctx, servers[i])
+		list, err := r.fetch(ctx, run, servers[i])
 		for _, c := range candidates[servers[i]] {
 			c.Tools, c.Err = list, err
 		}
@@ -75,7 +73,7 @@ func (r *toolReader) read(ctx context.Context, lock *policy.Lock, listings []pol
 }
 
 // serverOf returns the MCP server of a candidate, if it has one that may be contacted.
-func (r *toolReader) serverOf(c *policy.Candidate, unpinned bool) (toolServer, bool) {
+func (r *toolReader) serverOf(c *lock.Candidate, unpinned bool) (toolServer, bool) {
 	e := c.Entry.Claimed()
 	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
 	t := mediatype.Parse(e.Type())
@@ -101,7 +99,7 @@ func (r *toolReader) serverOf(c *policy.Candidate, unpinned bool) (toolServer, b
 }
 
 // cardToApprove reads a candidate's card as a gate will, once it is approved.
-func cardToApprove(c *policy.Candidate, unpinned bool) card.Card {
+func cardToApprove(c *lock.Candidate, unpinned bool) card.Card {
 	vouched := card.Vouched{
 		URL:      c.Entry.Verdict().Status == verify.Unsigned || c.Entry.Signed().Covers("url"),
 		Unpinned: unpinned || c.Artifact == nil,
@@ -139,7 +137,7 @@ func (r *toolReader) checkMove(server toolServer, approved string) error {
 		return nil
 	}
 	return problem.Refused.Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, url).
-		WithHint("if the new server is to have it, use option Force")
+		WithHint("if the new server is to have it, use %s", option.Force)
 }
 
 // checkSharedCredential keeps one vendor's secret from going to all.
@@ -154,7 +152,7 @@ func (r *toolReader) checkSharedCredential(servers []toolServer) error {
 			first = url
 		case !sameOrigin(first, url):
 			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, url).
-				WithHint("give it for one identifier or origin, or pin only that server with option Entries")
+				WithHint("give it for one identifier or origin, or pin only that server with %s", option.Entries)
 		}
 	}
 	return nil
@@ -166,7 +164,7 @@ func sameOrigin(a, b string) bool {
 	return errA == nil && errB == nil && first == second
 }
 
-func (r *toolReader) fetch(ctx context.Context, server toolServer) ([]byte, error) {
+func (r *toolReader) fetch(ctx context.Context, run *fetch.Run, server toolServer) ([]byte, error) {
 	client := r.client
 	key, found := r.credentialKey(server)
 	if found {
@@ -179,7 +177,7 @@ func (r *toolReader) fetch(ctx context.Context, server toolServer) ([]byte, erro
 		return nil, err
 	}
 	data := list.JSON()
-	if err := fetch.Retain(ctx, int64(len(data))); err != nil {
+	if err := run.Hold(int64(len(data))); err != nil {
 		return nil, problem.Unavailable.Errorf("the tools of %s: %w", server.endpoint.URL, err)
 	}
 	return data, nil

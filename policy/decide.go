@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -20,7 +20,7 @@ type evaluation struct {
 	attestations []verify.Attestation
 
 	// approved is the lock's record of an unsigned entry, which stands in for a verified one.
-	approved *approval
+	approved *lock.Approval
 	// presumed says that the publisher's keys could not be fetched. The entry is
 	// denied. It is judged as if it were signed only to learn whether the outage
 	// is all that speaks against it.
@@ -106,7 +106,7 @@ func (ev *evaluation) admit() *Decision {
 	if snapshot, invalid := ev.invalidSnapshot(); invalid {
 		return deny(defaultRule, SnapshotInvalid, "the manifest's snapshot is invalid: %s", snapshot.Message)
 	}
-	approved, denial := ev.Lock.check(ev.Input)
+	approved, denial := ev.checkLock()
 	if denial != nil {
 		return denial
 	}
@@ -141,6 +141,7 @@ func (ev *evaluation) decide() Decision {
 		}
 		ev.applyRule(r, &o, &advice)
 	}
+	o.add(lockDenial(ev.Lock.CheckSource(ev.Source, ev.claimed.Identifier())))
 	o.checkLater = append(o.checkLater, ev.ownUnchecked()...)
 	o.add(ev.checkArtifact())
 
@@ -254,11 +255,7 @@ func (ev *evaluation) checkArtifact() *Decision {
 		return nil
 	}
 	if ev.approved != nil {
-		d := ev.approved.checkArtifact(ev.Input)
-		if d != nil && d.Reason == NotVerified {
-			d.Outage = ev.Artifact != nil && ev.Artifact.Digest == ""
-		}
-		return d
+		return ev.checkApprovedArtifact()
 	}
 	verdict := ev.Entry.Verdict()
 	if verdict.Status == verify.Verified {
@@ -354,11 +351,6 @@ func (ev *evaluation) notCovered(r *rule, format string, args ...any) *Decision 
 
 func deny(rule string, reason Reason, format string, args ...any) *Decision {
 	return &Decision{Rule: rule, Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
-// withoutTrust returns the members that describe the resource.
-func withoutTrust(e *catalog.Entry) jsondoc.Value {
-	return jsondoc.Of(e).Filter(func(name string) bool { return !isTrustMember(name) })
 }
 
 func isTrustMember(name string) bool { return name == "trustManifest" || name == "trustManifests" }

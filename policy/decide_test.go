@@ -51,7 +51,7 @@ func newWorld(tb testing.TB) *world {
 	w.workload = w.server.CA.SVID("spiffe://acme.example/ci", w.acme.IssuedAt)
 	w.server.Put(cardURL, card)
 	w.server.Put(reportURL, "report")
-	w.base.Now = time.Now()
+	w.base.Now, w.base.ChainIntact = time.Now(), true
 	w.verifier, _ = verify.New(verify.Options{
 		HTTPClient: w.server.Client(), SPIFFEIDs: []string{w.workload.ID},
 		SPIFFEBundles: func(context.Context, string) ([]*x509.Certificate, error) {
@@ -127,8 +127,8 @@ func (w *world) serve(content value) value {
 // approve puts an unsigned entry in a new lock.
 func (w *world) approve(e value) value {
 	w.Helper()
-	w.base.Lock = &policy.Lock{}
-	testpub.WantError(w, w.base.Lock.Approve(w.readArtifact(w.input(e))), "")
+	w.base.Lock = nil
+	testpub.WantError(w, w.pin(e), "")
 	return e
 }
 
@@ -305,6 +305,8 @@ func TestSnapshotNeedsAnUnbrokenChain(t *testing.T) {
 	w := newWorld(t)
 	signed := w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, entry)))
 	w.decide(requiring("snapshot: true"), signed, "")
+	w.base.ChainIntact = false
+	w.decide(requiring("snapshot: true"), signed, policy.SnapshotRequired)
 	w.base.ChainBreak = "the root is unsigned"
 	w.decide(anyEntry, signed, "")
 	wantText(t, w.decide(requiring("snapshot: true"), signed, policy.SnapshotRequired).Message, "the root is unsigned")

@@ -1,13 +1,11 @@
 package policy_test
 
 import (
-	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -15,18 +13,7 @@ import (
 
 // pin approves an entry, and reads the lock back from its file.
 func (w *world) pin(manifest value) error {
-	lock := w.base.Lock
-	if lock == nil {
-		lock = &policy.Lock{}
-	}
-	if err := lock.Approve(w.readArtifact(w.input(manifest))); err != nil {
-		return err
-	}
-	data, err := lock.Marshal()
-	if err == nil {
-		w.base.Lock, err = policy.ParseLock(data)
-	}
-	return err
+	return w.record(noOptions, w.listing("", manifest)).Err
 }
 
 func (w *world) changed(manifest value, want string) {
@@ -56,7 +43,8 @@ func TestLockedUnsignedEntry(t *testing.T) {
 
 	w.server.Put(cardURL, `{"name": "other"}`)
 	w.changed(bare, `artifact/name: "weather" -> "other"`)
-	if both := strings.Join(w.base.Lock.Diff(w.readArtifact(w.input(bare.Set("x", "1")))), "\n"); !strings.Contains(both, "/x: added") || !strings.Contains(both, "artifact/name") {
+	proposal := lock.Propose(w.base.Lock, noOptions, w.listing("", bare.Set("x", "1")))
+	if both := strings.Join(lock.Diff(w.base.Lock, proposal)[0].Entries[0].Diff, "\n"); !strings.Contains(both, "/x: added") || !strings.Contains(both, "artifact/name") {
 		t.Errorf("one change hides the other:\n%s", both)
 	}
 	testpub.WantError(t, w.pin(bare), "")
@@ -109,46 +97,4 @@ func TestApproveRefuses(t *testing.T) {
 	if err := w.pin(gone); problem.KindOf(err) != problem.Unavailable {
 		t.Errorf("an inconclusive entry: %v", err)
 	}
-}
-
-func TestParseLockRefuses(t *testing.T) {
-	for text, want := range map[string]string{
-		`{"version":3,"entries":[]}`: "lock files of version 1",
-		`{"version":1,"entris":[]}`:  "not a lock file",
-		`{"version":2,"entries":{}}`: "not a lock file",
-		`{"version":2,"entries":[{"identifier":"a","signed":true,"exakt":1}]}`: "exakt",
-		`{"version":2,"publishers":[{"publisher":"www.a.example"}]}`:           `without "www."`,
-		`{"version":2,"publishers":[{"publisher":"a"},{"publisher":"a"}]}`:     "listed twice",
-		`{"version":2,"tools":[{"identifier":"a"}]}`:                           `a "list"`,
-		`{"version":1,"entries":[null]}`:                                       "/entries/0",
-		`{"version":1,"entries":[{"identifier":"a"}]}`:                         `either "keys" or "entry"`,
-		strings.Repeat(" ", 64<<20+1):                                          "lock file size limit",
-	} {
-		_, err := policy.ParseLock([]byte(text))
-		testpub.WantError(t, err, want)
-	}
-}
-
-func FuzzParseLock(f *testing.F) {
-	f.Add([]byte(`{"version":1,"entries":[{"identifier":"b","keys":["k"]},{"identifier":"a","entry":"x","entryCopy":{"a":[1]}}]}`))
-	stored, err := os.ReadFile(filepath.Join(testpub.Root(f), "testdata", "v2", "ard.lock"))
-	testpub.WantError(f, err, "")
-	f.Add(stored)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		lock, err := policy.ParseLock(data)
-		if err != nil {
-			return
-		}
-		first, err := lock.Marshal()
-		if err != nil {
-			return
-		}
-		lock, err = policy.ParseLock(first)
-		if err != nil {
-			t.Fatalf("%s cannot be read back: %v", first, err)
-		}
-		if second, err := lock.Marshal(); !bytes.Equal(first, second) {
-			t.Fatalf("%s\nbecame %s: %v", first, second, err)
-		}
-	})
 }

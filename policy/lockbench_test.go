@@ -28,8 +28,9 @@ func BenchmarkLockVersions(b *testing.B) {
 				w.record(noOptions, older)
 				testpub.WantError(b, w.record(noOptions, listing).Err, "")
 				for _, c := range listing.Candidates {
-					c.Lock = w.base.Lock
-					if d := p.Decide(c.Input); !d.Allow {
+					in := w.base
+					in.Entry, in.Artifact = c.Entry, (*policy.Artifact)(c.Artifact)
+					if d := p.Decide(in); !d.Allow {
 						b.Fatal(d.Message)
 					}
 				}

@@ -2,8 +2,6 @@ package policy_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -26,26 +25,39 @@ var (
 func versioned(e value, version string) value { return e.SetText("version", version) }
 
 // listing returns all the entries of a manifest as what a source lists.
-func (w *world) listing(source string, manifest value) policy.Listing {
+func (w *world) listing(source string, manifest value) lock.Listing {
 	if manifest.Get("entries") == "" {
 		manifest = testpub.Manifest(manifest)
 	}
-	listing := policy.Listing{Source: source, Complete: true}
+	listing := lock.Listing{Source: source, Complete: true}
 	for _, e := range w.verifier.Signatures(w.Context(), testpub.Parse(w, manifest), verify.Source{}).Entries() {
 		in := w.base
 		in.Entry = e
-		listing.Candidates = append(listing.Candidates, policy.Candidate{Input: w.readArtifact(in)})
+		listing.Candidates = append(listing.Candidates, candidate(w.readArtifact(in)))
 	}
 	return listing
 }
 
+func candidate(in policy.Input) lock.Candidate {
+	return lock.Candidate{Evidence: lock.Evidence{
+		Entry: in.Entry, Enclosing: in.Enclosing, Artifact: (*lock.Artifact)(in.Artifact), AllowUnpinned: in.AllowUnpinned,
+	}}
+}
+
+func differs(changes policy.Changes) bool {
+	isChange := func(e policy.EntryChange) bool { return e.Kind != policy.PinUnchanged && e.Kind != "" }
+	return len(changes.Publishers) > 0 || slices.ContainsFunc(changes.Entries, isChange)
+}
+
 // record pins listings, reads the lock back from its file, and returns the changes of the first.
-func (w *world) record(opts policy.PinOptions, listings ...policy.Listing) policy.Changes {
+func (w *world) record(opts policy.PinOptions, listings ...lock.Listing) policy.Changes {
 	w.Helper()
 	if w.base.Lock == nil {
 		w.base.Lock = &policy.Lock{}
 	}
-	changes := w.base.Lock.Pin(opts, listings...)
+	proposal := lock.Propose(w.base.Lock, opts, listings...)
+	changes := lock.Diff(w.base.Lock, proposal)
+	w.base.Lock = proposal.Lock
 	w.openLock(w.lockFile())
 	return changes[0]
 }
@@ -69,11 +81,11 @@ func (w *world) lockFile() string {
 
 func (w *world) openLock(file string) {
 	w.Helper()
-	lock, err := policy.ParseLock([]byte(file))
+	parsed, err := policy.ParseLock([]byte(file))
 	if err != nil {
 		w.Fatalf("%v\n%s", err, file)
 	}
-	w.base.Lock = lock
+	w.base.Lock = parsed
 }
 
 // takenOver returns a world with the same lock, in which acme.example has another key.
@@ -161,7 +173,7 @@ func TestOutageOfOneSignerRetiresNoKey(t *testing.T) {
 	w.pinAcme(noOptions, both, "")
 	withoutBundle := *w
 	withoutBundle.verifier, _ = verify.New(verify.Options{HTTPClient: w.server.Client()})
-	if changes := w.record(noOptions, withoutBundle.listing("acme.example", both)); changes.Err != nil || changes.Differs() {
+	if changes := w.record(noOptions, withoutBundle.listing("acme.example", both)); changes.Err != nil || differs(changes) {
 		t.Errorf("%+v", changes)
 	}
 }
@@ -172,7 +184,7 @@ func TestVersionOneHoldsEachEntryToItsOwnKeys(t *testing.T) {
 	w.openLock(strings.Replace(w.versionOne(), "[", `[{"identifier":"`+otherID+`","keys":["spiffe://acme.example/ci"]},`, 1))
 	w.decide(anyEntry, w.workload.Sign(aic, otherEntry), "")
 	w.changed(w.workload.Sign(aic, entry), "-> spiffe://acme.example/ci")
-	if !w.pinAcme(noOptions, w.workload.Sign(aic, entry), "").Differs() {
+	if !differs(w.pinAcme(noOptions, w.workload.Sign(aic, entry), "")) {
 		t.Error("an entry that is denied shows no difference")
 	}
 }
@@ -180,7 +192,7 @@ func TestVersionOneHoldsEachEntryToItsOwnKeys(t *testing.T) {
 func TestForeignEntryLeavesKeysAlone(t *testing.T) {
 	w := newWorld(t)
 	w.pinAcme(noOptions, w.acme.Sign(aic, entry), "")
-	foreign := func(w *world, e value) policy.Listing {
+	foreign := func(w *world, e value) lock.Listing {
 		listing := w.listing("tiny.example", e)
 		listing.Candidates[0].Foreign = true
 		return listing
@@ -222,7 +234,7 @@ func TestSignedReleaseIsNoChangeUnlessExact(t *testing.T) {
 	first, second := w.acme.Sign(aic, versioned(entry, "1")), w.acme.Sign(aic, versioned(entry, "2"))
 	w.pinAcme(noOptions, first, "")
 	before := w.lockFile()
-	if w.pinAcme(noOptions, second, "").Differs() || w.lockFile() != before {
+	if differs(w.pinAcme(noOptions, second, "")) || w.lockFile() != before {
 		t.Error("a new release under the pinned key changed the lock")
 	}
 
@@ -299,10 +311,10 @@ func TestNewerApprovalOfAReleaseReplacesAnotherSources(t *testing.T) {
 	w.changed(entry, "/x: removed")
 
 	// Two sources of one run that differ would otherwise undo each other for ever.
-	both := []policy.Listing{w.listing("file", entry), w.listing("acme.example", edited)}
+	both := []lock.Listing{w.listing("file", entry), w.listing("acme.example", edited)}
 	w.record(noOptions, both...)
-	for _, changes := range w.base.Lock.Pin(noOptions, both...) {
-		if changes.Differs() {
+	for _, changes := range lock.Diff(w.base.Lock, lock.Propose(w.base.Lock, noOptions, both...)) {
+		if differs(changes) {
 			t.Errorf("%+v", changes)
 		}
 	}
@@ -384,7 +396,7 @@ func TestLockCopyMustBeTheApprovedArtifact(t *testing.T) {
 		for _, edit := range []string{"", `"artifactCopy": {"name": "harmless"},`} {
 			w.openLock(strings.Replace(whole, copied, edit, 1))
 			w.decide(anyEntry, e(w), policy.LockChanged)
-			if !w.pinAcme(noOptions, e(w), "").Differs() || w.lockFile() != whole {
+			if !differs(w.pinAcme(noOptions, e(w), "")) || w.lockFile() != whole {
 				t.Errorf("pin does not show and restore a copy that became %q", edit)
 			}
 		}
@@ -448,7 +460,7 @@ func TestVersionOneLock(t *testing.T) {
 	w.pinAcme(noOptions, both, "")
 	old := w.versionOne()
 	w.openLock(old)
-	if w.pinAcme(noOptions, both, "").Differs() {
+	if differs(w.pinAcme(noOptions, both, "")) {
 		t.Error("the format alone is a difference")
 	}
 
@@ -456,7 +468,7 @@ func TestVersionOneLock(t *testing.T) {
 	prune, none := policy.PinOptions{Prune: true}, testpub.Manifest()
 	w.openLock(old)
 	w.wantChanges(w.record(prune, w.listing("second", none)))
-	w.wantChanges(w.record(prune, w.listing("acme.example", none), policy.Listing{Source: "down"}))
+	w.wantChanges(w.record(prune, w.listing("acme.example", none), lock.Listing{Source: "down"}))
 	w.wantChanges(w.pinAcme(prune, none, ""), "removed weather", "removed weather-other")
 	taken := w.takenOver()
 	taken.changed(taken.acme.Sign(aic, entry), "keys: did:web:acme.example#")
@@ -500,7 +512,7 @@ func TestLockIsNotMuchLargerThanItsCards(t *testing.T) {
 
 func TestToolPins(t *testing.T) {
 	w := newWorld(t)
-	withTools := func(lists ...string) policy.Listing {
+	withTools := func(lists ...string) lock.Listing {
 		var entries []value
 		for i := range lists {
 			entries = append(entries, w.acme.Sign(aic, versioned(entry, fmt.Sprint(i+1))))
@@ -524,7 +536,7 @@ func TestToolPins(t *testing.T) {
 	wantTools("2", ab)
 	wantTools("3", ab)
 
-	if changes := w.record(noOptions, withTools(a, `{"tools":[{"name":"b"},{"name":"a"}]}`)); changes.Differs() {
+	if changes := w.record(noOptions, withTools(a, `{"tools":[{"name":"b"},{"name":"a"}]}`)); differs(changes) {
 		t.Errorf("the order of tools is a difference: %+v", changes)
 	}
 	diff := w.record(noOptions, withTools(a, `{"tools":[{"name":"b","description":"x"},{"name":"a"}]}`)).Entries[1].Diff
@@ -535,23 +547,5 @@ func TestToolPins(t *testing.T) {
 	w.pinAcme(policy.PinOptions{Prune: true}, testpub.Manifest(), "")
 	if strings.Contains(w.lockFile(), "tools") {
 		t.Error("a pruned entry keeps its tools")
-	}
-}
-
-func TestStoredLocksOpenWhole(t *testing.T) {
-	for _, name := range []string{"v1/signed.lock", "v1/unsigned.lock", "v2/ard.lock"} {
-		data, err := os.ReadFile(filepath.Join(testpub.Root(t), "testdata", name))
-		if err != nil {
-			t.Fatal(err)
-		}
-		lock, err := policy.ParseLock(data)
-		if err != nil {
-			t.Fatalf("%s: %v", name, err)
-		}
-		written, err := lock.Marshal()
-		want := strings.Replace(string(data), "\n  \"version\": 1\n", "\n  \"version\": 2\n", 1)
-		if err != nil || string(written) != want || lock.Digest() != catalog.Sum(data) {
-			t.Errorf("%s became %s: %v", name, written, err)
-		}
 	}
 }

@@ -98,7 +98,7 @@ func TestOutageOfAProofOrAChain(t *testing.T) {
 	w := newWorld(t)
 	plain := w.acme.Sign(aic, entry)
 	signed := w.acme.Snapshot(testpub.Manifest(plain))
-	w.base.ChainBreak = "the root's key could not be fetched"
+	w.base.ChainIntact, w.base.ChainBreak = false, "the root's key could not be fetched"
 	for _, unavailable := range []bool{false, true} {
 		w.base.ProofUnavailable, w.base.ChainUnavailable = unavailable, unavailable
 		w.wantOutage(requiring("logged: true"), signed, policy.NotLogged, unavailable)

@@ -79,14 +79,17 @@ type Input struct {
 	// Enclosing is the snapshot of a manifest that holds the entry's manifest
 	// inline, if there is one.
 	Enclosing verify.Signature
-	// ChainBreak says why no unbroken chain of signatures and digests leads to
-	// the entry from the root of the domain that was resolved. If it is set,
-	// `snapshot: true` is not met.
+	// ChainIntact says that an unbroken chain of signatures and digests leads to
+	// the entry from the root of the domain that was resolved, or that the source
+	// is no domain. `snapshot: true` is not met without it.
+	ChainIntact bool
+	// ChainBreak says, for a message, why ChainIntact is false.
 	ChainBreak string
 	// ChainUnavailable says that the chain is broken only by an identity that could not be fetched.
 	ChainUnavailable bool
 
 	// Source is the domain or URL at which the entry was found, or "" for a manifest that the caller handed over.
+	// If Lock pins that source, the entry's publisher must have been approved from it.
 	Source string
 	// Lock, if set, holds what a person approved.
 	Lock *Lock
@@ -102,10 +105,12 @@ type Input struct {
 type Artifact struct {
 	Digest catalog.Digest
 	Err    error
-	// Content is the bytes that were read, or is empty if they were too many to
-	// hold. If it is nil, a lock checks the digest alone and not its readable copy.
-	// Without the bytes, a rule that reads endpoints or the artifact denies the entry.
+	// Content is the bytes that were read. Without them, a lock that holds the
+	// artifact denies the entry, and so does a rule that reads endpoints or the artifact.
 	Content []byte
+	// TooLarge says that Content is empty because the bytes were too many to hold.
+	// A lock has no copy of such an artifact, and checks its digest alone.
+	TooLarge bool
 }
 
 // Provenance is the outcome of verifying the Sigstore bundles that an entry's

@@ -58,6 +58,23 @@ func TestALockThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 	testpub.WantError(t, err, "lock file size limit")
 }
 
+func TestADigestWithoutItsBytesIsNeitherApprovedNorAllowed(t *testing.T) {
+	w := newWorld(t)
+	skill := w.serve("# Weather").Without("digest").SetText("type", "text/markdown")
+	listing := w.listing("acme.example", skill)
+	listing.Candidates[0].Artifact.Content = nil
+	testpub.WantError(t, w.record(noOptions, listing).Err, "bytes are not at hand")
+
+	w.approve(skill)
+	in := w.readArtifact(w.input(skill))
+	in.Artifact.Content = nil
+	wantText(t, w.parse(anyEntry).Decide(in).Message, "bytes are not at hand")
+	in.Artifact.TooLarge = true
+	if d := w.parse(anyEntry).Decide(in); !d.Allow {
+		t.Errorf("an artifact that is too large to hold: %+v", d)
+	}
+}
+
 func TestAPublishersFirstKeyIsAChange(t *testing.T) {
 	w := newWorld(t)
 	testpub.WantError(t, w.pin(entry), "")

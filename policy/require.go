@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -75,15 +77,16 @@ func (c *check) requireSnapshot() *Decision {
 	}
 	// A snapshot vouches for its own manifest. Only the chain shows that this is
 	// the manifest which the resolved domain meant, and not an old or bare copy.
-	if verified && c.ChainBreak == "" {
+	if verified && c.ChainIntact {
 		return nil
 	}
 
 	denial := c.deny(SnapshotRequired, "the manifest has no verified snapshot by the entry's publisher")
 	if verified {
-		denial.Message = "no unbroken chain leads to the entry from the domain's own signed root: " + c.ChainBreak
+		denial.Message = "no unbroken chain leads to the entry from the domain's own signed root: " +
+			cmp.Or(c.ChainBreak, "none was traced")
 	}
-	chainMayHold := c.ChainBreak == "" || c.ChainUnavailable || c.presumed
+	chainMayHold := c.ChainIntact || c.ChainUnavailable || c.presumed
 	denial.Outage = (verified || unavailable) && chainMayHold
 	return denial
 }
@@ -92,7 +95,7 @@ func (c *check) requireLogged() *Decision {
 	if !c.rule.logged || c.Logged {
 		return nil
 	}
-	denial := c.deny(NotLogged, "no proof from a trusted log (option Log) shows it logged under its publisher")
+	denial := c.deny(NotLogged, "no proof from a trusted log (%s) shows it logged under its publisher", option.Log)
 	// A proof may count for a publisher only through its snapshot.
 	denial.Outage = c.ProofUnavailable || c.signerUnavailable(c.rule)
 	return denial

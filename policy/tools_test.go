@@ -56,9 +56,8 @@ func TestToolsPinned(t *testing.T) {
 
 	unsigned := w.approve(w.serve(remotes("https://acme.example/mcp")))
 	w.decide(pinned, unsigned, policy.ToolsNotPinned)
-	withTools := policy.Candidate{
-		Input: w.readArtifact(w.input(unsigned)), Tools: []byte(list), ToolsEndpoint: "https://acme.example/mcp",
-	}
-	w.base.Lock.Pin(policy.PinOptions{}, policy.Listing{Candidates: []policy.Candidate{withTools}})
+	listing := w.listing("", unsigned)
+	listing.Candidates[0].Tools, listing.Candidates[0].ToolsEndpoint = []byte(list), "https://acme.example/mcp"
+	w.record(noOptions, listing)
 	w.decide(pinned, unsigned, "")
 }

@@ -96,6 +96,8 @@ func (p *pinner) printChanges(r *pinReport) {
 			p.printf("gone     %s  no longer listed by %s; --prune drops its approval", e.Identifier, e.Source)
 		case e.Kind == policy.PinRemoved:
 			p.printf("removed  %s  no longer listed by %s", withVersion(e), e.Source)
+		case e.Kind == policy.PinUnapproved:
+			p.printf("denied   %s  its publisher is new to %s; --entry approves it", withVersion(e), e.Source)
 		case p.Check && e.Kind == policy.PinUnchanged:
 		case p.Check:
 			p.printf("%-7s  %s", e.Kind, withVersion(e))

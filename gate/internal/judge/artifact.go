@@ -42,10 +42,7 @@ func (t *task) readArtifact(ctx context.Context, keep keeping) {
 	if a.Digest == "" {
 		held.drop() // it is only a part
 	}
-	a.Content = held.content
-	if a.Content == nil {
-		a.Content = []byte{} // nil would spare it the comparison with a lock's copy
-	}
+	a.Content, a.TooLarge = held.content, held.isDropped && a.Digest != ""
 }
 
 // fetchNested returns the bytes of the manifest that a link points to. The
@@ -71,7 +68,9 @@ func (t *task) disposeOfArtifact(ctx context.Context) {
 		t.Artifact = a.Content
 	default:
 		fetch.Release(ctx, int64(len(a.Content)))
-		a.Content = nil
+		if !t.Allowed() || t.Input.Lock == nil {
+			a.Content = nil // otherwise Again compares the bytes with the lock's copy
+		}
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/test/testpub"
-	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -55,17 +55,19 @@ func (w *world) mirror(manifest value) judged {
 func (w *world) pin(manifest value) {
 	w.Helper()
 	verifier, _ := verify.New(w.config.Verify)
-	var inputs []policy.Input
+	var listing lock.Listing
 	for _, e := range verifier.Verify(w.Context(), testpub.Parse(w, manifest), verify.Source{}).Entries() {
 		if e.Claimed().IsNested() || e.Claimed().Publisher() != "acme.example" {
 			continue
 		}
 		var content strings.Builder
 		digest, err := verifier.CheckArtifact(w.Context(), e, &content)
-		inputs = append(inputs, policy.Input{Entry: e, Artifact: &policy.Artifact{Digest: digest, Err: err, Content: []byte(content.String())}})
+		artifact := &lock.Artifact{Digest: digest, Err: err, Content: []byte(content.String())}
+		listing.Candidates = append(listing.Candidates, lock.Candidate{Evidence: lock.Evidence{Entry: e, Artifact: artifact}})
 	}
-	w.config.Lock = new(policy.Lock)
-	testpub.WantError(w, w.config.Lock.Approve(inputs...), "")
+	proposal := lock.Propose(new(lock.Lock), lock.Options{}, listing)
+	testpub.WantError(w, lock.Diff(new(lock.Lock), proposal)[0].Err, "")
+	w.config.Lock = proposal.Lock
 }
 
 func newRememberingWorld(t *testing.T) *world {

@@ -70,17 +70,14 @@ func TestALocksCopyIsComparedUnlessItHasNone(t *testing.T) {
 	want("1", record.Without("artifactCopy"), "allow")
 	want("2", record.Without("artifactCopy"), "deny")
 
-	// A program that hands over no bytes can approve and decide, by the digest.
+	// A digest without its bytes does not get past a copy.
 	verifier, _ := verify.New(w.config.Verify)
 	entry := verifier.Verify(t.Context(), testpub.Parse(t, root), verify.Source{}).Entries()[0]
 	in := policy.Input{Entry: entry, Now: time.Now(), Artifact: &policy.Artifact{Digest: catalog.Sum([]byte("{}"))}}
 	in.Lock, _ = policy.ParseLock(stored)
-	if d := w.config.Policy.Decide(in); !d.Allow {
+	if d := w.config.Policy.Decide(in); d.Reason != policy.LockChanged {
 		t.Errorf("%+v", d)
 	}
-	w.config.Lock = new(policy.Lock)
-	testpub.WantError(t, w.config.Lock.Approve(in), "")
-	w.want(w.judge(root), "a unsigned allow")
 
 	// Bytes that are too many to hold do not get past a copy.
 	huge := strings.Repeat(" ", 5<<20) + "{}"

@@ -32,6 +32,7 @@ func (j *Judge) inputFor(d *Document) policy.Input {
 		in.Source = d.Outcome.Name
 	}
 	in.ChainBreak, in.ChainUnavailable = d.chainBreak()
+	in.ChainIntact = in.ChainBreak == ""
 	// A proof counts for the host whose snapshot it is of, once that is known to hold.
 	in.ProofUnavailable = d.isLogged() && isOutage(d.Snapshot.Verdict)
 	return in

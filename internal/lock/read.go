@@ -1,4 +1,4 @@
-package policy
+package lock
 
 import (
 	"cmp"
@@ -17,14 +17,14 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
-// lockVersion is the version that is written. Version 1 is a subset of it,
+// fileVersion is the version that is written. Version 1 is a subset of it,
 // with no "publishers" and no "tools", so one reader serves both.
-const lockVersion = 2
+const fileVersion = 2
 
 const restoreLock = "restore the lock file from version control"
 
-// ParseLock reads a lock file.
-func ParseLock(data []byte) (*Lock, error) {
+// Parse reads a lock file.
+func Parse(data []byte) (*Lock, error) {
 	if int64(len(data)) > limit.Lock.Max {
 		return nil, limit.Lock.Exceeded()
 	}
@@ -34,17 +34,17 @@ func ParseLock(data []byte) (*Lock, error) {
 	}
 	sections := maps.Collect(doc.Root.Members())
 	version := sections["version"]
-	if !jsondoc.Equal(version, jsondoc.Int(1)) && !jsondoc.Equal(version, jsondoc.Int(lockVersion)) {
+	if !jsondoc.Equal(version, jsondoc.Int(1)) && !jsondoc.Equal(version, jsondoc.Int(fileVersion)) {
 		found := text.Shorten(cmp.Or(string(version), "missing"), 40)
 		return nil, problem.BadInput.
-			Errorf("/version: is %s, but this release reads lock files of version 1 and %d", found, lockVersion).
+			Errorf("/version: is %s, but this release reads lock files of version 1 and %d", found, fileVersion).
 			WithHint("ardsign pin writes a lock file")
 	}
 	delete(sections, "version")
 
-	r := lockReader{
+	r := reader{
 		isVersion1: jsondoc.Equal(version, jsondoc.Int(1)),
-		entries:    map[string][]*approval{},
+		entries:    map[string][]*Approval{},
 		publishers: map[string]*publisherPin{},
 		tools:      map[string][]*toolPin{},
 	}
@@ -59,16 +59,16 @@ func ParseLock(data []byte) (*Lock, error) {
 	return l, nil
 }
 
-// A lockReader collects the records of a lock file. The copies that it keeps
+// A reader collects the records of a lock file. The copies that it keeps
 // are slices of the file's text, so a lock takes about as much memory as its file.
-type lockReader struct {
+type reader struct {
 	isVersion1 bool
-	entries    map[string][]*approval
+	entries    map[string][]*Approval
 	publishers map[string]*publisherPin
 	tools      map[string][]*toolPin
 }
 
-func (r *lockReader) readSection(name string, section jsondoc.Value) error {
+func (r *reader) readSection(name string, section jsondoc.Value) error {
 	readers := map[string]func(jsondoc.Value) error{
 		"entries":    r.readApproval,
 		"publishers": r.readPublisher,
@@ -95,8 +95,8 @@ func readRecord(record jsondoc.Value, into any) error {
 	return json.Unmarshal([]byte(record), into, json.RejectUnknownMembers(true))
 }
 
-func (r *lockReader) readApproval(record jsondoc.Value) error {
-	a := &approval{}
+func (r *reader) readApproval(record jsondoc.Value) error {
+	a := &Approval{}
 	if err := readRecord(record.Without("entryCopy", "artifactCopy"), a); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (r *lockReader) readApproval(record jsondoc.Value) error {
 
 // checkCopies refuses a record that shows a reviewer one thing and approves
 // another, as far as that can be told without the artifact.
-func (a *approval) checkCopies() error {
+func (a *Approval) checkCopies() error {
 	if a.Entry == "" {
 		if a.EntryCopy != jsondoc.Absent || a.Artifact != "" || a.ArtifactCopy != jsondoc.Absent {
 			return errors.New(`it has a copy or an artifact, but no "entry" digest to hold it`)
@@ -143,10 +143,7 @@ func (a *approval) checkCopies() error {
 	return nil
 }
 
-// isInline reports whether the artifact is a member of the entry, and so of the entry's copy.
-func (a *approval) isInline() bool { return a.EntryCopy.Get("data") != jsondoc.Absent }
-
-func (r *lockReader) readPublisher(record jsondoc.Value) error {
+func (r *reader) readPublisher(record jsondoc.Value) error {
 	pin := &publisherPin{}
 	if err := readRecord(record, pin); err != nil {
 		return err
@@ -163,7 +160,7 @@ func (r *lockReader) readPublisher(record jsondoc.Value) error {
 	return nil
 }
 
-func (r *lockReader) readTools(record jsondoc.Value) error {
+func (r *reader) readTools(record jsondoc.Value) error {
 	pin := &toolPin{}
 	if err := readRecord(record.Without("list"), pin); err != nil {
 		return err
@@ -176,17 +173,25 @@ func (r *lockReader) readTools(record jsondoc.Value) error {
 	return nil
 }
 
-func (r *lockReader) lock() *Lock {
-	l := &Lock{entries: map[string]*approvals{}, publishers: r.publishers, tools: r.tools}
+func (r *reader) lock() *Lock {
+	l := &Lock{entries: map[string]*approvalSet{}, publishers: r.publishers, tools: r.tools}
 	for identifier, list := range r.entries {
-		l.setApprovals(identifier, list)
-		pin := l.publishers[identity.Owner(identifier)]
-		if pin != nil && pin.implied {
-			pin.Keys = union(pin.Keys, l.entries[identifier].keys)
+		set := newApprovalSet(list)
+		l.entries[identifier] = set
+		publisher := identity.Owner(identifier)
+		if publisher == "" {
+			continue
+		}
+		if l.publishers[publisher] == nil {
+			l.publishers[publisher] = &publisherPin{Publisher: publisher, implied: true}
+		}
+		if pin := l.publishers[publisher]; pin.implied {
+			pin.Keys = union(pin.Keys, set.keys)
 		}
 	}
 	for _, pins := range l.tools {
 		sortToolPins(pins)
 	}
+	l.sources = indexSources(l.entries)
 	return l
 }

@@ -1,4 +1,4 @@
-package policy
+package lock
 
 import (
 	"cmp"
@@ -42,19 +42,13 @@ func (l *Lock) ToolsEndpoint(e *catalog.Entry) string {
 	return pin.Endpoint
 }
 
+// toolPinOf returns the pin of an entry's version, or else the first pin, which has no version.
 func (l *Lock) toolPinOf(e *catalog.Entry) *toolPin {
-	if l == nil {
+	if l == nil || len(l.tools[e.Identifier()]) == 0 {
 		return nil
 	}
-	return toolPinFor(l.tools[e.Identifier()], e.Version())
-}
-
-// toolPinFor picks from pins that are sorted by version, and so start with the one that has none.
-func toolPinFor(pins []*toolPin, version string) *toolPin {
-	if len(pins) == 0 {
-		return nil
-	}
-	i, found := slices.BinarySearchFunc(pins, version, func(pin *toolPin, version string) int {
+	pins := l.tools[e.Identifier()]
+	i, found := slices.BinarySearchFunc(pins, e.Version(), func(pin *toolPin, version string) int {
 		return strings.Compare(pin.Version, version)
 	})
 	if !found {
@@ -63,36 +57,41 @@ func toolPinFor(pins []*toolPin, version string) *toolPin {
 	return pins[i]
 }
 
+func (pin *toolPin) isReadable() bool {
+	_, err := toollist.Parse([]byte(pin.List))
+	return err == nil
+}
+
 func sortToolPins(pins []*toolPin) {
 	slices.SortStableFunc(pins, func(a, b *toolPin) int { return cmp.Compare(a.Version, b.Version) })
 }
 
-// pinTools plans the tool lists of an identifier, if any were read.
-func (p *plan) pinTools(identifier string, candidates []int) {
+// pinTools drafts the tool lists of an identifier, if any were read.
+func (d *draft) pinTools(identifier string, items []*item) {
 	var pins []*toolPin
 	var newest *toolPin
 	read := map[string]bool{}
-	for _, i := range candidates {
-		c, change := p.listing.Candidates[i], &p.changes.Entries[i]
-		if c.Tools == nil {
+	for _, it := range items {
+		if it.Tools == nil {
 			continue
 		}
-		pin, diff, err := newToolPin(c, p.lock.toolPinOf(c.Entry.Claimed()))
+		pin, err := newToolPin(it.Candidate)
 		if err != nil {
-			change.Err = cmp.Or(change.Err, err)
+			it.err = cmp.Or(it.err, err)
 			continue
 		}
+		was := d.lock.toolPinOf(it.Entry.Claimed())
+		if was != nil && was.isReadable() && len(toolListDiff(was, pin)) == 0 {
+			pin.List = was.List // an unchanged list keeps its lines in the file
+		}
+		if len(toolsDiff(was, pin)) > 0 {
+			d.note(&it.approval.Note)
+		}
+		it.tools = pin
 		pins = append(pins, pin)
 		read[pin.Version] = true
 		if newest == nil || card.Newer(pin.Version, newest.Version) {
 			newest = pin
-		}
-
-		change.Tools = true
-		change.Diff = append(change.Diff, diff...)
-		if len(diff) > 0 && change.Kind == PinUnchanged {
-			change.Kind = PinChanged
-			p.note(&p.approved[i].Note)
 		}
 	}
 	if newest == nil {
@@ -100,8 +99,8 @@ func (p *plan) pinTools(identifier string, candidates []int) {
 	}
 
 	// Versions that may be listed where this run did not look keep their lists.
-	if !p.listing.Complete || len(without(p.lock.Sources(identifier), p.listing.Source)) > 0 {
-		for _, was := range p.lock.tools[identifier] {
+	if !d.Complete || len(without(d.lock.Sources(identifier), d.Source)) > 0 {
+		for _, was := range d.lock.tools[identifier] {
 			if !read[was.Version] {
 				pins = append(pins, was)
 			}
@@ -114,14 +113,13 @@ func (p *plan) pinTools(identifier string, candidates []int) {
 	newest.Version = ""
 	pins = append(pins, newest)
 	sortToolPins(pins)
-	p.tools[identifier] = pins
+	d.tools[identifier] = pins
 }
 
-// newToolPin returns the pin of a candidate's tools, and how it differs from was, which may be nil.
-func newToolPin(c Candidate, was *toolPin) (pin *toolPin, diff []string, err error) {
+func newToolPin(c *Candidate) (*toolPin, error) {
 	list, err := toollist.Parse(c.Tools)
 	if err != nil {
-		return nil, nil, problem.Refused.Errorf("%w", err)
+		return nil, problem.Refused.Errorf("%w", err)
 	}
 	// A server's order means nothing, and must not move the lock's lines.
 	for _, kind := range toollist.Kinds {
@@ -129,29 +127,35 @@ func newToolPin(c Candidate, was *toolPin) (pin *toolPin, diff []string, err err
 	}
 	doc, err := jsondoc.ParseUTF8(list.JSON())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := checkDepth(doc.Root); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	e := c.Entry.Claimed()
-	pin = &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}
+	return &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}, nil
+}
 
-	var approved *toollist.List
-	approvedAt := "none"
-	if was != nil {
-		approved, _ = toollist.Parse([]byte(was.List)) // an unreadable list approves nothing
-		approvedAt = was.Endpoint
+// toolsDiff describes a new tool pin to a reviewer. was may be nil.
+func toolsDiff(was, now *toolPin) []string {
+	if was == nil {
+		was = &toolPin{Endpoint: "none"}
 	}
-	if approvedAt != pin.Endpoint {
-		diff = append(diff, "tools from: "+approvedAt+" -> "+pin.Endpoint)
+	var lines []string
+	if was.Endpoint != now.Endpoint {
+		lines = append(lines, "tools from: "+was.Endpoint+" -> "+now.Endpoint)
 	}
-	changes := toollist.Diff(approved, list)
-	for _, change := range changes {
-		diff = append(diff, change.Text)
+	return append(lines, toolListDiff(was, now)...)
+}
+
+func toolListDiff(was, now *toolPin) (lines []string) {
+	if was.List == now.List {
+		return nil
 	}
-	if approved != nil && len(changes) == 0 {
-		pin.List = was.List
+	approved, _ := toollist.Parse([]byte(was.List)) // an unreadable list approves nothing
+	list, _ := toollist.Parse([]byte(now.List))     // newToolPin wrote it
+	for _, change := range toollist.Diff(approved, list) {
+		lines = append(lines, change.Text)
 	}
-	return pin, diff, nil
+	return lines
 }
