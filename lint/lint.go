@@ -19,6 +19,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/stall"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -41,7 +42,7 @@ type Options struct {
 // report. Its only requests are for DID documents, but it also reads the
 // artifacts that the HTTP client maps to files.
 func File(ctx context.Context, name string, m *catalog.Manifest, opts Options) (*Report, error) {
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	l, err := newLinter(opts, false)
 	if err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func File(ctx context.Context, name string, m *catalog.Manifest, opts Options) (
 // served. A site that answers without a manifest is a finding. It is an error
 // if the site cannot be reached, or if the manifest cannot be read.
 func URL(ctx context.Context, url string, opts Options) (*Report, error) {
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	l, err := newLinter(opts, true)
 	if err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func URL(ctx context.Context, url string, opts Options) (*Report, error) {
 
 // Domain is [URL] for the manifest that discovery finds, and checks the routes too.
 func Domain(ctx context.Context, domain string, opts Options) (*Report, error) {
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	l, err := newLinter(opts, true)
 	if err != nil {
 		return nil, err
@@ -139,7 +140,7 @@ func (l *linter) deployed(ctx context.Context, found *discover.Found, domain str
 // absent turns a failure to find a manifest into a finding, if the site
 // answered. One that cannot be reached leaves nothing to say about it.
 func (l *linter) absent(ctx context.Context, url string, cause error) (*Report, error) {
-	if problem.KindOf(cause) != problem.Unavailable || fetch.IsStall(cause) {
+	if problem.KindOf(cause) != problem.Unavailable || stall.Is(cause) {
 		return nil, cause
 	}
 	own := l.probe(ctx, url, ownAgent)

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -67,7 +68,7 @@ func NewClient(opts Options) (*http.Client, error) {
 	for _, url := range slices.Sorted(maps.Keys(opts.Maps)) {
 		m, err := fetch.NewMap(url, opts.Maps[url])
 		if err != nil {
-			return nil, problem.BadInput.Errorf("option Maps: %w", err)
+			return nil, problem.BadInput.Errorf("%s: %w", option.Maps, err)
 		}
 		config.Maps = append(config.Maps, m)
 	}
@@ -84,4 +85,7 @@ func NewClient(opts Options) (*http.Client, error) {
 //
 // An answer lasts as long as the context is in use, so make a new one for each
 // round of work. Under an old one, a key that has been removed still verifies.
-func WithBudget(ctx context.Context) context.Context { return fetch.WithBudget(ctx) }
+func WithBudget(ctx context.Context) context.Context {
+	ctx, _ = fetch.Begin(ctx)
+	return ctx
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // An AttestationStatus says what is known of an attestation's bytes.
@@ -208,7 +209,7 @@ func (v *Verifier) compareAttestation(ctx context.Context, a *Attestation, w io.
 	} else {
 		got, err = v.download(ctx, fetch.Request{URL: a.URI, Limit: bound}, a.Digest, w)
 	}
-	a.stalled = fetch.IsStall(err)
+	a.stalled = stall.Is(err)
 	switch {
 	case hasSize && bound.Met(err):
 		// Longer bytes than were signed for are other bytes.

@@ -123,7 +123,7 @@ func (r *monitorRun) options(ctx context.Context) (audit.MonitorOptions, error) 
 		r.writer, err = r.openLog(ctx, r.log, r.key, r.env)
 		return r.writer, err
 	})
-	opts.RecordWith = r.observe
+	opts.Record = r.observe
 	return opts, r.readKey()
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
@@ -63,7 +64,7 @@ func checkIgnored(codes []Code) error {
 			for _, known := range ignorable {
 				names = append(names, string(known))
 			}
-			return problem.BadInput.Errorf("option Ignore: %q is no alert that can be ignored", code).
+			return problem.BadInput.Errorf("%s: %q is no alert that can be ignored", option.Ignore, code).
 				WithHint("the codes are %s", strings.Join(names, ", "))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/tlog"
@@ -107,8 +108,8 @@ func (p *pass) staleCache(ctx context.Context, saved, served tlog.Checkpoint) er
 	}
 	return problem.Unavailable.Errorf("the log serves an earlier checkpoint, of %s where it had %d",
 		text.Count(served.Size, "leaf", "leaves"), saved.Size).
-		WithHint("that is most likely a stale cache; it counts as a log that shrank once option Grace (%s) has passed",
-			text.Duration(p.grace))
+		WithHint("that is most likely a stale cache; it counts as a log that shrank once %s (%s) has passed",
+			option.Grace, text.Duration(p.grace))
 }
 
 // replacedWithinGrace goes by the time of the first leaf that served lacks. If

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -59,7 +60,7 @@ func logNamedBy(ctx context.Context, client *http.Client, domain string) (namedL
 	url, vkey := claims.Log(found.Manifest)
 	if url == "" {
 		return namedLog{}, problem.BadInput.Errorf("the manifest of %s names no log", domain).
-			WithHint("name one with option LogLocation, and its key with option Log")
+			WithHint("name one with %s, and its key with %s", option.LogLocation, option.Log)
 	}
 	return namedLog{url, strings.TrimSpace(vkey)}, nil
 }
@@ -82,7 +83,7 @@ func (a *Auditor) takeKey(domain string, named namedLog, remembered *namedLog) e
 	policy, err := tlog.NewPolicy(named.VKey)
 	if err != nil {
 		return problem.BadInput.Errorf("the log key that %s names: %w", domain, err).
-			WithHint("name the key with option Log")
+			WithHint("name the key with %s", option.Log)
 	}
 	a.Policy = policy
 	a.named = &named

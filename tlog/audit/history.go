@@ -80,7 +80,7 @@ func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 	if err := checkDomains(host); err != nil {
 		return History{}, err
 	}
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
 	if err != nil {
 		return History{}, err

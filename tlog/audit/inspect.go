@@ -27,11 +27,12 @@ const (
 type inspection struct {
 	*visit
 
+	// keptBytes and nestedBytes are each bounded by the size of one manifest.
+	keptBytes, nestedBytes allowance
+
 	mu sync.Mutex
 	// fetched holds, by URL, what an observation would keep.
 	fetched map[string][]byte
-	// keptBytes and nestedBytes are each bounded by the size of one manifest.
-	keptBytes, nestedBytes int64
 }
 
 // A finding is what came of one entry's artifact.
@@ -75,27 +76,28 @@ func (in *inspection) note(s *served, e *tree.Entry, f finding) {
 			s.mismatches.raise(ArtifactChanged, "%s: %s serves %s, and the entry pins %s",
 				identifier, e.URL(), f.digest, e.Digest())
 		}
-	case f.isCard && in.takeRoom(identifier, f.endpoints):
+	case f.isCard && in.countEndpoints(identifier, f.endpoints):
 		s.endpoints[identifier] = append(s.endpoints[identifier], f.endpoints...)
 	}
 }
 
-// takeRoom counts the endpoints of a large site, which are kept until the pass ends.
-func (in *inspection) takeRoom(identifier string, origins []string) bool {
-	if !in.hasTurn {
+// countEndpoints reports whether the pass has room left for an entry's endpoints.
+// Those of a small site always fit.
+func (in *inspection) countEndpoints(identifier string, origins []string) bool {
+	if in.small != nil {
 		return true
 	}
 	const overhead = 64
-	size := int64(overhead + len(identifier))
+	before := in.endpointBytes
+	in.endpointBytes += int64(overhead + len(identifier))
 	for _, o := range origins {
-		size += int64(len(o))
+		in.endpointBytes += int64(len(o))
 	}
-	if in.endpointRoom >= 0 && size > in.endpointRoom {
-		exceeded := problem.Unavailable.Errorf("its cards are %w", limit.EndpointsPerPass.Exceeded())
-		in.failures = append(in.failures, exceeded)
+	err := limit.EndpointsPerPass.Check(in.endpointBytes)
+	if err != nil && before <= limit.EndpointsPerPass.Max {
+		in.failures = append(in.failures, problem.Unavailable.Errorf("its cards are %w", err))
 	}
-	in.endpointRoom -= size
-	return in.endpointRoom >= 0
+	return err == nil
 }
 
 // isOutage reports whether the failure to fetch an artifact leaves the pass
@@ -116,7 +118,7 @@ func (in *inspection) isOutage(identifier string, e *tree.Entry, err error) bool
 
 func (in *inspection) check(ctx context.Context, e *tree.Entry) finding {
 	switch {
-	case e.Err() != nil || e.Nested != nil || in.hold(0) != nil:
+	case e.Err() != nil || e.Nested != nil || ctx.Err() != nil:
 		return finding{}
 	case e.URL() == "":
 		endpoints, isCard := endpointOrigins(e.Entry, []byte(e.Data()))
@@ -170,7 +172,7 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 		if err := in.hold(len(data)); err != nil {
 			return err
 		}
-		if !in.spend(&in.nestedBytes, len(data)) {
+		if !in.nestedBytes.take(int64(len(data)), limit.Manifest) {
 			return limit.Manifest.Exceeded()
 		}
 		body = data
@@ -185,7 +187,7 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 // keep holds bytes for an observation, if a log would take them or their digest.
 func (in *inspection) keep(e *tree.Entry, data []byte) error {
 	isUseless := int64(len(data)) > limit.LogArtifact.Max && e.Digest() != ""
-	if in.opts.RecordWith == nil || isUseless || !in.spend(&in.keptBytes, len(data)) {
+	if in.opts.Record == nil || isUseless || !in.keptBytes.take(int64(len(data)), limit.Manifest) {
 		return nil
 	}
 	if err := in.hold(len(data) / keptDiscount); err != nil {
@@ -195,14 +197,4 @@ func (in *inspection) keep(e *tree.Entry, data []byte) error {
 	defer in.mu.Unlock()
 	in.fetched[e.URL()] = data
 	return nil
-}
-
-func (in *inspection) spend(spent *int64, n int) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if *spent+int64(n) > limit.Manifest.Max {
-		return false
-	}
-	*spent += int64(n)
-	return true
 }

@@ -44,7 +44,7 @@ func (m *monitor) compareServed(w *watch, s *served) (deploying bool) {
 	position := w.firstRelease(s.digest)
 	if position < 0 {
 		// Of a publisher that does not log, the observations tell what changed.
-		if !m.records() || slices.ContainsFunc(w.Leaves, indexedLeaf.isRelease) {
+		if m.opts.Record == nil || slices.ContainsFunc(w.Leaves, indexedLeaf.isRelease) {
 			w.live.raise(Unlogged, "%s serves %s, which is no release in the log", s.url, s.digest)
 		}
 		return false

@@ -230,7 +230,7 @@ func TestLargeSitesTakeTurns(t *testing.T) {
 		w.server.Put("https://"+domain+"/.well-known/ard.json", string(large))
 	}
 	var inside, recorded atomic.Int32
-	w.opts.RecordWith = func(_ context.Context, domain, url string, _ *catalog.Manifest, _ map[string][]byte) error {
+	w.opts.Record = func(_ context.Context, domain, url string, _ *catalog.Manifest, _ map[string][]byte) error {
 		if domain == host {
 			return nil
 		}
@@ -253,7 +253,7 @@ func TestLargeSitesTakeTurns(t *testing.T) {
 
 // recordAll adds each observation that the monitor asks for, with its artifacts.
 func (w *watch) recordAll() {
-	w.opts.RecordWith = func(_ context.Context, _, url string, m *catalog.Manifest, fetched map[string][]byte) error {
+	w.opts.Record = func(_ context.Context, _, url string, m *catalog.Manifest, fetched map[string][]byte) error {
 		var e tlog.Evidence
 		artifacts := evidence.Observed(m, fetched)
 		artifacts.List(&e)
@@ -322,7 +322,7 @@ func TestObservationsOfAPassAreBounded(t *testing.T) {
 		w.server.Put("https://"+domain+"/.well-known/ard.json", `{"entries":[`+strings.Repeat("{},", 140_000)+"{}]}")
 	}
 	var recorded []string
-	w.opts.Record = func(_ context.Context, domain, _ string, _ *catalog.Manifest) error {
+	w.opts.Record = func(_ context.Context, domain, _ string, _ *catalog.Manifest, _ map[string][]byte) error {
 		recorded = append(recorded, domain)
 		return nil
 	}

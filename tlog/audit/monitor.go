@@ -5,12 +5,9 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
@@ -32,14 +29,12 @@ type MonitorOptions struct {
 	Now func() time.Time
 	// Ignore lists the alerts to leave out of the report.
 	Ignore []Code
-	// Record, if set, is called with a manifest that a host serves at a URL and
-	// that differs from the log's last record of it. It should add an observation
-	// to the log, and return once the checkpoint covers that.
-	Record func(ctx context.Context, host, url string, m *catalog.Manifest) error
-	// RecordWith, if set, takes the place of Record. It is also given the cards
-	// and nested manifests that were fetched, by URL, and is also called when only
-	// those differ. Unlike Record, it is called for several hosts at once.
-	RecordWith func(ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte) error
+	// Record, if set, is called with a manifest that a host serves at a URL, and
+	// with its cards and nested manifests by URL, if any of them differs from the
+	// log's last record. It should add an observation to the log, and return once
+	// the checkpoint covers that. It is called for several hosts at once, and may
+	// be called twice with the same manifest.
+	Record func(ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte) error
 }
 
 // A Report is the outcome of one pass of [Auditor.Monitor].
@@ -79,22 +74,19 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 			return Report{}, err
 		}
 	}
-	ctx = fetch.Afresh(fetch.Retrying(fetch.WithBudget(ctx)))
+	ctx, run := fetch.Begin(fetch.Retrying(ctx))
+	ctx, run = run.Afresh(ctx)
 	p, err := a.begin(ctx, newClock(o.Now, o.Grace))
 	if err != nil {
 		return Report{}, err
 	}
 	m := &monitor{pass: p, opts: o, hosts: slices.Compact(slices.Sorted(slices.Values(domains)))}
-	m.endpointRoom = limit.EndpointsPerPass.Max
-	if err := m.run(ctx); err != nil {
+	if err := m.run(ctx, run); err != nil {
 		return Report{}, err
 	}
 	p.commit()
 	return m.report(), nil
 }
-
-// siteWorkers bounds the domains that are visited at once.
-const siteWorkers = 32
 
 type monitor struct {
 	*pass
@@ -102,15 +94,10 @@ type monitor struct {
 	hosts   []string
 	watches []*watch
 
-	// recording keeps the calls of opts.Record apart.
-	recording sync.Mutex
-	// large is the turn to work on a large site. Its holder may use the bytes
-	// that this pass has left for such sites' endpoints.
-	large        sync.Mutex
-	endpointRoom int64
-
-	observedMu                   sync.Mutex
-	observedSmall, observedLarge int64 // bytes
+	// observed counts the bytes of this pass's observations.
+	observed allowance
+	// endpointBytes counts the endpoints of large sites, which are kept until the pass ends.
+	endpointBytes int64
 }
 
 // A watch is what one pass finds of one host.
@@ -130,7 +117,7 @@ type watch struct {
 
 // run reads the log before the domains, to learn their URLs, and again after:
 // a manifest that is logged and deployed meanwhile must not seem unlogged.
-func (m *monitor) run(ctx context.Context) error {
+func (m *monitor) run(ctx context.Context, run *fetch.Run) error {
 	if err := m.scan(ctx, m.hosts...); err != nil {
 		return err
 	}
@@ -141,11 +128,9 @@ func (m *monitor) run(ctx context.Context) error {
 		m.resume(ctx, w)
 	}
 
-	parallel.Each(len(m.watches), siteWorkers, func(i int) {
-		m.watches[i].site = m.visit(fetch.Share(ctx), m.watches[i])
-	})
+	m.visitAll(ctx, run)
 
-	ctx = fetch.Afresh(ctx)
+	ctx, _ = run.Afresh(ctx)
 	if err := m.advance(ctx, m.checkpoint); err != nil {
 		return err
 	}

@@ -186,10 +186,7 @@ func TestDeadDomainHoldsUpNoOther(t *testing.T) {
 
 func TestRecord(t *testing.T) {
 	w := newWatch(t)
-	w.opts.Record = func(_ context.Context, _, url string, m *catalog.Manifest) error {
-		w.observe(url, jsondoc.Of(m))
-		return nil
-	}
+	w.recordAll()
 	w.serve(testpub.Manifest(w.card("1", cardA)))
 	w.expect(1, "")
 	w.expect(0, "")
@@ -212,7 +209,9 @@ func TestRecord(t *testing.T) {
 	w.expect(1, "superseded")
 
 	w.serve(testpub.Manifest())
-	w.opts.Record = func(context.Context, string, string, *catalog.Manifest) error { return errors.New("disk full") }
+	w.opts.Record = func(context.Context, string, string, *catalog.Manifest, map[string][]byte) error {
+		return errors.New("disk full")
+	}
 	if r := must(w.auditor().Monitor(t.Context(), []string{host}, w.opts)); len(r.Unchecked) != 1 || codes(r.Alerts) != "unlogged" {
 		t.Errorf("got %v and %v", r.Unchecked, r.Alerts)
 	}

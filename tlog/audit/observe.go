@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -10,12 +11,10 @@ import (
 	"github.com/ardsign/ardsign/internal/log/series"
 )
 
-func (m *monitor) records() bool { return m.opts.Record != nil || m.opts.RecordWith != nil }
-
 // needsObservation reports whether the log's last record of what is served at a
 // URL says something else.
 func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
-	if !v.records() {
+	if v.opts.Record == nil {
 		return false
 	}
 	// A release whose successor may be on the way is no news.
@@ -55,28 +54,25 @@ func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
 func (v *visit) observe(ctx context.Context, s *served, m *catalog.Manifest, fetched map[string][]byte) error {
 	// Each observation is read back and reported, so those of a pass are bounded together.
 	size := min(int64(len(m.Text())+entryWeight*s.entries), limit.ObservedPerPass.Max)
-	if !v.takeObservationRoom(size) {
+	if !v.observed.take(size, limit.ObservedPerPass) {
 		return problem.Unavailable.Errorf("%w", limit.ObservedPerPass.Exceeded()).WithHint("a later run records it")
 	}
-	if v.opts.RecordWith != nil {
-		return v.opts.RecordWith(ctx, v.host, s.url, m, fetched)
-	}
-	v.recording.Lock()
-	defer v.recording.Unlock()
-	return v.opts.Record(ctx, v.host, s.url, m)
+	return v.opts.Record(ctx, v.host, s.url, m, fetched)
 }
 
-// takeObservationRoom keeps the room of large sites apart, so that they crowd out no ordinary one.
-func (v *visit) takeObservationRoom(size int64) bool {
-	v.observedMu.Lock()
-	defer v.observedMu.Unlock()
-	used := &v.observedSmall
-	if v.hasTurn {
-		used = &v.observedLarge
-	}
-	if *used+size > limit.ObservedPerPass.Max {
+// An allowance counts bytes against a limit. It is safe for concurrent use.
+type allowance struct {
+	mu   sync.Mutex
+	used int64
+}
+
+// take counts n bytes, unless that would pass the limit.
+func (a *allowance) take(n int64, most limit.Size) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.used+n > most.Max {
 		return false
 	}
-	*used += size
+	a.used += n
 	return true
 }

@@ -48,7 +48,7 @@ func (a *Auditor) Find(ctx context.Context, host string, q Query) (Record, error
 	if err := checkDomains(host); err != nil {
 		return Record{}, err
 	}
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
 	if err != nil {
 		return Record{}, err

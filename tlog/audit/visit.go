@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -73,39 +73,42 @@ type visit struct {
 	identity identityCheck
 	// inMirror keeps two manifests of one series from being observed by turns, on every pass.
 	inMirror bool
-
-	mu sync.Mutex
-	// weight is how much the visit has held in memory, in bytes of manifests.
-	weight  int
-	hasTurn bool
-	// putOff says that the site is large, and that another has the turn for that.
-	putOff bool
+	// small counts the memory of a visit that runs beside others. It is nil for
+	// a large site, which is visited alone.
+	small *fetch.Run
 }
 
-// visit reads a site. Many small ones are read at once, and large ones one at a
-// time. A site that turns out to be large waits with nothing in memory, and
-// then starts again.
-func (m *monitor) visit(ctx context.Context, w *watch) *site {
-	if s := m.tryVisit(ctx, w, false); s != nil {
-		return s
+// siteWorkers bounds the domains that are visited at once.
+const siteWorkers = 32
+
+// visitAll reads every site. Work on a manifest can take many times its size in
+// memory, so the sites that turn out to be large are read afterwards, one at a time.
+func (m *monitor) visitAll(ctx context.Context, run *fetch.Run) {
+	parallel.Each(len(m.watches), siteWorkers, func(i int) {
+		ctx, small, finish := run.SmallSource(ctx)
+		defer finish()
+		s := m.visit(ctx, m.watches[i], small)
+		if !errors.Is(context.Cause(ctx), fetch.ErrLarge) {
+			m.watches[i].site = s
+		}
+	})
+	// Large sites get the room for observations anew, so that they crowd out no ordinary site.
+	m.observed = allowance{}
+	for _, w := range m.watches {
+		if w.site == nil {
+			ctx, _ := run.Source(ctx)
+			w.site = m.visit(ctx, w, nil)
+		}
 	}
-	m.large.Lock()
-	return m.tryVisit(ctx, w, true)
 }
 
-func (m *monitor) tryVisit(ctx context.Context, w *watch, hasTurn bool) *site {
-	v := &visit{monitor: m, watch: w, hasTurn: hasTurn}
+func (m *monitor) visit(ctx context.Context, w *watch, small *fetch.Run) *site {
+	v := &visit{monitor: m, watch: w, small: small}
 	v.site = &site{answers: map[string]answer{}, alertList: alertList{host: w.name}}
 	if newest := w.known().newest(); newest != nil {
 		v.logged = newest.Authorized
 	}
 	v.run(ctx)
-	if v.hasTurn {
-		m.large.Unlock()
-	}
-	if v.putOff {
-		return nil
-	}
 	return v.site
 }
 
@@ -120,21 +123,13 @@ func (w *watch) known() *baseline {
 // entryWeight is what an entry counts for beside its text, however short that is.
 const entryWeight = 256
 
-var errPutOff = errors.New("the site waits for its turn")
-
-// hold counts bytes that the visit keeps, and fails if it has to be put off.
-func (v *visit) hold(weight int) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.weight += weight
-	if v.weight > largeManifest && !v.hasTurn && !v.putOff {
-		v.hasTurn = v.large.TryLock()
-		v.putOff = !v.hasTurn
+// hold counts bytes that the visit keeps. It fails, and the visit's context
+// ends, if they make a small site a large one.
+func (v *visit) hold(n int) error {
+	if v.small == nil {
+		return nil
 	}
-	if v.putOff {
-		return errPutOff
-	}
-	return nil
+	return v.small.Hold(int64(n))
 }
 
 // run reads the manifest that the domain leads to, and whatever it serves at
@@ -196,7 +191,7 @@ func (v *visit) unreadable(err error) {
 // fetch asks for the manifest of a series, once.
 func (v *visit) fetch(ctx context.Context, url string) {
 	asked := series.Of(v.host, url)
-	if v.answers[asked] != notAsked || v.putOff {
+	if v.answers[asked] != notAsked {
 		return
 	}
 	v.answers[asked] = isAbsent
@@ -294,7 +289,7 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 		return
 	}
 	fetched := v.inspect(ctx, s, m)
-	if v.putOff || v.inMirror || !v.needsObservation(s, fetched) {
+	if ctx.Err() != nil || v.inMirror || !v.needsObservation(s, fetched) {
 		return
 	}
 	// An observation without its signer's keys could never be verified, and what

@@ -22,7 +22,7 @@ import (
 // the log makes it permanent. Only the publisher's own faults stop a release:
 // another party's must not keep its signatures from being renewed.
 func (r *releaser) check(ctx context.Context, m *catalog.Manifest) error {
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	options := r.staged
 	options.AllowUnpinned = true // signing has refused whatever was not meant to be
 	entries := slices.Collect(tree.Inline(m).All())

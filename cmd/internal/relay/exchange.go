@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // An exchange is one HTTP request to the server, and all that comes back. Both
@@ -28,7 +29,7 @@ type exchange struct {
 	resumes bool
 
 	ctx      context.Context
-	watchdog *upstream.Watchdog
+	watchdog *stall.Watchdog
 	timeout  time.Duration
 	started  time.Time
 	cleanups []func() bool
@@ -73,7 +74,7 @@ func (r *Relay) newExchange(ctx context.Context, st *state, request upstream.Req
 		}
 	}
 	x.session = upstream.SessionOf(request.Header, first)
-	x.ctx, x.watchdog = upstream.Watch(ctx, x.timeout)
+	x.ctx, x.watchdog = stall.Watch(ctx, x.timeout)
 	return x
 }
 
@@ -309,7 +310,7 @@ func (x *exchange) fail(err error) (failure, []wire.Message) {
 
 func (x *exchange) withHint(err error) error {
 	answer, answered := errors.AsType[*upstream.StatusError](err)
-	timeout, timedOut := errors.AsType[*upstream.TimeoutError](err)
+	timeout, timedOut := errors.AsType[*stall.Error](err)
 	switch {
 	case answered && answer.Status == http.StatusUnauthorized:
 		return problem.Unavailable.Errorf("%w", err).WithHint("give it a credential that it accepts, with %s",

@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // A view is what the relay knows of the live definitions of one kind, in one
@@ -111,7 +112,7 @@ func (r *Relay) checkLive(ctx context.Context, st *state, session upstream.Sessi
 	known, ok := r.recall(st, session, v, t.name)
 	if !ok {
 		// Listing has a timeout of its own, and does not count against the call's.
-		resume := upstream.Pause(ctx)
+		resume := stall.Pause(ctx)
 		var err error
 		known, err = r.learnOnce(ctx, st, session, v, t.name)
 		resume()
@@ -145,7 +146,7 @@ func (r *Relay) recall(st *state, session upstream.Session, v *view, name string
 func (r *Relay) learnOnce(
 	ctx context.Context, st *state, session upstream.Session, v *view, name string,
 ) (map[string]bool, error) {
-	ctx, watchdog := upstream.Watch(ctx, r.opts.Timeout)
+	ctx, watchdog := stall.Watch(ctx, r.opts.Timeout)
 	defer watchdog.Cancel(nil)
 	select {
 	case v.listing <- struct{}{}:
@@ -161,7 +162,7 @@ func (r *Relay) learnOnce(
 
 // learn asks the server for its list, in the client's own session.
 func (r *Relay) learn(
-	ctx context.Context, st *state, session upstream.Session, v *view, watchdog *upstream.Watchdog,
+	ctx context.Context, st *state, session upstream.Session, v *view, watchdog *stall.Watchdog,
 ) (map[string]bool, error) {
 	generation := v.currentGeneration()
 	elements, err := toolfetch.Pages(ctx, st.link.server, session, v.kind, watchdog.Progress)
@@ -192,7 +193,7 @@ func (r *Relay) refresh(st *state, session upstream.Session, v *view) {
 		case <-ctx.Done():
 			return
 		}
-		ctx, watchdog := upstream.Watch(ctx, r.opts.Timeout)
+		ctx, watchdog := stall.Watch(ctx, r.opts.Timeout)
 		defer watchdog.Cancel(nil)
 		_, _ = r.learn(ctx, st, session, v, watchdog)
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // The reasons that a relay gives, beside those of a verdict or a denial.
@@ -103,7 +104,7 @@ func failureOf(err error) failure {
 		}
 		return describe(http.StatusBadRequest, bad.code, ReasonBadMessage, OutcomeRefused)
 	}
-	if _, ok := errors.AsType[*upstream.TimeoutError](err); ok {
+	if _, ok := errors.AsType[*stall.Error](err); ok {
 		return describe(http.StatusGatewayTimeout, outage, ReasonTimeout, OutcomeFailed)
 	}
 	answer, answered := errors.AsType[*upstream.StatusError](err)

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // An attempt is one try at sending a job.
@@ -207,8 +208,8 @@ func (p *pipe) learnParams(ctx context.Context, a attempt) error {
 }
 
 // watch bounds a request of the pipe's own by the timeout, and by the link's life.
-func (p *pipe) watch(ctx context.Context, l *link) (context.Context, *upstream.Watchdog) {
-	ctx, watchdog := upstream.Watch(ctx, p.relay.opts.Timeout)
+func (p *pipe) watch(ctx context.Context, l *link) (context.Context, *stall.Watchdog) {
+	ctx, watchdog := stall.Watch(ctx, p.relay.opts.Timeout)
 	detach := context.AfterFunc(l.ctx, func() { watchdog.Cancel(context.Cause(l.ctx)) })
 	context.AfterFunc(ctx, func() { detach() })
 	return ctx, watchdog

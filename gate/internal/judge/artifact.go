@@ -53,7 +53,8 @@ func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
 	content := a.Content
 	a.Content = nil
 	if a.Err != nil {
-		fetch.Release(ctx, int64(len(content)))
+		_, run := fetch.Begin(ctx)
+		run.Release(int64(len(content)))
 		return nil, a.Err
 	}
 	return content, nil
@@ -67,7 +68,8 @@ func (t *task) disposeOfArtifact(ctx context.Context) {
 	case t.Allowed() && t.isKept():
 		t.Artifact = a.Content
 	default:
-		fetch.Release(ctx, int64(len(a.Content)))
+		_, run := fetch.Begin(ctx)
+		run.Release(int64(len(a.Content)))
 		if !t.Allowed() || t.Input.Lock == nil {
 			a.Content = nil // otherwise Again compares the bytes with the lock's copy
 		}
@@ -96,7 +98,8 @@ func (h *holder) Write(p []byte) (int, error) {
 		h.drop()
 		return len(p), nil
 	}
-	if err := fetch.Retain(h.ctx, int64(len(p))); err != nil {
+	_, run := fetch.Begin(h.ctx)
+	if err := run.Hold(int64(len(p))); err != nil {
 		return 0, err
 	}
 	h.content = append(h.content, p...)
@@ -104,6 +107,7 @@ func (h *holder) Write(p []byte) (int, error) {
 }
 
 func (h *holder) drop() {
-	fetch.Release(h.ctx, int64(len(h.content)))
+	_, run := fetch.Begin(h.ctx)
+	run.Release(int64(len(h.content)))
 	h.content, h.isDropped = nil, true
 }

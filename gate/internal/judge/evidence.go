@@ -100,7 +100,8 @@ func (t *task) readProvenance(ctx context.Context) {
 		var build policy.Build
 		if err == nil {
 			build, err = t.walk.Provenance(ctx, bundle, subjects)
-			fetch.Release(ctx, int64(len(bundle)))
+			_, run := fetch.Begin(ctx)
+			run.Release(int64(len(bundle)))
 		}
 		switch {
 		case err == nil:

@@ -80,7 +80,8 @@ func (j *Judge) Run(ctx context.Context, sources ...Source) (*Report, error) {
 	for i, src := range sources {
 		outcomes[i] = &Outcome{Source: src}
 	}
-	r, err := j.run(fetch.WithBudget(ctx), outcomes)
+	ctx, _ = fetch.Begin(ctx)
+	r, err := j.run(ctx, outcomes)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,9 @@ func (j *Judge) run(ctx context.Context, outcomes []*Outcome) (*Report, error) {
 			j.judgeSource(ctx, outcomes[i], h, j.Progress)
 			return
 		}
-		j.judgeSource(fetch.Share(ctx), outcomes[i], h, nil)
+		_, run := fetch.Begin(ctx)
+		ctx, _ := run.Source(ctx)
+		j.judgeSource(ctx, outcomes[i], h, nil)
 		if j.Progress != nil {
 			j.Progress(int(done.Add(1)), len(outcomes))
 		}

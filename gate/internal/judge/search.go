@@ -83,7 +83,7 @@ func (s *wanted) isComplete() bool { return s.unmatched == 0 }
 
 // Search asks a registry, and has [Judge.Check] judge its results.
 func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
-	ctx = fetch.WithBudget(ctx)
+	ctx, _ = fetch.Begin(ctx)
 	if j.Discover.DNS && !strings.Contains(q.Registry, "://") {
 		url, err := discover.Registry(ctx, j.Verify.HTTPClient, q.Registry, j.Discover)
 		if err != nil {
@@ -108,7 +108,8 @@ func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
 // own, so that one holds up no other. The entries are in the order of the results.
 func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, error) {
 	outcomes, nameless := groupByPublisher(results)
-	r, err := j.run(fetch.WithBudget(ctx), outcomes)
+	ctx, _ = fetch.Begin(ctx)
+	r, err := j.run(ctx, outcomes)
 	if err != nil {
 		return nil, err
 	}

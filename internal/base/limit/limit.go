@@ -88,6 +88,22 @@ func (s Size) Met(err error) bool {
 	return ok && e.name == s.Name
 }
 
+// Check returns the error for n things if that is past c, and else nil.
+func (c Count) Check(n int64) error {
+	if n > int64(c.Max) {
+		return c.Exceeded()
+	}
+	return nil
+}
+
+// Check returns the error for n bytes if that is past s, and else nil.
+func (s Size) Check(n int64) error {
+	if n > s.Max {
+		return s.Exceeded()
+	}
+	return nil
+}
+
 // Exceeded returns the error for input past c.
 func (c Count) Exceeded() error { return &exceeded{c.Name, fmt.Sprint(c.Max)} }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/ledger"
 )
@@ -70,7 +71,7 @@ func (h *handler) accept(host string) error {
 		return nil
 	}
 	refusal := problem.Refused.Errorf("this log does not accept releases of %s", host).
-		WithHint("its operator can add the domain with option Accept")
+		WithHint("its operator can add the domain with %s", option.Accept)
 	return &statusError{status: http.StatusForbidden, error: refusal}
 }
 

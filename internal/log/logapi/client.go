@@ -2,13 +2,12 @@ package logapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"mime/multipart"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/log/ledger"
@@ -56,7 +56,7 @@ func (c Client) Append(ctx context.Context, m *catalog.Manifest, artifacts [][]b
 	if err != nil {
 		return ledger.Receipt{}, problem.KindOf(err).
 			Errorf("%s answered with a proof that does not verify: %v", c.URL, err).
-			WithHint("check that option Log or option Witnesses is this log's")
+			WithHint("check that %s or %s is this log's", option.Log, option.Witnesses)
 	}
 	outcome := resp.Header.Get(outcomeHeader)
 	return ledger.Receipt{
@@ -75,34 +75,22 @@ func (c Client) post(ctx context.Context, m *catalog.Manifest, artifacts [][]byt
 		Header: http.Header{"Content-Type": {contentType}}, Body: form,
 		Limit: limit.Proof, AnyStatus: true, SameOrigin: true, Typed: true,
 	}
-	var waited time.Duration
-	for attempt := 1; ; attempt++ {
-		body, resp, err := fetch.Get(ctx, c.HTTPClient, req)
-		if err != nil || resp.Status != http.StatusTooManyRequests && resp.Status != http.StatusServiceUnavailable {
-			return body, resp, err
-		}
-		wait := retryAfter(resp.Header.Get("Retry-After"), attempt)
-		waited += wait
-		if attempt == maxAttempts || waited > maxWait {
-			return body, resp, nil
-		}
-		c.Note(fmt.Sprintf("%v; trying again in %s", c.refused(resp.Status, body), wait.Round(time.Second)))
-		select {
-		case <-time.After(wait + rand.N(wait/4+1)): // so that a crowd does not return at once
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		}
+	var body []byte
+	var resp *fetch.Response
+	pushback := fetch.Backoff{
+		Attempts: maxAttempts, FirstWait: time.Second / 2, LongestWait: maxWait, Total: maxWait, Jitter: 0.25,
+		Notify: func(wait time.Duration) {
+			c.Note(fmt.Sprintf("%v; trying again in %s", c.refused(resp.Status, body), wait.Round(time.Second)))
+		},
 	}
-}
-
-func retryAfter(header string, attempt int) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return min(max(time.Until(at), 0), 2*maxWait)
-	}
-	return time.Duration(attempt) * time.Second
+	interrupted := pushback.Do(ctx, func() (http.Header, bool) {
+		body, resp, err = fetch.Get(ctx, c.HTTPClient, req)
+		if err != nil {
+			return nil, false
+		}
+		return resp.Header, resp.Status == http.StatusTooManyRequests || resp.Status == http.StatusServiceUnavailable
+	})
+	return body, resp, cmp.Or(interrupted, err)
 }
 
 func encodeForm(m *catalog.Manifest, artifacts [][]byte) (contentType string, body []byte, err error) {
@@ -143,8 +131,8 @@ func (c Client) notFromLog(status int) error {
 	case status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
 		hint = "the log is down, or a proxy before it cannot reach it; try again, which never logs a release twice"
 	default:
-		hint = "to append, option LogLocation names an ardlog or a local folder; " +
-			"a static copy of a log takes no releases"
+		hint = fmt.Sprintf("to append, %s names an ardlog or a local folder; a static copy of a log takes no releases",
+			option.LogLocation)
 	}
 	return kind.Errorf("%s: %w", c.URL, &fetch.StatusError{Status: status}).WithHint("%s", hint)
 }

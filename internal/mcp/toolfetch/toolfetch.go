@@ -18,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // The protocol versions that List asks for, one of each era.
@@ -51,7 +52,7 @@ type Description struct {
 
 // Describe is [List], and also says who the server is and what it speaks.
 func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) (Description, error) {
-	ctx, watchdog := upstream.Watch(ctx, fetch.Timeout(upstream.Unwrap(client)))
+	ctx, watchdog := stall.Watch(ctx, fetch.Timeout(upstream.Unwrap(client)))
 	defer watchdog.Cancel(nil)
 	server := upstream.New(client, endpoint)
 	defer server.Close()
@@ -67,7 +68,7 @@ func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) 
 	return Description{}, failure
 }
 
-func describe(ctx context.Context, server *upstream.Server, watchdog *upstream.Watchdog) (Description, error) {
+func describe(ctx context.Context, server *upstream.Server, watchdog *stall.Watchdog) (Description, error) {
 	session, greeting, err := greet(ctx, server)
 	if err != nil {
 		return Description{}, err

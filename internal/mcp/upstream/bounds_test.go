@@ -42,15 +42,3 @@ func TestAnIdleSessionEnds(t *testing.T) {
 		testpub.WantError(t, context.Cause(b.ctx), "the session was idle")
 	})
 }
-
-func TestProgressDoesNotKeepARequestForEver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, watchdog := Watch(t.Context(), time.Minute)
-		defer watchdog.Cancel(nil)
-		for range 2*timeoutsPerRequest + 1 {
-			time.Sleep(time.Minute / 2)
-			watchdog.Progress()
-		}
-		testpub.WantError(t, context.Cause(ctx), "for a whole request")
-	})
-}

@@ -166,3 +166,14 @@ func Unwrap(client *http.Client) *http.Client {
 	}
 	return client
 }
+
+type unattendedKey struct{}
+
+// Unattended marks requests that no client has asked for. They must not open a
+// browser to sign in.
+func Unattended(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unattendedKey{}, true)
+}
+
+// IsUnattended reports whether ctx comes from [Unattended].
+func IsUnattended(ctx context.Context) bool { return ctx.Value(unattendedKey{}) != nil }

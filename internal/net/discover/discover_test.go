@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/stall"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -191,7 +192,7 @@ func (s *silent) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAStalledOriginIsAskedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := &silent{}
-		if err := mustFail(t, &http.Client{Transport: server}, Options{}, problem.Unavailable); !fetch.IsStall(err) || server.asked != 1 {
+		if err := mustFail(t, &http.Client{Transport: server}, Options{}, problem.Unavailable); !stall.Is(err) || server.asked != 1 {
 			t.Errorf("%v after %d requests", err, server.asked)
 		}
 	})
@@ -240,14 +241,38 @@ func TestAllRoutes(t *testing.T) {
 func TestAManifestIsHeldUntilItIsReleased(t *testing.T) {
 	s := testpub.NewServer(t)
 	s.Put(site+ARDPath, manifest("large")+strings.Repeat(" ", 1<<20))
-	ctx := fetch.WithBudget(t.Context())
+	ctx, run := fetch.Begin(t.Context())
 	found, err := Domain(ctx, s.Client(), "acme.example", Options{})
 	testpub.WantError(t, err, "")
-	_, err = fetch.HoldManifest(ctx, limit.HeldManifests.Max, 0)
+	for err == nil {
+		_, err = run.HoldManifest(64<<10, 0)
+	}
+	ctx, _ = run.Source(ctx)
+	_, err = Domain(ctx, s.Client(), "acme.example", Options{})
 	testpub.WantError(t, err, limit.HeldManifests.Name)
 	found.Release()
-	_, err = fetch.HoldManifest(ctx, limit.HeldManifests.Max, 0)
+	_, err = Domain(ctx, s.Client(), "acme.example", Options{})
 	testpub.WantError(t, err, "")
+}
+
+func TestAFullRunLeadsToNoLaterRoute(t *testing.T) {
+	padding := strings.Repeat(" ", 1<<20)
+	for path, body := range map[string]string{
+		ARDPath: manifest("large") + padding,
+		"/":     `<link rel="ard" href="/a.json">` + padding,
+	} {
+		s := testpub.NewServer(t)
+		s.Put(site+path, body)
+		s.Put(site+AICatalogPath, manifest("older"))
+		ctx, run := fetch.Begin(t.Context())
+		for range limit.HeldManifests.Max / limit.Manifest.Max {
+			_, err := run.HoldManifest(int(limit.Manifest.Max), 0)
+			testpub.WantError(t, err, "")
+		}
+		ctx, _ = run.Source(ctx)
+		_, err := Domain(ctx, s.Client(), "acme.example", Options{})
+		testpub.WantError(t, err, limit.HeldManifests.Name)
+	}
 }
 
 func TestCancelling(t *testing.T) {

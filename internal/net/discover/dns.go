@@ -10,6 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -41,7 +42,7 @@ func newResolver(server string, timeout time.Duration) (*resolver, error) {
 	config, err := dns.ClientConfigFromFile(resolvConf)
 	if err != nil || len(config.Servers) == 0 {
 		return nil, problem.Unavailable.Errorf("the system's DNS servers are not known").
-			WithHint("name one with option DNSServer")
+			WithHint("name one with %s", option.DNSServer)
 	}
 	for _, host := range config.Servers {
 		r.servers = append(r.servers, net.JoinHostPort(host, config.Port))

@@ -23,7 +23,7 @@ func (s *search) inPage() {
 		return
 	}
 	found := &Found{URL: s.origin + "/", FinalURL: p.URL, Route: JSONLD, Manifest: m, Header: p.Header, Local: p.Local}
-	s.err = found.hold(s.ctx, s.client)
+	s.err = found.hold(s.ctx)
 	s.add(found)
 }
 

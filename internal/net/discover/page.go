@@ -30,7 +30,7 @@ func (s *search) fetchHome() *page {
 	}
 	p.Response = *resp
 	if resp.Status == http.StatusOK && len(p.links)+len(p.headerLinks(relARD))+len(p.headerLinks(relAICatalog)) == 0 {
-		s.pass(s.origin+"/", errors.New(`no rel="ard" link in its headers or <head>`))
+		s.noteMiss(s.origin+"/", errors.New(`no rel="ard" link in its headers or <head>`))
 	}
 	return p
 }

@@ -17,11 +17,11 @@ func (s *search) agentmaps() []string {
 		return nil
 	}
 	if resp.HTML {
-		s.pass(s.origin+robotsPath, errHTML)
+		s.noteMiss(s.origin+robotsPath, errHTML)
 		return nil
 	}
 	if len(urls) == 0 {
-		s.pass(s.origin+robotsPath, errors.New("no Agentmap line"))
+		s.noteMiss(s.origin+robotsPath, errors.New("no Agentmap line"))
 	}
 	for i, u := range urls {
 		urls[i] = resolve(resp.URL, u)

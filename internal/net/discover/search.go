@@ -18,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // Accept is the Accept header of a request for a manifest.
@@ -72,13 +73,13 @@ func (s *search) try(route Route, urls ...string) {
 		found, miss, err := load(s.ctx, s.client, route, u)
 		switch {
 		case miss != nil:
-			s.pass(u, miss)
+			s.noteMiss(u, miss)
 			// A well-known path is our guess. Any other address is the site's own word.
 			guessed := strings.HasSuffix(u, ARDPath) || strings.HasSuffix(u, AICatalogPath)
 			if !guessed || isOutage(err) {
 				s.warn(u, miss)
 			}
-			s.sawOutage = s.sawOutage || mayPass(err)
+			s.sawOutage = s.sawOutage || isTransient(err)
 		case err != nil:
 			s.err = err
 		default:
@@ -98,10 +99,10 @@ func (s *search) add(found *Found) {
 	s.found = append(s.found, found)
 }
 
-// pass records why u gave nothing. An origin that has stalled once is not
+// noteMiss records why u gave nothing. An origin that has stalled once is not
 // asked again, so that it costs one timeout and not one for each route.
-func (s *search) pass(u string, cause error) {
-	if o, err := origin.Parse(u); err == nil && fetch.IsStall(cause) {
+func (s *search) noteMiss(u string, cause error) {
+	if o, err := origin.Parse(u); err == nil && stall.Is(cause) {
 		s.stalled[o] = true
 	}
 	s.misses.add(u, cause)
@@ -126,9 +127,9 @@ func isOutage(err error) bool {
 	return problem.KindOf(err) == problem.Unavailable && !errors.Is(err, fetch.ErrNotMapped)
 }
 
-// mayPass reports whether err is an outage that can end by itself. A site that
+// isTransient reports whether err is an outage that can end by itself. A site that
 // sends every unknown path in a circle, or to plain http, will do so tomorrow too.
-func mayPass(err error) bool {
+func isTransient(err error) bool {
 	return isOutage(err) && !errors.Is(err, problem.ErrRefused) && !limit.Redirects.Met(err)
 }
 
@@ -149,7 +150,10 @@ func (s *search) get(path, accept string, read func(body []byte)) (resp *fetch.R
 		return nil
 	})
 	if err != nil {
-		s.pass(u, bare(err))
+		s.noteMiss(u, bare(err))
+		if limit.HeldManifests.Met(err) && len(s.found) == 0 {
+			s.err = err // as in load, the search must not go on to a later route
+		}
 		if isOutage(err) {
 			s.warn(u, bare(err))
 		}
@@ -170,11 +174,14 @@ func load(ctx context.Context, client *http.Client, route Route, u string) (foun
 			return problem.BadInput.Errorf("%s: %w", text.Shorten(u, 300), err)
 		}
 		found = &Found{URL: u, FinalURL: resp.URL, Route: route, Manifest: m, Header: resp.Header, Local: resp.Local}
-		return found.hold(ctx, client)
+		return found.hold(ctx)
 	})
 	switch {
 	case err == nil:
 		return found, nil, nil
+	case limit.HeldManifests.Met(err):
+		// This is no miss: other sources must not be able to send the search on to a later route.
+		return nil, nil, problem.Unavailable.Errorf("%w", err).WithHint("read this source in a run of its own")
 	case fetched:
 		return nil, miss, err
 	case limit.Manifest.Met(err):
@@ -184,13 +191,11 @@ func load(ctx context.Context, client *http.Client, route Route, u string) (foun
 }
 
 // hold counts the manifest against the memory of its run.
-func (f *Found) hold(ctx context.Context, client *http.Client) (err error) {
-	weight := int64(len(f.Manifest.Text()) + fetch.ValueWeight*len(f.Manifest.Entries()))
-	weight = min(weight, limit.HeldManifests.Max) // any manifest fits alone
-	f.release, err = fetch.HoldManifest(ctx, weight, fetch.Timeout(client))
+func (f *Found) hold(ctx context.Context) (err error) {
+	_, run := fetch.Begin(ctx)
+	f.release, err = run.HoldManifest(len(f.Manifest.Text()), len(f.Manifest.Entries()))
 	if err != nil {
-		return problem.Unavailable.Errorf("%s: %w", text.Shorten(f.URL, 300), err).
-			WithHint("read this source in a run of its own")
+		return problem.Unavailable.Errorf("%s: %w", text.Shorten(f.URL, 300), err)
 	}
 	return nil
 }

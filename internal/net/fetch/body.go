@@ -12,25 +12,17 @@ import (
 	"sync"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 const (
-	// smallBody is the size up to which a body never waits for memory.
-	smallBody = 256 << 10
-	// fewValues is the number of JSON values up to which that holds too.
-	fewValues = 4096
-	// ValueWeight is roughly the most memory that a value takes once it is parsed,
-	// beside its text: that of a manifest's entry, with its verdict.
-	ValueWeight = 1 << 10
-	chunkSize   = 32 << 10
+	chunkSize = 32 << 10
 	// sniffSize is as much as [http.DetectContentType] reads.
 	sniffSize = 512
 )
 
 // A callerError is no fault of the server's, so no other caller gets to see it.
 type callerError struct{ error }
-
-var errNoRoom = errors.New("no room for a large body")
 
 // A wire is a body as it was sent. It stays compressed until it is known to be
 // within its limit, so a host takes only as much memory as it sends bytes.
@@ -88,7 +80,7 @@ func decompress(r io.Reader, gzipped bool) (io.Reader, error) {
 var copyBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // receive reads a response into a, as far as the call has a use for it.
-func (c *call) receive(resp *http.Response, dog *watchdog, a *answer) error {
+func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) error {
 	a.Response = Response{URL: c.URL, Status: resp.StatusCode, Header: resp.Header, Local: resp.Proto == localProto}
 	if resp.Request != nil {
 		a.URL = resp.Request.URL.String()
@@ -122,7 +114,7 @@ func (c *call) receive(resp *http.Response, dog *watchdog, a *answer) error {
 	buffer := copyBuffers.Get().(*[chunkSize]byte)
 	defer copyBuffers.Put(buffer)
 	to := &sink{call: c, answer: a}
-	if _, err := io.CopyBuffer(to, io.LimitReader(dog.reader(body), most), buffer[:]); err != nil {
+	if _, err := io.CopyBuffer(to, io.LimitReader(dog.Reader(body), most), buffer[:]); err != nil {
 		a.body = nil
 		return err
 	}
@@ -161,33 +153,48 @@ func (r *recorder) Read(p []byte) (int, error) {
 	if r.read > r.Limit.Max+r.Limit.Max/8+2*chunkSize {
 		return 0, callerError{r.Limit.Exceeded()}
 	}
+	if r.answer.body == nil {
+		return n, err
+	}
+	refusal := r.reserve(int64(n))
 	switch {
-	case r.answer.body == nil:
-	case r.reserve(int64(n)):
+	case refusal == nil:
 		r.answer.body.add(p[:n])
 	case r.stream != nil:
-		r.answer.body = nil // it was being kept only for later callers
+		r.answer.body = nil // it was being kept only for the memo
+		r.releaseBody()
 	default:
-		return 0, callerError{errNoRoom}
+		return 0, callerError{refusal}
 	}
 	return n, err
 }
 
-// reserve finds room for the n bytes that were just read.
-func (r *recorder) reserve(n int64) bool {
-	switch {
-	case r.read <= smallBody || r.hasTurn:
-		return true
-	case r.Method != http.MethodGet:
-		return true // it cannot be asked for again, so its own limit must do
-	case r.stream != nil && r.read > limit.RememberedBody.Max:
-		r.finish()
-		return false
-	case !r.arriving.TryAcquire(n):
-		return false
+// reserve counts the n bytes that were just read against the memory of the run.
+func (r *recorder) reserve(n int64) error {
+	if r.read <= smallBody || r.stream == nil && !r.countsBody {
+		return nil
+	}
+	if r.stream != nil && r.read > limit.RememberedBody.Max {
+		return limit.RememberedBody.Exceeded()
+	}
+	if err := r.run.spend(r.bodyResource(), n); err != nil {
+		return err
 	}
 	r.reserved += n
-	return true
+	return nil
+}
+
+// releaseBody gives back what [recorder.reserve] counted.
+func (c *call) releaseBody() {
+	c.run.refund(c.bodyResource(), c.reserved)
+	c.reserved = 0
+}
+
+func (c *call) bodyResource() resource {
+	if c.stream != nil {
+		return memoBytes
+	}
+	return manifestBytes
 }
 
 // A sink counts a decompressed body, and passes it on to the caller's stream.
@@ -200,7 +207,8 @@ type sink struct {
 func (s *sink) Write(p []byte) (int, error) {
 	s.start = append(s.start, p[:min(len(p), sniffSize-len(s.start))]...)
 	s.answer.size += int64(len(p))
-	if err := s.spend(0, int64(len(p))); err != nil {
+	s.answer.commas += int64(bytes.Count(p, []byte(",")))
+	if err := s.run.spend(fetchedBytes, int64(len(p))); err != nil {
 		return 0, callerError{err}
 	}
 	if s.stream == nil {

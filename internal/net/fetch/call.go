@@ -17,7 +17,7 @@ import (
 // A call is one caller's request, which the run may have the answer to already.
 type call struct {
 	Request
-	*share
+	run    *Run
 	client *http.Client
 	shared bool // whether it takes answers from the run, and leaves its own
 
@@ -26,8 +26,10 @@ type call struct {
 	streamed bool            // stream has had all of the body
 	hasher   *catalog.Hasher // stream, if a digest is all that is wanted
 
-	reserved int64 // of budget.arriving
-	hasTurn  bool  // budget.oversize
+	// countsBody says that a body which is wanted whole counts as [manifestBytes].
+	countsBody bool
+	// reserved is how much of the body has been counted.
+	reserved int64
 }
 
 // An answer is all that one request found out. It never changes once it is shared.
@@ -40,6 +42,7 @@ type answer struct {
 	body     *wire // nil if it was not read, or not kept
 	size     int64 // after decompression; a lower bound unless complete
 	complete bool
+	commas   int64          // in the body, which has about as many JSON values
 	digest   catalog.Digest // if it was computed
 }
 
@@ -60,21 +63,12 @@ func newCall(ctx context.Context, client *http.Client, r Request) *call {
 
 	plain := r.Method == http.MethodGet && len(r.Header) == 0 && len(r.Body) == 0
 	shared := plain && !r.LocalOnly && HasBudget(ctx)
-	return &call{Request: r, share: shareOf(ctx), client: OrDefault(client), shared: shared}
+	_, run := Begin(ctx) // outside a run, each call is a run of its own
+	return &call{Request: r, run: run, client: OrDefault(client), shared: shared}
 }
 
-// finish gives back the memory that the call had for its body.
-func (c *call) finish() {
-	c.arriving.Release(c.reserved)
-	c.reserved = 0
-	if c.hasTurn {
-		c.oversize.leave()
-		c.hasTurn = false
-	}
-}
-
-// run returns an answer that meets all the bounds of the request.
-func (c *call) run(ctx context.Context) (*answer, error) {
+// do returns an answer that meets all the bounds of the request.
+func (c *call) do(ctx context.Context) (*answer, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -86,7 +80,7 @@ func (c *call) run(ctx context.Context) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.refuses(a); err != nil {
+	if err := c.check(a); err != nil {
 		return nil, err
 	}
 	if c.RefuseHTML && a.HTML && a.Status == http.StatusOK {
@@ -95,37 +89,34 @@ func (c *call) run(ctx context.Context) (*answer, error) {
 	return a, nil
 }
 
-// askOnce takes the run's answer if that settles the call, and otherwise asks.
+// askOnce takes the memo's answer if that serves the call, and otherwise asks.
 // Whoever asks does so under their own context. If they give up, the next asks.
 func (c *call) askOnce(ctx context.Context) (*answer, error) {
 	address, _, _ := strings.Cut(c.URL, "#")
-	key := cacheKey{client: c.client, url: address, accept: c.Accept, typed: c.Typed}
-	since, _ := ctx.Value(afreshKey{}).(moment)
-	if c.Fresh {
-		since = c.answers.now()
-	}
-	var useless *flight
+	key := memoKey{client: c.client, url: address, accept: c.Accept, typed: c.Typed}
 	for {
-		f, isNew := c.answers.join(key, since, useless)
+		e, isNew := c.run.memo.lookUp(key)
 		if isNew {
-			return c.lead(ctx, f)
+			return c.askForAll(ctx, e)
 		}
-		select {
-		case <-f.done:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if !c.Fresh {
+			select {
+			case <-e.done:
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			}
+			if e.answer != nil && c.canUse(e.answer) {
+				return e.answer, nil
+			}
 		}
-		if f.answer != nil && c.isSettledBy(f.answer) {
-			return f.answer, nil
-		}
-		useless = f
+		c.run.memo.forget(e)
 	}
 }
 
-// lead asks on behalf of all who wait for f.
-func (c *call) lead(ctx context.Context, f *flight) (*answer, error) {
+// askForAll asks on behalf of all who wait for e.
+func (c *call) askForAll(ctx context.Context, e *memoEntry) (*answer, error) {
 	var kept *answer
-	defer func() { c.answers.land(f, kept) }()
+	defer func() { c.run.memo.finish(e, kept) }()
 	a, err := c.ask(ctx)
 	if err != nil || a.Local {
 		return a, err // a file is as quickly read again
@@ -137,23 +128,23 @@ func (c *call) lead(ctx context.Context, f *flight) (*answer, error) {
 	return a, nil
 }
 
-// isSettledBy reports whether asking again would tell this call no more than
+// canUse reports whether asking again would tell this call no more than
 // another's answer does.
-func (c *call) isSettledBy(a *answer) bool {
+func (c *call) canUse(a *answer) bool {
 	_, stoppedAtRedirect := errors.AsType[*RedirectError](a.err)
 	switch {
 	case stoppedAtRedirect && !c.SameOrigin:
 		return false
 	case c.Retry && !a.retried && a.isTransient():
 		return false
-	case c.refuses(a) != nil, c.takesDigest(a):
+	case c.check(a) != nil, c.takesDigest(a):
 		return true
 	}
 	return a.body != nil && (a.complete || c.Truncate && a.size >= c.Limit.Max)
 }
 
-// refuses holds an answer to this call's bounds, whoever asked for it.
-func (c *call) refuses(a *answer) error {
+// check holds an answer to this call's bounds, whoever asked for it.
+func (c *call) check(a *answer) error {
 	switch {
 	case c.SameOrigin && a.offOrigin != nil:
 		return &RedirectError{To: a.offOrigin}

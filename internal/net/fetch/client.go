@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -41,18 +42,18 @@ type Config struct {
 func (c Config) Check() error {
 	for host, addr := range c.ConnectTo {
 		if _, _, err := net.SplitHostPort(addr); err != nil || host == "" {
-			return problem.BadInput.Errorf("option ConnectTo %s=%s: not HOST=ADDR:PORT", host, addr).
+			return problem.BadInput.Errorf("%s %s=%s: not HOST=ADDR:PORT", option.ConnectTo, host, addr).
 				WithHint("write acme.example=127.0.0.1:8443")
 		}
 	}
 	for _, allowed := range c.AllowPrivate {
 		if _, err := netip.ParsePrefix(allowed); err != nil && strings.Contains(allowed, "/") {
-			return problem.BadInput.Errorf("option AllowPrivate %s: neither a host nor a CIDR range", allowed).
+			return problem.BadInput.Errorf("%s %s: neither a host nor a CIDR range", option.AllowPrivate, allowed).
 				WithHint("write intranet.example or 10.0.0.0/8")
 		}
 	}
 	if c.Timeout < 0 {
-		return problem.BadInput.Errorf("option Timeout is negative")
+		return problem.BadInput.Errorf("%s is negative", option.Timeout)
 	}
 	return nil
 }
@@ -74,7 +75,7 @@ func WithTLS(client *http.Client, config *tls.Config) (*http.Client, error) {
 		t.DialTLSContext, t.DialTLS = nil, nil //nolint:staticcheck // either would bypass config
 		return &http.Client{Transport: t}, nil
 	}
-	return nil, problem.BadInput.Errorf("the TLS settings of option HTTPClient cannot be changed").
+	return nil, problem.BadInput.Errorf("the TLS settings of %s cannot be changed", option.HTTPClient).
 		WithHint("use a client from package network")
 }
 

@@ -36,7 +36,7 @@ func CheckEndpoint(client *http.Client, endpoint string) error {
 	case isAddress:
 		return t.guard.check(addr)
 	case isLocalhost && !t.guard.coversLoopback():
-		return refusal("%s is a loopback name, and is refused", host).WithHint(allowPrivateHint)
+		return refusePrivate("%s is a loopback name, and is refused", host)
 	}
 	return nil
 }

@@ -6,12 +6,13 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // ErrNotMapped is the cause when a URL has no local file and the network is off.
 var ErrNotMapped error = problem.Unavailable.Errorf("offline, and not mapped to a file").
-	WithHint("read it from a file with option Maps URL=PATH")
+	WithHint("read it from a file with %s URL=PATH", option.Maps)
 
 // ErrHTML is the cause when a page stands in for a file, as on a site that is
 // down for maintenance, or that answers every path with its home page.

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,57 +12,48 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // ask makes the request, as often as it takes. What the server or the network
 // did wrong is in the answer. An error is the caller's own, and says nothing of
 // the URL: its context ended, its budget is spent, or its writer failed.
-func (c *call) ask(ctx context.Context) (*answer, error) {
-	for attempt := 0; ; attempt++ {
-		a, err := c.exchange(ctx)
-		if errors.Is(err, errNoRoom) {
-			a, err = c.exchangeInTurn(ctx)
+func (c *call) ask(ctx context.Context) (a *answer, err error) {
+	if !c.Retry {
+		return c.exchange(ctx)
+	}
+	interrupted := DefaultBackoff(c.client).Do(ctx, func() (http.Header, bool) {
+		// An earlier attempt may have read a part of the body.
+		c.releaseBody()
+		if c.hasher != nil {
+			c.hasher = c.hasher.Digest().Hasher()
+			c.stream = c.hasher
 		}
+		a, err = c.exchange(ctx)
 		if err != nil {
-			return nil, err
+			return nil, false
 		}
-		a.retried = c.Retry
-		wait, again := c.nextAttempt(a, attempt)
-		if !again {
-			return a, nil
-		}
-		c.finish()
-		if err := Sleep(ctx, wait); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// exchangeInTurn asks again for a body that found no room in memory. It has hung
-// up meanwhile, so waiting takes no memory, no connection and none of its timeout.
-func (c *call) exchangeInTurn(ctx context.Context) (*answer, error) {
-	c.finish()
-	if err := c.oversize.take(ctx); err != nil {
-		return nil, err
-	}
-	c.hasTurn = true
-	return c.exchange(ctx)
+		partlyWritten := c.stream != nil && c.hasher == nil && a.size > 0
+		return a.Header, a.isTransient() && !partlyWritten
+	})
+	return a, cmp.Or(interrupted, err)
 }
 
 // exchange makes the request once, and follows its redirects.
 func (c *call) exchange(ctx context.Context) (*answer, error) {
-	leave, err := c.admit(ctx)
+	leave, err := c.run.admit(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	watched, dog := watch(ctx, Timeout(c.client))
-	defer dog.stop()
+	watched, dog := stall.Watch(ctx, Timeout(c.client))
+	defer dog.Cancel(nil)
 
-	a := &answer{}
+	a := &answer{retried: c.Retry}
 	resp, err := c.send(watched, a)
 	if err == nil {
 		defer resp.Body.Close()
+		dog.Progress()
 		err = c.receive(resp, dog, a)
 	}
 	if err == nil {
@@ -76,7 +68,7 @@ func (c *call) exchange(ctx context.Context) (*answer, error) {
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err // which does not repeat the URL
 	}
-	a.err = dog.explain(err)
+	a.err = cmp.Or(context.Cause(watched), err)
 	return a, nil
 }
 

@@ -2,13 +2,12 @@
 //
 // URLs come from manifests that nobody has vouched for yet. [Do] bounds the
 // scheme, redirects, size and time of a request, whatever client carries it.
-// [WithBudget] bounds all the requests of a run together, and has them share
-// their answers. The client from [NewClient] also refuses private addresses,
+// A [Run] bounds many requests together, and has them share their answers.
+// The client from [NewClient] also refuses private addresses,
 // and can answer from local files.
 package fetch
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -48,7 +47,7 @@ type Request struct {
 	// Retry asks again after status 429 or 5xx, or a broken connection. [Do]
 	// cannot once it has written a part of the body. See also [Retrying].
 	Retry bool
-	// Fresh takes no answer that the run already has. See also [Afresh].
+	// Fresh takes no answer that the run already has. See also [Run.Afresh].
 	Fresh bool
 }
 
@@ -69,8 +68,8 @@ type Response struct {
 func Do(ctx context.Context, client *http.Client, r Request, w io.Writer) (*Response, error) {
 	c := newCall(ctx, client, r)
 	c.stream = w
-	defer c.finish()
-	a, err := c.run(ctx)
+	defer c.releaseBody()
+	a, err := c.do(ctx)
 	if err == nil && !c.streamed {
 		err = a.body.copyTo(w, c.size(a))
 	}
@@ -91,45 +90,43 @@ func NotingFinalURL(ctx context.Context, final *string) context.Context {
 	return context.WithValue(ctx, finalURLKey{}, final)
 }
 
-// Get is [Do] for a body that is wanted whole.
+// Get is [Do] for a body that is wanted whole. Only r.Limit bounds its memory, so
+// for bodies as large as a manifest the caller bounds how many it asks for at once.
 func Get(ctx context.Context, client *http.Client, r Request) (body []byte, resp *Response, err error) {
-	err = Use(ctx, client, r, func(b []byte, head *Response) error {
+	err = newCall(ctx, client, r).use(ctx, func(b []byte, head *Response) error {
 		body, resp = b, head
 		return nil
 	})
 	return body, resp, err
 }
 
-// Use is [Get] for a caller that parses the body. The large bodies of a run
-// take turns in use, so that only one at a time is in memory with all that
-// parsing it takes. So use must make no request. Its error is returned as it is.
-func Use(ctx context.Context, client *http.Client, r Request, use func(body []byte, resp *Response) error) error {
+// Use is [Get] for a caller that parses the body, in the memory of its run. A
+// body fails if the run has no room for it to arrive. A large one then waits
+// until there is room to parse it, so parse must make no request. An error from
+// parse is returned as it is.
+func Use(ctx context.Context, client *http.Client, r Request, parse func(body []byte, resp *Response) error) error {
 	c := newCall(ctx, client, r)
-	defer c.finish()
-	a, err := c.run(ctx)
+	c.countsBody = true
+	return c.use(ctx, parse)
+}
+
+func (c *call) use(ctx context.Context, parse func(body []byte, resp *Response) error) error {
+	defer c.releaseBody()
+	a, err := c.do(ctx)
 	if err != nil {
 		return c.failure(err)
 	}
-	size := c.size(a)
-	if size > smallBody {
-		if err := c.awaitExpanding(ctx, size); err != nil {
-			return c.failure(err)
-		}
-		defer c.expanding.leave()
-	}
-	body, err := a.body.expand(size)
+	leave, err := c.run.admitParsing(ctx, c.size(a), a.commas)
 	if err != nil {
 		return c.failure(err)
 	}
-	// A small body of very many values, such as [0,0,…], is large once it is parsed.
-	values := int64(bytes.Count(body[:min(size, smallBody)], []byte(",")))
-	if size <= smallBody && values > fewValues {
-		if err := c.awaitExpanding(ctx, values*ValueWeight); err != nil {
-			return c.failure(err)
-		}
-		defer c.expanding.leave()
+	defer leave()
+	body, err := a.body.expand(c.size(a))
+	if err != nil {
+		return c.failure(err)
 	}
-	return use(body, a.response())
+	c.releaseBody() // parse may hold what it makes of the body in its place
+	return parse(body, a.response())
 }
 
 // Sum returns the digest of a body, in the algorithm of like or else SHA-256.
@@ -141,8 +138,8 @@ func Sum(ctx context.Context, client *http.Client, r Request, like catalog.Diges
 	c := newCall(ctx, client, r)
 	c.hasher = like.Hasher()
 	c.stream = c.hasher
-	defer c.finish()
-	a, err := c.run(ctx)
+	defer c.releaseBody()
+	a, err := c.do(ctx)
 	if err != nil {
 		return "", c.failure(err)
 	}

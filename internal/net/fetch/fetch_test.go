@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -78,30 +77,6 @@ func TestBounds(t *testing.T) {
 	server.Handle(site+"/away", redirect("https://cdn.example/"))
 	_, err := get(t, server.Client(), fetch.Request{URL: site + "/away", Header: http.Header{"Authorization": {"Bearer x"}}})
 	testpub.WantError(t, err, "off its origin")
-}
-
-func TestSlowServers(t *testing.T) {
-	server := testpub.NewServer(t)
-	drip := func(size int) http.HandlerFunc {
-		return func(w http.ResponseWriter, r *http.Request) {
-			for r.Context().Err() == nil {
-				_, _ = w.Write(make([]byte, size))
-				_ = http.NewResponseController(w).Flush()
-				time.Sleep(10 * time.Millisecond)
-			}
-		}
-	}
-	server.Handle(site+"/silent", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	server.Handle(site+"/trickle", drip(1))
-	server.Handle(site+"/steady", drip(4<<10))
-	config := server.Config()
-	config.Timeout = 50 * time.Millisecond
-	for _, path := range []string{"/silent", "/trickle", "/steady"} {
-		_, err := fetch.Do(t.Context(), fetch.NewClient(config), fetch.Request{URL: site + path, Limit: limit.Artifact}, io.Discard)
-		if testpub.WantError(t, err, "timeout limit"); !fetch.IsStall(err) {
-			t.Errorf("%s: %v is no stall", path, err)
-		}
-	}
 }
 
 func TestTypedLoopback(t *testing.T) {

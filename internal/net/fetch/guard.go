@@ -11,6 +11,7 @@ import (
 
 	"code.dny.dev/ssrf"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -26,7 +27,10 @@ type guard struct {
 // azureHost is the one metadata service that has a public address.
 var azureHost = netip.MustParsePrefix("168.63.129.16/32")
 
-const allowPrivateHint = "if it is your own server, name it with option AllowPrivate"
+// refusePrivate returns the error for a host or address that the user may allow.
+func refusePrivate(format string, host any) error {
+	return refusal(format, host).WithHint("if it is your own server, name it with %s", option.AllowPrivate)
+}
 
 func newGuard(allow []string) *guard {
 	g := &guard{public: ssrf.New(ssrf.WithAnyPort(), ssrf.WithDeniedV4Prefixes(azureHost))}
@@ -52,7 +56,7 @@ func (g *guard) check(addr netip.Addr) error {
 		return nil
 	}
 	if g.public.Safe("tcp4", netip.AddrPortFrom(addr, 443).String(), nil) != nil {
-		return refusal("%s is a private, loopback or reserved address, and is refused", addr).WithHint(allowPrivateHint)
+		return refusePrivate("%s is a private, loopback or reserved address, and is refused", addr)
 	}
 	return nil
 }
@@ -77,7 +81,7 @@ func (g *guard) checkHost(ctx context.Context, host string) error {
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", dialledName(host))
 	if err != nil {
 		return problem.Unavailable.Errorf("its address cannot be checked before the proxy is asked: %w", err).
-			WithHint("if only the proxy can resolve names, and it guards your network, use option AllowPrivate '*'")
+			WithHint("if only the proxy can resolve names, and it guards your network, use %s '*'", option.AllowPrivate)
 	}
 	for _, addr := range addrs {
 		if err := g.check(addr); err != nil {

@@ -43,10 +43,10 @@ func NewMap(rawURL, path string) (Map, error) {
 	if info.IsDir() {
 		return Map{url: origin.Of(u).String() + strings.TrimSuffix(u.Path, "/") + "/", path: path, folder: true}, nil
 	}
-	return Map{url: resource(u) + "?" + u.RawQuery, path: path}, nil
+	return Map{url: withoutQuery(u) + "?" + u.RawQuery, path: path}, nil
 }
 
-func resource(u *url.URL) string {
+func withoutQuery(u *url.URL) string {
 	return origin.Of(u).String() + "/" + strings.TrimPrefix(u.Path, "/")
 }
 
@@ -56,7 +56,7 @@ func serveMapped(maps []Map, req *http.Request) (*http.Response, error) {
 		return nil, nil
 	}
 	var best Map
-	name := resource(req.URL)
+	name := withoutQuery(req.URL)
 	for _, m := range maps {
 		holds := m.url == name+"?"+req.URL.RawQuery
 		if m.folder {

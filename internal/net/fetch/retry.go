@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 )
@@ -18,19 +21,6 @@ type retryKey struct{}
 // Retrying returns a context under which every request has [Request.Retry] set,
 // including those that other packages make.
 func Retrying(ctx context.Context) context.Context { return context.WithValue(ctx, retryKey{}, true) }
-
-// nextAttempt says whether to ask again after a, and how long to wait first.
-func (c *call) nextAttempt(a *answer, attempt int) (wait time.Duration, again bool) {
-	partlyWritten := c.stream != nil && c.hasher == nil && a.size > 0
-	if !c.Retry || !a.isTransient() || partlyWritten {
-		return 0, false
-	}
-	if c.hasher != nil {
-		c.hasher = c.hasher.Digest().Hasher()
-		c.stream = c.hasher
-	}
-	return Backoff(c.client, a.Header, attempt)
-}
 
 // isTransient reports whether the same request might succeed in a moment. A
 // timeout does not count, since it has had its time.
@@ -52,21 +42,63 @@ func (a *answer) isTransient() bool {
 	return strings.HasPrefix(message, "stream error:") || strings.HasPrefix(message, "http2: server sent GOAWAY")
 }
 
-// Backoff returns how long to wait after an attempt, counted from 0, that was
-// answered with header. It reports false if the attempts are used up, or if the
-// server asks for more than twice the client's timeout.
-func Backoff(client *http.Client, header http.Header, attempt int) (wait time.Duration, again bool) {
-	timeout := Timeout(client)
-	wait, ok := retryAfter(header)
-	if !ok {
-		wait = min(time.Second/2, timeout/4) << attempt
-	}
-	return wait, attempt < limit.Retries.Max && wait <= 2*timeout
+// A Backoff says when a request is made again.
+type Backoff struct {
+	Attempts uint
+	// FirstWait doubles with each attempt. A Retry-After header takes its place.
+	FirstWait time.Duration
+	// LongestWait is the most that Retry-After may ask for.
+	LongestWait time.Duration
+	// Total, if set, bounds the time of all attempts and waits together.
+	Total time.Duration
+	// Jitter is the fraction by which a wait may differ, so that a crowd does not return at once.
+	Jitter float64
+	// Notify, if set, is called before each wait.
+	Notify func(wait time.Duration)
 }
 
-// retryAfter reads seconds or a date (RFC 9110). A date counts from the server's
-// own clock where it gives that.
-func retryAfter(header http.Header) (time.Duration, bool) {
+// DefaultBackoff returns the backoff of [Request.Retry].
+func DefaultBackoff(client *http.Client) Backoff {
+	timeout := Timeout(client)
+	return Backoff{Attempts: uint(1 + limit.Retries.Max), FirstWait: min(time.Second/2, timeout/4), LongestWait: 2 * timeout}
+}
+
+var errAgain = errors.New("the request is to be made again")
+
+// Do calls attempt until that asks for no other, or b is used up. attempt
+// returns the header of its answer, if there was one. Do fails only if ctx ends.
+func (b Backoff) Do(ctx context.Context, attempt func() (header http.Header, again bool)) error {
+	operation := func() (any, error) {
+		header, again := attempt()
+		wait, isNamed := RetryAfter(header)
+		switch {
+		case !again || wait > b.LongestWait:
+			return nil, nil
+		case isNamed:
+			jitter := time.Duration(rand.Float64() * b.Jitter * float64(wait))
+			return nil, &backoff.RetryAfterError{Duration: wait + jitter}
+		}
+		return nil, errAgain
+	}
+	waits := &backoff.ExponentialBackOff{
+		InitialInterval: b.FirstWait, Multiplier: 2, MaxInterval: b.LongestWait, RandomizationFactor: b.Jitter,
+	}
+	notify := func(_ error, wait time.Duration) {
+		if b.Notify != nil {
+			b.Notify(wait)
+		}
+	}
+	_, err := backoff.Retry(ctx, operation, backoff.WithBackOff(waits), backoff.WithNotify(notify),
+		backoff.WithMaxTries(b.Attempts), backoff.WithMaxElapsedTime(b.Total))
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// RetryAfter returns the wait that a server asks for, in seconds or as a date
+// (RFC 9110). A date counts from the server's own clock where it gives that.
+func RetryAfter(header http.Header) (time.Duration, bool) {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second, true
@@ -80,14 +112,4 @@ func retryAfter(header http.Header) (time.Duration, bool) {
 		now = time.Now()
 	}
 	return max(at.Sub(now).Round(time.Second), 0), true
-}
-
-// Sleep waits for d, unless ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -51,31 +51,32 @@ func (t target) post(ctx context.Context, client *http.Client, q Query, pageToke
 	if err != nil {
 		return nil, err
 	}
-	for attempt := 0; ; attempt++ {
-		body, resp, err := fetch.Get(ctx, client, r)
+	var body []byte
+	var resp *fetch.Response
+	interrupted := fetch.DefaultBackoff(client).Do(ctx, func() (http.Header, bool) {
+		body, resp, err = fetch.Get(ctx, client, r)
 		if err != nil {
-			return nil, err
+			return nil, false
 		}
-		if resp.Status == http.StatusOK {
-			p, err := parsePage(body)
-			if err != nil {
-				return nil, problem.Unavailable.Errorf("%s: %w", t.url, err).
-					WithHint("check that this is the URL of an ARD registry")
-			}
-			return p, nil
-		}
-		refusal := t.refusal(resp.Status, body)
-		if resp.Status != http.StatusTooManyRequests {
-			return nil, refusal
-		}
-		wait, again := fetch.Backoff(client, resp.Header, attempt)
-		if !again {
-			return nil, refusal.WithHint("try again in %v", max(wait, time.Second))
-		}
-		if err := fetch.Sleep(ctx, wait); err != nil {
-			return nil, problem.Unavailable.Errorf("%s: %w", t.url, err)
-		}
+		return resp.Header, resp.Status == http.StatusTooManyRequests
+	})
+	switch {
+	case interrupted != nil:
+		return nil, problem.Unavailable.Errorf("%s: %w", t.url, interrupted)
+	case err != nil:
+		return nil, err
+	case resp.Status == http.StatusTooManyRequests:
+		wait, _ := fetch.RetryAfter(resp.Header)
+		return nil, t.refusal(resp.Status, body).WithHint("try again in %v", max(wait, time.Second))
+	case resp.Status != http.StatusOK:
+		return nil, t.refusal(resp.Status, body)
 	}
+	p, err := parsePage(body)
+	if err != nil {
+		return nil, problem.Unavailable.Errorf("%s: %w", t.url, err).
+			WithHint("check that this is the URL of an ARD registry")
+	}
+	return p, nil
 }
 
 func (t target) request(q Query, pageToken string) (fetch.Request, error) {

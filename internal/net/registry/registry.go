@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -76,7 +77,7 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 	named := target{url: first, token: strings.TrimSpace(q.Token), typed: true}
 	if q.Discovered {
 		if named.token != "" {
-			s.warn("the bearer token is not sent to %s, which only DNS vouches for; name it with option Registry", first)
+			s.warn("the bearer token is not sent to %s, which only DNS vouches for; name it with %s", first, option.Registry)
 		}
 		named = target{url: first}
 	}
@@ -93,7 +94,8 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 	}
 	slices.SortStableFunc(s.Results, func(a, b Result) int { return cmp.Compare(b.Score, a.Score) })
 	if s.cut || len(s.Results) > q.Limit {
-		s.warn("the list is cut at %s, and there are more; raise option Limit", text.Count(q.Limit, "result", "results"))
+		s.warn("the list is cut at %s, and there are more; raise %s",
+			text.Count(q.Limit, "result", "results"), option.Limit)
 	}
 	s.Results = s.Results[:min(len(s.Results), q.Limit)]
 	return s.Answer, nil
@@ -167,7 +169,8 @@ func (s *search) warnOfPrefixes() {
 		isIRI := strings.HasPrefix(rest, "//") || prefix == "urn"
 		isPath := strings.Contains(prefix, ".") // whose later parts are literal
 		if hasPrefix && !isIRI && !isPath && prefix != "ard" && s.query.Context[prefix] == "" {
-			s.warn("the filter %s may match nothing, since its prefix is not bound; add option Context %s=IRI", key, prefix)
+			s.warn("the filter %s may match nothing, since its prefix is not bound; add %s %s=IRI",
+				key, option.Context, prefix)
 		}
 	}
 }

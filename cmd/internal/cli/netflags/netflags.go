@@ -72,7 +72,7 @@ type Env struct {
 // Open reads the files that the flags name. The user's maps win over extra ones.
 //
 // The resolver remembers nothing, so that a service sees a removed key. A run
-// asks for each DID document once if it has a budget: see [fetch.WithBudget].
+// asks for each DID document once if it has a budget: see [fetch.Begin].
 func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 	config, err := f.network()
 	if err != nil {

@@ -174,7 +174,8 @@ func (f *Federation) searchAs(ctx context.Context, q query, mode string) (found,
 		}
 	}
 
-	allowed, complete := f.Check(fetch.WithBudget(ctx), claimed)
+	ctx, _ = fetch.Begin(ctx)
+	allowed, complete := f.Check(ctx, claimed)
 	all.complete = all.complete && complete
 	for _, entry := range allowed {
 		// The entries of a nested manifest are not what the registry found.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // SignIn says how a person authorizes the relay.
@@ -124,7 +125,7 @@ func (u *user) replace(ctx context.Context, refused string, c challenge) error {
 	}
 
 	a := u.startSignIn(c)
-	resume := upstream.Pause(ctx)
+	resume := stall.Pause(ctx)
 	defer resume()
 	select {
 	case <-a.done:

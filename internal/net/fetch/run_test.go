@@ -20,6 +20,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // These tests have no connections, so that they can run on a fake clock.
@@ -64,6 +65,31 @@ func reply(status int, body io.Reader, header ...string) (*http.Response, error)
 
 func serveText(status int, body string, header ...string) *fakeServer {
 	return serve(func(*http.Request) (*http.Response, error) { return reply(status, strings.NewReader(body), header...) })
+}
+
+func begin(ctx context.Context) context.Context {
+	ctx, _ = Begin(ctx)
+	return ctx
+}
+
+// newSource returns the context of another source of the run of ctx.
+func newSource(ctx context.Context) context.Context {
+	ctx, _ = runOf(ctx).Source(ctx)
+	return ctx
+}
+
+func runOf(ctx context.Context) *Run {
+	_, run := Begin(ctx)
+	return run
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func upTo(n int64) limit.Size { return limit.Size{Name: "test size", Max: n} }
@@ -113,10 +139,10 @@ func TestAURLIsFetchedOnce(t *testing.T) {
 		"timeout limit": serve(func(r *http.Request) (*http.Response, error) { return reply(200, hanging{r}) }),
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			ctx := WithBudget(t.Context())
+			ctx := begin(t.Context())
 			var wg sync.WaitGroup
 			for i := range 20 {
-				wg.Go(func() { want(Share(WithBudget(ctx)), t, s, Request{URL: fmt.Sprint(acme, "#", i)}, outcome) })
+				wg.Go(func() { want(newSource(begin(ctx)), t, s, Request{URL: fmt.Sprint(acme, "#", i)}, outcome) })
 			}
 			wg.Wait()
 			var streamed strings.Builder
@@ -139,26 +165,26 @@ func TestWhatIsNotShared(t *testing.T) {
 		"spelling":    {URL: acme + "a/../"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, ctx := serveText(200, "ok"), WithBudget(t.Context())
+			s, ctx := serveText(200, "ok"), begin(t.Context())
 			want(ctx, t, s, Request{}, "ok")
 			want(ctx, t, s, r, "ok")
 			s.wantAsked(t, 2)
 		})
 	}
-	s, other, ctx := serveText(200, "ok"), serveText(200, "other"), WithBudget(t.Context())
+	s, other, ctx := serveText(200, "ok"), serveText(200, "other"), begin(t.Context())
 	want(ctx, t, s, Request{Header: http.Header{"Authorization": {"Bearer x"}}}, "ok")
 	want(ctx, t, s, Request{}, "ok")
 	want(ctx, t, other, Request{}, "other")
 	want(t.Context(), t, s, Request{}, "ok")
 	s.wantAsked(t, 3)
-	afresh := Afresh(ctx)
+	afresh, _ := runOf(ctx).Afresh(ctx)
 	want(afresh, t, s, Request{}, "ok")
 	want(afresh, t, s, Request{}, "ok")
 	s.wantAsked(t, 4)
 }
 
 func TestASharedAnswerMeetsEachCallersBounds(t *testing.T) {
-	s, ctx := serveText(200, "0123456789"), WithBudget(t.Context())
+	s, ctx := serveText(200, "0123456789"), begin(t.Context())
 	want(ctx, t, s, Request{Limit: upTo(4)}, "limit of 4 bytes")
 	want(ctx, t, s, Request{Limit: upTo(3)}, "limit of 3 bytes")
 	s.wantAsked(t, 1)
@@ -188,7 +214,7 @@ func TestASharedAnswerMeetsSameOrigin(t *testing.T) {
 		}
 		return reply(200, strings.NewReader("ok"))
 	})
-	ctx := WithBudget(t.Context())
+	ctx := begin(t.Context())
 	want(ctx, t, s, Request{SameOrigin: true}, "off its origin")
 	want(ctx, t, s, Request{}, "ok")
 	want(ctx, t, s, Request{SameOrigin: true}, "off its origin")
@@ -216,12 +242,12 @@ func (failingWriter) Write([]byte) (int, error) { return 0, errors.New("the disk
 func TestACallerThatGivesUpFailsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := serve(func(r *http.Request) (*http.Response, error) {
-			if err := Sleep(r.Context(), 10*time.Second); err != nil {
+			if err := sleep(r.Context(), 10*time.Second); err != nil {
 				return nil, err
 			}
 			return reply(200, strings.NewReader("ok"))
 		})
-		ctx := WithBudget(t.Context())
+		ctx := begin(t.Context())
 		hasty, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		go want(hasty, t, s, Request{}, "deadline exceeded")
@@ -237,7 +263,7 @@ func TestACallerThatGivesUpFailsNoOther(t *testing.T) {
 
 func TestSumRemembersALargeBody(t *testing.T) {
 	body := strings.Repeat("x", int(limit.RememberedBody.Max)+smallBody)
-	s, ctx := serveText(200, body), WithBudget(t.Context())
+	s, ctx := serveText(200, body), begin(t.Context())
 	sha512 := catalog.Digest("sha512:")
 	for _, like := range []catalog.Digest{"", "", sha512} {
 		got, err := Sum(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, like)
@@ -260,7 +286,7 @@ func TestSumRemembersALargeBody(t *testing.T) {
 
 func TestRememberedAnswersAreBounded(t *testing.T) {
 	body := strings.Repeat("x", 1<<20)
-	s, ctx := serveText(200, body), WithBudget(t.Context())
+	s, ctx := serveText(200, body), begin(t.Context())
 	for i := range 40 {
 		want(ctx, t, s, Request{URL: fmt.Sprint(acme, i)}, body)
 		want(ctx, t, s, Request{}, body) // which stays, being in use
@@ -278,25 +304,21 @@ func TestHangingSourcesLeaveRoom(t *testing.T) {
 			}
 			return reply(200, hanging{r})
 		})
-		ctx, cancel := context.WithCancel(WithBudget(t.Context()))
+		ctx, cancel := context.WithCancel(begin(t.Context()))
 		defer cancel()
-		hang := func(from, sources, each int) {
-			for i := range sources {
-				source := Share(ctx)
-				for j := range each {
-					go want(source, t, s, Request{URL: fmt.Sprint(acme, from+i, "/", j)}, "canceled")
-				}
+		for i := range 10 {
+			source := newSource(ctx)
+			for j := range 100 {
+				go want(source, t, s, Request{URL: fmt.Sprint(acme, i, "/", j)}, "canceled")
 			}
-			synctest.Wait()
 		}
-		hang(0, 10, 100)
+		synctest.Wait()
 		start := time.Now()
-		want(Share(ctx), t, s, Request{}, "ok")
+		want(newSource(ctx), t, s, Request{}, "ok")
 		if time.Since(start) > 0 {
 			t.Error("an honest source had to wait")
 		}
-		hang(10, 1000, 1)
-		s.wantAsked(t, 1+int64(limit.InFlight.Max))
+		s.wantAsked(t, 1+10+int64(limit.InFlight.Max))
 	})
 }
 
@@ -304,90 +326,162 @@ func TestRequestsAndBytesAreBounded(t *testing.T) {
 	s := serveText(200, "ok")
 	for name, spent := range map[string]usage{
 		limit.SourceRequests.Name: {requests: int64(limit.SourceRequests.Max)},
-		limit.SourceBytes.Name:    {bytes: limit.SourceBytes.Max},
+		limit.SourceBytes.Name:    {fetchedBytes: limit.SourceBytes.Max},
 	} {
-		run := WithBudget(t.Context())
-		greedy := Share(run)
-		_ = shareOf(greedy).spend(spent.requests, spent.bytes)
+		run := begin(t.Context())
+		greedy := newSource(run)
+		_ = runOf(greedy).spend(requests, spent[requests])
+		_ = runOf(greedy).spend(fetchedBytes, spent[fetchedBytes])
 		want(greedy, t, s, Request{}, name)
-		want(Share(run), t, s, Request{}, "ok")
+		want(newSource(run), t, s, Request{}, "ok")
 	}
 	for name, spent := range map[string]usage{
 		limit.RunRequests.Name: {requests: int64(limit.RunRequests.Max) / 16},
-		limit.RunBytes.Name:    {bytes: limit.RunBytes.Max / 16},
+		limit.RunBytes.Name:    {fetchedBytes: limit.RunBytes.Max / 16},
 	} {
-		run := WithBudget(t.Context())
+		run := begin(t.Context())
 		var greedy context.Context
 		for range 16 {
-			greedy = Share(run)
-			_ = shareOf(greedy).spend(spent.requests, spent.bytes)
+			greedy = newSource(run)
+			_ = runOf(greedy).spend(requests, spent[requests])
+			_ = runOf(greedy).spend(fetchedBytes, spent[fetchedBytes])
 		}
 		want(greedy, t, s, Request{}, name)
-		want(Share(run), t, s, Request{}, "ok")
+		want(newSource(run), t, s, Request{}, "ok")
 	}
 }
 
-func TestRetain(t *testing.T) {
-	run := WithBudget(t.Context())
-	greedy, modest := Share(run), Share(run)
-	if Retain(greedy, limit.Retained.Max) != nil || Retain(modest, assuredMemory) != nil {
+func TestHold(t *testing.T) {
+	ctx := begin(t.Context())
+	greedy, modest := runOf(newSource(ctx)), runOf(newSource(ctx))
+	if greedy.Hold(limit.Retained.Max) != nil || modest.Hold(assuredMemory) != nil {
 		t.Fatal("what is within the limit is refused")
 	}
-	if !limit.Retained.Met(Retain(greedy, 1)) || !limit.Retained.Met(Retain(modest, 1)) {
-		t.Error("more than the limit is retained")
+	if !limit.Retained.Met(greedy.Hold(1)) || !limit.Retained.Met(modest.Hold(1)) {
+		t.Error("more than the limit is held")
 	}
-	Release(greedy, limit.Retained.Max)
-	if err := Retain(modest, limit.Retained.Max-assuredMemory); err != nil {
+	greedy.Release(limit.Retained.Max)
+	if err := modest.Hold(limit.Retained.Max - assuredMemory); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestHoldManifest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx := WithBudget(t.Context())
-		hold := func(n int64, wantHeld bool, wantWait time.Duration) func() {
-			t.Helper()
-			start := time.Now()
-			release, err := HoldManifest(ctx, n, time.Minute)
-			if (err == nil) != wantHeld || time.Since(start) != wantWait {
-				t.Errorf("%v after %v", err, time.Since(start))
-			}
-			return release
+	ctx := begin(t.Context())
+	hold := func(size int64, entries int, wantHeld bool) (release func()) {
+		t.Helper()
+		release, err := runOf(newSource(ctx)).HoldManifest(int(size), entries)
+		if (err == nil) != wantHeld || err != nil && !limit.HeldManifests.Met(err) {
+			t.Fatalf("%d bytes and %d entries: %v", size, entries, err)
 		}
-		time.AfterFunc(time.Second, hold(limit.HeldManifests.Max, true, 0))
-		hold(limit.HeldManifests.Max, true, time.Second)
-		hold(1<<20, false, time.Minute)
-		hold(assuredMemory, true, 0)()
-		hold(1<<20, false, 0)
-	})
+		return release
+	}
+	release := hold(limit.Manifest.Max, limit.Entries.Max, true)
+	hold(limit.Manifest.Max, 0, true) // the heaviest manifest leaves room for another source's
+	hold(1<<20, 0, false)
+	hold(0, 1<<10, false)
+	hold(assuredMemory, 0, true)()
+	release()
+	release()
+	hold(limit.Manifest.Max, limit.Entries.Max, true)
+	hold(1<<20, 0, false)
 }
 
-func TestLargeBodiesTakeTurns(t *testing.T) {
+func TestASmallSourceEndsWhenItGrows(t *testing.T) {
+	s := serveText(200, strings.Repeat("x", 1<<20))
+	request := Request{URL: acme, Limit: limit.Manifest}
+	for name, grow := range map[string]func(context.Context, *Run) error{
+		"held bytes": func(_ context.Context, small *Run) error { return small.Hold(1) },
+		"a body":     func(ctx context.Context, _ *Run) error { return Use(ctx, s.Client, request, ignore) },
+	} {
+		ctx, run := Begin(t.Context())
+		ctx, small, finish := run.SmallSource(ctx)
+		_, err := Sum(ctx, s.Client, Request{URL: acme + "streamed", Limit: limit.Artifact}, "")
+		if err != nil || small.Hold(assuredMemory) != nil || ctx.Err() != nil {
+			t.Fatalf("%s: a small source is refused: %v", name, err)
+		}
+		if err := grow(ctx, small); !errors.Is(err, ErrLarge) || !errors.Is(context.Cause(ctx), ErrLarge) {
+			t.Errorf("%s: got %v and %v", name, err, context.Cause(ctx))
+		}
+		finish()
+		if err := run.Hold(limit.Retained.Max); err != nil {
+			t.Errorf("%s: not all was released: %v", name, err)
+		}
+	}
+}
+
+func ignore([]byte, *Response) error { return nil }
+
+func TestArrivingBodiesAreBounded(t *testing.T) {
+	defer func(was limit.Size) { limit.HeldManifests = was }(limit.HeldManifests)
+	limit.HeldManifests.Max = 8 << 20
 	synctest.Test(t, func(t *testing.T) {
-		const size = 2 * smallBody
 		s := serve(func(r *http.Request) (*http.Response, error) {
 			switch r.URL.Path {
 			case "/slow":
-				return reply(200, io.MultiReader(io.LimitReader(zeros{}, limit.Manifest.Max), hanging{r}))
+				return reply(200, io.MultiReader(io.LimitReader(zeros{}, 4<<20), hanging{r}))
 			case "/small":
+				return reply(200, io.LimitReader(zeros{}, assuredMemory))
+			}
+			return reply(200, io.LimitReader(zeros{}, 2<<20))
+		})
+		ctx := begin(t.Context())
+		use := func(path string) error {
+			return Use(newSource(ctx), s.Client, Request{URL: acme + path, Limit: limit.Manifest}, ignore)
+		}
+		var slow sync.WaitGroup
+		start := time.Now()
+		slow.Go(func() { _ = use("slow?1") })
+		synctest.Wait()
+		if err := use("large?1"); err != nil {
+			t.Errorf("one slow host fails a large body: %v", err)
+		}
+		slow.Go(func() { _ = use("slow?2") })
+		synctest.Wait()
+		if err := use("large?2"); !limit.HeldManifests.Met(err) {
+			t.Errorf("a body past the limit gives %v", err)
+		}
+		if err := use("small"); err != nil || time.Since(start) > 0 {
+			t.Errorf("a small body gives %v after %v", err, time.Since(start))
+		}
+		slow.Wait()
+		if err := use("large?2"); err != nil {
+			t.Errorf("the room of a body that broke off is lost: %v", err)
+		}
+	})
+}
+
+func TestStreamsAreKeptForTheMemoOnlyWhileThereIsRoom(t *testing.T) {
+	s, ctx := serveText(200, strings.Repeat("x", 1<<20)), begin(t.Context())
+	stream := func() {
+		t.Helper()
+		if _, err := Do(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, io.Discard); err != nil {
+			t.Error(err)
+		}
+	}
+	_ = runOf(ctx).spend(memoBytes, limit.Remembered.Max)
+	stream()
+	runOf(ctx).refund(memoBytes, limit.Remembered.Max)
+	stream()
+	stream()
+	s.wantAsked(t, 2)
+}
+
+func TestLargeBodiesAreParsedInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serve(func(r *http.Request) (*http.Response, error) {
+			if r.URL.Path == "/small" {
 				return reply(200, strings.NewReader("ok"))
 			}
-			return reply(200, io.LimitReader(zeros{}, size+smallBody))
+			return reply(200, io.LimitReader(zeros{}, parsingMemory/2+1))
 		})
-		ctx := WithBudget(t.Context())
-		go want(ctx, t, s, Request{URL: acme + "slow"}, "timeout limit") // which takes all the room
-		synctest.Wait()
-
-		var using atomic.Int64
+		ctx := begin(t.Context())
+		start := time.Now()
 		var wg sync.WaitGroup
-		for i := range 4 {
+		for i := range 3 {
 			wg.Go(func() {
 				err := Use(ctx, s.Client, Request{URL: fmt.Sprint(acme, i), Limit: limit.Manifest}, func([]byte, *Response) error {
-					defer using.Add(-1)
-					if using.Add(1) > 1 {
-						return errors.New("two are in use at once")
-					}
-					return Sleep(ctx, 2*DefaultTimeout) // for which no other's timeout runs
+					return sleep(ctx, 2*DefaultTimeout) // for which no other's timeout runs
 				})
 				if err != nil {
 					t.Error(err)
@@ -395,27 +489,51 @@ func TestLargeBodiesTakeTurns(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if using.Load() != 1 {
-			t.Error("a slow host holds up the large bodies")
-		}
-		s.wantAsked(t, 1+4+1) // each found no room, and one has had its turn
-		start := time.Now()
 		want(ctx, t, s, Request{URL: acme + "small"}, "ok")
 		if time.Since(start) > 0 {
 			t.Error("a small body had to wait")
 		}
 		wg.Wait()
+		if time.Since(start) != 6*DefaultTimeout {
+			t.Errorf("three were parsed in %v", time.Since(start))
+		}
+		s.wantAsked(t, 3+1)
 	})
+}
+
+// A dripping body sends size bytes each second.
+type dripping struct {
+	*http.Request
+	size int
+}
+
+func (d dripping) Read(p []byte) (int, error) {
+	return min(d.size, len(p)), sleep(d.Context(), time.Second)
+}
+
+func TestSlowServers(t *testing.T) {
+	for outcome, handle := range map[string]func(*http.Request) (*http.Response, error){
+		"15s without progress":      func(r *http.Request) (*http.Response, error) { return nil, sleep(r.Context(), time.Hour) },
+		"without progress":          func(r *http.Request) (*http.Response, error) { return reply(200, dripping{r, 1}) },
+		"10m0s for a whole request": func(r *http.Request) (*http.Response, error) { return reply(200, dripping{r, 4 << 10}) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			_, err := Do(t.Context(), serve(handle).Client, Request{URL: acme, Limit: limit.Artifact}, io.Discard)
+			if !stall.Is(err) || !strings.Contains(err.Error(), outcome) {
+				t.Errorf("got %v, want %s", err, outcome)
+			}
+		})
+	}
 }
 
 func TestABodyOfManyValuesTakesItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, ctx := serveText(200, strings.Repeat("0,", fewValues+1)), WithBudget(t.Context())
+		s, ctx := serveText(200, strings.Repeat("0,", parsingMemory/valueWeight)), begin(t.Context())
 		start := time.Now()
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {
-				_ = Use(ctx, s.Client, Request{URL: acme, Limit: limit.Page}, func([]byte, *Response) error { return Sleep(ctx, time.Second) })
+				_ = Use(ctx, s.Client, Request{URL: acme, Limit: limit.Page}, func([]byte, *Response) error { return sleep(ctx, time.Second) })
 			})
 		}
 		wg.Wait()
@@ -484,7 +602,7 @@ func TestRetry(t *testing.T) {
 	}
 
 	synctest.Test(t, func(t *testing.T) {
-		s, ctx := serveText(500, ""), WithBudget(t.Context())
+		s, ctx := serveText(500, ""), begin(t.Context())
 		for _, retry := range []bool{false, true, true} {
 			want(ctx, t, s, Request{Retry: retry}, "status 500")
 		}

@@ -1,24 +1,33 @@
-package upstream
+// Package stall ends a request whose server has fallen silent.
+package stall
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 )
 
-// A TimeoutError says that a server took too long.
-type TimeoutError struct {
+// An Error says that a server took too long.
+type Error struct {
 	Limit time.Duration
 	// Whole says that the server kept sending, but never the answer.
 	Whole bool
 }
 
-func (e *TimeoutError) Error() string {
+func (e *Error) Error() string {
 	if e.Whole {
 		return fmt.Sprintf("over the timeout limit of %v for a whole request", e.Limit)
 	}
 	return fmt.Sprintf("over the timeout limit of %v without progress", e.Limit)
+}
+
+// Is reports whether err says that a request was ended for taking too long.
+func Is(err error) bool {
+	_, ok := errors.AsType[*Error](err)
+	return ok
 }
 
 // timeoutsPerRequest bounds a whole request, as a multiple of its timeout.
@@ -29,6 +38,7 @@ const longestTimeout = 365 * 24 * time.Hour
 
 // A Watchdog ends a request whose server has fallen silent.
 type Watchdog struct {
+	ctx    context.Context
 	cancel context.CancelCauseFunc
 	parent *Watchdog
 
@@ -49,11 +59,11 @@ func Watch(ctx context.Context, timeout time.Duration) (context.Context, *Watchd
 	timeout = min(timeout, longestTimeout)
 	w := &Watchdog{timeout: timeout, deadline: time.Now().Add(timeoutsPerRequest * timeout)}
 	w.parent, _ = ctx.Value(watchdogKey{}).(*Watchdog)
-	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, w))
+	w.ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, w))
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(timeout, w.expire)
-	return ctx, w
+	return w.ctx, w
 }
 
 func (w *Watchdog) expire() {
@@ -65,7 +75,7 @@ func (w *Watchdog) expire() {
 		w.deadline = w.deadline.Add(w.timeout)
 		w.timer.Reset(w.timeout)
 	default:
-		w.cancel(&TimeoutError{Limit: w.timeout})
+		w.cancel(&Error{Limit: w.timeout})
 	}
 }
 
@@ -76,7 +86,7 @@ func (w *Watchdog) Progress() {
 	switch {
 	case w.stopped:
 	case time.Now().After(w.deadline):
-		w.cancel(&TimeoutError{Limit: timeoutsPerRequest * w.timeout, Whole: true})
+		w.cancel(&Error{Limit: timeoutsPerRequest * w.timeout, Whole: true})
 	default:
 		w.timer.Reset(w.timeout)
 	}
@@ -127,13 +137,27 @@ func Pause(ctx context.Context) (resume func()) {
 	return func() { addPauses(-1) }
 }
 
-type unattendedKey struct{}
+// Reader returns body, whose bytes count as progress. It takes 4 KiB each
+// time, so that a server cannot hold a request open with a byte now and then.
+func (w *Watchdog) Reader(body io.Reader) io.Reader { return &reader{watchdog: w, body: body} }
 
-// Unattended marks requests that no client has asked for. They must not open a
-// browser to sign in.
-func Unattended(ctx context.Context) context.Context {
-	return context.WithValue(ctx, unattendedKey{}, true)
+type reader struct {
+	watchdog *Watchdog
+	body     io.Reader
+	unseen   int
 }
 
-// IsUnattended reports whether ctx comes from [Unattended].
-func IsUnattended(ctx context.Context) bool { return ctx.Value(unattendedKey{}) != nil }
+func (r *reader) Read(p []byte) (int, error) {
+	const progressBytes = 4 << 10
+	n, err := r.body.Read(p)
+	r.unseen += n
+	if r.unseen >= progressBytes {
+		r.unseen = 0
+		r.watchdog.Progress()
+	}
+	if cause := context.Cause(r.watchdog.ctx); cause != nil {
+		// A server that ends its answer as we hang up has not sent all of it.
+		return n, cause
+	}
+	return n, err
+}
