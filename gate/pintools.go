@@ -116,12 +116,12 @@ func cardToApprove(c *lock.Candidate, unpinned bool) card.Card {
 
 // credentialKey returns the key of the credential for a server, if there is one.
 func (r *toolReader) credentialKey(server toolServer) (key string, found bool) {
-	at, _ := origin.Parse(server.endpoint.URL) // an endpoint is an absolute URL
-	for _, key := range []string{at.String(), server.identifier, ""} {
-		// An identifier is the publisher's text, and must not pass for an origin.
-		if key == server.identifier && key != at.String() && strings.Contains(key, "://") {
-			continue
-		}
+	keys := []string{server.origin()}
+	// An identifier is the publisher's text, and must not pass for an origin.
+	if !strings.Contains(server.identifier, "://") {
+		keys = append(keys, server.identifier)
+	}
+	for _, key := range append(keys, "") {
 		if r.Credentials[key] != nil {
 			return key, true
 		}
@@ -129,39 +129,41 @@ func (r *toolReader) credentialKey(server toolServer) (key string, found bool) {
 	return "", false
 }
 
-// checkMove keeps an edit of a card, which nobody has reviewed yet, from redirecting a secret.
+func (s toolServer) origin() string {
+	o, _ := origin.Parse(s.endpoint.URL) // an endpoint is an absolute URL
+	return o.String()
+}
+
+// checkMove keeps an edit of a card, which nobody has reviewed yet, from
+// redirecting a secret. approved is the endpoint in the lock, or "".
 func (r *toolReader) checkMove(server toolServer, approved string) error {
 	key, found := r.credentialKey(server)
-	url := server.endpoint.URL
-	if !found || r.Force || approved == "" || sameOrigin(approved, url) || sameOrigin(key, url) {
+	if !found || r.Force || approved == "" || key == server.origin() {
 		return nil
 	}
-	return problem.Refused.Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, url).
+	var binding origin.Binding
+	binding.Bind(server.endpoint.URL)
+	if _, isThere := binding.Bind(approved); isThere {
+		return nil
+	}
+	return problem.Refused.
+		Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, server.endpoint.URL).
 		WithHint("if the new server is to have it, use %s", option.Force)
 }
 
 // checkSharedCredential keeps one vendor's secret from going to all.
 func (r *toolReader) checkSharedCredential(servers []toolServer) error {
-	first := ""
+	var shared origin.Binding
 	for _, server := range servers {
-		key, found := r.credentialKey(server)
-		url := server.endpoint.URL
-		switch {
-		case !found || key != "":
-		case first == "":
-			first = url
-		case !sameOrigin(first, url):
-			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, url).
+		if key, found := r.credentialKey(server); !found || key != "" {
+			continue
+		}
+		if first, isThere := shared.Bind(server.endpoint.URL); !isThere {
+			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, server.origin()).
 				WithHint("give it for one identifier or origin, or pin only that server with %s", option.Entries)
 		}
 	}
 	return nil
-}
-
-func sameOrigin(a, b string) bool {
-	first, errA := origin.Parse(a)
-	second, errB := origin.Parse(b)
-	return errA == nil && errB == nil && first == second
 }
 
 func (r *toolReader) fetch(ctx context.Context, run *fetch.Run, server toolServer) ([]byte, error) {

@@ -126,14 +126,7 @@ func (v *view) fit(c *condition) fit {
 	best := fitsNot
 	members := v.readable()
 	for i := range members {
-		m := &members[i]
-		if m.name != c.path || m.asTexts() == nil {
-			best = max(best, c.fitBelow(m.name, m.value, c.path))
-			continue
-		}
-		for _, s := range m.texts {
-			best = max(best, c.fitText(s))
-		}
+		best = max(best, c.fitMember(&members[i]))
 	}
 	return best
 }
@@ -159,33 +152,24 @@ func (v *view) fitType(types []string) fit {
 	return best
 }
 
-// fitBelow follows path into a member. Names may have dots themselves, as the
-// keys of extensions do.
-func (c *condition) fitBelow(name string, value jsondoc.Value, path string) fit {
-	rest, found := strings.CutPrefix(path, name)
-	if !found || rest != "" && rest[0] != '.' {
+// fitMember returns the best fit of any value that the condition's path leads to in m.
+func (c *condition) fitMember(m *member) fit {
+	rest, found := jsondoc.CutPath(c.path, m.name)
+	if !found {
 		return fitsNot
 	}
-	return c.fitAt(value, strings.TrimPrefix(rest, "."))
-}
-
-// fitAt returns the best fit of any value that path leads to from v.
-func (c *condition) fitAt(v jsondoc.Value, path string) fit {
 	best := fitsNot
-	switch {
-	case v.IsArray():
-		for element := range v.Elements() {
-			best = max(best, c.fitAt(element, path))
+	if rest == "" && m.asTexts() != nil {
+		for _, s := range m.texts {
+			best = max(best, c.fitText(s))
 		}
-	case v.IsObject() && path != "":
-		for name, value := range v.Members() {
-			best = max(best, c.fitBelow(name, value, path))
-		}
-	case v.IsString() && path == "":
-		best = c.fitText(v.Text())
-	case !v.IsObject() && path == "":
-		if slices.ContainsFunc(c.values, func(want string) bool { return equalsLiteral(v, want) }) {
-			best = fitsAsWritten
+		return best
+	}
+	for leaf := range m.value.Leaves(rest) {
+		if leaf.IsString() {
+			best = max(best, c.fitText(leaf.Text()))
+		} else if slices.ContainsFunc(c.values, func(want string) bool { return equalsLiteral(leaf, want) }) {
+			return fitsAsWritten
 		}
 	}
 	return best

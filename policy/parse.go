@@ -26,13 +26,13 @@ func Parse(data []byte) (*Policy, error) {
 	if int64(len(data)) > limit.Policy.Max {
 		return nil, limit.Policy.Exceeded()
 	}
-	root, err := load(data)
+	root, err := fileFormat.Load(data)
 	if err != nil {
 		return nil, err
 	}
 
 	p := &parser{policy: &Policy{digest: catalog.Sum(data)}, warned: map[string]bool{}}
-	err = root.fields("the policy",
+	err = readFields(root, "the policy",
 		field{"version", readVersion},
 		field{"readAs", p.readReadAs},
 		listField("rules", p.readRule),
@@ -42,8 +42,8 @@ func Parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !root.has("version") {
-		return nil, root.errorf("the policy has no version").WithHint("start it with version: 1")
+	if !root.Has("version") {
+		return nil, root.Errorf("the policy has no version").WithHint("start it with version: 1")
 	}
 	if err := p.checkWaived(); err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func Parse(data []byte) (*Policy, error) {
 // warnf notes what is legal, but unlikely to be meant. It is no error, because
 // a policy that an earlier release loaded must still load.
 func (p *parser) warnf(at node, format string, args ...any) {
-	warning := at.errorf(format, args...).Error()
+	warning := at.Errorf(format, args...).Error()
 	if !p.warned[warning] { // an alias repeats a place
 		p.warned[warning] = true
 		p.policy.warnings = append(p.policy.warnings, warning)
@@ -63,7 +63,7 @@ func (p *parser) warnf(at node, format string, args ...any) {
 
 func readVersion(n node) error {
 	if n.Value != "1" {
-		return n.errorf("version %q is not known", n.Value).WithHint("this release reads version: 1")
+		return n.Errorf("version %q is not known", n.Value).WithHint("this release reads version: 1")
 	}
 	return nil
 }
@@ -72,11 +72,11 @@ var cardTypes = map[string]mediatype.Type{"mcp": mediatype.MCPCard, "a2a": media
 
 func (p *parser) readReadAs(n node) error {
 	p.policy.readAs = map[string]mediatype.Type{}
-	return n.pairs("readAs", func(identifier, value node) error {
+	return n.Pairs("readAs", func(identifier, value node) error {
 		if err := checkIdentifier(identifier.Value); err != nil {
-			return identifier.errorf("%w", err)
+			return identifier.Errorf("%w", err)
 		}
-		kind, err := value.oneOf("readAs", "mcp", "a2a")
+		kind, err := oneOf(value, "readAs", "mcp", "a2a")
 		p.policy.readAs[identifier.Value] = cardTypes[kind]
 		return err
 	})
@@ -89,7 +89,7 @@ func (p *parser) ruleFields(r *rule) []field {
 		textField("name", &r.name),
 		textField("description", &description),
 		{"mode", func(n node) error {
-			mode, err := n.oneOf("mode", "enforce", "warn")
+			mode, err := oneOf(n, "mode", "enforce", "warn")
 			r.warns = mode == "warn"
 			return err
 		}},
@@ -104,7 +104,7 @@ func (p *parser) readRule(n node) error {
 		field{"require", func(n node) error { return p.readRequire(n, r) }},
 		field{"tools", r.readTools},
 	)
-	return n.fields("a rule", fields...)
+	return readFields(n, "a rule", fields...)
 }
 
 func (p *parser) readDeny(n node) error {
@@ -113,20 +113,20 @@ func (p *parser) readDeny(n node) error {
 	fields := append(p.ruleFields(r),
 		field{"endpoints", func(n node) error { return p.readDeniedEndpoints(n, r) }},
 	)
-	return n.fields("a deny rule", fields...)
+	return readFields(n, "a deny rule", fields...)
 }
 
 func (r *rule) readTools(n node) error {
 	r.tools = &toolList{}
-	err := n.fields("tools",
+	err := readFields(n, "tools",
 		textsField("allow", &r.tools.allow, checkGlob),
 		textsField("deny", &r.tools.deny, checkGlob),
 	)
 	if err != nil {
 		return err
 	}
-	if !n.has("allow") && !n.has("deny") {
-		return n.errorf("tools needs allow or deny").WithHint(`write tools: {deny: ["delete_*"]}`)
+	if !n.Has("allow") && !n.Has("deny") {
+		return n.Errorf("tools needs allow or deny").WithHint(`write tools: {deny: ["delete_*"]}`)
 	}
 	return nil
 }
@@ -135,13 +135,13 @@ func (p *parser) readException(n node) error {
 	e := &exception{name: fmt.Sprintf("exceptions[%d]", len(p.policy.exceptions))}
 	p.policy.exceptions = append(p.policy.exceptions, e)
 	readWaives := func(n node) error {
-		return n.eachText("waives", func(name node) error {
+		return eachText(n, "waives", func(name node) error {
 			e.waives = append(e.waives, name.Value)
 			p.waived = append(p.waived, name)
 			return nil
 		})
 	}
-	err := n.fields("an exception",
+	err := readFields(n, "an exception",
 		textField("name", &e.name),
 		p.matchField(&e.match),
 		field{"waives", readWaives},
@@ -152,8 +152,8 @@ func (p *parser) readException(n node) error {
 		return err
 	}
 	for _, key := range []string{"waives", "until", "reason"} {
-		if !n.has(key) {
-			return n.errorf("an exception needs %s", key).
+		if !n.Has(key) {
+			return n.Errorf("an exception needs %s", key).
 				WithHint("write waives: [RULE], until: 2027-03-31 and reason: TEXT")
 		}
 	}
@@ -161,7 +161,7 @@ func (p *parser) readException(n node) error {
 }
 
 func (e *exception) readUntil(n node) error {
-	until, err := n.text("until")
+	until, err := n.Text("until")
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (e *exception) readUntil(n node) error {
 	}
 	e.until, err = claims.ParseTime(until)
 	if err != nil {
-		return n.errorf("until must be a date such as 2027-03-31, or an instant such as 2027-03-31T17:00:00Z")
+		return n.Errorf("until must be a date such as 2027-03-31, or an instant such as 2027-03-31T17:00:00Z")
 	}
 	e.end = "at " + until
 	return nil
@@ -190,10 +190,10 @@ func (p *parser) checkWaived() error {
 			continue
 		}
 		if slices.ContainsFunc(p.policy.deny, func(r *rule) bool { return r.name == name.Value }) {
-			return name.errorf("%q is a deny rule, which no exception can waive", name.Value).
+			return name.Errorf("%q is a deny rule, which no exception can waive", name.Value).
 				WithHint("narrow its match instead")
 		}
-		return name.errorf("no rule is named %q", name.Value).WithHint("list the names of items under rules")
+		return name.Errorf("no rule is named %q", name.Value).WithHint("list the names of items under rules")
 	}
 	return nil
 }

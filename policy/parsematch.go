@@ -20,22 +20,22 @@ func (p *parser) matchField(into *[]condition) field {
 		*into = append(*into, c)
 		return err
 	}
-	return field{"match", func(n node) error { return n.pairs("match", read) }}
+	return field{"match", func(n node) error { return n.Pairs("match", read) }}
 }
 
 func (p *parser) readCondition(key, value node) (condition, error) {
 	first, _, _ := strings.Cut(key.Value, ".")
 	c := condition{path: key.Value, first: first}
 	if isTrustMember(first) || first == "signer" || first == "signers" || first == "attestations" {
-		return c, key.errorf("%w", errTrustPath)
+		return c, key.Errorf("%w", errTrustPath)
 	}
 	if doubt := doubtPath(c.path); doubt != "" {
 		p.warnf(key, "%q is likely to match nothing: %s", c.path, doubt)
 	}
 
-	err := value.eachText(c.path, func(item node) error {
+	err := eachText(value, c.path, func(item node) error {
 		if err := checkValue(c.path, item.Value); err != nil {
-			return item.errorf("%w", err)
+			return item.Errorf("%w", err)
 		}
 		if doubt := doubtValue(c.path, item.Value); doubt != "" {
 			p.warnf(item, "%s: %q is likely to match nothing: %s", c.path, item.Value, doubt)
@@ -167,10 +167,10 @@ func parseHost(s string) (pattern hostPattern, ok bool) {
 // readRequiredEndpoints takes only hosts. To take the host of a URL would allow
 // more than the file seems to say.
 func (p *parser) readRequiredEndpoints(n node, r *rule) error {
-	return n.eachText("endpoints", func(item node) error {
+	return eachText(n, "endpoints", func(item node) error {
 		pattern, ok := parseHost(item.Value)
 		if !ok {
-			return item.errorf("%q is not a host", item.Value).WithHint("%s, with no scheme, port or path", hostForms)
+			return item.Errorf("%q is not a host", item.Value).WithHint("%s, with no scheme, port or path", hostForms)
 		}
 		p.doubtHost(item, pattern)
 		r.endpoints = append(r.endpoints, pattern)
@@ -180,7 +180,7 @@ func (p *parser) readRequiredEndpoints(n node, r *rule) error {
 
 // readDeniedEndpoints also takes the host out of a URL, so that the deny holds.
 func (p *parser) readDeniedEndpoints(n node, r *rule) error {
-	return n.eachText("endpoints", func(item node) error {
+	return eachText(n, "endpoints", func(item node) error {
 		pattern, isHost := parseHost(item.Value)
 		// Even one that matches nothing is kept: a deny with no endpoints would match every entry.
 		if isHost {

@@ -12,7 +12,7 @@ import (
 )
 
 func (p *parser) readRequire(n node, r *rule) error {
-	return n.fields("require",
+	return readFields(n, "require",
 		listField("attestations", func(n node) error { return p.readAttestation(n, r) }),
 		textsField("signers", &r.signers, checkSigner),
 		field{"covers", r.readCovers},
@@ -27,14 +27,14 @@ func (p *parser) readRequire(n node, r *rule) error {
 }
 
 func (r *rule) readCovers(n node) error {
-	covers, err := n.oneOf("covers", string(verify.CoversEntry), string(verify.CoversRelease))
+	covers, err := oneOf(n, "covers", string(verify.CoversEntry), string(verify.CoversRelease))
 	r.release = covers == string(verify.CoversRelease)
 	return err
 }
 
 func (r *rule) readToolsPinned(n node) error {
 	if n.Value != "pinned" {
-		return n.errorf("tools under require must be pinned").
+		return n.Errorf("tools under require must be pinned").
 			WithHint("to allow or deny tools by name, put tools beside require")
 	}
 	r.toolsPinned = true
@@ -42,20 +42,20 @@ func (r *rule) readToolsPinned(n node) error {
 }
 
 func (r *rule) readCEL(n node) error {
-	source, err := n.text("cel")
+	source, err := n.Text("cel")
 	if err != nil {
 		return err
 	}
 	r.cel, err = compile(source)
 	if err != nil {
-		return n.errorf("cel: %w", err)
+		return n.Errorf("cel: %w", err)
 	}
 	return nil
 }
 
 func (p *parser) readAttestation(n node, r *rule) error {
 	var need attestationNeed
-	err := n.fields("an attestation",
+	err := readFields(n, "an attestation",
 		textField("type", &need.typ),
 		textsField("issuers", &need.issuers, checkSigner),
 		digestsField("digests", &need.digests),
@@ -66,13 +66,13 @@ func (p *parser) readAttestation(n node, r *rule) error {
 		return err
 	}
 	if need.typ == "" {
-		return n.errorf("an attestation needs a type").WithHint("write - type: SOC2-Type2")
+		return n.Errorf("an attestation needs a type").WithHint("write - type: SOC2-Type2")
 	}
-	if n.has("digests") && n.has("onlyDigests") {
-		return n.errorf("an attestation takes digests or onlyDigests, but not both").
+	if n.Has("digests") && n.Has("onlyDigests") {
+		return n.Errorf("an attestation takes digests or onlyDigests, but not both").
 			WithHint("onlyDigests spares the fetch too")
 	}
-	if n.has("digests") {
+	if n.Has("digests") {
 		p.warnf(n, "digests does not restrict: any other %s report whose bytes match counts too; "+
 			"write onlyDigests to accept only these", need.typ)
 	}
@@ -84,17 +84,17 @@ func digestsField(key string, into *[]catalog.Digest) field {
 	read := func(item node) error {
 		digest, err := catalog.ParseDigest(item.Value)
 		if err != nil {
-			return item.errorf("%w", err).WithHint("write sha256: and what sha256sum prints for the report")
+			return item.Errorf("%w", err).WithHint("write sha256: and what sha256sum prints for the report")
 		}
 		*into = append(*into, digest)
 		return nil
 	}
-	return field{key, func(n node) error { return n.eachText(key, read) }}
+	return field{key, func(n node) error { return eachText(n, key, read) }}
 }
 
 func (r *rule) readProvenance(n node) error {
 	need := &buildNeed{}
-	err := n.fields("provenance",
+	err := readFields(n, "provenance",
 		checkedField("issuer", &need.Issuer, checkURL),
 		checkedField("repository", &need.Repository, checkURL),
 		textField("repositoryId", &need.RepositoryID),
@@ -107,7 +107,7 @@ func (r *rule) readProvenance(n node) error {
 	// Anyone can get a certificate for a repository of their own, and any
 	// issuer can put any repository into one.
 	if need.Issuer == "" || need.Repository == "" {
-		return n.errorf("provenance needs an issuer and a repository").
+		return n.Errorf("provenance needs an issuer and a repository").
 			WithHint("write issuer: https://token.actions.githubusercontent.com and repository: https://github.com/OWNER/NAME")
 	}
 	need.Repository = strings.TrimSuffix(need.Repository, "/")

@@ -143,6 +143,7 @@ func (set credentialSet) setOrigin(value string) error {
 	if err != nil {
 		return err
 	}
-	c.Origin, err = origin.Parse(url)
-	return err
+	c.Origin = origin.Binding{} // the last value of the flag counts
+	c.Origin.Bind(url)
+	return nil
 }

@@ -147,7 +147,7 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	opts.Refresh, opts.OnRefresh = c.refresh, c.reportRefresh
 	opts.OnChange = func(_, v *watch.Verdict) {
 		if allowance := v.MCP(); allowance.Refusal == nil {
-			c.credentials.bind(allowance.Endpoint.URL)
+			c.credentials.origin.Bind(allowance.Endpoint.URL)
 		}
 	}
 	watcher, err := watch.New(opts)

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -26,10 +25,8 @@ type credentialFlags struct {
 	app    *app
 	base   *http.Client
 	header http.Header
-
-	mu sync.Mutex
 	// origin is where the headers and the client's secret may go.
-	origin origin.Origin
+	origin origin.Binding
 }
 
 func (f *credentialFlags) register(fs *pflag.FlagSet) {
@@ -54,10 +51,10 @@ func (f *credentialFlags) open(a *app, base *http.Client) error {
 		f.header.Add(name, value)
 	}
 	if f.headerOrigin != "" {
-		var err error
-		if f.origin, err = origin.Parse(f.headerOrigin); err != nil {
+		if _, err := origin.Parse(f.headerOrigin); err != nil {
 			return problem.BadInput.Errorf("--header-origin: %w", err).WithHint("write it as https://HOST")
 		}
+		f.origin.Bind(f.headerOrigin)
 	}
 
 	if f.signIn.Client.ID != "" {
@@ -75,22 +72,13 @@ func (f *credentialFlags) open(a *app, base *http.Client) error {
 	return nil
 }
 
-// bind gives the credentials to an endpoint's origin, unless they have one. It
-// returns theirs.
-func (f *credentialFlags) bind(endpoint string) origin.Origin {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.origin == (origin.Origin{}) {
-		f.origin, _ = origin.Parse(endpoint) // an endpoint is an absolute URL
-	}
-	return f.origin
-}
-
 // clientFor returns the client for an endpoint.
 func (f *credentialFlags) clientFor(endpoint string) *http.Client {
-	bound, signIn := f.bind(endpoint), f.signIn
-	if o, _ := origin.Parse(endpoint); o != bound {
+	signIn := f.signIn
+	bound, isThere := f.origin.Bind(endpoint)
+	if !isThere {
 		if len(f.header) > 0 || signIn.Client.ID != "" {
+			o, _ := origin.Parse(endpoint) // an endpoint is an absolute URL
 			f.app.warnf("your credentials are for %s, and are not sent to %s", bound, o)
 			f.app.say("hint", "if they are meant for it too, start again with --header-origin "+o.String())
 		}

@@ -28,7 +28,7 @@ unsigned entry stand in for a verified one, and deny any change, and any other
 key, until it is pinned again.
 
 Each source is approved whole or not at all. A domain speaks only for its own
-identifiers: another publisher's needs --entry.
+identifiers: another publisher's needs --entry, and is denied until then.
 
 ` + source.Help,
 		Example: `  ardsign pin acme.example tiny.example --lock ard.lock

@@ -35,7 +35,8 @@ func (f *pinCredentials) open(a *app, client *http.Client, pin *gate.PinOptions)
 		return err
 	}
 	// This is "" without --header-origin, and so the key of a run's one origin.
-	defaultKey := f.stored.origin.String()
+	named, _ := origin.Parse(f.stored.headerOrigin)
+	defaultKey := named.String()
 
 	headers := map[string]http.Header{}
 	for _, spec := range f.headers {

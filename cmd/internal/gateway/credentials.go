@@ -17,25 +17,13 @@ type Credentials struct {
 	Header http.Header
 	// OAuth, if set, gets tokens by the client credentials grant.
 	OAuth *credential.Client
-	// Origin is the only one that is sent them. If it is zero, that is the origin
-	// of the entry's endpoint when the entry is first allowed.
-	Origin origin.Origin
+	// Origin is the only one that is sent them. Unless it is bound beforehand,
+	// that is the origin of the entry's endpoint when the entry is first allowed.
+	Origin origin.Binding
 
 	mu sync.Mutex
 	// clients keeps each endpoint's OAuth token from one call to the next.
 	clients map[string]*http.Client
-}
-
-// bind ties the credentials to an endpoint's origin, unless they are tied
-// already. It returns their origin, and whether the endpoint is there.
-func (c *Credentials) bind(endpoint string) (bound origin.Origin, isThere bool) {
-	o, err := origin.Parse(endpoint)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Origin == (origin.Origin{}) {
-		c.Origin = o
-	}
-	return c.Origin, err == nil && o == c.Origin
 }
 
 // clientFor returns the client for one of an entry's endpoints.
@@ -44,7 +32,7 @@ func (g *Gateway) clientFor(identifier, endpoint string) *http.Client {
 	if c == nil {
 		return g.client
 	}
-	bound, isThere := c.bind(endpoint)
+	bound, isThere := c.Origin.Bind(endpoint)
 	if !isThere {
 		return g.client
 	}
@@ -74,7 +62,7 @@ func (g *Gateway) bindCredentials(v *watch.Verdict) {
 		return
 	}
 	for _, endpoint := range relayedEndpoints(v) {
-		bound, isThere := c.bind(endpoint.URL)
+		bound, isThere := c.Origin.Bind(endpoint.URL)
 		if !isThere {
 			g.log.Warn("credentials are withheld from an endpoint on another origin",
 				"entry", v.Identifier, "endpoint", endpoint.URL, "origin", bound.String())

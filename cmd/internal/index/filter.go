@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strings"
 
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -60,38 +58,20 @@ func (c Constraint) metBy(e *Entry) bool {
 func (e *Entry) Values(path Path) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, m := range e.members {
-			if m.iri == path.iri && !walk(m.value, path.below, yield) {
-				return
+			if m.iri != path.iri {
+				continue
+			}
+			for leaf := range m.value.Leaves(path.below) {
+				value := string(leaf)
+				if leaf.IsString() {
+					value = leaf.Text()
+				}
+				if leaf != "null" && !yield(value) {
+					return
+				}
 			}
 		}
 	}
-}
-
-// walk yields the values at a dotted path below v, and reports whether to go on.
-func walk(v jsondoc.Value, path string, yield func(string) bool) bool {
-	switch {
-	case v.IsArray():
-		for element := range v.Elements() {
-			if !walk(element, path, yield) {
-				return false
-			}
-		}
-	case v.IsObject():
-		// A name may hold dots of its own, as those of extensions do.
-		for name, value := range v.Members() {
-			rest, found := strings.CutPrefix(path, name)
-			onPath := found && path != "" && (rest == "" || rest[0] == '.')
-			if onPath && !walk(value, strings.TrimPrefix(rest, "."), yield) {
-				return false
-			}
-		}
-	case path != "" || v == "null":
-	case v.IsString():
-		return yield(v.Text())
-	default:
-		return yield(string(v))
-	}
-	return true
 }
 
 // A Bucket is a value, and the number of entries that have it.

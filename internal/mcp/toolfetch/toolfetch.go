@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
@@ -63,7 +64,7 @@ func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) 
 	}
 	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(endpoint.URL, 300), err)
 	if statusOf(err) == http.StatusUnauthorized {
-		return Description{}, failure.WithHint("give it a credential that it accepts, with option Header")
+		return Description{}, failure.WithHint("give it a credential that it accepts, with %s", option.Header)
 	}
 	return Description{}, failure
 }

@@ -172,7 +172,7 @@ func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
 			return unknownKey(s, known)
 		case s.key == sourcesKey:
 			if s.isMapping {
-				return s.errorf("sources must be a list")
+				return s.at.Errorf("sources must be a list")
 			}
 			for _, source := range s.values {
 				if sourcesPlaceholder(cmd) != "DOMAIN" {
@@ -208,11 +208,11 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, s setting, dir string) erro
 	shape := shapeOf(flag)
 	switch {
 	case s.isMapping && shape != Pairs:
-		return s.errorf("%s must be %s", s.key, shape)
+		return s.at.Errorf("%s must be %s", s.key, shape)
 	case len(s.values) > 1 && shape != List && shape != Pairs:
-		return s.errorf("%s must be %s for this command", s.key, shape)
+		return s.at.Errorf("%s must be %s for this command", s.key, shape)
 	case shape == Boolean && !s.isBoolean:
-		return s.errorf("%s must be true or false", s.key)
+		return s.at.Errorf("%s must be true or false", s.key)
 	}
 	for _, value := range s.values {
 		switch {
@@ -224,14 +224,14 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, s setting, dir string) erro
 			continue // as without the flag, which then demands no other
 		}
 		if err := flags.Set(flag.Name, value); err != nil {
-			return s.errorf("%s: %w", s.key, errors.Unwrap(err))
+			return s.at.Errorf("%s: %w", s.key, errors.Unwrap(err))
 		}
 	}
 	return nil
 }
 
 func unknownKey(s setting, known []string) error {
-	err := s.errorf("unknown key %q", s.key)
+	err := s.at.Errorf("unknown key %q", s.key)
 	// Cobra finds near misses among the names of commands.
 	names := &cobra.Command{SuggestionsMinimumDistance: 2}
 	for _, key := range known {

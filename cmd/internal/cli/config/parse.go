@@ -1,23 +1,22 @@
 package config
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/yamldoc"
 )
+
+var format = yamldoc.Format{
+	Shape:  "a configuration is one YAML mapping, with lines such as policy: policy.yaml",
+	Values: limit.ConfigValues,
+}
 
 // A setting is one key of the file, with its values as a flag would get them.
 type setting struct {
-	key    string
-	line   int
+	key string
+	// at is the key's place, for errors.
+	at     yamldoc.Node
 	values []string
 	// isMapping says that the values were written as NAME: VALUE. They are now NAME=VALUE.
 	isMapping bool
@@ -25,106 +24,46 @@ type setting struct {
 	isBoolean bool
 }
 
-func (s setting) errorf(format string, args ...any) *problem.Error {
-	return lineError(s.line, format, args...)
-}
-
-func lineError(line int, format string, args ...any) *problem.Error {
-	return problem.BadInput.Errorf("line %d: %w", line, fmt.Errorf(format, args...))
-}
-
-const shapeHint = "a configuration is one YAML mapping, with lines such as policy: policy.yaml"
-
-// parse reads a file's settings in order. It is strict, because a setting that
-// is quietly skipped may be a check that is not made.
+// parse reads a file's settings in order.
 func parse(data []byte) ([]setting, error) {
-	root, err := load(data)
+	root, err := format.Load(data)
 	if err != nil {
 		return nil, err
 	}
 	var settings []setting
-	lines := map[string]int{}
-	values := 0
-	for pair := range slices.Chunk(root.Content, 2) {
-		s, err := readSetting(pair[0], follow(pair[1]))
-		if err != nil {
-			return nil, err
+	err = root.Pairs("the configuration", func(key, value yamldoc.Node) error {
+		s, err := readSetting(key, value)
+		if err == nil {
+			settings = append(settings, s)
 		}
-		if first, seen := lines[s.key]; seen {
-			return nil, s.errorf("%s is also on line %d", s.key, first).WithHint("join the two into one")
-		}
-		lines[s.key] = s.line
-		values += len(s.values)
-		if values > limit.ConfigValues.Max {
-			return nil, s.errorf("%w", limit.ConfigValues.Exceeded())
-		}
-		settings = append(settings, s)
-	}
-	return settings, nil
+		return err
+	})
+	return settings, err
 }
 
-// load returns the mapping that the file consists of.
-func load(data []byte) (*yaml.Node, error) {
-	data, err := text.DecodeSettings(data)
-	if err != nil {
-		return nil, err
-	}
-	var doc yaml.Node
-	err = yaml.Load(data, &doc)
-	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
-		return nil, lineError(syntax.Mark.Line, "%s", syntax.Message).
-			WithHint("use plain spaces, not tabs or no-break spaces, " +
-				"and put quotes around a value that starts with * or holds a colon and a space")
-	}
-	if err != nil && len(bytes.TrimSpace(data)) > 0 {
-		return nil, problem.BadInput.Errorf("%w", err).WithHint(shapeHint)
-	}
-	root := &doc
-	if doc.Kind == yaml.DocumentNode && len(doc.Content) == 1 {
-		root = doc.Content[0]
-	}
-	if root.Kind != yaml.MappingNode {
-		return nil, problem.BadInput.Errorf("it holds no keys").WithHint(shapeHint)
-	}
-	return root, nil
-}
-
-func readSetting(key, value *yaml.Node) (setting, error) {
-	s := setting{key: key.Value, line: key.Line, isMapping: value.Kind == yaml.MappingNode}
-	if key.Kind != yaml.ScalarNode {
-		return s, s.errorf("a key must be a plain name")
-	}
-	items := value.Content
-	if value.Kind == yaml.ScalarNode {
-		items = []*yaml.Node{value}
-		s.isBoolean = value.ShortTag() == "!!bool"
-	}
-	// An empty value is most often a template's unset variable.
-	empty := s.errorf("%s is empty", s.key).WithHint("give it a value, or remove the key")
+func readSetting(key, value yamldoc.Node) (setting, error) {
+	s := setting{key: key.Value, at: key, isMapping: value.IsMapping(), isBoolean: value.IsBoolean()}
+	items := value.Items()
 	if len(items) == 0 {
-		return s, empty
+		items = []yamldoc.Node{value}
 	}
 	for i, item := range items {
-		item = follow(item)
-		switch {
-		case item.Kind != yaml.ScalarNode:
-			return s, lineError(item.Line, "%s holds a list or mapping where one value belongs", s.key).WithHint(shapeHint)
-		case item.Style&yaml.TaggedStyle != 0:
-			return s, lineError(item.Line, "YAML reads the start of a value of %s as a tag", s.key).WithHint("put it in quotes")
-		case item.ShortTag() == "!!null" || strings.TrimSpace(item.Value) == "":
-			return s, empty
-		case s.isMapping && i%2 == 1:
-			s.values[i/2] += "=" + item.Value
-		default:
-			s.values = append(s.values, item.Value)
+		// An empty value is most often a template's unset variable.
+		if item.IsEmpty() || item.IsScalar() && strings.TrimSpace(item.Value) == "" {
+			return s, key.Errorf("%s is empty", s.key).WithHint("give it a value, or remove the key")
+		}
+		if !item.IsScalar() {
+			return s, item.Errorf("%s holds a list or mapping where one value belongs", s.key).WithHint("%s", format.Shape)
+		}
+		text, err := item.Text(s.key)
+		if err != nil {
+			return s, err
+		}
+		if s.isMapping && i%2 == 1 {
+			s.values[i/2] += "=" + text
+		} else {
+			s.values = append(s.values, text)
 		}
 	}
 	return s, nil
-}
-
-func follow(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
 }

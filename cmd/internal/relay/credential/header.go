@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -24,7 +25,7 @@ func ParseHeader(spec string, lookup func(string) (string, bool)) (name, value s
 	// People put the secret itself here by mistake, so no message repeats what follows the name.
 	name, variable, found := strings.Cut(spec, "=")
 	if !found || !httpguts.ValidHeaderFieldName(name) {
-		return "", "", problem.BadInput.Errorf("option Header does not start with a header's name and =").WithHint(usage)
+		return "", "", problem.BadInput.Errorf("%s does not start with a header's name and =", option.Header).WithHint(usage)
 	}
 	name = http.CanonicalHeaderKey(name)
 	if isReserved(name) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 
 	"golang.org/x/oauth2"
 
@@ -133,10 +132,8 @@ type guard struct {
 	wrapper
 	// holdsSecret says that every POST carries a secret which the user gave.
 	holdsSecret bool
-
-	mu sync.Mutex
 	// authority is the origin that the secret was first sent to.
-	authority origin.Origin
+	authority origin.Binding
 }
 
 // guardedClient returns the client for OAuth's own requests, which carry none of
@@ -187,13 +184,8 @@ func (g *guard) check(req *http.Request) error {
 		return nil
 	}
 	// The MCP server names its authorization server, and could later name its own.
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.authority == (origin.Origin{}) {
-		g.authority = origin.Of(req.URL)
-	}
-	if g.authority != origin.Of(req.URL) {
-		return fmt.Errorf("the client's secret belongs to %s, and is not sent elsewhere", g.authority)
+	if bound, isThere := g.authority.Bind(req.URL.String()); !isThere {
+		return fmt.Errorf("the client's secret belongs to %s, and is not sent elsewhere", bound)
 	}
 	return nil
 }
