@@ -111,7 +111,7 @@ func (r *monitorRun) options(ctx context.Context) (audit.MonitorOptions, error) 
 	if err != nil {
 		return audit.MonitorOptions{}, err
 	}
-	opts := audit.MonitorOptions{HTTPClient: r.env.Client, Verifier: verifier, Grace: r.grace, Now: r.env.Now}
+	opts := audit.MonitorOptions{HTTPClient: r.env.Client, Verifier: verifier}
 	for _, code := range r.ignore {
 		opts.Ignore = append(opts.Ignore, audit.Code(code))
 	}

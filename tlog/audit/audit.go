@@ -26,22 +26,20 @@ type Auditor struct {
 	// State, if set, is what earlier calls saw. A call that returns no error
 	// brings it up to date, and any other leaves it as it was.
 	State *State
-	// Seen is the newest signed checkpoint that a call has verified, even one that
-	// did not complete. Each call proves that the log continues it. Keep it
-	// until the State has caught up, or a fork in between goes unseen.
-	Seen []byte
 	// SPIFFEIDs are the workloads that may sign a release. If there are none,
 	// each release is judged for the signer that the log admitted.
 	SPIFFEIDs []string
-	// Grace is how long after a checkpoint was replaced a cache may still serve
-	// it. Until then that is an outage, and afterwards a log that shrank.
-	// [Auditor.Monitor] takes this and Now from its options.
+	// Grace is how long a cache may still serve a checkpoint, or a release, that
+	// was replaced. After it, the log counts as shrunk and the release as superseded.
 	Grace time.Duration
 	// Now is the clock. Nil is [time.Now].
 	Now func() time.Time
 	// Progress, if set, is called as leaves are read.
 	Progress func(done, total uint64)
 
+	// seen is the newest signed checkpoint that a call has verified, even a call
+	// that failed. Each call proves that the log continues it.
+	seen []byte
 	// named is set if Policy is the audited site's own word.
 	named *namedLog
 }
@@ -49,35 +47,26 @@ type Auditor struct {
 // A pass is one call's view of the log, over its own copy of the state.
 type pass struct {
 	*Auditor
-	clock
+	now        time.Time
 	state      stateFile
 	checkpoint tlog.Checkpoint
 }
 
-// A clock tells whether the grace for a change is over.
-type clock struct {
-	now   time.Time
-	grace time.Duration
-}
-
-func newClock(now func() time.Time, grace time.Duration) clock {
-	if now == nil {
-		now = time.Now
-	}
-	return clock{now(), grace}
-}
-
-// withinGrace is never true without a grace, so the log's clock need not then agree with ours.
-func (c clock) withinGrace(changedAt time.Time) bool {
-	return c.grace > 0 && c.now.Before(changedAt.Add(c.grace))
+// withinGrace reports whether what was replaced at a time may still be served.
+// Without a grace it may not, even if the log's clock is ahead of ours.
+func (p *pass) withinGrace(replacedAt time.Time) bool {
+	return p.Grace > 0 && p.now.Before(replacedAt.Add(p.Grace))
 }
 
 // begin reads the checkpoint, and proves that it continues the saved ones.
-func (a *Auditor) begin(ctx context.Context, c clock) (*pass, error) {
+func (a *Auditor) begin(ctx context.Context) (*pass, error) {
 	if a.Log == nil || a.Policy == nil {
 		return nil, errors.New("an audit needs a log and a policy")
 	}
-	p := &pass{Auditor: a, clock: c, state: a.State.copy()}
+	p := &pass{Auditor: a, now: time.Now(), state: a.State.copy()}
+	if a.Now != nil {
+		p.now = a.Now()
+	}
 	if a.named != nil {
 		p.state.Log = a.named
 	}
@@ -142,8 +131,8 @@ func (p *pass) scan(ctx context.Context, hosts ...string) error {
 	return nil
 }
 
-// hostOf finds the host of a leaf without parsing it. That misses no release or
-// observation: in canonical form only a digest comes before it.
+// hostOf finds the host of a leaf without parsing the leaf. It misses no release
+// or observation, since in canonical form only a digest comes before the host.
 func hostOf(leaf []byte) []byte {
 	_, rest, _ := bytes.Cut(leaf, []byte(`"host":"`))
 	host, _, _ := bytes.Cut(rest, []byte(`"`))

@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // A ChangeKind says what became of an entry.
@@ -45,51 +44,6 @@ type Member struct {
 	Path string          `json:"path"`
 	Old  json.RawMessage `json:"old,omitzero"`
 	New  json.RawMessage `json:"new,omitzero"`
-}
-
-// A pair is one entry before and after. Either may be nil.
-type pair struct{ old, now *entry }
-
-// pairEntries matches entries by identifier, and where several share one, by
-// as much of type and version as is left. The order is that of now, and then
-// what was removed.
-func pairEntries(before, now *view) []pair {
-	pairs := make([]pair, len(now.entries))
-	for i, e := range now.entries {
-		pairs[i].now = e
-	}
-	if before == nil {
-		return pairs
-	}
-	taken := map[*entry]bool{}
-	for step := range matchSteps {
-		keyOf := func(e *entry) entryKey { return loosening(e.Identifier(), e.Type(), e.Version())[step] }
-		free := map[entryKey][]*entry{}
-		for _, e := range before.entries {
-			if !taken[e] {
-				free[keyOf(e)] = append(free[keyOf(e)], e)
-			}
-		}
-		for i, p := range pairs {
-			key := keyOf(p.now)
-			if p.old != nil || len(free[key]) == 0 {
-				continue
-			}
-			pairs[i].old = free[key][0]
-			taken[pairs[i].old] = true
-			free[key] = free[key][1:]
-		}
-	}
-
-	// Nothing is known of the entries of a manifest that could not be opened.
-	unopened := setOf(now.unopened())
-	isUnopened := func(link *tree.Entry) bool { return unopened[name(link)] }
-	for _, e := range before.entries {
-		if !taken[e] && !slices.ContainsFunc(e.In.Path(), isUnopened) {
-			pairs = append(pairs, pair{old: e})
-		}
-	}
-	return pairs
 }
 
 // listChanges compares a record with the one before, which may be nil.

@@ -29,7 +29,7 @@ type Summary struct {
 // It keeps some 50 bytes for each release, and nothing else that grows.
 func (a *Auditor) Check(ctx context.Context) (Summary, error) {
 	const batchSize = 256
-	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
+	p, err := a.begin(ctx)
 	if err != nil {
 		return Summary{}, err
 	}

@@ -38,8 +38,8 @@ func (p *pass) savedCheckpoints() ([]tlog.Checkpoint, error) {
 		p.checkpoint = saved
 		known = append(known, saved)
 	}
-	if p.Seen != nil {
-		seen, err := policy.Open(p.Seen)
+	if p.seen != nil {
+		seen, err := policy.Open(p.seen)
 		if err != nil {
 			return nil, anotherLog(fmt.Errorf("the checkpoint kept beside it: %w", err))
 		}
@@ -69,7 +69,7 @@ func (p *pass) advance(ctx context.Context, known ...tlog.Checkpoint) error {
 	}
 	p.checkpoint = latest
 	p.state.Checkpoint = string(latest.Signed)
-	p.Seen = latest.Signed
+	p.seen = latest.Signed
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (p *pass) checkContinues(ctx context.Context, earlier, latest tlog.Checkpoi
 	if earlier.Origin != latest.Origin {
 		return anotherLog(errors.New("it follows " + earlier.Origin))
 	}
-	if latest.Size < earlier.Size && p.grace > 0 {
+	if latest.Size < earlier.Size && p.Grace > 0 {
 		if err := p.staleCache(ctx, earlier, latest); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (p *pass) staleCache(ctx context.Context, saved, served tlog.Checkpoint) er
 		recent, err = p.replacedWithinGrace(ctx, saved, served)
 	}
 	switch {
-	case isFlaw(err) || !recent:
+	case isRecordError(err) || !recent:
 		return nil // it forked, has lost the tiles that would prove otherwise, or has had its time
 	case err != nil:
 		return err
@@ -109,7 +109,7 @@ func (p *pass) staleCache(ctx context.Context, saved, served tlog.Checkpoint) er
 	return problem.Unavailable.Errorf("the log serves an earlier checkpoint, of %s where it had %d",
 		text.Count(served.Size, "leaf", "leaves"), saved.Size).
 		WithHint("that is most likely a stale cache; it counts as a log that shrank once %s (%s) has passed",
-			option.Grace, text.Duration(p.grace))
+			option.Grace, text.Duration(p.Grace))
 }
 
 // replacedWithinGrace goes by the time of the first leaf that served lacks. If

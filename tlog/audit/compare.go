@@ -82,7 +82,7 @@ func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 	c.compareSnapshot()
 	c.compareKeys()
 	for i, e := range c.entries {
-		identifier := bounded(name(e.Entry))
+		identifier := shorten(name(e.Entry))
 		m.Entries[identifier] = append(m.Entries[identifier], entries[i])
 		c.compareEntry(e, &entries[i], predecessors[i], successions[predecessors[i]])
 	}
@@ -93,7 +93,7 @@ func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 func (c *comparison) worst(errs []error) error {
 	var flaw error
 	for _, err := range errs {
-		if err != nil && !isFlaw(err) {
+		if err != nil && !isRecordError(err) {
 			return c.fail(problem.KindOf(err), err)
 		}
 		flaw = cmp.Or(flaw, err)
@@ -102,7 +102,7 @@ func (c *comparison) worst(errs []error) error {
 }
 
 func (c *comparison) past(e *entry) *past {
-	identifier := bounded(name(e.Entry))
+	identifier := shorten(name(e.Entry))
 	if p := c.pasts[identifier]; p != nil {
 		return p
 	}
@@ -163,7 +163,7 @@ func (c *comparison) last() *manifestFacts {
 }
 
 func (c *comparison) compareSnapshot() {
-	if !mayHold(c.snapshot.Verdict) && (c.isRelease() || c.last().Signed) {
+	if !mayBeValid(c.snapshot.Verdict) && (c.isRelease() || c.last().Signed) {
 		c.raise(SignatureRemoved, "the snapshot signature does not verify: %s", c.snapshot.Message)
 	}
 }
@@ -234,7 +234,7 @@ func (c *comparison) compareURL(e *entry, now, old *entryFacts) {
 
 // compareContent raises a swap once for each manifest that makes it.
 func (c *comparison) compareContent(e *entry, now *entryFacts) {
-	key := versionKey(bounded(name(e.Entry)), now.Version)
+	key := versionKey(shorten(name(e.Entry)), now.Version)
 	var known []catalog.Digest
 	for _, b := range c.baselines {
 		if len(known) == 0 {

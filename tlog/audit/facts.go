@@ -70,8 +70,8 @@ func (a attestation) compare(b attestation) int {
 	return cmp.Or(cmp.Compare(a.Issuer, b.Issuer), cmp.Compare(a.Type, b.Type))
 }
 
-// bounded keeps a manifest's text from swelling the state, and distinct texts distinct.
-func bounded(s string) string {
+// shorten bounds a manifest's text for the state. Distinct texts stay distinct.
+func shorten(s string) string {
 	const most = 400
 	if len(s) <= most {
 		return strings.Clone(s) // or it would keep the whole manifest in memory
@@ -84,7 +84,7 @@ func bounded(s string) string {
 func (v *view) facts(previous *manifestFacts) *manifestFacts {
 	m := &manifestFacts{
 		Index:     v.Index,
-		Signed:    mayHold(v.snapshot.Verdict),
+		Signed:    mayBeValid(v.snapshot.Verdict),
 		Keys:      slices.Clone(v.keys),
 		Unproven:  slices.Sorted(maps.Keys(v.unproven)),
 		Withdrawn: previous.Withdrawn,
@@ -106,7 +106,7 @@ func (v *view) facts(previous *manifestFacts) *manifestFacts {
 		m.Artifacts = v.evidence.Artifacts
 		m.Served = map[string]catalog.Digest{}
 		for url, digest := range v.evidence.Served {
-			m.Served[bounded(url)] = digest
+			m.Served[shorten(url)] = digest
 		}
 	}
 	return m
@@ -125,32 +125,32 @@ func thumbprints(doc *didweb.Document) []string {
 // facts returns all but the endpoints.
 func (e *entry) facts() entryFacts {
 	f := entryFacts{
-		Type:    bounded(e.Type()),
-		Version: bounded(e.Version()),
-		URL:     bounded(e.URL()),
-		Digest:  catalog.Digest(bounded(string(e.Digest()))),
-		Content: catalog.Digest(bounded(string(e.content()))),
+		Type:    shorten(e.Type()),
+		Version: shorten(e.Version()),
+		URL:     shorten(e.URL()),
+		Digest:  catalog.Digest(shorten(string(e.Digest()))),
+		Content: catalog.Digest(shorten(string(e.content()))),
 		Opened:  e.Nested != nil,
-		Signed:  e.judged.Authentic() || undecided(e.judged.Verdict()),
+		Signed:  e.judged.Authentic() || lacksKeys(e.judged.Verdict()),
 	}
 	verdicts := e.judged.Signatures() // in the same order, or none
 	for i, t := range claims.OfEntry(e.Entry.Entry) {
 		if t.Signature == nil || t.Signature.JWS == "" {
 			continue
 		}
-		issuer := bounded(t.Signature.Signer)
+		issuer := shorten(t.Signature.Signer)
 		if identity.Aligned(issuer, e.Publisher()) {
 			// A publisher that moves to another of its identities keeps its claims.
-			issuer = bounded(e.Publisher())
+			issuer = shorten(e.Publisher())
 		} else {
 			f.Contributors = append(f.Contributors, issuer)
 		}
 		// What only a dead trust manifest lists counts for no consumer.
-		if i >= len(verdicts) || !mayHold(verdicts[i].Verdict) {
+		if i >= len(verdicts) || !mayBeValid(verdicts[i].Verdict) {
 			continue
 		}
 		for a := range t.Attestations.Elements() {
-			f.Attestations = append(f.Attestations, attestation{issuer, bounded(a.Get("type").Text())})
+			f.Attestations = append(f.Attestations, attestation{issuer, shorten(a.Get("type").Text())})
 		}
 	}
 	slices.Sort(f.Contributors)
@@ -198,12 +198,12 @@ func endpointOrigins(e *catalog.Entry, artifact []byte) (origins []string, isCar
 // no URL, it returns all that comes before the path.
 func originOf(url string) string {
 	if o, err := origin.Parse(url); err == nil {
-		return bounded(o.String())
+		return shorten(o.String())
 	}
 	scheme, rest, found := strings.Cut(url, "://")
 	if !found {
-		return bounded(url)
+		return shorten(url)
 	}
 	host, _, _ := strings.Cut(rest, "/")
-	return bounded(scheme + "://" + host)
+	return shorten(scheme + "://" + host)
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
-// resume takes up a host's records where the last pass left them. If a blob
-// that was lost is back, all that was judged without it is reported again.
-func (m *monitor) resume(ctx context.Context, w *watch) {
+// resume continues with a host's records where the last pass stopped. If a lost
+// blob is back, the records from its leaf on are reported again.
+func (m *monitor) resume(ctx context.Context, w *hostPass) {
 	for _, u := range w.Unread {
 		_, err := m.Log.Blob(ctx, u.Blob)
 		if err == nil {
@@ -23,7 +23,7 @@ func (m *monitor) resume(ctx context.Context, w *watch) {
 	m.follow(ctx, w)
 }
 
-func (m *monitor) stillUnread(w *watch, u unreadBlob, err error) {
+func (m *monitor) stillUnread(w *hostPass, u unreadBlob, err error) {
 	position, _ := w.find(u.Index)
 	switch {
 	case u.Optional && errors.Is(err, fs.ErrNotExist):
@@ -31,7 +31,7 @@ func (m *monitor) stillUnread(w *watch, u unreadBlob, err error) {
 		if m.withinGrace(w.Leaves[position].Leaf.Time) {
 			w.unchecked = append(w.unchecked, missingArtifact(u))
 		}
-	case isFlaw(err):
+	case isRecordError(err):
 		w.live.raise(RecordUnreadable, "leaf %d still cannot be read in full: %s", u.Index, err.Error())
 	default:
 		w.unchecked = append(w.unchecked, problem.Unavailable.Errorf("leaf %d: %w", u.Index, err))
@@ -44,8 +44,8 @@ func missingArtifact(u unreadBlob) error {
 }
 
 // follow judges a host's records that are new.
-func (m *monitor) follow(ctx context.Context, w *watch) {
-	if w.stopped {
+func (m *monitor) follow(ctx context.Context, w *hostPass) {
+	if w.isBehind {
 		return
 	}
 	if position, _ := w.find(w.Reported); w.Publisher != nil && position == len(w.Leaves) {
@@ -55,10 +55,10 @@ func (m *monitor) follow(ctx context.Context, w *watch) {
 	m.replay(ctx, w, w.Publisher, w.Reported)
 }
 
-// replay reports a host's records from an index on. It starts from known, which
-// holds the records before that, or else from the host's first. If the log
-// cannot be reached it changes nothing, so the state passes no unread record.
-func (m *monitor) replay(ctx context.Context, w *watch, known *publisher, reportFrom uint64) {
+// replay reports a host's records from an index on. known holds the records
+// before that index; if it is nil, they are read again. If the log cannot be
+// reached, replay leaves the state as it is, so that no unread record is skipped.
+func (m *monitor) replay(ctx context.Context, w *hostPass, known *publisher, reportFrom uint64) {
 	r := replay{
 		Auditor: m.Auditor, host: w.hostState, publisher: known.clone(), served: w.Endpoints, reportFrom: reportFrom,
 	}
@@ -67,7 +67,7 @@ func (m *monitor) replay(ctx context.Context, w *watch, known *publisher, report
 		from, unread = 0, nil
 	}
 	if err := r.run(ctx, from); err != nil {
-		w.stopped = true
+		w.isBehind = true
 		w.unchecked = append(w.unchecked, err)
 		return
 	}

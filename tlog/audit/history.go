@@ -53,8 +53,6 @@ type Release struct {
 	// observation, the last record of either kind.
 	Changes []Change `json:"changes"`
 	Alerts  []Alert  `json:"alerts"`
-
-	leaf indexedLeaf
 }
 
 // Err says why a sound log could not hold this record, or is nil. A release
@@ -81,7 +79,7 @@ func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 		return History{}, err
 	}
 	ctx, _ = fetch.Begin(ctx)
-	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
+	p, err := a.begin(ctx)
 	if err != nil {
 		return History{}, err
 	}
@@ -97,14 +95,4 @@ func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 	return History{
 		Host: host, Checkpoint: p.checkpoint, Releases: r.releases, Unknown: len(h.Unknown), KeyFromSite: a.named != nil,
 	}, nil
-}
-
-// Manifest returns the manifest of a release that a listed, with its signature.
-// The log keeps the signed value, so the author's layout is gone.
-func (a *Auditor) Manifest(ctx context.Context, r Release) (*catalog.Manifest, error) {
-	loaded, err := a.load(ctx, r.leaf, a.SPIFFEIDs)
-	if err != nil {
-		return nil, err
-	}
-	return loaded.manifest, nil
 }

@@ -87,7 +87,7 @@ func TestReleasesOutliveTheirKeys(t *testing.T) {
 	if r := must(a.History(t.Context(), host)).Releases[3]; r.Reason != verify.OperatorMismatch {
 		t.Errorf("an unlisted workload's release is %v", r.Verdict)
 	}
-	if m := must(a.Manifest(t.Context(), h[0])); !jsondoc.Equal(jsondoc.Of(m), first) {
+	if m := must(a.Find(t.Context(), host, audit.Query{Index: &h[0].Index})).Manifest; !jsondoc.Equal(jsondoc.Of(m), first) {
 		t.Errorf("the first manifest came back as %s", m.JSON())
 	}
 }

@@ -17,9 +17,9 @@ import (
 const (
 	// artifactWorkers bounds the requests for one site's artifacts at once.
 	artifactWorkers = 8
-	// keptDiscount is how much less memory a byte takes that is kept and not parsed.
+	// keptDiscount divides the weight of bytes that are kept without being parsed.
 	keptDiscount = 8
-	// maxFindings bounds the mismatches, and the failures, that are told of one manifest.
+	// maxFindings bounds the mismatches, and the failures, that are reported for one manifest.
 	maxFindings = 100
 )
 
@@ -35,7 +35,7 @@ type inspection struct {
 	fetched map[string][]byte
 }
 
-// A finding is what came of one entry's artifact.
+// A finding is the result of checking one entry's artifact.
 type finding struct {
 	// digest is that of the bytes that were served, if the entry pins some.
 	digest    catalog.Digest
@@ -65,7 +65,7 @@ func (v *visit) inspect(ctx context.Context, s *served, m *catalog.Manifest) map
 }
 
 func (in *inspection) note(s *served, e *tree.Entry, f finding) {
-	identifier := bounded(name(e))
+	identifier := shorten(name(e))
 	switch {
 	case f.err != nil:
 		if len(s.failures) < maxFindings && in.isOutage(identifier, e, f.err) {
@@ -101,8 +101,8 @@ func (in *inspection) countEndpoints(identifier string, origins []string) bool {
 }
 
 // isOutage reports whether the failure to fetch an artifact leaves the pass
-// incomplete. An unpinned url may be the server itself, or may never have had
-// anything behind it, so that counts only where something was read before.
+// incomplete. An unpinned URL may be the server itself, or may never have served
+// anything, so its failure counts only if an artifact was read from it before.
 func (in *inspection) isOutage(identifier string, e *tree.Entry, err error) bool {
 	if e.Digest() != "" {
 		return true
@@ -110,8 +110,8 @@ func (in *inspection) isOutage(identifier string, e *tree.Entry, err error) bool
 	if fetch.IsNotFound(err) {
 		return false
 	}
-	_, wasServed := in.watch.Endpoints[identifier]
-	known := in.watch.known().past("", identifier)
+	_, wasServed := in.hostPass.Endpoints[identifier]
+	known := in.hostPass.known().past("", identifier)
 	wasRead := func(old entryFacts) bool { return old.Opened || old.Card != "" }
 	return wasServed || slices.ContainsFunc(known.entries, wasRead)
 }
@@ -128,7 +128,7 @@ func (in *inspection) check(ctx context.Context, e *tree.Entry) finding {
 	}
 	if cardTypes(e.Entry) != nil {
 		f := in.fetchCard(ctx, e)
-		// What is too large for a card still has a digest.
+		// An artifact that is too large for a card is still checked against its digest.
 		if !limit.Card.Met(f.err) {
 			return f
 		}
@@ -151,7 +151,7 @@ func (in *inspection) fetchCard(ctx context.Context, e *tree.Entry) finding {
 			f.digest = hasher.Digest()
 		}
 		if resp.HTML && (e.Digest() == "" || f.digest != e.Digest()) {
-			return fmt.Errorf("%s: %w", bounded(e.URL()), fetch.ErrHTML)
+			return fmt.Errorf("%s: %w", shorten(e.URL()), fetch.ErrHTML)
 		}
 		if f.digest != e.Digest() {
 			return nil

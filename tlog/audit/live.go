@@ -10,8 +10,8 @@ import (
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
-// compareSite holds what a host served against the log as it is now.
-func (m *monitor) compareSite(w *watch) {
+// compareSite compares what a host served with the log as it is now.
+func (m *monitor) compareSite(w *hostPass) {
 	s := w.site
 	w.live.alerts = append(w.live.alerts, s.alerts...)
 	w.unchecked = append(w.unchecked, s.failures...)
@@ -31,19 +31,19 @@ func (m *monitor) compareSite(w *watch) {
 			endpoints[identifier] = append(endpoints[identifier], origins...)
 		}
 	}
-	// These two are raised once, so they wait until they can be held against all of the log.
-	if !w.stopped {
+	// A new key or endpoint is raised only once, so these wait until all of the log was read.
+	if !w.isBehind {
 		w.compareAuthorized()
 		w.compareLiveEndpoints(endpoints, sawAll)
 	}
 }
 
 // compareServed raises the alerts about one served manifest. It reports whether
-// that has been replaced, and its successor may still be on the way.
-func (m *monitor) compareServed(w *watch, s *served) (deploying bool) {
+// a later release replaces the manifest, and may still be on its way to the site.
+func (m *monitor) compareServed(w *hostPass, s *served) (deploying bool) {
 	position := w.firstRelease(s.digest)
 	if position < 0 {
-		// Of a publisher that does not log, the observations tell what changed.
+		// A host that has no releases is not expected to log, if its manifests are recorded.
 		if m.opts.Record == nil || slices.ContainsFunc(w.Leaves, indexedLeaf.isRelease) {
 			w.live.raise(Unlogged, "%s serves %s, which is no release in the log", s.url, s.digest)
 		}
@@ -74,7 +74,7 @@ func (s *served) series(host string) []string {
 
 // successor returns the first release that the site should serve rather than s.
 // It finds none for a manifest that is no release.
-func (w *watch) successor(s *served, in *site) (next indexedLeaf, found bool) {
+func (w *hostPass) successor(s *served, in *site) (next indexedLeaf, found bool) {
 	if w.firstRelease(s.digest) < 0 {
 		return next, false
 	}
@@ -106,8 +106,8 @@ func (w *watch) successor(s *served, in *site) (next indexedLeaf, found bool) {
 
 // compareAuthorized raises each key that the DID document did not have when it
 // was last served or, on a first pass, when it was last logged.
-func (w *watch) compareAuthorized() {
-	// This is saved even in an outage: by the next pass, the newest record may have the new key.
+func (w *hostPass) compareAuthorized() {
+	// The known keys are saved even in an outage. By the next pass, the newest record may have the new key.
 	if w.Authorized == nil {
 		w.Authorized = w.site.logged
 	}
@@ -123,10 +123,10 @@ func (w *watch) compareAuthorized() {
 	w.Authorized = w.site.authorized
 }
 
-// compareLiveEndpoints covers the cards that the log does not hold: those that
-// are not pinned, are too large, or were kept from it. Only a pass that saw all
-// forgets an origin, since an identifier may have several cards.
-func (w *watch) compareLiveEndpoints(endpoints map[string][]string, sawAll bool) {
+// compareLiveEndpoints raises new origins in the cards that the log does not
+// hold: those that are unpinned, too large or withheld. An identifier may have
+// several cards, so an origin is forgotten only if the pass saw them all.
+func (w *hostPass) compareLiveEndpoints(endpoints map[string][]string, sawAll bool) {
 	for _, identifier := range slices.Sorted(maps.Keys(endpoints)) {
 		origins := endpoints[identifier]
 		if !sawAll {

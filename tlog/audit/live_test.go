@@ -21,7 +21,7 @@ const page = "<!doctype html><title>Back soon</title>"
 func TestRollbackAcrossSpellings(t *testing.T) {
 	for _, later := range []string{"", "https://www.acme.example/.well-known/ard.json"} {
 		w := newWatch(t)
-		w.opts.Grace = 0
+		w.grace = 0
 		first := w.release(ardURL)
 		w.serve(w.release(later))
 		w.expect(2, "manifest_added")
@@ -33,7 +33,7 @@ func TestRollbackAcrossSpellings(t *testing.T) {
 func TestRollbackOnTheWWWHostAlone(t *testing.T) {
 	const wwwURL = "https://www.acme.example/.well-known/ard.json"
 	w := newWatch(t)
-	w.opts.Grace = 0
+	w.grace = 0
 	w.recordAll()
 	first, second := w.release(wwwURL), w.release(wwwURL)
 	w.serve(second)
@@ -49,7 +49,7 @@ func TestRollbackOnTheWWWHostAlone(t *testing.T) {
 
 func TestOutageIsNoRollback(t *testing.T) {
 	w := newWatch(t)
-	w.opts.Grace = 0
+	w.grace = 0
 	w.server.Put(catalogURL, string(w.release(catalogURL)))
 	w.serve(w.release(ardURL))
 	w.expect(2, "manifest_added")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -20,13 +19,8 @@ type MonitorOptions struct {
 	// private addresses.
 	HTTPClient *http.Client
 	// Verifier judges what is served by today's keys. Nil is one that uses
-	// HTTPClient and Now, and so knows no SPIFFE roots.
+	// HTTPClient and the auditor's clock, and so knows no SPIFFE roots.
 	Verifier *verify.Verifier
-	// Grace is how long after a release, or a checkpoint, its predecessor may
-	// still be served.
-	Grace time.Duration
-	// Now is the clock. Nil is [time.Now].
-	Now func() time.Time
 	// Ignore lists the alerts to leave out of the report.
 	Ignore []Code
 	// Record, if set, is called with a manifest that a host serves at a URL, and
@@ -69,14 +63,14 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 	}
 	if o.Verifier == nil {
 		var err error
-		o.Verifier, err = verify.New(verify.Options{HTTPClient: o.HTTPClient, Now: o.Now})
+		o.Verifier, err = verify.New(verify.Options{HTTPClient: o.HTTPClient, Now: a.Now})
 		if err != nil {
 			return Report{}, err
 		}
 	}
 	ctx, run := fetch.Begin(fetch.Retrying(ctx))
 	ctx, run = run.Afresh(ctx)
-	p, err := a.begin(ctx, newClock(o.Now, o.Grace))
+	p, err := a.begin(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -90,9 +84,9 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 
 type monitor struct {
 	*pass
-	opts    MonitorOptions
-	hosts   []string
-	watches []*watch
+	opts       MonitorOptions
+	hosts      []string
+	hostPasses []*hostPass
 
 	// observed counts the bytes of this pass's observations.
 	observed allowance
@@ -100,15 +94,15 @@ type monitor struct {
 	endpointBytes int64
 }
 
-// A watch is what one pass finds of one host.
-type watch struct {
+// A hostPass is what one pass finds of one host.
+type hostPass struct {
 	*hostState
 	name string
 	// reportedBefore is where the last pass stopped.
 	reportedBefore uint64
-	// stopped says that the log could not be read, so that Publisher is behind.
-	stopped bool
-	site    *site
+	// isBehind says that the log could not be read, so Publisher lacks its newest records.
+	isBehind bool
+	site     *site
 
 	releases  []Release
 	live      alertList
@@ -123,8 +117,8 @@ func (m *monitor) run(ctx context.Context, run *fetch.Run) error {
 	}
 	for _, host := range m.hosts {
 		h := m.state.host(host)
-		w := &watch{hostState: h, name: host, reportedBefore: h.Reported, live: alertList{host: host}}
-		m.watches = append(m.watches, w)
+		w := &hostPass{hostState: h, name: host, reportedBefore: h.Reported, live: alertList{host: host}}
+		m.hostPasses = append(m.hostPasses, w)
 		m.resume(ctx, w)
 	}
 
@@ -137,7 +131,7 @@ func (m *monitor) run(ctx context.Context, run *fetch.Run) error {
 	if err := m.scan(ctx, m.hosts...); err != nil {
 		return err
 	}
-	for _, w := range m.watches {
+	for _, w := range m.hostPasses {
 		m.follow(ctx, w)
 		m.compareSite(w)
 	}
@@ -148,7 +142,7 @@ func (m *monitor) report() Report {
 	r := Report{Checkpoint: m.checkpoint}
 	var live []Alert
 	listed := map[Unchecked]bool{}
-	for _, w := range m.watches {
+	for _, w := range m.hostPasses {
 		r.Releases = append(r.Releases, w.releases...)
 		live = append(live, w.live.alerts...)
 		for _, err := range w.unchecked {

@@ -24,13 +24,20 @@ type watch struct {
 	*world
 	server *testpub.Server
 	opts   audit.MonitorOptions
+	grace  time.Duration
 }
 
 func newWatch(t *testing.T) *watch {
-	w := &watch{world: newWorld(t), server: testpub.NewServer(t)}
-	w.opts = audit.MonitorOptions{HTTPClient: w.server.Client(), Grace: time.Hour, Now: func() time.Time { return w.now }}
+	w := &watch{world: newWorld(t), server: testpub.NewServer(t), grace: time.Hour}
+	w.opts = audit.MonitorOptions{HTTPClient: w.server.Client()}
 	w.serveKeys()
 	return w
+}
+
+func (w *watch) auditor() *audit.Auditor {
+	a := w.world.auditor()
+	a.Grace, a.Now = w.grace, func() time.Time { return w.now }
+	return a
 }
 
 // serve deploys a manifest, with those of its artifacts that the log has.
@@ -123,7 +130,7 @@ func TestRollback(t *testing.T) {
 
 func TestSupersededAtTheServedURL(t *testing.T) {
 	w := newWatch(t)
-	w.opts.Grace = 0
+	w.grace = 0
 	w.serve(w.release(""))
 	w.server.Put(betaURL, string(w.release(betaURL)))
 	w.expect(2, "manifest_added")

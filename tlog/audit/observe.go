@@ -11,22 +11,22 @@ import (
 	"github.com/ardsign/ardsign/internal/log/series"
 )
 
-// needsObservation reports whether the log's last record of what is served at a
-// URL says something else.
+// needsObservation reports whether a served manifest, or what was fetched of its
+// artifacts, differs from the log's last record of its series.
 func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
 	if v.opts.Record == nil {
 		return false
 	}
-	// A release whose successor may be on the way is no news.
-	if next, replaced := v.watch.successor(s, v.site); replaced && v.withinGrace(next.Leaf.Time) {
+	// A release is not recorded while its successor may be on the way to the site.
+	if next, replaced := v.hostPass.successor(s, v.site); replaced && v.withinGrace(next.Leaf.Time) {
 		return false
 	}
-	for _, l := range slices.Backward(v.watch.Leaves) {
+	for _, l := range slices.Backward(v.hostPass.Leaves) {
 		switch {
 		case l.isRelease() && slices.Contains(s.series(v.host), l.series()):
 			return l.Leaf.Manifest != s.digest
 		case !l.isRelease() && l.series() == series.Of(v.host, s.url):
-			return l.Leaf.Manifest != s.digest || !keepsAll(v.watch.known().Manifests[l.series()], fetched)
+			return l.Leaf.Manifest != s.digest || !keepsAll(v.hostPass.known().Manifests[l.series()], fetched)
 		}
 	}
 	return true
@@ -40,8 +40,8 @@ func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
 		}
 		digest := catalog.Sum(data)
 		_, kept := slices.BinarySearch(observed.Artifacts, digest)
-		// It may have kept these bytes from another URL.
-		if served, unpinned := observed.Served[bounded(url)]; unpinned {
+		// For an unpinned artifact the URL counts too, since the observation may have these bytes from another.
+		if served, unpinned := observed.Served[shorten(url)]; unpinned {
 			kept = served == digest
 		}
 		if !kept {

@@ -35,9 +35,6 @@ type baseline struct {
 	Contents map[string][]catalog.Digest `json:"contents,omitempty"`
 }
 
-// versionKey leaves out the type, so that changing it hides no swap.
-func versionKey(identifier, version string) string { return identifier + "\n" + version }
-
 func (l indexedLeaf) series() string { return series.Of(l.Leaf.Host, l.Leaf.URL) }
 
 func newPublisher() *publisher { return &publisher{Released: new(baseline).clone()} }
@@ -233,7 +230,7 @@ func (p *past) predecessors(typ, version string) []*entryFacts {
 	if p.byKey == nil {
 		p.index()
 	}
-	for _, key := range loosening("", typ, version) {
+	for _, key := range matchKeys("", typ, version) {
 		if listings := p.byKey[key]; listings != nil {
 			return listings
 		}
@@ -244,33 +241,13 @@ func (p *past) predecessors(typ, version string) []*entryFacts {
 func (p *past) index() {
 	p.byKey = map[entryKey][]*entryFacts{}
 	for i, e := range p.entries {
-		keys := loosening("", e.Type, e.Version)
+		keys := matchKeys("", e.Type, e.Version)
 		listings := append(p.byKey[keys[0]], &p.entries[i])
 		for _, key := range keys {
 			if best := p.byKey[key]; best == nil || !card.Newer(best[0].Version, e.Version) {
 				p.byKey[key] = listings
 			}
 		}
-	}
-}
-
-// An entryKey matches entries by some of their members. Its precision tells a
-// member that is left out from one that is empty.
-type entryKey struct {
-	precision                int
-	identifier, typ, version string
-}
-
-// matchSteps is the number of keys in a loosening.
-const matchSteps = 4
-
-// loosening returns the keys by which to seek an entry's counterpart, best first.
-func loosening(identifier, typ, version string) [matchSteps]entryKey {
-	return [...]entryKey{
-		{3, identifier, typ, version},
-		{2, identifier, typ, ""},
-		{1, identifier, "", version},
-		{0, identifier, "", ""},
 	}
 }
 

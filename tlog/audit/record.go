@@ -45,8 +45,8 @@ type blobError struct {
 
 func (e *blobError) Unwrap() error { return e.error }
 
-// isFlaw tells what is wrong with a record from a log that cannot be reached.
-func isFlaw(err error) bool { return err != nil && problem.KindOf(err) == problem.Refused }
+// isRecordError reports whether err is about a faulty record, and not about a log that cannot be reached.
+func isRecordError(err error) bool { return err != nil && problem.KindOf(err) == problem.Refused }
 
 // load reads a leaf's blobs, and checks that the leaf describes them.
 func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (*record, error) {

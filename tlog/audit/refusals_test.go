@@ -90,7 +90,7 @@ func TestAnotherDomainsDIDDocumentAuthorizesNothing(t *testing.T) {
 
 func TestARollbackNamesBothReleases(t *testing.T) {
 	w := newWatch(t)
-	w.opts.Grace = 0
+	w.grace = 0
 	w.serve(w.publish("1", cardA))
 	w.publish("2", cardB)
 	w.expectAlert("serves release 0, which release 1 replaced")
@@ -149,7 +149,7 @@ func TestAStateOfAnotherTrustedLog(t *testing.T) {
 
 	a := w.auditor()
 	a.Policy = must(tlog.ParsePolicy([]byte("log " + w.log.VKey + "\nlog " + vkey + "\nquorum none")))
-	a.Seen = must(note.Sign(&note.Note{Text: "other.example\n" + sizeAndRoot + "\n"}, must(note.NewSigner(skey))))
+	a.SetSeen(must(note.Sign(&note.Note{Text: "other.example\n" + sizeAndRoot + "\n"}, must(note.NewSigner(skey)))))
 	_, err := a.History(t.Context(), host)
 	wantError(t, err, "not of this log: it follows other.example")
 }
@@ -168,7 +168,7 @@ func TestASiteNamesNoPlainLogAndNoBrokenKey(t *testing.T) {
 
 func TestAKeptCheckpointOfAnUntrustedLog(t *testing.T) {
 	a := newWorld(t).auditor()
-	a.Seen = testlog.New(t).Files["checkpoint"]
+	a.SetSeen(testlog.New(t).Files["checkpoint"])
 	_, err := a.History(t.Context(), host)
 	wantError(t, err, "the checkpoint kept beside it")
 }

@@ -92,7 +92,7 @@ func (r *replay) add(ctx context.Context, l indexedLeaf, v *view, err error) err
 	if err == nil {
 		err = r.compare(ctx, v, &release)
 	}
-	if err != nil && !isFlaw(err) {
+	if err != nil && !isRecordError(err) {
 		return err
 	}
 	if lost, ok := errors.AsType[*blobError](err); ok {
@@ -114,15 +114,15 @@ func (r *replay) compare(ctx context.Context, v *view, release *Release) error {
 	c := newComparison(v, r.publisher, r.served)
 	before := c.baselines[0].Manifests[v.series()]
 	facts, flaw := c.run(ctx)
-	if flaw != nil && !isFlaw(flaw) {
+	if flaw != nil && !isRecordError(flaw) {
 		return flaw
 	}
 	release.setVerdict(v.record, v.snapshot)
 	release.Keys = v.keys
 	release.NotCompared = v.unopened()
 	release.Alerts = append(release.Alerts, c.alerts...)
-	release.Withdrawn = notAmong(facts.Withdrawn, c.previous.Withdrawn)
-	release.Restored = notAmong(c.previous.Withdrawn, facts.Withdrawn)
+	release.Withdrawn = withdrawalsNotIn(facts.Withdrawn, c.previous.Withdrawn)
+	release.Restored = withdrawalsNotIn(c.previous.Withdrawn, facts.Withdrawn)
 	// One blob is enough to ask for again: the others are read when it is back.
 	if len(v.missing) > 0 {
 		r.unread = append(r.unread, unreadBlob{Index: v.Index, Blob: slices.Min(v.missing), Optional: true})
@@ -151,7 +151,7 @@ func (r *replay) changesSince(ctx context.Context, before *manifestFacts, v *vie
 		}
 	}
 	changes, err := listChanges(ctx, old, v)
-	if err != nil && !isFlaw(err) {
+	if err != nil && !isRecordError(err) {
 		return nil, v.fail(problem.KindOf(err), err)
 	}
 	return changes, err
@@ -187,7 +187,7 @@ func (r *replay) remember(v *view, replaced *manifestFacts) {
 func newRelease(l indexedLeaf) Release {
 	return Release{
 		Index: l.Index, Time: l.Leaf.Time, Kind: l.Leaf.Kind,
-		Host: l.Leaf.Host, URL: l.Leaf.URL, Manifest: l.Leaf.Manifest, leaf: l,
+		Host: l.Leaf.Host, URL: l.Leaf.URL, Manifest: l.Leaf.Manifest,
 	}
 }
 

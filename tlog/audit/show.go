@@ -36,7 +36,7 @@ func (q Query) isMetBy(l indexedLeaf) bool {
 type Record struct {
 	// Release has the leaf and its verdict, and is compared with nothing.
 	Release Release
-	// Manifest is as [Auditor.Manifest] returns it.
+	// Manifest has its signature. The log keeps the signed value, so the author's layout is gone.
 	Manifest *catalog.Manifest
 	// URLs counts the host's manifest URLs that could have been picked from.
 	URLs int
@@ -49,7 +49,7 @@ func (a *Auditor) Find(ctx context.Context, host string, q Query) (Record, error
 		return Record{}, err
 	}
 	ctx, _ = fetch.Begin(ctx)
-	p, err := a.begin(ctx, newClock(a.Now, a.Grace))
+	p, err := a.begin(ctx)
 	if err != nil {
 		return Record{}, err
 	}

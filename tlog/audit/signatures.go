@@ -16,7 +16,7 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// An identityCheck is what came of asking for a host's DID document.
+// An identityCheck is the result of asking for a host's DID document.
 type identityCheck struct {
 	asked bool
 	// missing is the host's own word that it has no usable document, and outage
@@ -24,23 +24,23 @@ type identityCheck struct {
 	missing, outage error
 }
 
-// checkSignatures holds a served manifest to today's keys, and to those of its
-// release. It returns the reason, if any, to wait for its signer's keys.
+// checkSignatures verifies a served manifest under today's keys, and under those
+// of its release. It returns an error if the signer's keys cannot be had for now.
 func (v *visit) checkSignatures(ctx context.Context, s *served, m *catalog.Manifest) error {
 	did := identity.DIDPrefix + v.host
-	hadKeys := v.watch.Authorized != nil || v.logged != nil
+	hadKeys := v.hostPass.Authorized != nil || v.logged != nil
 	usesDID := signs(did, m, v.host)
 	if usesDID || hadKeys {
 		v.readIdentity(ctx, did)
 	}
 
 	source := verify.Source{Domain: v.host}
-	position := v.watch.firstRelease(s.digest)
+	position := v.hostPass.firstRelease(s.digest)
 	if position >= 0 {
-		source = v.watch.Leaves[position].source()
+		source = v.hostPass.Leaves[position].source()
 	}
 	today := v.opts.Verifier.Snapshot(ctx, m, source)
-	stripped := today.Status != verify.Verified && position >= 0 && v.checkJWS(ctx, s, m, v.watch.Leaves[position])
+	stripped := today.Status != verify.Verified && position >= 0 && v.checkJWS(ctx, s, m, v.hostPass.Leaves[position])
 	if !stripped {
 		v.checkToday(s, today)
 	}
@@ -115,7 +115,7 @@ func (v *visit) readIdentity(ctx context.Context, did string) {
 func (v *visit) checkJWS(ctx context.Context, s *served, m *catalog.Manifest, release indexedLeaf) (raised bool) {
 	r, err := v.load(ctx, release, v.SPIFFEIDs)
 	if err != nil {
-		if !isFlaw(err) { // a flaw is reported with its record
+		if !isRecordError(err) { // a flaw is reported with its record
 			v.failures = append(v.failures, err)
 		}
 		return false

@@ -76,8 +76,8 @@ type unreadBlob struct {
 // errSnapshotState is for a consumer's state file, which commands name with the same flag.
 var errSnapshotState = errors.New("not a state file of a log: it holds the snapshots that a consumer has seen")
 
-// ParseState reads what [State.Marshal] wrote, in this release or an earlier one.
-func ParseState(data []byte) (*State, error) {
+// parseState reads what marshal wrote, in this release or an earlier one.
+func parseState(data []byte) (*State, error) {
 	if int64(len(data)) > limit.State.Max {
 		return nil, limit.State.Exceeded()
 	}
@@ -166,8 +166,8 @@ func (f stateFile) within(size uint64) error {
 	return nil
 }
 
-// Marshal returns the state as JSON.
-func (s *State) Marshal() ([]byte, error) {
+// marshal returns the state as JSON.
+func (s *State) marshal() ([]byte, error) {
 	data, err := jsondoc.Pretty(s.copy())
 	if int64(len(data)) > limit.State.Max {
 		return nil, limit.State.Exceeded() // it could not be read again

@@ -13,15 +13,15 @@ import (
 	"github.com/ardsign/ardsign/tlog"
 )
 
-// seenSuffix names the file that holds [Auditor.Seen], beside a state file.
+// seenSuffix names the file that holds the newest verified checkpoint, beside a state file.
 const seenSuffix = ".seen"
 
-// Load sets State and Seen from the state file at path, or starts afresh if
+// Load sets State from the state file at path, or starts afresh if
 // there is none. A damaged file is an error, and never a fresh start.
 func (a *Auditor) Load(path string) error {
 	seen, err := limit.Proof.ReadFile(path + seenSuffix)
 	if err == nil {
-		a.Seen, err = text.Lines(seen) // git may have changed its line ends
+		a.seen, err = text.Lines(seen) // git may have changed its line ends
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -34,7 +34,7 @@ func (a *Auditor) Load(path string) error {
 	if err != nil {
 		return err
 	}
-	a.State, err = ParseState(data)
+	a.State, err = parseState(data)
 	if errors.Is(err, errSnapshotState) {
 		return problem.BadInput.Errorf("%s: %w", path, err).WithHint("keep it, and name another file for the log")
 	}
@@ -48,7 +48,7 @@ func (a *Auditor) Load(path string) error {
 // Save writes State to the file at path, whole or not at all. Deliver what a
 // call returned first: a crash then repeats an alert, and never loses one.
 func (a *Auditor) Save(path string) error {
-	data, err := a.State.Marshal()
+	data, err := a.State.marshal()
 	if err == nil {
 		err = atomicfile.Write(path, data)
 	}
@@ -66,19 +66,20 @@ func (a *Auditor) Save(path string) error {
 }
 
 // SaveSeen is for a call that failed. It leaves the state file at path as it
-// is, and keeps Seen beside it, so that the next run still catches a fork.
+// is, and keeps the newest verified checkpoint beside it, so that the next run
+// still catches a fork.
 func (a *Auditor) SaveSeen(path string) error {
 	if !a.seenIsAhead() {
 		return nil
 	}
-	if err := atomicfile.Write(path+seenSuffix, a.Seen); err != nil {
+	if err := atomicfile.Write(path+seenSuffix, a.seen); err != nil {
 		return fmt.Errorf("the checkpoint was not kept: %w", err)
 	}
 	return nil
 }
 
 func (a *Auditor) seenIsAhead() bool {
-	return a.Seen != nil && (a.State == nil || a.State.file.Checkpoint != string(a.Seen))
+	return a.seen != nil && (a.State == nil || a.State.file.Checkpoint != string(a.seen))
 }
 
 // Save keeps both checkpoints, as the proof, beside the state file at path. It

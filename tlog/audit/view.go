@@ -40,13 +40,13 @@ func name(e *tree.Entry) string {
 // isStored reports whether e is a manifest at a URL that was opened from the log.
 func (e *entry) isStored() bool { return e.Nested != nil && !e.Nested.IsInline() }
 
-// undecided reports whether a signature could not be judged for want of keys.
-func undecided(v verify.Verdict) bool {
+// lacksKeys reports whether a signature could not be judged, because its keys are not known.
+func lacksKeys(v verify.Verdict) bool {
 	return v.Reason == verify.IdentityUnavailable || v.Reason == verify.BundleMissing
 }
 
-// mayHold reports whether a signature is not known to be bad or absent.
-func mayHold(v verify.Verdict) bool { return v.Status == verify.Verified || undecided(v) }
+// mayBeValid reports whether a signature is not known to be bad or absent.
+func mayBeValid(v verify.Verdict) bool { return v.Status == verify.Verified || lacksKeys(v) }
 
 // loadFor loads a leaf of a host, and says as of when to judge it. The first
 // release of the same manifest vouches for an SVID that expired before an observation.
@@ -128,7 +128,7 @@ func (v *view) judge(ctx context.Context, root *tree.Document, source verify.Sou
 }
 
 func (v *view) addKey(s verify.Signature) {
-	k := Key{Signer: bounded(s.Signer)}
+	k := Key{Signer: shorten(s.Signer)}
 	if !identity.ProfileOf(s.Signer).Certified() {
 		k.Thumbprint = s.Key
 	}
@@ -136,7 +136,7 @@ func (v *view) addKey(s verify.Signature) {
 		v.keys = append(v.keys, k)
 		v.hasKey[k] = true
 	}
-	if undecided(s.Verdict) {
+	if lacksKeys(s.Verdict) {
 		v.unproven[k.Signer] = true
 	}
 }
@@ -153,7 +153,7 @@ func (v *view) unopened() []string {
 	var names []string
 	for _, e := range v.entries {
 		if e.isUnopened() {
-			names = append(names, bounded(name(e.Entry)))
+			names = append(names, shorten(name(e.Entry)))
 		}
 	}
 	return names

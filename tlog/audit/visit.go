@@ -22,8 +22,8 @@ import (
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
-// A site is what one host serves now. It holds no manifest, since the sites of
-// all hosts are kept until the pass ends.
+// A site is what one host serves now. It holds no parsed manifest, since the
+// sites of all hosts are kept until the pass ends.
 type site struct {
 	served []*served
 	// landing is the series of the URL that discovery led to.
@@ -32,7 +32,7 @@ type site struct {
 	answers map[string]answer
 	// authorized holds the thumbprints in the DID document, if that was read.
 	authorized []string
-	// logged is the same from the host's newest record, before any that the visit added.
+	// logged holds the thumbprints in the host's newest record, before any that the visit added.
 	logged []string
 
 	alertList
@@ -45,20 +45,20 @@ const (
 	notAsked answer = iota
 	isManifest
 	isAbsent
-	isPage // a site gives one in an outage, and some for any path that they lack
+	isPage // an HTML page, which sites serve in an outage and some for any unknown path
 	isFailure
 )
 
-// A served is a manifest as it is served at one URL.
+// A served describes the manifest that is served at one URL.
 type served struct {
 	url string
-	// named is the URL that it names for itself, or "".
+	// named is the URL that the manifest names for itself, or "".
 	named  string
 	digest catalog.Digest
-	// text is the digest of its very bytes.
+	// text is the digest of the bytes as they were served.
 	text catalog.Digest
 
-	// The rest is about its artifacts, and is empty for a second copy.
+	// The other fields are about the manifest's artifacts, and are empty for a second copy.
 	entries    int                 // nested ones too
 	endpoints  map[string][]string // origins, by identifier
 	mismatches alertList
@@ -68,10 +68,11 @@ type served struct {
 // A visit reads one host's site.
 type visit struct {
 	*monitor
-	watch *watch
+	hostPass *hostPass
 	*site
 	identity identityCheck
-	// inMirror keeps two manifests of one series from being observed by turns, on every pass.
+	// inMirror is set while the www host is read. Its manifest is not recorded, or
+	// the two manifests of one series would each be recorded again on every pass.
 	inMirror bool
 	// small counts the memory of a visit that runs beside others. It is nil for
 	// a large site, which is visited alone.
@@ -84,17 +85,17 @@ const siteWorkers = 32
 // visitAll reads every site. Work on a manifest can take many times its size in
 // memory, so the sites that turn out to be large are read afterwards, one at a time.
 func (m *monitor) visitAll(ctx context.Context, run *fetch.Run) {
-	parallel.Each(len(m.watches), siteWorkers, func(i int) {
+	parallel.Each(len(m.hostPasses), siteWorkers, func(i int) {
 		ctx, small, finish := run.SmallSource(ctx)
 		defer finish()
-		s := m.visit(ctx, m.watches[i], small)
+		s := m.visit(ctx, m.hostPasses[i], small)
 		if !errors.Is(context.Cause(ctx), fetch.ErrLarge) {
-			m.watches[i].site = s
+			m.hostPasses[i].site = s
 		}
 	})
 	// Large sites get the room for observations anew, so that they crowd out no ordinary site.
 	m.observed = allowance{}
-	for _, w := range m.watches {
+	for _, w := range m.hostPasses {
 		if w.site == nil {
 			ctx, _ := run.Source(ctx)
 			w.site = m.visit(ctx, w, nil)
@@ -102,8 +103,8 @@ func (m *monitor) visitAll(ctx context.Context, run *fetch.Run) {
 	}
 }
 
-func (m *monitor) visit(ctx context.Context, w *watch, small *fetch.Run) *site {
-	v := &visit{monitor: m, watch: w, small: small}
+func (m *monitor) visit(ctx context.Context, w *hostPass, small *fetch.Run) *site {
+	v := &visit{monitor: m, hostPass: w, small: small}
 	v.site = &site{answers: map[string]answer{}, alertList: alertList{host: w.name}}
 	if newest := w.known().newest(); newest != nil {
 		v.logged = newest.Authorized
@@ -113,14 +114,14 @@ func (m *monitor) visit(ctx context.Context, w *watch, small *fetch.Run) *site {
 }
 
 // known returns what the host's records have shown so far.
-func (w *watch) known() *baseline {
+func (w *hostPass) known() *baseline {
 	if w.Publisher == nil {
 		return new(baseline)
 	}
 	return w.Publisher.all()
 }
 
-// entryWeight is what an entry counts for beside its text, however short that is.
+// entryWeight is the number of bytes that an entry counts for, beside its text.
 const entryWeight = 256
 
 // hold counts bytes that the visit keeps. It fails, and the visit's context
@@ -132,7 +133,7 @@ func (v *visit) hold(n int) error {
 	return v.small.Hold(int64(n))
 }
 
-// run reads the manifest that the domain leads to, and whatever it serves at
+// run reads the manifest that discovery finds, and whatever the host serves at
 // both well-known paths and at the URLs of its releases.
 func (v *visit) run(ctx context.Context) {
 	reachable := v.discover(ctx)
@@ -146,12 +147,12 @@ func (v *visit) run(ctx context.Context) {
 		}
 	}
 	discoveryFailures := len(v.failures)
-	passed := map[string]bool{}
-	for _, l := range slices.Backward(v.watch.Leaves) {
-		if !l.isRelease() || passed[l.series()] || !strings.HasPrefix(l.series(), "https://"+v.host+"/") {
+	visited := map[string]bool{}
+	for _, l := range slices.Backward(v.hostPass.Leaves) {
+		if !l.isRelease() || visited[l.series()] || !strings.HasPrefix(l.series(), "https://"+v.host+"/") {
 			continue
 		}
-		passed[l.series()] = true
+		visited[l.series()] = true
 		isOnWWW := strings.HasPrefix(origin.URL(l.Leaf.URL), "https://www."+v.host+"/")
 		if isOnWWW && reachable && v.answers[l.series()] != notAsked {
 			v.fetchMirror(ctx, l.Leaf.URL)
@@ -168,7 +169,7 @@ func (v *visit) run(ctx context.Context) {
 func (v *visit) discover(ctx context.Context) bool {
 	found, err := discover.Domain(ctx, v.opts.HTTPClient, v.host, discover.Options{})
 	if err != nil && problem.KindOf(err) == problem.BadInput {
-		v.unreadable(err)
+		v.raiseUnreadable(err)
 		return true
 	}
 	if err != nil {
@@ -183,8 +184,9 @@ func (v *visit) discover(ctx context.Context) bool {
 	return true
 }
 
-// unreadable is for what was meant as a manifest, since a laxer reader may take it for one.
-func (v *visit) unreadable(err error) {
+// raiseUnreadable raises an alert for a body that is meant as a manifest and
+// cannot be parsed, since a laxer reader may accept it.
+func (v *visit) raiseUnreadable(err error) {
 	v.raise(Unlogged, "what is served cannot be read, and so is no logged release: %s", err.Error())
 }
 
@@ -208,7 +210,7 @@ func (v *visit) fetch(ctx context.Context, url string) {
 		m, err = catalog.Parse(data)
 		if err != nil && meantAsManifest(data) {
 			v.answers[asked] = isFailure
-			v.unreadable(fmt.Errorf("%s: %w", url, err))
+			v.raiseUnreadable(fmt.Errorf("%s: %w", url, err))
 		}
 		return nil
 	})
@@ -220,15 +222,16 @@ func (v *visit) fetch(ctx context.Context, url string) {
 		v.answers[asked] = isPage
 	case limit.Manifest.Met(err):
 		v.answers[asked] = isFailure
-		v.unreadable(err)
+		v.raiseUnreadable(err)
 	default:
 		v.answers[asked] = isFailure
 		v.failures = append(v.failures, err)
 	}
 }
 
-// fetchMirror asks the www host for a manifest that the host itself has answered
-// for. That answer stands, so all that counts here is a manifest that should not be served.
+// fetchMirror asks the www host for a series that the host itself has answered
+// for. The host's answer stands, and a failure of the www host is ignored: only
+// a manifest that it should not serve counts.
 func (v *visit) fetchMirror(ctx context.Context, url string) {
 	asked := series.Of(v.host, url)
 	ownAnswer, failures := v.answers[asked], len(v.failures)
@@ -240,7 +243,8 @@ func (v *visit) fetchMirror(ctx context.Context, url string) {
 	v.failures = v.failures[:failures]
 }
 
-// isMissing allows for the object stores that forbid a path that they do not have.
+// isMissing reports whether err means that there is no such file. Object stores
+// answer 401 or 403 for a path that they do not have.
 func isMissing(err error) bool {
 	status := fetch.StatusOf(err)
 	return fetch.IsNotFound(err) || status == http.StatusForbidden || status == http.StatusUnauthorized
@@ -267,7 +271,7 @@ func (v *visit) addCopy(url string, text catalog.Digest) bool {
 	return false
 }
 
-// add makes every check that needs the manifest itself.
+// add notes a served manifest, and makes every check that needs the manifest itself.
 func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	if v.hold(entryWeight*len(m.Entries())) != nil {
 		return
@@ -275,12 +279,12 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	v.answers[series.Of(v.host, url)] = isManifest
 	digest, err := m.Digest()
 	if err != nil {
-		v.unreadable(fmt.Errorf("%s: %w", url, err))
+		v.raiseUnreadable(fmt.Errorf("%s: %w", url, err))
 		return
 	}
 	isCopy := slices.ContainsFunc(v.served, func(s *served) bool { return s.digest == digest })
 	s := &served{url: url, digest: digest, text: catalog.Sum([]byte(m.Text())), mismatches: alertList{host: v.host}}
-	// No release has a longer URL. The copy lets the manifest go.
+	// No release has a longer URL. Without the clone, s would keep the manifest in memory.
 	s.named = strings.Clone(text.Shorten(claims.ManifestURL(m), int(limit.LogURL.Max)))
 	v.served = append(v.served, s)
 
@@ -292,8 +296,8 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	if ctx.Err() != nil || v.inMirror || !v.needsObservation(s, fetched) {
 		return
 	}
-	// An observation without its signer's keys could never be verified, and what
-	// is unchanged is not observed again.
+	// An observation without its signer's keys could never be verified, and an
+	// unchanged manifest is not observed again. So recording waits for the keys.
 	err = keysErr
 	if err == nil {
 		err = v.observe(ctx, s, m, fetched)

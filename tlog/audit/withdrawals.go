@@ -23,14 +23,14 @@ func (v *view) withdrawals() []Withdrawal {
 	for _, w := range claims.Withdrawals(v.manifest) {
 		publisher, err := catalog.Publisher(w.Identifier)
 		if err == nil && publisher == identity.Domain(v.snapshot.Signer) {
-			own = append(own, Withdrawal{bounded(w.Identifier), bounded(w.Version), bounded(w.Reason), bounded(w.Time)})
+			own = append(own, Withdrawal{shorten(w.Identifier), shorten(w.Version), shorten(w.Reason), shorten(w.Time)})
 		}
 	}
 	return own
 }
 
-// notAmong returns those of list that others lacks, whatever their reasons and times.
-func notAmong(list, others []Withdrawal) []Withdrawal {
+// withdrawalsNotIn returns those of list that others lacks, whatever their reasons and times.
+func withdrawalsNotIn(list, others []Withdrawal) []Withdrawal {
 	known := map[string]bool{}
 	for _, w := range others {
 		known[versionKey(w.Identifier, w.Version)] = true

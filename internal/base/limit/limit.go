@@ -16,61 +16,11 @@ type Size struct {
 	Max  int64
 }
 
-// The bounds on bytes.
-var (
-	Manifest    = Size{"manifest size", 64 << 20}
-	Artifact    = Size{"artifact size", 256 << 20}
-	Attestation = Size{"attestation size", 256 << 20}
-	Inline      = Size{"inline attestation size", 64 << 10}
-	Retained    = Size{"retained bytes", 256 << 20}
-	DIDDocument = Size{"DID document size", 1 << 20}
-	Bundle      = Size{"bundle size", 1 << 20}
-	Proof       = Size{"proof size", 1 << 20}
-	Policy      = Size{"policy size", 1 << 20}
-	Key         = Size{"key size", 1 << 20}
-	Page        = Size{"page size", 8 << 20}
-	SearchPage  = Size{"search page size", 8 << 20}
-	Lock        = Size{"lock file size", 64 << 20}
-	LockCopy    = Size{"lock file copy size", 64 << 10}
-	CELMember   = Size{"CEL member size", 1 << 20}
-	State       = Size{"state file size", 256 << 20}
-	LogArtifact = Size{"logged artifact size", 1 << 20}
-	LogBlob     = Size{"log blob size", 64 << 20}
-	LogRequest  = Size{"log request size", 16 << 20}
-	LogURL      = Size{"logged URL size", 2 << 10}
-	LogTile     = Size{"log tile size", 256 * (2 + 65535)}
-)
-
 // A Count bounds a number of things.
 type Count struct {
 	Name string
 	Max  int
 }
-
-// The bounds on things.
-var (
-	Depth          = Count{"JSON depth", 128}
-	Entries        = Count{"entries per manifest", 200_000}
-	TrustManifests = Count{"trust manifests per entry", 32}
-	Attestations   = Count{"attestations per trust manifest", 64}
-	Claims         = Count{"trust manifests and attestations per manifest", 400_000}
-	Members        = Count{"members per trust manifest", 256}
-	Signers        = Count{"signers per manifest", 500}
-	NestingDepth   = Count{"nesting depth", 4}
-	Nested         = Count{"nested manifests", 100}
-	PolicyValues   = Count{"YAML values and aliases", 200_000}
-	CELCost        = Count{"CEL cost", 100_000}
-	Redirects      = Count{"redirects", 3}
-	Referrals      = Count{"referrals", 5}
-	Candidates     = Count{"addresses per discovery route", 8}
-	Findings       = Count{"lint findings", 100_000}
-	Retries        = Count{"retries", 3}
-	SearchPages    = Count{"search pages", 50}
-	SearchResults  = Count{"results per search page", 1000}
-	DiffChanges    = Count{"changes per diff", 1000}
-	ReleaseChanges = Count{"changed members per release", 10_000}
-	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
-)
 
 type exceeded struct{ name, max string }
 
@@ -87,6 +37,9 @@ func (s Size) Met(err error) bool {
 	e, ok := errors.AsType[*exceeded](err)
 	return ok && e.name == s.Name
 }
+
+// Met reports whether err says that c was exceeded.
+func (c Count) Met(err error) bool { return Size{Name: c.Name}.Met(err) }
 
 // Check returns the error for n things if that is past c, and else nil.
 func (c Count) Check(n int64) error {

@@ -119,12 +119,10 @@ func bodyReader(resp *http.Response) func() (wire.Event, error) {
 		if resp.ContentLength > limit.Message.Max {
 			return wire.Event{}, limit.Message.Exceeded()
 		}
-		body, err := io.ReadAll(io.LimitReader(resp.Body, limit.Message.Max+1))
+		body, err := limit.Message.ReadAll(resp.Body)
 		switch {
 		case err != nil:
 			return wire.Event{}, err
-		case int64(len(body)) > limit.Message.Max:
-			return wire.Event{}, limit.Message.Exceeded()
 		case resp.StatusCode == http.StatusAccepted:
 			return wire.Event{}, io.EOF // its body, such as "Accepted", is no message
 		}

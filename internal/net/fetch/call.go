@@ -52,9 +52,6 @@ func newCall(ctx context.Context, client *http.Client, r Request) *call {
 	if r.Method == "" {
 		r.Method = http.MethodGet
 	}
-	if len(r.Header) == 1 && len(r.Header["Accept"]) == 1 {
-		r.Accept, r.Header = r.Header.Get("Accept"), nil
-	}
 	if !httpguts.ValidHeaderFieldValue(r.Accept) {
 		r.Accept = "" // it may be a manifest's text
 	}

@@ -1,0 +1,135 @@
+package limit
+
+// The bounds on bytes.
+var (
+	Manifest    = Size{"manifest size", 64 << 20}
+	Artifact    = Size{"artifact size", 256 << 20}
+	Attestation = Size{"attestation size", 256 << 20}
+	Inline      = Size{"inline attestation size", 64 << 10}
+	Retained    = Size{"retained bytes", 256 << 20}
+	DIDDocument = Size{"DID document size", 1 << 20}
+	Bundle      = Size{"bundle size", 1 << 20}
+	Proof       = Size{"proof size", 1 << 20}
+	Policy      = Size{"policy size", 1 << 20}
+	Key         = Size{"key size", 1 << 20}
+	Page        = Size{"page size", 8 << 20}
+	SearchPage  = Size{"search page size", 8 << 20}
+	Lock        = Size{"lock file size", 64 << 20}
+	LockCopy    = Size{"lock file copy size", 64 << 10}
+	CELMember   = Size{"CEL member size", 1 << 20}
+	State       = Size{"state file size", 256 << 20}
+	LogArtifact = Size{"logged artifact size", 1 << 20}
+	LogBlob     = Size{"log blob size", 64 << 20}
+	LogRequest  = Size{"log request size", 16 << 20}
+	LogURL      = Size{"logged URL size", 2 << 10}
+	LogTile     = Size{"log tile size", 256 * (2 + 65535)}
+)
+
+// The bounds on things.
+var (
+	Depth          = Count{"JSON depth", 128}
+	Entries        = Count{"entries per manifest", 200_000}
+	TrustManifests = Count{"trust manifests per entry", 32}
+	Attestations   = Count{"attestations per trust manifest", 64}
+	Claims         = Count{"trust manifests and attestations per manifest", 400_000}
+	Members        = Count{"members per trust manifest", 256}
+	Signers        = Count{"signers per manifest", 500}
+	NestingDepth   = Count{"nesting depth", 4}
+	Nested         = Count{"nested manifests", 100}
+	PolicyValues   = Count{"YAML values and aliases", 200_000}
+	CELCost        = Count{"CEL cost", 100_000}
+	Redirects      = Count{"redirects", 3}
+	Referrals      = Count{"referrals", 5}
+	Candidates     = Count{"addresses per discovery route", 8}
+	Findings       = Count{"lint findings", 100_000}
+	Retries        = Count{"retries", 3}
+	SearchPages    = Count{"search pages", 50}
+	SearchResults  = Count{"results per search page", 1000}
+	DiffChanges    = Count{"changes per diff", 1000}
+	ReleaseChanges = Count{"changed members per release", 10_000}
+	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
+)
+
+// The bounds of a run. Those of one source are above all that the limits on a
+// manifest and its nested manifests let it ask for.
+var (
+	InFlight       = Count{"shared requests in flight", 256}
+	SourceRequests = Count{"requests per source", 2_000_000}
+	RunRequests    = Count{"requests per run", 8_000_000}
+	SourceBytes    = Size{"bytes fetched per source", 256 << 30}
+	RunBytes       = Size{"bytes fetched per run", 1 << 40}
+	HeldManifests  = Size{"manifests in memory", 256 << 20}
+	Remembered     = Size{"remembered answers", 32 << 20}
+	RememberedBody = Size{"remembered answer size", 8 << 20}
+)
+
+// The bounds on an MCP Server Card or an A2A Agent Card.
+var (
+	Card        = Size{"card size", 4 << 20}
+	EndpointURL = Size{"endpoint URL size", 8 << 10}
+	Endpoints   = Count{"endpoints per card", 100}
+)
+
+// The bounds on what Sigstore hands over. A bundle may hold a whole SBOM.
+var (
+	SigstoreBundle = Size{"Sigstore bundle size", 16 << 20}
+	SigstoreRoot   = Size{"Sigstore trusted root size", 4 << 20}
+)
+
+// The bounds on a configuration file.
+var (
+	Config       = Size{"configuration size", 4 << 20}
+	ConfigValues = Count{"values per configuration", 200_000}
+)
+
+// UnreadAttestations bounds the attestations with unknown bytes that a CEL
+// expression may see, since it is run with and without each, in every combination.
+var UnreadAttestations = Count{"unread attestations per expression", 10}
+
+// PublisherState bounds what a state file keeps of one publisher's snapshots and withdrawals.
+var PublisherState = Size{"state per publisher", 4 << 20}
+
+// The bounds on what one pass of a monitor takes from all its sites together.
+var (
+	ObservedPerPass  = Size{"observations per run", 64 << 20}
+	EndpointsPerPass = Size{"endpoints per run", 64 << 20}
+)
+
+// The bounds on the bytes of an MCP connection.
+var (
+	Message       = Size{"message size", 16 << 20}
+	Answer        = Size{"bytes per answer", 256 << 20}
+	ToolList      = Size{"tool list size", 16 << 20}
+	OAuthDocument = Size{"OAuth document size", 1 << 20}
+)
+
+// The bounds on the things of an MCP connection.
+var (
+	ClientRequests = Count{"requests in flight per client", 256}
+	EntryRequests  = Count{"requests in flight per entry", 4096}
+	Batch          = Count{"messages per batch", 100}
+	AnswerMessages = Count{"messages per answer", 100_000}
+	Definitions    = Count{"tools or prompts per list", 10_000}
+	ListPages      = Count{"pages per tool list", 1000}
+	SSESessions    = Count{"SSE sessions per entry", 1024}
+)
+
+// The bounds of ardgate on bytes.
+var (
+	RegistryRequest = Size{"registry request size", 64 << 10}
+	IndexedText     = Size{"indexed text size", 16 << 10}
+	A2ARequest      = Size{"A2A request size", 16 << 20}
+)
+
+// The bounds of ardgate on things.
+var (
+	QueryWords       = Count{"words per query", 256}
+	FilterKeys       = Count{"keys per filter", 32}
+	Facets           = Count{"facets per request", 16}
+	ContextTerms     = Count{"terms per @context", 256}
+	Buckets          = Count{"buckets per facet", 1000}
+	UpstreamResults  = Count{"results per upstream registry", 100}
+	UpstreamSearches = Count{"upstream searches in flight", 32}
+	Connections      = Count{"connections", 4096}
+	Requests         = Count{"requests in flight", 2048}
+)
