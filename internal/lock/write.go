@@ -2,10 +2,10 @@ package lock
 
 import (
 	"bytes"
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -34,87 +34,63 @@ func (l *Lock) Marshal() ([]byte, error) {
 		}
 	}
 
-	w := writer{newline: "\n"}
-	if l.crlf {
-		w.newline = "\r\n"
+	pieces := [][]byte{[]byte("{")}
+	for _, section := range []struct {
+		name    string
+		records []any
+	}{{"entries", entries}, {"publishers", publishers}, {"tools", tools}} {
+		if len(section.records) == 0 {
+			continue
+		}
+		before := l.newline(1) + `"` + section.name + `": [`
+		for _, record := range section.records {
+			compact, err := json.Marshal(record)
+			if err != nil {
+				return nil, err
+			}
+			pieces = append(pieces, []byte(before+l.newline(recordIndent)), l.layOut(text.SafeJSON(compact)))
+			before = ","
+		}
+		pieces = append(pieces, []byte(l.newline(1)+"],"))
 	}
-	w.out.WriteByte('{')
-	w.section("entries", entries)
-	w.section("publishers", publishers)
-	w.section("tools", tools)
-	w.startLine(1)
-	w.out.WriteString(`"version": ` + string(jsondoc.Int(fileVersion)) + w.newline + "}" + w.newline)
-	if w.err != nil {
-		return nil, w.err
-	}
-	if int64(w.out.Len()) > limit.Lock.Max {
+	end := l.newline(1) + `"version": ` + string(jsondoc.Int(fileVersion)) + l.newline(0) + "}" + l.newline(0)
+	file := bytes.Join(append(pieces, []byte(end)), nil)
+	if int64(len(file)) > limit.Lock.Max {
 		return nil, limit.Lock.Exceeded()
 	}
-	return w.out.Bytes(), nil
+	return file, nil
 }
 
-// layoutBudget is how much white space a record of n bytes may gain.
-func layoutBudget(n int) int { return n/8 + 4096 }
-
-// A writer lays out a lock file. It keeps its first error.
-type writer struct {
-	out     bytes.Buffer
-	newline string
-	err     error
-}
-
-func (w *writer) startLine(indent int) {
-	w.out.WriteString(w.newline)
-	for range indent {
-		w.out.WriteString("  ")
+// newline ends a line, and indents the next.
+func (l *Lock) newline(indent int) string {
+	if l.crlf {
+		return "\r\n" + strings.Repeat("  ", indent)
 	}
-}
-
-func (w *writer) section(name string, records []any) {
-	if len(records) == 0 {
-		return
-	}
-	w.startLine(1)
-	w.out.WriteString(string(jsondoc.String(name)) + ": [")
-	for i, record := range records {
-		if i > 0 {
-			w.out.WriteByte(',')
-		}
-		w.startLine(recordIndent)
-		w.record(record)
-	}
-	w.startLine(1)
-	w.out.WriteString("],")
+	return "\n" + strings.Repeat("  ", indent)
 }
 
 // recordIndent is that of a record's own braces.
 const recordIndent = 2
 
-// record writes one value to a line where it can. Indentation can make a card
-// many times its size, so the deeper levels of a large one stay on one line.
-func (w *writer) record(record any) {
-	compact, err := json.Marshal(record)
-	if err != nil {
-		w.err = cmp.Or(w.err, err)
-		return
-	}
-	compact = text.SafeJSON(compact)
+// layOut gives a record one value to a line where it can. Indentation can make
+// a card many times its size, so the deeper levels of a large one stay on one line.
+func (l *Lock) layOut(compact []byte) []byte {
 	levels := affordableLevels(compact)
-
+	var out []byte
 	written := 0
 	for s := range spacesIn(compact) {
 		if s.level > levels {
 			continue
 		}
-		w.out.Write(compact[written:s.offset])
+		out = append(out, compact[written:s.offset]...)
 		written = s.offset
 		if s.afterColon {
-			w.out.WriteByte(' ')
+			out = append(out, ' ')
 		} else {
-			w.startLine(s.indent)
+			out = append(out, l.newline(s.indent)...)
 		}
 	}
-	w.out.Write(compact[written:])
+	return append(out, compact[written:]...)
 }
 
 // affordableLevels returns how many levels of a record can be broken into lines.
@@ -126,7 +102,7 @@ func affordableLevels(compact []byte) int {
 		}
 		cost[s.level-1] += 1 + 2*s.indent
 	}
-	budget := layoutBudget(len(compact))
+	budget := len(compact)/8 + 4096 // the white space that the record may gain
 	for level := range cost {
 		budget -= cost[level]
 		if budget < 0 {
