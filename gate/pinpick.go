@@ -37,7 +37,9 @@ func newPicker(pin PinOptions, old *lock.Lock) *picker {
 
 // gather makes every check on the entries that p may pick, and returns what each
 // source lists. It adds the sources and the warnings to result.
-func (p *picker) gather(ctx context.Context, opts Options, sources []Source, result *PinResult) ([]lock.Listing, error) {
+func (p *picker) gather(
+	ctx context.Context, opts Options, sources []Source, result *PinResult,
+) ([]lock.Listing, error) {
 	config, err := opts.config()
 	if err != nil {
 		return nil, err
@@ -144,7 +146,8 @@ func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
 		}
 		if why := p.whySkipped(s, e); why != "" {
 			listing.Others = append(listing.Others, e.Identifier)
-			listing.Skipped = append(listing.Skipped, lock.Skipped{Evidence: evidence, Disowned: isDisowned(e)})
+			isOutranked := isDisowned(e) || p.resolved[identity.Owner(e.Identifier)]
+			listing.Skipped = append(listing.Skipped, lock.Skipped{Evidence: evidence, Outranked: isOutranked})
 			pinned.Skipped = append(pinned.Skipped, SkippedEntry{Identifier: e.Identifier, Message: why})
 			continue
 		}

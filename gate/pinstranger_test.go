@@ -123,8 +123,14 @@ func TestAPinnedMirrorGainsNoPublisher(t *testing.T) {
 
 	w.serve(wellKnown("cdn.example"), stranger)
 	w.wantAllowed("cdn.example")
+	w.serve("https://www.cdn.example/a.json", stranger)
+	w.wantAllowed("https://www.cdn.example/a.json")
 	w.serve(neighbour, stranger)
 	w.wantAllowed(neighbour, strangerID)
+
+	// The mirror's publisher is pinned, and may still release on its own site.
+	w.serve(wellKnown("acme.example"), second, stranger)
+	w.wantAllowed("acme.example", acmeID+"2")
 }
 
 func TestASiteStaysPinnedWithoutItsOwnEntries(t *testing.T) {
@@ -172,6 +178,10 @@ func TestAnotherSourcesPublisherBringsOnlyItsApprovedEntries(t *testing.T) {
 	w.serve(wellKnown("acme.example"), first, second)
 	w.wantAllowed("acme.example", acmeID, acmeID+"2")
 	w.wantStranger("tiny.example", acmeID+"2", "acme.example")
+
+	// A copy that its publisher no longer lists is denied, and no approval could change that.
+	w.serve(wellKnown("acme.example"), first)
+	w.wantNoDifference("tiny.example", "acme.example")
 }
 
 func TestALockOfVersionOneKeepsItsPartnersAndGainsNoStranger(t *testing.T) {
@@ -194,4 +204,10 @@ func TestALockOfVersionOneKeepsItsPartnersAndGainsNoStranger(t *testing.T) {
 	w.serve(wellKnown("tiny.example"), own, first, second, w.signedEntry(w.server.Publisher("other.example"), strangerID))
 	w.wantAllowed("tiny.example", tinyID, acmeID, acmeID+"2")
 	w.wantStranger("tiny.example", strangerID, "other.example")
+
+	local := testpub.Parse(t, testpub.Manifest(w.signedEntry(w.server.Publisher("other.example"), strangerID)))
+	result, err := w.gate().Decide(t.Context(), gate.Source{Name: "ard.json", Manifest: local})
+	if err != nil || len(result.Allowed) != 1 {
+		t.Errorf("a local manifest is held as a pinned source: %+v, %v", result, err)
+	}
 }

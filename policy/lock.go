@@ -58,7 +58,8 @@ func (ev *evaluation) checkApprovedArtifact() *Decision {
 	case ev.approved.Artifact == "" && ev.AllowUnpinned:
 		return nil
 	case ev.approved.Artifact == "":
-		return deny(lockRule, NotVerified, "the entry was approved without its artifact; %s accepts that", option.AllowUnpinned)
+		return deny(lockRule, NotVerified,
+			"the entry was approved without its artifact; %s accepts that", option.AllowUnpinned)
 	case ev.Artifact == nil:
 		return &Decision{CheckArtifact: true}
 	case ev.Artifact.Digest == "":

@@ -144,7 +144,8 @@ func (d *draft) artifactToHold(c *Candidate) (*Artifact, error) {
 	switch {
 	case was != nil && was.Artifact != "":
 		// One failed request must not turn approved bytes into any bytes.
-		return nil, failure.WithHint("its artifact was approved before; to do without it, first remove the entry from the lock")
+		return nil, failure.WithHint("its artifact was approved before; " +
+			"to do without it, first remove the entry from the lock")
 	case isNewPage && (!d.Force || !c.AllowUnpinned):
 		return nil, failure.WithHint("a site may answer a missing file with its home page; "+
 			"if the url is the server itself, use %s with %s", option.AllowUnpinned, option.Force)

@@ -137,9 +137,9 @@ func (l *Lock) describeStrangers(listing Listing) (changes []EntryChange) {
 	for _, skipped := range listing.Skipped {
 		change := newEntryChange(skipped.Entry)
 		isSigned := change.Status != verify.Unsigned && change.Status != verify.Invalid
-		// No approval could clear a stale copy of what an approved publisher has removed.
-		isStale := skipped.Disowned && l.publisherOf(change.Identifier) != nil
-		if isSigned && !isStale && l.isStranger(listing.Source, change.Identifier) {
+		// An approved publisher's changes show at its own site, and no approval could clear a stale copy.
+		isCopy := skipped.Outranked && l.publisherOf(change.Identifier) != nil
+		if isSigned && !isCopy && l.isStranger(listing.Source, change.Identifier) {
 			change.Kind = Unapproved
 			change.Diff = []string{"publisher: none -> " + identity.Owner(change.Identifier)}
 			changes = append(changes, change)

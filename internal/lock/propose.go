@@ -62,8 +62,9 @@ type Candidate struct {
 // A Skipped entry is one that its source cannot speak for.
 type Skipped struct {
 	Evidence
-	// Disowned says that the publisher's own manifest does not list the entry.
-	Disowned bool
+	// Outranked says that the publisher's own manifest decides: it is another
+	// listing of the run, or is known not to list the entry.
+	Outranked bool
 }
 
 // A Proposal is the lock that would follow another, with the evidence behind it.
@@ -113,9 +114,10 @@ type proposer struct {
 }
 
 func newProposer(old *Lock, opts Options, listings []Listing) *proposer {
+	next := &Lock{publishers: clone(old.publishers), entries: clone(old.entries), tools: clone(old.tools), crlf: old.crlf}
 	p := &proposer{
 		Options:      opts,
-		lock:         &Lock{publishers: clone(old.publishers), entries: clone(old.entries), tools: clone(old.tools), crlf: old.crlf},
+		lock:         next,
 		identifiers:  map[string]int{},
 		sources:      map[string]bool{},
 		approvedFrom: map[string][]string{},

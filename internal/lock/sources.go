@@ -68,7 +68,8 @@ func (l *Lock) CheckSource(source, identifier string) *Refusal {
 		return nil
 	}
 	return &Refusal{Message: fmt.Sprintf("%s is pinned, and the publisher %s was not approved from it; "+
-		"review the entry, then approve it with ardsign pin and %s", SiteOf(source), identity.Owner(identifier), option.Entries)}
+		"review the entry, then approve it with ardsign pin and %s",
+		SiteOf(source), identity.Owner(identifier), option.Entries)}
 }
 
 // isStranger reports whether an entry's publisher is new to a pinned source.

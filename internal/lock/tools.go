@@ -133,7 +133,8 @@ func newToolPin(c *Candidate) (*toolPin, error) {
 		return nil, err
 	}
 	e := c.Entry.Claimed()
-	return &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}, nil
+	pin := &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}
+	return pin, nil
 }
 
 // toolsDiff describes a new tool pin to a reviewer. was may be nil.
