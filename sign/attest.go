@@ -25,6 +25,11 @@ import (
 type AttestOptions struct {
 	// Entry is an identifier. Version picks one entry where several share it.
 	Entry, Version string
+	// Entries are further identifiers.
+	Entries []string
+	// All takes the place of identifiers. It stands for every entry that the
+	// issuer publishes or, for an assessor who publishes none, every entry.
+	All bool
 	// Issuer is the DID or SPIFFE ID that makes the claim. Empty is the entry's publisher.
 	Issuer string
 	// Type says what is attested, such as "SOC2-Type2".
@@ -49,18 +54,19 @@ type AttestOptions struct {
 	HTTPClient *http.Client
 }
 
-// Attest pins an attestation and adds it to the issuer's trust manifests in one
-// entry, in place of any with the same type and URI. It removes the signatures
-// that this breaks, so [Manifest] comes next.
+// Attest pins an attestation once, and adds it to the issuer's trust manifests in
+// each entry named, in place of any with the same type and URI. It removes the
+// signatures that this breaks, so [Manifest] comes next.
 func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, error) {
-	return AttestEach(ctx, m, []string{o.Entry}, o)
-}
-
-// AttestEach is [Attest] for several entries, in place of o.Entry. It reads the
-// evidence once. No identifiers means every entry that the issuer publishes or,
-// for an assessor who publishes none, every entry.
-func AttestEach(ctx context.Context, m *catalog.Manifest, identifiers []string, o AttestOptions) (Result, error) {
-	if o.Type == "" || slices.Contains(identifiers, "") {
+	identifiers := o.Entries
+	if o.Entry != "" {
+		identifiers = append([]string{o.Entry}, identifiers...)
+	}
+	if o.All && len(identifiers) > 0 {
+		return Result{}, problem.BadInput.Errorf("an attestation is for all entries or for named ones, not both")
+	}
+	namesNoEntry := !o.All && len(identifiers) == 0 || slices.Contains(identifiers, "")
+	if o.Type == "" || namesNoEntry {
 		return Result{}, problem.BadInput.Errorf("an attestation needs an entry and a type").
 			WithHint("give %s ID and %s TYPE", option.Entry, option.Type)
 	}
@@ -79,7 +85,7 @@ func AttestEach(ctx context.Context, m *catalog.Manifest, identifiers []string, 
 	if err != nil {
 		return Result{}, err
 	}
-	a := &attester{AttestOptions: o, toAll: len(identifiers) == 0}
+	a := &attester{AttestOptions: o}
 	a.targets, err = o.find(top, identifiers)
 	if err != nil {
 		return Result{}, err

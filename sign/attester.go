@@ -15,12 +15,11 @@ import (
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
-// An attester is one call of [AttestEach].
+// An attester is one call of [Attest].
 type attester struct {
 	AttestOptions
 	notes
 	targets     map[*catalog.Entry]bool
-	toAll       bool
 	attestation jsondoc.Value // absent when removing
 	// done counts the entries that have gained the attestation, or lost it.
 	done int
@@ -36,7 +35,7 @@ func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, valu
 			return fmt.Errorf("%s: %w", e.Identifier(), err)
 		}
 		if a.Remove && edited == values[i] {
-			if a.toAll {
+			if a.All {
 				continue
 			}
 			return fmt.Errorf("%s: %w", e.Identifier(), a.nothingToRemove())

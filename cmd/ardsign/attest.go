@@ -23,8 +23,6 @@ import (
 
 type attestFlags struct {
 	sign.AttestOptions
-	entries          []string
-	all              bool
 	file, validUntil string
 }
 
@@ -45,8 +43,8 @@ URI. The claim counts for nothing until you run release or sign.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd.Context(), args[0], f) },
 	}
 	fs := cmd.Flags()
-	fs.StringArrayVar(&f.entries, "entry", nil, "an entry's `ID`; repeat it for several")
-	fs.BoolVar(&f.all, "all", false, "every entry of yours or, for an assessor, every entry")
+	fs.StringArrayVar(&f.Entries, "entry", nil, "an entry's `ID`; repeat it for several")
+	fs.BoolVar(&f.All, "all", false, "every entry of yours or, for an assessor, every entry")
 	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
 	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
@@ -66,7 +64,7 @@ URI. The claim counts for nothing until you run release or sign.`,
 }
 
 func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
-	if !f.all && len(f.entries) == 0 {
+	if !f.All && len(f.Entries) == 0 {
 		return problem.BadInput.Errorf("no entry is named").WithHint("give --entry ID, or --all")
 	}
 	s, err := findSite(path)
@@ -105,7 +103,7 @@ func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
 		if err != nil {
 			return sign.Result{}, err
 		}
-		result, err := sign.AttestEach(ctx, m, f.entries, f.AttestOptions)
+		result, err := sign.Attest(ctx, m, f.AttestOptions)
 		return result, publish.InFile(path, err)
 	})
 	if err != nil {
@@ -128,8 +126,8 @@ func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
 
 // publisher returns the domain whose entries are meant.
 func (f attestFlags) publisher(m *catalog.Manifest) string {
-	if len(f.entries) > 0 {
-		domain, _ := catalog.Publisher(f.entries[0]) // sign.AttestEach says what is wrong with it
+	if len(f.Entries) > 0 {
+		domain, _ := catalog.Publisher(f.Entries[0]) // sign.Attest says what is wrong with it
 		return domain
 	}
 	domain := identity.Domain(m.Host())

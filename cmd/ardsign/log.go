@@ -105,7 +105,7 @@ func findVKey(ctx context.Context, dir, keyRef string) (string, error) {
 		}
 		return key.VKey, ledger.CheckVKey(ctx, dir, key.VKey)
 	}
-	vkey, err := store.VKey(ctx, dir)
+	vkey, err := ledger.VKey(ctx, dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", problem.BadInput.Errorf("%w", err).
 			WithHint("if this is the log's folder, name its private key with --log-key FILE")
@@ -129,7 +129,7 @@ older copy, the next append forks the log, and every monitor will say so.`,
 			if err != nil {
 				return err
 			}
-			size, err := store.Repair(cmd.Context(), args[0], key.Private())
+			size, err := ledger.Repair(cmd.Context(), args[0], key)
 			if err == nil {
 				a.printf("%s can be appended to: its checkpoint has %s", args[0], text.Count(size, "leaf", "leaves"))
 			}
@@ -166,16 +166,20 @@ func readLogKey(dir, keyRef string) (*logkey.Key, error) {
 
 // openLog opens the log in a folder for writing, with the witnesses of
 // --log-policy. Its clock is the real one, whatever --at says.
-func (a *app) openLog(ctx context.Context, dir string, key *logkey.Key, env *netflags.Env) (*store.Log, error) {
+func (a *app) openLog(ctx context.Context, dir string, key *logkey.Key, env *netflags.Env) (*ledger.Log, error) {
+	folder, err := ledger.Folder(dir)
+	if err != nil {
+		return nil, err
+	}
 	bar := a.progress("indexing")
 	defer bar.stop()
-	opts := store.Options{Key: key.Private(), Verify: env.Verify, Progress: bar.set}
+	opts := ledger.Options{Key: key, Verify: env.Verify, Progress: bar.set}
 	opts.Verify.Now = time.Now
 	if a.net.LogPolicy != "" {
 		opts.Witnesses = env.Log
 	}
 	if a.net.LogVKey != "" {
-		opts.Policy = env.Log
+		opts.Readers = env.Log
 	}
-	return store.Open(ctx, dir, opts)
+	return ledger.Open(ctx, folder, opts)
 }

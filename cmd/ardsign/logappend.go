@@ -16,10 +16,10 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/log/evidence"
+	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/log/logapi"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/tlog"
-	"github.com/ardsign/ardsign/tlog/store"
 )
 
 // A logAppend is one run of log append.
@@ -107,27 +107,27 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 	return nil
 }
 
-func (r *logAppend) toFolder(ctx context.Context) (store.Receipt, error) {
+func (r *logAppend) toFolder(ctx context.Context) (ledger.Receipt, error) {
 	key, err := r.key()
 	if err != nil {
-		return store.Receipt{}, err
+		return ledger.Receipt{}, err
 	}
 	r.policy, err = cmp.Or(r.env.Log, new(tlog.Policy)).WithLog(key.VKey)
 	if err != nil {
-		return store.Receipt{}, err
+		return ledger.Receipt{}, err
 	}
 	log, err := r.openLog(ctx, r.location, key, r.env)
 	if err != nil {
-		return store.Receipt{}, err
+		return ledger.Receipt{}, err
 	}
 	defer log.Close()
-	return log.Append(ctx, r.manifest, r.artifacts)
+	return log.Append(ctx, ledger.Submission{Manifest: r.manifest, Artifacts: r.artifacts})
 }
 
-func (r *logAppend) toService(ctx context.Context) (store.Receipt, error) {
+func (r *logAppend) toService(ctx context.Context) (ledger.Receipt, error) {
 	r.policy = r.env.Log
 	if r.policy == nil {
-		return store.Receipt{}, problem.BadInput.
+		return ledger.Receipt{}, problem.BadInput.
 			Errorf("the proof from %s cannot be checked without the log's public key", r.location).
 			WithHint("name it with --log-vkey or --log-policy")
 	}
@@ -136,14 +136,24 @@ func (r *logAppend) toService(ctx context.Context) (store.Receipt, error) {
 	}
 	note := func(message string) { r.notef("%s", message) }
 	client := logapi.Client{URL: r.location, Policy: r.policy, HTTPClient: r.env.Client, Note: note}
-	receipt, err := client.Append(ctx, r.manifest, r.artifacts)
-	return store.Receipt(receipt), err
+	return client.Append(ctx, r.manifest, r.artifacts)
 }
 
-// writeProof leaves a file alone that already proves the release.
-func (r *logAppend) writeProof(path string, receipt store.Receipt) error {
-	old, err := limit.Proof.ReadFile(path)
-	if err == nil && receipt.ProvenBy(old, r.policy, r.manifest) {
+// isProven reports whether the file at path proves the leaf of the receipt.
+func (r *logAppend) isProven(path string, receipt ledger.Receipt) bool {
+	data, err := limit.Proof.ReadFile(path)
+	if err != nil {
+		return false
+	}
+	old, err := r.policy.VerifyProof(data, r.manifest)
+	return err == nil && old.Origin == receipt.Origin && old.Index == receipt.Index &&
+		old.Leaf.Time.Equal(receipt.Leaf.Time)
+}
+
+// writeProof keeps an earlier proof of the same leaf, since its earlier
+// cosignatures may be what vouches for an SVID that has expired.
+func (r *logAppend) writeProof(path string, receipt ledger.Receipt) error {
+	if r.isProven(path, receipt) {
 		return nil
 	}
 	if err := atomicfile.Write(path, receipt.Proof); err != nil {
@@ -153,7 +163,7 @@ func (r *logAppend) writeProof(path string, receipt store.Receipt) error {
 	return nil
 }
 
-func (r *logAppend) print(path, proofPath string, receipt store.Receipt) error {
+func (r *logAppend) print(path, proofPath string, receipt ledger.Receipt) error {
 	if receipt.Superseded {
 		r.warnf("a newer release of %s is logged, so monitors will call this one superseded", receipt.Leaf.Host)
 		r.say("hint", "to roll back, run ardsign sign --force and log that")

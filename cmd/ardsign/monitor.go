@@ -13,9 +13,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/tlog/audit"
-	"github.com/ardsign/ardsign/tlog/store"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -30,8 +30,8 @@ type monitorRun struct {
 
 	key *logkey.Key
 	// openWriter opens writer, once there is something to record.
-	openWriter func() (*store.Log, error)
-	writer     *store.Log
+	openWriter func() (*ledger.Log, error)
+	writer     *ledger.Log
 }
 
 func monitorCommand(a *app) *cobra.Command {
@@ -118,7 +118,7 @@ func (r *monitorRun) options(ctx context.Context) (audit.MonitorOptions, error) 
 	if !r.record {
 		return opts, nil
 	}
-	r.openWriter = sync.OnceValues(func() (*store.Log, error) {
+	r.openWriter = sync.OnceValues(func() (*ledger.Log, error) {
 		var err error
 		r.writer, err = r.openLog(ctx, r.log, r.key, r.env)
 		return r.writer, err
@@ -147,7 +147,7 @@ func (r *monitorRun) observe(
 	if err != nil {
 		return err
 	}
-	_, _, err = writer.ObserveWith(ctx, host, url, m, fetched)
+	_, _, err = writer.Observe(ctx, host, url, m, fetched)
 	return err
 }
 

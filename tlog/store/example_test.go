@@ -7,7 +7,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"strings"
 
 	"golang.org/x/mod/sumdb/note"
 
@@ -15,7 +18,7 @@ import (
 	"github.com/ardsign/ardsign/tlog/store"
 )
 
-// Anything that a domain serves can be observed, but only what it has signed is a release.
+// A log takes only signed releases, and serves itself over HTTP.
 func Example() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "log")
@@ -33,15 +36,15 @@ func Example() {
 	check(err)
 	_, err = l.Append(ctx, m, nil)
 	fmt.Println(err)
-	for range 2 {
-		index, added, err := l.Observe(ctx, "acme.example", "https://acme.example/.well-known/ard.json", m)
-		check(err)
-		fmt.Println("index", index, "added", added)
-	}
+
+	handler, err := l.Handler(store.HandlerOptions{Accept: []string{"acme.example"}})
+	check(err)
+	response := httptest.NewRecorder()
+	handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/checkpoint", nil))
+	fmt.Println(strings.Fields(response.Body.String())[:2])
 	// Output:
 	// the manifest has no root signature, so it is no release
-	// index 0 added true
-	// index 0 added false
+	// [log.acme.example 0]
 }
 
 func check(err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/store"
@@ -99,7 +100,7 @@ func (r *releaser) importLog(ctx context.Context) error {
 	if newest == nil {
 		err = store.Init(ctx, dir, r.logKey.Private())
 	} else if err = r.download(ctx, dir); err == nil {
-		_, err = store.Repair(ctx, dir, r.logKey.Private())
+		_, err = ledger.Repair(ctx, dir, r.logKey)
 	}
 	if err != nil {
 		return err

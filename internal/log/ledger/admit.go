@@ -14,11 +14,15 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A Receipt is that of tlog/store, which documents it.
+// A Receipt shows that a release is in the log.
 type Receipt struct {
+	// Inclusion is what Proof shows.
 	tlog.Inclusion
-	Proof      []byte
-	Added      bool
+	// Proof is the C2SP tlog-proof file to publish beside the manifest.
+	Proof []byte
+	// Added is false if the release was in the log already.
+	Added bool
+	// Superseded says that a later release of the same host and URL is logged.
 	Superseded bool
 }
 

@@ -17,7 +17,8 @@ import (
 
 // Repair rebuilds the state of the log in dir from its checkpoint, once every
 // leaf has been found to lead to it, and returns its size. State that continues
-// the checkpoint is kept, with the leaves that only it knows of.
+// the checkpoint is kept, with the leaves that only it knows of. The caller must
+// know that no newer checkpoint was published or shown to a witness, or the log will fork.
 func Repair(ctx context.Context, dir string, key *logkey.Key) (uint64, error) {
 	f, err := newFolder(dir)
 	if err != nil {

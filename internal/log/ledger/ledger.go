@@ -43,12 +43,16 @@ var (
 	ErrClosed error = problem.Unavailable.Errorf("the log is shutting down")
 )
 
-// Options are those of tlog/store, which documents them.
+// Options configure a [Log]. Package tlog/store documents Witnesses and Verify.
 type Options struct {
 	Key       *logkey.Key
 	Witnesses *tlog.Policy
 	Verify    verify.Options
-	Progress  func(done, total int)
+	// Readers, if set, is what the caller's own readers believe. [Open] refuses a
+	// key that is none of its logs, since those readers would refuse every proof.
+	Readers *tlog.Policy
+	// Progress, if set, is called while a lost index is rebuilt from the leaves.
+	Progress func(done, total int)
 }
 
 // A Log is an open log. It is safe for concurrent use.
@@ -93,6 +97,12 @@ func Open(ctx context.Context, b Backend, opts Options) (*Log, error) {
 	c, err := l.guard.check(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if opts.Readers != nil {
+		if _, err := opts.Readers.WithoutWitnesses().Open(c.Signed); err != nil {
+			return nil, problem.BadInput.Errorf("%s is not the public key of this log", option.Log).
+				WithHint("that is %s", opts.Key.VKey)
+		}
 	}
 	if opts.Witnesses == nil && bytes.Count(c.Signed, []byte("\n— ")) > 1 {
 		return nil, problem.BadInput.

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -15,7 +14,7 @@ import (
 
 // Observe records that host served m at url, with the artifacts that were
 // fetched by URL, unless that is the last thing recorded of the two. It returns
-// the leaf's index and whether it is new.
+// the leaf's index and whether it is new. An observation never counts as logged.
 func (l *Log) Observe(
 	ctx context.Context, host, url string, m *catalog.Manifest, fetched map[string][]byte,
 ) (index uint64, added bool, err error) {
@@ -102,17 +101,11 @@ func (l *Log) storeObservation(
 	return l.storageError(l.backend.PutBlobs(ctx, blobs))
 }
 
-// checkIncluded does for an observation what the proof does for a release.
+// checkIncluded checks that the checkpoint covers an observation's leaf, as the proof does for a release.
 func (r *request) checkIncluded(ctx context.Context) error {
-	errFound := errors.New("found")
-	err := r.reader.Leaves(ctx, r.checkpoint, r.at, func(_ uint64, leaf []byte) error {
-		if recordOfRaw(leaf) != recordOf(r.leaf) {
-			return problem.Refused.Errorf("the log is damaged: leaf %d is not the one that was added", r.at)
-		}
-		return errFound
-	})
-	if errors.Is(err, errFound) {
-		return nil
+	leaf, err := r.reader.Leaf(ctx, r.checkpoint, r.at)
+	if err == nil && recordOfRaw(leaf) != recordOf(r.leaf) {
+		return problem.Refused.Errorf("the log is damaged: leaf %d is not the one that was added", r.at)
 	}
 	return err
 }

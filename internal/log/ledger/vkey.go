@@ -16,7 +16,9 @@ import (
 // vkeyFile holds a log's public key, of which a checkpoint has only a hash.
 const vkeyFile = "vkey"
 
-// VKey returns the public key that is stored with the log in dir.
+// VKey returns the public key that is stored with the log in dir, if that key
+// signed the checkpoint there. That shows only that the folder agrees with itself.
+// If no key is stored, the error wraps [fs.ErrNotExist].
 func VKey(ctx context.Context, dir string) (string, error) {
 	data, err := limit.Key.ReadFile(filepath.Join(dir, vkeyFile))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -32,14 +32,22 @@ const (
 
 const healthTimeout = 5 * time.Second
 
-// Options are the HandlerOptions of tlog/store, which documents them.
+// Options configure a handler. The zero value accepts no release.
 type Options struct {
-	Accept       []string
-	MaxBody      int64
-	ClientRate   int
-	HostRate     int
+	// Accept lists the domains whose releases are taken; "*" stands for all.
+	Accept []string
+	// MaxBody bounds a manifest with its artifacts, in bytes. Zero is 16 MiB.
+	MaxBody int64
+	// ClientRate bounds the submissions of one address in a minute. Zero is 120,
+	// and a negative rate is no bound.
+	ClientRate int
+	// HostRate likewise bounds the new releases of one domain. Zero is 30.
+	HostRate int
+	// ClientHeader names a header, such as X-Forwarded-For, to which a trusted
+	// proxy appends the client's address.
 	ClientHeader string
-	Logger       *slog.Logger
+	// Logger, if set, is told of each release and refusal.
+	Logger *slog.Logger
 }
 
 type handler struct {

@@ -209,7 +209,6 @@ func _(password func() ([]byte, error)) {
 // docs/log.md, docs/library.md: package tlog/store.
 func _(witnesses *tlog.Policy) {
 	are[error](store.Init(ctx, name, name))
-	are[string](must(store.VKey(ctx, name)))
 	log := must(store.Open(ctx, name, store.Options{Key: name, Witnesses: witnesses, Verify: verify.Options{}}))
 	receipt := must(log.Append(ctx, manifest, [][]byte{data}))
 	are[[]byte](receipt.Proof)
