@@ -89,17 +89,14 @@ func (l *list) numbers(at string, v jsondoc.Value) {
 	}
 }
 
-// A release is an identifier and a version, which may be "".
-type release struct{ identifier, version string }
-
 // repeats finds what AI Catalog takes for one artifact, and we for two.
 func (l *list) repeats(d document) {
-	first := map[release]*catalog.Entry{}
+	first := map[claims.Release]*catalog.Entry{}
 	for _, e := range d.Entries() {
 		if e.Err() != nil {
 			continue
 		}
-		key := release{e.Identifier(), e.Version()}
+		key := claims.Release{Identifier: e.Identifier(), Version: e.Version()}
 		other := first[key]
 		if other == nil {
 			first[key] = e
@@ -113,12 +110,14 @@ func (l *list) repeats(d document) {
 
 // withdrawn finds the entries that their own manifest takes back.
 func (l *list) withdrawn(d document) {
-	withdrawn := map[release]bool{}
+	withdrawn := map[claims.Release]bool{}
 	for _, w := range claims.Withdrawals(d.Manifest) {
-		withdrawn[release{w.Identifier, w.Version}] = true
+		withdrawn[claims.Release{Identifier: w.Identifier, Version: w.Version}] = true
 	}
 	for _, e := range d.Entries() {
-		if withdrawn[release{e.Identifier(), e.Version()}] || withdrawn[release{e.Identifier(), ""}] {
+		everyVersion := claims.Release{Identifier: e.Identifier()}
+		thisVersion := claims.Release{Identifier: e.Identifier(), Version: e.Version()}
+		if withdrawn[everyVersion] || withdrawn[thisVersion] {
 			l.add(entryWithdrawn, d.entryAt(e), "the manifest both lists and withdraws this release")
 		}
 	}

@@ -164,7 +164,7 @@ func publisherOf(m *catalog.Manifest, identifiers []string) (string, error) {
 
 // find returns the entries that are to be edited.
 func (o AttestOptions) find(top *tree.Document, identifiers []string) (map[*catalog.Entry]bool, error) {
-	all := entriesOf(top)
+	all := top.AllEntries()
 	byIdentifier := map[string][]*catalog.Entry{}
 	own, others := map[*catalog.Entry]bool{}, map[*catalog.Entry]bool{}
 	for _, e := range all {

@@ -37,7 +37,12 @@ func CarryOver(m, previous *catalog.Manifest, domain string) (Result, error) {
 	shell := shellOf(top)
 	c.isBehind = isBehind(shell, c.previous)
 	c.mergeWithdrawals(shell)
-	c.match(entriesOf(top), entriesOf(before))
+	c.earlier = claims.Counterparts(before.AllEntries(), top.AllEntries())
+	for e := range before.All() {
+		if e.URL() != "" && e.Digest() != "" && e.Publisher() == domain {
+			c.pinned[e.URL()] = e.Digest()
+		}
+	}
 
 	result, err := render(context.Background(), top, c)
 	result.Notes = c.notes
@@ -108,43 +113,12 @@ func unite(a, b []jsondoc.Value) []jsondoc.Value {
 	return slices.Collect(unionList(jsondoc.Array(a...), jsondoc.Array(b...), jsondoc.Equal).Elements())
 }
 
-// match finds each entry's counterpart: the same release or, after a change of
-// version or type, the last release of its identifier that is no longer listed.
-func (c *carrier) match(entries, earlier []*catalog.Entry) {
-	type release struct{ identifier, typ, version string }
-	releaseOf := func(e *catalog.Entry) release { return release{e.Identifier(), e.Type(), e.Version()} }
-	listed := map[release]bool{}
-	for _, e := range entries {
-		listed[releaseOf(e)] = true
-	}
-
-	same := map[release]*catalog.Entry{}
-	replaced := map[string]*catalog.Entry{}
-	for _, e := range earlier {
-		same[releaseOf(e)] = e
-		if !listed[releaseOf(e)] {
-			replaced[e.Identifier()] = e
-		}
-		if e.URL() != "" && e.Digest() != "" && e.Publisher() == c.domain {
-			c.pinned[e.URL()] = e.Digest()
-		}
-	}
-
-	c.earlier = map[*catalog.Entry]*catalog.Entry{}
-	for _, e := range entries {
-		c.earlier[e] = same[releaseOf(e)]
-		if c.earlier[e] == nil {
-			c.earlier[e] = replaced[e.Identifier()]
-		}
-	}
-}
-
 func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
 	for i, e := range entries {
 		if e.Publisher() != c.domain {
 			continue
 		}
-		if isWithdrawn(e, c.carried) {
+		if claims.IsWithdrawn(e, c.carried) {
 			c.warnAbout(e, "left out, since it is withdrawn; take it out of the build's source too")
 			values[i] = jsondoc.Absent
 			continue

@@ -15,7 +15,7 @@ import (
 // choose decides which entries the run signs.
 func (r *run) choose(top *tree.Document) error {
 	var own, others []*catalog.Entry
-	for _, e := range entriesOf(top) {
+	for _, e := range top.AllEntries() {
 		if e.Publisher() == r.signer.domain {
 			own = append(own, e)
 		} else {
@@ -78,7 +78,7 @@ func (r *run) checkPublisher(own, others []*catalog.Entry, withdrawals []claims.
 // withdraws. A new signature would give a copy of one a longer life.
 func (r *run) withoutWithdrawn(own []*catalog.Entry, withdrawals []claims.Withdrawal) []*catalog.Entry {
 	return slices.DeleteFunc(own, func(e *catalog.Entry) bool {
-		if !isWithdrawn(e, withdrawals) {
+		if !claims.IsWithdrawn(e, withdrawals) {
 			return false
 		}
 		r.warnAbout(e, "not signed, since this manifest lists it as withdrawn and consumers will refuse it; "+

@@ -59,15 +59,6 @@ func isSealed(e *catalog.Entry) bool {
 func isSigned(t claims.TrustManifest) bool   { return t.Signature != nil }
 func isUnsigned(t claims.TrustManifest) bool { return t.Signature == nil }
 
-// entriesOf returns every entry of a tree, in the order of the file.
-func entriesOf(top *tree.Document) []*catalog.Entry {
-	var entries []*catalog.Entry
-	for e := range top.All() {
-		entries = append(entries, e.Entry)
-	}
-	return entries
-}
-
 // pointerOf returns where an inline manifest lies in its file, or "" for the root.
 func pointerOf(doc *tree.Document) string {
 	if doc.Link == nil {

@@ -97,11 +97,6 @@ func checkWithdrawals(m *catalog.Manifest) error {
 	return wantArray("/extensions/"+claims.WithdrawnExtension, claims.RootExtension(m, claims.WithdrawnExtension))
 }
 
-func isWithdrawn(e *catalog.Entry, withdrawals []claims.Withdrawal) bool {
-	covers := func(w claims.Withdrawal) bool { return w.Covers(e.Identifier(), e.Version()) }
-	return slices.ContainsFunc(withdrawals, covers)
-}
-
 // A withdrawer is one call of [Withdraw].
 type withdrawer struct {
 	notes

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/sign/keys"
 )
@@ -78,7 +78,7 @@ func (a *app) keygen(ctx context.Context, path string, doc didFile, encrypt bool
 	}
 
 	s, _ := findSite(doc.path)
-	if s.root != "" && publish.LiesWithin(path, s.root) {
+	if s.root != "" && paths.Within(path, s.root) {
 		a.warnf("%s lies inside %s, which is served as your site; move it out before you deploy", path, s.root)
 	}
 	a.notef("keep %s secret, and deploy %s", path, doc.path)

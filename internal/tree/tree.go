@@ -67,6 +67,15 @@ func (d *Document) All() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) { d.each(yield) }
 }
 
+// AllEntries returns what [Document.All] yields, without their places in the tree.
+func (d *Document) AllEntries() []*catalog.Entry {
+	var entries []*catalog.Entry
+	for e := range d.All() {
+		entries = append(entries, e.Entry)
+	}
+	return entries
+}
+
 func (d *Document) each(yield func(*Entry) bool) bool {
 	for _, e := range d.Listed {
 		if !yield(e) {

@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -118,7 +119,7 @@ func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 	}
 
 	art := artifact{description: d, data: data, extension: strings.ToLower(filepath.Ext(path))}
-	name, err := filepath.Rel(realPath(p.Site), realPath(path))
+	name, err := filepath.Rel(paths.Real(p.Site), paths.Real(path))
 	if err == nil && filepath.IsLocal(name) {
 		art.url = p.URL(escapePath(filepath.ToSlash(name)))
 	}

@@ -39,7 +39,7 @@ func Changes(before, after *catalog.Manifest) []Change {
 	if before == nil {
 		return entryChanges(nil, after)
 	}
-	changes := entryChanges(before, after)
+	changes := entryChanges(tree.Inline(before).AllEntries(), after)
 	changes = append(changes, withdrawalChanges(before, after)...)
 
 	details := memberChanges(rootClaims(before), rootClaims(after))
@@ -52,45 +52,26 @@ func Changes(before, after *catalog.Manifest) []Change {
 	return changes
 }
 
-func entryChanges(before, after *catalog.Manifest) []Change {
-	earlier := map[string][]*catalog.Entry{}
-	var all []*catalog.Entry
-	if before != nil {
-		for e := range tree.Inline(before).All() {
-			earlier[e.Identifier()] = append(earlier[e.Identifier()], e.Entry)
-			all = append(all, e.Entry)
-		}
-	}
-
-	// An entry continues the one with its version, or else another of its identifier.
-	continues := map[*catalog.Entry]*catalog.Entry{}
+// entryChanges compares the entries of two manifests, those of inline ones too.
+func entryChanges(earlier []*catalog.Entry, after *catalog.Manifest) []Change {
+	entries := tree.Inline(after).AllEntries()
+	counterparts := claims.Counterparts(earlier, entries)
 	isContinued := map[*catalog.Entry]bool{}
-	entries := slices.Collect(tree.Inline(after).All())
-	for _, isExact := range []bool{true, false} {
-		for _, e := range entries {
-			for _, old := range earlier[e.Identifier()] {
-				isSame := old.Version() == e.Version() && old.Type() == e.Type()
-				if continues[e.Entry] == nil && !isContinued[old] && (isSame || !isExact) {
-					continues[e.Entry], isContinued[old] = old, true
-				}
-			}
-		}
-	}
-
 	var changes []Change
 	for _, e := range entries {
 		change := Change{Kind: "added", Subject: e.Identifier(), Version: e.Version()}
-		if old := continues[e.Entry]; old != nil {
-			change.Kind, change.Detail = "changed", strings.Join(describeChange(old, e.Entry), ", ")
+		if old := counterparts[e]; old != nil && !isContinued[old] {
+			isContinued[old] = true
+			change.Kind, change.Detail = "changed", strings.Join(describeChange(old, e), ", ")
 		}
 		if change.Kind == "added" || change.Detail != "" {
 			changes = append(changes, change)
 		}
 	}
+
 	withdrawals := claims.Withdrawals(after)
-	for _, old := range all {
-		covers := func(w claims.Withdrawal) bool { return w.Covers(old.Identifier(), old.Version()) }
-		if !isContinued[old] && !slices.ContainsFunc(withdrawals, covers) {
+	for _, old := range earlier {
+		if !isContinued[old] && !claims.IsWithdrawn(old, withdrawals) {
 			changes = append(changes, Change{Kind: "removed", Subject: old.Identifier(), Version: old.Version()})
 		}
 	}

@@ -40,16 +40,15 @@ func (r *releaser) check(ctx context.Context, m *catalog.Manifest) error {
 		return failure("the snapshot", snapshot.Verdict)
 	}
 
-	type release struct{ identifier, typ, version string }
-	own := map[release]*tree.Entry{}
+	own := map[claims.Release]*tree.Entry{}
 	for _, e := range entries {
 		if e.Publisher() == r.Domain {
-			own[release{e.Identifier(), e.Type(), e.Version()}] = e
+			own[claims.ReleaseOf(e.Entry)] = e
 		}
 	}
 	var faults []error
 	for _, e := range report.Entries {
-		listed := own[release{e.Identifier, e.Type, e.Version}]
+		listed := own[claims.Release{Identifier: e.Identifier, Type: e.Type, Version: e.Version}]
 		publisher, _ := catalog.Publisher(e.Identifier)
 		switch {
 		case listed == nil && e.Status == verify.Unsigned && publisher == r.Domain:

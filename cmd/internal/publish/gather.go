@@ -116,13 +116,7 @@ func (r *releaser) chooseSource() (*catalog.Manifest, error) {
 	}
 
 	// Neither is a release, so to write over the second must lose no entry.
-	isKnown := map[string]bool{}
-	for e := range tree.Inline(ard).All() {
-		isKnown[e.Identifier()] = true
-	}
-	for _, w := range claims.Withdrawals(ard) {
-		isKnown[w.Identifier] = true
-	}
+	isKnown := identifiersIn(ard)
 	for _, e := range other.Entries() {
 		if !isKnown[e.Identifier()] {
 			return nil, problem.BadInput.Errorf("%s lists %s, which %s does not, and both are to be one release",

@@ -25,6 +25,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -82,14 +83,14 @@ func Open(dir, domain, site string) (*Project, error) {
 			WithHint("write it in lower-case ASCII with no scheme, port or path, such as acme.example")
 	}
 	p := &Project{Domain: domain, Dir: dir, Site: filepath.Clean(site), State: filepath.Join(dir, stateFolder)}
-	if !LiesWithin(p.State, p.Site) {
+	if !paths.Within(p.State, p.Site) {
 		return p, nil
 	}
 
 	// The project is its own site, and all that is in it may be served.
 	home, err := os.UserConfigDir()
 	p.State = filepath.Join(home, "ardsign", domain)
-	if err != nil || LiesWithin(p.State, p.Site) {
+	if err != nil || paths.Within(p.State, p.Site) {
 		return nil, problem.BadInput.Errorf("the site %s holds this folder, so private keys here would be deployed", site).
 			WithHint("keep the site in a subfolder, or set HOME to a folder outside it")
 	}
@@ -111,7 +112,7 @@ func Owning(path string) *Project {
 // directory, or one that cannot be read. It is "" if there is none. Such a
 // project is never used unasked, since anyone may have put it in a shared folder.
 func Bypassed(path string) string {
-	for dir, below := filepath.Dir(realPath(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
+	for dir, below := filepath.Dir(paths.Real(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
 		config := filepath.Join(dir, ConfigFile)
 		if !exists(config) {
 			continue
@@ -154,7 +155,7 @@ func openIn(dir string) (*Project, error) {
 
 func (p *Project) owns(path string) bool {
 	for _, name := range []string{manifestName, catalogName, didName} {
-		if realPath(path) == realPath(p.wellKnown(name)) {
+		if paths.Real(path) == paths.Real(p.wellKnown(name)) {
 			return true
 		}
 	}
@@ -181,7 +182,7 @@ func (p *Project) secret(ref, name string, setting option.Name) (string, error) 
 // checkOutside refuses a private key that would be deployed.
 func (p *Project) checkOutside(ref string) error {
 	// What names no file may be a key pasted in its place, and is never shown.
-	if exists(ref) && LiesWithin(ref, p.Site) {
+	if exists(ref) && paths.Within(ref, p.Site) {
 		return problem.BadInput.Errorf("the private key %s lies in the site %s, which is deployed", ref, p.Site).
 			WithHint("move it out; if it was ever deployed, replace it")
 	}
@@ -246,39 +247,4 @@ func readIfPresent(path string, bound limit.Size) ([]byte, error) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// LiesWithin reports whether path is dir or lies below it, by its own name or
-// where its links lead. Neither need exist.
-func LiesWithin(path, dir string) bool {
-	dir = realPath(dir)
-	dirInfo, _ := os.Stat(dir)
-	asNamed := filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
-	for _, start := range []string{realPath(path), asNamed} {
-		for p, below := start, ""; p != below; p, below = filepath.Dir(p), p {
-			// Some disks ignore case, so two names may be one folder.
-			info, _ := os.Stat(p)
-			if p == dir || os.SameFile(info, dirInfo) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// realPath returns an absolute path, with the links followed in as much of it as exists.
-func realPath(path string) string {
-	if !filepath.IsAbs(path) {
-		workDir, _ := os.Getwd()
-		workDir, _ = filepath.EvalSymlinks(workDir)
-		path = filepath.Join(workDir, path)
-	}
-	target, err := filepath.EvalSymlinks(path)
-	switch {
-	case err == nil:
-		return target
-	case path == filepath.Dir(path):
-		return path
-	}
-	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
 }

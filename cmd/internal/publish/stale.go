@@ -38,11 +38,11 @@ func (r *releaser) withNewestClaims(source *catalog.Manifest) (*catalog.Manifest
 // takeClaims gives each of the publisher's entries in root, and in its inline
 // manifests, the trust manifests that the same release has in newest.
 func (p *Project) takeClaims(root, newest jsondoc.Value) jsondoc.Value {
-	type release struct{ identifier, typ, version string }
-	releaseOf := func(entry jsondoc.Value) release {
-		return release{entry.Get("identifier").Text(), entry.Get("type").Text(), entry.Get("version").Text()}
+	releaseOf := func(entry jsondoc.Value) claims.Release {
+		text := func(name string) string { return entry.Get(name).Text() }
+		return claims.Release{Identifier: text("identifier"), Type: text("type"), Version: text("version")}
 	}
-	counterparts := map[release]jsondoc.Value{}
+	counterparts := map[claims.Release]jsondoc.Value{}
 	for entry := range newest.Get("entries").Elements() {
 		counterparts[releaseOf(entry)] = entry
 	}
@@ -78,13 +78,7 @@ func (r *releaser) warnOfLostEntries(m *catalog.Manifest) {
 	if signed.IsZero() || !signed.Before(lastSigned(r.history.last)) {
 		return
 	}
-	isAccountedFor := map[string]bool{}
-	for e := range tree.Inline(m).All() {
-		isAccountedFor[e.Identifier()] = true
-	}
-	for _, w := range claims.Withdrawals(m) {
-		isAccountedFor[w.Identifier] = true
-	}
+	isAccountedFor := identifiersIn(m)
 	for e := range tree.Inline(r.history.last).All() {
 		if !isAccountedFor[e.Identifier()] {
 			isAccountedFor[e.Identifier()] = true
@@ -92,4 +86,16 @@ func (r *releaser) warnOfLostEntries(m *catalog.Manifest) {
 				"if you did not delete it, update this checkout and release again", e.Identifier())
 		}
 	}
+}
+
+// identifiersIn returns the identifiers that m lists or withdraws.
+func identifiersIn(m *catalog.Manifest) map[string]bool {
+	identifiers := map[string]bool{}
+	for e := range tree.Inline(m).All() {
+		identifiers[e.Identifier()] = true
+	}
+	for _, w := range claims.Withdrawals(m) {
+		identifiers[w.Identifier] = true
+	}
+	return identifiers
 }

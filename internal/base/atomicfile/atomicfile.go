@@ -14,6 +14,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/ardsign/ardsign/internal/base/paths"
 )
 
 // ErrChanged is wrapped by the error of a [Replace] that would have lost an edit.
@@ -28,12 +30,23 @@ func Write(path string, data []byte) error {
 // Replace is like [Write], but refuses with [ErrChanged] unless the file still
 // holds old. A nil old means that there was no file.
 func Replace(path string, old, data []byte) error {
-	return write(path, data, func() error { return Holds(path, old) })
+	return write(path, data, func() error { return holds(path, old) })
 }
 
-// Holds returns [ErrChanged] unless the file at path holds old, or is absent
+// ReplaceIf is [Replace] for a caller that does not hold the old bytes. It asks
+// isUnchanged at the last moment, and refuses with [ErrChanged] if that is false.
+func ReplaceIf(path string, data []byte, isUnchanged func() bool) error {
+	return write(path, data, func() error {
+		if !isUnchanged() {
+			return ErrChanged
+		}
+		return nil
+	})
+}
+
+// holds returns [ErrChanged] unless the file at path holds old, or is absent
 // and old is nil.
-func Holds(path string, old []byte) error {
+func holds(path string, old []byte) error {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if old == nil {
@@ -61,7 +74,7 @@ func Holds(path string, old []byte) error {
 // write calls check once the new bytes are on disk, just before they take the
 // file's place.
 func write(path string, data []byte, check func() error) error {
-	target := resolve(path)
+	target := paths.Real(path)
 	if info, err := os.Stat(target); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
@@ -99,20 +112,6 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 func fill(f *os.File, data []byte) error {
 	_, err := f.Write(data)
 	return errors.Join(err, f.Sync())
-}
-
-// resolve returns the one name of a file that may have several, and may not exist yet.
-func resolve(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-		path = filepath.Join(folder, filepath.Base(path))
-	}
-	return path
 }
 
 // aboveWellKnown returns the parent of the .well-known that folder is, or lies in.

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/ardsign/ardsign/internal/base/paths"
 )
 
 // errHeld means that someone else has the lock.
@@ -18,7 +20,7 @@ var errHeld = errors.New("the lock is held")
 // The files of a folder in .well-known may share one lock, so hold only one of
 // them at a time.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	target := resolve(path)
+	target := paths.Real(path)
 	for {
 		release, err := tryLock(target)
 		if err == nil {

@@ -7,65 +7,51 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 )
 
 func tryLock(path string) (release func(), err error) {
 	// A killed process leaves its lock file, and none may stay in .well-known.
 	folder := filepath.Dir(path)
 	if _, isWellKnown := aboveWellKnown(folder); isWellKnown {
-		f, err := flock(folder, os.O_RDONLY)
-		if err != nil {
-			return nil, err
-		}
-		return func() { _ = f.Close() }, nil
+		return hold(flock.New(folder, flock.SetFlag(os.O_RDONLY)))
 	}
 
 	name := lockFile(path)
-	f, err := flock(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW)
+	holdFile := func(access int) (func(), error) {
+		return hold(flock.New(name, flock.SetFlag(access|os.O_CREATE|syscall.O_NOFOLLOW), flock.SetPermissions(0o666)))
+	}
+	unlock, err := holdFile(os.O_RDWR)
 	if errors.Is(err, fs.ErrPermission) {
 		// Another user's lock file can be locked for reading too, except over NFS.
-		f, err = flock(name, os.O_RDONLY|os.O_CREATE|unix.O_NOFOLLOW)
+		unlock, err = holdFile(os.O_RDONLY)
 	}
 	if err != nil {
 		return nil, err
 	}
-
 	return func() {
 		_ = os.Remove(name)
-		_ = f.Close()
+		unlock()
 	}, nil
 }
 
-// flock opens name and locks it, until it is closed.
-func flock(name string, flag int) (*os.File, error) {
-	f, err := os.OpenFile(name, flag, 0o666)
+// hold takes the lock, or returns errHeld.
+func hold(lock *flock.Flock) (unlock func(), err error) {
+	isLocked, err := lock.TryLock()
 	if err != nil {
 		return nil, err
 	}
-	if err := lockOpen(f); err != nil {
-		_ = f.Close()
-		return nil, err
-	}
-	return f, nil
-}
+	unlock = func() { _ = lock.Unlock() }
 
-func lockOpen(f *os.File) error {
-	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.EINTR) {
-		return errHeld
+	// The last holder may have removed the file, or exchanged the folder, since it
+	// was opened here. A lock on the old one would exclude nobody.
+	locked, _ := lock.Stat()
+	named, _ := os.Stat(lock.Path())
+	if !isLocked || !os.SameFile(locked, named) {
+		unlock()
+		return nil, errHeld
 	}
-	if err != nil {
-		return err
-	}
-
-	// The last holder may have removed the file, or exchanged the folder, after
-	// we opened it. Then we have locked something that nobody else will see.
-	locked, lockedErr := f.Stat()
-	named, namedErr := os.Stat(f.Name())
-	if lockedErr != nil || namedErr != nil || !os.SameFile(locked, named) {
-		return errHeld
-	}
-	return nil
+	return unlock, nil
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/ardsign/ardsign/internal/base/paths"
 )
 
 // A Scratch is a folder for temporary files, so that a killed process leaves
@@ -17,7 +19,7 @@ func (s Scratch) Write(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	if replace(resolve(path), string(s), data, func() error { return nil }) == nil {
+	if replace(paths.Real(path), string(s), data, func() error { return nil }) == nil {
 		return nil
 	}
 	return Write(path, data) // the scratch folder may be on another disk
@@ -36,7 +38,7 @@ type File struct {
 // It takes a system that can exchange two folders, as Linux and macOS can on
 // most disks. Elsewhere the files are replaced one by one, in order.
 func (s Scratch) ReplaceAll(folder string, files []File) error {
-	folder = resolve(folder)
+	folder = paths.Real(folder)
 	next, err := os.MkdirTemp(string(s), "next")
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (s Scratch) ReplaceAll(folder string, files []File) error {
 	isStaged := s.stage(folder, next, files) == nil
 	for _, f := range files {
 		path := filepath.Join(folder, f.Name)
-		if err := Holds(path, f.Old); err != nil {
+		if err := holds(path, f.Old); err != nil {
 			return pathError("write", path, err)
 		}
 	}
@@ -80,7 +82,7 @@ func (s Scratch) stage(folder, next string, files []File) error {
 	for _, f := range files {
 		// A link to another of the files stays a link. Any other is written
 		// through, which no exchange can do.
-		target := resolve(filepath.Join(folder, f.Name))
+		target := paths.Real(filepath.Join(folder, f.Name))
 		isTarget := func(other File) bool { return filepath.Join(folder, other.Name) == target }
 		switch {
 		case isTarget(f):

@@ -1,6 +1,10 @@
 package claims
 
-import "github.com/ardsign/ardsign/catalog"
+import (
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+)
 
 // WithdrawnExtension holds an array of [Withdrawal] in the root's "extensions".
 const WithdrawnExtension = "io.github.ardsign.withdrawn"
@@ -19,6 +23,11 @@ type Withdrawal struct {
 // Covers reports whether w is about this release.
 func (w Withdrawal) Covers(identifier, version string) bool {
 	return w.Identifier == identifier && (w.Version == "" || w.Version == version)
+}
+
+// IsWithdrawn reports whether one of withdrawals covers e.
+func IsWithdrawn(e *catalog.Entry, withdrawals []Withdrawal) bool {
+	return slices.ContainsFunc(withdrawals, func(w Withdrawal) bool { return w.Covers(e.Identifier(), e.Version()) })
 }
 
 // Withdrawals returns what a manifest's root lists. A version that is not a

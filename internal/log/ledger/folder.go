@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/api/layout"
 	"github.com/transparency-dev/tessera/storage/posix"
@@ -100,23 +101,11 @@ func (f *folder) Lock(ctx context.Context) (func(), error) {
 	if err := os.MkdirAll(f.path(stateDir), 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(f.path(appendLock), os.O_RDWR|os.O_CREATE, 0o644)
-	if err != nil {
-		return nil, err
+	lock := flock.New(f.path(appendLock), flock.SetFlag(os.O_RDWR|os.O_CREATE), flock.SetPermissions(0o644))
+	if err := poll(ctx, pollInterval, lock.TryLock); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
 	}
-	unlock := func() { _ = file.Close() } // nothing was written to it
-	err = poll(ctx, time.Millisecond, func() (bool, error) {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, syscall.EINTR) {
-			return false, nil
-		}
-		return true, err
-	})
-	if err != nil {
-		unlock()
-		return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
-	}
-	return unlock, nil
+	return func() { _ = lock.Unlock() }, nil
 }
 
 func (f *folder) OpenIndex() (*os.File, error) {

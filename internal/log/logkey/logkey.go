@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"unicode"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
@@ -84,8 +84,9 @@ func read(ref, dir string) ([]byte, error) {
 		}
 		return []byte(os.Getenv(name)), nil
 	}
-	if err := checkOutside(ref, dir); err != nil {
-		return nil, err
+	if dir != "" && paths.Within(ref, dir) {
+		return nil, problem.BadInput.Errorf("the log key %s lies in the log's folder %s, which is published", ref, dir).
+			WithHint("keep the key outside that folder")
 	}
 	return limit.Key.ReadFile(ref)
 }
@@ -130,39 +131,4 @@ func generate(path, origin string) (*Key, error) {
 		return nil, err
 	}
 	return Parse(private)
-}
-
-// checkOutside refuses a key that a static host would serve with the log,
-// whether it lies in dir or a link there points at it.
-func checkOutside(path, dir string) error {
-	if dir == "" {
-		return nil
-	}
-	root := resolve(dir)
-	rootInfo, _ := os.Stat(root)
-	for _, p := range []string{resolve(path), filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))} {
-		for ; p != filepath.Dir(p); p = filepath.Dir(p) {
-			info, err := os.Stat(p)
-			if p == root || err == nil && rootInfo != nil && os.SameFile(info, rootInfo) {
-				return problem.BadInput.
-					Errorf("the log key %s lies in the log's folder %s, which is published", path, dir).
-					WithHint("keep the key outside that folder")
-			}
-		}
-	}
-	return nil
-}
-
-// resolve follows the symbolic links in as much of path as exists.
-func resolve(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	if wd, err := os.Getwd(); err == nil && !filepath.IsAbs(path) {
-		path = filepath.Join(resolve(wd), path)
-	}
-	if _, err := os.Stat(path); err == nil || path == filepath.Dir(path) {
-		return path
-	}
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
 }
