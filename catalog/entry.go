@@ -47,16 +47,6 @@ func (e *Entry) Publisher() string { return e.publisher }
 // Type returns the "type" member.
 func (e *Entry) Type() string { return e.typ }
 
-// HasType reports whether the entry is of a media type, whatever its own
-// parameters, the case of its letters, and which of a card's names it uses.
-// Parameters in mediaType must be the entry's, to the letter.
-func (e *Entry) HasType(mediaType string) bool {
-	if strings.Contains(mediaType, ";") {
-		return e.typ == mediaType
-	}
-	return mediatype.Parse(e.typ) == mediatype.Parse(mediaType)
-}
-
 // IsNested reports whether the entry's artifact is another manifest.
 func (e *Entry) IsNested() bool { return mediatype.Parse(e.typ) == mediatype.Catalog }
 

@@ -16,17 +16,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/jws"
 )
-
-// Domain returns the domain of a root DID, and an error for any other string.
-func Domain(did string) (string, error) {
-	domain, ok := strings.CutPrefix(did, identity.DIDPrefix)
-	if !ok || !identity.IsDomain(domain) {
-		return "", problem.BadInput.Errorf("%q is not a root did:web", did).
-			WithHint("write did:web: and a lower-case domain with no port or path, as in did:web:acme.example")
-	}
-	return domain, nil
-}
 
 // A Document is a parsed DID document. It never changes, and is safe to share.
 type Document struct {
@@ -53,7 +44,7 @@ func ParseDocument(data []byte) (*Document, error) {
 		id: doc.Root.Get("id").Text(), json: doc.Root,
 		methods: map[string][]jsondoc.Value{}, asserts: map[string]bool{},
 	}
-	if _, err := Domain(d.id); err != nil {
+	if err := identity.CheckDID(d.id); err != nil {
 		return nil, fmt.Errorf("/id: %w", err)
 	}
 	for name, list := range doc.Root.Members() {
@@ -98,7 +89,7 @@ type Key struct {
 	ID string
 	// Public is a P-256 or an Ed25519 key.
 	Public crypto.PublicKey
-	// Thumbprint names the key itself, whatever its ID. See [Thumbprint].
+	// Thumbprint names the key itself, whatever its ID: RFC 7638 with SHA-256, in base64url.
 	Thumbprint string
 }
 
@@ -136,7 +127,7 @@ func (d *Document) key(kid string) (Key, error) {
 	if err != nil {
 		return Key{}, fmt.Errorf("its publicKeyJwk %w", err)
 	}
-	thumbprint, err := Thumbprint(public)
+	thumbprint, err := jws.Thumbprint(public)
 	return Key{ID: kid, Public: public, Thumbprint: thumbprint}, err
 }
 
@@ -153,7 +144,7 @@ func (d *Document) Keys() []Key {
 
 // Find returns the first authorized key that is public, whatever its id.
 func (d *Document) Find(public crypto.PublicKey) (Key, bool) {
-	if thumbprint, err := Thumbprint(public); err == nil {
+	if thumbprint, err := jws.Thumbprint(public); err == nil {
 		for _, key := range d.Keys() {
 			if key.Thumbprint == thumbprint {
 				return key, true

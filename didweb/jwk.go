@@ -5,22 +5,13 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/jws"
 )
-
-// Thumbprint returns the RFC 7638 SHA-256 thumbprint of a key, in base64url.
-func Thumbprint(public crypto.PublicKey) (string, error) {
-	sum, err := (&jose.JSONWebKey{Key: public}).Thumbprint(crypto.SHA256)
-	return base64.RawURLEncoding.EncodeToString(sum), err
-}
 
 // readJWK returns the public key in jwk, if its members permit verifying.
 func readJWK(jwk jsondoc.Value) (crypto.PublicKey, error) {

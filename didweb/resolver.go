@@ -11,6 +11,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -53,8 +54,7 @@ type lookup struct {
 // Resolve returns the document of a root DID. Concurrent calls for one DID
 // share one request.
 func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
-	domain, err := Domain(did)
-	if err != nil {
+	if err := identity.CheckDID(did); err != nil {
 		return nil, err
 	}
 	for _, doc := range r.Documents {
@@ -67,13 +67,13 @@ func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
 	}
 	if r.TTL < 0 && fetch.HasBudget(ctx) {
 		// The run shares the request. To join another run's would be to take its older answer.
-		return r.fetch(ctx, did, domain)
+		return r.fetch(ctx, did)
 	}
 	l, isNew := r.join(did)
 	if isNew {
 		// Others may wait for this request, so it outlives its first caller.
 		go func() {
-			l.doc, l.err = r.fetch(context.WithoutCancel(ctx), did, domain)
+			l.doc, l.err = r.fetch(context.WithoutCancel(ctx), did)
 			r.finish(l)
 		}()
 	}
@@ -122,7 +122,8 @@ func (r *Resolver) now() time.Time {
 
 // fetch tells two failures apart by kind. What the domain does not serve as a
 // DID document is Unavailable; a wrong file, or another DID's document, is BadInput.
-func (r *Resolver) fetch(ctx context.Context, did, domain string) (*Document, error) {
+func (r *Resolver) fetch(ctx context.Context, did string) (*Document, error) {
+	domain := identity.Domain(did)
 	url := "https://" + domain + "/.well-known/did.json"
 	request := fetch.Request{URL: url, Limit: limit.DIDDocument, SameOrigin: true}
 	data, resp, err := fetch.Get(ctx, r.HTTPClient, request)

@@ -17,3 +17,15 @@ func TestConsumersLinkNothingHeavy(t *testing.T) {
 		t.Errorf("a consumer links %s", path)
 	}
 }
+
+func TestInternalImportsNothingAboveIt(t *testing.T) {
+	const format = `{{range .Deps}}{{$.ImportPath}} imports {{.}}{{"\n"}}{{end}}`
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", format, "../internal/...").Output()
+	if err != nil || !strings.Contains(string(out), "imports github.com/ardsign/ardsign/catalog\n") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	above := regexp.MustCompile(`(?m)^.* imports github.com/ardsign/ardsign/(gate|policy|sign|lint)(/.*)?$`)
+	for _, line := range above.FindAllString(string(out), -1) {
+		t.Error(line)
+	}
+}

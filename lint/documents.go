@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -27,7 +28,7 @@ func (l *linter) artifact(ctx context.Context, out *list, at string, entry *veri
 		out.inlineArtifact(at, e)
 		return
 	}
-	if !isHTTPS(e.URL()) {
+	if !origin.IsHTTPS(e.URL()) {
 		return // reported with the entry's members
 	}
 
@@ -130,7 +131,7 @@ func (l *linter) attestation(ctx context.Context, out *list, at string, v jsondo
 		hasher := digest.Hasher()
 		_, _ = hasher.Write(inline.Data)
 		r = reading{digest: hasher.Digest(), size: int64(len(inline.Data))}
-	case isHTTPS(uri):
+	case origin.IsHTTPS(uri):
 		r = l.read(ctx, request{url: uri, digest: digest, limit: limit.Attestation})
 	default:
 		return // reported with the trust manifest's members

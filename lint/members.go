@@ -2,8 +2,6 @@ package lint
 
 import (
 	"errors"
-	"mime"
-	"net/url"
 	"regexp"
 	"strings"
 
@@ -11,6 +9,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // root checks the members of a manifest, all but its entries.
@@ -139,10 +139,10 @@ func (l *list) entry(d document, e *catalog.Entry) {
 		const fix = `make "@id" repeat "identifier"`
 		l.add(memberInvalid.withFix(fix), at+"/@id", "it names another resource than the identifier")
 	}
-	if e.Type() != "" && !isMediaType(e.Type()) {
+	if e.Type() != "" && !mediatype.IsValid(e.Type()) {
 		l.add(typeInvalid, at+"/type", "%q is not a media type", e.Type())
 	}
-	if e.URL() != "" && !isHTTPS(e.URL()) {
+	if e.URL() != "" && !origin.IsHTTPS(e.URL()) {
 		l.add(urlInvalid, at+"/url", "consumers do not fetch %q", e.URL())
 	}
 	l.shape(entryShape, at, v)
@@ -178,14 +178,4 @@ func (l *list) queries(at string, queries jsondoc.Value) {
 	case count < 2 || count > 5:
 		l.add(queriesCount, at, "ARD asks for 2 to 5 representative queries, not %d", count)
 	}
-}
-
-func isMediaType(s string) bool {
-	base, _, err := mime.ParseMediaType(s)
-	return err == nil && strings.Contains(base, "/")
-}
-
-func isHTTPS(s string) bool {
-	u, err := url.Parse(s)
-	return err == nil && u.Scheme == "https" && u.Hostname() != "" && u.User == nil
 }

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"context"
+	"io"
 	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -56,14 +57,14 @@ func (l *linter) read(ctx context.Context, r request) reading {
 }
 
 func (l *linter) readPinned(ctx context.Context, r request) reading {
-	body := &sink{hasher: r.digest.Hasher(), keepCard: r.wantCard}
-	resp, err := fetch.Do(ctx, l.client, l.get(r.url, r.typ, r.limit), body)
+	hasher, body := r.digest.Hasher(), &card.Head{Keep: r.wantCard}
+	resp, err := fetch.Do(ctx, l.client, l.get(r.url, r.typ, r.limit), io.MultiWriter(hasher, body))
 	if err != nil {
 		return reading{err: err}
 	}
-	found := reading{mediaType: contentTypeOf(resp.Header), digest: body.hasher.Digest(), size: body.size}
+	found := reading{mediaType: contentTypeOf(resp.Header), digest: hasher.Digest(), size: body.Size}
 	if r.wantCard {
-		found.readCard(r, body.kept)
+		found.readCard(r, body.Bytes)
 	}
 	return found
 }
@@ -96,21 +97,4 @@ func (l *linter) readUnpinned(ctx context.Context, r request) reading {
 func (found *reading) readCard(r request, body []byte) {
 	found.hasCard = true
 	found.card, found.cardErr = card.Read(mediatype.Parse(r.typ), body, r.url)
-}
-
-// A sink hashes and counts a body that may be too large to keep.
-type sink struct {
-	hasher *catalog.Hasher
-	size   int64
-	// keepCard keeps the body in kept, or as much as shows that it is too large for a card.
-	keepCard bool
-	kept     []byte
-}
-
-func (s *sink) Write(p []byte) (int, error) {
-	if s.keepCard && s.size <= limit.Card.Max {
-		s.kept = append(s.kept, p...)
-	}
-	s.size += int64(len(p))
-	return s.hasher.Write(p)
 }

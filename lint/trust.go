@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -116,7 +117,7 @@ func (l *linter) attestationMembers(out *list, at string, v jsondoc.Value) {
 	out.shape(attestationShape, at, v)
 	out.shape(validityShape, at, v)
 	typ, uri := v.Get("type").Text(), v.Get("uri").Text()
-	if uri != "" && !isHTTPS(uri) && !strings.HasPrefix(uri, "data:") {
+	if uri != "" && !origin.IsHTTPS(uri) && !strings.HasPrefix(uri, "data:") {
 		const fix = "give an https URL or a data: URI"
 		out.add(urlInvalid.as(Warning).withFix(fix), at+"/uri", "consumers do not fetch %q", uri)
 	}

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
@@ -113,7 +113,7 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 func (o AttestOptions) check() error {
 	isWorkload := identity.IsSPIFFEPattern(o.Issuer) && !strings.HasSuffix(o.Issuer, "*")
 	if o.Issuer != "" && !isWorkload {
-		if _, err := didweb.Domain(o.Issuer); err != nil {
+		if err := identity.CheckDID(o.Issuer); err != nil {
 			return err
 		}
 	}
@@ -127,7 +127,7 @@ func (o AttestOptions) check() error {
 	case o.Inline && (o.Content == nil || o.URI != ""):
 		return problem.BadInput.Errorf("an inline attestation has content and no URI").
 			WithHint("give %s FILE, and leave out %s", option.Content, option.URI)
-	case !o.Inline && !isHTTPS(o.URI) && !strings.HasPrefix(o.URI, "data:"):
+	case !o.Inline && !origin.IsHTTPS(o.URI) && !strings.HasPrefix(o.URI, "data:"):
 		return problem.BadInput.Errorf("the attestation's URI %q is neither https nor data:", o.URI).
 			WithHint("say where it will be served with %s https://…, "+
 				"or embed a small file with %s FILE %s",

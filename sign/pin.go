@@ -16,7 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
-// pinArtifact settles the entry's digest.
+// pinArtifact writes the artifact's digest into the entry.
 func (d *draft) pinArtifact(ctx context.Context) error {
 	digest, err := d.artifactDigest(ctx)
 	if err != nil {

@@ -61,10 +61,7 @@ func (p *pinner) fetch(ctx context.Context, r fetch.Request, like catalog.Digest
 func (p *pinner) download(ctx context.Context, r fetch.Request, like catalog.Digest) (pin, error) {
 	mediaType := mediatype.Parse(r.Accept)
 	hasher := like.Hasher()
-	var body head
-	if mediaType.IsCard() {
-		body.room = limit.Card.Max
-	}
+	body := card.Head{Keep: mediaType.IsCard()}
 	resp, err := fetch.Do(ctx, p.client, r, io.MultiWriter(hasher, &body))
 	if err != nil {
 		return pin{}, err
@@ -74,18 +71,18 @@ func (p *pinner) download(ctx context.Context, r fetch.Request, like catalog.Dig
 	asked, err := url.Parse(r.URL)
 	isLocal := resp.Local && err == nil && resp.URL == asked.String()
 
-	pinned := pin{digest: hasher.Digest(), size: body.size, local: isLocal, isPage: resp.HTML}
+	pinned := pin{digest: hasher.Digest(), size: body.Size, local: isLocal, isPage: resp.HTML}
 	if mediaType.IsCard() {
-		pinned.notACard = checkCard(mediaType, &body)
+		pinned.notACard = checkCard(mediaType, body.Bytes)
 	}
 	return pinned, nil
 }
 
 // checkCard says why a body is no JSON object. A card that is too large for
 // ardsign to read may still serve other clients, so only its start is looked at.
-func checkCard(t mediatype.Type, body *head) error {
-	start := body.kept.Bytes()
-	isCut := body.size > int64(len(start))
+func checkCard(t mediatype.Type, head []byte) error {
+	start := head[:min(int64(len(head)), limit.Card.Max)]
+	isCut := len(start) < len(head)
 	if isCut && bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
 		return nil
 	}
@@ -107,18 +104,4 @@ func (p *pinner) attestation(ctx context.Context, uri string, like catalog.Diges
 			WithHint("let ardsign attest %s write it", option.Inline)
 	}
 	return pinBytes(decoded.Data, like), nil
-}
-
-// A head counts what is written to it, and keeps the first room bytes.
-type head struct {
-	room int64
-	size int64
-	kept bytes.Buffer
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	left := max(h.room-h.size, 0)
-	h.kept.Write(p[:min(left, int64(len(p)))])
-	h.size += int64(len(p))
-	return len(p), nil
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/ecdsa"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 const (
@@ -86,7 +86,7 @@ func (o Options) check() error {
 	switch {
 	case o.Expires != 0 && o.Expires < time.Second:
 		return problem.BadInput.Errorf("a signature must last a second or more, not %v", o.Expires)
-	case o.URL != "" && !isHTTPS(o.URL):
+	case o.URL != "" && !origin.IsHTTPS(o.URL):
 		return problem.BadInput.Errorf("the manifest's URL %q is not an https URL", o.URL).
 			WithHint("write it as https://DOMAIN/.well-known/ard.json")
 	case o.Contributor && (len(o.Unpinned) > 0 || o.URL != ""):
@@ -100,11 +100,6 @@ func (o Options) check() error {
 			WithHint("%s goes with %s", option.Entries, option.Contributor)
 	}
 	return nil
-}
-
-func isHTTPS(s string) bool {
-	u, err := url.Parse(s)
-	return err == nil && u.Scheme == "https" && u.Hostname() != "" && u.User == nil
 }
 
 func (r *run) writes(f catalog.Format) bool { return slices.Contains(r.Formats, f) }

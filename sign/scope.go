@@ -165,34 +165,25 @@ func rewriteNested(ctx context.Context, doc *tree.Document, ed editor) (jsondoc.
 	if edited == shell && !entries.changed {
 		return jsondoc.Of(doc), nil
 	}
-	var root strings.Builder
-	writeRoot(&root, edited, entries.values)
-	return jsondoc.Value(root.String()), nil
+	return jsondoc.Value(withEntries(edited, entries.values)), nil
 }
 
-// A buffer is a [strings.Builder] or a [bytes.Buffer], whose writes cannot fail.
-type buffer interface {
-	Grow(n int)
-	WriteString(s string) (int, error)
-}
-
-// writeRoot writes a shell with entries put back, and copies each only once.
-func writeRoot(b buffer, shell jsondoc.Value, entries []jsondoc.Value) {
+// withEntries returns a shell with entries put back. It copies each entry only once.
+func withEntries(shell jsondoc.Value, entries []jsondoc.Value) []byte {
 	const mark = "\x00" // JSON text never holds one
 	before, after, _ := strings.Cut(string(shell.Set("entries", "["+mark+"]")), mark)
 	size := len(shell) + len(entries)
 	for _, v := range entries {
 		size += len(v)
 	}
-	b.Grow(size)
-	_, _ = b.WriteString(before)
+	root := append(make([]byte, 0, size), before...)
 	for i, v := range entries {
 		if i > 0 {
-			_, _ = b.WriteString(",")
+			root = append(root, ',')
 		}
-		_, _ = b.WriteString(string(v))
+		root = append(root, v...)
 	}
-	_, _ = b.WriteString(after)
+	return append(root, after...)
 }
 
 // put sets a member, unless it has that value already in some spelling.

@@ -1,7 +1,6 @@
 package sign
 
 import (
-	"bytes"
 	"cmp"
 	"crypto"
 	"time"
@@ -154,9 +153,7 @@ func snapshotPayload(entries []jsondoc.Value) (payloadFunc, error) {
 	})
 	return func(shell jsondoc.Value) ([]byte, error) {
 		data, err := payload.Object(shell)
-		var signed bytes.Buffer
-		writeRoot(&signed, jsondoc.Value(data), canonical)
-		return signed.Bytes(), err
+		return withEntries(jsondoc.Value(data), canonical), err
 	}, cmp.Or(errs...)
 }
 

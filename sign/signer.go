@@ -70,7 +70,7 @@ func (s *signer) findKid(ctx context.Context, o Options, n *notes) (string, erro
 	if err := jws.RequireP256(public); err != nil {
 		return "", err
 	}
-	thumbprint, err := didweb.Thumbprint(public)
+	thumbprint, err := jws.Thumbprint(public)
 	if err != nil {
 		return "", err
 	}

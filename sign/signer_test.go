@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jws"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -48,7 +47,7 @@ func TestTheDIDDocumentDecidesTheKid(t *testing.T) {
 
 	w.server.Handle(didURL, nil)
 	got, notes := kid()
-	w.equal(got, "did:web:acme.example#"+must(didweb.Thumbprint(w.acme.Key.Public())))
+	w.equal(got, "did:web:acme.example#"+must(jws.Thumbprint(w.acme.Key.Public())))
 	w.contains(notes, "warning: the DID document could not be checked")
 }
 

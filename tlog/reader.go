@@ -66,10 +66,8 @@ func (r *Reader) file(ctx context.Context, path string) ([]byte, error) {
 	switch {
 	case err == nil:
 		return data, nil
-	case isEvasive(err):
-		return nil, problem.Unavailable.Errorf("the log cannot be read: %w", err)
-	case errors.Is(err, fs.ErrNotExist), limit.Is(err):
-		return nil, problem.Refused.Errorf("the log is damaged: %w", err)
+	case !isEvasive(err) && (errors.Is(err, fs.ErrNotExist) || limit.Is(err)):
+		return nil, damaged("%w", err)
 	}
 	return nil, problem.Unavailable.Errorf("the log cannot be read: %w", err)
 }

@@ -89,7 +89,7 @@ func tee(hasher *catalog.Hasher, w io.Writer) io.Writer {
 	return io.MultiWriter(hasher, w)
 }
 
-// compare settles the verdict by the digest of the artifact. Every signature
+// compare updates the verdict by the digest of the artifact. Every signature
 // was about the pinned bytes, so a mismatch fails them all.
 func (e *Entry) compare(got catalog.Digest) (catalog.Digest, error) {
 	want := e.claimed.Digest()

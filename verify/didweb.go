@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jws"
 )
 
@@ -16,7 +16,7 @@ func (didWebProfile) lookUp(ctx context.Context, c *check, p *party) {
 }
 
 func (didWebProfile) authorize(c *check, k credentialKey, h *jws.Header) credential {
-	if _, err := didweb.Domain(k.signer); err != nil {
+	if err := identity.CheckDID(k.signer); err != nil {
 		return credential{Verdict: SignatureMalformed.from(err)}
 	}
 	algAllowed := h.Alg == jws.ES256 || h.Alg == jws.EdDSA && k.format == catalog.ARD

@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
@@ -32,9 +34,15 @@ func TestCommandsTakeSourcesFromAFile(t *testing.T) {
 	}
 }
 
+// mayReadConfig reports whether cmd was given --config, or has a default for it.
+func mayReadConfig(cmd *cobra.Command) bool {
+	flag := cmd.Flags().Lookup("config")
+	return flag != nil && (flag.Changed || strings.Contains(flag.Usage, "(default "))
+}
+
 func TestOnlyPublishingCommandsReadAFileUnasked(t *testing.T) {
 	for _, key := range config.Keys(rootCommand(&app{})) {
-		if path := key.Command.CommandPath(); config.MayRead(key.Command) && !slices.Contains(
+		if path := key.Command.CommandPath(); mayReadConfig(key.Command) && !slices.Contains(
 			[]string{"ardsign add", "ardsign release", "ardsign withdraw"}, path) {
 			t.Fatalf("%s reads a file that it was not given", path)
 		}

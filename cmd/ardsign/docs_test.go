@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -104,7 +103,7 @@ func TestExamplesInHelp(t *testing.T) {
 				err = found.ParseFlags(args)
 			}
 			// A configuration file may hold the required flags.
-			if err == nil && !config.MayRead(found) {
+			if err == nil && !mayReadConfig(found) {
 				err = found.ValidateRequiredFlags()
 			}
 			if err != nil {

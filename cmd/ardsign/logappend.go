@@ -91,11 +91,7 @@ func (r *logAppend) read(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	maps, err := site.maps(identity.Domain(r.manifest.Host()))
-	if err != nil {
-		return err
-	}
-	r.env, err = r.net.Open(maps...)
+	r.env, err = r.openSite(site, identity.Domain(r.manifest.Host()))
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -129,9 +128,9 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	if err != nil {
 		return err
 	}
-	m, err := parseManifest(path, data)
+	m, err := catalog.Parse(data)
 	if err != nil {
-		return err
+		return publish.InFile(path, err)
 	}
 	old := data
 	if target != path && f.output != "-" {
@@ -305,15 +304,6 @@ func (a *app) situate(ctx context.Context, f *signFlags, m *catalog.Manifest, pa
 	return err
 }
 
-// openSite is a.net.Open with domain read from the site's folder.
-func (a *app) openSite(s site, domain string) (*netflags.Env, error) {
-	maps, err := s.maps(domain)
-	if err != nil {
-		return nil, err
-	}
-	return a.net.Open(maps...)
-}
-
 // defaultDID is safe to guess, since the key must then be in that DID's document.
 func (a *app) defaultDID(s site, m *catalog.Manifest) (string, error) {
 	if s.did != "" {
@@ -326,7 +316,7 @@ func (a *app) defaultDID(s site, m *catalog.Manifest) (string, error) {
 		}
 		return doc.ID(), nil
 	}
-	if _, err := didweb.Domain(m.Host()); err == nil {
+	if identity.CheckDID(m.Host()) == nil {
 		return m.Host(), nil
 	}
 	return "", problem.BadInput.Errorf("nothing says who is signing").

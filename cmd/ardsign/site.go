@@ -2,12 +2,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -28,45 +27,32 @@ func findSite(manifest string) (site, error) {
 		return site{}, err
 	}
 	s := site{root: filepath.Dir(filepath.Dir(path))}
-	name := filepath.Join(filepath.Dir(manifest), "did.json")
-	data, err := limit.DIDDocument.ReadFile(name)
+	_, doc, err := readDIDDocument(filepath.Join(filepath.Dir(manifest), "did.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, nil
-	} else if err != nil {
-		return site{}, err
 	}
-	doc, err := didweb.ParseDocument(data)
 	if err != nil {
-		return site{}, fmt.Errorf("%s: %w", name, err)
+		return site{}, err
 	}
 	s.did = doc.ID()
 	return s, nil
 }
 
-// maps reads a domain from the site's folder, for a.net.Open. What the folder
-// lacks, such as a live endpoint, is left to the network.
-func (s site) maps(domain string) ([]fetch.Map, error) {
+// openSite is a.net.Open with domain read from the site's folder. What the
+// folder lacks, such as a live endpoint, is left to the network.
+func (a *app) openSite(s site, domain string) (*netflags.Env, error) {
 	if s.root == "" || domain == "" {
-		return nil, nil
+		return a.net.Open()
 	}
 	m, err := fetch.NewMap("https://"+domain+"/", s.root)
+	if err != nil {
+		return nil, err
+	}
 	m.Partial = true
-	return []fetch.Map{m}, err
+	return a.net.Open(m)
 }
 
 // readManifest reads a manifest from a file. Its errors name the file.
 func readManifest(path string) (*catalog.Manifest, error) {
-	data, err := limit.Manifest.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return parseManifest(path, data)
-}
-
-func parseManifest(name string, data []byte) (*catalog.Manifest, error) {
-	m, err := catalog.Parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return m, nil
+	return limit.ParseFile(limit.Manifest, path, catalog.Parse)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/jws"
 )
@@ -89,13 +90,13 @@ func Add(document []byte, public crypto.PublicKey) (Edit, error) {
 
 // build returns a valid document that holds nothing but one key.
 func build(id string, public crypto.PublicKey) (jsondoc.Value, error) {
-	if _, err := didweb.Domain(id); err != nil {
+	if err := identity.CheckDID(id); err != nil {
 		return "", err
 	}
 	if err := jws.RequireP256(public); err != nil {
 		return "", err
 	}
-	thumbprint, err := didweb.Thumbprint(public)
+	thumbprint, err := jws.Thumbprint(public)
 	if err != nil {
 		return "", err
 	}

@@ -15,10 +15,10 @@ import (
 	"github.com/nuts-foundation/go-did/did"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/jws"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -71,7 +71,7 @@ func TestWhatWeWriteIsValid(t *testing.T) {
 	if err := (did.W3CSpecValidator{}).Validate(*doc); err != nil || !key.PublicKey.Equal(must(doc.AssertionMethod[1].PublicKey())) {
 		t.Errorf("error %v in\n%s", err, edit.Text)
 	}
-	contains(t, edit.KeyID, acme+"#"+must(didweb.Thumbprint(key.Public())))
+	contains(t, edit.KeyID, acme+"#"+must(jws.Thumbprint(key.Public())))
 }
 
 func TestAdd(t *testing.T) {

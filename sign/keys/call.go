@@ -3,15 +3,15 @@ package keys
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	maxCalls = 8
-	// The waits between attempts add up to between 13 and 26 seconds.
+	maxCalls    = 8
 	maxAttempts = 9
-	firstWait   = 50 * time.Millisecond
 )
 
 // throttled recognizes each provider's way of saying "later". A plugin's error
@@ -22,39 +22,36 @@ const throttled = `(?i)throttl|too ?many ?requests|resource_?exhausted|rate.?(li
 type caller struct {
 	ctx     context.Context // crypto.Signer has no place for one
 	timeout time.Duration
-	slots   chan struct{}
+	slots   *semaphore.Weighted
 }
 
 func newCaller(ctx context.Context, timeout time.Duration) *caller {
-	return &caller{ctx: ctx, timeout: timeout, slots: make(chan struct{}, maxCalls)}
+	return &caller{ctx: ctx, timeout: timeout, slots: semaphore.NewWeighted(maxCalls)}
 }
 
-// call runs do when a slot is free, and again after a growing wait while it is throttled.
-func call[T any](c *caller, do func(context.Context) (T, error)) (result T, err error) {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	case <-c.ctx.Done():
-		return result, c.ctx.Err()
+// call runs do when a slot is free, and again after a growing wait while the KMS throttles.
+func call[T any](c *caller, do func(context.Context) (T, error)) (none T, err error) {
+	if err := c.slots.Acquire(c.ctx, 1); err != nil {
+		return none, err
 	}
-	for n, wait := 1, firstWait; ; n, wait = n+1, 2*wait {
-		result, err = attempt(c, do)
-		if err == nil || n == maxAttempts || !matches(throttled, err.Error()) {
-			return result, err
+	defer c.slots.Release(1)
+
+	try := func() (T, error) {
+		result, err := attempt(c, do)
+		if err != nil && !matches(throttled, err.Error()) {
+			err = backoff.Permanent(err)
 		}
-		select {
-		case <-time.After(wait + rand.N(wait)):
-		case <-c.ctx.Done():
-			return result, c.ctx.Err()
-		}
+		return result, err
 	}
+	// The waits add up to between 13 and 26 seconds.
+	waits := &backoff.ExponentialBackOff{
+		InitialInterval: 75 * time.Millisecond, RandomizationFactor: 1.0 / 3, Multiplier: 2, MaxInterval: time.Minute,
+	}
+	return backoff.Retry(c.ctx, try, backoff.WithBackOff(waits), backoff.WithMaxTries(maxAttempts))
 }
 
 // attempt stops waiting when the context ends, which Vault's client does not notice.
 func attempt[T any](c *caller, do func(context.Context) (T, error)) (none T, err error) {
-	if err := c.ctx.Err(); err != nil {
-		return none, err
-	}
 	late := fmt.Errorf("no answer within the timeout limit of %v", c.timeout)
 	ctx, cancel := context.WithTimeoutCause(c.ctx, c.timeout, late)
 	defer cancel()

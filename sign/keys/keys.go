@@ -61,8 +61,8 @@ func Open(ctx context.Context, ref string, o Options) (key Key, err error) {
 	isWorkload := identity.ProfileOf(ref) == identity.SPIFFE
 	switch {
 	case isWorkload && o.SVID != "":
-		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").WithHint("leave out %s",
-			option.SVID)
+		return Key{}, problem.BadInput.Errorf("the Workload API supplies the SVID").
+			WithHint("leave out %s", option.SVID)
 	case isWorkload:
 		return openWorkload(ctx, ref, o.Timeout)
 	case isRemote(ref):

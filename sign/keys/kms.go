@@ -31,15 +31,15 @@ type kmsKey struct {
 	remote signature.Signer
 	public *ecdsa.PublicKey
 
-	// The first signature settles the version, and the others wait for it.
-	started atomic.Bool
-	settled chan struct{}
-	version []signature.SignOption // empty if the provider names no versions
-	err     error                  // of the first signature
+	// The first signature finds the version, and the others wait for it.
+	started   atomic.Bool
+	firstDone chan struct{}
+	version   []signature.SignOption // empty if the provider names no versions
+	err       error                  // of the first signature
 }
 
 func openKMS(ctx context.Context, ref string, timeout time.Duration) (crypto.Signer, error) {
-	k := &kmsKey{ref: ref, calls: newCaller(ctx, timeout), settled: make(chan struct{})}
+	k := &kmsKey{ref: ref, calls: newCaller(ctx, timeout), firstDone: make(chan struct{})}
 	// A provider keeps the context that it is made with, so it gets the long-lived one.
 	remote, err := call(k.calls, func(context.Context) (kms.SignerVerifier, error) {
 		return kms.Get(ctx, ref, crypto.SHA256)
@@ -90,12 +90,12 @@ func (k *kmsKey) Sign(_ io.Reader, digest []byte, opts crypto.SignerOpts) ([]byt
 		return nil, fmt.Errorf("%s signs SHA-256 digests, not %v", k.ref, opts.HashFunc())
 	}
 	if k.started.CompareAndSwap(false, true) {
-		defer close(k.settled)
-		der, err := k.settle(digest)
+		defer close(k.firstDone)
+		der, err := k.signFirst(digest)
 		k.err = err
 		return der, err
 	}
-	<-k.settled
+	<-k.firstDone
 	if k.err != nil {
 		return nil, k.err
 	}
@@ -106,9 +106,9 @@ func (k *kmsKey) Sign(_ io.Reader, digest []byte, opts crypto.SignerOpts) ([]byt
 	return made.signature, err
 }
 
-// settle makes the first signature, and learns from it which version the public
-// key is of. Vault tells no version when asked for the key.
-func (k *kmsKey) settle(digest []byte) ([]byte, error) {
+// signFirst makes the first signature, and learns from it the version of the
+// public key. Vault tells no version when asked for the key.
+func (k *kmsKey) signFirst(digest []byte) ([]byte, error) {
 	var version []signature.SignOption
 	for range maxRotations {
 		made, err := k.sign(digest, version)

@@ -98,9 +98,6 @@ func (x *Index) fill(ctx context.Context) error {
 // Close frees the Index.
 func (x *Index) Close() error { return errors.Join(x.writer.Close(), x.db.Close()) }
 
-// Entries returns every entry, in the order of identifiers. Do not change the slice.
-func (x *Index) Entries() []*Entry { return x.entries }
-
 // Get returns the entry with exactly this identifier, or nil. Of several, it
 // returns the first that [New] was given.
 func (x *Index) Get(identifier string) *Entry {

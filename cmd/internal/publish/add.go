@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"mime"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/sign"
@@ -74,7 +74,7 @@ func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
 		return nil, problem.BadInput.Errorf("%q cannot end an identifier", o.Name).
 			WithHint("give %s only letters, digits, dots, hyphens and underscores", option.EntryName)
 	}
-	if parsed, _, err := mime.ParseMediaType(o.Type); o.Type != "" && (err != nil || !strings.Contains(parsed, "/")) {
+	if o.Type != "" && !mediatype.IsValid(o.Type) {
 		return nil, problem.BadInput.Errorf("%q is not a media type", o.Type).
 			WithHint("give %s one such as application/mcp-server-card+json", option.Type)
 	}
@@ -282,7 +282,9 @@ func (a *adder) findEntry(m *catalog.Manifest) (int, error) {
 func (a *adder) continueEntry(old *catalog.Entry) {
 	a.added.Identifier = old.Identifier()
 	a.added.Version = cmp.Or(a.added.Version, old.Version())
-	if a.Type == "" && (a.artifact.kind == "file" || old.HasType(a.added.Type)) {
+	// The entry may spell the artifact's type in its own way.
+	isSameType := mediatype.Parse(old.Type()) == mediatype.Type(a.added.Type)
+	if a.Type == "" && (a.artifact.kind == "file" || isSameType) {
 		a.added.Type = old.Type()
 	}
 	isReleased := slices.ContainsFunc(claims.OfEntry(old), func(t claims.TrustManifest) bool { return t.Subject != "" })

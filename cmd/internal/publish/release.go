@@ -145,9 +145,9 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 	if err != nil {
 		return err
 	}
-	doubt := r.mayAppend(r.logs)
-	if r.logs.newest == nil && doubt != nil {
-		return doubt
+	appendErr := r.mayAppend(r.logs)
+	if r.logs.newest == nil && appendErr != nil {
+		return appendErr
 	}
 	r.history, err = r.readHistory(ctx, r.logs.newest)
 	if err != nil {
@@ -170,8 +170,8 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 	}
 
 	// A copy of the log that may be behind is good for all but a new leaf.
-	if r.report.Changed && doubt != nil {
-		return doubt
+	if r.report.Changed && appendErr != nil {
+		return appendErr
 	}
 	if r.report.Changed && r.logs.live == nil {
 		if err := r.checkLiveManifest(ctx); err != nil {
@@ -185,7 +185,7 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 		return nil
 	}
 
-	if doubt == nil && !r.isWorkingLogNewest() {
+	if appendErr == nil && !r.isWorkingLogNewest() {
 		if err := r.importLog(ctx); err != nil {
 			return err
 		}
@@ -194,7 +194,7 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.write(m, proof, doubt == nil || r.isWorkingLogNewest())
+	return r.write(m, proof, appendErr == nil || r.isWorkingLogNewest())
 }
 
 // isWorkingLogNewest reports whether the state's log can be appended to as it

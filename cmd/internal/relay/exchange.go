@@ -158,7 +158,7 @@ func (x *exchange) admitAll() error {
 		if m.IsRequest() {
 			f := failureOf(err)
 			x.refused = append(x.refused, wire.Error(m.ID, f.object))
-			x.settle(slices.IndexFunc(x.calls, func(c call) bool { return c.JSON == m.JSON }), f.outcome, f.reason())
+			x.finishCall(slices.IndexFunc(x.calls, func(c call) bool { return c.JSON == m.JSON }), f.outcome, f.reason())
 		}
 	}
 	x.request.Packet.Messages = admitted
@@ -285,8 +285,8 @@ func (x *exchange) explainEnd(err error, endless bool) error {
 	return err
 }
 
-// settle logs the end of call i, and forgets it.
-func (x *exchange) settle(i int, outcome Outcome, reason string) {
+// finishCall logs the end of call i, and forgets it.
+func (x *exchange) finishCall(i int, outcome Outcome, reason string) {
 	c := x.calls[i]
 	x.calls = slices.Delete(x.calls, i, i+1)
 	if log := x.relay.opts.OnCall; log != nil {
@@ -303,7 +303,7 @@ func (x *exchange) fail(err error) (failure, []wire.Message) {
 	var responses []wire.Message
 	for len(x.calls) > 0 {
 		responses = append(responses, wire.Error(x.calls[0].ID, f.object))
-		x.settle(0, f.outcome, f.reason())
+		x.finishCall(0, f.outcome, f.reason())
 	}
 	return f, responses
 }
@@ -313,11 +313,11 @@ func (x *exchange) withHint(err error) error {
 	timeout, timedOut := errors.AsType[*stall.Error](err)
 	switch {
 	case answered && answer.Status == http.StatusUnauthorized:
-		return problem.Unavailable.Errorf("%w", err).WithHint("give it a credential that it accepts, with %s",
-			option.Header)
+		return problem.Unavailable.Errorf("%w", err).
+			WithHint("give it a credential that it accepts, with %s", option.Header)
 	case timedOut && timeout.Limit == x.relay.opts.CallTimeout && x.resumes:
-		return problem.Unavailable.Errorf("the server is %w", err).WithHint("if it needs longer, raise %s",
-			option.CallTimeout)
+		return problem.Unavailable.Errorf("the server is %w", err).
+			WithHint("if it needs longer, raise %s", option.CallTimeout)
 	case timedOut:
 		return problem.Unavailable.Errorf("the server is %w", err)
 	}
@@ -326,7 +326,7 @@ func (x *exchange) withHint(err error) error {
 
 func (x *exchange) close() {
 	for len(x.calls) > 0 {
-		x.settle(0, OutcomeCancelled, "")
+		x.finishCall(0, OutcomeCancelled, "")
 	}
 	for _, stop := range x.cleanups {
 		stop()

@@ -72,12 +72,9 @@ func readRequest(req *http.Request) (upstream.Request, error) {
 	if req.ContentLength > limit.Message.Max {
 		return request, invalid(limit.Message.Exceeded())
 	}
-	body, err := io.ReadAll(io.LimitReader(req.Body, limit.Message.Max+1))
+	body, err := limit.Message.ReadAll(req.Body)
 	if err != nil {
 		return request, invalid(err)
-	}
-	if int64(len(body)) > limit.Message.Max {
-		return request, invalid(limit.Message.Exceeded())
 	}
 	request.Packet, err = parse(body)
 	return request, err

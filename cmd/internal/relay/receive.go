@@ -31,7 +31,7 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 		if m.Error != jsondoc.Absent {
 			outcome = OutcomeError
 		}
-		x.settle(i, outcome, "")
+		x.finishCall(i, outcome, "")
 	}
 	if answered.Method == wire.ListPrompts && m.Error == jsondoc.Absent {
 		x.relay.promptsListed.Store(true)

@@ -237,15 +237,15 @@ func (p *pipe) applyCancellation(m wire.Message) (abandoned *job, forward bool) 
 	// Without sessions, a request is cancelled by hanging up.
 	forward = p.initializeParams != jsondoc.Absent && (j == nil || j.first().Version() == "")
 	p.mu.Unlock()
-	if j == nil || !p.settle(j, key, nil) {
+	if j == nil || !p.finishRequest(j, key, nil) {
 		return nil, forward
 	}
 	return j, forward
 }
 
-// settle ends the wait for one request of a job, with a response or with none. It
-// reports whether the job is now complete.
-func (p *pipe) settle(j *job, key string, response *wire.Message) (complete bool) {
+// finishRequest ends the wait for one request of a job, with a response or with
+// none. It reports whether the job is now complete.
+func (p *pipe) finishRequest(j *job, key string, response *wire.Message) (complete bool) {
 	p.mu.Lock()
 	if p.pending[key] != j {
 		p.mu.Unlock()
@@ -276,7 +276,7 @@ func (p *pipe) deliver(from *job, m wire.Message) {
 	j := p.pending[key]
 	p.mu.Unlock()
 	// A response that nobody waits for is dropped.
-	if j != nil && p.settle(j, key, &m) && j != from {
+	if j != nil && p.finishRequest(j, key, &m) && j != from {
 		j.cancel()
 	}
 }

@@ -39,7 +39,7 @@ func (p *pipe) run(j *job) {
 		return
 	}
 	for _, m := range a.unanswered {
-		p.settle(j, wire.Key(m.ID), &m)
+		p.finishRequest(j, wire.Key(m.ID), &m)
 	}
 	if m := j.first(); !m.IsRequest() && a.state.Refusal == nil {
 		what := "a response"
@@ -85,7 +85,7 @@ func (p *pipe) try(j *job) attempt {
 		a.err = x.open()
 	}
 	for _, m := range x.refused {
-		p.settle(j, wire.Key(m.ID), &m)
+		p.finishRequest(j, wire.Key(m.ID), &m)
 	}
 	if a.err == nil && x.reply != nil {
 		a.sent = true

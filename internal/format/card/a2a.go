@@ -20,11 +20,6 @@ const (
 // An Interface is an endpoint as it stands in one place of an A2A card.
 type Interface struct {
 	Endpoint
-	// List is the member that lists it, or "" for the root's url.
-	List string
-	// Version is the version of A2A that it speaks, as the card spells it, or
-	// else "1.0" or "0.3" by where it stands.
-	Version string
 	// DropsLegacy says that no client takes it for A2A 0.3. Some take an interface
 	// for that wherever it stands, unless it has a later version of its own.
 	DropsLegacy bool
@@ -34,9 +29,8 @@ type Interface struct {
 
 // A place is an object of an A2A card that may hold a url.
 type place struct {
-	object      jsondoc.Value
-	list        string
-	cardVersion string // the protocolVersion of the card's root
+	object jsondoc.Value
+	list   string
 }
 
 // readA2A reads an Agent Card of A2A 0.3 or 1.0, or one that mixes the two.
@@ -67,19 +61,18 @@ func readA2A(root jsondoc.Value, base string) (Card, error) {
 // places returns the places of a card, the root first. Clients of
 // both versions use a mixed card, so all count.
 func places(root jsondoc.Value) []place {
-	version := spelledText(root, "protocolVersion")
 	listed := func(name string) []place {
 		var found []place
 		for _, list := range Spellings(root, name) {
 			for element := range list.Elements() {
 				if element.IsObject() {
-					found = append(found, place{object: element, list: name, cardVersion: version})
+					found = append(found, place{object: element, list: name})
 				}
 			}
 		}
 		return found
 	}
-	own := []place{{object: root, cardVersion: version}}
+	own := []place{{object: root}}
 	return slices.Concat(own, listed(SupportedInterfaces), listed(AdditionalInterfaces))
 }
 
@@ -119,15 +112,9 @@ func (p place) read(address, base string) (Interface, error) {
 		return Interface{}, err
 	}
 
-	defaultVersion := "0.3"
-	if p.list == SupportedInterfaces {
-		defaultVersion = "1.0"
-	}
 	ownVersion := spelledText(p.object, "protocolVersion")
 	return Interface{
 		Endpoint:    Endpoint{Protocol: ProtocolA2A, Transport: transport, URL: url},
-		List:        p.list,
-		Version:     cmp.Or(ownVersion, p.cardVersion, defaultVersion),
 		DropsLegacy: p.list == SupportedInterfaces && strings.HasPrefix(ownVersion, "1"),
 		Tenant:      spelledText(p.object, "tenant"),
 	}, nil

@@ -1,7 +1,7 @@
 package card
 
 import (
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -32,20 +32,15 @@ func TestA2AShapes(t *testing.T) {
 	}
 }
 
-func TestInterfaceVersions(t *testing.T) {
-	const members = `"url":"/a","additionalInterfaces":[{"url":"/b"}],
+func TestOnlyAnInterfacesOwnLaterVersionDropsLegacy(t *testing.T) {
+	const artifact = `{"protocolVersion":"1.0","url":"/a","additionalInterfaces":[{"url":"/b","protocolVersion":"1.0"}],
 		"supportedInterfaces":[{"url":"/c","protocolVersion":"1.1"},{"url":"/c"}]}`
-	for artifact, want := range map[string]string{
-		`{` + members:                           "=0.3 supportedInterfaces=1.1 supportedInterfaces=1.0 additionalInterfaces=0.3",
-		`{"protocolVersion":"0.2.6",` + members: "=0.2.6 supportedInterfaces=1.1 supportedInterfaces=0.2.6 additionalInterfaces=0.2.6",
-	} {
-		var got []string
-		for _, found := range read(t, mediatype.A2ACard, artifact).Interfaces {
-			got = append(got, found.List+"="+found.Version)
-		}
-		if strings.Join(got, " ") != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
+	var got []bool
+	for _, found := range read(t, mediatype.A2ACard, artifact).Interfaces {
+		got = append(got, found.DropsLegacy)
+	}
+	if want := []bool{false, true, false, false}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -19,7 +19,7 @@ func Rewrite(artifact []byte, base string, move func(Interface) string) ([]byte,
 		return nil, err
 	}
 
-	w := rewriter{base: base, move: move, cardVersion: spelledText(root, "protocolVersion")}
+	w := rewriter{base: base, move: move}
 	hadURL := len(Spellings(root, "url")) > 0
 	root = w.moveURL(root, "").Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		switch {
@@ -39,14 +39,13 @@ func Rewrite(artifact []byte, base string, move func(Interface) string) ([]byte,
 }
 
 type rewriter struct {
-	base        string
-	cardVersion string
-	move        func(Interface) string
+	base string
+	move func(Interface) string
 }
 
 // moveURL returns an object with its url moved, or without it.
 func (w rewriter) moveURL(object jsondoc.Value, list string) jsondoc.Value {
-	p := place{object: object, list: list, cardVersion: w.cardVersion}
+	p := place{object: object, list: list}
 	return object.Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		if !Spells(name, "url") {
 			return member

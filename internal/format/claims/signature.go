@@ -21,9 +21,6 @@ func Typ(f catalog.Format) string {
 	}
 }
 
-// Profile returns the name of the profile that fits a signer, or "" if none does.
-func Profile(signer string) string { return identity.ProfileOf(signer).Name() }
-
 // A Signature is a JWS with the signer and times that it is stored with.
 type Signature struct {
 	Signer    string
@@ -68,7 +65,8 @@ func ReadSignature(v jsondoc.Value) *Signature {
 }
 
 func readString(signature, signer, issuedAt, expiresAt jsondoc.Value) *Signature {
-	s := &Signature{Signer: signer.Text(), Profile: Profile(signer.Text()), JWS: signature.Text()}
+	s := &Signature{Signer: signer.Text(), JWS: signature.Text()}
+	s.Profile = identity.ProfileOf(s.Signer).Name()
 	switch {
 	case s.JWS == "":
 		s.Err = fmt.Errorf(`"signature" is %s, and must be a JWS in a string`, signature.Kind())

@@ -4,6 +4,8 @@ package identity
 import (
 	"net/url"
 	"strings"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // The prefixes of the two kinds of signer.
@@ -49,6 +51,15 @@ func Domain(name string) string {
 	return name
 }
 
+// CheckDID refuses any string but a root did:web.
+func CheckDID(did string) error {
+	if !strings.HasPrefix(did, DIDPrefix) || Domain(did) == "" {
+		return problem.BadInput.Errorf("%q is not a root did:web", did).
+			WithHint("write did:web: and a lower-case domain with no port or path, as in did:web:acme.example")
+	}
+	return nil
+}
+
 // Aligned reports whether name lies on domain, as a page of its site does.
 // That tells whom a claim is meant to be from, and grants no authority.
 func Aligned(name, domain string) bool {
@@ -87,5 +98,5 @@ func IsSPIFFEPattern(p string) bool {
 
 // IsSignerPattern reports whether p can ever match a signer.
 func IsSignerPattern(p string) bool {
-	return IsSPIFFEPattern(p) || strings.HasPrefix(p, DIDPrefix) && Domain(p) != ""
+	return IsSPIFFEPattern(p) || CheckDID(p) == nil
 }

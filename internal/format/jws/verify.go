@@ -217,3 +217,9 @@ func KeyName(key crypto.PublicKey) string {
 	}
 	return fmt.Sprintf("%T", key)
 }
+
+// Thumbprint returns the RFC 7638 SHA-256 thumbprint of a key, in base64url.
+func Thumbprint(public crypto.PublicKey) (string, error) {
+	sum, err := (&jose.JSONWebKey{Key: public}).Thumbprint(crypto.SHA256)
+	return base64.RawURLEncoding.EncodeToString(sum), err
+}

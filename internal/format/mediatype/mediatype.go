@@ -1,7 +1,10 @@
 // Package mediatype is the one place where media types are compared.
 package mediatype
 
-import "strings"
+import (
+	"mime"
+	"strings"
+)
 
 // A Type is a media type in lower case, without parameters, and under its
 // main name. Two are the same if they are ==.
@@ -32,3 +35,9 @@ func Parse(s string) Type {
 
 // IsCard reports whether t is an MCP Server Card or an A2A Agent Card.
 func (t Type) IsCard() bool { return t == MCPCard || t == A2ACard }
+
+// IsValid reports whether s has the form of a media type.
+func IsValid(s string) bool {
+	base, _, err := mime.ParseMediaType(s)
+	return err == nil && strings.Contains(base, "/")
+}

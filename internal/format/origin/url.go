@@ -24,6 +24,12 @@ func URL(rawURL string) string {
 	return spelled
 }
 
+// IsHTTPS reports whether rawURL is an absolute https URL with no user name.
+func IsHTTPS(rawURL string) bool {
+	u, err := url.Parse(rawURL)
+	return err == nil && u.Scheme == "https" && u.Hostname() != "" && u.User == nil
+}
+
 // normalEscapes decodes the escapes that were not needed, and writes the rest in upper case.
 func normalEscapes(s string) string {
 	if !strings.Contains(s, "%") {

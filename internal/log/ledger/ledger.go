@@ -22,6 +22,7 @@ import (
 
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/api/layout"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -72,9 +73,10 @@ type Log struct {
 	tessera tessera.LogReader
 
 	index index
-	// indexed records of the index are known to be right. It changes under lock.
+	// indexed counts the records of the index that are known to be right. It changes under the lock.
 	indexed atomic.Uint64
-	turn    chan struct{}
+	// turn lets one goroutine at a time ask for the storage's lock.
+	turn *semaphore.Weighted
 	// probing lets one probe of the storage run at a time.
 	probing sync.Mutex
 	// lastDated spares a burst of one host's releases a blob each.
@@ -145,7 +147,7 @@ func newLog(b Backend, opts Options) (*Log, error) {
 		backend:      b,
 		gatherer:     evidence.NewGatherer(opts.Verify),
 		awaitTimeout: fetch.Timeout(opts.Verify.HTTPClient) * 2 / 3,
-		turn:         make(chan struct{}, 1),
+		turn:         semaphore.NewWeighted(1),
 		queue:        make(chan *request),
 		closing:      make(chan struct{}),
 		stop:         func() {},
@@ -268,12 +270,10 @@ func (l *Log) shutDown() error {
 
 // locked runs do while no other goroutine or process can append.
 func (l *Log) locked(ctx context.Context, do func() error) error {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer l.turn.Release(1)
 	unlock, err := l.backend.Lock(ctx)
 	if err != nil {
 		return l.storageError(err)

@@ -19,7 +19,7 @@ import (
 // catchUp makes the index cover every leaf that has been given a place, under a
 // checkpoint or not, so that a retry never adds a leaf twice. It needs the lock.
 func (l *Log) catchUp(ctx context.Context) error {
-	t, err := l.settledTree(ctx)
+	t, err := l.integratedTree(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,9 +57,9 @@ func (l *Log) extendIndex(ctx context.Context, t Tree, next uint64) error {
 	})
 }
 
-// settledTree waits for the leaves that have a place but are not yet in the
+// integratedTree waits for the leaves that have a place but are not yet in the
 // tiles. It refuses a tree that has gone back since the log was opened.
-func (l *Log) settledTree(ctx context.Context) (t Tree, err error) {
+func (l *Log) integratedTree(ctx context.Context) (t Tree, err error) {
 	c, err := l.guard.lastPublished(ctx)
 	if err != nil {
 		return t, err

@@ -123,7 +123,7 @@ func (s *Signer) seal(format catalog.Format, v jsondoc.Value) jsondoc.Value {
 }
 
 func (s *Signer) signature() jsondoc.Value {
-	return s.dated(jsondoc.Absent.SetText("signer", s.ID).SetText("profile", claims.Profile(s.ID)))
+	return s.dated(jsondoc.Absent.SetText("signer", s.ID).SetText("profile", identity.ProfileOf(s.ID).Name()))
 }
 
 func (s *Signer) dated(v jsondoc.Value) jsondoc.Value {

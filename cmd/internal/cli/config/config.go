@@ -98,11 +98,6 @@ func ReadByDefault(cmd *cobra.Command, path string) {
 	cmd.Annotations[defaultAnnotation] = path
 }
 
-// MayRead reports whether cmd has a file to read, by --config or by default.
-func MayRead(cmd *cobra.Command) bool {
-	return flagOf(cmd).path != "" || cmd.Annotations[defaultAnnotation] != ""
-}
-
 // Path returns the file that cmd has read, or "".
 func Path(cmd *cobra.Command) string {
 	if flag := flagOf(cmd); flag.read {
