@@ -17,6 +17,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/policy"
@@ -48,7 +49,8 @@ type Options struct {
 	// Releases, if set, is a log that does the same for a first visit. It needs
 	// Log. A release that it replaced less than Grace ago still passes.
 	Releases *tlog.Reader
-	Grace    time.Duration
+	// Grace is also how long a [Tracker] rides out an outage.
+	Grace time.Duration
 
 	// Provenance verifies the Sigstore bundles that a policy asks for. Without
 	// it, no rule that requires provenance is met.
@@ -71,13 +73,13 @@ type ProvenanceVerifier interface {
 	Verify(ctx context.Context, bundle []byte, subjects []catalog.Digest) (policy.Build, error)
 }
 
-// config returns the settings of the judge.
-func (o Options) config() (judge.Config, error) {
+// rules returns the settings of the judge.
+func (o Options) rules() (judge.Rules, error) {
 	if o.Releases != nil && o.Log == nil {
-		return judge.Config{}, problem.BadInput.Errorf("nothing says which log to trust").
-			WithHint("give its key with option Log")
+		return judge.Rules{}, problem.BadInput.Errorf("nothing says which log to trust").
+			WithHint("give its key with %s", option.Log)
 	}
-	c := judge.Config{
+	c := judge.Rules{
 		Verify:   o.Verify,
 		Discover: discover.Options{DNS: o.DNS, DNSServer: o.DNSServer, AllRoutes: o.AllRoutes},
 		Log:      o.Log,
@@ -102,12 +104,11 @@ func (o Options) config() (judge.Config, error) {
 	return c, nil
 }
 
-func (o Options) newJudge() (*judge.Judge, error) {
-	config, err := o.config()
-	if err != nil {
-		return nil, err
+func (o Options) rulesWithPolicy() (judge.Rules, error) {
+	if o.Policy == nil {
+		return judge.Rules{}, errors.New("a gate needs a policy")
 	}
-	return judge.New(config)
+	return o.rules()
 }
 
 // A Gate is safe for concurrent use.
@@ -115,10 +116,11 @@ type Gate struct{ judge *judge.Judge }
 
 // New returns a Gate.
 func New(opts Options) (*Gate, error) {
-	if opts.Policy == nil {
-		return nil, errors.New("a gate needs a policy")
+	rules, err := opts.rulesWithPolicy()
+	if err != nil {
+		return nil, err
 	}
-	j, err := opts.newJudge()
+	j, err := judge.New(rules)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +133,8 @@ type Source struct {
 	Name string
 	// Manifest, if set, is judged as it is, such as one read from a file.
 	Manifest *catalog.Manifest
+	// Reload, if set, reads Manifest again at each refresh of a [Tracker].
+	Reload func(context.Context) (*catalog.Manifest, error)
 	// Proof, if set, reads the log proof in place of the one that is served
 	// beside the manifest. An error that wraps fs.ErrNotExist says that there is none.
 	Proof func(context.Context) ([]byte, error)
@@ -157,7 +161,11 @@ func (g *Gate) Decide(ctx context.Context, sources ...Source) (*Result, error) {
 // nothing. It uses neither the policy nor the lock of opts.
 func Verify(ctx context.Context, opts Options, sources ...Source) (*Report, error) {
 	opts.Policy, opts.Lock = nil, nil
-	j, err := opts.newJudge()
+	rules, err := opts.rules()
+	if err != nil {
+		return nil, err
+	}
+	j, err := judge.New(rules)
 	if err != nil {
 		return nil, err
 	}
@@ -173,6 +181,25 @@ func run(ctx context.Context, j *judge.Judge, sources []Source) (*judge.Report, 
 	if len(sources) == 0 {
 		return nil, problem.BadInput.Errorf("there is no source")
 	}
+	report, err := j.Run(ctx, distinctSources(sources)...)
+	if err != nil {
+		return nil, err
+	}
+
+	var failures []error
+	for _, evidence := range report.Sources {
+		if evidence.Err == nil {
+			return report, nil
+		}
+		failures = append(failures, evidence.Err)
+	}
+	if len(failures) == 1 {
+		return nil, failures[0]
+	}
+	return nil, errors.Join(failures...)
+}
+
+func distinctSources(sources []Source) []judge.Source {
 	var distinct []judge.Source
 	named := map[string]bool{}
 	for _, src := range sources {
@@ -181,20 +208,5 @@ func run(ctx context.Context, j *judge.Judge, sources []Source) (*judge.Report, 
 		}
 		named[src.Name] = true
 	}
-	report, err := j.Run(ctx, distinct...)
-	if err != nil {
-		return nil, err
-	}
-
-	var failures []error
-	for _, o := range report.Outcomes {
-		if o.Err == nil {
-			return report, nil
-		}
-		failures = append(failures, o.Err)
-	}
-	if len(failures) == 1 {
-		return nil, failures[0]
-	}
-	return nil, errors.Join(failures...)
+	return distinct
 }

@@ -40,18 +40,18 @@ func newPicker(pin PinOptions, old *lock.Lock) *picker {
 func (p *picker) gather(
 	ctx context.Context, opts Options, sources []Source, result *PinResult,
 ) ([]lock.Listing, error) {
-	config, err := opts.config()
+	rules, err := opts.rules()
 	if err != nil {
 		return nil, err
 	}
-	config.Policy, config.Lock, config.Pin = nil, p.lock, p.mayPick
-	if p.Check && config.State != nil {
-		config.State, err = config.State.Copy()
+	rules.Policy, rules.Lock, rules.Pin = nil, p.lock, p.mayPick
+	if p.Check && rules.State != nil {
+		rules.State, err = rules.State.Copy()
 		if err != nil {
 			return nil, err
 		}
 	}
-	j, err := judge.New(config)
+	j, err := judge.New(rules)
 	if err != nil {
 		return nil, err
 	}
@@ -61,18 +61,19 @@ func (p *picker) gather(
 	}
 	result.Warnings = report.Warnings
 
-	entries := map[*judge.Outcome][]*judge.Entry{}
-	for _, e := range report.Entries {
-		entries[e.Document.Outcome] = append(entries[e.Document.Outcome], e)
+	entries := map[*judge.Evidence][]*judge.Ruling{}
+	for _, e := range report.Rulings {
+		entries[e.Document.Evidence] = append(entries[e.Document.Evidence], e)
 	}
-	for _, o := range report.Outcomes {
+	for _, o := range report.Sources {
 		if o.Domain != "" {
 			p.resolved[origin.Site(o.Domain)] = true
 		}
 	}
 	var listings []lock.Listing
-	for _, o := range report.Outcomes {
+	for _, o := range report.Sources {
 		source := p.newSource(o, entries[o])
+		source.isIncomplete = report.IsIncomplete(o)
 		listing, pinned := p.pick(source)
 		listings = append(listings, listing)
 		result.Sources = append(result.Sources, pinned)
@@ -91,7 +92,7 @@ func (p *picker) isAskedFor(e *judge.Entry) bool {
 
 // mayPick says which artifacts to fetch, before the rest of a source is known.
 func (p *picker) mayPick(e *judge.Entry) bool {
-	domain := e.Document.Outcome.Domain
+	domain := e.Document.Evidence.Domain
 	if !p.isAskedFor(e) {
 		return false
 	}
@@ -112,14 +113,15 @@ func isForeign(e *judge.Entry, site string) bool {
 
 // A pinSource is one source, as the picker sees it.
 type pinSource struct {
-	*judge.Outcome
+	*judge.Evidence
 	// name is what the lock calls it.
 	name string
 	// site serves it. A local manifest has none.
 	site    string
-	entries []*judge.Entry
+	entries []*judge.Ruling
 	// publishes says that it is a site's own manifest, and not a mirror of others'.
-	publishes bool
+	publishes    bool
+	isIncomplete bool
 }
 
 // pick sorts a source's entries into those to approve and the others.
@@ -134,11 +136,11 @@ func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
 	for _, e := range s.entries {
 		evidence := evidenceOf(e)
 		isNested := e.Claimed().IsNested()
-		if isNested || !p.isAskedFor(e) {
+		if isNested || !p.isAskedFor(e.Entry) {
 			if !isNested {
 				listing.Others = append(listing.Others, e.Identifier)
 			}
-			if evidence.Entry.Authentic() && !e.Barred {
+			if evidence.Entry.Authentic() && !e.IsRejected() {
 				owner := identity.Owner(e.Identifier)
 				listing.SignedOthers[owner] = append(listing.SignedOthers[owner], evidence)
 			}
@@ -154,14 +156,14 @@ func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
 		listing.Candidates = append(listing.Candidates, lock.Candidate{
 			Evidence: evidence,
 			Named:    p.named[e.Identifier],
-			Foreign:  s.publishes && isForeign(e, s.site),
+			Foreign:  s.publishes && isForeign(e.Entry, s.site),
 			Err:      whyNotApprovable(e),
 		})
 	}
 	return listing, pinned
 }
 
-func evidenceOf(e *judge.Entry) lock.Evidence {
+func evidenceOf(e *judge.Ruling) lock.Evidence {
 	return lock.Evidence{
 		Entry:         e.Input.Entry,
 		Enclosing:     e.Input.Enclosing,
@@ -171,16 +173,18 @@ func evidenceOf(e *judge.Entry) lock.Evidence {
 }
 
 // isDisowned reports whether an entry is listed where its publisher did not put it.
-func isDisowned(e *judge.Entry) bool { return e.Barred && e.Verdict.Reason == judge.NotPublished }
+func isDisowned(e *judge.Ruling) bool {
+	return e.IsRejected() && e.Verdict().Reason == judge.NotPublished
+}
 
-func (p *picker) newSource(o *judge.Outcome, entries []*judge.Entry) *pinSource {
-	s := &pinSource{Outcome: o, entries: entries}
+func (p *picker) newSource(o *judge.Evidence, entries []*judge.Ruling) *pinSource {
+	s := &pinSource{Evidence: o, entries: entries}
 	switch {
 	case o.Domain != "":
 		s.name, s.site, s.publishes = o.Domain, origin.Site(o.Domain), true
 	case o.Manifest == nil:
 		s.name, s.site = origin.URL(o.Name), lock.SiteOf(o.Name)
-		s.publishes = slices.ContainsFunc(entries, func(e *judge.Entry) bool {
+		s.publishes = slices.ContainsFunc(entries, func(e *judge.Ruling) bool {
 			return identity.Owner(e.Identifier) == s.site
 		})
 	default:
@@ -209,10 +213,10 @@ func localName(name, lockPath string) string {
 }
 
 // whySkipped says why a source cannot speak for an entry, or returns "".
-func (p *picker) whySkipped(s *pinSource, e *judge.Entry) string {
+func (p *picker) whySkipped(s *pinSource, e *judge.Ruling) string {
 	owner := identity.Owner(e.Identifier)
 	if isDisowned(e) {
-		return e.Verdict.Message
+		return e.Verdict().Message
 	}
 	// The caller vouches for a local manifest.
 	if s.site == "" {
@@ -233,11 +237,11 @@ func (p *picker) whySkipped(s *pinSource, e *judge.Entry) string {
 	}
 
 	switch {
-	case p.resolved[owner] && (s.Domain != "" || e.Verdict.Status != verify.Verified):
+	case p.resolved[owner] && (s.Domain != "" || e.Verdict().Status != verify.Verified):
 		return fmt.Sprintf("it bears the name of %s, which is a source of its own", owner)
-	case p.isWantedFrom(s.name, e):
+	case p.isWantedFrom(s.name, e.Entry):
 		return ""
-	case s.Domain == "" && e.Verdict.Status != verify.Unsigned:
+	case s.Domain == "" && e.Verdict().Status != verify.Unsigned:
 		return "" // at a URL, a signature shows whose it is
 	case s.publishes:
 		return fmt.Sprintf("it bears the name of %s, and not of %s", owner, s.site) + needsName
@@ -264,9 +268,9 @@ func (s *pinSource) warnOfMirror(listing lock.Listing) (warnings []string) {
 }
 
 // whyNotApprovable returns what the judge knows against an entry, beyond its own verdict.
-func whyNotApprovable(e *judge.Entry) error {
-	if e.Barred {
-		return kindOf(e.Verdict).Errorf("the entry is %s: %s", e.Verdict.Status, e.Verdict.Message)
+func whyNotApprovable(e *judge.Ruling) error {
+	if e.IsRejected() {
+		return kindOf(e.Verdict()).Errorf("the entry is %s: %s", e.Verdict().Status, e.Verdict().Message)
 	}
 	if d := e.Document; d.LacksProof() {
 		return problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message)
@@ -287,7 +291,6 @@ func (s *pinSource) unread() (errs []error) {
 	if s.Err != nil {
 		return nil
 	}
-	incomplete := s.Incomplete()
 	documents := slices.Clone(s.Roots)
 	for _, e := range s.entries {
 		artifact := e.Input.Artifact
@@ -296,8 +299,8 @@ func (s *pinSource) unread() (errs []error) {
 			documents = append(documents, e.Nested)
 		case !e.Claimed().IsNested():
 		// Otherwise the link is part of a cycle, and hides nothing.
-		case incomplete || e.Verdict.Status == verify.Invalid || e.Barred || artifact != nil && artifact.Err != nil:
-			errs = append(errs, kindOf(e.Verdict).Errorf("%s: none of its entries is pinned: %s", e.Name(), e.Verdict.Message))
+		case s.isIncomplete || e.Verdict().Status == verify.Invalid || e.IsRejected() || artifact != nil && artifact.Err != nil:
+			errs = append(errs, kindOf(e.Verdict()).Errorf("%s: none of its entries is pinned: %s", e.Name(), e.Verdict().Message))
 		}
 	}
 	for _, d := range documents {
@@ -308,7 +311,7 @@ func (s *pinSource) unread() (errs []error) {
 			errs = append(errs, problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message))
 		}
 	}
-	if len(errs) == 0 && incomplete {
+	if len(errs) == 0 && s.isIncomplete {
 		errs = append(errs, problem.Unavailable.Errorf("%s: a manifest could not be read, or is out of date", s.Name))
 	}
 	return errs

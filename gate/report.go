@@ -123,15 +123,16 @@ func newReport(j *judge.Judge, judged *judge.Report) *Report {
 		Time:      judged.Time.UTC().Truncate(time.Second),
 		Documents: make([]DocumentReport, len(judged.Documents)),
 		Warnings:  append([]string(nil), judged.Warnings...),
-		Entries:   make([]EntryReport, len(judged.Entries)),
+		Entries:   make([]EntryReport, len(judged.Rulings)),
 	}
 	if j.Policy != nil {
 		r.Policy, r.Lock = j.Policy.Digest(), j.Lock.Digest()
 	}
+	indexes := map[*judge.Document]int{}
 	for i, d := range judged.Documents {
-		r.Documents[i] = reportDocument(d)
+		r.Documents[i], indexes[d] = reportDocument(d), i
 	}
-	parallel.Each(len(r.Entries), parallel.CPU(), func(i int) { r.Entries[i] = reportEntry(judged.Entries[i]) })
+	parallel.Each(len(r.Entries), parallel.CPU(), func(i int) { r.Entries[i] = reportEntry(judged.Rulings[i], indexes) })
 	return r
 }
 
@@ -151,37 +152,37 @@ func reportDocument(d *judge.Document) DocumentReport {
 	return r
 }
 
-func reportEntry(e *judge.Entry) EntryReport {
+func reportEntry(e *judge.Ruling, indexes map[*judge.Document]int) EntryReport {
 	r := EntryReport{
 		Identifier: e.Identifier,
 		Name:       e.Name(),
 		Type:       e.Type,
 		Version:    e.Version,
 		Digest:     e.Digest(),
-		Verdict:    e.Verdict,
-		Endpoints:  endpointsOf(e.Card),
-		NoEndpoint: e.Card.Problem,
-		Warnings:   e.Warnings,
+		Verdict:    e.Verdict(),
+		Endpoints:  endpointsOf(e.ReportedCard()),
+		NoEndpoint: e.ReportedCard().Problem,
+		Warnings:   e.Warnings(),
 		Score:      e.Score,
 	}
 	if e.Document != nil {
-		r.Document = new(e.Document.Index)
+		r.Document = new(indexes[e.Document])
 	}
 	if e.Nested != nil {
-		r.Nested = new(e.Nested.Index)
+		r.Nested = new(indexes[e.Nested])
 	}
 	if v := e.Input.Entry; v != nil {
 		r.Manifests, r.Attestations = v.Signatures(), v.Attestations()
 		if e.Document.Log != nil {
 			r.Logged = new(e.Input.Logged)
 		}
-		if !e.Barred {
+		if !e.IsRejected() {
 			r.Signer, r.Covers = v.Signer(), v.Signed().Coverage()
 			r.Unpinned = v.Authentic() && e.Claimed().Digest() == "" && e.Claimed().URL() != ""
 		}
 	}
-	if e.Decision != nil {
-		r.addDecision(e.Decision)
+	if decision := e.Decision(); decision != nil {
+		r.addDecision(decision)
 	}
 	return r
 }

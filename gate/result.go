@@ -87,7 +87,7 @@ type Entry struct {
 	// Until is when the allowance lapses, or zero if it does not.
 	Until time.Time
 
-	judged *judge.Entry
+	allowed judge.Allowed
 }
 
 // An Endpoint is a place to connect to.
@@ -151,70 +151,64 @@ func (r *Result) Newest() []Entry {
 }
 
 func (g *Gate) result(report *judge.Report) *Result {
-	allowed := report.Allowed()
 	r := &Result{
+		Allowed:    newEntries(report.Allowed()),
 		Warnings:   report.Warnings,
-		Incomplete: report.Incomplete(),
+		Incomplete: slices.ContainsFunc(report.Sources, report.IsIncomplete),
 		Report:     newReport(g.judge, report),
 		transport:  newTransport(g.judge.Verify),
 		root:       report.PassedOnRoot(),
 	}
-	if len(allowed) > 0 {
-		r.Allowed = make([]Entry, len(allowed))
-	}
-	parallel.Each(len(allowed), parallel.CPU(), func(i int) { r.Allowed[i] = g.newEntry(allowed[i]) })
 	for _, e := range r.Allowed {
 		for _, endpoint := range e.Endpoints {
 			r.transport.allow(endpoint, e.Until)
 		}
 	}
-	for _, e := range report.Entries {
+	for _, ruling := range report.Rulings {
 		// The entries of an opened manifest stand in its place.
-		if !e.Decision.Allow && e.Nested == nil {
-			r.Refused = append(r.Refused, newRefusal(e))
+		if !ruling.Decision().Allow && ruling.Nested == nil {
+			r.Refused = append(r.Refused, Refusal(ruling.Refusal()))
 		}
 	}
 	return r
 }
 
-func (g *Gate) newEntry(e *judge.Entry) Entry {
-	verified := e.Input.Entry
+func newEntries(allowed []judge.Allowed) []Entry {
+	if len(allowed) == 0 {
+		return nil
+	}
+	entries := make([]Entry, len(allowed))
+	parallel.Each(len(allowed), parallel.CPU(), func(i int) { entries[i] = newEntry(allowed[i]) })
+	return entries
+}
+
+func newEntry(a judge.Allowed) Entry {
+	verified, decision := a.Verified(), a.Decision()
+	claimed := verified.Claimed()
 	entry := Entry{
-		Identifier:       e.Identifier,
-		Type:             e.Type,
-		Version:          e.Version,
-		Source:           e.Document.Outcome.Name,
-		Signer:           verified.Signer(),
-		Signed:           verified.Signed(),
-		Claimed:          e.Claimed().JSON(),
-		JSON:             string(e.PassedOn()),
-		Digest:           e.Digest(),
-		Artifact:         e.Artifact,
-		ReadAs:           string(e.ReadAs),
-		Interfaces:       endpointsOf(e.Card),
-		NoEndpoint:       e.Card.Problem,
-		Headers:          e.Card.Headers,
-		ToolLists:        e.Tools.Lists,
-		ToolsUnavailable: e.Tools.Unavailable,
-		Tools:            e.Decision.Tools,
-		Rule:             e.Decision.Rule,
-		Exception:        e.Decision.Exception,
-		Until:            e.Decision.Until,
-		judged:           e,
+		Identifier:   claimed.Identifier(),
+		Type:         claimed.Type(),
+		Version:      claimed.Version(),
+		Source:       a.Source(),
+		Signer:       verified.Signer(),
+		Signed:       verified.Signed(),
+		Claimed:      claimed.JSON(),
+		JSON:         string(a.PassedOn()),
+		Attestations: a.Attestations(),
+		Digest:       a.Digest(),
+		Artifact:     a.Artifact(),
+		ReadAs:       string(a.ReadAs()),
+		Endpoints:    a.Endpoints(),
+		Interfaces:   endpointsOf(a.Card()),
+		NoEndpoint:   a.Card().Problem,
+		Headers:      a.Card().Headers,
+		Tools:        decision.Tools,
+		Rule:         decision.Rule,
+		Exception:    decision.Exception,
+		Until:        decision.Until,
+		allowed:      a,
 	}
-	for _, endpoint := range entry.Interfaces {
-		if !slices.Contains(entry.Endpoints, endpoint.URL) {
-			entry.Endpoints = append(entry.Endpoints, endpoint.URL)
-		}
-	}
-	if e.LiveURL != "" {
-		entry.Endpoints = []string{e.LiveURL}
-	}
-	for _, a := range verified.Attestations() {
-		if a.Status == verify.AttestationVerified && g.judge.Counts(a) {
-			entry.Attestations = append(entry.Attestations, a)
-		}
-	}
+	entry.ToolLists, entry.ToolsUnavailable = a.ToolLists()
 	return entry
 }
 
@@ -224,23 +218,4 @@ func endpointsOf(c card.Card) []Endpoint {
 		endpoints = append(endpoints, Endpoint{Protocol: string(e.Protocol), Transport: string(e.Transport), URL: e.URL})
 	}
 	return endpoints
-}
-
-func newRefusal(e *judge.Entry) Refusal {
-	refusal := Refusal{
-		Identifier: e.Name(),
-		Type:       e.Type,
-		Version:    e.Version,
-		Status:     e.Verdict.Status,
-		Cause:      e.Verdict.Reason,
-		Rule:       e.Decision.Rule,
-		Reason:     e.Decision.Reason,
-		Message:    e.Decision.Message,
-		Diff:       e.Decision.Diff,
-		Outage:     e.Decision.Outage,
-	}
-	if e.Document != nil {
-		refusal.Source = e.Document.Outcome.Name
-	}
-	return refusal
 }

@@ -107,7 +107,8 @@ func (a attempt) try(signature *jws.JWS, cred credential) Verdict {
 func (c *check) current(s *claims.Signature) Verdict {
 	switch {
 	case s.IssuedAt.After(c.now.Add(skew)):
-		return NotYetValid.because("the signature is dated %s, which is in the future", text.Time(s.IssuedAt))
+		return NotYetValid.because("the signature is dated %s, which is in the future; this machine's clock says %s",
+			text.Time(s.IssuedAt), text.Time(c.now))
 	case !s.ExpiresAt.IsZero() && !c.now.Before(s.ExpiresAt):
 		return Expired.because("the signature expired at %s; its signer must sign again", text.Time(s.ExpiresAt))
 	}

@@ -20,7 +20,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -57,8 +56,8 @@ func run(ctx context.Context, args []string, lookupEnv func(string) (string, boo
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	if err := cmd.ExecuteContext(ctx); err != nil {
-		hint := cmp.Or(flagname.In(problem.HintOf(err)), "see ardgate --help")
-		logger.Error("ardgate cannot run", "error", flagname.In(err.Error()), "hint", hint)
+		hint := cmp.Or(problem.HintOf(err), "see ardgate --help")
+		logger.Error("ardgate cannot run", "error", err.Error(), "hint", hint)
 		return int(problem.KindOf(err))
 	}
 	return 0

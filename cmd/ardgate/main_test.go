@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,22 +71,6 @@ func TestBadCommandLines(t *testing.T) {
 		if status != 2 || !strings.Contains(log.String(), c.want) || strings.Contains(log.String(), "hush") {
 			t.Errorf("%s: status %d, want %q in %s", c.args, status, c.want, &log)
 		}
-	}
-}
-
-func TestEditIsLoadedOnceItIsStill(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "policy.yaml")
-	w := newEditWatcher(path, "")
-	var polls []bool
-	for i, content := range []string{"", "half", "half and whole", "", ""} {
-		if content != "" {
-			check(t, os.WriteFile(path, []byte(content), 0o600))
-			check(t, os.Chtimes(path, time.Time{}, time.Unix(int64(i), 0)))
-		}
-		polls = append(polls, w.poll())
-	}
-	if want := []bool{false, false, false, true, false}; !slices.Equal(polls, want) {
-		t.Errorf("got %v, want %v", polls, want)
 	}
 }
 

@@ -12,15 +12,13 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
-	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // serve runs the service until ctx ends.
 func (s *service) serve(ctx context.Context, sources []string) error {
-	// This comes before the files are read, so that an edit made meanwhile is seen.
-	edits := newEditWatcher(s.trust.Policy, s.trust.Lock)
+	edits := s.trust.WatchEdits()
 	opts, err := s.options(ctx, sources)
 	if err != nil {
 		return err
@@ -35,7 +33,7 @@ func (s *service) serve(ctx context.Context, sources []string) error {
 	defer signal.Stop(hangups)
 	ctx, stop := context.WithCancel(ctx)
 	var reloader sync.WaitGroup
-	reloader.Go(func() { edits.run(ctx, hangups, func() { g.Reload(s.trust.ReadPolicy) }) })
+	reloader.Go(func() { edits.Follow(ctx, hangups, func() { g.Reload(s.trust.ReadPolicy) }) })
 	defer reloader.Wait()
 	defer stop()
 	return g.Serve(ctx)
@@ -73,21 +71,8 @@ func (s *service) options(ctx context.Context, sources []string) (gateway.Option
 		}
 		opts.Sources = append(opts.Sources, src)
 	}
-	opts.Read = readAgain
 	opts.Gate, err = s.trust.Options(&s.net)
 	return opts, err
-}
-
-// readAgain reads a source that is a file. A domain stays one, even if a file of its name turns up.
-func readAgain(ctx context.Context, src gate.Source) (gate.Source, error) {
-	if src.Manifest == nil {
-		return src, nil
-	}
-	again, err := source.Read(ctx, src.Name, nil)
-	if err == nil && again.Manifest == nil {
-		err = problem.Unavailable.Errorf("%s is no longer a file", src.Name)
-	}
-	return again, err
 }
 
 // tlsConfig returns nil for plain HTTP.

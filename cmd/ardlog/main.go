@@ -16,7 +16,6 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/logapi"
@@ -50,7 +49,7 @@ func run(ctx context.Context, args []string, stdout io.Writer, logger *slog.Logg
 	cmd := command(stdout, logger)
 	cmd.SetArgs(args)
 	if err := cmd.ExecuteContext(ctx); err != nil {
-		logger.Error("ardlog cannot run", "error", flagname.In(err.Error()), "hint", flagname.In(problem.HintOf(err)))
+		logger.Error("ardlog cannot run", "error", err.Error(), "hint", problem.HintOf(err))
 		return int(problem.KindOf(err))
 	}
 	return 0

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -92,7 +91,7 @@ func (a *app) report(err error) {
 }
 
 func (a *app) say(level, message string) {
-	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(flagname.In(message)))
+	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(message))
 }
 
 // The colours of paint.

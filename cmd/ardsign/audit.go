@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -99,17 +98,6 @@ func (r *auditRun) finished(err error) error {
 	}
 	return problem.Refused.Errorf("%w", fork).
 		WithHint("both signed checkpoints are kept, in %s; show them to the log's owner", strings.Join(kept, " and "))
-}
-
-// nameFlagsInRecords puts flags in the place of the library's options in each message.
-func nameFlagsInRecords(releases []audit.Release, alerts []audit.Alert) {
-	for i := range releases {
-		releases[i].Message = flagname.In(releases[i].Message)
-		nameFlagsInRecords(nil, releases[i].Alerts)
-	}
-	for i := range alerts {
-		alerts[i].Message = flagname.In(alerts[i].Message)
-	}
 }
 
 // noteUnknown tells of leaves that were skipped.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -47,7 +46,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, identifier string) (watch.O
 		return watch.Options{}, problem.BadInput.Errorf("%s names no publisher to ask: %w", identifier, err).
 			WithHint("an ID looks like urn:air:acme.example:mcp:weather; ardsign verify DOMAIN lists those of a site")
 	}
-	opts := watch.Options{Only: identifier, Version: c.version, Grace: c.trust.Grace, Read: c.readAgain}
+	opts := watch.Options{Tracking: gate.Tracking{Identifier: identifier, Version: c.version}}
 	if opts.Gate, err = c.options(); err != nil {
 		return opts, err
 	}
@@ -77,19 +76,6 @@ func (c *connector) readOne(ctx context.Context, name string) (gate.Source, erro
 		src.Proof = source.ProofFile(c.proof)
 	}
 	return src, err
-}
-
-// readAgain lets a refresh see the edits to a source that is a file.
-func (c *connector) readAgain(ctx context.Context, src gate.Source) (gate.Source, error) {
-	if src.Manifest == nil {
-		return src, nil
-	}
-	again, err := c.readOne(ctx, src.Name)
-	if err == nil && again.Manifest == nil {
-		// Its name would now be taken for a domain.
-		return src, fmt.Errorf("%s is no longer a file", src.Name)
-	}
-	return again, err
 }
 
 // A connection is one run of connect.
@@ -140,14 +126,15 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
 	}
 	c.stderr = &lockedWriter{w: c.stderr}
+	edits := c.trust.WatchEdits()
 	opts, err := c.watchOptions(cmd, identifier)
 	if err != nil {
 		return err
 	}
 	opts.Refresh, opts.OnRefresh = c.refresh, c.reportRefresh
-	opts.OnChange = func(_, v *watch.Verdict) {
-		if allowance := v.MCP(); allowance.Refusal == nil {
-			c.credentials.origin.Bind(allowance.Endpoint.URL)
+	opts.OnChange = func(v *watch.Verdict) {
+		if v.Identifier == identifier && v.MCP().Refusal == nil {
+			c.credentials.origin.Bind(v.MCP().Endpoint.URL)
 		}
 	}
 	watcher, err := watch.New(opts)
@@ -160,7 +147,7 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	defer background.Wait() // a refresh may be saving the state file
 	defer cancel()
 	background.Go(func() { watcher.Run(ctx) })
-	background.Go(func() { c.followPolicy(ctx, watcher, opts.Gate) })
+	background.Go(func() { edits.Follow(ctx, nil, func() { c.reloadPolicy(watcher, opts.Gate) }) })
 	select {
 	case <-watcher.Ready():
 	case <-ctx.Done():
@@ -204,24 +191,14 @@ func kindOfRefusal(r *relay.Refusal) problem.Kind {
 	return problem.Refused
 }
 
-// followPolicy puts an edited policy or lock in force at the next refresh. One that
-// cannot be read leaves the last in force.
-func (c *connection) followPolicy(ctx context.Context, watcher *watch.Watcher, opts gate.Options) {
-	ticker := time.NewTicker(c.refresh)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		rules, lock, err := c.trust.ReadPolicy()
-		if err == nil && (rules.Digest() != opts.Policy.Digest() || lock.Digest() != opts.Lock.Digest()) {
-			opts.Policy, opts.Lock = rules, lock
-			err = watcher.Swap(opts)
-		}
-		if err != nil {
-			c.warnOnce("the last policy and lock stay in force: " + problem.Describe(err))
-		}
+// reloadPolicy puts an edited policy or lock in force. One that cannot be read leaves the last in force.
+func (c *connection) reloadPolicy(watcher *watch.Watcher, opts gate.Options) {
+	var err error
+	opts.Policy, opts.Lock, err = c.trust.ReadPolicy()
+	if err == nil {
+		err = watcher.Swap(opts)
+	}
+	if err != nil {
+		c.warnOnce("the last policy and lock stay in force: " + problem.Describe(err))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -72,16 +73,16 @@ func (c *connection) warnOnce(warning string) {
 	}
 }
 
-func (c *connection) reportRefresh(r watch.Refresh) {
+func (c *connection) reportRefresh(source string, r gate.Refresh) {
 	for _, warning := range r.Warnings {
 		c.warnOnce(warning)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r.Held > 0 && !c.inGrace[r.Source] {
+	if r.Held > 0 && !c.inGrace[source] {
 		c.warnf("%s; the last verdict holds for the grace of %s", r.Doubt, text.Duration(c.trust.Grace))
 	}
-	c.inGrace[r.Source] = r.Held > 0
+	c.inGrace[source] = r.Held > 0
 }
 
 func (c *connection) reportNotice(n relay.Notice) {

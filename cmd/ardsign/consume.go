@@ -8,9 +8,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/verify"
 )
 
 const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here"
@@ -77,31 +75,7 @@ func (c *consumer) readSources(ctx context.Context, args []string) ([]gate.Sourc
 // presentReport makes a report the command's own, and prints its warnings.
 func (a *app) presentReport(r *gate.Report) {
 	r.Tool = toolVersion()
-	for i, warning := range r.Warnings {
-		r.Warnings[i] = flagname.In(warning)
+	for _, warning := range r.Warnings {
 		a.warnf("%s", warning)
 	}
-	for i := range r.Documents {
-		d := &r.Documents[i]
-		nameFlags(&d.Snapshot.Verdict)
-		if d.Log != nil {
-			nameFlags(&d.Log.Verdict)
-		}
-	}
-	for i := range r.Entries {
-		e := &r.Entries[i]
-		nameFlags(&e.Verdict)
-		e.Denial, e.NoEndpoint = flagname.In(e.Denial), flagname.In(e.NoEndpoint)
-		for j := range e.Manifests {
-			nameFlags(&e.Manifests[j].Verdict)
-		}
-		for j := range e.Attestations {
-			e.Attestations[j].Message = flagname.In(e.Attestations[j].Message)
-		}
-		for j := range e.Warnings {
-			e.Warnings[j] = flagname.In(e.Warnings[j])
-		}
-	}
 }
-
-func nameFlags(v *verify.Verdict) { v.Message = flagname.In(v.Message) }

@@ -162,7 +162,6 @@ func (r *historyRun) tell(ctx context.Context, host string) ([]audit.Release, er
 	if r.url != "" {
 		h.Releases = slices.DeleteFunc(h.Releases, func(release audit.Release) bool { return release.URL != r.url })
 	}
-	nameFlagsInRecords(h.Releases, nil)
 	if r.show == "" {
 		if err := r.printHistory(h); err != nil {
 			return nil, err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/lint"
@@ -78,10 +77,6 @@ func (a *app) lint(ctx context.Context, arg string, dns trustflags.DNS) (*lint.R
 }
 
 func (a *app) printFindings(r *lint.Report) error {
-	for i, f := range r.Findings {
-		r.Findings[i].Message = flagname.In(f.Message)
-		r.Findings[i].Fix = flagname.In(f.Fix)
-	}
 	if a.json {
 		return a.printJSON(r)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/log/ledger"
@@ -161,10 +160,6 @@ func (r *monitorRun) closeWriter() {
 }
 
 func (r *monitorRun) printReport(report audit.Report) error {
-	nameFlagsInRecords(report.Releases, report.Alerts)
-	for i, u := range report.Unchecked {
-		report.Unchecked[i].Message = flagname.In(u.Message)
-	}
 	r.noteUnknown(report.Unknown)
 	if r.json {
 		return r.printJSON(struct {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -37,11 +36,11 @@ type pinProblem struct {
 func (p *pinner) newReport(result *gate.PinResult) *pinReport {
 	r := &pinReport{}
 	for _, warning := range result.Warnings {
-		r.Warnings = append(r.Warnings, flagname.In(warning))
+		r.Warnings = append(r.Warnings, warning)
 	}
 	for _, s := range result.Sources {
 		fail := func(identifier string, err error) {
-			r.Errors = append(r.Errors, pinProblem{s.Name, identifier, flagname.In(problem.Describe(err)), problem.KindOf(err)})
+			r.Errors = append(r.Errors, pinProblem{s.Name, identifier, problem.Describe(err), problem.KindOf(err)})
 		}
 		if isDown(s) {
 			fail("", s.Err)
@@ -59,14 +58,14 @@ func (p *pinner) newReport(result *gate.PinResult) *pinReport {
 			r.Publishers = append(r.Publishers, s.Publishers...)
 		}
 		for _, skipped := range s.Skipped {
-			message := flagname.In(skipped.Message)
+			message := skipped.Message
 			r.Skipped = append(r.Skipped, pinProblem{Source: s.Name, Identifier: skipped.Identifier, Message: message})
 		}
 		for _, err := range s.Unread {
 			if p.needsWholeSources() {
 				fail("", err)
 			} else {
-				r.Warnings = append(r.Warnings, flagname.In(err.Error()))
+				r.Warnings = append(r.Warnings, err.Error())
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ardsign/ardsign/cmd/internal/publish"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/sign"
 )
@@ -95,10 +94,8 @@ func (a *app) printEdited(report edited, summary string) error {
 	return nil
 }
 
-// printNotes also gives the notes the flags' names, for a JSON report that follows.
 func (a *app) printNotes(notes []sign.Note) {
-	for i, note := range notes {
-		notes[i].Message = flagname.In(note.Message)
+	for _, note := range notes {
 		if note.Warning {
 			a.warnf("%s", note)
 		} else {

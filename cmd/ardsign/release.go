@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/publish"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -125,8 +124,7 @@ func (a *app) networkWithout(domain string) func(...fetch.Map) (verify.Options, 
 
 // printReleaseFindings shows warnings only with a new release, so that a scheduled run is silent.
 func (a *app) printReleaseFindings(r *publish.Release, failed bool) {
-	for i, f := range r.Findings {
-		r.Findings[i].Message, r.Findings[i].Fix = flagname.In(f.Message), flagname.In(f.Fix)
+	for _, f := range r.Findings {
 		if f.Severity == lint.Error || (r.Changed && !failed) {
 			a.say("lint "+string(f.Severity), f.Code+" at "+f.Location+": "+f.Message+"; "+f.Fix)
 		}

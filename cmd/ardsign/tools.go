@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -95,7 +96,15 @@ func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (*relay.Al
 	if err != nil {
 		return nil, err
 	}
-	watcher.Decide(cmd.Context())
+	ctx, cancel := context.WithCancel(cmd.Context())
+	go func() {
+		select {
+		case <-watcher.Ready():
+		case <-ctx.Done():
+		}
+		cancel()
+	}()
+	watcher.Run(ctx)
 	allowance := watcher.Verdict(identifier).MCP()
 	if refusal := allowance.Refusal; refusal != nil {
 		return nil, kindOfRefusal(refusal).Errorf("%s", refusal.Message)

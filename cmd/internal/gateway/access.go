@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -42,7 +43,7 @@ func newAccess(opts Options) (access, error) {
 	u, err := url.Parse(opts.PublicURL)
 	isWeb := err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
 	if !isWeb || u.User != nil || strings.ContainsAny(opts.PublicURL, "?#") {
-		return a, problem.BadInput.Errorf("option PublicURL is not the base URL of a service").
+		return a, problem.BadInput.Errorf("%s is not the base URL of a service", option.PublicURL).
 			WithHint("write it as https://HOST or https://HOST/PATH")
 	}
 	a.publicURL = strings.TrimRight(u.String(), "/")

@@ -33,8 +33,6 @@ import (
 type Options struct {
 	Gate    gate.Options
 	Sources []gate.Source
-	// Read, if set, reads a source again before each refresh, as a file needs.
-	Read func(context.Context, gate.Source) (gate.Source, error)
 	// Refresh is how often each source is judged again.
 	Refresh time.Duration
 	// Upstreams are the URLs of registries to put the policy in front of.
@@ -101,11 +99,7 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		relays:      map[string]*relay.Relay{},
 		sources:     map[string]sourceStatus{},
 	}
-	var sources []gate.Source
 	for _, src := range opts.Sources {
-		if _, repeated := g.sources[src.Name]; !repeated {
-			sources = append(sources, src)
-		}
 		g.sources[src.Name] = sourceStatus{}
 	}
 	g.opts.CallTimeout = cmp.Or(opts.CallTimeout, 4*fetch.Timeout(g.client))
@@ -126,10 +120,8 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 	}
 	g.watcher, err = watch.New(watch.Options{
 		Gate:      gateOptions,
-		Sources:   sources,
-		Read:      opts.Read,
-		Refresh:   opts.Refresh,
-		Grace:     opts.Gate.Grace,
+		Sources:   opts.Sources,
+		Tracking:  gate.Tracking{Refresh: opts.Refresh},
 		OnRefresh: g.noteRefresh,
 		OnChange:  g.noteDecision,
 	})

@@ -7,7 +7,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
@@ -19,18 +18,18 @@ import (
 // maxName bounds a name in the log that a client chose.
 const maxName = 256
 
-func errorAttr(err error) slog.Attr { return slog.String("error", flagname.In(problem.Describe(err))) }
+func errorAttr(err error) slog.Attr { return slog.String("error", problem.Describe(err)) }
 
 // logRules records which policy and lock make the decisions that follow.
 func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lock) {
 	g.log.Info(message, "policy", string(rules.Digest()), "lock", string(lock.Digest()))
 	for _, warning := range rules.Warnings() {
-		g.log.Warn("policy has a warning", "message", flagname.In(warning))
+		g.log.Warn("policy has a warning", "message", warning)
 	}
 }
 
 // noteDecision hears of each new verdict. It hears of an allowance before any client can use it.
-func (g *Gateway) noteDecision(_, v *watch.Verdict) {
+func (g *Gateway) noteDecision(v *watch.Verdict) {
 	if v.Refusal != nil {
 		g.logRefusal(v.Identifier, v.Refusal, v.Rule, v.Diff)
 		return
@@ -53,7 +52,7 @@ func (g *Gateway) logRefusal(identifier string, r *relay.Refusal, rule string, d
 		outcome = "unavailable"
 	}
 	attrs := []any{"entry", identifier, "outcome", outcome, "rule", rule, "reason", r.Reason}
-	attrs = append(attrs, "message", flagname.In(r.Message))
+	attrs = append(attrs, "message", r.Message)
 	if len(diff) > 0 {
 		attrs = append(attrs, "diff", diff)
 	}

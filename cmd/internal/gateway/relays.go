@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/relay/a2a"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -103,9 +102,7 @@ func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, p
 		Draining:  g.draining,
 		Owner:     func(url string) string { return g.watcher.Neighbour(identifier, url) },
 		Client:    func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
-		Hold: func(ctx context.Context, endpoint string) (context.Context, context.CancelFunc) {
-			return g.watcher.Hold(ctx, identifier, endpoint)
-		},
+		Hold:      func(ctx context.Context) (context.Context, context.CancelFunc) { return g.watcher.Hold(ctx, entry) },
 	}
 	rule := entry.Rule
 	call, broken := agent.Serve(w, r, path)
@@ -143,7 +140,7 @@ func (g *Gateway) refuseCall(w http.ResponseWriter, r *http.Request, protocol ca
 	refusal, known := g.refusalOf(identifier)
 	switch {
 	case refusal != nil:
-		status, reason, message = refusal.Status(), refusal.Reason, flagname.In(refusal.Message)
+		status, reason, message = refusal.Status(), refusal.Reason, refusal.Message
 	case known:
 		reason, message = watch.ReasonNoEndpoint, "the entry is no A2A agent"
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
@@ -62,7 +63,7 @@ func (g *Gateway) Serve(ctx context.Context) error {
 
 func (g *Gateway) listen() (net.Listener, error) {
 	unusable := func(err error) error {
-		return problem.BadInput.Errorf("option Listen: %w", err).WithHint("write a free address, such as 127.0.0.1:8080")
+		return problem.BadInput.Errorf("%s: %w", option.Listen, err).WithHint("write a free address, such as 127.0.0.1:8080")
 	}
 	address, err := net.ResolveTCPAddr("tcp", g.opts.Listen)
 	if err != nil {

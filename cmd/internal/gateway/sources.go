@@ -5,8 +5,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/cmd/internal/watch"
-	"github.com/ardsign/ardsign/internal/base/flagname"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
@@ -17,10 +16,10 @@ type sourceStatus struct {
 }
 
 // noteRefresh counts a refresh, and logs what is new about it.
-func (g *Gateway) noteRefresh(r watch.Refresh) {
+func (g *Gateway) noteRefresh(source string, r gate.Refresh) {
 	g.mu.Lock()
-	before := g.sources[r.Source]
-	g.sources[r.Source] = sourceStatus{tried: true, failed: r.Err != nil, warnings: r.Warnings}
+	before := g.sources[source]
+	g.sources[source] = sourceStatus{tried: true, failed: r.Err != nil, warnings: r.Warnings}
 	g.mu.Unlock()
 
 	switch {
@@ -28,18 +27,18 @@ func (g *Gateway) noteRefresh(r watch.Refresh) {
 		g.metrics.failingSources.Inc()
 	case r.Err == nil && before.failed:
 		g.metrics.failingSources.Dec()
-		g.log.Info("source is back", "source", r.Source)
+		g.log.Info("source is back", "source", source)
 	}
 	g.metrics.refreshes.WithLabelValues(outcomeOf(r.Err)).Inc()
 	switch {
 	case r.Err != nil:
-		g.log.Warn("source failed", "source", r.Source, errorAttr(r.Err), "inGrace", r.Held)
+		g.log.Warn("source failed", "source", source, errorAttr(r.Err), "inGrace", r.Held)
 	case r.Held > 0:
-		g.log.Warn("some entries could not be confirmed", "source", r.Source, "inGrace", r.Held)
+		g.log.Warn("some entries could not be confirmed", "source", source, "inGrace", r.Held, "message", r.Doubt)
 	}
 	if !slices.Equal(r.Warnings, before.warnings) {
 		for _, warning := range r.Warnings {
-			g.log.Warn("source has a warning", "source", r.Source, "message", flagname.In(warning))
+			g.log.Warn("source has a warning", "source", source, "message", warning)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
@@ -36,22 +35,19 @@ func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
 		if _, approved := pin.Find(kind, name); !approved {
 			return &Refusal{
 				Reason:  ReasonToolUnapproved,
-				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + approveHint(),
+				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + approveHint,
 			}
 		}
 	}
 	return nil
 }
 
-func approveHint() string {
-	return fmt.Sprintf("the publisher can sign a new list, or you can review one that you pinned with ardsign pin %s",
-		option.Tools)
-}
+const approveHint = "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
 
 func toolChanged(kind toollist.Kind, name string) *Refusal {
 	return &Refusal{
 		Reason:  ReasonToolChanged,
-		Message: toollist.Label(kind, name) + " has changed since it was approved; " + approveHint(),
+		Message: toollist.Label(kind, name) + " has changed since it was approved; " + approveHint,
 	}
 }
 

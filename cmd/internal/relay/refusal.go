@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -48,6 +47,9 @@ func (r *Refusal) Status() int {
 	return http.StatusForbidden
 }
 
+// ErrReplaced ends a call or a stream whose release is no longer allowed, though another is.
+var ErrReplaced = &Refusal{Reason: ReasonMoved, Outage: true, Message: "another release has taken over; try again"}
+
 var (
 	errMoved   = &Refusal{Reason: ReasonMoved, Outage: true, Message: "a new release has moved the server; try again"}
 	errClosing = &Refusal{Reason: ReasonUnavailable, Outage: true, Message: "the relay is shutting down"}
@@ -87,7 +89,7 @@ type failure struct {
 func failureOf(err error) failure {
 	describe := func(status, code int, reason string, outcome Outcome) failure {
 		// Clients show the message, and it may quote a manifest or a server.
-		message := "ardsign: " + text.Safe(flagname.In(problem.Describe(err)))
+		message := "ardsign: " + text.Safe(problem.Describe(err))
 		return failure{status, wire.ErrorObject(code, reason, message), outcome}
 	}
 	const outage = http.StatusServiceUnavailable

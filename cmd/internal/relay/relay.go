@@ -38,6 +38,8 @@ type Allowance struct {
 	// Owner, if set, returns the identifier of another entry that has a URL as its
 	// endpoint, or "". The server cannot send the relay there.
 	Owner func(url string) string
+	// Lineage changes when the open calls and streams must end, although the endpoint stays.
+	Lineage int
 	// Outdated, if set, is done once another Allowance has taken over.
 	Outdated context.Context
 }
@@ -174,6 +176,9 @@ func (r *Relay) current() *state {
 		st.link = nil
 	case st.Endpoint != old.Endpoint:
 		old.link.close(errMoved)
+		st.link = nil
+	case st.Lineage != old.Lineage:
+		old.link.close(ErrReplaced)
 		st.link = nil
 	}
 	if st.link == nil && st.Refusal == nil {

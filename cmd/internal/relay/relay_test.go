@@ -207,7 +207,7 @@ func TestABadServerGivesAnError(t *testing.T) {
 		"answers another":   {body(200, `{"jsonrpc":"2.0","id":99,"result":{}}`), "503 unavailable", "without an answer"},
 		"sends a page":      {body(200, "<html>"), "503 unavailable", "not JSON"},
 		"fails":             {body(500, "oops\x1b[2J"), "503 unavailable", `oops\\x1b`},
-		"wants a key":       {body(401, "bad key POISON"), "401 unauthorized", "--header"},
+		"wants a key":       {body(401, "bad key POISON"), "401 unauthorized", "option Header"},
 		"is too busy":       {body(429, "slow down"), "503 unavailable", "429"},
 		"refuses":           {body(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32022}}`), "-32022", ""},
 		"sends too much":    {body(200, strings.Repeat(" ", int(limit.Message.Max)+1)), "503 limit_exceeded", "message size"},

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -27,6 +28,7 @@ type mcpAllowance struct {
 	// inherited is the filter of an earlier verdict, and own that of this one.
 	inherited *filter
 	own       atomic.Pointer[filter]
+	lineage   int
 
 	once      sync.Once
 	allowance *relay.Allowance
@@ -51,6 +53,17 @@ func (v *Verdict) MCPEntry() *gate.Entry {
 	return nil
 }
 
+// carriesOn reports whether the calls and streams that an earlier MCP server
+// allowed may go on. They may under its successor, unless it has been refused.
+func (v *Verdict) carriesOn(earlier *gate.Entry) bool {
+	current := v.MCPEntry()
+	if earlier == nil || current == nil || card.Newer(earlier.Version, current.Version) {
+		return false
+	}
+	isRefused := func(r gate.Refusal) bool { return r.Version == earlier.Version && r.Cause != gate.NotPublished }
+	return current.Version == earlier.Version || !slices.ContainsFunc(v.refused, isRefused)
+}
+
 // MCP returns the verdict as the relay of an MCP server needs it.
 func (v *Verdict) MCP() *relay.Allowance {
 	v.mcp.once.Do(func() {
@@ -62,7 +75,7 @@ func (v *Verdict) MCP() *relay.Allowance {
 
 func (v *Verdict) newAllowance() *relay.Allowance {
 	refuse := func(reason, message string) *relay.Allowance {
-		return &relay.Allowance{Refusal: newRefusal(v.Identifier, reason, message, false).Refusal}
+		return &relay.Allowance{Refusal: newRefusal(v.Identifier, reason, message, false)}
 	}
 	if v.Refusal != nil {
 		return &relay.Allowance{Refusal: v.Refusal}
@@ -90,7 +103,7 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 
 	w, identifier := v.mcp.watcher, v.Identifier
 	owner := func(url string) string {
-		if addressKey(url) == addressKey(endpoint.URL) {
+		if origin.Address(url) == origin.Address(endpoint.URL) {
 			return ""
 		}
 		for _, owner := range w.ownersOf(url) {
@@ -100,7 +113,7 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 		}
 		return ""
 	}
-	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner}
+	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner, Lineage: v.mcp.lineage}
 }
 
 // newFilter returns the earlier filter if that approves the same, so that a

@@ -31,7 +31,7 @@ func TestAnAllowedEntryThatMCPCannotReach(t *testing.T) {
 func TestAnEntryIsNotCalledUnpublishedWhileItsSourceIsDown(t *testing.T) {
 	inBubble(t, func(w *web) {
 		w.put(home, down)
-		w.start(watch.Options{Only: weather})
+		w.start(only(weather))
 		w.pass(oneRefresh)
 		w.want(weather, "503 manifest_unavailable")
 	})
@@ -39,10 +39,14 @@ func TestAnEntryIsNotCalledUnpublishedWhileItsSourceIsDown(t *testing.T) {
 
 func TestADecisionThatTakesTooLongIsGivenUp(t *testing.T) {
 	inBubble(t, func(w *web) {
-		w.start(watch.Options{Only: weather, Read: func(ctx context.Context, s gate.Source) (gate.Source, error) {
+		hang := func(ctx context.Context) (*catalog.Manifest, error) {
 			<-ctx.Done()
-			return s, nil
-		}})
+			return nil, context.Cause(ctx)
+		}
+		w.put(home, down)
+		opts := only(weather)
+		opts.Sources = []gate.Source{{Name: "slow.json", Manifest: testpub.Parse(w.t, testpub.Manifest()), Reload: hang}}
+		w.start(opts)
 		w.pass(grace)
 		if got := w.Verdict(weather).Refusal; got == nil || !strings.Contains(got.Message, "no decision within") {
 			w.t.Errorf("got %v", got)

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -32,6 +32,8 @@ type Verdict struct {
 	// Outdated is done once a different verdict has taken over.
 	Outdated context.Context
 
+	refused []gate.Refusal
+	located []string
 	// term is shared with the later verdicts that say the same.
 	*term
 }
@@ -42,27 +44,18 @@ type term struct {
 	mcp     mcpAllowance
 }
 
-func (v *Verdict) isOutage() bool { return v.Refusal != nil && v.Refusal.Outage }
-
 // Verdict returns the decision on an identifier. It checks no signature and
 // fetches nothing, so it may lie on a call's path.
 func (w *Watcher) Verdict(identifier string) *Verdict {
-	w.expireIfDue()
+	w.updateIfDue()
 	w.published.RLock()
 	defer w.published.RUnlock()
 	return cmp.Or(w.verdicts[identifier], w.unlisted)
 }
 
-// expireIfDue does not rely on the timer, which may be late.
-func (w *Watcher) expireIfDue() {
-	if now().UnixNano() >= w.nextLapse.Load() {
-		w.expire()
-	}
-}
-
 // Allowed returns every allowed entry, by identifier and then newest first.
 func (w *Watcher) Allowed() []gate.Entry {
-	w.expireIfDue()
+	w.updateIfDue()
 	w.published.RLock()
 	verdicts := slices.Collect(maps.Values(w.verdicts))
 	w.published.RUnlock()
@@ -83,16 +76,15 @@ func (w *Watcher) Changed() <-chan struct{} {
 	return w.changed
 }
 
-// Hold returns a context that ends, with a [*relay.Refusal] as its cause, once no
-// allowed version of an entry has an endpoint.
-func (w *Watcher) Hold(ctx context.Context, identifier, endpoint string) (context.Context, context.CancelFunc) {
+// Hold returns a context that ends, with a [*relay.Refusal] as its cause, once an
+// entry's release is no longer allowed. Another at the same endpoint may have other tenants.
+func (w *Watcher) Hold(ctx context.Context, entry *gate.Entry) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
+	identifier, held := strings.Clone(entry.Identifier), releaseOf(entry)
 	check := func() *Verdict {
 		v := w.Verdict(identifier)
-		hasEndpoint := func(e gate.Entry) bool { return slices.Contains(e.Endpoints, endpoint) }
-		if !slices.ContainsFunc(v.Entries, hasEndpoint) {
-			moved := &relay.Refusal{Reason: relay.ReasonMoved, Message: "a new release has moved " + identifier, Outage: true}
-			cancel(cmp.Or(v.Refusal, moved))
+		if !slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return releaseOf(&e) == held }) {
+			cancel(cmp.Or(v.Refusal, relay.ErrReplaced))
 		}
 		return v
 	}
@@ -109,28 +101,78 @@ func (w *Watcher) Hold(ctx context.Context, identifier, endpoint string) (contex
 	return ctx, func() { cancel(nil) }
 }
 
-// publish brings the verdicts on some identifiers up to date, and those that have
-// lapsed. It runs with w.updating held.
-func (w *Watcher) publish(identifiers []string) {
-	lapsed, nextLapse := w.dropAllLapsed()
-	identifiers = append(identifiers, lapsed...)
+// releaseOf tells apart the entries of one identifier. It keeps no manifest's text in memory.
+func releaseOf(e *gate.Entry) string {
+	return fmt.Sprintf("%q %q %q %q", e.ReadAs, e.Version, e.Digest, e.Endpoints)
+}
+
+// publish hands the tracker's new verdicts to readers. It runs with w.updating held.
+func (w *Watcher) publish() {
+	update := w.tracker.Update()
+	// No entry may be served before the endpoints of its neighbours are known.
+	w.published.Lock()
+	for _, decided := range update.Verdicts {
+		old := cmp.Or(w.verdicts[decided.Identifier], new(Verdict))
+		w.owners.move(decided.Identifier, old.located, decided.Located)
+	}
+	w.published.Unlock()
+
 	allowedChanged, added := false, false
-	for _, identifier := range identifiers {
-		old := w.verdicts[identifier] // only publish writes it
-		v := w.combine(identifier)
+	for _, decided := range update.Verdicts {
+		old, v := w.verdicts[decided.Identifier], newVerdict(decided) // only publish writes w.verdicts
 		added = added || old == nil
-		if w.replace(identifier, old, v) {
-			allowedChanged = allowedChanged || v != nil && v.Entry != nil || old != nil && old.Entry != nil
+		if w.replace(decided.Identifier, old, v) {
+			allowedChanged = allowedChanged || len(decided.Allowed) > 0 || old != nil && old.Entry != nil
 		}
 	}
-	w.publishUnlisted(added)
-	w.nextLapse.Store(nextLapse.UnixNano())
+	w.publishUnlisted(update.Unlisted, added)
+	w.scheduleLapse(update.Next)
 	if allowedChanged {
 		w.published.Lock()
 		defer w.published.Unlock()
 		close(w.changed)
 		w.changed = make(chan struct{})
 	}
+}
+
+// newVerdict returns nil for an identifier that is forgotten.
+func newVerdict(decided gate.Verdict) *Verdict {
+	v := &Verdict{
+		Identifier: decided.Identifier, Known: true, Entries: decided.Allowed,
+		refused: decided.Refused, located: decided.Located,
+	}
+	switch {
+	case len(v.Entries) > 0:
+		v.Entry = &v.Entries[0]
+	case len(v.refused) > 0:
+		v.Refusal, v.Rule, v.Diff = RefusalOf(v.refused[0]), v.refused[0].Rule, v.refused[0].Diff
+	default:
+		return nil
+	}
+	return v
+}
+
+// RefusalOf returns a gate's refusal as a client is told of it.
+func RefusalOf(r gate.Refusal) *relay.Refusal {
+	// As in a report, the reason is the verdict's, unless it is the policy that says no.
+	reason := string(r.Reason)
+	switch {
+	case r.Reason != policy.NotVerified || r.Cause == "":
+	case r.Outage && r.Cause == verify.NotSigned:
+		// A lock approves the entry unsigned, so all that can be missing is its artifact.
+		reason = string(verify.ArtifactUnavailable)
+	default:
+		reason = string(r.Cause)
+	}
+	return newRefusal(cmp.Or(r.Identifier, "the entry"), reason, r.Message, r.Outage)
+}
+
+func newRefusal(identifier, reason, message string, outage bool) *relay.Refusal {
+	verb := " is refused: "
+	if outage {
+		verb = " cannot be checked: "
+	}
+	return &relay.Refusal{Reason: reason, Message: identifier + verb + message, Outage: outage}
 }
 
 // replace puts v, which may be nil, in the place of old. It reports whether they differ.
@@ -143,13 +185,16 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 	default:
 		// The new entries take over, so that the old manifest's text can be freed.
 		v.Outdated, v.term = old.Outdated, old.term
+		if v.Refusal != nil && *v.Refusal == *old.Refusal {
+			v.Refusal = old.Refusal
+		}
 	}
 
 	// Whoever binds credentials to an endpoint must hear of it before the first
 	// call, but nothing may delay a cut-off.
 	report := differ && v != nil && w.opts.OnChange != nil
 	if report && v.Entry != nil {
-		w.opts.OnChange(old, v)
+		w.opts.OnChange(v)
 	}
 	w.published.Lock()
 	if v == nil {
@@ -162,7 +207,7 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 		old.outdate()
 	}
 	if report && v.Entry == nil {
-		w.opts.OnChange(old, v)
+		w.opts.OnChange(v)
 	}
 	return differ
 }
@@ -171,91 +216,13 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 func (w *Watcher) begin(v, old *Verdict) {
 	v.term = &term{mcp: mcpAllowance{watcher: w}}
 	v.Outdated, v.outdate = context.WithCancel(context.Background())
-	if old != nil {
-		v.mcp.inherited = old.mcp.latestFilter()
+	if old == nil {
+		return
 	}
-}
-
-// combine joins what the sources say of an identifier. It returns nil if they say nothing.
-func (w *Watcher) combine(identifier string) *Verdict {
-	sources := slices.DeleteFunc(w.listedBy[identifier], func(s *source) bool { return s.listings[identifier] == nil })
-	if len(sources) == 0 {
-		delete(w.listedBy, identifier)
-		return nil
+	v.mcp.inherited, v.mcp.lineage = old.mcp.latestFilter(), old.mcp.lineage
+	if !v.carriesOn(old.MCPEntry()) {
+		v.mcp.lineage++
 	}
-	w.listedBy[identifier] = sources
-
-	v := &Verdict{Identifier: identifier, Known: true}
-	var refused *refusal
-	for _, s := range w.deciding(sources, identifier) {
-		l := s.listings[identifier]
-		refused = moreTelling(refused, l.refusal)
-		for _, g := range l.grants {
-			isCopy := slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return releaseOf(e) == releaseOf(g.entry) })
-			if !isCopy {
-				v.Entries = append(v.Entries, g.entry)
-			}
-		}
-	}
-	if len(v.Entries) == 0 {
-		v.Refusal, v.Rule, v.Diff = refused.Refusal, refused.rule, refused.diff
-		return v
-	}
-	if refused := w.disowned(sources, identifier); refused != nil {
-		return &Verdict{Identifier: identifier, Known: true, Refusal: refused.Refusal}
-	}
-	slices.SortStableFunc(v.Entries, newestFirst)
-	v.Entry = &v.Entries[0]
-	return v
-}
-
-// deciding returns the sources whose word counts. Where the publisher's own site
-// has listed an identifier, a third party's copy adds nothing: it may only be out
-// of date. That holds while the site is down too, or an outage would bring the copy back.
-func (w *Watcher) deciding(sources []*source, identifier string) []*source {
-	if len(sources) == 1 {
-		return sources
-	}
-	site := origin.Site(publisherOf(identifier))
-	own := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return s.site == "" || s.site != site })
-	if len(own) > 0 {
-		return own
-	}
-	if w.homes[site] != nil && slices.ContainsFunc(sources, (*source).isChosen) {
-		return slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return !s.isChosen() })
-	}
-	return sources
-}
-
-// disowned refuses an identifier that only other sites list, although its
-// publisher's domain is a source too. The publisher may have removed it before
-// this process started, and a restart must not bring it back.
-func (w *Watcher) disowned(sources []*source, identifier string) *refusal {
-	home := w.homes[origin.Site(publisherOf(identifier))]
-	if home == nil {
-		return nil
-	}
-	// A file is the user's own choice.
-	if slices.ContainsFunc(sources, func(s *source) bool { return s.site == home.site || s.site == "" }) {
-		return nil
-	}
-	switch {
-	case home.readWhole:
-		return newRefusal(identifier, string(gate.NotPublished), home.Name+" itself does not list it", false)
-	case !home.tried, !slices.ContainsFunc(sources, (*source).isChosen):
-		return unreachable(identifier, home.Name+" is a source too, and has not said that it still offers it")
-	}
-	return nil
-}
-
-func newestFirst(a, b gate.Entry) int {
-	switch {
-	case card.Newer(a.Version, b.Version):
-		return -1
-	case card.Newer(b.Version, a.Version):
-		return 1
-	}
-	return 0
 }
 
 // equal reports whether v and other say the same. A refusal's words may differ,
@@ -279,11 +246,10 @@ func sameEntry(a, b gate.Entry) bool {
 
 // publishUnlisted renews the verdict on identifiers that no source lists. It is
 // outdated if it differs, or if forced, as when one of them has got a verdict of its own.
-func (w *Watcher) publishUnlisted(forced bool) {
+func (w *Watcher) publishUnlisted(refusal gate.Refusal, forced bool) {
 	old := w.unlisted
-	v := &Verdict{Identifier: w.opts.Only, Refusal: w.whyUnlisted().Refusal}
-	differ := old == nil || !v.equal(old)
-	if !differ && !forced {
+	v := &Verdict{Identifier: w.opts.Identifier, Refusal: RefusalOf(refusal)}
+	if old != nil && *v.Refusal == *old.Refusal && !forced {
 		return
 	}
 	w.begin(v, nil)
@@ -293,26 +259,4 @@ func (w *Watcher) publishUnlisted(forced bool) {
 	if old != nil {
 		old.outdate()
 	}
-}
-
-func (w *Watcher) whyUnlisted() *refusal {
-	name := cmp.Or(w.opts.Only, "the entry")
-	if reason, ok := w.gates.opts.State.Withdrawn(w.opts.Only, w.opts.Version); ok {
-		message := "its publisher withdrew it: " + cmp.Or(reason, "no reason given")
-		return newRefusal(name, string(gate.Withdrawn), message, false)
-	}
-	for _, s := range w.sources {
-		if s.gap != "" {
-			return unreachable(name, s.gap)
-		}
-	}
-	subject := "no source lists"
-	if len(w.sources) == 1 {
-		subject = w.sources[0].Name + " does not list"
-	}
-	object := "it"
-	if w.opts.Version != "" {
-		object = "its version " + w.opts.Version
-	}
-	return newRefusal(name, string(gate.NotPublished), fmt.Sprintf("%s %s", subject, object), false)
 }

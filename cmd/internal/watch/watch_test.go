@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -45,11 +43,15 @@ type web struct {
 	signer *testpub.Signer
 	*watch.Watcher
 
-	mu    sync.Mutex
-	pages map[string]string
+	mu       sync.Mutex
+	pages    map[string]string
+	requests []string
 }
 
 func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
+	w.mu.Lock()
+	w.requests = append(w.requests, r.URL.String())
+	w.mu.Unlock()
 	page := w.get(r.URL.String())
 	recorder := httptest.NewRecorder()
 	switch page {
@@ -123,22 +125,17 @@ func (w *web) gate(rules string) gate.Options {
 		w.t.Fatal(err)
 	}
 	client := &http.Client{Transport: w}
-	return gate.Options{Policy: p, Verify: verify.Options{HTTPClient: client, Resolver: &didweb.Resolver{HTTPClient: client, TTL: -1}}}
+	return gate.Options{Policy: p, Grace: grace, Verify: verify.Options{HTTPClient: client, Resolver: &didweb.Resolver{HTTPClient: client, TTL: -1}}}
 }
 
 const allowAll = "rules: [{name: all}]\n"
 
+func only(identifier string) watch.Options {
+	return watch.Options{Tracking: gate.Tracking{Identifier: identifier}}
+}
+
 func (w *web) start(opts watch.Options, sources ...string) {
-	opts.Gate, opts.Refresh, opts.Grace = w.gate(allowAll), refresh, grace
-	for _, name := range append([]string{"acme.example"}, sources...) {
-		opts.Sources = append(opts.Sources, gate.Source{Name: name})
-	}
-	var err error
-	if w.Watcher, err = watch.New(opts); err != nil {
-		w.t.Fatal(err)
-	}
-	go w.Run(w.t.Context())
-	w.pass(0)
+	w.startAt(opts, append([]string{"acme.example"}, sources...)...)
 }
 
 func (w *web) pass(d time.Duration) {
@@ -168,9 +165,9 @@ func TestAnAnswerCutsOffAtTheNextRefresh(t *testing.T) {
 	} {
 		inBubble(t, func(w *web) {
 			w.start(watch.Options{})
-			held, cancel := w.Hold(w.t.Context(), weather, endpoint(weather, "1"))
+			held, cancel := w.Hold(w.t.Context(), w.Verdict(weather).Entry)
 			defer cancel()
-			other, cancelOther := w.Hold(w.t.Context(), notes, endpoint(notes, "1"))
+			other, cancelOther := w.Hold(w.t.Context(), w.Verdict(notes).Entry)
 			defer cancelOther()
 			change(w)
 			w.pass(refresh + time.Second)
@@ -272,7 +269,7 @@ func TestAWithdrawalCutsOffWhateverElseIsDown(t *testing.T) {
 func TestAWithdrawalBeforeTheStartIsNamed(t *testing.T) {
 	inBubble(t, func(w *web) {
 		w.withdraw(weather, w.entry(notes, "1"))
-		w.start(watch.Options{Only: weather})
+		w.start(only(weather))
 		w.want(weather, "403 withdrawn")
 	})
 }
@@ -281,7 +278,7 @@ func TestVersions(t *testing.T) {
 	for version, want := range map[string]string{"": "1.10.0", "1.9.0": "1.9.0", "3": "403 not_published"} {
 		inBubble(t, func(w *web) {
 			w.publish(w.entry(weather, "1.9.0"), w.entry(weather, "1.10.0"), w.entry(weather, "2").Without("trustManifests"))
-			w.start(watch.Options{Only: weather, Version: version})
+			w.start(watch.Options{Tracking: gate.Tracking{Identifier: weather, Version: version}})
 			w.want(weather, want)
 		})
 	}
@@ -316,7 +313,7 @@ func TestANewReleaseTakesOverOnceItCanBeChecked(t *testing.T) {
 func TestARefreshThatChangesNothingIsNoChange(t *testing.T) {
 	inBubble(t, func(w *web) {
 		changes := 0
-		w.start(watch.Options{OnChange: func(_, _ *watch.Verdict) { changes++ }})
+		w.start(watch.Options{OnChange: func(*watch.Verdict) { changes++ }})
 		changed := w.Changed()
 		w.pass(3 * grace)
 		select {
@@ -414,7 +411,7 @@ func TestThePublishersOutageBringsNoCopyBack(t *testing.T) {
 func TestAnOutageAtTheStartIsExplained(t *testing.T) {
 	inBubble(t, func(w *web) {
 		w.put(home, down)
-		w.start(watch.Options{Only: weather})
+		w.start(only(weather))
 		w.pass(time.Minute)
 		if message := w.Verdict(weather).MCP().Refusal.Message; !strings.Contains(message, "503") {
 			w.t.Errorf("the client is told: %s", message)
@@ -460,13 +457,8 @@ func TestARemovalDoesNotWaitForAnotherManifest(t *testing.T) {
 func TestAnApprovedCardThatIsDownIsNamedAsTheReason(t *testing.T) {
 	inBubble(t, func(w *web) {
 		w.put(home, string(testpub.Manifest(w.entry(weather, "1").Without("trustManifests"))))
-		opts, path := w.gate(allowAll), filepath.Join(w.t.TempDir(), "ard.lock")
-		_, err := gate.Pin(w.t.Context(), opts, gate.PinOptions{Path: path}, gate.Source{Name: "acme.example"})
-		testpub.WantError(w.t, err, "")
-		data, err := os.ReadFile(path)
-		testpub.WantError(w.t, err, "")
-		opts.Lock, err = policy.ParseLock(data)
-		testpub.WantError(w.t, err, "")
+		opts := w.gate(allowAll)
+		opts.Lock = w.pin(opts, "acme.example")
 		w.start(watch.Options{})
 		testpub.WantError(w.t, w.Swap(opts), "")
 		w.pass(time.Second)
@@ -493,13 +485,14 @@ func TestOneEntryWaitsOnlyForItsPublisher(t *testing.T) {
 	}{
 		{weather, mirror, true},
 		{weather, home, false},
-		{"urn:air:acme.example:mcp:elsewhere", mirror, false},
+		{"urn:air:acme.example:mcp:elsewhere", mirror, true},
+		{"urn:air:other.example:mcp:elsewhere", mirror, false},
 		{"", mirror, false},
 	} {
 		inBubble(t, func(w *web) {
 			w.put(mirror, string(testpub.Manifest(w.entry(weather, "1"))))
 			w.put(c.slow, hangs)
-			w.start(watch.Options{Only: c.only}, mirror)
+			w.start(only(c.only), mirror)
 			if isReady(w) != c.want {
 				w.t.Errorf("%q while %s hangs: ready is %v", c.only, c.slow, !c.want)
 			}

@@ -19,26 +19,19 @@ const (
 	keepAll
 )
 
-func (t *task) howMuchToKeep() keeping {
-	if t.isKept() {
-		return keepAll
-	}
-	return keepSmall
-}
-
 // readArtifact checks the entry's artifact, and leaves the outcome in t.Input.
 func (t *task) readArtifact(ctx context.Context, keep keeping) {
 	a := &policy.Artifact{}
 	t.Input.Artifact = a
 	if keep == keepNone {
-		a.Digest, a.Err = t.walk.verifier.CheckArtifact(ctx, t.Input.Entry, nil)
+		a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Input.Entry, nil)
 		return
 	}
-	held := &holder{ctx: ctx, most: limit.Artifact}
+	held := &holder{run: t.gathering.run, most: limit.Artifact}
 	if keep == keepSmall {
 		held.most, held.mayDrop = limit.Card, true
 	}
-	a.Digest, a.Err = t.walk.verifier.CheckArtifact(ctx, t.Input.Entry, held)
+	a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Input.Entry, held)
 	if a.Digest == "" {
 		held.drop() // it is only a part
 	}
@@ -53,32 +46,25 @@ func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
 	content := a.Content
 	a.Content = nil
 	if a.Err != nil {
-		_, run := fetch.Begin(ctx)
-		run.Release(int64(len(content)))
+		t.gathering.run.Release(int64(len(content)))
 		return nil, a.Err
 	}
 	return content, nil
 }
 
-// disposeOfArtifact gives the bytes to the result if they are wanted, and else to the budget.
-func (t *task) disposeOfArtifact(ctx context.Context) {
+// releaseArtifact gives the bytes back to the budget, unless they are wanted.
+func (t *task) releaseArtifact() {
 	a := t.Input.Artifact
-	switch {
-	case a == nil || t.walk.Pin != nil:
-	case t.Allowed() && t.isKept():
-		t.Artifact = a.Content
-	default:
-		_, run := fetch.Begin(ctx)
-		run.Release(int64(len(a.Content)))
-		if !t.Allowed() || t.Input.Lock == nil {
-			a.Content = nil // otherwise Again compares the bytes with the lock's copy
-		}
+	if a == nil || t.isKept || t.gathering.Pin != nil {
+		return
 	}
+	t.gathering.run.Release(int64(len(a.Content)))
+	a.Content = nil
 }
 
 // A holder keeps bytes in memory, within the budget of its run.
 type holder struct {
-	ctx  context.Context
+	run  *fetch.Run
 	most limit.Size
 	// mayDrop lets go of bytes that are past most, where otherwise Write fails.
 	mayDrop bool
@@ -98,8 +84,7 @@ func (h *holder) Write(p []byte) (int, error) {
 		h.drop()
 		return len(p), nil
 	}
-	_, run := fetch.Begin(h.ctx)
-	if err := run.Hold(int64(len(p))); err != nil {
+	if err := h.run.Hold(int64(len(p))); err != nil {
 		return 0, err
 	}
 	h.content = append(h.content, p...)
@@ -107,7 +92,6 @@ func (h *holder) Write(p []byte) (int, error) {
 }
 
 func (h *holder) drop() {
-	_, run := fetch.Begin(h.ctx)
-	run.Release(int64(len(h.content)))
+	h.run.Release(int64(len(h.content)))
 	h.content, h.isDropped = nil, true
 }

@@ -1,7 +1,7 @@
 package judge
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,61 +11,113 @@ import (
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// Nesting can neither lend nor shed authority. The functions here say what a
-// document's place in its tree lets it speak for.
-
-// enclosing returns the snapshot of the nearest manifest that holds d inline.
-func (d *Document) enclosing() verify.Signature {
-	for ; d.node.IsInline(); d = d.parent() {
-		if s := d.parent().Snapshot; s.Status != verify.Unsigned {
-			return s
-		}
-	}
-	return verify.Signature{}
+// An authority is what a document's place in its tree lets it speak for. It only
+// narrows down a tree: each document starts from its parent's.
+type authority struct {
+	// enclosing is the snapshot of the nearest manifest that holds the document inline.
+	enclosing verify.Signature
+	// partners holds, by site, the document at or above this one that keeps that
+	// publisher's entries from counting. The publisher's own manifest leads to that
+	// document, and another party chooses its bytes. That partner could fill it
+	// with any release that the publisher ever signed.
+	partners map[string]*Document
+	// isTrusted says that the snapshot may vouch for what it links to, and replace
+	// an older one. A snapshot that the lock or the log refuses may not.
+	isTrusted bool
+	// chain passes if an unbroken chain of signatures and digests leads to the
+	// document from the root of the domain that was resolved. Without one, whoever
+	// can edit the root could list any signed manifest, or strip the tags of a link.
+	chain check
 }
 
-// trusts reports whether d's snapshot may vouch for what it links to, and
-// replace an older one. One that the lock or the log refuses may not.
-func (j *Judge) trusts(d *Document) bool {
-	publisher := d.signer()
-	return publisher != "" && !d.LacksProof() && j.Lock.AllowsKey(d.Snapshot) && d.partnerAbove(publisher) == nil
-}
-
-// chainBreak says why no unbroken chain leads to d from the signed root of the
-// domain that was resolved, or returns "". Without the chain, whoever can edit
-// the root could list any manifest that is signed, or strip the tags of a link.
-// outage says that a snapshot on the way could only not be checked.
-func (d *Document) chainBreak() (why string, outage bool) {
-	domain := d.Outcome.Domain
-	if domain == "" {
-		return "", false
-	}
-	if d.Link != nil {
-		why, outage = d.parent().chainBreak()
-		if why != "" || d.node.IsFixed() {
-			return why, outage
+// narrowAuthority sets d's authority, from that of its parent.
+func (d *Document) narrowAuthority(lock *policy.Lock) {
+	if d.node.IsInline() {
+		d.enclosing = d.parent().Snapshot
+		if d.enclosing.Status == verify.Unsigned {
+			d.enclosing = d.parent().enclosing
 		}
 	}
+	d.partners = d.findPartners()
+	d.isTrusted = d.signer() != "" && !d.LacksProof() && lock.AllowsKey(d.Snapshot) && d.partnerOf(d.signer()) == nil
+	d.chain = d.extendChain()
+}
 
-	// Nothing above d settles its bytes, so its own snapshot must.
-	outage = d.Snapshot.Status == verify.Inconclusive
+func (d *Document) findPartners() map[string]*Document {
+	if d.Link == nil {
+		return nil
+	}
+	if d.node.IsFixed() {
+		return d.parent().partners
+	}
+	partners := map[string]*Document{}
+	for above := d.parent(); above != nil; above = above.parent() {
+		// A host that is only claimed is enough, since this can only refuse.
+		for _, site := range append(above.servingSites(), origin.Site(identity.Domain(above.node.Host()))) {
+			if site != "" && !d.isKeptBy(site) {
+				partners[site] = d
+			}
+		}
+	}
+	maps.Copy(partners, d.parent().partners)
+	return partners
+}
+
+func (d *Document) partnerOf(publisher string) *Document {
+	if len(d.partners) == 0 {
+		return nil
+	}
+	return d.partners[origin.Site(publisher)]
+}
+
+// admits checks that e does not lie below a partner of its publisher.
+func (d *Document) admits(e *Entry) check {
+	partner := d.partnerOf(e.publisher())
+	switch {
+	case partner == nil:
+		return passed
+	case lacksKeys(partner.Snapshot.Verdict) && partner.claimedSigner() == e.publisher():
+		// The snapshot that would show the document to be the publisher's cannot be checked.
+		return check{result: unknown, reason: partner.Snapshot.Verdict}
+	}
+	return notPublished("it lies under %s, which %s neither pins nor serves, so it does not count as %[2]s's",
+		partner.Name, e.publisher())
+}
+
+// extendChain checks the chain from the parent to d. A source that is a URL or a file has no root to start from.
+func (d *Document) extendChain() check {
+	if d.Evidence.Domain == "" {
+		return passed
+	}
+	if d.Link != nil && (d.parent().chain.result != pass || d.node.IsFixed()) {
+		return d.parent().chain
+	}
+
+	// Nothing above d fixes its bytes, so its own snapshot must.
+	var broken check
 	switch signer := d.signer(); {
 	case signer == "" && d.Link == nil:
-		return fmt.Sprintf("the root manifest of %s has no verified snapshot", domain), outage
+		broken = notPublished("the root manifest of %s has no verified snapshot", d.Evidence.Domain)
 	case signer == "":
-		return fmt.Sprintf("%s is neither pinned nor signed", d.Name), outage
+		broken = notPublished("%s is neither pinned nor signed", d.Name)
 	case !d.isTrusted:
-		return fmt.Sprintf("the snapshot of %s is refused, by the lock or for its place", d.Name), false
-	case d.Link != nil && !d.Link.IsOfSite(signer) && !state.IsOnSite(d.Name, signer):
-		return fmt.Sprintf("%s is signed by %s, whom its link does not name", d.Name, signer), false
+		broken = notPublished("the snapshot of %s is refused, by the lock or for its place", d.Name)
+	case d.Link != nil && !d.Link.isOfSite(signer) && !state.IsOnSite(d.Name, signer):
+		broken = notPublished("%s is signed by %s, whom its link does not name", d.Name, signer)
 	case d.standsInForAnother():
 		named := text.Shorten(claims.ManifestURL(d.node.Manifest), 200)
-		return fmt.Sprintf("%s was signed as another of its host's manifests, %q", d.Name, named), false
+		broken = notPublished("%s was signed as another of its host's manifests, %q", d.Name, named)
+	default:
+		return passed
 	}
-	return "", false
+	if d.Snapshot.Status == verify.Inconclusive {
+		broken.result = unknown
+	}
+	return broken
 }
 
 // standsInForAnother reports whether d, which is not fixed, was signed to be
@@ -102,87 +154,56 @@ func withoutQuery(url string) string {
 	return url
 }
 
-// partnerAbove returns the document that keeps a publisher's entries in d from
-// counting, or nil. That is one which the publisher's own manifest leads to,
-// and whose bytes another party chooses: the partner could fill it with any
-// release that the publisher ever signed.
-func (d *Document) partnerAbove(publisher string) *Document {
-	if d.Link == nil || publisher == "" {
-		return nil
-	}
-	if partner := d.parent().partnerAbove(publisher); partner != nil {
-		return partner
-	}
-	if d.node.IsFixed() || d.isKeptBy(publisher) {
-		return nil
-	}
-	for above := d.parent(); above != nil; above = above.parent() {
-		// A host that is only claimed is enough, since this can only refuse.
-		if above.isServedBy(publisher) || origin.Site(identity.Domain(above.node.Host())) == origin.Site(publisher) {
-			return d
-		}
-	}
-	return nil
-}
-
-// isKeptBy reports whether a publisher chooses the bytes of d, which is linked by URL.
-func (d *Document) isKeptBy(publisher string) bool {
-	isUnderOwnName := d.Link.IsOfSite(publisher)
-	if state.IsOnSite(d.Name, publisher) {
+// isKeptBy reports whether a site chooses the bytes of d, which is linked by URL.
+func (d *Document) isKeptBy(site string) bool {
+	isUnderOwnName := d.Link.isOfSite(site)
+	if state.IsOnSite(d.Name, site) {
 		// A link that bears a partner's name may only be forwarded by the publisher's site.
-		isPartners := !isUnderOwnName && d.Link.Claimed().Publisher() != ""
-		return !isPartners || state.IsOnSite(d.Link.finalURL, publisher)
+		isPartners := !isUnderOwnName && d.Link.publisher() != ""
+		return !isPartners || state.IsOnSite(d.Link.finalURL, site)
 	}
 	if !isUnderOwnName {
 		return false
 	}
-	if d.liesBesideRoot() {
-		return true
-	}
-	// Under its own name, a publisher may link to a subdomain, or to another
-	// host for which it signed this very manifest.
+	// Under its own name, a publisher may link beside its root, to a subdomain, or
+	// to another host for which it signed this very manifest.
 	host, err := origin.Parse(d.Name)
-	if err == nil && origin.Within(host.Host(), origin.Site(publisher)) {
-		return true
-	}
-	namesItsPlace := origin.URL(claims.ManifestURL(d.node.Manifest)) == origin.URL(d.Name)
-	return namesItsPlace && d.signer() == publisher
+	isOnSubdomain := err == nil && origin.Within(host.Host(), site)
+	return d.liesBesideRoot() || isOnSubdomain || d.isSignedForItsPlace(site)
+}
+
+// isSignedForItsPlace reports whether a publisher's snapshot names the URL at which d was read.
+func (d *Document) isSignedForItsPlace(publisher string) bool {
+	isSigner := d.signer() != "" && origin.Site(d.signer()) == origin.Site(publisher)
+	return isSigner && origin.URL(claims.ManifestURL(d.node.Manifest)) == origin.URL(d.Name)
 }
 
 // liesBesideRoot reports whether d is in the folder that its tree's root was
 // served from, or below it. Whoever keeps the one keeps the other.
 func (d *Document) liesBesideRoot() bool {
-	root := d
-	for root.Link != nil {
-		root = root.parent()
-	}
-	if len(root.at.urls) == 0 {
+	urls := d.root().at.urls
+	if len(urls) == 0 {
 		return false
 	}
-	served := withoutQuery(origin.URL(root.at.urls[0]))
+	served := withoutQuery(origin.URL(urls[0]))
 	folder := served[:strings.LastIndex(served, "/")+1]
 	return strings.HasPrefix(origin.URL(d.Name), folder)
 }
 
-// isServedBy reports whether d came from a publisher's own site, or by resolving its domain.
+// servingSites returns the sites that d came from, and the one whose domain was resolved to it.
+func (d *Document) servingSites() []string {
+	var sites []string
+	if d.Link == nil && d.Evidence.Domain != "" {
+		sites = append(sites, d.Evidence.site)
+	}
+	for _, url := range d.at.urls {
+		if served, err := origin.Parse(url); err == nil {
+			sites = append(sites, origin.Site(served.Host()))
+		}
+	}
+	return sites
+}
+
 func (d *Document) isServedBy(publisher string) bool {
-	if d.Link == nil && d.Outcome.Domain != "" && origin.Site(d.Outcome.Domain) == origin.Site(publisher) {
-		return true
-	}
-	return slices.ContainsFunc(d.at.urls, func(url string) bool { return state.IsOnSite(url, publisher) })
-}
-
-// isOutage reports whether a signature could not be judged for want of its signer's keys.
-func isOutage(v verify.Verdict) bool {
-	return v.Reason == verify.IdentityUnavailable || v.Reason == verify.BundleMissing
-}
-
-// misplaced is the verdict on a publisher's entry below a partner's document.
-func misplaced(publisher string, partner *Document) verify.Verdict {
-	if isOutage(partner.Snapshot.Verdict) && identity.Domain(partner.Snapshot.Signer) == publisher {
-		// The snapshot that would show the document to be the publisher's cannot be checked.
-		return partner.Snapshot.Verdict
-	}
-	return verify.Verdict{Status: verify.Unsigned, Reason: NotPublished, Message: fmt.Sprintf(
-		"it lies under %s, which %s neither pins nor serves, so it does not count as %[2]s's", partner.Name, publisher)}
+	return slices.Contains(d.servingSites(), origin.Site(publisher))
 }

@@ -90,7 +90,8 @@ func TestOwnEntriesUnderAPartnerDoNotCount(t *testing.T) {
 	w.want(w.judge(testpub.Manifest(w.link("atlas.example:all", partnerURL, back))),
 		"all unsigned deny", "back not_published deny", "inline unsigned deny", "old not_published deny", "maps verified allow")
 
-	// Under a third party's index, each entry stands on its own signature.
+	// Under a third party's index, each entry stands on its own signature, if its publisher has no manifest.
+	w.server.Handle(rootURL, nil)
 	w.server.Put("https://index.example/a", string(testpub.Manifest(w.link("atlas.example:all", partnerURL, both))))
 	w.want(w.run("https://index.example/a"), "all unsigned deny", "old verified allow", "maps verified allow")
 }

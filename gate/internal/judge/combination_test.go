@@ -29,9 +29,9 @@ func TestAFixedNestedManifestIsRemembered(t *testing.T) {
 			serve := func(team value) { w.judge(w.release(w.acme, rootURL, testpub.Manifest(w.nest("team", at, team)))) }
 			old := w.release(w.acme, name, w.offering("b"))
 			serve(w.release(w.acme, name, w.offering("c"), "acme.example:a"))
-			w.want(w.mirror(w.offering("a")), "a withdrawn deny")
+			w.want(w.file(w.offering("a")), "a withdrawn deny")
 			serve(w.release(w.acme, name, w.offering("c")))
-			w.want(w.mirror(w.offering("a")), "a verified allow")
+			w.want(w.file(w.offering("a")), "a verified allow")
 			w.want(w.mirror(old), "b rolled_back deny")
 		}
 	}
@@ -42,19 +42,19 @@ func TestAWithdrawalThatIsNotRememberedStillCountsInItsRun(t *testing.T) {
 	w.policy("rules: [{}]")
 	unsigned := testpub.Manifest(leaf("acme.example:a"))
 	w.pin(w.release(w.acme, rootURL, unsigned))
-	w.server.Put(mirrorURL, string(unsigned))
+	w.copied = unsigned
 	withdrawing := w.release(w.acme, rootURL, testpub.Manifest(), "acme.example:a")
 	w.server.Put(rootURL, string(withdrawing))
 	w.fail(didURL)
-	w.want(w.run(mirrorURL, "acme.example"), "a identity_unavailable deny")
+	w.want(w.run(copyFile, "acme.example"), "a identity_unavailable deny")
 
 	// Where no key can be had, anyone could have written that snapshot.
 	w.server.Put(partnerURL, string(withdrawing))
-	w.want(w.run(mirrorURL, partnerURL), "a unsigned allow")
+	w.want(w.run(copyFile, partnerURL), "a unsigned allow")
 
 	// A key that the lock refuses may be the publisher's new one.
 	w.server.Put(rootURL, string(w.release(w.server.Publisher("acme.example"), rootURL, testpub.Manifest(), "acme.example:a")))
-	w.want(w.run(mirrorURL, "acme.example"), "a withdrawn deny")
+	w.want(w.run(copyFile, "acme.example"), "a withdrawn deny")
 }
 
 func TestReconsiderSeesAWithdrawnLink(t *testing.T) {

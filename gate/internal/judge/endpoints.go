@@ -11,38 +11,39 @@ import (
 
 // readEndpoints sets where a verified or approved entry may be reached.
 func (t *task) readEndpoints() {
-	if t.Verdict.Status != verify.Verified && !t.Allowed() {
+	isAdmitted := t.assessed != nil && t.assessed.Allow && !t.Claimed().IsNested()
+	if t.verdict.Status != verify.Verified && !isAdmitted {
 		return
 	}
-	client := t.walk.Verify.HTTPClient
-	if t.Allowed() && t.isLive() {
+	client := t.gathering.Verify.HTTPClient
+	if isAdmitted && t.isLive() {
 		url, err := card.URL(t.Claimed().URL(), "")
 		if err == nil && fetch.CheckEndpoint(client, url) == nil {
-			t.LiveURL = url
+			t.liveURL = url
 		}
 	}
-	if !t.ReadAs.IsCard() {
+	if !t.readAs.IsCard() {
 		return
 	}
 
 	// A publisher must not be able to point a client at its user's own network.
-	t.Card = t.readCard()
+	t.card = t.readCard()
 	var refused error
-	t.Card.Endpoints = slices.DeleteFunc(t.Card.Endpoints, func(endpoint card.Endpoint) bool {
+	t.card.Endpoints = slices.DeleteFunc(t.card.Endpoints, func(endpoint card.Endpoint) bool {
 		err := fetch.CheckEndpoint(client, endpoint.URL)
 		if refused == nil {
 			refused = err
 		}
 		return err != nil
 	})
-	if refused != nil && len(t.Card.Endpoints) == 0 {
-		t.Card.Problem = problem.Describe(refused)
+	if refused != nil && len(t.card.Endpoints) == 0 {
+		t.card.Problem = problem.Describe(refused)
 	}
 }
 
 // isLive reports whether a url, and not the bytes there, is what was signed or approved.
 func (t *task) isLive() bool {
-	return t.Claimed().URL() != "" && t.Digest() == "" && t.Input.Artifact == nil
+	return t.Claimed().URL() != "" && t.Claimed().Digest() == "" && t.Input.Artifact == nil
 }
 
 // readCard reads the card of an entry that is verified or approved.
@@ -52,9 +53,23 @@ func (t *task) readCard() card.Card {
 	if t.Input.Artifact != nil {
 		vouched.Artifact = t.Input.Artifact.Content
 	}
-	c, err := card.Of(t.ReadAs, t.Claimed(), vouched)
+	c, err := card.Of(t.readAs, t.Claimed(), vouched)
 	if err != nil {
 		return card.Card{Problem: problem.Describe(err)}
 	}
 	return c
+}
+
+// endpoints returns the URLs of the entry's card, each once, or its url if it is not pinned.
+func (e *Entry) endpoints() []string {
+	if e.liveURL != "" {
+		return []string{e.liveURL}
+	}
+	var urls []string
+	for _, endpoint := range e.card.Endpoints {
+		if !slices.Contains(urls, endpoint.URL) {
+			urls = append(urls, endpoint.URL)
+		}
+	}
+	return urls
 }

@@ -1,126 +1,245 @@
 package judge
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"iter"
+	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// noTools is the tool list that approves nothing.
-const noTools = `{"tools":[]}`
-
-// ToolPins are the tool lists that a live server is held to.
-type ToolPins struct {
-	// Lists must each approve a tool. There are none if tools are not pinned.
-	Lists [][]byte
-	// Unavailable says that a signed list could not be fetched.
-	Unavailable bool
+// A Source is where to find a manifest. Package gate describes its fields.
+type Source struct {
+	Name     string
+	Manifest *catalog.Manifest
+	Reload   func(context.Context) (*catalog.Manifest, error)
+	Proof    func(context.Context) ([]byte, error)
 }
 
-// Counts reports whether an attestation's issuer is one to listen to. Anyone
-// can add itself as a contributor, so a stranger counts only if the policy names it.
-func (j *Judge) Counts(a verify.Attestation) bool {
-	return a.Role == verify.Publisher || j.Policy.NamesIssuer(a.Issuer)
+// domain returns the domain to resolve, or "" for a URL or a file.
+func (s Source) domain() string {
+	if s.Manifest != nil || strings.Contains(s.Name, "://") {
+		return ""
+	}
+	return origin.Host(s.Name)
 }
 
-func (t *task) uncheckedThatCount() []int {
-	var unchecked []int
-	for i, a := range t.Input.Entry.Attestations() {
-		if a.Status == verify.AttestationUnchecked && t.walk.Counts(a) {
-			unchecked = append(unchecked, i)
+// site returns the site that serves s, or "" for a file.
+func (s Source) site() string {
+	if s.Manifest != nil {
+		return ""
+	}
+	if served, err := origin.Parse(s.Name); err == nil {
+		return origin.Site(served.Host())
+	}
+	return origin.Site(s.Name)
+}
+
+// Evidence is what one source showed when it was read. It grants nothing, and
+// does not change once it is gathered.
+type Evidence struct {
+	Source
+	// Domain is set if the source was resolved as one.
+	Domain string
+	// Err says why it has no readable manifest. Its one root then has no entries.
+	Err error
+	// Roots holds one document, unless all routes of a domain were read.
+	Roots []*Document
+
+	judge *Judge
+	site  string
+	// search is set if only a registry's results were looked for.
+	search *search
+	// missedRoutes names each route of the domain that could not be read.
+	missedRoutes []string
+	// documents holds each manifest that was opened, a parent before those in it.
+	documents    []*Document
+	byIdentifier map[string][]*Entry
+	// homes holds, by site, the own manifests of the publishers whose entries the
+	// source copies, unless those are sources too.
+	homes map[string]*Evidence
+
+	// history is unknown if the state or the log could not be used. logErrs says,
+	// by publisher, why the log's withdrawals could not be read.
+	history check
+	logErrs map[string]error
+	// revoked holds the entries of earlier evidence whose signatures no longer hold.
+	revoked map[*Entry]check
+}
+
+// A Document is the evidence on one manifest.
+type Document struct {
+	Evidence *Evidence
+	Name     string
+	Route    discover.Route
+	Snapshot verify.Signature
+	// Log is nil unless a proof was asked for.
+	Log *Proof
+	// Link is the entry that holds or points to it, or nil for a root.
+	Link    *Entry
+	Entries []*Entry
+
+	// node is nil for a source that has no manifest.
+	node *tree.Document
+	at   location
+	// verifiedAs is what its signatures were checked with.
+	verifiedAs verify.Source
+	authority
+	observation state.Observation
+	// withdrawals are those that its snapshot claims.
+	withdrawals withdrawals
+	// isRecorded says that the state took in its snapshot. recordErr says why it could not.
+	isRecorded bool
+	recordErr  error
+}
+
+// A Proof is the verdict on a log proof, and what a verified one shows.
+type Proof struct {
+	verify.Verdict
+	Origin      string
+	Index       uint64
+	Time        time.Time
+	witnessedAt time.Time
+	// host is the domain under which the leaf lies.
+	host string
+}
+
+// An Entry is the evidence on one entry.
+type Entry struct {
+	Identifier, Type, Version string
+	// Document lists it. A search result whose identifier names no publisher has none.
+	Document *Document
+	// Nested is the document that it holds, if that was opened.
+	Nested *Document
+	// Input is what a policy is given. Its Entry is nil for a search result that
+	// its publisher does not list.
+	Input policy.Input
+
+	// verdict is that of its signatures and its artifact.
+	verdict verify.Verdict
+	// unopened says why a nested manifest was not opened. isUnread marks one that
+	// an outage or a limit left so.
+	unopened *verify.Verdict
+	isUnread bool
+	// finalURL is where a nested manifest was served, after redirects.
+	finalURL string
+
+	// assessed is what the policy said once it asked for nothing more, or nil.
+	assessed *policy.Decision
+	// readAs is its type, or the one that the policy reads it as.
+	readAs mediatype.Type
+	// card comes only from bytes that were verified or approved, and lacks the
+	// endpoints that the network's guard refuses.
+	card card.Card
+	// liveURL is the signed or approved url of an entry that is not pinned.
+	liveURL string
+	// isKept says that its artifact and its signed tool lists are at hand.
+	isKept    bool
+	toolLists [][]byte
+	// toolsErr says why a signed tool list could not be fetched.
+	toolsErr error
+	// attestedUntil is the end of the first attestation whose content is used.
+	attestedUntil time.Time
+	warnings      []string
+}
+
+// Claimed returns the entry as its manifest has it, or nil if there is none.
+func (e *Entry) Claimed() *catalog.Entry {
+	if e.Input.Entry == nil {
+		return nil
+	}
+	return e.Input.Entry.Claimed()
+}
+
+// Name returns the identifier or, for an entry without one, its place.
+func (e *Entry) Name() string {
+	if e.Claimed() == nil {
+		return e.Identifier
+	}
+	return cmp.Or(e.Identifier, e.Claimed().Pointer())
+}
+
+func (e *Entry) publisher() string { return e.Claimed().Publisher() }
+
+// isOfSite reports whether the entry's publisher is domain, with or without "www.".
+func (e *Entry) isOfSite(domain string) bool {
+	return e.publisher() != "" && origin.Site(e.publisher()) == origin.Site(domain)
+}
+
+// An offer is one version of an entry, wherever it is listed.
+type offer struct {
+	identifier, version string
+	typ                 mediatype.Type
+}
+
+func (e *Entry) offer() offer { return offer{e.Identifier, e.Version, mediatype.Parse(e.Type)} }
+
+// A release is an offer and its artifact: a digest or, without one, a URL or inline data.
+type release struct {
+	offer
+	artifact string
+}
+
+func (e *Entry) release() release {
+	claimed := e.Claimed()
+	return release{e.offer(), cmp.Or(string(claimed.Digest()), claimed.URL(), claimed.Data())}
+}
+
+// path yields e, and then each link that leads to it, the nearest first.
+func (e *Entry) path() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for step := e; step != nil && yield(step); {
+			step = step.Document.Link
 		}
 	}
-	return unchecked
 }
 
-// ownAttestations yields the content of each attestation of a type that the
-// publisher signed, or why it cannot be used.
-func (t *task) ownAttestations(ctx context.Context, typ string, bound limit.Size) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		for i, a := range t.Input.Entry.Attestations() {
-			if a.Type != typ || a.Role != verify.Publisher {
-				continue
+// entries yields the entries of every document, a link before those that it holds.
+func (ev *Evidence) entries() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for _, d := range ev.documents {
+			for _, e := range d.Entries {
+				if !yield(e) {
+					return
+				}
 			}
-			held := &holder{ctx: ctx, most: bound}
-			err := t.walk.verifier.ReadAttestation(ctx, t.Input.Entry, i, held)
-			if err != nil {
-				held.drop()
-			} else if isEarlier(a.ExpiresAt, t.until) {
-				t.until = a.ExpiresAt
-			}
-			if !yield(held.content, err) {
-				return
-			}
 		}
 	}
 }
 
-// readToolPins collects the tool lists of an allowed MCP server.
-func (t *task) readToolPins(ctx context.Context) {
-	if t.ReadAs != mediatype.MCPCard {
-		return
+// signer returns the domain of a verified snapshot, or "".
+func (d *Document) signer() string {
+	if d.Snapshot.Status != verify.Verified {
+		return ""
 	}
-	if list := t.walk.Lock.Tools(t.Claimed()); list != nil {
-		t.Tools.Lists = append(t.Tools.Lists, list)
-	}
-	for list, err := range t.ownAttestations(ctx, claims.ToolListType, limit.ToolList) {
-		if err != nil {
-			// The publisher meant to pin its tools, so a list that is missing must not free them.
-			list = []byte(noTools)
-			t.Tools.Unavailable = t.Tools.Unavailable || problem.KindOf(err) == problem.Unavailable
-			t.Warnings = append(t.Warnings, "none of its tools is approved: "+err.Error())
-		}
-		t.Tools.Lists = append(t.Tools.Lists, list)
-	}
-	// A list that the policy took as reviewed is first compared here.
-	if verdict := t.Input.Entry.Verdict(); verdict.Status == verify.Invalid {
-		t.refuse(verdict, true)
-	}
+	return d.claimedSigner()
 }
 
-// readProvenance verifies the publisher's Sigstore bundles, for the policy.
-func (t *task) readProvenance(ctx context.Context) {
-	p := &policy.Provenance{}
-	t.Input.Provenance = p
-	if t.walk.Provenance == nil {
-		p.Err = errors.New("option Provenance is not set, so no Sigstore bundle is verified")
-		return
+// claimedSigner returns the domain that the snapshot names, whether or not it holds.
+func (d *Document) claimedSigner() string { return identity.Domain(d.Snapshot.Signer) }
+
+// parent returns the document that links d, or nil.
+func (d *Document) parent() *Document {
+	if d.Link == nil {
+		return nil
 	}
-	subjects := t.subjects()
-	for bundle, err := range t.ownAttestations(ctx, claims.ProvenanceType, limit.SigstoreBundle) {
-		var build policy.Build
-		if err == nil {
-			build, err = t.walk.Provenance(ctx, bundle, subjects)
-			_, run := fetch.Begin(ctx)
-			run.Release(int64(len(bundle)))
-		}
-		switch {
-		case err == nil:
-			p.Builds = append(p.Builds, build)
-		case p.Err == nil || problem.KindOf(err) == problem.Unavailable:
-			// An outage comes first: the bundle that it hides might have met the rule.
-			p.Err = err
-		}
-	}
+	return d.Link.Document
 }
 
-// subjects returns what a bundle may be about: the artifact, or a package that its card pins.
-func (t *task) subjects() []catalog.Digest {
-	var subjects []catalog.Digest
-	if digest := t.Claimed().Digest(); digest != "" {
-		subjects = append(subjects, digest)
+func (d *Document) root() *Document {
+	for d.Link != nil {
+		d = d.parent()
 	}
-	if t.ReadAs.IsCard() && t.Input.Entry.Verdict().Status == verify.Verified {
-		subjects = append(subjects, t.readCard().Packages...)
-	}
-	return subjects
+	return d
 }

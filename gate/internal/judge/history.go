@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,126 +20,119 @@ import (
 // saveTimeout bounds the wait for another process's hold on the state file.
 const saveTimeout = time.Minute
 
-// A history knows, for one run, which manifests were replaced and which
-// entries withdrawn. It learns that from the state, the log, and the manifests
-// of the run itself.
+// A history brings the state and the index of the log up to date, for one run.
+// What those already know counts whether or not that succeeds.
 type history struct {
 	*Judge
-	// seen is Config.State or, without one, what this run has met.
-	seen *state.State
-	// readLog brings the index of releases up to date, once.
+	// state is Rules.State or, without one, what this run has observed.
+	state *state.State
+	// stateErr says why the state's file could not be read.
+	stateErr error
+	// readLog reads the leaves that the log has gained, once.
 	readLog func() error
-
-	mu sync.Mutex
-	// unrecorded holds, by publisher, the manifests on its own site whose
-	// withdrawals seen did not take in. They count for this run alone.
-	unrecorded map[string][]*Document
 }
 
-func (j *Judge) newHistory(ctx context.Context) (*history, error) {
-	h := &history{Judge: j, seen: j.State, unrecorded: map[string][]*Document{}}
-	if h.seen == nil {
-		h.seen = new(state.State)
-	}
+func (j *Judge) newHistory(ctx context.Context) *history {
+	h := &history{Judge: j, state: cmp.Or(j.State, new(state.State))}
+	h.stateErr = h.state.Load()
 	h.readLog = sync.OnceValue(func() error { return j.releases.update(ctx, j.Releases, j.Log) })
-	return h, h.seen.Load()
+	return h
 }
 
+// save keeps what was observed, even if time has run out for the rest of the run.
 func (h *history) save(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 	defer cancel()
-	return h.seen.Save(ctx)
+	if err := h.state.Save(ctx); err != nil {
+		return fmt.Errorf("the state was not saved: %w", err)
+	}
+	return nil
 }
 
-// admit finds out whether d is outdated and, if it is the newest, remembers it.
-func (h *history) admit(d *Document) {
-	h.checkAge(d)
-	if d.outdated.Status != "" || !d.isTrusted {
-		h.noteUnrecorded(d)
+// observe records d's snapshot and withdrawals, unless it is not trusted or a newer one is known.
+func (h *history) observe(d *Document) {
+	d.observation = h.newObservation(d)
+	if !d.isTrusted || h.newDecider(h.state, nil, h.Verify.Now()).age(d).result != pass {
 		return
 	}
-	if err := h.seen.Record(h.sightToRecord(d)); err != nil {
-		d.outdated = unknownHistory(fmt.Errorf("what it withdraws cannot be remembered: %w", err))
-	}
-}
-
-// checkAge sets d.outdated, if a newer manifest is known.
-func (h *history) checkAge(d *Document) {
-	if d.outdated.Status != "" || d.Snapshot.Status == verify.Invalid || d.partOf() != nil {
-		return
-	}
-	s := h.sight(d)
-	d.outdated = h.outdated(d, s)
-	if d.outdated.Status != "" || !d.at.afterOutage {
-		return
-	}
-
-	// While a domain's own manifest is down, a later route's answers for it. That
-	// must not be older. But it is no rollback if it is, and replaces nothing if not.
-	s.Places = append(s.Places, state.MainKey(d.Outcome.Domain))
-	if h.outdated(d, s).Status != "" {
-		d.outdated = verify.Verdict{Status: verify.Inconclusive, Reason: ManifestUnavailable, Message: fmt.Sprintf(
-			"the manifest of %s is down, and is newer than %s", d.Outcome.Domain, d.Name)}
-	}
-}
-
-// noteUnrecorded keeps a manifest's withdrawals for this run. Else an outage of
-// its proof or its keys would let another source's copy bring an entry back.
-func (h *history) noteUnrecorded(d *Document) {
-	publisher := identity.Domain(d.Snapshot.Signer)
-	// Anyone else could serve an old withdrawal, or forge one for a site that has no keys.
-	if publisher == "" || !d.isServedBy(publisher) || d.partnerAbove(publisher) != nil {
-		return
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.unrecorded[publisher] = append(h.unrecorded[publisher], d)
-}
-
-func (h *history) unrecordedOf(publisher string) []*Document {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Clone(h.unrecorded[publisher])
-}
-
-// sightToRecord is sight, but a manifest that has no URL to be remembered
-// under adds its withdrawals to those of the one that it is part of.
-func (h *history) sightToRecord(d *Document) state.Sighting {
-	s := h.sight(d)
-	withdrawn := s.Withdrawn
-	for whole := d.partOf(); s.Name == "" && len(s.Places) == 0 && len(withdrawn) > 0; whole = whole.partOf() {
-		if whole == nil || !whole.isTrusted {
+	// A manifest that has no URL to be remembered under adds its withdrawals to the one that it is part of.
+	o := d.observation
+	for whole := d.partOf(); whole != nil && whole.isTrusted; whole = whole.partOf() {
+		if o.Name != "" || len(o.Places) > 0 || len(o.Withdrawn) == 0 {
 			break
 		}
-		s = h.sight(whole)
-		s.Withdrawn = withdrawn
+		o = whole.observation
+		o.Withdrawn = d.observation.Withdrawn
 	}
-	return s
+	d.recordErr = h.state.Record(o)
+	d.isRecorded = d.recordErr == nil
 }
 
-// sight describes d for the state and the log.
-func (h *history) sight(d *Document) (s state.Sighting) {
-	s.Publisher = identity.Domain(d.node.Host())
-	if d.Link == nil && d.Outcome.Domain != "" {
-		s.Publisher = d.Outcome.Domain
+// consult reads from the log what the publishers of some entries have withdrawn.
+// It notes in ev whatever keeps the log or the state from being read.
+func (h *history) consult(ctx context.Context, ev *Evidence, entries []*Entry) {
+	if h.stateErr != nil {
+		ev.history = combine(ev.history, stateUnavailable(h.stateErr))
+	}
+	if h.Releases == nil || len(entries) == 0 {
+		return
+	}
+	if err := h.readLog(); err != nil {
+		ev.history = combine(ev.history, logUnavailable(err))
+		return
+	}
+	for _, e := range entries {
+		for step := range e.path() {
+			publisher := step.publisher()
+			if _, isRead := ev.logErrs[publisher]; !isRead {
+				ev.logErrs[publisher] = h.releases.readWithdrawals(ctx, h.Releases, publisher)
+			}
+		}
+	}
+}
+
+func stateUnavailable(err error) check {
+	return unavailable(HistoryUnavailable, "%s", problem.Describe(err))
+}
+
+// logUnavailable is unknown for a log that is down, and fails for one that is damaged or forked.
+func logUnavailable(err error) check {
+	if problem.KindOf(err) == problem.Refused {
+		return invalid(LogInvalid, "%s", problem.Describe(err))
+	}
+	return unavailable(HistoryUnavailable, "the log cannot be read: %s", problem.Describe(err))
+}
+
+// historyOf checks that the state and the log could say all that they know of e.
+func (ev *Evidence) historyOf(e *Entry) check {
+	if err := ev.logErrs[e.publisher()]; err != nil {
+		return combine(ev.history, logUnavailable(err))
+	}
+	return ev.history
+}
+
+// newObservation describes d for the state and the log.
+func (h *history) newObservation(d *Document) state.Observation {
+	o := state.Observation{Publisher: identity.Domain(d.node.Host()), Places: d.places()}
+	if d.Link == nil && d.Evidence.Domain != "" {
+		o.Publisher = d.Evidence.Domain
 	}
 	if url := claims.ManifestURL(d.node.Manifest); url != "" {
-		s.Name = state.Key(url)
+		o.Name = state.Key(url)
 	}
-	s.Places = d.places()
 	if d.signer() == "" {
-		return s
+		return o
 	}
 
-	s.Publisher, s.IssuedAt, s.Withdrawn = d.signer(), d.Snapshot.IssuedAt, d.withdrawals()
+	o.Publisher, o.IssuedAt, o.Withdrawn = d.signer(), d.Snapshot.IssuedAt, ownWithdrawals(d.node.Manifest, d.signer())
 	if h.State != nil || h.Releases != nil {
-		s.Digest, _ = d.node.Digest() // its snapshot was verified over these bytes
+		o.Digest, _ = d.node.Digest() // its snapshot was verified over these bytes
 	}
 	// A copy that names no URL is taken for the publisher's main manifest, as a log takes it.
-	if s.Name == "" && d.Link == nil && !d.isServedBy(s.Publisher) {
-		s.Places = append(s.Places, state.MainKey(s.Publisher))
+	if o.Name == "" && d.Link == nil && !d.isServedBy(o.Publisher) {
+		o.Places = append(o.Places, state.MainKey(o.Publisher))
 	}
-	return s
+	return o
 }
 
 // partOf returns the manifest above d whose snapshot, by d's own host, fixes
@@ -166,70 +160,72 @@ func (d *Document) places() []string {
 		}
 		places = append(places, state.Key(url))
 	}
-	// Else removing the well-known file would let an old one at a later route pass.
+	// Otherwise removing the well-known file would let an old one at a later route pass.
 	if d.at.isFirst && !d.at.afterOutage {
-		places = append(places, state.MainKey(d.Outcome.Domain))
+		places = append(places, state.MainKey(d.Evidence.Domain))
 	}
 	slices.Sort(places)
 	return slices.Compact(places)
 }
 
-// outdated returns the verdict on a manifest that is not the newest, or the zero Verdict.
-func (h *history) outdated(d *Document, s state.Sighting) verify.Verdict {
-	replaced := ""
-	if h.State != nil {
-		if mark, found := h.State.Newer(s); found {
-			replaced = fmt.Sprintf("%s signed %s at %s", mark.Publisher, mark.URL, text.Time(mark.IssuedAt))
-		}
+// age checks that no newer snapshot has superseded doc.
+func (d *decider) age(doc *Document) check {
+	if _, isKnown := d.ages[doc]; !isKnown {
+		d.ages[doc] = d.findAge(doc)
 	}
-	if replaced == "" && h.Releases != nil {
-		if err := h.readLog(); err != nil {
-			return unknownHistory(err)
-		}
-		// A site's caches need time to catch up with the log.
-		newer, found := h.releases.successor(s)
-		if found && !h.Verify.Now().Before(newer.time.Add(h.Grace)) {
-			replaced = fmt.Sprintf("release %d of %s was logged at %s", newer.index, newer.url, text.Time(newer.time))
-		}
-	}
-
-	switch {
-	case replaced == "":
-		return verify.Verdict{}
-	case isOutage(d.Snapshot.Verdict):
-		// It may well be the newest.
-		return d.Snapshot.Verdict
-	case s.IssuedAt.IsZero():
-		return rolledBack("%s has no verified snapshot, but %s", d.Name, replaced)
-	}
-	return rolledBack("%s was signed by %s at %s, but %s", d.Name, s.Publisher, text.Time(s.IssuedAt), replaced)
+	return d.ages[doc]
 }
 
-func rolledBack(format string, args ...any) verify.Verdict {
-	return verify.Verdict{Status: verify.Invalid, Reason: RolledBack, Message: fmt.Sprintf(format, args...)}
+func (d *decider) findAge(doc *Document) check {
+	if doc.recordErr != nil {
+		return stateUnavailable(fmt.Errorf("what its manifest withdraws cannot be remembered: %w", doc.recordErr))
+	}
+	if doc.Snapshot.Status == verify.Invalid || doc.partOf() != nil {
+		return passed
+	}
+	o := doc.observation
+	switch newer := d.successor(o); {
+	case newer == "":
+	case lacksKeys(doc.Snapshot.Verdict):
+		return check{result: unknown, reason: doc.Snapshot.Verdict} // the snapshot may well be the newest
+	case o.IssuedAt.IsZero():
+		return invalid(RolledBack, "%s has no verified snapshot, but %s", doc.Name, newer)
+	default:
+		return invalid(RolledBack, "%s was signed by %s at %s, but %s", doc.Name, o.Publisher, text.Time(o.IssuedAt), newer)
+	}
+
+	// While a domain's own manifest is down, a later route's answers in its place.
+	// If the stand-in is the older of the two, that is an outage and no rollback.
+	domain := doc.Evidence.Domain
+	o.Places = slices.Concat(o.Places, []string{state.MainKey(domain)})
+	if doc.at.afterOutage && d.successor(o) != "" {
+		return unavailable(ManifestUnavailable, "the manifest of %s is down, and is newer than %s", domain, doc.Name)
+	}
+	return passed
 }
 
-// unknownHistory is the verdict where it cannot be told what is current.
-func unknownHistory(err error) verify.Verdict {
-	if problem.KindOf(err) == problem.Refused {
-		return verify.Verdict{Status: verify.Invalid, Reason: LogInvalid, Message: problem.Describe(err)}
-	}
-	return verify.Verdict{Status: verify.Inconclusive, Reason: HistoryUnavailable, Message: problem.Describe(err)}
-}
-
-// reconsider holds a source that is settled to what the other sources of its run showed.
-func (j *Judge) reconsider(ctx context.Context, o *Outcome, h *history) {
-	if o.Err != nil {
-		return
-	}
-	bars := h.newBars()
-	for _, root := range o.Roots {
-		h.checkAge(root)
-		for e := range root.all() {
-			j.bar(ctx, e, bars)
-			if e.Nested != nil {
-				h.checkAge(e.Nested)
-			}
+// successor describes the snapshot that has superseded a manifest, or returns "".
+func (d *decider) successor(o state.Observation) string {
+	// With neither a state nor a policy, each manifest is verified by itself.
+	if d.State != nil || d.Policy != nil {
+		if mark, found := d.state.Newer(o); found {
+			return fmt.Sprintf("%s signed %s at %s", mark.Publisher, mark.URL, text.Time(mark.IssuedAt))
 		}
 	}
+	// A site's caches need time to catch up with the log.
+	newer, index, found := d.releases.successor(o)
+	if found && !d.now.Before(newer.Time.Add(d.Grace)) {
+		return fmt.Sprintf("release %d of %s was logged at %s", index, newer.Series, text.Time(newer.Time))
+	}
+	return ""
+}
+
+// isOutdated reports whether doc, or a manifest above it, is known to be older than another.
+func (d *decider) isOutdated(doc *Document) bool {
+	for ; doc != nil; doc = doc.parent() {
+		if reason := d.age(doc).reason.Reason; reason == RolledBack || reason == ManifestUnavailable {
+			return true
+		}
+	}
+	return false
 }

@@ -51,6 +51,12 @@ func (w *world) mirror(manifest value) judged {
 	return w.run(mirrorURL)
 }
 
+// file judges a copy that the user hands over, for which no publisher's site is asked.
+func (w *world) file(manifest value) judged {
+	w.copied = manifest
+	return w.run(copyFile)
+}
+
 // pin locks what acme.example serves now.
 func (w *world) pin(manifest value) {
 	w.Helper()
@@ -147,22 +153,22 @@ func TestWithdrawal(t *testing.T) {
 	withdrawing := w.release(w.acme, rootURL, w.offering("c 1"), "acme.example:a 1", "acme.example:b", "atlas.example:maps")
 	w.judge(withdrawing)
 	withdrawn := []string{"a withdrawn deny", "a verified allow", "b withdrawn deny", "c verified allow"}
-	r := w.mirror(copies)
+	r := w.file(copies)
 	if w.want(r, withdrawn...); !strings.Contains(r.Entries[0].Message, "leaked") || r.result.Refused[0].Outage {
 		t.Errorf("%+v", r.result.Refused[0])
 	}
-	w.want(w.mirror(testpub.Manifest(w.atlas.Sign(aic, leaf("atlas.example:maps")))), "maps verified allow")
+	w.want(w.file(testpub.Manifest(w.atlas.Sign(aic, leaf("atlas.example:maps")))), "maps verified allow")
 
 	// Another of acme's manifests, served in its place, undoes nothing. Nor does one that names no URL.
 	w.judge(w.release(w.acme, teamURL, testpub.Manifest()))
 	w.judge(w.release(w.acme, "", testpub.Manifest()))
-	w.want(w.mirror(copies), withdrawn...)
+	w.want(w.file(copies), withdrawn...)
 
 	w.judge(w.release(w.acme, rootURL, w.offering("c 1"), "acme.example:b"))
-	w.want(w.mirror(copies), "a verified allow", "a verified allow", "b withdrawn deny", "c verified allow")
+	w.want(w.file(copies), "a verified allow", "a verified allow", "b withdrawn deny", "c verified allow")
 	// A replay of the snapshot that withdrew it does not withdraw it again.
 	w.judge(withdrawing)
-	w.want(w.mirror(w.offering("a 1")), "a verified allow")
+	w.want(w.file(w.offering("a 1")), "a verified allow")
 }
 
 func TestWithdrawalCountsWithinARun(t *testing.T) {

@@ -1,19 +1,27 @@
-// Package judge takes the steps of a consumer's decision, in this order:
+// Package judge decides which entries may be connected to. Package gate is its
+// public face.
 //
-//	source.go     find each source's manifests
-//	walk.go       open what is nested, and check signatures, level by level
-//	proof.go      check each manifest's log proof
-//	authority.go  see what nesting lets a document speak for
-//	history.go    bar what is rolled back or withdrawn
-//	task.go       let the policy decide, and fetch only what it asks for
-//	home.go       put a publisher's own word before another source's copy
+// It first gathers evidence, which takes requests and grants nothing:
 //
-// Package gate is its public face.
+//	gather.go     finds a source's manifests, and the manifests of the publishers that it copies
+//	walk.go       opens what is nested, and checks proofs and signatures, level by level
+//	complete.go   fetches what the policy asks for, unless something else denies the entry
+//	history.go    remembers snapshots, and reads the log
+//
+// It then decides once, with no I/O. Each rule of the threat model has a home:
+//
+//	authority.go                authority only narrows down a tree
+//	history.go, withdrawals.go  the newest snapshot wins, and carries its withdrawals
+//	copies.go                   a publisher's own site outranks any copy
+//	check.go, versions.go       unknown never allows, and never hides a failure
+//	grace.go                    grace only reuses earlier evidence
+//	assess.go                   the policy and the lock only narrow
+//
+// decide.go combines their checks. tracker.go keeps the evidence of a service.
 package judge
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +35,8 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// Config says what to trust and what to do.
-type Config struct {
+// Rules say what to trust, and what evidence is wanted.
+type Rules struct {
 	Verify   verify.Options
 	Discover discover.Options
 	// Log, if set, demands a proof for each manifest.
@@ -56,103 +64,76 @@ type Config struct {
 
 // A Judge is safe for concurrent use.
 type Judge struct {
-	Config
+	Rules
 	verifier *verify.Verifier
-	releases releaseIndex
+	releases *releaseIndex
+	// relays says that tool lists will be enforced, so an entry needs all that its publisher signed.
+	relays bool
 }
 
 // New returns a Judge.
-func New(c Config) (*Judge, error) {
-	if c.Verify.Now == nil {
-		c.Verify.Now = time.Now
+func New(rules Rules) (*Judge, error) {
+	if rules.Verify.Now == nil {
+		rules.Verify.Now = time.Now
 	}
-	verifier, err := verify.New(c.Verify)
+	verifier, err := verify.New(rules.Verify)
 	if err != nil {
 		return nil, err
 	}
-	return &Judge{Config: c, verifier: verifier}, nil
+	return &Judge{Rules: rules, verifier: verifier, releases: new(releaseIndex)}, nil
 }
+
+func (j *Judge) keeps(e *Entry) bool { return j.Keep != nil && j.Keep(e.Claimed()) }
 
 // Run judges sources, all at once and under one budget. A source that has no
-// readable manifest is no error here: see [Outcome.Err].
+// readable manifest is no error here: see [Evidence.Err].
 func (j *Judge) Run(ctx context.Context, sources ...Source) (*Report, error) {
-	outcomes := make([]*Outcome, len(sources))
+	homes := homesOf(sources)
+	queries := make([]query, len(sources))
 	for i, src := range sources {
-		outcomes[i] = &Outcome{Source: src}
+		queries[i] = query{Source: src, homes: homes}
 	}
-	ctx, _ = fetch.Begin(ctx)
-	r, err := j.run(ctx, outcomes)
+	r, err := j.judge(ctx, queries)
 	if err != nil {
 		return nil, err
 	}
-	for _, o := range outcomes {
-		if o.Err != nil {
-			r.warnf("%s is left out: %s", o.Name, o.Roots[0].Snapshot.Message)
+	for _, ev := range r.Sources {
+		if ev.Err != nil {
+			r.warnf("%s is left out: %s", ev.Name, ev.Roots[0].Snapshot.Message)
 		}
-		for _, root := range o.Roots {
-			r.add(root, func(*Entry) bool { return true })
-		}
-		r.warnIfNothingSigned(o, j.Policy != nil || j.Pin != nil)
+		r.list(ev, func(*Ruling) bool { return true })
 	}
 	return r, nil
 }
 
-// run fills in the outcomes, and returns a report that has yet to list their documents.
-func (j *Judge) run(ctx context.Context, outcomes []*Outcome) (*Report, error) {
-	r := &Report{Time: j.Verify.Now(), Outcomes: outcomes}
-	if j.Policy != nil {
-		r.Warnings = append(r.Warnings, j.Policy.Warnings()...)
-	}
-	h, err := j.newHistory(ctx)
-	if err != nil {
-		return nil, err
+// judge gathers and decides. The report that it returns has yet to list the documents.
+func (j *Judge) judge(ctx context.Context, queries []query) (*Report, error) {
+	ctx, run := fetch.Begin(ctx)
+	now := j.Verify.Now()
+	h := j.newHistory(ctx)
+	if h.stateErr != nil {
+		return nil, h.stateErr
 	}
 
+	records := make([]*record, len(queries))
 	var done atomic.Int64
-	parallel.Each(len(outcomes), parallel.Network, func(i int) {
-		if len(outcomes) == 1 && outcomes[i].search == nil {
-			j.judgeSource(ctx, outcomes[i], h, j.Progress)
+	parallel.Each(len(queries), parallel.Network, func(i int) {
+		q := queries[i]
+		if len(queries) == 1 && q.search == nil {
+			q.progress = j.Progress
+			records[i] = &record{Evidence: j.gather(ctx, h, q)}
 			return
 		}
-		_, run := fetch.Begin(ctx)
 		ctx, _ := run.Source(ctx)
-		j.judgeSource(ctx, outcomes[i], h, nil)
+		records[i] = &record{Evidence: j.gather(ctx, h, q)}
 		if j.Progress != nil {
-			j.Progress(int(done.Add(1)), len(outcomes))
+			j.Progress(int(done.Add(1)), len(queries))
 		}
 	})
-
-	// No source waits for another, so one may have been settled before the
-	// next showed it to be withdrawn or replaced.
-	for _, o := range outcomes {
-		r.Warnings = append(r.Warnings, o.warnings...)
-		if len(outcomes) > 1 || len(o.Roots) > 1 {
-			j.reconsider(ctx, o, h)
-		}
-	}
-	if j.Policy != nil && len(outcomes) > 1 {
-		refuseStrayCopies(outcomes)
-	}
-	// What was seen is kept even if time has run out for the rest.
 	if err := h.save(ctx); err != nil {
-		return nil, fmt.Errorf("the state was not saved: %w", err)
+		return nil, err
 	}
-	return r, nil
-}
 
-func (j *Judge) judgeSource(ctx context.Context, o *Outcome, h *history, progress func(done, total int)) {
-	if o.search != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, publisherTimeouts*fetch.Timeout(j.Verify.HTTPClient))
-		defer cancel()
-	}
-	found, err := j.find(ctx, o)
-	if err != nil {
-		o.fail(err)
-		return
-	}
-	for _, root := range found {
-		w := &walk{Judge: j, outcome: o, history: h, progress: progress}
-		o.Roots = append(o.Roots, w.run(ctx, root))
-	}
+	d := j.newDecider(h.state, records, now)
+	return d.newReport(records, d.decide(func(string) bool { return true })), nil
 }

@@ -18,9 +18,10 @@ import (
 type value = jsondoc.Value
 
 const (
-	aic     = catalog.AICatalog
-	rootURL = "https://acme.example/.well-known/ard.json"
-	teamURL = "https://acme.example/team.json"
+	aic      = catalog.AICatalog
+	rootURL  = "https://acme.example/.well-known/ard.json"
+	teamURL  = "https://acme.example/team.json"
+	copyFile = "copy.json"
 )
 
 type world struct {
@@ -29,6 +30,7 @@ type world struct {
 	acme, atlas    *testpub.Signer
 	config         gate.Options
 	releases       int
+	copied         value
 	logDir, logKey string
 }
 
@@ -63,7 +65,11 @@ func (w *world) run(names ...string) judged {
 	w.Helper()
 	var sources []gate.Source
 	for _, name := range names {
-		sources = append(sources, gate.Source{Name: name})
+		source := gate.Source{Name: name}
+		if name == copyFile {
+			source.Manifest = testpub.Parse(w, w.copied)
+		}
+		sources = append(sources, source)
 	}
 	if w.config.Policy == nil {
 		report, err := gate.Verify(w.Context(), w.config, sources...)

@@ -16,11 +16,11 @@ import (
 // They are the source's only if there is one root, and its snapshot holds.
 func (r *Report) PassedOnRoot() jsondoc.Value {
 	const plain jsondoc.Value = `{"specVersion":"1.0"}`
-	if len(r.Outcomes) != 1 || r.Outcomes[0].search != nil || len(r.Outcomes[0].Roots) != 1 {
+	if len(r.Sources) != 1 || r.Sources[0].search != nil || len(r.Sources[0].Roots) != 1 {
 		return plain
 	}
-	d := r.Outcomes[0].Roots[0]
-	if !d.isTrusted || d.outdated.Status != "" {
+	d := r.Sources[0].Roots[0]
+	if !d.isTrusted || r.decider.age(d).result != pass || d.Evidence.history.result != pass {
 		return plain
 	}
 	root := jsondoc.Of(d.node).Without("entries", "signature", "additionalSignatures")
@@ -32,7 +32,8 @@ func (r *Report) PassedOnRoot() jsondoc.Value {
 }
 
 // PassedOn returns an allowed entry for a filtered manifest, laid out as its author had it.
-func (e *Entry) PassedOn() jsondoc.Value {
+func (a Allowed) PassedOn() jsondoc.Value {
+	e := a.basis
 	original := jsondoc.Of(e.Claimed())
 	entry := e.withoutUnverifiedClaims(original)
 	signed := e.Input.Entry.Signed()
@@ -43,8 +44,8 @@ func (e *Entry) PassedOn() jsondoc.Value {
 		})
 	}
 	// Without the digest, the next reader would take whatever the url serves by then.
-	if e.isApproved() && e.Claimed().URL() != "" {
-		entry = entry.SetText("digest", string(e.Digest()))
+	if a.isApproved() && e.Claimed().URL() != "" {
+		entry = entry.SetText("digest", string(a.Digest()))
 	}
 	if entry == original {
 		return original

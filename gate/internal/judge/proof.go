@@ -58,7 +58,7 @@ func (d *Document) loggedByLink() string {
 	if !d.node.IsFixed() || !d.Link.Input.Logged {
 		return ""
 	}
-	return d.Link.Claimed().Publisher()
+	return d.Link.publisher()
 }
 
 func (j *Judge) checkProof(ctx context.Context, d *Document) *Proof {

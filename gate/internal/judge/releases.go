@@ -7,31 +7,39 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/tlog"
 )
 
 // A releaseIndex holds the releases of a log. It outlives a run, so that the
 // next reads only the leaves that are new. It is safe for concurrent use.
 type releaseIndex struct {
-	mu         sync.Mutex
+	// updating guards checkpoint, and is held while leaves are fetched.
+	updating   sync.Mutex
 	checkpoint tlog.Checkpoint
-	byHost     map[string][]*release // in the log's order
+
+	// mu guards byHost, and is never held across a request.
+	mu     sync.Mutex
+	byHost map[string]hostReleases
 }
 
-type release struct {
-	index    uint64
-	url      string // as state.Key spells it
-	manifest catalog.Digest
-	time     time.Time
-	// withdrawn is read from the manifest when it is first needed.
-	withdrawn []claims.Withdrawal
-	isRead    bool
+// hostReleases are those of one publisher.
+type hostReleases struct {
+	// releases are in the log's order, and indexes are their places in the log.
+	releases []series.Release
+	indexes  []uint64
+	// withdrawn holds, by series, the list of the newest release whose manifest has been read.
+	withdrawn map[string]loggedWithdrawals
+}
+
+type loggedWithdrawals struct {
+	index uint64
+	list  []claims.Withdrawal
 }
 
 // update reads the leaves that the log has gained.
@@ -40,8 +48,8 @@ func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tl
 	if err != nil {
 		return err
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	x.updating.Lock()
+	defer x.updating.Unlock()
 	switch old := x.checkpoint; {
 	case c.Size < old.Size:
 		return nil // a stale cache tells nothing that the index lacks
@@ -53,106 +61,106 @@ func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tl
 		}
 	}
 
-	added := map[string][]*release{}
+	var added []tlog.Leaf
 	err = log.Leaves(ctx, c, x.checkpoint.Size, func(index uint64, data []byte) error {
 		leaf, err := tlog.ParseLeaf(data)
 		if err != nil {
-			// It may be the release that withdraws something.
+			// The leaf may be the release that withdraws something.
 			return problem.Refused.Errorf("leaf %d: %w", index, err)
 		}
-		if leaf.Kind == tlog.Release {
-			r := &release{index: index, url: state.MainKey(leaf.Host), manifest: leaf.Manifest, time: leaf.Time}
-			if leaf.URL != "" {
-				r.url = state.Key(leaf.URL)
-			}
-			added[leaf.Host] = append(added[leaf.Host], r)
-		}
+		added = append(added, leaf)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	if x.byHost == nil {
-		x.byHost = map[string][]*release{}
-	}
-	for host, releases := range added {
-		x.byHost[host] = append(x.byHost[host], releases...)
-	}
+	x.add(x.checkpoint.Size, added)
 	x.checkpoint = c
 	return nil
 }
 
-// successor returns the first release that replaced a manifest: under its own
-// name, or at a place where it is served.
-func (x *releaseIndex) successor(s state.Sighting) (release, bool) {
+func (x *releaseIndex) add(first uint64, leaves []tlog.Leaf) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	releases := x.byHost[s.Publisher]
-	urls := append([]string{s.Name}, s.Places...)
-	isLater := func(r *release) bool { return r.time.After(s.IssuedAt) }
-	// Where the log has the manifest, its order counts, and not the clocks.
-	if i := slices.IndexFunc(releases, func(r *release) bool { return r.manifest == s.Digest }); i >= 0 {
-		own := releases[i]
-		isLater = func(r *release) bool { return r.index > own.index && r.manifest != own.manifest }
+	if x.byHost == nil {
+		x.byHost = map[string]hostReleases{}
 	}
-	for _, r := range releases {
-		if isLater(r) && slices.Contains(urls, r.url) {
-			return *r, true
+	for i, leaf := range leaves {
+		if leaf.Kind != tlog.Release {
+			continue
 		}
+		r := series.Release{Series: state.MainKey(leaf.Host), Manifest: leaf.Manifest, Time: leaf.Time}
+		if leaf.URL != "" {
+			r.Series = state.Key(leaf.URL)
+		}
+		host, isKnown := x.byHost[leaf.Host]
+		if !isKnown {
+			host.withdrawn = map[string]loggedWithdrawals{}
+		}
+		host.releases, host.indexes = append(host.releases, r), append(host.indexes, first+uint64(i))
+		x.byHost[leaf.Host] = host
 	}
-	return release{}, false
 }
 
-// withdrawn returns what the newest release of each of a host's manifests
-// withdraws. That the host signed them is the log's word, which can only refuse more.
-func (x *releaseIndex) withdrawn(ctx context.Context, log *tlog.Reader, host string) ([]claims.Withdrawal, error) {
-	var all []claims.Withdrawal
-	for _, r := range x.newest(host) {
-		list, err := x.read(ctx, log, host, r)
+// successor returns the first release that superseded a manifest, and its index in the log.
+func (x *releaseIndex) successor(o state.Observation) (_ series.Release, index uint64, found bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	host := x.byHost[o.Publisher]
+	i := o.Candidate().Successor(host.releases)
+	if i < 0 {
+		return series.Release{}, 0, false
+	}
+	return host.releases[i], host.indexes[i], true
+}
+
+// readWithdrawals reads the manifest of the newest release in each of a host's series.
+// That the host signed them is the log's word, which can only refuse more.
+func (x *releaseIndex) readWithdrawals(ctx context.Context, log *tlog.Reader, name string) error {
+	host, unread := x.unread(name)
+	for _, i := range unread {
+		release, index := host.releases[i], host.indexes[i]
+		data, err := log.Blob(ctx, release.Manifest)
 		if err != nil {
-			return all, fmt.Errorf("release %d: %w", r.index, err)
+			return fmt.Errorf("release %d: %w", index, err)
 		}
-		all = append(all, list...)
+		m, err := catalog.Parse(data)
+		if err != nil {
+			return problem.Refused.Errorf("release %d: its manifest is unreadable: %w", index, err)
+		}
+		x.mu.Lock()
+		if host.withdrawn[release.Series].index <= index {
+			host.withdrawn[release.Series] = loggedWithdrawals{index, ownWithdrawals(m, name)}
+		}
+		x.mu.Unlock()
 	}
-	return all, nil
+	return nil
 }
 
-func (x *releaseIndex) newest(host string) []*release {
+// unread returns a host's releases, and the positions of the newest whose manifests have not been read.
+func (x *releaseIndex) unread(name string) (hostReleases, []int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	byURL := map[string]*release{}
-	for _, r := range x.byHost[host] {
-		byURL[r.url] = r
+	host := x.byHost[name]
+	newest := map[string]int{}
+	for i, r := range host.releases {
+		newest[r.Series] = i
 	}
-	var newest []*release
-	for _, url := range slices.Sorted(maps.Keys(byURL)) {
-		newest = append(newest, byURL[url])
-	}
-	return newest
+	maps.DeleteFunc(newest, func(name string, i int) bool {
+		read, isRead := host.withdrawn[name]
+		return isRead && read.index == host.indexes[i]
+	})
+	return host, slices.Sorted(maps.Values(newest))
 }
 
-func (x *releaseIndex) read(
-	ctx context.Context, log *tlog.Reader, host string, r *release,
-) ([]claims.Withdrawal, error) {
-	x.mu.Lock()
-	list, isRead := r.withdrawn, r.isRead
-	x.mu.Unlock()
-	if isRead {
-		return list, nil
-	}
-
-	data, err := log.Blob(ctx, r.manifest)
-	if err != nil {
-		return nil, err
-	}
-	m, err := catalog.Parse(data)
-	if err != nil {
-		return nil, problem.Refused.Errorf("its manifest is unreadable: %w", err)
-	}
-	list = ownWithdrawals(m, host)
-
+// withdrawn returns what the log is known to withdraw for a host. It makes no request.
+func (x *releaseIndex) withdrawn(name string) []claims.Withdrawal {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	r.withdrawn, r.isRead = list, true
-	return list, nil
+	lists := x.byHost[name].withdrawn
+	var all []claims.Withdrawal
+	for _, key := range slices.Sorted(maps.Keys(lists)) {
+		all = append(all, lists[key].list...)
+	}
+	return all
 }

@@ -1,44 +1,75 @@
 package judge
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
 // A Report is the result of a run.
 type Report struct {
 	Time      time.Time
-	Outcomes  []*Outcome
+	Sources   []*Evidence
 	Documents []*Document
-	// Entries are in document order, each nested manifest's after its own entry.
-	Entries  []*Entry
+	// Rulings are in document order, each nested manifest's after its own entry.
+	Rulings  []*Ruling
 	Warnings []string
+
+	decider *decider
+	byEntry map[*Entry]*Ruling
+}
+
+// newReport returns a report that has yet to list the documents of its sources.
+func (d *decider) newReport(records []*record, rulings map[string][]*Ruling) *Report {
+	r := &Report{Time: d.now, decider: d, byEntry: make(map[*Entry]*Ruling, len(rulings))}
+	if d.Policy != nil {
+		r.Warnings = d.Policy.Warnings()
+	}
+	for _, rec := range records {
+		r.Sources = append(r.Sources, rec.Evidence)
+		r.Warnings = append(r.Warnings, rec.missedRoutes...)
+	}
+	for _, list := range rulings {
+		for _, ruling := range list {
+			if ruling.earlier == nil {
+				r.byEntry[ruling.Entry] = ruling
+			}
+		}
+	}
+	return r
 }
 
 func (r *Report) warnf(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
 
-// add appends a document, the entries that keep picks, and all nested in it.
-func (r *Report) add(d *Document, keep func(*Entry) bool) {
-	d.Index = len(r.Documents)
+// list appends the documents of a source, and the rulings that keep picks.
+func (r *Report) list(ev *Evidence, keep func(*Ruling) bool) {
+	for _, root := range ev.Roots {
+		r.listDocument(root, keep)
+	}
+	r.warnIfNothingSigned(ev)
+}
+
+func (r *Report) listDocument(d *Document, keep func(*Ruling) bool) {
 	r.Documents = append(r.Documents, d)
 	r.warnOfSpecVersion(d)
 	for _, e := range d.Entries {
-		if keep(e) {
-			r.Entries = append(r.Entries, e)
-			for _, warning := range e.Warnings {
+		if ruling := r.byEntry[e]; keep(ruling) {
+			r.Rulings = append(r.Rulings, ruling)
+			for _, warning := range ruling.Warnings() {
 				r.warnf("%s: %s", e.Name(), warning)
 			}
 		}
 		if e.Nested != nil {
-			r.add(e.Nested, keep)
+			r.listDocument(e.Nested, keep)
 		}
 	}
 }
@@ -60,57 +91,72 @@ func (r *Report) warnOfSpecVersion(d *Document) {
 // warnIfNothingSigned tells of a domain whose manifest holds only others'
 // signatures, which anyone who can edit it could have put there. Where entries
 // are decided one by one, that matters only if one of those is allowed.
-func (r *Report) warnIfNothingSigned(o *Outcome, onlyIfAllowed bool) {
-	if o.Domain == "" || o.Err != nil {
+func (r *Report) warnIfNothingSigned(ev *Evidence) {
+	isSigned := func(root *Document) bool { return root.Snapshot.Status != verify.Unsigned }
+	if ev.Domain == "" || ev.search != nil || slices.ContainsFunc(ev.Roots, isSigned) {
 		return
 	}
-	allowsOthers := false
-	for _, root := range o.Roots {
-		if root.Snapshot.Status != verify.Unsigned {
+	matters := r.decider.Policy == nil && r.decider.Pin == nil
+	for e := range ev.entries() {
+		isOwn := e.isOfSite(ev.Domain)
+		if isOwn && e.Input.Entry.Verdict().Status != verify.Unsigned {
 			return
 		}
-		for e := range root.all() {
-			isOwn := e.IsOfSite(o.Domain)
-			if isOwn && e.Input.Entry.Verdict().Status != verify.Unsigned {
-				return
-			}
-			allowsOthers = allowsOthers || !isOwn && e.Allowed()
-		}
+		_, isAllowed := r.byEntry[e].Allowed()
+		matters = matters || !isOwn && isAllowed
 	}
-	if allowsOthers || !onlyIfAllowed {
-		r.warnf("%s signed nothing, so it vouches for none of the entries that it serves", o.Domain)
+	if matters {
+		r.warnf("%s signed nothing, so it vouches for none of the entries that it serves", ev.Domain)
 	}
 }
 
-// Allowed returns the entries that one may connect to. One that several
-// manifests list appears once, as its publisher's own source has it if that
-// is among them.
-func (r *Report) Allowed() []*Entry {
-	var allowed []*Entry
-	place := make(map[offer]int, len(r.Entries))
-	for _, e := range r.Entries {
-		if !e.Allowed() {
-			continue
-		}
-		key := e.offer()
-		i, seen := place[key]
-		if !seen {
-			place[key] = len(allowed)
-			allowed = append(allowed, e)
-		} else if e.nearness() > allowed[i].nearness() {
-			allowed[i] = e
-		}
-	}
-	return allowed
+// Allowed returns the entries that one may connect to, each once.
+func (r *Report) Allowed() []Allowed { return distinct(r.Rulings) }
+
+// IsIncomplete reports whether a source may offer an entry that the report lacks:
+// some manifest could not be read, or is not known to be the newest.
+func (r *Report) IsIncomplete(ev *Evidence) bool {
+	isInDoubt := func(doc *Document) bool { return r.decider.age(doc).result != pass }
+	isRead := r.decider.completeness(ev).result == pass && ev.history.result == pass
+	return !isRead || slices.ContainsFunc(ev.documents, isInDoubt)
 }
 
-// Incomplete reports whether that is true of any source.
-func (r *Report) Incomplete() bool { return slices.ContainsFunc(r.Outcomes, (*Outcome).Incomplete) }
-
-// Name returns the identifier or, for an entry without one, its place.
-func (e *Entry) Name() string {
-	if e.Claimed() == nil {
-		return e.Identifier
+// Decision returns the decision on the entry, or nil without a policy.
+func (r *Ruling) Decision() *policy.Decision {
+	outcome := r.outcome()
+	switch {
+	case r.judge.Policy == nil:
+		return nil
+	case outcome.result == pass:
+		return r.basis().decision
 	}
-	return cmp.Or(e.Identifier, e.Claimed().Pointer())
+	return new(outcome.asDenial())
+}
+
+// Warnings returns remarks on the entry, which affect no decision.
+func (r *Ruling) Warnings() []string {
+	if r.decision == nil {
+		return r.warnings
+	}
+	return slices.Concat(r.decision.Warnings, r.warnings)
+}
+
+// Digest returns what the artifact is pinned to: by the entry, or by the lock that approved it.
+func (r *Ruling) Digest() catalog.Digest {
+	if a, isAllowed := r.Allowed(); isAllowed {
+		return a.Digest()
+	}
+	if r.Claimed() == nil || r.Claimed().Err() != nil {
+		return ""
+	}
+	return r.Claimed().Digest()
+}
+
+// ReportedCard returns the card of a verified or approved entry, for a record.
+// It is no leave to connect: the entry may be denied.
+func (r *Ruling) ReportedCard() card.Card {
+	if r.IsRejected() {
+		return card.Card{}
+	}
+	return r.basis().card
 }

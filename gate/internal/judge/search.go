@@ -16,10 +16,6 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// publisherTimeouts bounds all the requests for one publisher, as a multiple of
-// the timeout of one, since a search answers only when the last has ended.
-const publisherTimeouts = 8
-
 // A hit is a registry's result, and what its publisher lists for it.
 type hit struct {
 	registry.Result
@@ -35,8 +31,8 @@ func (h *hit) matches(e *catalog.Entry) bool {
 	return sameVersion && sameType
 }
 
-// wanted is what a search asks of one publisher.
-type wanted struct {
+// A search is what a registry's results ask of one publisher.
+type search struct {
 	domain       string
 	byIdentifier map[string][]*hit
 	hits         []*hit
@@ -46,7 +42,7 @@ type wanted struct {
 
 // hitFor returns the result that an entry of d answers, or nil. Another
 // publisher's entry never does, since only its own manifest says what it offers today.
-func (s *wanted) hitFor(d *Document, e *catalog.Entry) *hit {
+func (s *search) hitFor(d *Document, e *catalog.Entry) *hit {
 	if e.Publisher() != s.domain {
 		return nil
 	}
@@ -63,8 +59,8 @@ func (s *wanted) hitFor(d *Document, e *catalog.Entry) *hit {
 }
 
 // note marks the results that e answers. s may be nil.
-func (s *wanted) note(e *Entry) {
-	if s == nil || e.Document.partnerAbove(s.domain) != nil {
+func (s *search) note(e *Entry) {
+	if s == nil || e.Document.partnerOf(s.domain) != nil {
 		return
 	}
 	for _, h := range s.byIdentifier[e.Identifier] {
@@ -79,7 +75,7 @@ func (s *wanted) note(e *Entry) {
 }
 
 // isComplete reports whether every result has been found.
-func (s *wanted) isComplete() bool { return s.unmatched == 0 }
+func (s *search) isComplete() bool { return s.unmatched == 0 }
 
 // Search asks a registry, and has [Judge.Check] judge its results.
 func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
@@ -107,83 +103,79 @@ func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
 // its name is taken from the registry, and each publisher is resolved on its
 // own, so that one holds up no other. The entries are in the order of the results.
 func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, error) {
-	outcomes, nameless := groupByPublisher(results)
-	ctx, _ = fetch.Begin(ctx)
-	r, err := j.run(ctx, outcomes)
+	queries, nameless := groupByPublisher(results)
+	r, err := j.judge(ctx, queries)
 	if err != nil {
 		return nil, err
 	}
 
-	answers := map[*Entry]*hit{}
-	addAbsent := func(h *hit, d *Document, verdict verify.Verdict) {
-		e := &Entry{Identifier: h.Identifier, Type: h.Type, Version: h.Version, Document: d, Verdict: verdict}
-		e.Decision = new(refusal(policy.NotVerified, verdict.Message))
-		e.Decision.Outage = verdict.Status == verify.Inconclusive
-		r.Entries, answers[e] = append(r.Entries, e), h
+	answers := map[*Ruling]*hit{}
+	addAbsent := func(h *hit, d *Document, why check) {
+		why.denial = new(denial(policy.NotVerified, why.message(), why.result == unknown))
+		e := &Entry{Identifier: h.Identifier, Type: h.Type, Version: h.Version, Document: d}
+		ruling := &Ruling{Entry: e, judge: j, standing: why, policy: why}
+		r.Rulings, answers[ruling] = append(r.Rulings, ruling), h
 	}
-	for _, o := range outcomes {
-		for _, root := range o.Roots {
-			r.add(root, func(e *Entry) bool {
-				answers[e] = o.search.hitFor(e.Document, e.Claimed())
-				return answers[e] != nil
-			})
-		}
-		for _, h := range o.search.hits {
+	for _, ev := range r.Sources {
+		r.list(ev, func(ruling *Ruling) bool {
+			answers[ruling] = ev.search.hitFor(ruling.Document, ruling.Claimed())
+			return answers[ruling] != nil
+		})
+		for _, h := range ev.search.hits {
 			if h.urls == nil {
-				addAbsent(h, o.Roots[0], whyAbsent(o, h))
+				addAbsent(h, ev.Roots[0], r.whyAbsent(ev, h))
 			}
 			r.warnOfOtherURL(h)
 		}
 	}
 	for _, h := range nameless {
 		_, err := catalog.Publisher(h.Identifier)
-		addAbsent(h, nil, verify.Verdict{Status: verify.Unsigned, Reason: verify.NotSigned, Message: err.Error()})
+		addAbsent(h, nil, check{reason: verify.Verdict{Status: verify.Unsigned, Reason: verify.NotSigned, Message: err.Error()}})
 	}
 
-	slices.SortStableFunc(r.Entries, func(a, b *Entry) int { return cmp.Compare(answers[a].rank, answers[b].rank) })
-	for _, e := range r.Entries {
-		e.Score = &answers[e].Score
+	slices.SortStableFunc(r.Rulings, func(a, b *Ruling) int { return cmp.Compare(answers[a].rank, answers[b].rank) })
+	for _, ruling := range r.Rulings {
+		ruling.Score = &answers[ruling].Score
 	}
 	return r, nil
 }
 
-// groupByPublisher returns a source for each publisher, and the results that name none.
-func groupByPublisher(results []registry.Result) (outcomes []*Outcome, nameless []*hit) {
-	byDomain := map[string]*wanted{}
+// groupByPublisher returns a query for each publisher, and the results that name none.
+func groupByPublisher(results []registry.Result) (queries []query, nameless []*hit) {
+	byDomain := map[string]*search{}
 	for rank, result := range results {
 		h := &hit{Result: result, rank: rank}
-		domain, err := catalog.Publisher(result.Identifier)
-		if err != nil {
+		domain := publisherOf(result.Identifier)
+		if domain == "" {
 			nameless = append(nameless, h)
 			continue
 		}
 		s := byDomain[domain]
 		if s == nil {
-			s = &wanted{domain: domain, byIdentifier: map[string][]*hit{}}
+			s = &search{domain: domain, byIdentifier: map[string][]*hit{}}
 			byDomain[domain] = s
-			outcomes = append(outcomes, &Outcome{Source: Source{Name: domain}, search: s})
+			isHit := func(d *Document, e *catalog.Entry) bool { return s.hitFor(d, e) != nil }
+			queries = append(queries, query{Source: Source{Name: domain}, search: s, selects: isHit})
 		}
 		s.hits = append(s.hits, h)
 		s.byIdentifier[h.Identifier] = append(s.byIdentifier[h.Identifier], h)
 		s.unmatched++
 	}
-	return outcomes, nameless
+	return queries, nameless
 }
 
-func whyAbsent(o *Outcome, h *hit) verify.Verdict {
-	if o.Err != nil {
-		return o.Roots[0].Snapshot.Verdict
-	}
+func (r *Report) whyAbsent(ev *Evidence, h *hit) check {
 	what := "it"
 	if h.Version != "" || h.Type != "" {
 		what = "it with the version and type that the registry states"
 	}
-	if o.Incomplete() {
-		message := "what could be read of the manifests of " + o.Domain + " does not list " + what
-		return verify.Verdict{Status: verify.Inconclusive, Reason: ManifestUnavailable, Message: message}
+	switch complete := r.decider.completeness(ev); {
+	case ev.Err != nil:
+		return complete
+	case complete.result != pass:
+		return unavailable(ManifestUnavailable, "what could be read of the manifests of %s does not list %s", ev.Domain, what)
 	}
-	message := "the manifest of " + o.Domain + " does not list " + what
-	return verify.Verdict{Status: verify.Unsigned, Reason: NotPublished, Message: message}
+	return notPublished("the manifest of %s does not list %s", ev.Domain, what)
 }
 
 func (r *Report) warnOfOtherURL(h *hit) {

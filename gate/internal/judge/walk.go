@@ -9,46 +9,41 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/tree"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A walk judges one root manifest and those nested in it.
+// A walk checks the proofs and signatures of one root manifest, and of those nested in it.
 type walk struct {
-	*Judge
-	outcome  *Outcome
-	history  *history
-	progress func(done, total int)
-
-	root  *Document
-	tasks []*task
+	*gathering
+	root *Document
 	// links holds the tasks of the entries that are nested manifests.
 	links map[*tree.Entry]*task
-	// steps counts two for each entry: its signatures, and all the rest.
-	steps, entries atomic.Int64
+	// known decides on the links of the level that was visited last.
+	known *decider
 }
 
-func (w *walk) run(ctx context.Context, root found) *Document {
-	w.root = &Document{at: root.location}
-	w.links = map[*tree.Entry]*task{}
+func (g *gathering) walk(ctx context.Context, root rootManifest) *Document {
+	w := &walk{gathering: g, links: map[*tree.Entry]*task{}}
+	w.root = &Document{at: root.location, verifiedAs: verify.Source{Domain: g.evidence.Domain}}
 	walker := tree.Walker{
 		Visit: w.visit,
 		Skip:  func(link *tree.Entry) error { return w.obstacle(ctx, w.links[link]) },
 		Fetch: func(ctx context.Context, link *tree.Entry) ([]byte, error) { return w.links[link].fetchNested(ctx) },
 	}
 	walker.Walk(ctx, root.name, root.manifest)
-
-	// Only now is it known what the whole tree withdraws.
-	bars := w.history.newBars()
-	for e := range w.root.all() {
-		w.bar(ctx, e, bars)
-	}
-	parallel.Each(len(w.tasks), parallel.Network, func(i int) { w.tasks[i].settle(ctx) })
 	return w.root
 }
 
-func (w *walk) step() {
-	if w.progress != nil {
-		w.progress(int(w.steps.Add(1)/2), int(w.entries.Load()))
+// steps counts two for each entry: its signatures, and all the rest.
+type steps struct {
+	report        func(done, total int)
+	done, entries atomic.Int64
+}
+
+func (s *steps) take() {
+	if s.report != nil {
+		s.report(int(s.done.Add(1)/2), int(s.entries.Load()))
 	}
 }
 
@@ -58,64 +53,70 @@ func (w *walk) visit(ctx context.Context, level []*tree.Document) {
 	documents := make([]*Document, len(level))
 	tasks := make([][]*task, len(level))
 	parallel.Each(len(level), parallel.Network, func(i int) {
-		documents[i], tasks[i] = w.check(ctx, level[i])
+		documents[i], tasks[i] = w.verify(ctx, level[i])
 	})
 
-	// In order, so that the same manifests are found outdated on every run.
-	bars := w.history.newBars()
-	for _, d := range documents {
-		if d != nil {
-			w.history.admit(d)
+	// The documents are taken in order, so that every run records the same snapshots.
+	ev := w.evidence
+	var entries []*Entry
+	for i, d := range documents {
+		if d == nil {
+			continue
 		}
-	}
-	for i := range level {
+		ev.documents = append(ev.documents, d)
+		w.history.observe(d)
+		entries = append(entries, d.Entries...)
 		w.tasks = append(w.tasks, tasks[i]...)
 		for _, t := range tasks[i] {
+			ev.byIdentifier[t.Identifier] = append(ev.byIdentifier[t.Identifier], t.Entry)
+			w.search.note(t.Entry)
 			if t.node.IsNested() {
 				w.links[t.node] = t
-				w.bar(ctx, t.Entry, bars)
 			}
 		}
-		for _, t := range tasks[i] {
-			w.outcome.search.note(t.Entry)
-		}
 	}
+	w.history.consult(ctx, ev, entries)
+	w.known = w.newDeciderSoFar()
 }
 
-// check returns the document for a node, and a task for each of its entries.
+// verify returns the document for a node, and a task for each of its entries.
 // It returns nil if the node's link turns out to be invalid.
-func (w *walk) check(ctx context.Context, node *tree.Document) (*Document, []*task) {
+func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*task) {
 	d := w.root
-	src := verify.Source{Domain: w.outcome.Domain, Progress: w.step}
+	var parent *verify.Result
 	if node.Link != nil {
 		link := w.links[node.Link]
-		link.settle(ctx) // one of its attestations may not match
-		if link.Verdict.Status == verify.Invalid {
+		link.complete(ctx) // one of its attestations may not match
+		if link.verdict.Status == verify.Invalid {
 			return nil, nil
 		}
 		d = &Document{Link: link.Entry, at: location{name: node.Name}}
 		if !node.IsInline() {
 			d.at = w.servedAt(node.Name, node.Name)
 		}
-		link.Nested = d
-		src.Domain, src.Parent = "", link.siblings
+		link.Nested, parent = d, link.siblings
 	}
-	d.Outcome, d.Name, d.Route, d.node = w.outcome, d.at.name, d.at.route, node
+	d.Evidence, d.Name, d.Route, d.node = w.evidence, d.at.name, d.at.route, node
 
 	hasOwnProof := false
 	if w.Log != nil {
 		d.Log, hasOwnProof = w.prove(ctx, d)
 	}
 	if d.isLogged() {
-		src.LoggedAt, src.WitnessedAt, src.LoggedUnder = d.Log.Time, d.Log.witnessedAt, d.Log.host
+		d.verifiedAs.LoggedAt, d.verifiedAs.WitnessedAt = d.Log.Time, d.Log.witnessedAt
+		d.verifiedAs.LoggedUnder = d.Log.host
 	}
-	if search := w.outcome.search; search != nil {
-		src.Select = func(e *catalog.Entry) bool { return e.IsNested() || search.hitFor(d, e) != nil }
+	src := d.verifiedAs
+	src.Parent, src.Progress = parent, w.steps.take
+	if w.selects != nil {
+		src.Select = func(e *catalog.Entry) bool { return e.IsNested() || w.selects(d, e) }
 	}
-	w.entries.Add(int64(len(node.Listed)))
+	w.steps.entries.Add(int64(len(node.Listed)))
 	result := w.verifier.Signatures(ctx, node.Manifest, src)
+
 	d.Snapshot = result.Snapshot()
-	d.isTrusted = w.trusts(d)
+	d.withdrawals = indexWithdrawals(ownWithdrawals(node.Manifest, d.claimedSigner()))
+	d.narrowAuthority(w.Lock)
 	return d, w.newTasks(d, result, hasOwnProof)
 }
 
@@ -134,17 +135,35 @@ func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []
 	for i, v := range verified {
 		claimed := v.Claimed()
 		for nodes[0].Entry != claimed {
-			nodes = nodes[1:] // a search judges only some
+			nodes = nodes[1:] // the query did not select it
 		}
 		e := &Entry{Identifier: claimed.Identifier(), Type: claimed.Type(), Version: claimed.Version(), Document: d}
-		e.Input = common
+		e.Input, e.verdict = common, v.Verdict()
 		e.Input.Entry = v
+		e.readAs = w.typeOf(claimed)
 		publisher := claimed.Publisher()
 		e.Input.Logged = publisher != "" && (publisher == loggedBySnapshot || publisher == loggedByLink)
 		d.Entries[i] = e
-		tasks[i] = &task{Entry: e, walk: w, node: nodes[0], siblings: result}
+		tasks[i] = &task{Entry: e, gathering: w.gathering, node: nodes[0], siblings: result}
 	}
 	return tasks
+}
+
+// inputFor returns what the policy is told of every entry of d.
+func (j *Judge) inputFor(d *Document) policy.Input {
+	in := policy.Input{
+		Enclosing:        d.enclosing,
+		ChainIntact:      d.chain.result == pass,
+		ChainBreak:       d.chain.reason.Message,
+		ChainUnavailable: d.chain.result == unknown,
+		// A proof counts for the host whose snapshot it is of, once that is known to hold.
+		ProofUnavailable: d.isLogged() && lacksKeys(d.Snapshot.Verdict),
+		AllowUnpinned:    j.Verify.AllowUnpinned,
+	}
+	if d.Evidence.Manifest == nil {
+		in.Source = d.Evidence.Name
+	}
+	return in
 }
 
 // errNotWanted is no fault of a nested manifest, and hides nothing that was asked for.
@@ -155,34 +174,45 @@ type refusedLink string
 
 func (r refusedLink) Error() string { return string(r) }
 
-// obstacle says why a nested manifest is not to be opened.
+// obstacle says why a nested manifest is not to be opened. One whose standing is
+// unknown is opened, since it may remove or withdraw an entry.
 func (w *walk) obstacle(ctx context.Context, link *task) error {
-	switch {
-	case link == nil:
+	if link == nil {
 		return refusedLink("the manifest that lists it was dropped")
-	case link.Barred:
-		return refusedLink(link.Verdict.Message)
-	case link.Input.Entry.Verdict().Status == verify.Invalid:
+	}
+	if standing := w.known.standing(link.Entry); standing.result == fail {
+		return refusedLink(standing.message())
+	}
+	if w.Policy != nil {
+		if err := w.policyObstacle(link.Entry); err != nil {
+			return err
+		}
+	}
+	if link.verdict.Status == verify.Invalid {
 		return refusedLink("its entry is invalid")
 	}
-	d := link.Document
-	if w.Policy != nil {
-		if rule, excluded := w.Policy.Excludes(link.Claimed()); excluded {
-			return refusedLink(fmt.Sprintf("the deny rule %s matches", rule))
-		}
-		if d.LacksProof() && d.Log.Status == verify.Inconclusive {
-			return errors.New("the proof of the manifest that lists it is unavailable")
-		}
-		if d.Snapshot.Status == verify.Invalid || d.LacksProof() {
-			return refusedLink("the manifest that lists it is refused")
-		}
-	}
-	if search := w.outcome.search; search != nil && search.isComplete() && search.hitFor(d, link.Claimed()) == nil {
+	if w.search != nil && w.search.isComplete() && w.search.hitFor(link.Document, link.Claimed()) == nil {
 		return errNotWanted
 	}
 	if link.Claimed().Data() != "" {
 		link.readArtifact(ctx, keepNone) // it may not match its digest
 		return link.Input.Artifact.Err
+	}
+	return nil
+}
+
+func (j *Judge) policyObstacle(link *Entry) error {
+	d := link.Document
+	if rule, excluded := j.Policy.Excludes(link.Claimed()); excluded {
+		return refusedLink(fmt.Sprintf("the deny rule %s matches", rule))
+	}
+	switch {
+	case link.isAheadOfClock():
+		return errors.New("its link is dated ahead of this machine's clock")
+	case d.LacksProof() && d.Log.Status == verify.Inconclusive:
+		return errors.New("the proof of the manifest that lists it is unavailable")
+	case d.Snapshot.Status == verify.Invalid || d.LacksProof():
+		return refusedLink("the manifest that lists it is refused")
 	}
 	return nil
 }

@@ -13,5 +13,5 @@ var spell = func(n Name) string { return "option " + string(n) }
 // String returns the name as this program's user knows the setting.
 func (n Name) String() string { return spell(n) }
 
-// SpellWith sets how this program names settings. A command calls it first in main.
+// SpellWith sets how this program names settings. Call it before any message is made.
 func SpellWith(f func(Name) string) { spell = f }

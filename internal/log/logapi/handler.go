@@ -17,7 +17,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -201,7 +200,7 @@ func statusOf(err error) (status int, retryAfter time.Duration) {
 
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, retryAfter := statusOf(err)
-	body := refusal{Status: status, Detail: flagname.In(err.Error()), Hint: flagname.In(problem.HintOf(err))}
+	body := refusal{Status: status, Detail: err.Error(), Hint: problem.HintOf(err)}
 	_, inStorage := errors.AsType[*ledger.StorageError](err)
 	level := slog.LevelInfo
 	switch {

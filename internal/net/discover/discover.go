@@ -115,7 +115,7 @@ func All(
 		}
 		return nil, nil, s.err
 	case len(s.found) == 0:
-		return nil, nil, s.misses.explain(domain)
+		return nil, nil, s.whyNotFound()
 	case !opts.AllRoutes:
 		return s.found, nil, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -75,4 +76,26 @@ func bare(err error) error {
 		return cause
 	}
 	return err
+}
+
+// ErrNoManifest matches the error for a domain that has answered on every route
+// that it has no manifest, or that does not exist.
+var ErrNoManifest = errors.New("the domain has no manifest")
+
+type noManifest struct{ error }
+
+func (n noManifest) Unwrap() []error { return []error{n.error, ErrNoManifest} }
+
+func (s *search) noteSilence(err error) {
+	dns, isDNS := errors.AsType[*net.DNSError](err)
+	isNoSuchHost := isDNS && dns.IsNotFound
+	s.wasSilent = s.wasSilent || isTransient(err) && !isNoSuchHost
+}
+
+func (s *search) whyNotFound() error {
+	err := s.misses.explain(s.domain)
+	if s.wasSilent {
+		return err
+	}
+	return noManifest{err}
 }

@@ -41,6 +41,8 @@ type search struct {
 	warnings []string
 	// sawOutage says that some address may answer with a manifest the next time.
 	sawOutage bool
+	// wasSilent says that some address of a domain that exists gave no answer.
+	wasSilent bool
 	err       error // ends the search
 }
 
@@ -80,6 +82,7 @@ func (s *search) try(route Route, urls ...string) {
 				s.warn(u, miss)
 			}
 			s.sawOutage = s.sawOutage || isTransient(err)
+			s.noteSilence(err)
 		case err != nil:
 			s.err = err
 		default:
@@ -151,6 +154,7 @@ func (s *search) get(path, accept string, read func(body []byte)) (resp *fetch.R
 	})
 	if err != nil {
 		s.noteMiss(u, bare(err))
+		s.noteSilence(err)
 		if limit.HeldManifests.Met(err) && len(s.found) == 0 {
 			s.err = err // as in load, the search must not go on to a later route
 		}

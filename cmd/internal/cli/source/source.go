@@ -35,8 +35,11 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 	case strings.Contains(arg, "://"):
 		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", arg)
 	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json"):
-		m, err := limit.ParseFile(limit.Manifest, arg, catalog.Parse)
-		return gate.Source{Name: arg, Manifest: m, Proof: ProofFile(arg + claims.ProofSuffix)}, err
+		read := func(context.Context) (*catalog.Manifest, error) {
+			return limit.ParseFile(limit.Manifest, arg, catalog.Parse)
+		}
+		m, err := read(ctx)
+		return gate.Source{Name: arg, Manifest: m, Reload: read, Proof: ProofFile(arg + claims.ProofSuffix)}, err
 	case strings.Contains(domain, "."):
 		return gate.Source{Name: domain}, nil
 	case statErr == nil:

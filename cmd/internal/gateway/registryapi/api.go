@@ -15,7 +15,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/index"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -127,7 +126,7 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string
 		return
 	}
 	if refusal != nil {
-		e := Errorf(refusal.Status(), "%s", flagname.In(refusal.Message))
+		e := Errorf(refusal.Status(), "%s", refusal.Message)
 		e.Reason = refusal.Reason
 		e.Write(w)
 		return

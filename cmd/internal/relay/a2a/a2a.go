@@ -42,8 +42,8 @@ type Agent struct {
 	// Client returns the guarded client for an endpoint, with its credentials.
 	Client func(endpoint string) *http.Client
 	// Hold returns a context that ends, with a [relay.Refusal] as its cause,
-	// once the endpoint is no longer allowed.
-	Hold func(ctx context.Context, endpoint string) (context.Context, context.CancelFunc)
+	// once this release of the agent is no longer allowed.
+	Hold func(context.Context) (context.Context, context.CancelFunc)
 	// Timeout is how long the agent may take to answer. A stream that has
 	// begun may be silent for longer, since a task may be.
 	Timeout time.Duration
@@ -205,7 +205,7 @@ func readBody(r *http.Request) ([]byte, error) {
 
 // forward sends the request to target, and passes the answer back.
 func (x *exchange) forward(endpoint string, target *url.URL, body []byte) error {
-	held, release := x.agent.Hold(x.r.Context(), endpoint)
+	held, release := x.agent.Hold(x.r.Context())
 	defer release()
 	ctx, cancel := context.WithCancelCause(held)
 	defer cancel(nil)

@@ -65,7 +65,7 @@ func newWorld(t *testing.T) *world {
 		Card: []byte(testCard), Endpoints: endpoints, URL: gateURL, Timeout: time.Minute, Draining: draining,
 		Owner:  func(string) string { return "" },
 		Client: func(string) *http.Client { return client },
-		Hold: func(context.Context, string) (context.Context, context.CancelFunc) {
+		Hold: func(context.Context) (context.Context, context.CancelFunc) {
 			return context.WithCancel(allowed)
 		},
 	}

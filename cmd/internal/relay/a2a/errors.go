@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/internal/base/flagname"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -38,7 +37,7 @@ func failureOf(err error) *failure {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	cause := flagname.In(problem.Describe(err))
+	cause := problem.Describe(err)
 	return fail(http.StatusBadGateway, relay.ReasonUnavailable, "the agent cannot be reached: %s", cause)
 }
 

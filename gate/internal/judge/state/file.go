@@ -65,8 +65,8 @@ func (st *State) load() error {
 	for _, m := range marks {
 		st.put(m)
 	}
-	for _, s := range st.unsaved {
-		for _, m := range st.marksAfter(s) {
+	for _, o := range st.unsaved {
+		for _, m := range st.marksAfter(o) {
 			st.put(m)
 		}
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/log/series"
 )
 
-// A Sighting is a manifest as it was met. Its URLs are spelled by [Key].
-type Sighting struct {
+// An Observation is a manifest as it was read. Its URLs are spelled by [Key].
+type Observation struct {
 	// Publisher is the domain that signed the snapshot or, if none did, that the manifest claims as its host.
 	Publisher string
 	// IssuedAt is that of a verified snapshot, and zero without one.
@@ -50,26 +51,28 @@ type State struct {
 	byURL       map[string][]*Mark
 	// stored is the file as it was last read or written, and unsaved is what it lacks.
 	stored  []byte
-	unsaved []Sighting
+	unsaved []Observation
 }
 
-// Newer returns the mark that shows s to be a rollback, if there is one.
-func (st *State) Newer(s Sighting) (Mark, bool) {
+// Newer returns the mark that shows o to be a rollback, if there is one.
+func (st *State) Newer(o Observation) (Mark, bool) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	for _, url := range s.urls() {
-		if m := st.byPublisher[s.Publisher][url]; m != nil && m.IssuedAt.After(s.IssuedAt) {
+	candidate := o.Candidate()
+	for _, url := range candidate.Series {
+		m := st.byPublisher[o.Publisher][url]
+		if m != nil && candidate.SupersededBy(series.Release{Series: m.URL, Manifest: m.Digest, Time: m.IssuedAt}) {
 			return *m, true
 		}
 	}
-	for _, place := range s.Places {
+	for _, place := range o.Places {
 		// Whoever served a site before cannot lock its owner out.
-		if !s.IssuedAt.IsZero() && IsOnSite(place, s.Publisher) {
+		if !o.IssuedAt.IsZero() && IsOnSite(place, o.Publisher) {
 			continue
 		}
 		// A manifest that merely names a stranger's URL says nothing of what belongs there.
 		for _, m := range st.byURL[place] {
-			if m.Publisher != s.Publisher && (m.Served || IsOnSite(place, m.Publisher)) {
+			if m.Publisher != o.Publisher && (m.Served || IsOnSite(place, m.Publisher)) {
 				return *m, true
 			}
 		}
@@ -77,46 +80,59 @@ func (st *State) Newer(s Sighting) (Mark, bool) {
 	return Mark{}, false
 }
 
-func (s Sighting) urls() []string {
-	if s.Name == "" || slices.Contains(s.Places, s.Name) {
-		return s.Places
+// WasServed reports whether a snapshot of a publisher has been served at a place.
+func (st *State) WasServed(publisher, place string) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	m := st.byPublisher[publisher][place]
+	return m != nil && m.Served
+}
+
+// Candidate returns the manifest as one that a release may have superseded.
+func (o Observation) Candidate() series.Candidate {
+	return series.Candidate{Series: o.urls(), Manifest: o.Digest, IssuedAt: o.IssuedAt}
+}
+
+func (o Observation) urls() []string {
+	if o.Name == "" || slices.Contains(o.Places, o.Name) {
+		return o.Places
 	}
-	return append([]string{s.Name}, s.Places...)
+	return append([]string{o.Name}, o.Places...)
 }
 
 // Record remembers a verified snapshot, wherever it is the newest.
-func (st *State) Record(s Sighting) error {
+func (st *State) Record(o Observation) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	marks := st.marksAfter(s)
+	marks := st.marksAfter(o)
 	if len(marks) == 0 {
 		return nil
 	}
 	// One publisher must not be able to grow the file until it cannot be read.
-	if st.sizeWith(s.Publisher, marks) > limit.PublisherState.Max {
+	if st.sizeWith(o.Publisher, marks) > limit.PublisherState.Max {
 		return limit.PublisherState.Exceeded()
 	}
 	for _, m := range marks {
 		st.put(m)
 	}
 	if st.path != "" {
-		st.unsaved = append(st.unsaved, s)
+		st.unsaved = append(st.unsaved, o)
 	}
 	return nil
 }
 
-// marksAfter returns the marks that s changes.
-func (st *State) marksAfter(s Sighting) []Mark {
+// marksAfter returns the marks that o changes.
+func (st *State) marksAfter(o Observation) []Mark {
 	var changed []Mark
-	for _, url := range s.urls() {
-		old := Mark{Publisher: s.Publisher, URL: url}
-		if m := st.byPublisher[s.Publisher][url]; m != nil {
+	for _, url := range o.urls() {
+		old := Mark{Publisher: o.Publisher, URL: url}
+		if m := st.byPublisher[o.Publisher][url]; m != nil {
 			old = *m
 		}
-		if old.IssuedAt.After(s.IssuedAt) {
+		if old.IssuedAt.After(o.IssuedAt) {
 			continue
 		}
-		m := old.after(s)
+		m := old.after(o)
 		isSame := m.IssuedAt.Equal(old.IssuedAt) && m.Named == old.Named && m.Served == old.Served
 		if !isSame || !slices.Equal(m.Withdrawn, old.Withdrawn) {
 			changed = append(changed, m)
@@ -125,23 +141,23 @@ func (st *State) marksAfter(s Sighting) []Mark {
 	return changed
 }
 
-// after returns the mark as s leaves it. s is no older than the mark.
-func (m Mark) after(s Sighting) Mark {
-	isNamed, isNewer := s.Name == m.URL, s.IssuedAt.After(m.IssuedAt)
+// after returns the mark as o leaves it. o is no older than the mark.
+func (m Mark) after(o Observation) Mark {
+	isNamed, isNewer := o.Name == m.URL, o.IssuedAt.After(m.IssuedAt)
 	switch {
-	case s.Name != "" && !isNamed:
+	case o.Name != "" && !isNamed:
 		// Another manifest is served here. Its list stands under its own name.
 	case isNewer && (isNamed || !m.Named):
-		m.Withdrawn = s.Withdrawn
+		m.Withdrawn = o.Withdrawn
 	default:
-		// Nothing shows that s replaces the manifest that made the list, so it undoes none of it.
-		m.Withdrawn = union(m.Withdrawn, s.Withdrawn)
+		// Nothing shows that o replaces the manifest that made the list, so it undoes none of it.
+		m.Withdrawn = union(m.Withdrawn, o.Withdrawn)
 	}
 	if isNewer {
-		m.IssuedAt, m.Digest = s.IssuedAt.UTC(), s.Digest
+		m.IssuedAt, m.Digest = o.IssuedAt.UTC(), o.Digest
 	}
 	m.Named = m.Named || isNamed
-	m.Served = m.Served || slices.Contains(s.Places, m.URL)
+	m.Served = m.Served || slices.Contains(o.Places, m.URL)
 	return m
 }
 

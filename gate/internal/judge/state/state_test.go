@@ -14,8 +14,8 @@ import (
 
 var noon = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
 
-func sighting(publisher string, at time.Time, withdrawn ...string) Sighting {
-	s := Sighting{Publisher: publisher, IssuedAt: at, Name: MainKey(publisher)}
+func sighting(publisher string, at time.Time, withdrawn ...string) Observation {
+	s := Observation{Publisher: publisher, IssuedAt: at, Name: MainKey(publisher)}
 	for _, identifier := range withdrawn {
 		s.Withdrawn = append(s.Withdrawn, claims.Withdrawal{Identifier: identifier})
 	}
@@ -24,7 +24,7 @@ func sighting(publisher string, at time.Time, withdrawn ...string) Sighting {
 
 func TestSnapshotsOfOneInstantUndoNothing(t *testing.T) {
 	var st State
-	for _, s := range []Sighting{sighting("a.example", noon, "x"), sighting("a.example", noon, "y"), sighting("a.example", noon)} {
+	for _, s := range []Observation{sighting("a.example", noon, "x"), sighting("a.example", noon, "y"), sighting("a.example", noon)} {
 		testpub.WantError(t, st.Record(s), "")
 	}
 	if got := st.Withdrawn("a.example"); len(got) != 2 {

@@ -1,4 +1,4 @@
-package main
+package trustflags
 
 import (
 	"context"
@@ -11,23 +11,24 @@ import (
 // on every file system, and through the links by which Kubernetes swaps a ConfigMap.
 const pollInterval = 250 * time.Millisecond
 
-// An editWatcher notices when files have been edited.
-type editWatcher struct {
+// Edits notices when the policy or the lock has been edited.
+type Edits struct {
 	paths []string
 	// loaded is how the files were when they were last read, and seen how they
 	// were at the last poll. A missing file is nil.
 	loaded, seen []os.FileInfo
 }
 
-func newEditWatcher(paths ...string) *editWatcher {
-	w := &editWatcher{paths: paths}
+// WatchEdits returns the edits from now on. Call it before the files are read, so that none is missed.
+func (f *Flags) WatchEdits() *Edits {
+	w := &Edits{paths: []string{f.Policy, f.Lock}}
 	w.seen = w.stat()
 	w.loaded = w.seen
 	return w
 }
 
-// run calls reload after each edit and each signal, until ctx ends.
-func (w *editWatcher) run(ctx context.Context, signals <-chan os.Signal, reload func()) {
+// Follow calls reload after each edit and each signal, until ctx ends.
+func (w *Edits) Follow(ctx context.Context, signals <-chan os.Signal, reload func()) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -47,7 +48,7 @@ func (w *editWatcher) run(ctx context.Context, signals <-chan os.Signal, reload 
 
 // poll reports whether the files were edited, and have been still since the
 // last poll. Half of a policy may be a valid one that lacks its deny rules.
-func (w *editWatcher) poll() bool {
+func (w *Edits) poll() bool {
 	before := w.seen
 	w.seen = w.stat()
 	if !slices.EqualFunc(before, w.seen, isUnchanged) || slices.EqualFunc(w.loaded, w.seen, isUnchanged) {
@@ -57,7 +58,7 @@ func (w *editWatcher) poll() bool {
 	return true
 }
 
-func (w *editWatcher) stat() []os.FileInfo {
+func (w *Edits) stat() []os.FileInfo {
 	infos := make([]os.FileInfo, len(w.paths))
 	for i, path := range w.paths {
 		infos[i], _ = os.Stat(path) // the reload will say what is wrong

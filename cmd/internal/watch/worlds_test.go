@@ -1,4 +1,4 @@
-package judge_test
+package watch_test
 
 import (
 	"fmt"
@@ -6,21 +6,27 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"testing"
+	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
+type value = jsondoc.Value
+
 const (
+	teamURL      = "https://acme.example/team.json"
+	partnerURL   = "https://atlas.example/ard.json"
 	labsURL      = "https://acme.example/labs.json"
 	atlasRootURL = "https://atlas.example/.well-known/ard.json"
 )
 
 // A generated is a small world around acme.example, and what its attacker has to work with.
 type generated struct {
-	*world
+	*web
 	random  *rand.Rand
 	sources []string
 	// served holds the honest manifests, by URL.
@@ -28,7 +34,15 @@ type generated struct {
 	// manifests and entries are all that acme ever signed, and what the attacker made of it.
 	manifests, entries []value
 	cards              []string
-	thief              *testpub.Signer
+	atlas, thief       *testpub.Signer
+	snapshots          int
+
+	opts gate.Options
+	// log is nil unless the consumer reads one.
+	log *releaseLog
+	// root and withdrawn are what acme's newest release lists.
+	root      []value
+	withdrawn []string
 }
 
 func pick[T any](g *generated, from ...T) T { return from[g.random.IntN(len(from))] }
@@ -39,65 +53,104 @@ func cardAt(endpoint string) value {
 	return value(`{"remotes":[{"type":"streamable-http","url":"https://acme.example/` + endpoint + `"}]}`)
 }
 
-// entry returns an unsigned entry of acme's, with an endpoint of its own.
-func (g *generated) entry(name, version string) value {
+// unsigned returns an unsigned entry of acme's, with an endpoint of its own.
+func (g *generated) unsigned(name, version string) value {
 	url := ""
 	if g.flip() {
 		url = "https://acme.example/" + name + version + ".json"
-		g.server.Put(url, string(cardAt(name+version)))
+		g.put(url, string(cardAt(name+version)))
 		g.cards = append(g.cards, url)
 	}
 	return testpub.Entry("urn:air:acme.example:"+name, url, cardAt(name+version)).SetText("version", version)
 }
 
 func (g *generated) signed(entry value) value {
-	g.entries = append(g.entries, g.acme.Sign(aic, entry))
+	g.entries = append(g.entries, g.signer.Sign(catalog.AICatalog, entry))
 	return g.entries[len(g.entries)-1]
 }
 
 func (g *generated) published(url string, manifest value, withdrawn ...string) value {
-	g.manifests = append(g.manifests, g.release(g.acme, url, manifest, withdrawn...))
+	g.manifests = append(g.manifests, g.snapshot(g.signer, url, manifest, withdrawn...))
 	return g.manifests[len(g.manifests)-1]
+}
+
+func (g *generated) releaseRoot() {
+	g.served[home] = g.published(home, testpub.Manifest(g.root...), g.withdrawn...)
+	if g.log != nil {
+		g.log.add(home, g.served[home])
+	}
+}
+
+// snapshot signs a manifest that names url, a second after the last. It withdraws
+// the entries that are given as "NAME" or "NAME VERSION".
+func (g *generated) snapshot(s *testpub.Signer, url string, manifest value, withdrawn ...string) value {
+	var list []value
+	for _, one := range withdrawn {
+		name, version, _ := strings.Cut(one, " ")
+		list = append(list, jsondoc.Absent.SetText("identifier", "urn:air:"+name).SetText("version", version))
+	}
+	extensions := jsondoc.Absent.Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", url)).
+		Set(claims.WithdrawnExtension, jsondoc.Array(list...).OrAbsent())
+	g.snapshots++
+	dated := *s
+	dated.IssuedAt = g.signer.IssuedAt.Add(time.Duration(g.snapshots)*time.Second - time.Hour)
+	return dated.Snapshot(manifest.Set("extensions", extensions))
+}
+
+// nest returns an entry for a manifest, which is served at url or else inline.
+func (g *generated) nest(name, url string, manifest value) value {
+	g.put(url, string(manifest))
+	return testpub.Entry("urn:air:acme.example:"+name, url, manifest).SetText("type", "application/ai-catalog+json")
+}
+
+// link serves a manifest at url, and returns an entry that points there with no digest.
+func (g *generated) link(name, url string, manifest value) value {
+	return g.nest("", url, manifest).SetText("identifier", "urn:air:"+name).Without("digest")
 }
 
 // generate builds a world whose consumer has one of the two defences that the
 // threat model names: it requires snapshots of the one domain that it resolves,
 // or it reads mirrors too, and acme withdraws what it no longer offers.
-func generate(t *testing.T, seed uint64) *generated {
-	g := &generated{world: newWorld(t), random: rand.New(rand.NewPCG(seed, 0)), served: map[string]value{}}
-	g.thief = testpub.NewSigner(t, "acme.example")
-	g.config.State = new(gate.State)
+func generate(w *web, seed uint64) *generated {
+	g := &generated{web: w, random: rand.New(rand.NewPCG(seed, 0)), served: map[string]value{}}
+	g.thief, g.atlas = testpub.NewSigner(w.t, "acme.example"), w.publisher("atlas.example")
 	requiresSnapshots := g.flip()
 
-	root := []value{g.signed(g.entry("weather", "2")), g.signed(g.entry("beta", "1").Set("tags", `["beta"]`))}
-	g.published(pick(g, rootURL, ""), testpub.Manifest(g.signed(g.entry("weather", "1")), g.signed(g.entry("gone", "1"))))
+	root := []value{g.signed(g.unsigned("weather", "2")), g.signed(g.unsigned("beta", "1").Set("tags", `["beta"]`))}
+	g.published(pick(g, home, ""), testpub.Manifest(g.signed(g.unsigned("weather", "1")), g.signed(g.unsigned("gone", "1"))))
 	withdrawn := []string{"acme.example:weather 1", "acme.example:gone"}
-	g.sources = []string{"acme.example", "atlas.example", mirrorURL}
-	g.policy("rules: [{}]\ndeny: [match: {tags: beta}]")
+	g.sources = []string{"acme.example", "atlas.example", mirror}
+	g.opts = g.gate("rules: [{}]\ndeny: [match: {tags: beta}]")
 	if requiresSnapshots {
 		withdrawn, g.sources = nil, g.sources[:1]
-		g.policy("rules: [require: {snapshot: true}]\ndeny: [match: {tags: beta}]")
-		labs := g.published(labsURL, testpub.Manifest(g.signed(g.entry("trial", "1"))))
+		g.opts = g.gate("rules: [require: {snapshot: true}]\ndeny: [match: {tags: beta}]")
+		labs := g.published(labsURL, testpub.Manifest(g.signed(g.unsigned("trial", "1"))))
 		root = append(root, g.nest("labs", pick(g, labsURL, ""), labs).Set("tags", `["beta"]`))
 	}
 
-	g.served[teamURL] = g.published(teamURL, testpub.Manifest(g.signed(g.entry("notes", "1"))))
+	g.served[teamURL] = g.published(teamURL, testpub.Manifest(g.signed(g.unsigned("notes", "1"))))
 	team := g.nest("team", pick(g, teamURL, ""), g.served[teamURL])
 	if team.Get("url") != "" && g.flip() {
 		team = team.Without("digest")
 	}
-	g.served[partnerURL] = g.release(g.atlas, partnerURL, testpub.Manifest(g.atlas.Sign(aic, leaf("atlas.example:maps"))))
+	g.served[partnerURL] = g.snapshot(g.atlas, partnerURL, testpub.Manifest(g.atlas.Sign(catalog.AICatalog, testpub.Entry("urn:air:atlas.example:maps", "", "{}"))))
 	root = append(root, team, g.link(pick(g, "atlas.example:all", "acme.example:partner"), partnerURL, g.served[partnerURL]))
 	isLocked := g.flip()
 	if isLocked {
-		root = append(root, g.entry("approved", "1"))
+		root = append(root, g.unsigned("approved", "1"))
 		g.entries = append(g.entries, root[len(root)-1])
 	}
-	g.served[rootURL] = g.published(rootURL, testpub.Manifest(root...), withdrawn...)
-	g.served[mirrorURL] = pick(g, g.served[rootURL], g.served[rootURL].Without("signature", "extensions"))
+	g.root, g.withdrawn = root, withdrawn
+	if requiresSnapshots && g.flip() {
+		g.log = w.trustLog(&g.opts)
+		g.log.add(teamURL, g.served[teamURL])
+	}
+	g.releaseRoot()
+	g.served[mirror] = pick(g, g.served[home], g.served[home].Without("signature", "extensions"))
 	g.served[atlasRootURL] = testpub.Manifest(root[0])
 	if isLocked {
-		g.pin(g.served[rootURL])
+		g.restore()
+		g.opts.Lock = w.pin(g.opts, "acme.example")
 	}
 	return g
 }
@@ -105,29 +158,10 @@ func generate(t *testing.T, seed uint64) *generated {
 // restore takes back every edit. What the consumer's state has seen stays.
 func (g *generated) restore() {
 	for url, manifest := range g.served {
-		g.server.Put(url, string(manifest))
+		g.put(url, string(manifest))
 	}
-	g.server.Put(didURL, g.acme.Document())
-}
-
-// allowed returns what may be connected to under acme's name.
-func (g *generated) allowed() map[string]bool {
-	var sources []gate.Source
-	for _, name := range g.sources {
-		sources = append(sources, gate.Source{Name: name})
-	}
-	decider, _ := gate.New(g.config)
-	allowed := map[string]bool{}
-	result, err := decider.Decide(g.Context(), sources...)
-	if err != nil {
-		return allowed
-	}
-	for _, e := range result.Allowed {
-		if strings.HasPrefix(e.Identifier, "urn:air:acme.example:") {
-			allowed[fmt.Sprint(e.Identifier, " ", e.Version, " ", e.Endpoints)] = true
-		}
-	}
-	return allowed
+	g.put(didURL, g.signer.Document())
+	g.put(logSwitch, "")
 }
 
 // forgedEntry returns an entry under acme's name, made without acme's key.
@@ -137,7 +171,7 @@ func (g *generated) forgedEntry() value {
 	evil := testpub.Entry(entry.Get("identifier").Text(), "", cardAt("evil")).Set("version", entry.Get("version"))
 	renamed := evil.SetText("identifier", "urn:air:acme.example:new")
 	return pick(g, entry, entry, entry, bare, entry.Without("tags"), bare.Without("tags"), entry.SetText("version", "9"),
-		evil, g.thief.Sign(aic, evil), g.thief.Sign(aic, renamed), g.atlas.Sign(aic, evil), g.atlas.Sign("ard", renamed))
+		evil, g.thief.Sign(catalog.AICatalog, evil), g.thief.Sign(catalog.AICatalog, renamed), g.atlas.Sign(catalog.AICatalog, evil), g.atlas.Sign("ard", renamed))
 }
 
 // forged returns a manifest that is made without acme's key.
@@ -165,7 +199,7 @@ func (g *generated) forged(depth int) value {
 		manifest = testpub.Manifest(entries...)
 	}
 	if signer := pick(g, nil, g.atlas, g.thief); signer != nil {
-		return g.release(signer, pick(g, rootURL, teamURL, ""), manifest.Without("host"))
+		return g.snapshot(signer, pick(g, home, teamURL, ""), manifest.Without("host"))
 	}
 	return manifest
 }
@@ -174,48 +208,20 @@ func (g *generated) forged(depth int) value {
 func (g *generated) attack() string {
 	url := pick(g, slices.Sorted(maps.Keys(g.served))...)
 	switch choice := g.random.IntN(10); {
-	case choice == 0:
-		url = pick(g, url, didURL)
-		g.fail(url)
+	case choice == 0 || choice == 9:
+		url = pick(g, url, home, didURL, logSwitch)
+		g.put(url, down)
 		return url + " is down"
 	case choice == 1 && len(g.cards) > 0:
 		url = pick(g, g.cards...)
-		g.server.Put(url, string(cardAt("evil")))
+		g.put(url, string(cardAt("evil")))
 		return url + " is swapped"
-	case choice <= 3 && g.config.Lock != nil:
+	case choice <= 3 && g.opts.Lock != nil:
 		// Only a lock holds against one who controls the domain.
-		g.server.Put(didURL, g.thief.Document())
+		g.put(didURL, g.thief.Document())
 		return "the domain is taken over"
 	}
 	manifest := g.forged(0)
-	g.server.Put(url, string(manifest))
+	g.put(url, string(manifest))
 	return url + " serves " + string(manifest)
-}
-
-func TestNoEditOrOutageAllowsMore(t *testing.T) {
-	const worlds, rounds = 24, 12
-	stillAllowed := 0
-	for seed := range uint64(worlds) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			g := generate(t, seed)
-			g.restore()
-			before := g.allowed()
-			if !before["urn:air:acme.example:weather 2 [https://acme.example/weather2]"] {
-				t.Fatalf("the honest world allows only %v", before)
-			}
-			for range rounds {
-				g.restore()
-				edits := []string{g.attack(), g.attack()}
-				for entry := range g.allowed() {
-					stillAllowed++
-					if !before[entry] {
-						t.Fatalf("%s is allowed after:\n%s", entry, strings.Join(edits, "\n"))
-					}
-				}
-			}
-		})
-	}
-	if stillAllowed == 0 {
-		t.Error("every attack refused everything, so nothing was tested")
-	}
 }

@@ -1,0 +1,109 @@
+package judge
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+func (j *Judge) typeOf(e *catalog.Entry) mediatype.Type { return mediatype.Parse(j.Policy.TypeOf(e)) }
+
+// isDenied reports whether the policy has denied an entry, and not for an outage.
+func isDenied(d policy.Decision) bool { return d.Reason != "" && !d.Outage }
+
+// isPending reports whether the policy asks for evidence that has not been gathered.
+func isPending(d policy.Decision) bool { return !d.Allow && d.Reason == "" }
+
+// assess applies the policy and the lock to the evidence on e. It makes no request.
+func (j *Judge) assess(e *Entry, now time.Time) policy.Decision {
+	if proof := e.Document.Log; e.Document.LacksProof() {
+		message := "the manifest has no verified log proof: " + proof.Message
+		return denial(policy.NotLogged, message, proof.Status == verify.Inconclusive)
+	}
+	in := e.Input
+	in.Now, in.Lock = now, j.Lock
+	if e.assessed != nil && !e.isKept {
+		in.Artifact = nil // its bytes were let go, so a rule that needs them must ask again
+	}
+	d := j.Policy.Decide(in)
+	switch artifact := e.Input.Artifact; {
+	case d.Reason != "":
+	case e.unopened != nil:
+		return denial(policy.NotVerified, e.unopened.Message, e.isUnread)
+	case artifact != nil && artifact.Err != nil:
+		return denial(policy.NotVerified, "the artifact could not be read: "+artifact.Err.Error(), artifact.Digest == "")
+	}
+	return d
+}
+
+// assessment returns what the policy says of an entry of the latest evidence.
+func (d *decider) assessment(e *Entry) policy.Decision {
+	isCurrent := e.assessed != nil && e.Document.Evidence.judge == d.Judge && !hasLapsed(e.assessed.Until, d.now)
+	if isCurrent {
+		return *e.assessed
+	}
+	return d.reassess(e)
+}
+
+// reassess applies the policy to evidence that was gathered under other rules, or
+// at another time. The result is pending if the evidence is not enough to allow the entry.
+func (d *decider) reassess(e *Entry) policy.Decision {
+	for link := range e.path() {
+		if rule, excluded := d.Policy.Excludes(link.Claimed()); excluded && link != e {
+			message := fmt.Sprintf("the deny rule %s matches the manifest that lists it", rule)
+			return policy.Decision{Rule: rule, Reason: policy.Denied, Message: message}
+		}
+	}
+	decision := d.assess(e, d.now)
+	// Endpoints and tool lists were read only if the policy allowed the entry then.
+	wasCompleted := e.assessed != nil && e.assessed.Allow
+	isReadAlike := e.readAs == d.typeOf(e.Claimed()) && (e.isKept || !d.keeps(e))
+	if decision.Allow && (!wasCompleted || !isReadAlike) {
+		return policy.Decision{}
+	}
+	return decision
+}
+
+// policyCheck turns what the policy says of e into a check.
+func (d *decider) policyCheck(e *Entry, decision *policy.Decision) check {
+	switch {
+	case isPending(*decision):
+		pending := denial(policy.NotVerified, "the policy now asks for a check that takes the entry's source", true)
+		return check{result: unknown, denial: &pending}
+	case !decision.Allow && (decision.Outage || e.isAheadOfClock()):
+		return check{result: unknown, denial: decision}
+	case !decision.Allow:
+		return check{result: fail, denial: decision}
+	}
+	until := earliest(decision.Until, e.attestedUntil)
+	if hasLapsed(until, d.now) {
+		return invalid(verify.Expired, "its allowance expired at %s", text.Time(until))
+	}
+	if d.relays && e.toolsErr != nil {
+		// The publisher meant to pin its tools, so this must never pass for "no pin".
+		return unavailable(verify.ArtifactUnavailable,
+			"its signed tool list cannot be fetched: %s", problem.Describe(e.toolsErr))
+	}
+	return check{result: pass, until: until}
+}
+
+func hasLapsed(until, now time.Time) bool { return !until.IsZero() && !now.Before(until) }
+
+// isAheadOfClock reports whether all that is invalid about e is a signature's
+// date in the future. It cannot be told whose clock is wrong.
+func (e *Entry) isAheadOfClock() bool {
+	isAhead := false
+	for _, v := range []verify.Verdict{e.Input.Entry.Verdict(), e.Document.Snapshot.Verdict, e.Input.Enclosing.Verdict} {
+		if v.Status == verify.Invalid && v.Reason != verify.NotYetValid {
+			return false
+		}
+		isAhead = isAhead || v.Reason == verify.NotYetValid
+	}
+	return isAhead
+}

@@ -1,0 +1,198 @@
+package judge
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/discover"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A publisher's own site outranks any copy. A signature shows that an entry was
+// once its publisher's word, and only the publisher's site can say that it still is.
+
+func publisherOf(identifier string) string {
+	publisher, _ := catalog.Publisher(identifier) // "" if it names none
+	return publisher
+}
+
+// isSignedCopy reports whether e is signed, and was found on the network outside
+// its publisher's own manifests. A file is the user's own choice.
+func (e *Entry) isSignedCopy() bool {
+	ev, publisher := e.Document.Evidence, e.publisher()
+	if ev.Manifest != nil || e.isOfSite(ev.site) || e.Claimed().IsNested() || !e.Input.Entry.Authentic() {
+		return false
+	}
+	// A publisher may sign a manifest for a URL elsewhere, such as a private catalog.
+	if ev.Domain == "" && e.Document.root().isSignedForItsPlace(publisher) {
+		return false
+	}
+	for step := range e.path() {
+		if step.Document.Name == "https://"+publisher+discover.ARDPath {
+			return false // the source links to the very manifest that would be looked up
+		}
+	}
+	return true
+}
+
+// A publishersWord is what a publisher's own site says of one identifier, for
+// the copies that one other source has.
+type publishersWord struct {
+	*decider
+	publisher string
+	rulings   []*Ruling
+	// homes is the evidence of the publisher's domain. It is empty if that is no
+	// source and was not looked up.
+	homes    []*Evidence
+	isLookup bool
+	// hasAnswered says that this process has read the publisher's manifest, and
+	// hasListed that it has seen the identifier there.
+	hasAnswered, hasListed bool
+}
+
+func (d *decider) wordOfPublisher(rec *record, identifier string, own []*Ruling) *publishersWord {
+	w := &publishersWord{decider: d, publisher: publisherOf(identifier), rulings: own}
+	site := origin.Site(w.publisher)
+	for _, home := range d.homes[site] {
+		w.homes = append(w.homes, home.Evidence)
+		w.hasAnswered = w.hasAnswered || home.hasAnswered
+		w.hasListed = w.hasListed || home.hasListed[identifier]
+	}
+	if home := rec.homes[site]; home != nil {
+		w.homes, w.isLookup, w.hasAnswered = []*Evidence{home}, true, rec.answeredHomes[site]
+		found := d.ruleOnSource(&record{Evidence: home}, identifier, nil)
+		protectEndpoints(found, nil)
+		w.rulings = slices.Concat(own, found)
+	}
+	w.hasListed = w.hasListed || len(w.rulings) > 0
+	return w
+}
+
+// hold adds the publisher's word to the standing of a copy. A nil w has no copies.
+func (w *publishersWord) hold(r *Ruling) {
+	if w == nil || r.Claimed().IsNested() || r.outcome().result == fail {
+		return
+	}
+	offered, listing := w.offers(r.Entry)
+	if r.earlier != nil && offered.result == unknown && w.isLookup && w.mayStillOffer(r.earlier) {
+		offered, listing = w.earlierListing(r)
+	}
+	r.standing, r.listing = combine(r.standing, offered), listing
+}
+
+// offers checks that the publisher still offers the release of a copy. It also
+// returns the publisher's own ruling on that release, if there is one.
+func (w *publishersWord) offers(copied *Entry) (check, *Ruling) {
+	var own *Ruling
+	for _, r := range w.rulings {
+		if r.release() == copied.release() && (own == nil || r.outcome().result > own.outcome().result) {
+			own = r
+		}
+	}
+	if own == nil {
+		return w.omits(copied), nil
+	}
+	switch outcome := own.outcome(); {
+	case outcome.result == pass:
+		return outcome, own
+	case w.isLookup && own.isSound() && restates(copied, own.Entry):
+		// The policy may ask for what only the copy has, such as its lister's attestation.
+		return passed, own
+	case outcome.result == unknown || w.isOutdated(own.Document):
+		return unavailable(ManifestUnavailable,
+			"it is a copy, and the listing of %s itself cannot be checked: %s", w.publisher, outcome.message()), nil
+	default:
+		return notPublished("it is a copy, and the listing of %s itself is refused: %s", w.publisher, outcome.message()), nil
+	}
+}
+
+// omits checks a copy of a release that the publisher's site does not show.
+func (w *publishersWord) omits(copied *Entry) check {
+	ev := copied.Document.Evidence
+	isFile, isURL := ev.Manifest != nil, ev.Manifest == nil && ev.Domain == ""
+	isHomeASource := len(w.homes) > 0 && !w.isLookup
+	if !w.hasListed && (isFile || !isHomeASource && !copied.isSignedCopy()) {
+		return passed
+	}
+	if len(w.homes) == 0 && !w.hasListed {
+		return unavailable(ManifestUnavailable, "it is a copy, and %s has not been asked about it yet", w.publisher)
+	}
+	for _, home := range w.homes {
+		complete := w.completeness(home)
+		if complete.result == pass {
+			continue
+		}
+		// A mirror is the user's own choice, for a site that has never answered.
+		hasNone := w.isLookup && errors.Is(home.Err, discover.ErrNoManifest)
+		isMirrored := isURL && home.Err != nil && !errors.Is(home.Err, errNotRead)
+		if (hasNone || isMirrored) && !w.isKnownToPublish(copied) {
+			continue
+		}
+		return unavailable(ManifestUnavailable,
+			"it is a copy, and it cannot be told whether %s still offers it: %s", w.publisher, complete.message())
+	}
+	isRead := func(home *Evidence) bool { return home.Err == nil }
+	if w.hasListed || slices.ContainsFunc(w.homes, isRead) {
+		return notPublished("it is a copy of a release that %s itself does not list", w.publisher)
+	}
+	return passed
+}
+
+// isKnownToPublish reports whether the publisher has a manifest that could speak
+// against a copy. The state's snapshot cannot, if that is what the copy lies in.
+func (w *publishersWord) isKnownToPublish(copied *Entry) bool {
+	if w.hasAnswered || w.hasListed {
+		return true
+	}
+	isInSnapshot := copied.Document.root().signer() == w.publisher
+	return !isInSnapshot && w.state.WasServed(w.publisher, state.MainKey(w.publisher))
+}
+
+// isSound reports whether nothing but the policy speaks against an entry.
+func (r *Ruling) isSound() bool {
+	return !r.IsRejected() && r.Input.Entry.Authentic() && r.Document.Snapshot.Status != verify.Invalid
+}
+
+// restates reports whether a copy has all that its publisher's own listing has:
+// the same members, and each of its attestations.
+func restates(copied, own *Entry) bool {
+	members := func(e *Entry) jsondoc.Value {
+		return jsondoc.Of(e.Claimed()).Without("trustManifest", "trustManifests")
+	}
+	attestations := copied.Input.Entry.Attestations()
+	for _, a := range own.Input.Entry.Attestations() {
+		isSame := func(b verify.Attestation) bool {
+			return a.Issuer == b.Issuer && a.Type == b.Type && a.Digest == b.Digest
+		}
+		if !slices.ContainsFunc(attestations, isSame) {
+			return false
+		}
+	}
+	return jsondoc.Equal(members(copied), members(own))
+}
+
+// A nearness says how directly an entry came from its publisher. A greater one is nearer.
+type nearness int
+
+const (
+	elsewhere nearness = iota
+	// linkedAtHome is on the publisher's site, at an address that another party chose.
+	linkedAtHome
+	atHome
+)
+
+func (e *Entry) nearness() nearness {
+	if e.Document.root().isServedBy(e.publisher()) {
+		return atHome
+	}
+	for step := range e.path() {
+		if step.Document.isServedBy(e.publisher()) {
+			return linkedAtHome
+		}
+	}
+	return elsewhere
+}

@@ -1,0 +1,220 @@
+package judge
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A record is all that is known of one source.
+type record struct {
+	// Evidence is the latest.
+	*Evidence
+	// earlier holds, by identifier, what was allowed on earlier evidence.
+	earlier map[string][]*allowance
+	// due is when the next refresh should confirm the latest evidence, and overdue
+	// when that evidence stops counting if none has.
+	due, overdue time.Time
+	// bySite holds the identifiers that each publisher's word bears on: its own, and those below its links.
+	bySite map[string][]string
+	// hasAnswered says that this process has read a manifest of the source.
+	hasAnswered bool
+	// answeredHomes says the same of the sites that were looked up for its copies.
+	answeredHomes map[string]bool
+	// hasListed holds the identifiers that the source has listed, and that a file lists too.
+	hasListed map[string]bool
+}
+
+// A Ruling is the decision on one entry.
+type Ruling struct {
+	*Entry
+	// Score is a registry's, in a search.
+	Score *float64
+
+	judge  *Judge
+	record *record
+	// standing combines the checks of whether the entry counts, whatever it is
+	// signed with. policy is the check of the policy and the lock.
+	standing, policy check
+	decision         *policy.Decision
+	// listing is the publisher's own ruling on the release of a copy, if there is one.
+	listing *Ruling
+	// earlier is set if the entry is of earlier evidence, and doubt then says why
+	// the latest does not confirm it.
+	earlier *allowance
+	doubt   *check
+}
+
+// outcome combines all of r's checks. Without a policy, it fails.
+func (r *Ruling) outcome() check { return combine(r.standing, r.policy) }
+
+// whyRefused returns the outcome of an entry that is not allowed, as a check that stands by itself.
+func (r *Ruling) whyRefused() *check {
+	outcome := r.outcome()
+	return &check{result: outcome.result, reason: r.Verdict(), denial: new(outcome.asDenial())}
+}
+
+// IsRejected reports whether the entry does not count, whatever it is signed
+// with: it is withdrawn, rolled back or not where its publisher put it, or may be.
+func (r *Ruling) IsRejected() bool { return r.standing.result != pass }
+
+// Verdict returns that of the entry's signatures and artifact, unless it is
+// rejected. An outage does not hide what is known to be invalid.
+func (r *Ruling) Verdict() verify.Verdict {
+	if r.policy.reason.Reason != "" && r.outcome().reason == r.policy.reason {
+		return r.policy.reason
+	}
+	if !r.IsRejected() || r.standing.reason.Status != verify.Invalid && r.verdict.Status == verify.Invalid {
+		return r.verdict
+	}
+	return r.standing.reason
+}
+
+// A decider decides as of one moment, with no I/O. It is not safe for concurrent use.
+type decider struct {
+	*Judge
+	state   *state.State
+	now     time.Time
+	records []*record
+	// homes holds the sources that are domains, by site.
+	homes map[string][]*record
+	// unrecorded holds, by publisher, the manifests on its own site whose
+	// withdrawals the state did not take in.
+	unrecorded map[string][]*Document
+
+	// Each of these is computed once.
+	ages       map[*Document]check
+	links      map[*Entry]check
+	remembered map[string]withdrawals
+	missing    map[*Evidence]check
+}
+
+func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *decider {
+	d := &decider{
+		Judge: j, state: st, now: now, records: records,
+		homes: map[string][]*record{}, unrecorded: map[string][]*Document{},
+		ages: map[*Document]check{}, links: map[*Entry]check{},
+		remembered: map[string]withdrawals{}, missing: map[*Evidence]check{},
+	}
+	for _, rec := range records {
+		if rec.Domain != "" {
+			d.homes[rec.site] = append(d.homes[rec.site], rec)
+		}
+		d.noteUnrecorded(rec.Evidence)
+		for _, home := range rec.homes {
+			d.noteUnrecorded(home)
+		}
+	}
+	return d
+}
+
+// decide returns the rulings on each identifier that is wanted, and that some
+// source lists or earlier evidence has.
+func (d *decider) decide(isWanted func(identifier string) bool) map[string][]*Ruling {
+	listedBy := map[string][]*record{}
+	for _, rec := range d.records {
+		for identifier := range rec.identifiers() {
+			if isWanted(identifier) {
+				listedBy[identifier] = append(listedBy[identifier], rec)
+			}
+		}
+	}
+	rulings := make(map[string][]*Ruling, len(listedBy))
+	for identifier, records := range listedBy {
+		rulings[identifier] = d.decideIdentifier(identifier, records)
+	}
+	return rulings
+}
+
+// decideIdentifier rules on the publisher's own sources first, since each copy is held to them.
+func (d *decider) decideIdentifier(identifier string, records []*record) []*Ruling {
+	site := origin.Site(publisherOf(identifier))
+	isOwn := func(rec *record) bool { return site != "" && rec.site == site }
+	var own []*Ruling
+	for _, rec := range records {
+		if isOwn(rec) {
+			own = append(own, d.ruleOnSource(rec, identifier, nil)...)
+		}
+	}
+	protectEndpoints(own, nil)
+
+	all := slices.Clone(own)
+	for _, rec := range records {
+		if isOwn(rec) {
+			continue
+		}
+		word := d.wordOfPublisher(rec, identifier, own)
+		copies := d.ruleOnSource(rec, identifier, word)
+		protectEndpoints(copies, word.rulings)
+		all = append(all, copies...)
+	}
+	return all
+}
+
+// ruleOnSource rules on what one source lists under an identifier, and on what
+// it listed earlier. word is nil if the source is the publisher's own.
+func (d *decider) ruleOnSource(rec *record, identifier string, word *publishersWord) []*Ruling {
+	var latest []*Ruling
+	for _, e := range rec.byIdentifier[identifier] {
+		r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.standing(e)}
+		if d.Policy != nil && r.standing.result != fail {
+			r.decision = new(d.assessment(e))
+			r.policy = d.policyCheck(e, r.decision)
+			word.hold(r)
+		}
+		latest = append(latest, r)
+	}
+	return append(latest, d.ruleOnEarlier(rec, identifier, latest, word)...)
+}
+
+// standing combines the checks of whether e counts at all, whatever it is signed with.
+func (d *decider) standing(e *Entry) check {
+	doc := e.Document
+	return combine(doc.Evidence.historyOf(e), d.withdrawal(e), d.linkStanding(doc.Link), d.age(doc), doc.admits(e))
+}
+
+func (d *decider) linkStanding(link *Entry) check {
+	if link == nil {
+		return passed
+	}
+	if _, isKnown := d.links[link]; !isKnown {
+		d.links[link] = d.standing(link)
+	}
+	return d.links[link]
+}
+
+// completeness passes if ev shows all that its source offers. Otherwise it says what may hide an entry.
+func (d *decider) completeness(ev *Evidence) check {
+	if _, isKnown := d.missing[ev]; !isKnown {
+		d.missing[ev] = d.findMissing(ev)
+	}
+	return d.missing[ev]
+}
+
+func (d *decider) findMissing(ev *Evidence) check {
+	if ev.Err != nil {
+		return check{result: unknown, reason: ev.Roots[0].Snapshot.Verdict}
+	}
+	if len(ev.missedRoutes) > 0 {
+		return unavailable(ManifestUnavailable, "%s", ev.missedRoutes[0])
+	}
+	for _, doc := range ev.documents {
+		if d.isOutdated(doc) {
+			return unavailable(ManifestUnavailable, "%s", d.age(doc).message())
+		}
+	}
+	for e := range ev.entries() {
+		if e.isUnread {
+			return e.whyUnread()
+		}
+	}
+	return passed
+}
+
+func (e *Entry) whyUnread() check {
+	return unavailable(ManifestUnavailable, "%s: %s", e.Name(), e.unopened.Message)
+}

@@ -1,0 +1,205 @@
+package judge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// Grace only reuses earlier evidence. An entry that was allowed stands in while
+// the latest evidence neither confirms nor contradicts it. It must pass the same
+// checks as any other, but for those that ask whether it is current.
+
+// An allowance is an entry that was allowed on some evidence.
+type allowance struct {
+	Allowed
+	// graceEnd is when it stops standing in, by the calendar. inGrace says that a
+	// refresh has failed to confirm it, and so has fixed that time.
+	graceEnd time.Time
+	inGrace  bool
+	// isLapsed says that graceEnd has passed.
+	isLapsed bool
+	// refused, if set, is why it stopped standing in. Only new evidence allows the entry again.
+	refused *check
+}
+
+// ruleOnEarlier rules on the allowances of an identifier that the latest
+// evidence leaves in doubt, and on those that were withdrawn.
+func (d *decider) ruleOnEarlier(rec *record, identifier string, latest []*Ruling, word *publishersWord) []*Ruling {
+	var rulings []*Ruling
+	earlier := rec.earlier[identifier]
+	for _, a := range earlier {
+		doubt := d.doubt(a.found, rec.Evidence, latest, earlier)
+		if doubt == nil {
+			if withdrawal := d.withdrawalOnPath(a.found); withdrawal.result == fail {
+				rulings = append(rulings, &Ruling{Entry: a.found, judge: d.Judge, record: rec, standing: withdrawal, earlier: a})
+			}
+			continue
+		}
+		r := d.ruleAgain(a.found, a.decision, rec)
+		r.earlier, r.doubt = a, doubt
+		word.hold(r)
+		if a.isLapsed {
+			r.standing = combine(r.standing, d.afterGrace(*doubt))
+		}
+		if a.refused != nil {
+			r.policy = combine(r.policy, *a.refused)
+		}
+		rulings = append(rulings, r)
+	}
+	return rulings
+}
+
+func (d *decider) afterGrace(doubt check) check {
+	message := fmt.Sprintf("%s; the grace of %s is over", doubt.message(), text.Duration(d.Grace))
+	doubt.denial = new(doubt.asDenial())
+	doubt.denial.Message = message
+	return doubt
+}
+
+// ruleAgain rules on an entry of earlier evidence. rec is what is now known of its source.
+func (d *decider) ruleAgain(e *Entry, last *policy.Decision, rec *record) *Ruling {
+	r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.withdrawalOnPath(e)}
+	for step := range e.path() {
+		if revoked, isRevoked := rec.revoked[step]; isRevoked {
+			r.standing = combine(r.standing, revoked)
+		}
+	}
+	if history := rec.historyOf(e); history.result == fail {
+		r.standing = combine(r.standing, history)
+	}
+
+	r.decision = new(d.reassess(e))
+	// The same rules need no bytes twice, and new rules wait for the refresh that they start.
+	if isPending(*r.decision) && (e.Document.Evidence.judge == d.Judge || rec.judge != d.Judge) {
+		r.decision = last
+	}
+	r.policy = d.policyCheck(e, r.decision)
+	return r
+}
+
+// doubt says why the latest evidence of a source leaves an earlier entry in doubt.
+// It returns nil if that evidence confirms the release, refuses it, or shows it to be gone.
+func (d *decider) doubt(old *Entry, ev *Evidence, latest []*Ruling, earlier []*allowance) *check {
+	var same, successor *Ruling
+	isReplaced := false
+	for _, r := range latest {
+		if d.isOutdated(r.Document) {
+			continue // an older manifest says nothing of today
+		}
+		isAllowed := r.outcome().result == pass
+		isReplaced = isReplaced || isAllowed
+		switch {
+		case r.release() != old.release():
+			if r.maySucceed(old, earlier) {
+				successor = r
+			}
+		case isAllowed:
+			return nil
+		case same == nil || r.Document.Name == old.Document.Name:
+			same = r
+		}
+	}
+	switch {
+	case same != nil && same.outcome().result == fail:
+		return nil
+	case same != nil:
+		return same.whyRefused()
+	case successor != nil && !isReplaced:
+		return successor.whyRefused()
+	}
+	return d.hiding(old, ev)
+}
+
+// maySucceed reports whether r is a new release that will take old's place once
+// it can be checked. An outage of the log or the state does not put that off.
+func (r *Ruling) maySucceed(old *Entry, earlier []*allowance) bool {
+	if r.outcome().result != unknown || r.Verdict().Reason == HistoryUnavailable || card.Newer(old.Version, r.Version) {
+		return false
+	}
+	return !slices.ContainsFunc(earlier, func(a *allowance) bool { return a.found.release() == r.release() })
+}
+
+// hiding says what in ev may hide an entry that it does not list, or returns nil.
+// Only the manifests that led to the entry count: another that is down, perhaps
+// a partner's, must not put off a removal.
+func (d *decider) hiding(old *Entry, ev *Evidence) *check {
+	for step := range old.path() {
+		i := slices.IndexFunc(ev.documents, func(doc *Document) bool { return doc.Name == step.Document.Name })
+		if i < 0 {
+			continue
+		}
+		doc := ev.documents[i]
+		if d.isOutdated(doc) {
+			return new(d.age(doc))
+		}
+		if step == old {
+			return nil
+		}
+		for _, link := range doc.Entries {
+			isSame := link.Identifier == step.Identifier || link.Claimed().URL() == step.Claimed().URL()
+			if isSame && link.isUnread {
+				return new(link.whyUnread())
+			}
+		}
+		return nil
+	}
+	if complete := d.completeness(ev); complete.result != pass {
+		return &complete
+	}
+	return nil
+}
+
+// mayStillOffer reports whether a lookup leaves in doubt what the publisher said when a copy was allowed.
+func (w *publishersWord) mayStillOffer(a *allowance) bool {
+	if a.listing == nil {
+		return len(w.rulings) == 0
+	}
+	return w.doubt(a.listing, w.homes[0], w.rulings, nil) != nil
+}
+
+// earlierListing is [publishersWord.offers] by the listing on which an earlier copy was allowed.
+func (w *publishersWord) earlierListing(copied *Ruling) (check, *Ruling) {
+	a := copied.earlier
+	if a.listing == nil {
+		return passed, nil
+	}
+	own := w.ruleAgain(a.listing, a.decision, copied.record)
+	if a.basis != a.listing {
+		own.policy = check{} // the copy was allowed on its own evidence
+		return own.standing, own
+	}
+	return own.outcome(), own
+}
+
+// Again rules once more on entries that were allowed, without asking their
+// sources. It applies j's policy and lock, and the withdrawals that j's state and
+// log know of, as far as those can be read.
+func (j *Judge) Again(ctx context.Context, allowed []Allowed) []*Ruling {
+	ctx, _ = fetch.Begin(ctx)
+	h := j.newHistory(ctx)
+	rec := &record{Evidence: j.newEvidence(Source{})}
+	var entries []*Entry
+	for _, a := range allowed {
+		entries = append(entries, a.found, a.basis)
+	}
+	h.consult(ctx, rec.Evidence, entries)
+
+	d := j.newDecider(h.state, nil, j.Verify.Now())
+	rulings := make([]*Ruling, len(allowed))
+	for i, a := range allowed {
+		r := d.ruleAgain(a.found, a.decision, rec)
+		if a.basis != a.found {
+			r.listing = d.ruleAgain(a.basis, a.decision, rec)
+			r.policy = combine(r.policy, r.listing.outcome())
+		}
+		rulings[i] = r
+	}
+	return rulings
+}

@@ -1,0 +1,284 @@
+package judge
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A Verdict joins the rulings on one identifier. Package gate describes its fields.
+type Verdict struct {
+	Identifier string
+	Allowed    []Allowed
+	Refused    []Refusal
+	Endpoints  []string
+}
+
+// A memory is what the next verdict on an identifier needs of the last. It allows nothing.
+type memory struct {
+	source  *record
+	version string
+	// refusal is nil if some version was allowed.
+	refusal   *Refusal
+	endpoints []string
+}
+
+// maxUnlisted bounds the identifiers that no source lists any more, and whose
+// refusals are kept so that a client is told why.
+const maxUnlisted = 20_000
+
+// Update returns the verdicts that have been made since the last call, and the
+// refusal of an identifier that has none. Call it again at next, unless that is zero.
+func (t *Tracker) Update() (verdicts []Verdict, unlisted Refusal, next time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	next = t.expire()
+	verdicts = slices.Collect(maps.Values(t.changed))
+	t.changed = map[string]Verdict{}
+	return verdicts, t.whyUnlisted(), next
+}
+
+func (t *Tracker) newDecider() *decider {
+	return t.judge.newDecider(t.judge.State, t.records, t.judge.Verify.Now())
+}
+
+// decide makes new verdicts on some identifiers.
+func (t *Tracker) decide(isWanted func(identifier string) bool) (*decider, map[string][]*Ruling) {
+	d := t.newDecider()
+	rulings := d.decide(isWanted)
+	listed := 0
+	for _, rec := range t.records {
+		maps.DeleteFunc(rec.earlier, func(identifier string, _ []*allowance) bool { return isWanted(identifier) })
+		listed += len(rec.byIdentifier)
+	}
+	joined := map[string]bool{}
+	for identifier, list := range rulings {
+		for _, r := range list {
+			r.keepEvidence()
+		}
+		// The entries of an opened manifest stand in its place.
+		list = slices.DeleteFunc(slices.Clone(list), func(r *Ruling) bool {
+			return r.Nested != nil || r.Claimed().IsNested() && r.outcome().result == pass
+		})
+		if len(list) > 0 {
+			t.join(identifier, list)
+			joined[identifier] = true
+		}
+	}
+	for identifier, last := range t.memories {
+		if joined[identifier] || !isWanted(identifier) {
+			continue
+		}
+		if len(t.memories) > listed+maxUnlisted {
+			delete(t.memories, identifier)
+			t.changed[identifier] = Verdict{Identifier: identifier}
+			continue
+		}
+		t.remove(d, identifier, last)
+	}
+	return d, rulings
+}
+
+// keepEvidence keeps r's evidence for later decisions, if it is allowed or still in doubt.
+func (r *Ruling) keepEvidence() {
+	allowed, isAllowed := r.Allowed()
+	a := r.earlier
+	switch {
+	case a == nil && isAllowed:
+		a = &allowance{Allowed: allowed}
+	case a == nil || r.doubt == nil:
+		return
+	case isAllowed:
+		a.Allowed = allowed
+	case a.refused == nil:
+		a.refused = r.whyRefused()
+	}
+	r.record.earlier[r.Identifier] = append(r.record.earlier[r.Identifier], a)
+}
+
+// join makes the verdict on an identifier that has rulings.
+func (t *Tracker) join(identifier string, rulings []*Ruling) {
+	last := cmp.Or(t.memories[identifier], new(memory))
+	slices.SortStableFunc(rulings, func(a, b *Ruling) int { return newestFirst(a.Version, b.Version) })
+	v := Verdict{Identifier: strings.Clone(identifier), Allowed: distinct(rulings)}
+
+	var refused []*Ruling
+	for _, r := range rulings {
+		for _, endpoint := range r.basis().card.Endpoints {
+			v.Endpoints = append(v.Endpoints, strings.Clone(endpoint.URL))
+		}
+		if r.outcome().result != pass {
+			refused = append(refused, r)
+		}
+	}
+	// The card of a refused entry is not fetched, and it is likely to be where it was.
+	if slices.ContainsFunc(refused, func(r *Ruling) bool { return len(r.card.Endpoints) == 0 }) {
+		v.Endpoints = append(v.Endpoints, last.endpoints...)
+	}
+	slices.Sort(v.Endpoints)
+	v.Endpoints = slices.Compact(v.Endpoints)
+
+	slices.SortStableFunc(refused, mostTellingFirst)
+	for _, r := range refused {
+		refusal := r.Refusal()
+		// A refusal may be kept for long, and must not keep its manifest's text in memory.
+		refusal.Identifier, refusal.Type, refusal.Version = v.Identifier, strings.Clone(r.Type), strings.Clone(r.Version)
+		v.Refused = append(v.Refused, refusal)
+	}
+	m := &memory{source: rulings[0].record, version: strings.Clone(rulings[0].Version), endpoints: v.Endpoints}
+	if len(v.Allowed) == 0 {
+		// An outage does not blur an answer on the same version.
+		if isAnswer(last.refusal) && !isAnswer(&v.Refused[0]) && last.refusal.Version == v.Refused[0].Version {
+			v.Refused = slices.Insert(v.Refused, 0, *last.refusal)
+		}
+		m.refusal = &v.Refused[0]
+	}
+	t.memories[v.Identifier], t.changed[v.Identifier] = m, v
+}
+
+// remove makes the verdict on an identifier that no source lists any more.
+func (t *Tracker) remove(d *decider, identifier string, last *memory) {
+	why := d.withdrawalOf(identifier, last.version)
+	isComplete := d.completeness(last.source.Evidence).result == pass
+	switch {
+	case why.result == fail:
+		last.refusal = refusalOf(identifier, last.version, why)
+	case last.refusal == nil || isComplete && last.refusal.Cause != Withdrawn:
+		last.refusal = refusalOf(identifier, last.version, notPublished("%s no longer lists it", last.source.Name))
+	}
+	if isComplete {
+		last.endpoints = nil
+	}
+	t.changed[identifier] = Verdict{Identifier: identifier, Refused: []Refusal{*last.refusal}, Endpoints: last.endpoints}
+}
+
+// whyUnlisted refuses an identifier that no source has listed.
+func (t *Tracker) whyUnlisted() Refusal {
+	d := t.newDecider()
+	why := passed
+	if withdrawal := d.withdrawalOf(t.Identifier, t.Version); withdrawal.result == fail {
+		why = withdrawal
+	}
+	for _, rec := range t.records {
+		if why.result == pass && t.wants(rec) {
+			why = d.completeness(rec.Evidence)
+		}
+	}
+	if why.result == pass {
+		subject, object := "no source lists", "it"
+		if len(t.records) == 1 {
+			subject = t.records[0].Name + " does not list"
+		}
+		if t.Version != "" {
+			object = "its version " + t.Version
+		}
+		why = notPublished("%s %s", subject, object)
+	}
+	return *refusalOf(t.Identifier, t.Version, why)
+}
+
+// withdrawalOf checks that a version of an identifier is not withdrawn, or that none is if version is "".
+func (d *decider) withdrawalOf(identifier, version string) check {
+	covers := func(w claims.Withdrawal) bool { return version == "" || w.Covers(identifier, version) }
+	return d.findWithdrawal(publisherOf(identifier), identifier, covers, nil)
+}
+
+// refusalOf refuses an entry that is not listed.
+func refusalOf(identifier, version string, why check) *Refusal {
+	return &Refusal{
+		Identifier: identifier, Version: version, Status: why.reason.Status, Cause: why.reason.Reason,
+		Reason: policy.NotVerified, Message: why.message(), Outage: why.result == unknown,
+	}
+}
+
+// isAnswer reports whether r is neither an outage nor about an older manifest. r may be nil.
+func isAnswer(r *Refusal) bool { return r != nil && !r.Outage && r.Cause != RolledBack }
+
+func newestFirst(a, b string) int {
+	switch {
+	case card.Newer(a, b):
+		return -1
+	case card.Newer(b, a):
+		return 1
+	}
+	return 0
+}
+
+// mostTellingFirst puts first what has cut off an entry that was allowed. Among
+// the rest, the publisher's own word comes first, then the newest version, then an answer.
+func mostTellingFirst(a, b *Ruling) int {
+	answers := func(r *Ruling) bool { return isAnswer(new(r.Refusal())) }
+	prefer := func(is func(*Ruling) bool) int {
+		switch {
+		case is(a) == is(b):
+			return 0
+		case is(a):
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(
+		prefer(func(r *Ruling) bool { return r.earlier != nil && answers(r) }),
+		prefer(func(r *Ruling) bool { return r.isOfSite(r.record.site) }),
+		newestFirst(a.Version, b.Version),
+		prefer(answers),
+		prefer(func(r *Ruling) bool { return r.earlier != nil }),
+	)
+}
+
+// A Refresh is what became of one try of a source. Package gate describes its fields.
+type Refresh struct {
+	Err       error
+	Held      int
+	Doubt     string
+	Unsettled []string
+	Warnings  []string
+}
+
+func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Ruling) Refresh {
+	var refresh Refresh
+	report := d.newReport([]*record{rec}, rulings)
+	report.list(rec.Evidence, func(*Ruling) bool { return true })
+	refresh.Warnings = report.Warnings
+	if d.completeness(rec.Evidence).result != pass {
+		refresh.Unsettled = append(refresh.Unsettled, rec.Name)
+	}
+	for identifier := range rec.identifiers() {
+		for _, r := range rulings[identifier] {
+			isTracked := t.Identifier == "" || identifier == t.Identifier || r.Claimed().IsNested()
+			switch {
+			case r.record != rec || !isTracked:
+			case r.earlier != nil && r.outcome().result == pass:
+				refresh.Held++
+				refresh.Doubt = identifier + " cannot be checked: " + r.doubt.message()
+			case r.earlier == nil && r.mayMend():
+				refresh.Unsettled = append(refresh.Unsettled, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
+			}
+		}
+	}
+	return refresh
+}
+
+// mayMend reports whether an entry is refused for an outage, or because files that
+// are deployed together do not match. Either often ends within seconds.
+func (r *Ruling) mayMend() bool {
+	outcome := r.outcome()
+	if outcome.result != fail {
+		return outcome.result == unknown
+	}
+	mismatches := []verify.Reason{
+		verify.ArtifactMismatch, verify.AttestationMismatch, verify.KeyNotAuthorized, verify.SignatureInvalid,
+	}
+	if slices.Contains(mismatches, r.Verdict().Reason) || slices.Contains(mismatches, r.Document.Snapshot.Reason) {
+		return true
+	}
+	artifact, reason := r.Input.Artifact, outcome.asDenial().Reason
+	return r.Document.LacksProof() || artifact != nil && (artifact.Err != nil || reason == policy.LockChanged)
+}
