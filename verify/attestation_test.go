@@ -1,11 +1,11 @@
 package verify_test
 
 import (
+	"context"
 	"net/http"
 	"testing"
-	"time"
+	"testing/synctest"
 
-	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -72,14 +72,32 @@ func TestClaimsCountOnlyUnderAVerifiedSignature(t *testing.T) {
 	}
 }
 
+// A silentHost is a transport that counts its requests, and answers none.
+type silentHost struct{ requests int }
+
+func (h *silentHost) RoundTrip(r *http.Request) (*http.Response, error) {
+	h.requests++
+	<-r.Context().Done()
+	return nil, context.Cause(r.Context())
+}
+
 func TestASilentHostCostsOneTimeout(t *testing.T) {
 	w := newWorld(t)
-	config := w.server.Config()
-	config.Timeout = time.Second
-	w.opts.HTTPClient = fetch.NewClient(config)
-	w.server.Handle(reportURL, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	e := w.entry(w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), testpub.Attestation("A", reportURL, "a"), testpub.Attestation("B", reportURL, "b")))
-	if w.want(e.Verdict(), ""); w.server.Count(reportURL) != 1 || e.Attestations()[1].Status != verify.AttestationUnavailable {
-		t.Errorf("%d requests: %+v", w.server.Count(reportURL), e.Attestations())
+	signed := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), testpub.Attestation("A", reportURL, "a"), testpub.Attestation("B", reportURL, "b"))
+	v, err := verify.New(w.opts)
+	testpub.WantError(t, err, "")
+	e := v.Signatures(t.Context(), testpub.Parse(t, testpub.Manifest(signed)), verify.Source{}).Entries()[0]
+	_, err = v.CheckArtifact(t.Context(), e, nil)
+	testpub.WantError(t, err, "")
+
+	var host silentHost
+	synctest.Test(t, func(t *testing.T) {
+		v, err := verify.New(verify.Options{HTTPClient: &http.Client{Transport: &host}})
+		testpub.WantError(t, err, "")
+		v.CheckAttestation(t.Context(), e, 0)
+		v.CheckAttestation(t.Context(), e, 1)
+	})
+	if w.want(e.Verdict(), ""); host.requests != 1 || e.Attestations()[1].Status != verify.AttestationUnavailable {
+		t.Errorf("%d requests: %+v", host.requests, e.Attestations())
 	}
 }

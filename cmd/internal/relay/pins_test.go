@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -136,13 +137,19 @@ func TestTheRelaySubscribesIfTheClientDoesNot(t *testing.T) {
 }
 
 func TestASilentChangeIsFound(t *testing.T) {
-	eachWay(t, approved, pins, func(t *testing.T, w *world) {
-		w.opts.Recheck = 10 * time.Millisecond
-		c := w.greeted()
-		want(t, c.Call("forecast"), "called forecast")
-		w.server.SetList(poisoned)
-		testmcp.Eventually(t, "it is refused", func() bool { return c.Call("forecast") == "403 tool_changed" })
-	})
+	for _, era := range testmcp.Eras {
+		for _, overHTTP := range []bool{false, true} {
+			withFakeClock(t, era, pinned(t, pins...), func(t *testing.T, w *world) {
+				w.overHTTP, w.opts.Recheck = overHTTP, 30*time.Second
+				c := w.greeted()
+				want(t, c.Call("forecast"), "called forecast")
+				synctest.Wait() // for the list that follows a subscription
+				w.server.SetList(poisoned)
+				time.Sleep(2*w.opts.Recheck + time.Second)
+				want(t, c.Call("forecast"), "403 tool_changed")
+			})
+		}
+	}
 }
 
 func TestAChangeThatAListShowsCountsForCallsAndOtherSessions(t *testing.T) {

@@ -47,12 +47,12 @@ func TestAnErrorWithoutAnIDAnswersTheOnlyRequest(t *testing.T) {
 }
 
 func TestACallThatTimesOutNamesItsOption(t *testing.T) {
-	w := newWorld(t, testmcp.Stateless, approved, nil)
-	w.opts.CallTimeout = 30 * time.Millisecond
-	w.server.On(wire.CallTool, func(_ http.ResponseWriter, r *http.Request, _ wire.Message) { <-r.Context().Done() })
-	_, body := post(t, w.front(), stateless(wire.CallTool, `"name":"alerts",`))
-	wantIn(t, body, "the server is over the timeout limit")
-	wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, "if it needs longer")
+	withFakeClock(t, testmcp.Stateless, nil, func(t *testing.T, w *world) {
+		w.opts.CallTimeout = 30 * time.Second
+		w.server.On(wire.CallTool, testmcp.Hang)
+		wantIn(t, w.post(stateless(wire.CallTool, `"name":"alerts",`)), "the server is over the timeout limit")
+		wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, "if it needs longer")
+	})
 }
 
 func TestAMethodThatMCPDoesNotUseIsNotRelayed(t *testing.T) {

@@ -46,19 +46,20 @@ func TestAResultOnSeveralLinesBecomesOne(t *testing.T) {
 
 func TestTheServerMayWaitForTheClient(t *testing.T) {
 	for _, overHTTP := range []bool{false, true} {
-		w := newWorld(t, testmcp.Sessions, approved, nil)
-		w.overHTTP, w.opts.CallTimeout = overHTTP, 500*time.Millisecond
-		w.server.On(wire.CallTool, func(rw http.ResponseWriter, _ *http.Request, m wire.Message) {
-			testmcp.Events(rw, `{"jsonrpc":"2.0","id":"q","method":"elicitation/create"}`)
-			w.awaitRequests("", 1)
-			testmcp.Events(rw, string(wire.Result(m.ID, w.server.Requests("")[0].Result).JSON))
+		withFakeClock(t, testmcp.Sessions, nil, func(t *testing.T, w *world) {
+			w.overHTTP, w.opts.CallTimeout = overHTTP, 30*time.Second
+			w.server.On(wire.CallTool, func(rw http.ResponseWriter, _ *http.Request, m wire.Message) {
+				testmcp.Events(rw, `{"jsonrpc":"2.0","id":"q","method":"elicitation/create"}`)
+				w.awaitRequests("", 1)
+				testmcp.Events(rw, string(wire.Result(m.ID, w.server.Requests("")[0].Result).JSON))
+			})
+			c := w.greeted()
+			id := c.Send(wire.CallTool, `{"name":"alerts"}`)
+			question := c.Await("elicitation/create")
+			time.Sleep(w.opts.CallTimeout * 3 / 2) // a person takes longer than a server may
+			c.Write(string(wire.Result(question.ID, `{"action":"accept"}`).JSON))
+			want(t, c.Response(id).Result, `{"action":"accept"}`)
 		})
-		c := w.greeted()
-		id := c.Send(wire.CallTool, `{"name":"alerts"}`)
-		question := c.Await("elicitation/create")
-		time.Sleep(w.opts.CallTimeout * 3 / 2) // a person takes longer than a server may
-		c.Write(string(wire.Result(question.ID, `{"action":"accept"}`).JSON))
-		want(t, c.Response(id).Result, `{"action":"accept"}`)
 	}
 }
 
@@ -197,7 +198,7 @@ func TestABadServerGivesAnError(t *testing.T) {
 	}{
 		"hangs": {testmcp.Hang, "503 timeout", "without progress"},
 		"only keeps alive": {func(rw http.ResponseWriter, r *http.Request, _ wire.Message) {
-			for ; r.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			for ; r.Context().Err() == nil; time.Sleep(time.Second) {
 				testmcp.Events(rw, "\n\n: alive")
 			}
 		}, "503 timeout", "without progress"},
@@ -215,15 +216,11 @@ func TestABadServerGivesAnError(t *testing.T) {
 		"floods":            {forever(":\n"), "503 limit_exceeded", "messages per answer"},
 	} {
 		for _, overHTTP := range []bool{false, true} {
-			t.Run(fmt.Sprint(name, " ", overHTTP), func(t *testing.T) {
-				w := newWorld(t, testmcp.Stateless, approved, nil)
+			test := func(t *testing.T, w *world) {
 				w.server.On(wire.CallTool, c.hook)
-				if c.summary == "503 timeout" {
-					w.opts.CallTimeout = 30 * time.Millisecond
-				}
 				var answer jsondoc.Value
 				if overHTTP {
-					_, text := post(t, w.front(), stateless(wire.CallTool, `"name":"alerts",`))
+					text := w.post(stateless(wire.CallTool, `"name":"alerts",`))
 					answer = jsondoc.Value(strings.TrimSpace(text[strings.LastIndex(text, `{"jsonrpc"`):]))
 					answer = jsondoc.Value(strings.TrimSuffix(string(answer), "]"))
 				} else {
@@ -235,6 +232,16 @@ func TestABadServerGivesAnError(t *testing.T) {
 				want(t, answer.Get("id"), "1")
 				wantIn(t, answer, c.reason)
 				wantClean(t, answer)
+			}
+			t.Run(fmt.Sprint(name, " ", overHTTP), func(t *testing.T) {
+				if c.summary != "503 timeout" {
+					test(t, newWorld(t, testmcp.Stateless, approved, nil))
+					return
+				}
+				withFakeClock(t, testmcp.Stateless, nil, func(t *testing.T, w *world) {
+					w.opts.CallTimeout = 30 * time.Second
+					test(t, w)
+				})
 			})
 		}
 	}

@@ -45,6 +45,7 @@ func pinned(t *testing.T, lists ...string) *relay.Filter {
 
 // A world is a server, and a relay whose allowance a test can change.
 type world struct {
+	network
 	t      *testing.T
 	era    testmcp.Era
 	server *testmcp.Server
@@ -63,10 +64,6 @@ type world struct {
 	calls     []string
 }
 
-func loopback(string) *http.Client {
-	return fetch.NewClient(fetch.Config{AllowPrivate: []string{"127.0.0.1"}})
-}
-
 func serve(t *testing.T, handler http.Handler) string {
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
@@ -76,16 +73,33 @@ func serve(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
+// A network serves handlers, and has the client that reaches them.
+type network struct {
+	serve func(http.Handler) (url string)
+	http  *http.Client
+}
+
+func (n network) client(string) *http.Client { return n.http }
+
+// newWorld returns a world on loopback.
 func newWorld(t *testing.T, era testmcp.Era, list string, filter *relay.Filter) *world {
-	w := &world{t: t, era: era, server: testmcp.New(era, list), mux: http.NewServeMux(), outdate: func() {}}
+	loopback := network{
+		serve: func(handler http.Handler) string { return serve(t, handler) },
+		http:  fetch.NewClient(fetch.Config{AllowPrivate: []string{"127.0.0.1"}}),
+	}
+	return newWorldOn(t, loopback, era, list, filter)
+}
+
+func newWorldOn(t *testing.T, n network, era testmcp.Era, list string, filter *relay.Filter) *world {
+	w := &world{network: n, t: t, era: era, server: testmcp.New(era, list), mux: http.NewServeMux(), outdate: func() {}}
 	w.mux.Handle("/mcp", w.server)
-	w.url = serve(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	w.url = w.serve(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		w.hits.Add(1)
 		w.mux.ServeHTTP(rw, r)
 	}))
 	w.allow("/mcp", filter)
 	w.opts = relay.Options{
-		Client: loopback, Timeout: time.Hour, Recheck: time.Hour,
+		Client: w.client, Timeout: time.Hour, Recheck: time.Hour,
 		Current: func() *relay.Allowance {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -153,7 +167,7 @@ func (w *world) newRelay(opts relay.Options) *relay.Relay {
 // front returns the URL of a new replica of the relay's handler.
 func (w *world) front() string {
 	r := relay.New(w.opts)
-	url := serve(w.t, r)
+	url := w.serve(r)
 	w.t.Cleanup(r.Close)
 	return url
 }
@@ -169,7 +183,7 @@ func (w *world) connect() *testmcp.Client {
 
 func (w *world) connectTo(url string) *testmcp.Client {
 	everything := &relay.Allowance{Endpoint: card.Endpoint{Transport: card.StreamableHTTP, URL: url}}
-	return w.stdio(relay.Options{Client: loopback, Timeout: time.Hour, Current: func() *relay.Allowance { return everything }})
+	return w.stdio(relay.Options{Client: w.client, Timeout: time.Hour, Current: func() *relay.Allowance { return everything }})
 }
 
 func (w *world) stdio(opts relay.Options) *testmcp.Client {
@@ -253,6 +267,18 @@ func post(t *testing.T, url, body string, header ...string) (int, string) {
 
 func request(t *testing.T, method, url, body string, header ...string) (int, string) {
 	t.Helper()
+	return requestWith(t, http.DefaultClient, method, url, body, header...)
+}
+
+// post makes one request of a new HTTP front, and returns the body.
+func (w *world) post(body string) string {
+	w.t.Helper()
+	_, answer := requestWith(w.t, w.http, http.MethodPost, w.front(), body)
+	return answer
+}
+
+func requestWith(t *testing.T, client *http.Client, method, url, body string, header ...string) (int, string) {
+	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
@@ -260,7 +286,7 @@ func request(t *testing.T, method, url, body string, header ...string) (int, str
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Add(header[i], header[i+1])
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
@@ -250,9 +251,28 @@ func TestAgentFails(t *testing.T) {
 		http.StatusBadGateway, "unavailable")
 	wantRefusal(t, answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
 		http.StatusBadGateway, "unauthorized")
-	w.Timeout = time.Millisecond
-	wantRefusal(t, answer(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }),
-		http.StatusGatewayTimeout, "timeout")
+}
+
+// silence is a transport that never answers.
+type silence struct{}
+
+func (silence) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestASilentAgentTimesOut(t *testing.T) {
+	w := newWorld(t)
+	w.Client = func(string) *http.Client { return &http.Client{Transport: silence{}} }
+	w.Hold = func(ctx context.Context, _ string) (context.Context, context.CancelFunc) {
+		return context.WithCancel(ctx)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		wantRefusal(t, w.do(http.MethodPost, "", ""), http.StatusGatewayTimeout, "timeout")
+		if w.call.Duration != w.Timeout {
+			t.Errorf("the call took %v", w.call.Duration)
+		}
+	})
 }
 
 func TestCard(t *testing.T) {
