@@ -164,8 +164,8 @@ func (c *carrier) editShell(doc *tree.Document, shell jsondoc.Value, _ entryList
 	}
 	shell = putWithdrawals(shell, c.records)
 
-	// An older snapshot must not stay, even if it holds: consumers would call it
-	// rolled back. The last one is kept if it holds, and else gives the next its date.
+	// Consumers would call an older snapshot rolled back, so the last release's takes
+	// its place. Signing keeps that snapshot if it holds, or else dates the new one after it.
 	pending := claims.ReadPending(shell)
 	pending.Undone = c.undone
 	if c.isBehind {

@@ -38,8 +38,8 @@ func (d *draft) sortOne(t claims.TrustManifest) (stays bool) {
 		return true
 	}
 
-	// It is another identity of the same domain. Every workload has an SVID, so
-	// having one does not make its claims the publisher's.
+	// The party is another identity of the signer's domain. Every workload has an
+	// SVID, so an SVID alone does not make a workload's claims the publisher's.
 	isPublisher := identity.ProfileOf(t.Party).SpeaksForDomain(t.Party, d.SPIFFEIDs)
 	switch {
 	case isSigned(t) && !d.isStale(t):

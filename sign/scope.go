@@ -92,7 +92,7 @@ func render(ctx context.Context, top *tree.Document, ed editor) (Result, error) 
 		return Result{}, err
 	}
 
-	// To lay out the entries and to sign a snapshot of them each keep one core busy.
+	// Laying out the entries and signing the snapshot each take one core, so they overlap.
 	var finish func(jsondoc.Value) ([]byte, error)
 	var layout errgroup.Group
 	layout.Go(func() (err error) {

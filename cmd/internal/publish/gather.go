@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path"
@@ -231,17 +232,14 @@ func (p *Project) keptFile(digest catalog.Digest) string {
 
 // stage makes a view of the site as it is about to be, without touching it.
 func (r *releaser) stage(temp string) error {
-	overlay := map[string][]byte{}
-	for name, data := range r.missing {
-		overlay[name] = data
-	}
+	overlay := maps.Clone(r.missing)
 	if r.did != nil {
 		overlay[wellKnown+"/"+didName] = r.did
 	}
 
-	var maps []fetch.Map
+	var mapped []fetch.Map
 	for name, data := range overlay {
-		file := filepath.Join(temp, strconv.Itoa(len(maps))+path.Ext(name))
+		file := filepath.Join(temp, strconv.Itoa(len(mapped))+path.Ext(name))
 		if err := os.WriteFile(file, data, 0o600); err != nil {
 			return err
 		}
@@ -249,16 +247,16 @@ func (r *releaser) stage(temp string) error {
 		if err != nil {
 			return err
 		}
-		maps = append(maps, m)
+		mapped = append(mapped, m)
 	}
 
 	// What the folder lacks, such as a live endpoint, is left to the network.
 	if site, err := fetch.NewMap(r.URL(""), r.Site); err == nil {
 		site.Partial = true
-		maps = append(maps, site)
+		mapped = append(mapped, site)
 	}
 	var err error
-	r.staged, err = r.Network(slices.Clip(maps)...)
+	r.staged, err = r.Network(slices.Clip(mapped)...)
 	return err
 }
 

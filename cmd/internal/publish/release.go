@@ -169,7 +169,7 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 		return err
 	}
 
-	// A copy of the log that may be behind is good for all but a new leaf.
+	// A copy of the log that may be behind can still prove an old release, but takes no new leaf.
 	if r.report.Changed && appendErr != nil {
 		return appendErr
 	}

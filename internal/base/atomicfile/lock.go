@@ -10,7 +10,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/paths"
 )
 
-// errHeld means that someone else has the lock.
+// errHeld means that another process or goroutine holds the lock.
 var errHeld = errors.New("the lock is held")
 
 // Lock waits until no other process or goroutine holds the lock of path, or ctx

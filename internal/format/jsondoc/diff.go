@@ -2,6 +2,7 @@ package jsondoc
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +52,7 @@ func (d *differ) compare(pointer string, old, edited Value) {
 	switch {
 	case old == edited:
 	case old.IsObject() && edited.IsObject():
-		added := map[string]Value{}
-		for name, v := range edited.Members() {
-			added[name] = v
-		}
+		added := maps.Collect(edited.Members())
 		for name, v := range old.Members() {
 			d.below(pointer, name, v, added[name])
 			delete(added, name)

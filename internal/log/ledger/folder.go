@@ -71,7 +71,7 @@ func (f *folder) RestoreHint() string {
 		"if its checkpoint is the newest ever published, run ardsign log repair " + f.name
 }
 
-// PutVKey also gives its key to a log that was started without that file.
+// PutVKey writes the key's file, if that is missing or differs.
 func (f *folder) PutVKey(vkey string) error {
 	line := vkey + "\n"
 	stored, err := os.ReadFile(f.path(vkeyFile))

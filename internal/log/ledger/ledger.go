@@ -65,8 +65,8 @@ type Log struct {
 	policy    *tlog.Policy
 	guard     *guard
 	witnesses *witnesses
-	// awaitTimeout is how long an append waits for its checkpoint. It ends before a
-	// remote client's does, so that the client hears the reason.
+	// awaitTimeout is how long an append waits for its checkpoint. It is shorter than a
+	// remote client's timeout, so that the client hears the reason.
 	awaitTimeout time.Duration
 
 	add     tessera.AddFn
@@ -79,7 +79,7 @@ type Log struct {
 	turn *semaphore.Weighted
 	// probing lets one probe of the storage run at a time.
 	probing sync.Mutex
-	// lastDated spares a burst of one host's releases a blob each.
+	// lastDated caches the newest release's date, so that a burst from one host reads its blob once.
 	lastDated atomic.Pointer[dated]
 
 	queue   chan *request
@@ -302,8 +302,8 @@ func (l *Log) storageError(err error) error {
 			"then try again, which never logs a release twice")}
 }
 
-// poll calls try until it is done or fails. It starts at an interval, and slows
-// down as the wait grows long.
+// poll calls try until try is done or fails. The pause starts at interval, and
+// grows with the wait.
 func poll(ctx context.Context, interval time.Duration, try func() (done bool, err error)) error {
 	start := time.Now()
 	for {

@@ -140,8 +140,8 @@ type lookup struct {
 	leaves uint64
 	// logged is the leaf at same.
 	logged tlog.Leaf
-	// newestIssuedAt is when the release at newest was signed. It means
-	// nothing once there is a same.
+	// newestIssuedAt is when the release at newest was signed. It is unused
+	// if the leaf that is sought is logged already.
 	newestIssuedAt time.Time
 }
 
@@ -166,7 +166,7 @@ func (l *Log) lookUp(ctx context.Context, leaf tlog.Leaf) (lookup, error) {
 	return s, err
 }
 
-// advanceOrRebuild is advance for whoever holds the lock.
+// advanceOrRebuild is advance, and rebuilds a stale index. It needs the lock.
 func (l *Log) advanceOrRebuild(ctx context.Context, s *lookup, leaf tlog.Leaf) error {
 	err := l.advance(ctx, s, leaf)
 	if !errors.Is(err, errStaleIndex) {
@@ -182,7 +182,7 @@ func (l *Log) advanceOrRebuild(ctx context.Context, s *lookup, leaf tlog.Leaf) e
 	return l.advance(ctx, s, leaf)
 }
 
-// advance brings s up to all that is indexed, or leaves it as it was.
+// advance extends the lookup s to every indexed leaf. After an error s is unchanged.
 func (l *Log) advance(ctx context.Context, s *lookup, leaf tlog.Leaf) (err error) {
 	want, next := recordOf(leaf), *s
 	next.leaves = l.indexed.Load()

@@ -264,9 +264,7 @@ func (silence) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestASilentAgentTimesOut(t *testing.T) {
 	w := newWorld(t)
 	w.Client = func(string) *http.Client { return &http.Client{Transport: silence{}} }
-	w.Hold = func(ctx context.Context, _ string) (context.Context, context.CancelFunc) {
-		return context.WithCancel(ctx)
-	}
+	w.Hold = context.WithCancel
 	synctest.Test(t, func(t *testing.T) {
 		wantRefusal(t, w.do(http.MethodPost, "", ""), http.StatusGatewayTimeout, "timeout")
 		if w.call.Duration != w.Timeout {
