@@ -93,8 +93,11 @@ func TestNoOutageOfHistoryHidesWhatIsKnown(t *testing.T) {
 				inBubble(t, func(w *web) {
 					opts := w.gate(allowAll)
 					afterRelease, spoil := outage(w, &opts)
+					w.pass(time.Minute)
 					afterRelease()
 					w.start(watch.Options{Gate: opts})
+					// The publisher's clock lags, so its next snapshot is dated before this one was logged.
+					w.pass(grace)
 					spoil()
 					w.pass(oneRefresh)
 					change(w)

@@ -72,8 +72,9 @@ type Evidence struct {
 
 	// history is unknown if the state or the log could not be used. logErrs says,
 	// by publisher, why the log's withdrawals could not be read.
-	history check
-	logErrs map[string]error
+	history    check
+	logErrs    map[string]error
+	hasReadLog bool
 	// revoked holds the entries of earlier evidence whose signatures no longer hold.
 	revoked map[*Entry]check
 }

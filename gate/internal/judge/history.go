@@ -74,13 +74,14 @@ func (h *history) consult(ctx context.Context, ev *Evidence, entries []*Entry) {
 	if h.stateErr != nil {
 		ev.history = combine(ev.history, stateUnavailable(h.stateErr))
 	}
-	if h.Releases == nil || len(entries) == 0 {
+	if h.Releases == nil || len(entries)+len(ev.documents) == 0 {
 		return
 	}
 	if err := h.readLog(); err != nil {
 		ev.history = combine(ev.history, logUnavailable(err))
 		return
 	}
+	ev.hasReadLog = true
 	for _, e := range entries {
 		for step := range e.path() {
 			publisher := step.publisher()
@@ -184,7 +185,7 @@ func (d *decider) findAge(doc *Document) check {
 		return passed
 	}
 	o := doc.observation
-	switch newer := d.successor(o); {
+	switch newer := d.successor(o, doc.Evidence); {
 	case newer == "":
 	case lacksKeys(doc.Snapshot.Verdict):
 		return check{result: unknown, reason: doc.Snapshot.Verdict} // the snapshot may well be the newest
@@ -198,19 +199,23 @@ func (d *decider) findAge(doc *Document) check {
 	// If the stand-in is the older of the two, that is an outage and no rollback.
 	domain := doc.Evidence.Domain
 	o.Places = slices.Concat(o.Places, []string{state.MainKey(domain)})
-	if doc.at.afterOutage && d.successor(o) != "" {
+	if doc.at.afterOutage && d.successor(o, doc.Evidence) != "" {
 		return unavailable(ManifestUnavailable, "the manifest of %s is down, and is newer than %s", domain, doc.Name)
 	}
 	return passed
 }
 
 // successor describes the snapshot that has superseded a manifest, or returns "".
-func (d *decider) successor(o state.Observation) string {
+func (d *decider) successor(o state.Observation, ev *Evidence) string {
 	// With neither a state nor a policy, each manifest is verified by itself.
 	if d.State != nil || d.Policy != nil {
 		if mark, found := d.state.Newer(o); found {
 			return fmt.Sprintf("%s signed %s at %s", mark.Publisher, mark.URL, text.Time(mark.IssuedAt))
 		}
+	}
+	// An index that is not up to date may lack this very manifest, and take it for an older one.
+	if !ev.hasReadLog {
+		return ""
 	}
 	// A site's caches need time to catch up with the log.
 	newer, index, found := d.releases.successor(o)
