@@ -49,6 +49,9 @@ type publishersWord struct {
 	// source and was not looked up.
 	homes    []*Evidence
 	isLookup bool
+	lookup   answer
+	// best holds the best of the rulings on each release.
+	best map[release]*Ruling
 	// hasAnswered says that this process has read the publisher's manifest, and
 	// hasListed that it has seen the identifier there.
 	hasAnswered, hasListed bool
@@ -66,7 +69,13 @@ func (d *decider) wordOfPublisher(rec *record, identifier string, own []*Ruling)
 		w.homes, w.isLookup, w.hasAnswered = []*Evidence{home}, true, rec.answeredHomes[site]
 		found := d.ruleOnSource(&record{Evidence: home}, identifier, nil)
 		protectEndpoints(found, nil)
-		w.rulings = slices.Concat(own, found)
+		w.rulings, w.lookup = slices.Concat(own, found), d.newAnswer(home, found, nil)
+	}
+	w.best = make(map[release]*Ruling, len(w.rulings))
+	for _, r := range w.rulings {
+		if other := w.best[r.release()]; other == nil || r.outcome().result > other.outcome().result {
+			w.best[r.release()] = r
+		}
 	}
 	w.hasListed = w.hasListed || len(w.rulings) > 0
 	return w
@@ -87,12 +96,7 @@ func (w *publishersWord) hold(r *Ruling) {
 // offers checks that the publisher still offers the release of a copy. It also
 // returns the publisher's own ruling on that release, if there is one.
 func (w *publishersWord) offers(copied *Entry) (check, *Ruling) {
-	var own *Ruling
-	for _, r := range w.rulings {
-		if r.release() == copied.release() && (own == nil || r.outcome().result > own.outcome().result) {
-			own = r
-		}
-	}
+	own := w.best[copied.release()]
 	if own == nil {
 		return w.omits(copied), nil
 	}

@@ -34,8 +34,12 @@ type allowance struct {
 func (d *decider) ruleOnEarlier(rec *record, identifier string, latest []*Ruling, word *publishersWord) []*Ruling {
 	var rulings []*Ruling
 	earlier := rec.earlier[identifier]
+	if len(earlier) == 0 {
+		return nil
+	}
+	answer := d.newAnswer(rec.Evidence, latest, earlier)
 	for _, a := range earlier {
-		doubt := d.doubt(a.found, rec.Evidence, latest, earlier)
+		doubt := d.doubt(a.found, answer)
 		if doubt == nil {
 			if withdrawal := d.withdrawalOnPath(a.found); withdrawal.result == fail {
 				rulings = append(rulings, &Ruling{Entry: a.found, judge: d.Judge, record: rec, standing: withdrawal, earlier: a})
@@ -84,25 +88,47 @@ func (d *decider) ruleAgain(e *Entry, last *policy.Decision, rec *record) *Rulin
 	return r
 }
 
-// doubt says why the latest evidence of a source leaves an earlier entry in doubt.
-// It returns nil if that evidence confirms the release, refuses it, or shows it to be gone.
-func (d *decider) doubt(old *Entry, ev *Evidence, latest []*Ruling, earlier []*allowance) *check {
-	var same, successor *Ruling
-	isReplaced := false
+// An answer is what the latest evidence of a source says of one identifier.
+// What an outdated manifest lists is no part of it.
+type answer struct {
+	evidence  *Evidence
+	byRelease map[release][]*Ruling
+	allowsAny bool
+	// successor is the newest release that was never allowed, and may be once it can be checked.
+	successor *Ruling
+}
+
+func (d *decider) newAnswer(ev *Evidence, latest []*Ruling, earlier []*allowance) answer {
+	wasAllowed := map[release]bool{}
+	for _, a := range earlier {
+		wasAllowed[a.found.release()] = true
+	}
+	a := answer{evidence: ev, byRelease: map[release][]*Ruling{}}
 	for _, r := range latest {
 		if d.isOutdated(r.Document) {
-			continue // an older manifest says nothing of today
+			continue
 		}
-		isAllowed := r.outcome().result == pass
-		isReplaced = isReplaced || isAllowed
-		switch {
-		case r.release() != old.release():
-			if r.maySucceed(old, earlier) {
-				successor = r
-			}
-		case isAllowed:
+		a.byRelease[r.release()] = append(a.byRelease[r.release()], r)
+		a.allowsAny = a.allowsAny || r.outcome().result == pass
+		// An outage of the log or the state must not put off a replacement.
+		isPending := r.outcome().result == unknown && r.Verdict().Reason != HistoryUnavailable
+		if isPending && !wasAllowed[r.release()] && (a.successor == nil || card.Newer(r.Version, a.successor.Version)) {
+			a.successor = r
+		}
+	}
+	return a
+}
+
+// doubt says why an answer leaves an earlier entry in doubt. It returns nil if
+// the answer confirms the release, refuses it, or shows it to be gone.
+func (d *decider) doubt(old *Entry, a answer) *check {
+	// Of several listings of the release, the one in the same manifest counts.
+	var same *Ruling
+	for _, r := range a.byRelease[old.release()] {
+		if r.outcome().result == pass {
 			return nil
-		case same == nil || r.Document.Name == old.Document.Name:
+		}
+		if same == nil || r.Document.Name == old.Document.Name {
 			same = r
 		}
 	}
@@ -111,19 +137,10 @@ func (d *decider) doubt(old *Entry, ev *Evidence, latest []*Ruling, earlier []*a
 		return nil
 	case same != nil:
 		return same.whyRefused()
-	case successor != nil && !isReplaced:
-		return successor.whyRefused()
+	case a.successor != nil && !a.allowsAny && !card.Newer(old.Version, a.successor.Version):
+		return a.successor.whyRefused()
 	}
-	return d.hiding(old, ev)
-}
-
-// maySucceed reports whether r is a new release that will take old's place once
-// it can be checked. An outage of the log or the state does not put that off.
-func (r *Ruling) maySucceed(old *Entry, earlier []*allowance) bool {
-	if r.outcome().result != unknown || r.Verdict().Reason == HistoryUnavailable || card.Newer(old.Version, r.Version) {
-		return false
-	}
-	return !slices.ContainsFunc(earlier, func(a *allowance) bool { return a.found.release() == r.release() })
+	return d.hiding(old, a.evidence)
 }
 
 // hiding says what in ev may hide an entry that it does not list, or returns nil.
@@ -143,8 +160,7 @@ func (d *decider) hiding(old *Entry, ev *Evidence) *check {
 			return nil
 		}
 		for _, link := range doc.Entries {
-			isSame := link.Identifier == step.Identifier || link.Claimed().URL() == step.Claimed().URL()
-			if isSame && link.isUnread {
+			if link.isUnread && (link.Identifier == step.Identifier || link.Claimed().URL() == step.Claimed().URL()) {
 				return new(link.whyUnread())
 			}
 		}
@@ -161,7 +177,7 @@ func (w *publishersWord) mayStillOffer(a *allowance) bool {
 	if a.listing == nil {
 		return len(w.rulings) == 0
 	}
-	return w.doubt(a.listing, w.homes[0], w.rulings, nil) != nil
+	return w.doubt(a.listing, w.lookup) != nil
 }
 
 // earlierListing is [publishersWord.offers] by the listing on which an earlier copy was allowed.

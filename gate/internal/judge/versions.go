@@ -5,6 +5,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -25,18 +26,64 @@ func protectEndpoints(rulings, own []*Ruling) {
 			inForce[r.offer()] |= r.pins()
 		}
 	}
-	for _, newer := range all {
-		wanted := newer.pins()
-		if !newer.cannotBeChecked() || inForce[newer.offer()].has(wanted) {
+	// unchecked holds the newest version that cannot be checked, for each claim that one makes.
+	unchecked := map[claim]*Ruling{}
+	for _, r := range all {
+		if !r.cannotBeChecked() || inForce[r.offer()].has(r.pins()) {
 			continue
 		}
-		for _, older := range rulings {
-			if older.outcome().result == pass && !older.pins().has(wanted) && older.wouldReplace(newer) {
-				older.standing = unavailable(verify.ArtifactUnavailable,
-					"it has fewer pins than version %s, which cannot be checked: %s", newer.Version, newer.outcome().message())
+		addresses := r.addresses()
+		if len(addresses) == 0 {
+			addresses = []string{anyAddress}
+		}
+		for _, address := range addresses {
+			key := claim{r.readAs, address, r.pins()}
+			if unchecked[key] == nil || card.Newer(r.Version, unchecked[key].Version) {
+				unchecked[key] = r
 			}
 		}
 	}
+	for _, r := range rulings {
+		if newer := r.wouldReplace(unchecked); newer != nil {
+			r.standing = unavailable(verify.ArtifactUnavailable,
+				"it has fewer pins than version %s, which cannot be checked: %s", newer.Version, newer.outcome().message())
+		}
+	}
+}
+
+// A claim says that the server at an address is held to some pins.
+type claim struct {
+	readAs  mediatype.Type
+	address string
+	pins    pins
+}
+
+// anyAddress stands for the endpoints of a card that could not be read.
+const anyAddress = ""
+
+func (r *Ruling) addresses() []string {
+	var addresses []string
+	for _, url := range r.basis().endpoints() {
+		addresses = append(addresses, origin.FoldedAddress(url))
+	}
+	return addresses
+}
+
+// wouldReplace returns a version, no older than r, in whose place r would be relayed to with fewer pins.
+func (r *Ruling) wouldReplace(unchecked map[claim]*Ruling) *Ruling {
+	if len(unchecked) == 0 || r.outcome().result != pass {
+		return nil
+	}
+	held := r.pins()
+	for _, address := range append(r.addresses(), anyAddress) {
+		for wanted := range allPins + 1 {
+			newer := unchecked[claim{r.readAs, address, wanted}]
+			if newer != nil && !held.has(wanted) && !card.Newer(r.Version, newer.Version) {
+				return newer
+			}
+		}
+	}
+	return nil
 }
 
 // pins is a set of the ways in which an entry holds its server to reviewed bytes.
@@ -46,6 +93,7 @@ const (
 	pinnedArtifact pins = 1 << iota
 	signedTools
 	approvedTools
+	allPins = pinnedArtifact | signedTools | approvedTools
 )
 
 func (p pins) has(others pins) bool { return p&others == others }
@@ -87,17 +135,4 @@ func (r *Ruling) cannotBeChecked() bool {
 		return !isUnapproved
 	}
 	return false
-}
-
-// wouldReplace reports whether r would be relayed to in the place of a version that is no older.
-func (r *Ruling) wouldReplace(newer *Ruling) bool {
-	if r.readAs != newer.readAs || card.Newer(r.Version, newer.Version) {
-		return false
-	}
-	theirs := newer.endpoints()
-	isShared := func(url string) bool {
-		return slices.ContainsFunc(theirs, func(other string) bool { return origin.FoldedAddress(url) == origin.FoldedAddress(other) })
-	}
-	// A card that could not be read may name any endpoint.
-	return len(theirs) == 0 || slices.ContainsFunc(r.basis().endpoints(), isShared)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/transparency-dev/tessera"
 
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/tlog"
@@ -57,7 +56,7 @@ func (r *request) checkOrder() error {
 	}
 	return problem.Refused.Errorf("%w: this one was signed at %s, and leaf %d at %s",
 		ErrOlder, text.Time(r.issuedAt), r.newest, text.Time(r.newestIssuedAt)).
-		WithHint("to roll back, sign this content again with ardsign sign %s", option.Force)
+		WithHint("to roll back, sign this content again with ardsign sign --force")
 }
 
 // place gives r a place in the log, and a checkpoint that covers it.
