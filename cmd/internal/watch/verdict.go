@@ -120,6 +120,9 @@ func (w *Watcher) publish() {
 	allowedChanged, added := false, false
 	for _, decided := range update.Verdicts {
 		old, v := w.verdicts[decided.Identifier], newVerdict(decided) // only publish writes w.verdicts
+		if old == nil && v == nil {
+			continue
+		}
 		added = added || old == nil
 		if w.replace(decided.Identifier, old, v) {
 			allowedChanged = allowedChanged || len(decided.Allowed) > 0 || old != nil && old.Entry != nil

@@ -63,7 +63,7 @@ func (d *decider) wordOfPublisher(rec *record, identifier string, own []*Ruling)
 	for _, home := range d.homes[site] {
 		w.homes = append(w.homes, home.Evidence)
 		w.hasAnswered = w.hasAnswered || home.hasAnswered
-		w.hasListed = w.hasListed || home.hasListed[identifier]
+		w.hasListed = w.hasListed || home.unlisted[identifier]
 	}
 	if home := rec.homes[site]; home != nil {
 		w.homes, w.isLookup, w.hasAnswered = []*Evidence{home}, true, rec.answeredHomes[site]

@@ -10,25 +10,6 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A record is all that is known of one source.
-type record struct {
-	// Evidence is the latest.
-	*Evidence
-	// earlier holds, by identifier, what was allowed on earlier evidence.
-	earlier map[string][]*allowance
-	// due is when the next refresh should confirm the latest evidence, and overdue
-	// when that evidence stops counting if none has.
-	due, overdue time.Time
-	// bySite holds the identifiers that each publisher's word bears on: its own, and those below its links.
-	bySite map[string][]string
-	// hasAnswered says that this process has read a manifest of the source.
-	hasAnswered bool
-	// answeredHomes says the same of the sites that were looked up for its copies.
-	answeredHomes map[string]bool
-	// hasListed holds the identifiers that the source has listed, and that a file lists too.
-	hasListed map[string]bool
-}
-
 // A Ruling is the decision on one entry.
 type Ruling struct {
 	*Entry
@@ -112,26 +93,23 @@ func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *d
 	return d
 }
 
-// decide returns the rulings on each identifier that is wanted, and that some
-// source lists or earlier evidence has.
-func (d *decider) decide(isWanted func(identifier string) bool) map[string][]*Ruling {
+// decideAll returns the rulings on each identifier that some source lists.
+func (d *decider) decideAll() map[string][]*Ruling {
 	listedBy := map[string][]*record{}
 	for _, rec := range d.records {
-		for identifier := range rec.identifiers() {
-			if isWanted(identifier) {
-				listedBy[identifier] = append(listedBy[identifier], rec)
-			}
+		for identifier := range rec.byIdentifier {
+			listedBy[identifier] = append(listedBy[identifier], rec)
 		}
 	}
 	rulings := make(map[string][]*Ruling, len(listedBy))
 	for identifier, records := range listedBy {
-		rulings[identifier] = d.decideIdentifier(identifier, records)
+		rulings[identifier] = d.decide(identifier, records)
 	}
 	return rulings
 }
 
-// decideIdentifier rules on the publisher's own sources first, since each copy is held to them.
-func (d *decider) decideIdentifier(identifier string, records []*record) []*Ruling {
+// decide rules on the publisher's own sources first, since each copy is held to them.
+func (d *decider) decide(identifier string, records []*record) []*Ruling {
 	site := origin.Site(publisherOf(identifier))
 	isOwn := func(rec *record) bool { return site != "" && rec.site == site }
 	var own []*Ruling

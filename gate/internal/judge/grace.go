@@ -19,10 +19,8 @@ import (
 // An allowance is an entry that was allowed on some evidence.
 type allowance struct {
 	Allowed
-	// graceEnd is when it stops standing in, by the calendar. inGrace says that a
-	// refresh has failed to confirm it, and so has fixed that time.
+	// graceEnd is when it stops standing in, by the calendar. It is zero until a refresh fails to confirm it.
 	graceEnd time.Time
-	inGrace  bool
 	// isLapsed says that graceEnd has passed.
 	isLapsed bool
 	// refused, if set, is why it stopped standing in. Only new evidence allows the entry again.

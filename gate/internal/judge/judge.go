@@ -135,5 +135,5 @@ func (j *Judge) judge(ctx context.Context, queries []query) (*Report, error) {
 	}
 
 	d := j.newDecider(h.state, records, now)
-	return d.newReport(records, d.decide(func(string) bool { return true })), nil
+	return d.newReport(records, d.decideAll()), nil
 }

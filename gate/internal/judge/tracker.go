@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,8 +59,8 @@ func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, err
 			continue
 		}
 		rec := &record{
-			Evidence: t.judge.newEvidence(src),
-			earlier:  map[string][]*allowance{}, answeredHomes: map[string]bool{}, hasListed: map[string]bool{},
+			Evidence: t.judge.newEvidence(src), position: len(t.records),
+			earlier: map[string][]*allowance{}, answeredHomes: map[string]bool{}, unlisted: map[string]bool{},
 		}
 		rec.fail(problem.Unavailable.Errorf("%s %w", src.Name, errNotRead))
 		t.records, t.byName[src.Name] = append(t.records, rec), rec
@@ -84,7 +84,7 @@ func (t *Tracker) Swap(rules Rules) error {
 	}
 	j.releases, j.relays = t.judge.releases, true
 	t.judge = j
-	t.decide(func(string) bool { return true })
+	t.decide(maps.Keys(t.memories))
 	return nil
 }
 
@@ -110,8 +110,7 @@ func (t *Tracker) wants(rec *record) bool {
 			continue
 		}
 		isHome := own.Domain != ""
-		lists := len(own.byIdentifier[t.Identifier])+len(own.earlier[t.Identifier]) > 0
-		if lists || errors.Is(own.Err, errNotRead) || isHome && (own.hasAnswered || rec.Domain != "") {
+		if own.knows(t.Identifier) || errors.Is(own.Err, errNotRead) || isHome && (own.hasAnswered || rec.Domain != "") {
 			return false
 		}
 	}
@@ -148,8 +147,9 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 		return Refresh{}, false
 	}
 	rec := t.byName[name]
-	touched := t.accept(rec, ev, started)
-	d, rulings := t.decide(func(identifier string) bool { return touched[identifier] })
+	touched := map[string]bool{}
+	t.accept(rec, ev, started, touched)
+	d, rulings := t.decide(maps.Keys(touched))
 	refresh := t.summarize(rec, d, rulings)
 	refresh.Err = cmp.Or(ev.Err, stateErr)
 	return refresh, true
@@ -159,12 +159,10 @@ func (t *Tracker) newQuery(name string) (*Judge, query) {
 	t.mu.Lock()
 	j, rec := t.judge, t.byName[name]
 	q := query{Source: rec.Source, homes: t.homes}
-	for _, list := range rec.earlier {
-		for _, a := range list {
-			q.earlier = append(q.earlier, a.found)
-			if a.listing != nil && !t.homes[a.listing.Document.Evidence.site] {
-				q.earlier = append(q.earlier, a.listing)
-			}
+	for _, a := range rec.allowances() {
+		q.earlier = append(q.earlier, a.found)
+		if a.listing != nil && !t.homes[a.listing.Document.Evidence.site] {
+			q.earlier = append(q.earlier, a.listing)
 		}
 	}
 	t.mu.Unlock()
@@ -200,107 +198,24 @@ func (t *Tracker) startsReadingNeighbours(ev *Evidence) bool {
 	return t.readsNeighbours
 }
 
-// shortestOverdue is how late a refresh may be, whatever the grace, since
-// gathering takes time even when all is well.
-const shortestOverdue = 2 * time.Second
-
-// accept makes ev the latest evidence of a source. It returns the identifiers that this bears on.
-func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time) map[string]bool {
-	// The grace runs from the first refresh that fails to confirm an entry.
-	for _, list := range rec.earlier {
-		for _, a := range list {
-			if !a.inGrace {
-				a.inGrace, a.graceEnd = true, earliest(rec.due, started).Add(t.judge.Grace)
-			}
-		}
-	}
-	touched := map[string]bool{}
-	for identifier := range rec.identifiers() {
+// accept makes ev the latest evidence of a source. It adds to touched the
+// identifiers that this bears on: the source's, and all of the publishers that spoke in it.
+func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time, touched map[string]bool) {
+	rec.addIdentifiers(touched)
+	rec.accept(ev, started, t.Tracking.Refresh)
+	for identifier := range ev.byIdentifier {
 		touched[identifier] = true
+		m := t.memories[identifier]
+		if m == nil {
+			m = new(memory)
+			t.memories[strings.Clone(identifier)] = m
+		}
+		byPosition := func(other *record, position int) int { return cmp.Compare(other.position, position) }
+		if i, found := slices.BinarySearchFunc(m.records, rec.position, byPosition); !found {
+			m.records = slices.Insert(m.records, i, rec)
+		}
 	}
-	t.noteSharedWithFiles(rec)
 
-	ended := calendar()
-	rec.Evidence, rec.due = ev, ended.Add(t.Tracking.Refresh)
-	// A refresh that hangs has failed too, though it has not said so yet.
-	rec.overdue = rec.due.Add(max(t.judge.Grace, shortestOverdue, 4*ended.Sub(started)))
-	rec.hasAnswered = rec.hasAnswered || ev.Err == nil
-	for site, home := range ev.homes {
-		rec.answeredHomes[site] = rec.answeredHomes[site] || home.Err == nil
-	}
-	rec.indexSites()
-
-	for identifier := range rec.identifiers() {
-		touched[identifier] = true
-	}
-	for identifier, m := range t.memories {
-		if m.source == rec {
-			touched[identifier] = true
-		}
-	}
-	for site := range ev.speakingSites() {
-		for _, other := range t.records {
-			for _, identifier := range other.bySite[site] {
-				touched[identifier] = true
-			}
-		}
-	}
-	return touched
-}
-
-// noteSharedWithFiles remembers which entries of a domain a file has too, so
-// that the file does not take over when the domain removes one.
-func (t *Tracker) noteSharedWithFiles(home *record) {
-	for _, file := range t.records {
-		if file.Manifest == nil {
-			continue
-		}
-		for _, identifier := range file.bySite[home.site] {
-			if len(home.byIdentifier[identifier]) > 0 {
-				home.hasListed[identifier] = true
-			}
-		}
-	}
-}
-
-// identifiers yields each identifier of the latest or of earlier evidence, once.
-func (rec *record) identifiers() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for identifier := range rec.byIdentifier {
-			if !yield(identifier) {
-				return
-			}
-		}
-		for identifier := range rec.earlier {
-			if rec.byIdentifier[identifier] == nil && !yield(identifier) {
-				return
-			}
-		}
-	}
-}
-
-// indexSites sets rec.bySite.
-func (rec *record) indexSites() {
-	rec.bySite = map[string][]string{}
-	add := func(e *Entry) {
-		for step := range e.path() {
-			site := origin.Site(step.publisher())
-			rec.bySite[site] = append(rec.bySite[site], e.Identifier)
-		}
-	}
-	for e := range rec.entries() {
-		add(e)
-	}
-	for _, list := range rec.earlier {
-		for _, a := range list {
-			add(a.found)
-		}
-	}
-	delete(rec.bySite, "")
-}
-
-// speakingSites returns the sites whose word ev may have changed: its own, and those of its snapshots.
-func (ev *Evidence) speakingSites() map[string]bool {
 	sites := map[string]bool{ev.site: true}
 	for _, doc := range ev.documents {
 		sites[origin.Site(doc.claimedSigner())] = true
@@ -308,42 +223,36 @@ func (ev *Evidence) speakingSites() map[string]bool {
 	for site := range ev.homes {
 		sites[site] = true
 	}
-	return sites
+	for site := range sites {
+		for _, other := range t.records {
+			for _, identifier := range other.bySite[site] {
+				touched[identifier] = true
+			}
+		}
+	}
 }
 
 // expire decides again on whatever has lapsed, and returns when the next thing will, or zero.
 func (t *Tracker) expire() (next time.Time) {
 	// The rules' clock may have been set to another time than the calendar's.
-	now, offset := calendar(), calendar().Sub(t.judge.Verify.Now().Round(0))
+	now := calendar()
+	offset := now.Sub(t.judge.Verify.Now())
 	lapsed := map[string]bool{}
-	hasEnded := func(end time.Time) bool {
-		if hasLapsed(end, now) {
-			return true
-		}
-		next = earliest(next, end)
-		return false
-	}
 	for _, rec := range t.records {
-		if rec.Err == nil && hasEnded(rec.overdue) {
+		if rec.Err == nil && hasLapsed(rec.overdue, now) {
 			silence := t.judge.newEvidence(rec.Source)
 			silence.fail(problem.Unavailable.Errorf("%s has not answered", rec.Name))
-			maps.Copy(lapsed, t.accept(rec, silence, rec.due))
+			t.accept(rec, silence, rec.due, lapsed)
+			rec.nextLapse = now
 		}
-		for identifier, list := range rec.earlier {
-			for _, a := range list {
-				if a.refused != nil {
-					continue
-				}
-				a.isLapsed = a.inGrace && hasEnded(a.graceEnd)
-				if a.isLapsed || !a.until.IsZero() && hasEnded(a.until.Add(offset)) {
-					lapsed[identifier] = true
-				}
-			}
+		if hasLapsed(rec.nextLapse, now) {
+			rec.findLapsed(lapsed, now, offset)
 		}
+		next = earliest(next, rec.nextLapse)
 	}
 	if len(lapsed) == 0 {
 		return next
 	}
-	t.decide(func(identifier string) bool { return lapsed[identifier] })
+	t.decide(maps.Keys(lapsed))
 	return now // the new verdicts have ends of their own
 }

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -23,16 +24,13 @@ type Verdict struct {
 
 // A memory is what the next verdict on an identifier needs of the last. It allows nothing.
 type memory struct {
-	source  *record
+	// records are the sources that know the identifier, in their order.
+	records []*record
 	version string
 	// refusal is nil if some version was allowed.
 	refusal   *Refusal
 	endpoints []string
 }
-
-// maxUnlisted bounds the identifiers that no source lists any more, and whose
-// refusals are kept so that a client is told why.
-const maxUnlisted = 20_000
 
 // Update returns the verdicts that have been made since the last call, and the
 // refusal of an identifier that has none. Call it again at next, unless that is zero.
@@ -50,40 +48,41 @@ func (t *Tracker) newDecider() *decider {
 }
 
 // decide makes new verdicts on some identifiers.
-func (t *Tracker) decide(isWanted func(identifier string) bool) (*decider, map[string][]*Ruling) {
-	d := t.newDecider()
-	rulings := d.decide(isWanted)
-	listed := 0
-	for _, rec := range t.records {
-		maps.DeleteFunc(rec.earlier, func(identifier string, _ []*allowance) bool { return isWanted(identifier) })
-		listed += len(rec.byIdentifier)
-	}
-	joined := map[string]bool{}
-	for identifier, list := range rulings {
-		for _, r := range list {
+func (t *Tracker) decide(identifiers iter.Seq[string]) (*decider, map[string][]*Ruling) {
+	d, now := t.newDecider(), calendar()
+	all := map[string][]*Ruling{}
+	for identifier := range identifiers {
+		m := t.memories[identifier]
+		if m == nil {
+			continue
+		}
+		rulings := d.decide(identifier, m.records)
+		all[identifier] = rulings
+		for _, rec := range m.records {
+			delete(rec.earlier, identifier)
+			rec.nextLapse = now
+		}
+		for _, r := range rulings {
 			r.keepEvidence()
 		}
+		m.records = slices.DeleteFunc(m.records, func(rec *record) bool { return !rec.knows(identifier) })
+
 		// The entries of an opened manifest stand in its place.
-		list = slices.DeleteFunc(slices.Clone(list), func(r *Ruling) bool {
+		served := slices.DeleteFunc(slices.Clone(rulings), func(r *Ruling) bool {
 			return r.Nested != nil || r.Claimed().IsNested() && r.outcome().result == pass
 		})
-		if len(list) > 0 {
-			t.join(identifier, list)
-			joined[identifier] = true
-		}
-	}
-	for identifier, last := range t.memories {
-		if joined[identifier] || !isWanted(identifier) {
-			continue
-		}
-		if len(t.memories) > listed+maxUnlisted {
+		v := Verdict{Identifier: strings.Clone(identifier)}
+		switch {
+		case len(served) > 0:
+			m.join(&v, served)
+		case len(m.records) == 0:
 			delete(t.memories, identifier)
-			t.changed[identifier] = Verdict{Identifier: identifier}
-			continue
+		case len(rulings) == 0:
+			m.remove(&v, d)
 		}
-		t.remove(d, identifier, last)
+		t.changed[v.Identifier] = v
 	}
-	return d, rulings
+	return d, all
 }
 
 // keepEvidence keeps r's evidence for later decisions, if it is allowed or still in doubt.
@@ -104,10 +103,9 @@ func (r *Ruling) keepEvidence() {
 }
 
 // join makes the verdict on an identifier that has rulings.
-func (t *Tracker) join(identifier string, rulings []*Ruling) {
-	last := cmp.Or(t.memories[identifier], new(memory))
+func (m *memory) join(v *Verdict, rulings []*Ruling) {
 	slices.SortStableFunc(rulings, func(a, b *Ruling) int { return newestFirst(a.Version, b.Version) })
-	v := Verdict{Identifier: strings.Clone(identifier), Allowed: distinct(rulings)}
+	v.Allowed = distinct(rulings)
 
 	var refused []*Ruling
 	for _, r := range rulings {
@@ -120,7 +118,7 @@ func (t *Tracker) join(identifier string, rulings []*Ruling) {
 	}
 	// The card of a refused entry is not fetched, and it is likely to be where it was.
 	if slices.ContainsFunc(refused, func(r *Ruling) bool { return len(r.card.Endpoints) == 0 }) {
-		v.Endpoints = append(v.Endpoints, last.endpoints...)
+		v.Endpoints = append(v.Endpoints, m.endpoints...)
 	}
 	slices.Sort(v.Endpoints)
 	v.Endpoints = slices.Compact(v.Endpoints)
@@ -132,31 +130,33 @@ func (t *Tracker) join(identifier string, rulings []*Ruling) {
 		refusal.Identifier, refusal.Type, refusal.Version = v.Identifier, strings.Clone(r.Type), strings.Clone(r.Version)
 		v.Refused = append(v.Refused, refusal)
 	}
-	m := &memory{source: rulings[0].record, version: strings.Clone(rulings[0].Version), endpoints: v.Endpoints}
-	if len(v.Allowed) == 0 {
-		// An outage does not blur an answer on the same version.
-		if isAnswer(last.refusal) && !isAnswer(&v.Refused[0]) && last.refusal.Version == v.Refused[0].Version {
-			v.Refused = slices.Insert(v.Refused, 0, *last.refusal)
-		}
-		m.refusal = &v.Refused[0]
+	m.version, m.endpoints = strings.Clone(rulings[0].Version), v.Endpoints
+	if len(v.Allowed) > 0 {
+		m.refusal = nil
+		return
 	}
-	t.memories[v.Identifier], t.changed[v.Identifier] = m, v
+	// An outage does not blur an answer on the same version.
+	if isAnswer(m.refusal) && !isAnswer(&v.Refused[0]) && m.refusal.Version == v.Refused[0].Version {
+		v.Refused = slices.Insert(v.Refused, 0, *m.refusal)
+	}
+	m.refusal = &v.Refused[0]
 }
 
 // remove makes the verdict on an identifier that no source lists any more.
-func (t *Tracker) remove(d *decider, identifier string, last *memory) {
-	why := d.withdrawalOf(identifier, last.version)
-	isComplete := d.completeness(last.source.Evidence).result == pass
+func (m *memory) remove(v *Verdict, d *decider) {
+	source := m.records[0]
+	why := d.withdrawalOf(v.Identifier, m.version)
+	isComplete := d.completeness(source.Evidence).result == pass
 	switch {
 	case why.result == fail:
-		last.refusal = refusalOf(identifier, last.version, why)
-	case last.refusal == nil || isComplete && last.refusal.Cause != Withdrawn:
-		last.refusal = refusalOf(identifier, last.version, notPublished("%s no longer lists it", last.source.Name))
+		m.refusal = refusalOf(v.Identifier, m.version, why)
+	case m.refusal == nil || isComplete && m.refusal.Cause != Withdrawn:
+		m.refusal = refusalOf(v.Identifier, m.version, notPublished("%s no longer lists it", source.Name))
 	}
 	if isComplete {
-		last.endpoints = nil
+		m.endpoints = nil
 	}
-	t.changed[identifier] = Verdict{Identifier: identifier, Refused: []Refusal{*last.refusal}, Endpoints: last.endpoints}
+	v.Refused, v.Endpoints = []Refusal{*m.refusal}, m.endpoints
 }
 
 // whyUnlisted refuses an identifier that no source has listed.
@@ -250,8 +250,8 @@ func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Rulin
 	if d.completeness(rec.Evidence).result != pass {
 		refresh.Unsettled = append(refresh.Unsettled, rec.Name)
 	}
-	for identifier := range rec.identifiers() {
-		for _, r := range rulings[identifier] {
+	for identifier, list := range rulings {
+		for _, r := range list {
 			isTracked := t.Identifier == "" || identifier == t.Identifier || r.Claimed().IsNested()
 			switch {
 			case r.record != rec || !isTracked:
