@@ -20,6 +20,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
+	"github.com/ardsign/ardsign/cmd/internal/heap"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -43,9 +44,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal drains the service, and a second ends the process.
 	context.AfterFunc(ctx, stop)
-	if os.Getenv("GOGC") == "" {
-		go paceCollector(ctx)
-	}
+	heap.Pace(48 << 20) // a refresh holds two copies of a large catalog, which decides what a pod needs
 	os.Exit(run(ctx, os.Args[1:], os.LookupEnv, os.Stdout, os.Stderr))
 }
 

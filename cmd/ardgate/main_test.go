@@ -74,14 +74,6 @@ func TestBadCommandLines(t *testing.T) {
 	}
 }
 
-func TestOnlyALargeHeapIsCollectedSooner(t *testing.T) {
-	for live, want := range map[uint64]int{0: 100, 8 << 20: 100, 96 << 20: 50, 4 << 30: 20} {
-		if got := gcPercent(live); got != want {
-			t.Errorf("a heap of %d may grow by %d%%, want %d%%", live, got, want)
-		}
-	}
-}
-
 // FuzzCredentialFlags checks that no value of these flags panics, or hands on the gate's token.
 func FuzzCredentialFlags(f *testing.F) {
 	f.Add("urn:air:a.example:x=y=Authorization=KEY", "urn:air:a.example:x=y=https://a.example")

@@ -13,14 +13,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/heap"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // interrupted is the status that a shell gives a process ended by Ctrl-C.
 const interrupted = 130
 
+// heapHeadroom is about what the largest manifest keeps live, so that no single one is slowed.
+const heapHeadroom = 128 << 20
+
 func main() {
-	delayFirstCollection()
+	heap.Pace(heapHeadroom)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops the work cleanly; a second ends the process.
 	context.AfterFunc(ctx, stop)

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -17,9 +15,6 @@ import (
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// monitorMemory is the size near which garbage is collected sooner.
-const monitorMemory = 600 << 20
 
 type monitorRun struct {
 	auditRun
@@ -88,11 +83,6 @@ func (r *monitorRun) run(ctx context.Context, args []string) error {
 	opts, err := r.options(ctx)
 	if err != nil {
 		return err
-	}
-	// The auditor bounds what it holds, but garbage could double that.
-	if os.Getenv("GOMEMLIMIT") == "" {
-		previous := debug.SetMemoryLimit(monitorMemory)
-		defer debug.SetMemoryLimit(previous)
 	}
 	report, err := r.auditor.Monitor(ctx, domains, opts)
 	r.closeWriter()

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/heap"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testlog"
@@ -29,6 +30,7 @@ import (
 // ardsign-status is ardsign, and then prints its own /proc status.
 func init() {
 	scriptPrograms["ardsign-status"] = func() {
+		heap.Pace(heapHeadroom)
 		code := newApp(nil, os.Stdout, os.Stderr).run(context.Background(), os.Args[1:])
 		status, _ := os.ReadFile("/proc/self/status")
 		_, _ = os.Stderr.Write(status)

@@ -132,6 +132,9 @@ func BenchmarkBombs(b *testing.B) {
 		"many entries": func() http.HandlerFunc {
 			return padded(`{"entries":[0`+strings.Repeat(",0", 100_000)+`]}`, 0, true)
 		},
+		"most entries": func() http.HandlerFunc {
+			return padded(`{"entries":[0`+strings.Repeat(",0", 199_999)+`]}`, 0, true)
+		},
 	} {
 		b.Run(name, func(b *testing.B) {
 			server, handler := testpub.NewServer(b), bomb()

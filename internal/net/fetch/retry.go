@@ -60,7 +60,11 @@ type Backoff struct {
 // DefaultBackoff returns the backoff of [Request.Retry].
 func DefaultBackoff(client *http.Client) Backoff {
 	timeout := Timeout(client)
-	return Backoff{Attempts: uint(1 + limit.Retries.Max), FirstWait: min(time.Second/2, timeout/4), LongestWait: 2 * timeout}
+	return Backoff{
+		Attempts:    uint(1 + limit.Retries.Max),
+		FirstWait:   min(time.Second/2, timeout/4),
+		LongestWait: 2 * timeout,
+	}
 }
 
 var errAgain = errors.New("the request is to be made again")
