@@ -49,8 +49,9 @@ func (t *Tracker) Swap(opts Options) error {
 	return t.tracker.Swap(rules)
 }
 
-// Wants reports whether the source with this name can bear on a verdict now.
-func (t *Tracker) Wants(source string) bool { return t.tracker.Wants(source) }
+// Wants reports whether the source with this name can bear on a verdict now, and
+// whether it can allow an entry, so that a first verdict should wait for it.
+func (t *Tracker) Wants(source string) (isWanted, isAwaited bool) { return t.tracker.Wants(source) }
 
 // A Refresh is what became of one try of a source.
 type Refresh struct {

@@ -28,7 +28,7 @@ type mcpAllowance struct {
 	// inherited is the filter of an earlier verdict, and own that of this one.
 	inherited *filter
 	own       atomic.Pointer[filter]
-	lineage   int
+	lineage   lineage
 
 	once      sync.Once
 	allowance *relay.Allowance
@@ -53,15 +53,33 @@ func (v *Verdict) MCPEntry() *gate.Entry {
 	return nil
 }
 
-// carriesOn reports whether the calls and streams that an earlier MCP server
-// allowed may go on. They may under its successor, unless it has been refused.
-func (v *Verdict) carriesOn(earlier *gate.Entry) bool {
+// A lineage is a run of versions, each of which took over the open calls and streams of the last.
+type lineage struct {
+	number   int
+	versions []string
+}
+
+// next returns the lineage of a new verdict. It is another one if an older version
+// takes over, or if one of its versions has been withdrawn or denied.
+func (l lineage) next(v *Verdict) lineage {
 	current := v.MCPEntry()
-	if earlier == nil || current == nil || card.Newer(earlier.Version, current.Version) {
-		return false
+	if current == nil {
+		return lineage{number: l.number + 1}
 	}
-	isRefused := func(r gate.Refusal) bool { return r.Version == earlier.Version && r.Cause != gate.NotPublished }
-	return current.Version == earlier.Version || !slices.ContainsFunc(v.refused, isRefused)
+	isEnded := func(r gate.Refusal) bool {
+		isAnswer := !r.Outage && r.Cause != gate.NotPublished && r.Cause != gate.RolledBack
+		return isAnswer && r.Version != current.Version && slices.Contains(l.versions, r.Version)
+	}
+	isNewer := func(version string) bool { return card.Newer(version, current.Version) }
+	if slices.ContainsFunc(v.refused, isEnded) || slices.ContainsFunc(l.versions, isNewer) {
+		l = lineage{number: l.number + 1}
+	}
+	// A version that is no longer listed cannot be refused later.
+	l.versions = slices.DeleteFunc(slices.Clone(l.versions), func(version string) bool {
+		return version == current.Version || !slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return e.Version == version })
+	})
+	l.versions = append(l.versions, strings.Clone(current.Version))
+	return l
 }
 
 // MCP returns the verdict as the relay of an MCP server needs it.
@@ -113,7 +131,7 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 		}
 		return ""
 	}
-	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner, Lineage: v.mcp.lineage}
+	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner, Lineage: v.mcp.lineage.number}
 }
 
 // newFilter returns the earlier filter if that approves the same, so that a

@@ -2,11 +2,15 @@ package watch_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -69,4 +73,55 @@ func (w *web) pin(opts gate.Options, source string) *policy.Lock {
 	lock, err := policy.ParseLock(data)
 	testpub.WantError(w.t, err, "")
 	return lock
+}
+
+const (
+	partner     = "partner.example"
+	partnerRoot = "https://partner.example/.well-known/ard.json"
+	nestedURL   = "https://acme.example/more.json"
+	oneTool     = `{"tools":[{"name":"a"}]}`
+)
+
+// startAt watches some sources, and not acme.example unless that is among them.
+func (w *web) startAt(opts watch.Options, sources ...string) {
+	opts.Refresh = refresh
+	if opts.Gate.Policy == nil {
+		opts.Gate = w.gate(allowAll)
+	}
+	for _, name := range sources {
+		opts.Sources = append(opts.Sources, gate.Source{Name: name})
+	}
+	var err error
+	w.Watcher, err = watch.New(opts)
+	testpub.WantError(w.t, err, "")
+	go w.Run(w.t.Context())
+	w.pass(0)
+}
+
+func (w *web) wantMessage(identifier, want string) {
+	w.t.Helper()
+	if r := w.Verdict(identifier).Refusal; r == nil || !strings.Contains(r.Message, want) {
+		w.t.Errorf("got %v, want %q", r, want)
+	}
+}
+
+// sharing returns a version of the weather entry whose server is that of version 1.
+func (w *web) sharing(version string, attestations ...value) value {
+	card := fmt.Sprintf(`{"remotes":[{"type":"streamable-http","url":%q}]}`, endpoint(weather, "1"))
+	w.put(cardURL(weather, version), card)
+	entry := testpub.Entry(weather, cardURL(weather, version), value(card)).SetText("version", version)
+	return w.signer.Sign(catalog.AICatalog, entry, attestations...)
+}
+
+func (w *web) nested(entries ...value) value {
+	w.put(nestedURL, string(testpub.Manifest(entries...)))
+	link := testpub.Entry("urn:air:acme.example:catalog:more", nestedURL, "{}")
+	return link.SetText("type", "application/ai-catalog+json").Without("digest")
+}
+
+func (w *web) revokeKey() { w.put(didURL, `{"id":"did:web:acme.example"}`) }
+
+func linkTo(url string) value {
+	link := testpub.Entry("urn:air:partner.example:catalog:more", url, "{}")
+	return link.SetText("type", "application/ai-catalog+json").Without("digest")
 }

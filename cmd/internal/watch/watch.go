@@ -95,7 +95,7 @@ func (w *Watcher) Swap(opts gate.Options) error {
 	return nil
 }
 
-// Ready is closed once every source that can bear on a verdict has been tried.
+// Ready is closed once every source that can allow an entry has been tried.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
 
 // Run keeps the verdicts current until ctx ends. Call it once.
@@ -123,7 +123,7 @@ func (w *Watcher) follow(ctx context.Context, source string) {
 		w.updating.Lock()
 		rules, refreshed := w.rules, w.refreshed
 		w.updating.Unlock()
-		if !w.tracker.Wants(source) {
+		if isWanted, _ := w.tracker.Wants(source); !isWanted {
 			select {
 			case <-refreshed:
 			case <-ctx.Done():
@@ -193,7 +193,11 @@ func (w *Watcher) noteTried(source string) {
 		return
 	}
 	w.untried = slices.DeleteFunc(w.untried, func(name string) bool { return name == source })
-	if !slices.ContainsFunc(w.untried, w.tracker.Wants) {
+	isAwaited := func(name string) bool {
+		_, isAwaited := w.tracker.Wants(name)
+		return isAwaited
+	}
+	if !slices.ContainsFunc(w.untried, isAwaited) {
 		w.isReady = true
 		close(w.ready)
 	}

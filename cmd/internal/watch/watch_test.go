@@ -49,6 +49,9 @@ type web struct {
 }
 
 func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
 	w.mu.Lock()
 	w.requests = append(w.requests, r.URL.String())
 	w.mu.Unlock()

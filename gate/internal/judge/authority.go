@@ -126,7 +126,7 @@ func (d *Document) extendChain() check {
 func (d *Document) standsInForAnother() bool {
 	named := claims.ManifestURL(d.node.Manifest)
 	// A main manifest has no link to shed, and sites serve it by several routes.
-	if named == "" || strings.HasSuffix(named, discover.ARDPath) || strings.HasSuffix(named, discover.AICatalogPath) {
+	if named == "" || discover.IsWellKnown(named) {
 		return false
 	}
 	isNamed := func(url string) bool {

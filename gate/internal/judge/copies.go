@@ -31,12 +31,31 @@ func (e *Entry) isSignedCopy() bool {
 	if ev.Domain == "" && e.Document.root().isSignedForItsPlace(publisher) {
 		return false
 	}
+	return !e.liesInMainManifest()
+}
+
+// liesInMainManifest reports whether a link led to e through the very manifest that a lookup would read.
+func (e *Entry) liesInMainManifest() bool {
 	for step := range e.path() {
-		if step.Document.Name == "https://"+publisher+discover.ARDPath {
-			return false // the source links to the very manifest that would be looked up
+		if step.Document.Name == "https://"+e.publisher()+discover.ARDPath {
+			return true
 		}
 	}
-	return true
+	return false
+}
+
+// isPublishersWord reports whether e is known to come from its publisher, whether
+// or not it holds now. Anyone can list an entry under any name.
+func (e *Entry) isPublishersWord() bool {
+	if e.Document.partnerOf(e.publisher()) != nil {
+		return false
+	}
+	if e.isOfSite(e.Document.Evidence.site) || e.Document.Evidence.Manifest != nil || e.liesInMainManifest() {
+		return true
+	}
+	// Each of these follows a signature that held. An unsigned entry's artifact is read only if a lock approves it.
+	signed := []verify.Reason{verify.ArtifactMismatch, verify.AttestationMismatch, verify.NotYetValid, verify.Expired}
+	return e.Input.Entry.Authentic() || slices.Contains(signed, e.verdict.Reason) || e.Input.Artifact != nil
 }
 
 // A publishersWord is what a publisher's own site says of one identifier, for
@@ -63,12 +82,13 @@ func (d *decider) wordOfPublisher(rec *record, identifier string, own []*Ruling)
 	for _, home := range d.homes[site] {
 		w.homes = append(w.homes, home.Evidence)
 		w.hasAnswered = w.hasAnswered || home.hasAnswered
-		w.hasListed = w.hasListed || home.unlisted[identifier]
+		w.hasListed = w.hasListed || home.unlisted[identifier] ||
+			slices.ContainsFunc(home.documents, func(doc *Document) bool { return doc.hasOtherVersion })
 	}
-	if home := rec.homes[site]; home != nil {
-		w.homes, w.isLookup, w.hasAnswered = []*Evidence{home}, true, rec.answeredHomes[site]
+	if home := rec.homes[w.publisher]; home != nil {
+		w.homes, w.isLookup, w.hasAnswered = []*Evidence{home}, true, rec.answeredHomes[w.publisher]
 		found := d.ruleOnSource(&record{Evidence: home}, identifier, nil)
-		protectEndpoints(found, nil)
+		protectEndpoints(found, found)
 		w.rulings, w.lookup = slices.Concat(own, found), d.newAnswer(home, found, nil)
 	}
 	w.best = make(map[release]*Ruling, len(w.rulings))
@@ -100,7 +120,8 @@ func (w *publishersWord) offers(copied *Entry) (check, *Ruling) {
 	if own == nil {
 		return w.omits(copied), nil
 	}
-	switch outcome := own.outcome(); {
+	outcome := own.outcome()
+	switch {
 	case outcome.result == pass:
 		return outcome, own
 	case w.isLookup && own.isSound() && restates(copied, own.Entry):
@@ -109,9 +130,12 @@ func (w *publishersWord) offers(copied *Entry) (check, *Ruling) {
 	case outcome.result == unknown || w.isOutdated(own.Document):
 		return unavailable(ManifestUnavailable,
 			"it is a copy, and the listing of %s itself cannot be checked: %s", w.publisher, outcome.message()), nil
-	default:
-		return notPublished("it is a copy, and the listing of %s itself is refused: %s", w.publisher, outcome.message()), nil
 	}
+	refused := notPublished("it is a copy, and the listing of %s itself is refused: %s", w.publisher, outcome.message())
+	if verdict := own.Verdict(); verdict.Status == verify.Invalid {
+		refused.reason.Status, refused.reason.Reason = verdict.Status, verdict.Reason
+	}
+	return refused, nil
 }
 
 // omits checks a copy of a release that the publisher's site does not show.
@@ -119,11 +143,12 @@ func (w *publishersWord) omits(copied *Entry) check {
 	ev := copied.Document.Evidence
 	isFile, isURL := ev.Manifest != nil, ev.Manifest == nil && ev.Domain == ""
 	isHomeASource := len(w.homes) > 0 && !w.isLookup
+	isUnasked := slices.ContainsFunc(w.homes, func(home *Evidence) bool { return errors.Is(home.Err, errNotRead) })
+	if isUnasked || len(w.homes) == 0 && copied.isSignedCopy() && !w.hasListed {
+		return unavailable(ManifestUnavailable, "it is a copy, and %s has not been asked about it yet", w.publisher)
+	}
 	if !w.hasListed && (isFile || !isHomeASource && !copied.isSignedCopy()) {
 		return passed
-	}
-	if len(w.homes) == 0 && !w.hasListed {
-		return unavailable(ManifestUnavailable, "it is a copy, and %s has not been asked about it yet", w.publisher)
 	}
 	for _, home := range w.homes {
 		complete := w.completeness(home)
@@ -132,8 +157,8 @@ func (w *publishersWord) omits(copied *Entry) check {
 		}
 		// A mirror is the user's own choice, for a site that has never answered.
 		hasNone := w.isLookup && errors.Is(home.Err, discover.ErrNoManifest)
-		isMirrored := isURL && home.Err != nil && !errors.Is(home.Err, errNotRead)
-		if (hasNone || isMirrored) && !w.isKnownToPublish(copied) {
+		isMirrored := isURL && home.Err != nil
+		if (hasNone || isMirrored) && !home.isCutShort && !w.isKnownToPublish(copied) {
 			continue
 		}
 		return unavailable(ManifestUnavailable,

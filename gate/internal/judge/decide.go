@@ -118,19 +118,23 @@ func (d *decider) decide(identifier string, records []*record) []*Ruling {
 			own = append(own, d.ruleOnSource(rec, identifier, nil)...)
 		}
 	}
-	protectEndpoints(own, nil)
+	protectEndpoints(own, own)
 
-	all := slices.Clone(own)
+	var copies, lookedUp []*Ruling
 	for _, rec := range records {
-		if isOwn(rec) {
-			continue
+		if !isOwn(rec) {
+			word := d.wordOfPublisher(rec, identifier, own)
+			copies = append(copies, d.ruleOnSource(rec, identifier, word)...)
+			lookedUp = append(lookedUp, word.rulings[len(own):]...)
 		}
-		word := d.wordOfPublisher(rec, identifier, own)
-		copies := d.ruleOnSource(rec, identifier, word)
-		protectEndpoints(copies, word.rulings)
-		all = append(all, copies...)
 	}
-	return all
+	// The versions on offer are those of the publisher's site, if that lists any.
+	offered := slices.Concat(own, lookedUp)
+	if len(offered) == 0 {
+		offered = copies
+	}
+	protectEndpoints(copies, offered)
+	return append(own, copies...)
 }
 
 // ruleOnSource rules on what one source lists under an identifier, and on what

@@ -59,6 +59,8 @@ type Evidence struct {
 
 	judge *Judge
 	site  string
+	// isCutShort says that Err is the run's: its time or its budget ran out, perhaps on another site.
+	isCutShort bool
 	// search is set if only a registry's results were looked for.
 	search *search
 	// missedRoutes names each route of the domain that could not be read.
@@ -66,7 +68,7 @@ type Evidence struct {
 	// documents holds each manifest that was opened, a parent before those in it.
 	documents    []*Document
 	byIdentifier map[string][]*Entry
-	// homes holds, by site, the own manifests of the publishers whose entries the
+	// homes holds, by publisher, the own manifests of the publishers whose entries the
 	// source copies, unless those are sources too.
 	homes map[string]*Evidence
 
@@ -91,13 +93,17 @@ type Document struct {
 	Link    *Entry
 	Entries []*Entry
 
+	// links are those of its entries that are nested manifests.
+	links []*Entry
 	// node is nil for a source that has no manifest.
 	node *tree.Document
 	at   location
 	// verifiedAs is what its signatures were checked with.
 	verifiedAs verify.Source
 	authority
-	observation state.Observation
+	// hasOtherVersion says that it lists the one tracked entry in a version that is not wanted.
+	hasOtherVersion bool
+	observation     state.Observation
 	// withdrawals are those that its snapshot claims.
 	withdrawals withdrawals
 	// isRecorded says that the state took in its snapshot. recordErr says why it could not.

@@ -3,7 +3,6 @@ package judge
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -70,6 +69,7 @@ func (j *Judge) gather(ctx context.Context, h *history, q query) *Evidence {
 	roots, err := g.find(ctx)
 	if err != nil {
 		g.evidence.fail(err)
+		g.evidence.isCutShort = ctx.Err() != nil || fetch.IsOverBudget(err)
 	}
 	for _, root := range roots {
 		g.evidence.Roots = append(g.evidence.Roots, g.walk(ctx, root))
@@ -169,25 +169,26 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 			copies = append(copies, e)
 		}
 	}
-	domains, identifiers := map[string]string{}, map[string]bool{}
+	identifiers := map[string]bool{}
+	var publishers []string
 	for _, e := range copies {
-		domains[origin.Site(e.publisher())] = e.publisher()
-		identifiers[e.Identifier] = true
+		identifiers[e.Identifier], publishers = true, append(publishers, e.publisher())
 	}
+	slices.Sort(publishers)
+	publishers = slices.Compact(publishers)
 
-	sites := slices.Sorted(maps.Keys(domains))
-	homes := make([]*Evidence, len(sites))
-	parallel.Each(len(sites), parallel.Network, func(i int) {
+	homes := make([]*Evidence, len(publishers))
+	parallel.Each(len(publishers), parallel.Network, func(i int) {
 		ctx, cancel := g.withPublisherTimeout(ctx)
 		defer cancel()
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
-			return identifiers[e.Identifier()] && origin.Site(e.Publisher()) == sites[i]
+			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		homes[i] = g.gather(ctx, g.history, query{Source: Source{Name: domains[sites[i]]}, selects: isCopied})
+		homes[i] = g.gather(ctx, g.history, query{Source: Source{Name: publishers[i]}, selects: isCopied})
 	})
 	g.evidence.homes = map[string]*Evidence{}
-	for i, site := range sites {
-		g.evidence.homes[site] = homes[i]
+	for i, publisher := range publishers {
+		g.evidence.homes[publisher] = homes[i]
 	}
 }
 

@@ -8,8 +8,10 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // Grace only reuses earlier evidence. An entry that was allowed stands in while
@@ -47,7 +49,9 @@ func (d *decider) ruleOnEarlier(rec *record, identifier string, latest []*Ruling
 		r := d.ruleAgain(a.found, a.decision, rec)
 		r.earlier, r.doubt = a, doubt
 		word.hold(r)
-		if a.isLapsed {
+		if doubt.result == fail && doubt.reason.Reason != RolledBack {
+			r.standing = combine(r.standing, *doubt) // its manifest is spoiled, which earns no grace
+		} else if a.isLapsed {
 			r.standing = combine(r.standing, d.afterGrace(*doubt))
 		}
 		if a.refused != nil {
@@ -91,9 +95,10 @@ func (d *decider) ruleAgain(e *Entry, last *policy.Decision, rec *record) *Rulin
 type answer struct {
 	evidence  *Evidence
 	byRelease map[release][]*Ruling
-	allowsAny bool
-	// successor is the newest release that was never allowed, and may be once it can be checked.
-	successor *Ruling
+	// allows holds each type of which some release is allowed. successors holds, by
+	// type, the newest release that was never allowed, and may be once it can be checked.
+	allows     map[mediatype.Type]bool
+	successors map[mediatype.Type]*Ruling
 }
 
 func (d *decider) newAnswer(ev *Evidence, latest []*Ruling, earlier []*allowance) answer {
@@ -101,17 +106,23 @@ func (d *decider) newAnswer(ev *Evidence, latest []*Ruling, earlier []*allowance
 	for _, a := range earlier {
 		wasAllowed[a.found.release()] = true
 	}
-	a := answer{evidence: ev, byRelease: map[release][]*Ruling{}}
+	a := answer{
+		evidence: ev, byRelease: map[release][]*Ruling{},
+		allows: map[mediatype.Type]bool{}, successors: map[mediatype.Type]*Ruling{},
+	}
 	for _, r := range latest {
 		if d.isOutdated(r.Document) {
 			continue
 		}
 		a.byRelease[r.release()] = append(a.byRelease[r.release()], r)
-		a.allowsAny = a.allowsAny || r.outcome().result == pass
+		a.allows[r.readAs] = a.allows[r.readAs] || r.outcome().result == pass
 		// An outage of the log or the state must not put off a replacement.
 		isPending := r.outcome().result == unknown && r.Verdict().Reason != HistoryUnavailable
-		if isPending && !wasAllowed[r.release()] && (a.successor == nil || card.Newer(r.Version, a.successor.Version)) {
-			a.successor = r
+		if !isPending || wasAllowed[r.release()] || !r.isPublishersWord() {
+			continue
+		}
+		if other := a.successors[r.readAs]; other == nil || card.Newer(r.Version, other.Version) {
+			a.successors[r.readAs] = r
 		}
 	}
 	return a
@@ -126,17 +137,17 @@ func (d *decider) doubt(old *Entry, a answer) *check {
 		if r.outcome().result == pass {
 			return nil
 		}
-		if same == nil || r.Document.Name == old.Document.Name {
+		if same == nil && r.isPublishersWord() || r.Document.Name == old.Document.Name {
 			same = r
 		}
 	}
-	switch {
+	switch successor := a.successors[old.readAs]; {
 	case same != nil && same.outcome().result == fail:
 		return nil
 	case same != nil:
 		return same.whyRefused()
-	case a.successor != nil && !a.allowsAny && !card.Newer(old.Version, a.successor.Version):
-		return a.successor.whyRefused()
+	case successor != nil && !a.allows[old.readAs] && !card.Newer(old.Version, successor.Version):
+		return successor.whyRefused()
 	}
 	return d.hiding(old, a.evidence)
 }
@@ -157,15 +168,28 @@ func (d *decider) hiding(old *Entry, ev *Evidence) *check {
 		if step == old {
 			return nil
 		}
-		for _, link := range doc.Entries {
-			if link.isUnread && (link.Identifier == step.Identifier || link.Claimed().URL() == step.Claimed().URL()) {
-				return new(link.whyUnread())
-			}
-		}
-		return nil
+		return doc.whyClosed(step)
 	}
 	if complete := d.completeness(ev); complete.result != pass {
 		return &complete
+	}
+	return nil
+}
+
+// whyClosed says why d no longer leads to the manifest of an earlier link, or
+// returns nil if the link is gone, refused, or opened.
+func (d *Document) whyClosed(earlier *Entry) *check {
+	for _, link := range d.links {
+		isSame := link.Identifier == earlier.Identifier || link.Claimed().URL() == earlier.Claimed().URL()
+		switch artifact := link.Input.Artifact; {
+		case !isSame || link.Nested != nil:
+		case link.isUnread:
+			return new(link.whyUnread())
+		case artifact != nil && artifact.Err != nil:
+			return new(invalid(verify.ArtifactMismatch, "%s: %v", link.Name(), artifact.Err))
+		case link.verdict.Status == verify.Invalid:
+			return new(invalid(link.verdict.Reason, "%s: %s", link.Name(), link.verdict.Message))
+		}
 	}
 	return nil
 }

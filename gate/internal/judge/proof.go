@@ -37,6 +37,9 @@ func (j *Judge) fetchProof(ctx context.Context, manifestURLs []string) ([]byte, 
 // parent logged, so it needs none. But if another host signed it, that host's
 // entries are logged only by a proof of its own, which is then looked for.
 func (j *Judge) prove(ctx context.Context, d *Document) (proof *Proof, isOwn bool) {
+	if d.node.IsInline() && d.parent().Log.Status == verify.Inconclusive {
+		return d.parent().Log, false
+	}
 	if !d.node.IsFixed() || !d.parent().isLogged() {
 		return j.checkProof(ctx, d), true
 	}

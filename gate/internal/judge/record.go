@@ -18,7 +18,7 @@ type record struct {
 	// unlisted holds identifiers that earlier evidence had, and the latest lacks.
 	unlisted map[string]bool
 	// hasAnswered says that this process has read a manifest of the source.
-	// answeredHomes says the same of the sites that were looked up for its copies.
+	// answeredHomes says the same of the publishers that were looked up for its copies.
 	hasAnswered   bool
 	answeredHomes map[string]bool
 
@@ -48,6 +48,7 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 			a.graceEnd = earliest(rec.due, started).Add(grace)
 		}
 	}
+	rec.dropOldest()
 	maps.DeleteFunc(rec.unlisted, func(identifier string, _ bool) bool { return ev.byIdentifier[identifier] != nil })
 	for identifier := range rec.byIdentifier {
 		if ev.byIdentifier[identifier] == nil && len(rec.unlisted) < maxUnlisted {
@@ -60,9 +61,9 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 	// A refresh that hangs has failed too, though it has not said so yet.
 	rec.overdue = rec.due.Add(max(grace, shortestOverdue, 4*ended.Sub(started)))
 	rec.hasAnswered = rec.hasAnswered || ev.Err == nil
-	for site, home := range ev.homes {
+	for publisher, home := range ev.homes {
 		if home.Err == nil {
-			rec.answeredHomes[strings.Clone(site)] = true
+			rec.answeredHomes[strings.Clone(publisher)] = true
 		}
 	}
 
@@ -77,6 +78,26 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 				rec.bySite[site] = append(rec.bySite[site], e.Identifier)
 			}
 		}
+	}
+}
+
+// maxEarlier bounds the earlier refreshes whose evidence is kept for one source.
+const maxEarlier = 16
+
+// dropOldest keeps a source from filling the memory, by leaving new entries in doubt at each refresh.
+func (rec *record) dropOldest() {
+	var ends []time.Time // the allowances of one refresh share theirs
+	for _, a := range rec.allowances() {
+		ends = append(ends, a.graceEnd)
+	}
+	slices.SortFunc(ends, time.Time.Compare)
+	ends = slices.CompactFunc(ends, time.Time.Equal)
+	if len(ends) <= maxEarlier {
+		return
+	}
+	isOld := func(a *allowance) bool { return a.graceEnd.Before(ends[len(ends)-maxEarlier]) }
+	for identifier, list := range rec.earlier {
+		rec.earlier[identifier] = slices.DeleteFunc(list, isOld)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -92,15 +93,20 @@ func (t *Tracker) Swap(rules Rules) error {
 // while a laptop sleeps, but the grace goes on.
 func calendar() time.Time { return time.Now().Round(0) }
 
-// Wants reports whether a source can bear on the verdicts. For one identifier,
-// its publisher's own site comes first, and mostly leaves nothing to the others.
-func (t *Tracker) Wants(name string) bool {
+// Wants reports whether a source can bear on the verdicts, and whether they must wait for it.
+func (t *Tracker) Wants(name string) (isWanted, isAwaited bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.wants(t.byName[name])
+	rec := t.byName[name]
+	// A mirror may have a newer snapshot than the publisher's site, and that may withdraw the entry.
+	isMirror := rec.Domain == "" && !discover.IsWellKnown(rec.Name)
+	isAwaited = t.mayAllow(rec)
+	return isAwaited || isMirror, isAwaited
 }
 
-func (t *Tracker) wants(rec *record) bool {
+// mayAllow reports whether a source could allow a tracked entry. For one
+// identifier, its publisher's own site mostly leaves nothing to the others.
+func (t *Tracker) mayAllow(rec *record) bool {
 	site := origin.Site(publisherOf(t.Identifier))
 	if site == "" || rec.site == site || rec.Manifest != nil {
 		return true
@@ -174,11 +180,13 @@ func (t *Tracker) selecting(q query) query {
 	t.mu.Lock()
 	readsOthers := t.Identifier == "" || t.readsNeighbours
 	t.mu.Unlock()
-	q.selects = func(_ *Document, e *catalog.Entry) bool {
+	q.selects = func(d *Document, e *catalog.Entry) bool {
 		if e.Identifier() != t.Identifier {
 			return readsOthers
 		}
-		return t.Version == "" || e.Version() == t.Version
+		isWanted := t.Version == "" || e.Version() == t.Version
+		d.hasOtherVersion = d.hasOtherVersion || !isWanted
+		return isWanted
 	}
 	return q
 }
@@ -220,8 +228,8 @@ func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time, touched m
 	for _, doc := range ev.documents {
 		sites[origin.Site(doc.claimedSigner())] = true
 	}
-	for site := range ev.homes {
-		sites[site] = true
+	for _, home := range ev.homes {
+		sites[home.site] = true
 	}
 	for site := range sites {
 		for _, other := range t.records {

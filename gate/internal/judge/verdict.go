@@ -167,7 +167,7 @@ func (t *Tracker) whyUnlisted() Refusal {
 		why = withdrawal
 	}
 	for _, rec := range t.records {
-		if why.result == pass && t.wants(rec) {
+		if why.result == pass && t.mayAllow(rec) {
 			why = d.completeness(rec.Evidence)
 		}
 	}

@@ -13,22 +13,22 @@ import (
 
 // protectEndpoints keeps a version that cannot be checked from handing its
 // endpoint to an older one with fewer pins. Otherwise whoever runs the server
-// could shed its tool list by spoiling one file. All rulings are on one
-// identifier; those in own are the publisher's, and are left as they are.
-func protectEndpoints(rulings, own []*Ruling) {
-	if len(rulings)+len(own) < 2 || rulings == nil || rulings[0].judge.Policy == nil {
+// could shed its tool list by spoiling one file. It holds rulings to the versions
+// on offer, all of one identifier.
+func protectEndpoints(rulings, offered []*Ruling) {
+	isAllowed := func(r *Ruling) bool { return r.outcome().result == pass }
+	if !slices.ContainsFunc(rulings, isAllowed) || !slices.ContainsFunc(offered, (*Ruling).cannotBeChecked) {
 		return
 	}
-	all := slices.Concat(own, rulings)
 	inForce := map[offer]pins{}
-	for _, r := range all {
-		if r.outcome().result == pass {
+	for _, r := range offered {
+		if isAllowed(r) {
 			inForce[r.offer()] |= r.pins()
 		}
 	}
 	// unchecked holds the newest version that cannot be checked, for each claim that one makes.
 	unchecked := map[claim]*Ruling{}
-	for _, r := range all {
+	for _, r := range offered {
 		if !r.cannotBeChecked() || inForce[r.offer()].has(r.pins()) {
 			continue
 		}
@@ -71,7 +71,7 @@ func (r *Ruling) addresses() []string {
 
 // wouldReplace returns a version, no older than r, in whose place r would be relayed to with fewer pins.
 func (r *Ruling) wouldReplace(unchecked map[claim]*Ruling) *Ruling {
-	if len(unchecked) == 0 || r.outcome().result != pass {
+	if r.outcome().result != pass {
 		return nil
 	}
 	held := r.pins()
@@ -123,8 +123,11 @@ func (r *Ruling) pins() pins {
 // offers it, and no rule of the policy turns it down.
 func (r *Ruling) cannotBeChecked() bool {
 	outcome := r.outcome()
-	if outcome.result != fail {
-		return outcome.result == unknown
+	if outcome.result == pass || !r.isPublishersWord() {
+		return false
+	}
+	if outcome.result == unknown {
+		return true
 	}
 	if outcome.denial == nil {
 		return !slices.Contains([]verify.Reason{Withdrawn, RolledBack, NotPublished}, outcome.reason.Reason)

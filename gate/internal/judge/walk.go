@@ -71,7 +71,7 @@ func (w *walk) visit(ctx context.Context, level []*tree.Document) {
 			ev.byIdentifier[t.Identifier] = append(ev.byIdentifier[t.Identifier], t.Entry)
 			w.search.note(t.Entry)
 			if t.node.IsNested() {
-				w.links[t.node] = t
+				w.links[t.node], d.links = t, append(d.links, t.Entry)
 			}
 		}
 	}
@@ -209,6 +209,8 @@ func (j *Judge) policyObstacle(link *Entry) error {
 	switch {
 	case link.isAheadOfClock():
 		return errors.New("its link is dated ahead of this machine's clock")
+	case d.LacksProof() && d.Log.Status == verify.Inconclusive && link.Claimed().URL() == "":
+		return nil // an inline manifest takes no request, and may show a removal
 	case d.LacksProof() && d.Log.Status == verify.Inconclusive:
 		return errors.New("the proof of the manifest that lists it is unavailable")
 	case d.Snapshot.Status == verify.Invalid || d.LacksProof():

@@ -42,6 +42,11 @@ const (
 	AICatalogPath = "/.well-known/ai-catalog.json"
 )
 
+// IsWellKnown reports whether a URL ends in one of the well-known paths.
+func IsWellKnown(url string) bool {
+	return strings.HasSuffix(url, ARDPath) || strings.HasSuffix(url, AICatalogPath)
+}
+
 // Options turn on the routes that are off by default.
 type Options struct {
 	// DNS also tries DNS records. These queries do not go through the HTTP

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -77,7 +76,7 @@ func (s *search) try(route Route, urls ...string) {
 		case miss != nil:
 			s.noteMiss(u, miss)
 			// A well-known path is our guess. Any other address is the site's own word.
-			guessed := strings.HasSuffix(u, ARDPath) || strings.HasSuffix(u, AICatalogPath)
+			guessed := IsWellKnown(u)
 			if !guessed || isOutage(err) {
 				s.warn(u, miss)
 			}

@@ -220,3 +220,9 @@ func (r *Run) admitParsing(ctx context.Context, size, values int64) (leave func(
 	}
 	return func() { r.budget.parsing.Release(weight) }, nil
 }
+
+// IsOverBudget reports whether err says that a run, or a source's share of it, is used up.
+func IsOverBudget(err error) bool {
+	return limit.SourceRequests.Met(err) || limit.RunRequests.Met(err) ||
+		limit.SourceBytes.Met(err) || limit.RunBytes.Met(err) || limit.HeldManifests.Met(err)
+}
