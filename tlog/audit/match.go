@@ -36,7 +36,8 @@ type pair struct{ old, now *entry }
 
 // pairEntries matches entries by identifier, and where several share one, by
 // as much of type and version as is left. The order is that of now, and then
-// what was removed.
+// what was removed. Unlike [claims.Counterparts] it uses no entry twice, since
+// what is left over must show as added or removed.
 func pairEntries(before, now *view) []pair {
 	pairs := make([]pair, len(now.entries))
 	for i, e := range now.entries {

@@ -16,6 +16,10 @@ type Withdrawal struct {
 	Time string `json:"time,omitempty"`
 }
 
+func (w Withdrawal) release() claims.Release {
+	return claims.Release{Identifier: w.Identifier, Version: w.Version}
+}
+
 // withdrawals returns what the root withdraws of its signer's own identifiers.
 // The caller has seen that the snapshot verifies.
 func (v *view) withdrawals() []Withdrawal {
@@ -31,13 +35,13 @@ func (v *view) withdrawals() []Withdrawal {
 
 // withdrawalsNotIn returns those of list that others lacks, whatever their reasons and times.
 func withdrawalsNotIn(list, others []Withdrawal) []Withdrawal {
-	known := map[string]bool{}
+	known := map[claims.Release]bool{}
 	for _, w := range others {
-		known[versionKey(w.Identifier, w.Version)] = true
+		known[w.release()] = true
 	}
 	var lacking []Withdrawal
 	for _, w := range list {
-		if !known[versionKey(w.Identifier, w.Version)] {
+		if !known[w.release()] {
 			lacking = append(lacking, w)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -72,7 +73,7 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 		return Answer{}, err
 	}
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
-	s := &search{client: client, query: q, endpoints: []string{first}, index: map[resource]int{}}
+	s := &search{client: client, query: q, endpoints: []string{first}, index: map[claims.Release]int{}}
 	s.warnOfPrefixes()
 	named := target{url: first, token: strings.TrimSpace(q.Token), typed: true}
 	if q.Discovered {
@@ -139,19 +140,13 @@ func endpoint(registry string) (string, error) {
 	return origin.Of(u).String() + path, nil
 }
 
-// A resource tells results apart. Its identifier is opaque, and is compared whole.
-type resource struct {
-	identifier, version string
-	mediaType           mediatype.Type
-}
-
 type search struct {
 	Answer
 	client    *http.Client
 	query     Query
-	endpoints []string         // asked or to be asked, the typed one first
-	index     map[resource]int // into Results
-	cut       bool             // a registry had more results than were wanted
+	endpoints []string               // asked or to be asked, the typed one first
+	index     map[claims.Release]int // into Results
+	cut       bool                   // a registry had more results than were wanted
 }
 
 // warn adds a warning, unless it is there already.
@@ -177,7 +172,7 @@ func (s *search) warnOfPrefixes() {
 
 // ask reads one registry until it has given the number of results wanted.
 func (s *search) ask(ctx context.Context, t target) error {
-	given, tokens := map[resource]bool{}, map[string]bool{}
+	given, tokens := map[claims.Release]bool{}, map[string]bool{}
 	var token string
 	for n := range limit.SearchPages.Max {
 		p, err := t.post(ctx, s.client, s.query, token)
@@ -209,13 +204,13 @@ func (s *search) ask(ctx context.Context, t target) error {
 
 // take adds a page's results and referrals. Of two results for one
 // resource the first stays, with the higher score.
-func (s *search) take(from string, p *page, given map[resource]bool) {
+func (s *search) take(from string, p *page, given map[claims.Release]bool) {
 	for _, r := range p.results {
 		if r.Identifier == "" {
 			s.warn("%s gave a result with no identifier", from)
 			continue
 		}
-		key := resource{r.Identifier, r.Version, mediatype.Parse(r.Type)}
+		key := claims.Release{Identifier: r.Identifier, Type: string(mediatype.Parse(r.Type)), Version: r.Version}
 		given[key] = true
 		if i, seen := s.index[key]; seen {
 			s.Results[i].Score = max(s.Results[i].Score, r.Score)
