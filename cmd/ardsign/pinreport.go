@@ -34,10 +34,7 @@ type pinProblem struct {
 }
 
 func (p *pinner) newReport(result *gate.PinResult) *pinReport {
-	r := &pinReport{}
-	for _, warning := range result.Warnings {
-		r.Warnings = append(r.Warnings, warning)
-	}
+	r := &pinReport{Warnings: result.Warnings}
 	for _, s := range result.Sources {
 		fail := func(identifier string, err error) {
 			r.Errors = append(r.Errors, pinProblem{s.Name, identifier, problem.Describe(err), problem.KindOf(err)})

@@ -59,9 +59,9 @@ type lineage struct {
 	versions []string
 }
 
-// next returns the lineage of a new verdict. It is another one if an older version
-// takes over, or if one of its versions has been withdrawn or denied.
-func (l lineage) next(v *Verdict) lineage {
+// next returns the lineage of a new verdict. It is another one if one of its versions
+// has been withdrawn or denied, or if an older one that was listed beside it is left to serve.
+func (l lineage) next(v, old *Verdict) lineage {
 	current := v.MCPEntry()
 	if current == nil {
 		return lineage{number: l.number + 1}
@@ -70,16 +70,21 @@ func (l lineage) next(v *Verdict) lineage {
 		isAnswer := !r.Outage && r.Cause != gate.NotPublished && r.Cause != gate.RolledBack
 		return isAnswer && r.Version != current.Version && slices.Contains(l.versions, r.Version)
 	}
-	isNewer := func(version string) bool { return card.Newer(version, current.Version) }
-	if slices.ContainsFunc(v.refused, isEnded) || slices.ContainsFunc(l.versions, isNewer) {
+	served := old.MCPEntry()
+	fallsBack := served != nil && card.Newer(served.Version, current.Version) && old.allows(current.Version)
+	if fallsBack || slices.ContainsFunc(v.refused, isEnded) {
 		l = lineage{number: l.number + 1}
 	}
 	// A version that is no longer listed cannot be refused later.
 	l.versions = slices.DeleteFunc(slices.Clone(l.versions), func(version string) bool {
-		return version == current.Version || !slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return e.Version == version })
+		return version == current.Version || !v.allows(version)
 	})
 	l.versions = append(l.versions, strings.Clone(current.Version))
 	return l
+}
+
+func (v *Verdict) allows(version string) bool {
+	return slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return e.Version == version })
 }
 
 // MCP returns the verdict as the relay of an MCP server needs it.

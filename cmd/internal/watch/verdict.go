@@ -219,10 +219,8 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 func (w *Watcher) begin(v, old *Verdict) {
 	v.term = &term{mcp: mcpAllowance{watcher: w}}
 	v.Outdated, v.outdate = context.WithCancel(context.Background())
-	if old != nil {
-		v.mcp.inherited, v.mcp.lineage = old.mcp.latestFilter(), old.mcp.lineage
-	}
-	v.mcp.lineage = v.mcp.lineage.next(v)
+	old = cmp.Or(old, &Verdict{term: new(term)})
+	v.mcp.inherited, v.mcp.lineage = old.mcp.latestFilter(), old.mcp.lineage.next(v, old)
 }
 
 // equal reports whether v and other say the same. A refusal's words may differ,

@@ -83,8 +83,12 @@ func TestAStreamEndsWithItsRelease(t *testing.T) {
 			w.pass(oneRefresh)
 			w.withdraw(weather, w.sharing("2"))
 		}, endsA2A: true, endsMCP: true},
-		"withdrawn":  {to: func(w *web) { w.withdraw(weather, w.sharing("2")) }, endsA2A: true, endsMCP: true},
-		"taken back": {to: func(w *web) { w.publish(w.sharing("0")) }, endsA2A: true, endsMCP: true},
+		"withdrawn": {to: func(w *web) { w.withdraw(weather, w.sharing("2")) }, endsA2A: true, endsMCP: true},
+		"fallen back": {to: func(w *web) {
+			w.publish(w.sharing("0"), w.sharing("1"))
+			w.pass(oneRefresh)
+			w.publish(w.sharing("0"))
+		}, endsA2A: true, endsMCP: true},
 	} {
 		inBubble(t, func(w *web) {
 			w.publish(w.sharing("1"))

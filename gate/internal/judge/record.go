@@ -66,10 +66,16 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 			rec.answeredHomes[strings.Clone(publisher)] = true
 		}
 	}
+}
 
-	entries := slices.Collect(ev.entries())
+// indexSites sets rec.bySite. Call it once the allowances that are confirmed have
+// been replaced, or it would keep the text of their manifest in memory.
+func (rec *record) indexSites() {
+	entries := slices.Collect(rec.entries())
 	for _, a := range rec.allowances() {
-		entries = append(entries, a.found)
+		if a.found.Document.Evidence != rec.Evidence {
+			entries = append(entries, a.found)
+		}
 	}
 	rec.bySite = map[string][]string{}
 	for _, e := range entries {

@@ -156,6 +156,7 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 	touched := map[string]bool{}
 	t.accept(rec, ev, started, touched)
 	d, rulings := t.decide(maps.Keys(touched))
+	rec.indexSites()
 	refresh := t.summarize(rec, d, rulings)
 	refresh.Err = cmp.Or(ev.Err, stateErr)
 	return refresh, true
