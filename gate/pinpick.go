@@ -24,7 +24,8 @@ type picker struct {
 	lock  *lock.Lock
 	named map[string]bool
 	// resolved holds the sites that are sources of the run, as domains.
-	resolved map[string]bool
+	resolved      map[string]bool
+	allowUnpinned bool
 }
 
 func newPicker(pin PinOptions, old *lock.Lock) *picker {
@@ -44,6 +45,7 @@ func (p *picker) gather(
 	if err != nil {
 		return nil, err
 	}
+	p.allowUnpinned = opts.Verify.AllowUnpinned
 	rules.Policy, rules.Lock, rules.Pin = nil, p.lock, p.mayPick
 	if p.Check && rules.State != nil {
 		rules.State, err = rules.State.Copy()
@@ -134,7 +136,7 @@ func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
 		SignedOthers: map[string][]lock.Evidence{},
 	}
 	for _, e := range s.entries {
-		evidence := evidenceOf(e)
+		evidence := p.evidenceOf(e)
 		isNested := e.Claimed().IsNested()
 		if isNested || !p.isAskedFor(e.Entry) {
 			if !isNested {
@@ -163,12 +165,12 @@ func (p *picker) pick(s *pinSource) (lock.Listing, PinnedSource) {
 	return listing, pinned
 }
 
-func evidenceOf(e *judge.Ruling) lock.Evidence {
+func (p *picker) evidenceOf(e *judge.Ruling) lock.Evidence {
 	return lock.Evidence{
-		Entry:         e.Input.Entry,
-		Enclosing:     e.Input.Enclosing,
-		Artifact:      (*lock.Artifact)(e.Input.Artifact),
-		AllowUnpinned: e.Input.AllowUnpinned,
+		Entry:         e.Verified,
+		Enclosing:     e.Document.Enclosing(),
+		Artifact:      (*lock.Artifact)(e.Artifact),
+		AllowUnpinned: p.allowUnpinned,
 	}
 }
 
@@ -293,7 +295,7 @@ func (s *pinSource) unread() (errs []error) {
 	}
 	documents := slices.Clone(s.Roots)
 	for _, e := range s.entries {
-		artifact := e.Input.Artifact
+		artifact := e.Artifact
 		switch {
 		case e.Nested != nil:
 			documents = append(documents, e.Nested)

@@ -171,10 +171,10 @@ func reportEntry(e *judge.Ruling, indexes map[*judge.Document]int) EntryReport {
 	if e.Nested != nil {
 		r.Nested = new(indexes[e.Nested])
 	}
-	if v := e.Input.Entry; v != nil {
+	if v := e.Verified; v != nil {
 		r.Manifests, r.Attestations = v.Signatures(), v.Attestations()
 		if e.Document.Log != nil {
-			r.Logged = new(e.Input.Logged)
+			r.Logged = new(e.IsLogged)
 		}
 		if !e.IsRejected() {
 			r.Signer, r.Covers = v.Signer(), v.Signed().Coverage()

@@ -16,6 +16,8 @@ const (
 	// usualPercent is Go's own pace, at which a heap doubles between two collections.
 	usualPercent = 100
 	leastPercent = 20
+	// softLimit has freed memory given back in time to stay under 1 GiB. It yields to a larger live heap.
+	softLimit = 800 << 20
 )
 
 // Pace lets a large heap grow by about headroom bytes between two collections,
@@ -25,6 +27,7 @@ func Pace(headroom uint64) {
 		return
 	}
 	debug.SetGCPercent(firstPercent)
+	limitMemory(0)
 	paceAfterCollection(headroom, firstPercent)
 }
 
@@ -36,11 +39,18 @@ func paceAfterCollection(headroom uint64, current int) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
 		wanted := percent(live[0].Value.Uint64(), headroom)
+		limitMemory(live[0].Value.Uint64())
 		if wanted != current {
 			debug.SetGCPercent(wanted)
 		}
 		paceAfterCollection(headroom, wanted)
 	}, current)
+}
+
+func limitMemory(live uint64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(max(softLimit, live+live/4)))
+	}
 }
 
 // percent returns by how much a live heap may grow before it is collected.

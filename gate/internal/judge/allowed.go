@@ -71,7 +71,7 @@ func distinct(rulings []*Ruling) []Allowed {
 func (a Allowed) IsZero() bool { return a.basis == nil }
 
 // Verified returns the entry, with its signatures and attestations.
-func (a Allowed) Verified() *verify.Entry { return a.basis.Input.Entry }
+func (a Allowed) Verified() *verify.Entry { return a.basis.Verified }
 
 // Source returns the name of the source that led to the entry.
 func (a Allowed) Source() string { return a.found.Document.Evidence.Name }
@@ -95,8 +95,8 @@ func (a Allowed) Endpoints() []string { return a.basis.endpoints() }
 // Digest returns what the artifact is pinned to: by the entry, or by the lock that approved it.
 func (a Allowed) Digest() catalog.Digest {
 	e := a.basis
-	if e.Claimed().Digest() == "" && a.isApproved() && e.Input.Artifact != nil {
-		return e.Input.Artifact.Digest
+	if e.Claimed().Digest() == "" && a.isApproved() && e.Artifact != nil {
+		return e.Artifact.Digest
 	}
 	return e.Claimed().Digest()
 }
@@ -106,10 +106,10 @@ func (a Allowed) isApproved() bool { return !a.Verified().Authentic() }
 
 // Artifact returns the verified or approved bytes, if [Rules.Keep] picked the entry.
 func (a Allowed) Artifact() []byte {
-	if !a.basis.isKept || a.basis.Input.Artifact == nil {
+	if !a.basis.isKept || a.basis.Artifact == nil {
 		return nil
 	}
-	return a.basis.Input.Artifact.Content
+	return a.basis.Artifact.Content
 }
 
 // ToolLists returns the lock's tool list and then those that the publisher signed,

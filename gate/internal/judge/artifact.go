@@ -1,7 +1,9 @@
 package judge
 
 import (
+	"bytes"
 	"context"
+	"slices"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -19,30 +21,30 @@ const (
 	keepAll
 )
 
-// readArtifact checks the entry's artifact, and leaves the outcome in t.Input.
+// readArtifact checks the entry's artifact, and leaves the outcome in t.Artifact.
 func (t *task) readArtifact(ctx context.Context, keep keeping) {
 	a := &policy.Artifact{}
-	t.Input.Artifact = a
+	t.Artifact = a
 	if keep == keepNone {
-		a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Input.Entry, nil)
+		a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Verified, nil)
 		return
 	}
 	held := &holder{run: t.gathering.run, most: limit.Artifact}
 	if keep == keepSmall {
 		held.most, held.mayDrop = limit.Card, true
 	}
-	a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Input.Entry, held)
+	a.Digest, a.Err = t.gathering.verifier.CheckArtifact(ctx, t.Verified, held)
 	if a.Digest == "" {
 		held.drop() // it is only a part
 	}
-	a.Content, a.TooLarge = held.content, held.isDropped && a.Digest != ""
+	a.Content, a.TooLarge = held.content(), held.isDropped && a.Digest != ""
 }
 
 // fetchNested returns the bytes of the manifest that a link points to. The
 // parsed manifest takes over their share of the budget.
 func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
 	t.readArtifact(fetch.NotingFinalURL(ctx, &t.finalURL), keepAll)
-	a := t.Input.Artifact
+	a := t.Artifact
 	content := a.Content
 	a.Content = nil
 	if a.Err != nil {
@@ -54,7 +56,7 @@ func (t *task) fetchNested(ctx context.Context) ([]byte, error) {
 
 // releaseArtifact gives the bytes back to the budget, unless they are wanted.
 func (t *task) releaseArtifact() {
-	a := t.Input.Artifact
+	a := t.Artifact
 	if a == nil || t.isKept || t.gathering.Pin != nil {
 		return
 	}
@@ -69,7 +71,9 @@ type holder struct {
 	// mayDrop lets go of bytes that are past most, where otherwise Write fails.
 	mayDrop bool
 
-	content   []byte
+	// pieces are joined once, since growing one slice would leave several times its size as garbage.
+	pieces    [][]byte
+	size      int64
 	isDropped bool
 }
 
@@ -77,7 +81,7 @@ func (h *holder) Write(p []byte) (int, error) {
 	if h.isDropped {
 		return len(p), nil
 	}
-	if int64(len(h.content)+len(p)) > h.most.Max {
+	if h.size+int64(len(p)) > h.most.Max {
 		if !h.mayDrop {
 			return 0, h.most.Exceeded()
 		}
@@ -87,11 +91,13 @@ func (h *holder) Write(p []byte) (int, error) {
 	if err := h.run.Hold(int64(len(p))); err != nil {
 		return 0, err
 	}
-	h.content = append(h.content, p...)
+	h.pieces, h.size = append(h.pieces, bytes.Clone(p)), h.size+int64(len(p))
 	return len(p), nil
 }
 
 func (h *holder) drop() {
-	h.run.Release(int64(len(h.content)))
-	h.content, h.isDropped = nil, true
+	h.run.Release(h.size)
+	h.pieces, h.size, h.isDropped = nil, 0, true
 }
+
+func (h *holder) content() []byte { return slices.Concat(h.pieces...) }

@@ -20,19 +20,35 @@ func isDenied(d policy.Decision) bool { return d.Reason != "" && !d.Outage }
 // isPending reports whether the policy asks for evidence that has not been gathered.
 func isPending(d policy.Decision) bool { return !d.Allow && d.Reason == "" }
 
+// inputFor returns what a policy is told of e.
+func (j *Judge) inputFor(e *Entry, now time.Time) policy.Input {
+	d := e.Document
+	in := policy.Input{
+		Entry: e.Verified, Artifact: e.Artifact, Provenance: e.provenance, Enclosing: d.enclosing,
+		Now: now, Lock: j.Lock, AllowUnpinned: j.Verify.AllowUnpinned,
+		ChainIntact: d.chain.result == pass, ChainBreak: d.chain.reason.Message, ChainUnavailable: d.chain.result == unknown,
+		Logged: e.IsLogged,
+		// A proof counts for the host whose snapshot it is of, once that is known to hold.
+		ProofUnavailable: d.isLogged() && lacksKeys(d.Snapshot.Verdict),
+	}
+	if d.Evidence.Manifest == nil {
+		in.Source = d.Evidence.Name
+	}
+	return in
+}
+
 // assess applies the policy and the lock to the evidence on e. It makes no request.
 func (j *Judge) assess(e *Entry, now time.Time) policy.Decision {
 	if proof := e.Document.Log; e.Document.LacksProof() {
 		message := "the manifest has no verified log proof: " + proof.Message
 		return denial(policy.NotLogged, message, proof.Status == verify.Inconclusive)
 	}
-	in := e.Input
-	in.Now, in.Lock = now, j.Lock
+	in := j.inputFor(e, now)
 	if e.assessed != nil && !e.isKept {
 		in.Artifact = nil // its bytes were let go, so a rule that needs them must ask again
 	}
 	d := j.Policy.Decide(in)
-	switch artifact := e.Input.Artifact; {
+	switch artifact := e.Artifact; {
 	case d.Reason != "":
 	case e.unopened != nil:
 		return denial(policy.NotVerified, e.unopened.Message, e.isUnread)
@@ -99,7 +115,7 @@ func hasLapsed(until, now time.Time) bool { return !until.IsZero() && !now.Befor
 // date in the future. It cannot be told whose clock is wrong.
 func (e *Entry) isAheadOfClock() bool {
 	isAhead := false
-	for _, v := range []verify.Verdict{e.Input.Entry.Verdict(), e.Document.Snapshot.Verdict, e.Input.Enclosing.Verdict} {
+	for _, v := range []verify.Verdict{e.Verified.Verdict(), e.Document.Snapshot.Verdict, e.Document.enclosing.Verdict} {
 		if v.Status == verify.Invalid && v.Reason != verify.NotYetValid {
 			return false
 		}

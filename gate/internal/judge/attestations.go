@@ -26,7 +26,7 @@ func (j *Judge) counts(a verify.Attestation) bool {
 
 func (t *task) uncheckedThatCount() []int {
 	var unchecked []int
-	for i, a := range t.Input.Entry.Attestations() {
+	for i, a := range t.Verified.Attestations() {
 		if a.Status == verify.AttestationUnchecked && t.gathering.counts(a) {
 			unchecked = append(unchecked, i)
 		}
@@ -38,18 +38,18 @@ func (t *task) uncheckedThatCount() []int {
 // publisher signed, or why it cannot be used.
 func (t *task) ownAttestations(ctx context.Context, typ string, bound limit.Size) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		for i, a := range t.Input.Entry.Attestations() {
+		for i, a := range t.Verified.Attestations() {
 			if a.Type != typ || a.Role != verify.Publisher {
 				continue
 			}
 			held := &holder{run: t.gathering.run, most: bound}
-			err := t.gathering.verifier.ReadAttestation(ctx, t.Input.Entry, i, held)
+			err := t.gathering.verifier.ReadAttestation(ctx, t.Verified, i, held)
 			if err != nil {
 				held.drop()
 			} else {
 				t.attestedUntil = earliest(t.attestedUntil, a.ExpiresAt)
 			}
-			if !yield(held.content, err) {
+			if !yield(held.content(), err) {
 				return
 			}
 		}
@@ -77,7 +77,7 @@ func (t *task) readToolLists(ctx context.Context) {
 // readProvenance verifies the publisher's Sigstore bundles, for the policy.
 func (t *task) readProvenance(ctx context.Context) {
 	p := &policy.Provenance{}
-	t.Input.Provenance = p
+	t.provenance = p
 	if t.gathering.Provenance == nil {
 		p.Err = fmt.Errorf("%s is not set, so no Sigstore bundle is verified", option.Provenance)
 		return
@@ -105,7 +105,7 @@ func (t *task) subjects() []catalog.Digest {
 	if digest := t.Claimed().Digest(); digest != "" {
 		subjects = append(subjects, digest)
 	}
-	if t.readAs.IsCard() && t.Input.Entry.Verdict().Status == verify.Verified {
+	if t.readAs.IsCard() && t.Verified.Verdict().Status == verify.Verified {
 		subjects = append(subjects, t.readCard().Packages...)
 	}
 	return subjects

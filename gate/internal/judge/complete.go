@@ -66,7 +66,7 @@ func (t *task) noteUnopened() {
 	_, isUnreadable := errors.AsType[*tree.UnreadableError](err)
 	_, isRefused := errors.AsType[refusedLink](err)
 	var why check
-	switch artifact := t.Input.Artifact; {
+	switch artifact := t.Artifact; {
 	case isUnreadable:
 		// A page in a manifest's place may well be an outage of its host.
 		t.isUnread = true
@@ -83,7 +83,7 @@ func (t *task) noteUnopened() {
 
 // joinedVerdict joins the entry's own verdict with that on a nested manifest that was not opened.
 func (t *task) joinedVerdict() verify.Verdict {
-	own := t.Input.Entry.Verdict()
+	own := t.Verified.Verdict()
 	if d := t.assessed; d != nil && d.Reason == policy.ProvenanceMissing && d.Outage {
 		// A bundle that cannot be judged is not one that was found wanting.
 		return unavailable(ProvenanceUnavailable, "%s", d.Message).reason
@@ -92,7 +92,7 @@ func (t *task) joinedVerdict() verify.Verdict {
 		return own
 	}
 	isDown := t.isUnread && t.unopened.Reason == verify.ArtifactUnavailable
-	if t.Input.Entry.Authentic() || t.unopened.Status == verify.Invalid || isDown {
+	if t.Verified.Authentic() || t.unopened.Status == verify.Invalid || isDown {
 		return *t.unopened
 	}
 	own.Message += "; " + t.unopened.Message
@@ -101,7 +101,7 @@ func (t *task) joinedVerdict() verify.Verdict {
 
 // checkAll makes every check that is left, where no policy says which matter.
 func (t *task) checkAll(ctx context.Context) {
-	g, v, claimed := t.gathering, t.Input.Entry, t.Claimed()
+	g, v, claimed := t.gathering, t.Verified, t.Claimed()
 	isPinning := g.Pin != nil
 	if isPinning && !claimed.IsNested() && !g.Pin(t.Entry) {
 		return
@@ -133,19 +133,19 @@ func (t *task) checkForPolicy(ctx context.Context) policy.Decision {
 		switch {
 		case len(d.CheckAttestations) > 0:
 			for _, i := range d.CheckAttestations {
-				g.verifier.CheckAttestation(ctx, t.Input.Entry, i)
+				g.verifier.CheckAttestation(ctx, t.Verified, i)
 			}
-		case t.Input.Artifact == nil && isWanted && (d.CheckArtifact || d.Allow && t.Claimed().Data() != ""):
+		case t.Artifact == nil && isWanted && (d.CheckArtifact || d.Allow && t.Claimed().Data() != ""):
 			t.readArtifact(ctx, keepAll)
-		case t.Input.Artifact == nil && d.CheckArtifact:
+		case t.Artifact == nil && d.CheckArtifact:
 			t.readArtifact(ctx, keepSmall)
-		case t.Input.Provenance == nil && d.CheckProvenance:
+		case t.provenance == nil && d.CheckProvenance:
 			t.readProvenance(ctx)
 		case d.Allow && isWanted && !t.isKept:
 			t.isKept = true
 			t.readToolLists(ctx)
 			// A list that the policy took as reviewed is first compared here, and may not match.
-			if t.Input.Entry.Verdict().Status != verify.Invalid {
+			if t.Verified.Verdict().Status != verify.Invalid {
 				return d
 			}
 		default:

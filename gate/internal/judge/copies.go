@@ -24,7 +24,7 @@ func publisherOf(identifier string) string {
 // its publisher's own manifests. A file is the user's own choice.
 func (e *Entry) isSignedCopy() bool {
 	ev, publisher := e.Document.Evidence, e.publisher()
-	if ev.Manifest != nil || e.isOfSite(ev.site) || e.Claimed().IsNested() || !e.Input.Entry.Authentic() {
+	if ev.Manifest != nil || e.isOfSite(ev.site) || e.Claimed().IsNested() || !e.Verified.Authentic() {
 		return false
 	}
 	// A publisher may sign a manifest for a URL elsewhere, such as a private catalog.
@@ -55,7 +55,7 @@ func (e *Entry) isPublishersWord() bool {
 	}
 	// Each of these follows a signature that held. An unsigned entry's artifact is read only if a lock approves it.
 	signed := []verify.Reason{verify.ArtifactMismatch, verify.AttestationMismatch, verify.NotYetValid, verify.Expired}
-	return e.Input.Entry.Authentic() || slices.Contains(signed, e.verdict.Reason) || e.Input.Artifact != nil
+	return e.Verified.Authentic() || slices.Contains(signed, e.verdict.Reason) || e.Artifact != nil
 }
 
 // A publishersWord is what a publisher's own site says of one identifier, for
@@ -183,7 +183,7 @@ func (w *publishersWord) isKnownToPublish(copied *Entry) bool {
 
 // isSound reports whether nothing but the policy speaks against an entry.
 func (r *Ruling) isSound() bool {
-	return !r.IsRejected() && r.Input.Entry.Authentic() && r.Document.Snapshot.Status != verify.Invalid
+	return !r.IsRejected() && r.Verified.Authentic() && r.Document.Snapshot.Status != verify.Invalid
 }
 
 // restates reports whether a copy has all that its publisher's own listing has:
@@ -192,8 +192,8 @@ func restates(copied, own *Entry) bool {
 	members := func(e *Entry) jsondoc.Value {
 		return jsondoc.Of(e.Claimed()).Without("trustManifest", "trustManifests")
 	}
-	attestations := copied.Input.Entry.Attestations()
-	for _, a := range own.Input.Entry.Attestations() {
+	attestations := copied.Verified.Attestations()
+	for _, a := range own.Verified.Attestations() {
 		isSame := func(b verify.Attestation) bool {
 			return a.Issuer == b.Issuer && a.Type == b.Type && a.Digest == b.Digest
 		}

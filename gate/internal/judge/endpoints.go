@@ -43,15 +43,15 @@ func (t *task) readEndpoints() {
 
 // isLive reports whether a url, and not the bytes there, is what was signed or approved.
 func (t *task) isLive() bool {
-	return t.Claimed().URL() != "" && t.Claimed().Digest() == "" && t.Input.Artifact == nil
+	return t.Claimed().URL() != "" && t.Claimed().Digest() == "" && t.Artifact == nil
 }
 
 // readCard reads the card of an entry that is verified or approved.
 func (t *task) readCard() card.Card {
-	verified := t.Input.Entry
+	verified := t.Verified
 	vouched := card.Vouched{URL: !verified.Authentic() || verified.Signed().Covers("url"), Unpinned: t.isLive()}
-	if t.Input.Artifact != nil {
-		vouched.Artifact = t.Input.Artifact.Content
+	if t.Artifact != nil {
+		vouched.Artifact = t.Artifact.Content
 	}
 	c, err := card.Of(t.readAs, t.Claimed(), vouched)
 	if err != nil {

@@ -129,9 +129,13 @@ type Entry struct {
 	Document *Document
 	// Nested is the document that it holds, if that was opened.
 	Nested *Document
-	// Input is what a policy is given. Its Entry is nil for a search result that
-	// its publisher does not list.
-	Input policy.Input
+	// Verified is nil for a search result that its publisher does not list.
+	Verified *verify.Entry
+	// IsLogged says that a verified proof logs it under its own publisher.
+	IsLogged bool
+	// Artifact and provenance are nil until they are wanted.
+	Artifact   *policy.Artifact
+	provenance *policy.Provenance
 
 	// verdict is that of its signatures and its artifact.
 	verdict verify.Verdict
@@ -163,10 +167,10 @@ type Entry struct {
 
 // Claimed returns the entry as its manifest has it, or nil if there is none.
 func (e *Entry) Claimed() *catalog.Entry {
-	if e.Input.Entry == nil {
+	if e.Verified == nil {
 		return nil
 	}
-	return e.Input.Entry.Claimed()
+	return e.Verified.Claimed()
 }
 
 // Name returns the identifier or, for an entry without one, its place.
@@ -224,6 +228,9 @@ func (ev *Evidence) entries() iter.Seq[*Entry] {
 		}
 	}
 }
+
+// Enclosing returns the snapshot of the nearest manifest that holds d inline.
+func (d *Document) Enclosing() verify.Signature { return d.enclosing }
 
 // signer returns the domain of a verified snapshot, or "".
 func (d *Document) signer() string {

@@ -181,7 +181,7 @@ func (d *decider) hiding(old *Entry, ev *Evidence) *check {
 func (d *Document) whyClosed(earlier *Entry) *check {
 	for _, link := range d.links {
 		isSame := link.Identifier == earlier.Identifier || link.Claimed().URL() == earlier.Claimed().URL()
-		switch artifact := link.Input.Artifact; {
+		switch artifact := link.Artifact; {
 		case !isSame || link.Nested != nil:
 		case link.isUnread:
 			return new(link.whyUnread())

@@ -36,7 +36,7 @@ func (a Allowed) PassedOn() jsondoc.Value {
 	e := a.basis
 	original := jsondoc.Of(e.Claimed())
 	entry := e.withoutUnverifiedClaims(original)
-	signed := e.Input.Entry.Signed()
+	signed := e.Verified.Signed()
 	if signed.Coverage() == verify.CoversRelease {
 		// The url stays, since the bytes there were found to match the signed digest.
 		entry = entry.Filter(func(name string) bool {
@@ -57,7 +57,7 @@ func (a Allowed) PassedOn() jsondoc.Value {
 // withoutUnverifiedClaims drops the trust manifests that did not verify, and
 // from the rest what their signatures leave out.
 func (e *Entry) withoutUnverifiedClaims(entry jsondoc.Value) jsondoc.Value {
-	signatures := e.Input.Entry.Signatures()
+	signatures := e.Verified.Signatures()
 	// The publisher signed all of them, and its signature would not survive their removal.
 	if slices.ContainsFunc(signatures, func(s verify.Signature) bool {
 		return s.Format == catalog.WholeEntry && s.Status == verify.Verified

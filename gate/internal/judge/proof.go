@@ -58,7 +58,7 @@ func (j *Judge) prove(ctx context.Context, d *Document) (proof *Proof, isOwn boo
 // loggedByLink returns the publisher whose entries in d are logged because a
 // logged entry of its own fixes d, or "".
 func (d *Document) loggedByLink() string {
-	if !d.node.IsFixed() || !d.Link.Input.Logged {
+	if !d.node.IsFixed() || !d.Link.IsLogged {
 		return ""
 	}
 	return d.Link.publisher()

@@ -99,7 +99,7 @@ func (r *Report) warnIfNothingSigned(ev *Evidence) {
 	matters := r.decider.Policy == nil && r.decider.Pin == nil
 	for e := range ev.entries() {
 		isOwn := e.isOfSite(ev.Domain)
-		if isOwn && e.Input.Entry.Verdict().Status != verify.Unsigned {
+		if isOwn && e.Verified.Verdict().Status != verify.Unsigned {
 			return
 		}
 		_, isAllowed := r.byEntry[e].Allowed()

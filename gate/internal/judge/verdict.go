@@ -279,6 +279,6 @@ func (r *Ruling) mayMend() bool {
 	if slices.Contains(mismatches, r.Verdict().Reason) || slices.Contains(mismatches, r.Document.Snapshot.Reason) {
 		return true
 	}
-	artifact, reason := r.Input.Artifact, outcome.asDenial().Reason
+	artifact, reason := r.Artifact, outcome.asDenial().Reason
 	return r.Document.LacksProof() || artifact != nil && (artifact.Err != nil || reason == policy.LockChanged)
 }

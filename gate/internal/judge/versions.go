@@ -103,13 +103,13 @@ func (r *Ruling) pins() pins {
 	isAllowed := r.outcome().result == pass
 	e := r.basis().Entry
 	var p pins
-	if e.Claimed().Digest() != "" || e.Claimed().Data() != "" || e.Input.Artifact != nil {
+	if e.Claimed().Digest() != "" || e.Claimed().Data() != "" || e.Artifact != nil {
 		p |= pinnedArtifact
 	}
 	if r.judge.Lock.Tools(e.Claimed()) != nil {
 		p |= approvedTools
 	}
-	for _, a := range e.Input.Entry.Attestations() {
+	for _, a := range e.Verified.Attestations() {
 		// A mismatch leaves an attestation without an issuer.
 		isPublishers := a.Role == verify.Publisher || !isAllowed && a.Role != verify.Contributor
 		if a.Type == claims.ToolListType && isPublishers {
@@ -132,7 +132,7 @@ func (r *Ruling) cannotBeChecked() bool {
 	if outcome.denial == nil {
 		return !slices.Contains([]verify.Reason{Withdrawn, RolledBack, NotPublished}, outcome.reason.Reason)
 	}
-	isUnapproved := r.verdict.Status == verify.Unsigned && r.Input.Artifact == nil
+	isUnapproved := r.verdict.Status == verify.Unsigned && r.Artifact == nil
 	switch outcome.denial.Reason {
 	case policy.NotVerified, policy.LockChanged, policy.SnapshotInvalid, policy.NotLogged:
 		return !isUnapproved

@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/tree"
-	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -121,7 +120,6 @@ func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*t
 }
 
 func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []*task {
-	common := w.inputFor(d)
 	// A publisher watches only its own host's history, so only that counts as logged.
 	loggedBySnapshot, loggedByLink := "", d.loggedByLink()
 	if hasOwnProof && d.isLogged() {
@@ -138,32 +136,13 @@ func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []
 			nodes = nodes[1:] // the query did not select it
 		}
 		e := &Entry{Identifier: claimed.Identifier(), Type: claimed.Type(), Version: claimed.Version(), Document: d}
-		e.Input, e.verdict = common, v.Verdict()
-		e.Input.Entry = v
-		e.readAs = w.typeOf(claimed)
+		e.Verified, e.verdict, e.readAs = v, v.Verdict(), w.typeOf(claimed)
 		publisher := claimed.Publisher()
-		e.Input.Logged = publisher != "" && (publisher == loggedBySnapshot || publisher == loggedByLink)
+		e.IsLogged = publisher != "" && (publisher == loggedBySnapshot || publisher == loggedByLink)
 		d.Entries[i] = e
 		tasks[i] = &task{Entry: e, gathering: w.gathering, node: nodes[0], siblings: result}
 	}
 	return tasks
-}
-
-// inputFor returns what the policy is told of every entry of d.
-func (j *Judge) inputFor(d *Document) policy.Input {
-	in := policy.Input{
-		Enclosing:        d.enclosing,
-		ChainIntact:      d.chain.result == pass,
-		ChainBreak:       d.chain.reason.Message,
-		ChainUnavailable: d.chain.result == unknown,
-		// A proof counts for the host whose snapshot it is of, once that is known to hold.
-		ProofUnavailable: d.isLogged() && lacksKeys(d.Snapshot.Verdict),
-		AllowUnpinned:    j.Verify.AllowUnpinned,
-	}
-	if d.Evidence.Manifest == nil {
-		in.Source = d.Evidence.Name
-	}
-	return in
 }
 
 // errNotWanted is no fault of a nested manifest, and hides nothing that was asked for.
@@ -196,7 +175,7 @@ func (w *walk) obstacle(ctx context.Context, link *task) error {
 	}
 	if link.Claimed().Data() != "" {
 		link.readArtifact(ctx, keepNone) // it may not match its digest
-		return link.Input.Artifact.Err
+		return link.Artifact.Err
 	}
 	return nil
 }
