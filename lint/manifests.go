@@ -40,20 +40,30 @@ var errReported = errors.New("reported with the artifact")
 
 // manifests checks m and all that is nested in it. first says where m came from.
 func (l *linter) manifests(ctx context.Context, name string, m *catalog.Manifest, first document) list {
-	walker := tree.Walker{Fetch: func(ctx context.Context, link *tree.Entry) ([]byte, error) {
-		body, _, err := fetch.Get(ctx, l.client, l.get(link.URL(), link.Type(), limit.Manifest))
-		if err != nil && !limit.Is(err) {
-			return nil, errReported
-		}
-		return body, err
-	}}
-	first.Document = walker.Walk(ctx, name, m)
+	first.Document = tree.Walker{Fetch: l.fetchNested}.Walk(ctx, name, m)
 
 	out := l.manifest(ctx, first)
 	if l.hasTooMany() {
 		out.add(tooManyFindings, "/entries", "later entries were not checked: %v", limit.Findings.Exceeded())
 	}
 	return out
+}
+
+// fetchNested counts a nested manifest against the run, since the whole tree stays in memory.
+func (l *linter) fetchNested(ctx context.Context, link *tree.Entry) (body []byte, err error) {
+	ctx, run := fetch.Begin(ctx)
+	request := l.get(link.URL(), link.Type(), limit.Manifest)
+	err = fetch.Use(ctx, l.client, request, func(data []byte, _ *fetch.Response) error {
+		body = data
+		return run.Hold(int64(len(data)))
+	})
+	switch {
+	case err == nil:
+		return body, nil
+	case limit.Is(err):
+		return nil, err
+	}
+	return nil, errReported
 }
 
 func (l *linter) hasTooMany() bool { return l.entryFindings.Load() > int64(limit.Findings.Max) }

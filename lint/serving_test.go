@@ -1,6 +1,10 @@
 package lint
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -9,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -166,6 +171,42 @@ func TestManifestsNestedByURL(t *testing.T) {
 	w.Put(childURL, string(root(link(wellKnown))))
 	w.domain("warning artifact_unpinned /entries/0/digest",
 		"warning artifact_unpinned "+childURL+"#/entries/0/digest", "error nested_invalid "+childURL+"#/entries/0")
+}
+
+func TestNestedManifestsShareOneBudget(t *testing.T) {
+	const links, size, room = 8, 1 << 20, 3
+	defer func(was limit.Size) { limit.Retained = was }(limit.Retained)
+	limit.Retained.Max = room*size + size/2
+
+	var bomb bytes.Buffer
+	zipper := gzip.NewWriter(&bomb)
+	_, err := io.WriteString(zipper, string(root())+strings.Repeat(" ", size))
+	testpub.WantError(t, errors.Join(err, zipper.Close()), "")
+
+	w := newWorld(t)
+	var entries []value
+	for i := range links {
+		url := fmt.Sprintf("%s/more%d.json", site, i)
+		w.Handle(url, serve(value(bomb.String()), "Content-Encoding", "gzip"))
+		link := entry(`{"type":"application/ai-catalog+json","digest":null}`).SetText("url", url)
+		entries = append(entries, link.SetText("identifier", fmt.Sprint("urn:air:acme.example:more", i)))
+	}
+	w.Handle(wellKnown, serve(root(entries...)))
+	r, err := Domain(t.Context(), "acme.example", w.opts)
+	testpub.WantError(t, err, "")
+
+	opened, refused := 0, 0
+	for _, f := range r.Findings {
+		switch {
+		case f.Code == "entries_empty":
+			opened++
+		case f.Code == "nested_invalid" && strings.Contains(f.Message, "over the retained bytes limit"):
+			refused++
+		}
+	}
+	if opened != room || refused != links-room {
+		t.Errorf("%d were opened and %d refused: %+v", opened, refused, r.Findings)
+	}
 }
 
 func TestAnotherDomainsSnapshot(t *testing.T) {
