@@ -92,6 +92,39 @@ func TestAStrangerInANestedManifestIsDenied(t *testing.T) {
 	}
 }
 
+func TestAPinnedSiteGainsNoPublisherThroughASearch(t *testing.T) {
+	const linkID, moreURL = "urn:air:tiny.example:more", "https://tiny.example/more.json"
+	w := newPinWorld(t)
+	tiny := w.server.Publisher("tiny.example")
+	own := w.signedEntry(tiny, tinyID)
+	w.serve(wellKnown("tiny.example"), own)
+	w.pin(pinAll, "", "tiny.example")
+
+	// The stranger has keys, but no manifest of its own, so only the pinned site offers its entry.
+	added := w.signedEntry(w.server.Publisher("other.example"), strangerID)
+	w.serve(moreURL, own, added)
+	link := jsondoc.Value(`{"type":"application/ai-catalog+json"}`).SetText("identifier", linkID)
+	for place, listed := range map[string][]jsondoc.Value{
+		"beside its own entry": {own, added},
+		"in a linked manifest": {link.SetText("url", moreURL)},
+		"in an inline one":     {link.Set("data", testpub.Manifest(own, added))},
+	} {
+		w.serve(wellKnown("tiny.example"), listed...)
+		w.wantStranger("tiny.example", strangerID, "other.example")
+
+		// A link that is a result stands for the entries in it.
+		hits := []gate.Hit{{Identifier: tinyID}, {Identifier: linkID}, {Identifier: strangerID}}
+		result, err := w.gate().Check(t.Context(), hits...)
+		testpub.WantError(t, err, "")
+		if len(result.Allowed) != 1 || result.Allowed[0].Identifier != tinyID {
+			t.Errorf("%s: allowed %+v", place, result.Allowed)
+		}
+		if !slices.ContainsFunc(result.Refused, func(r gate.Refusal) bool { return r.Identifier == strangerID }) {
+			t.Errorf("%s: refused only %+v", place, result.Refused)
+		}
+	}
+}
+
 func TestAStrangerIsNoOutageWhileItsKeysAreDown(t *testing.T) {
 	w := newPinWorld(t)
 	own := w.mcpEntry(tinyID, "tiny.example")
