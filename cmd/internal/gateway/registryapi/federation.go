@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -32,10 +33,9 @@ type Federation struct {
 	Timeout time.Duration
 	Logger  *slog.Logger
 
-	mu sync.Mutex
-	// forwarded holds the queries that are out with leave to federate further.
-	forwarded map[string]bool
-	inFlight  int
+	// forwarded holds the ids of the queries that are out with leave to federate further.
+	forwarded sync.Map
+	inFlight  atomic.Int64
 	repeats   singleflight.Group
 }
 
@@ -97,8 +97,8 @@ func (a *API) addUpstream(header http.Header, r *http.Request, q query, local []
 // the loop, and any further repeat shares that answer.
 func (f *Federation) search(ctx context.Context, q query) (found, error) {
 	id := q.id()
-	if f.startForwarding(id) {
-		defer f.stopForwarding(id)
+	if _, isOut := f.forwarded.LoadOrStore(id, true); !isOut {
+		defer f.forwarded.Delete(id)
 		return f.searchAs(ctx, q, federateAuto)
 	}
 	shared, err, _ := f.repeats.Do(id, func() (any, error) {
@@ -108,38 +108,11 @@ func (f *Federation) search(ctx context.Context, q query) (found, error) {
 	return shared.(found), err
 }
 
-func (f *Federation) startForwarding(id string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.forwarded[id] {
-		return false
-	}
-	if f.forwarded == nil {
-		f.forwarded = map[string]bool{}
-	}
-	f.forwarded[id] = true
-	return true
-}
-
-func (f *Federation) stopForwarding(id string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.forwarded, id)
-}
-
-// count changes the number of searches in flight, and returns it.
-func (f *Federation) count(change int) int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.inFlight += change
-	return f.inFlight
-}
-
 func (f *Federation) searchAs(ctx context.Context, q query, mode string) (found, error) {
 	// This also bounds a loop through a registry that rewords the query.
-	inFlight := f.count(+1)
-	defer f.count(-1)
-	if inFlight > limit.UpstreamSearches.Max {
+	inFlight := f.inFlight.Add(1)
+	defer f.inFlight.Add(-1)
+	if inFlight > int64(limit.UpstreamSearches.Max) {
 		return found{}, Errorf(http.StatusTooManyRequests, "the gate is %v", limit.UpstreamSearches.Exceeded())
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
