@@ -15,7 +15,8 @@ import (
 func (g *Gateway) keepIndexed(ctx context.Context) {
 	for ctx.Err() == nil {
 		// These come before reading the entries, so that no change is missed.
-		allTried := isClosed(g.watcher.Ready())
+		allTried := g.watcher.Ready()
+		isComplete := isClosed(allTried)
 		changed := g.watcher.Changed()
 		start := time.Now()
 		if err := g.reindex(ctx); err != nil {
@@ -25,33 +26,21 @@ func (g *Gateway) keepIndexed(ctx context.Context) {
 			sleepUntil(ctx, time.Now().Add(time.Second))
 			continue
 		}
-		if allTried {
+		if isComplete {
 			g.becomeReady()
+			allTried = nil // from now on, only a change calls for a new index
 		}
 		g.closeRelays(func(identifier string) bool { return !g.watcher.Verdict(identifier).Known })
 
 		// With many sources, changes come one after another. Resting for as long
 		// as it worked leaves at least half of a core to everything else.
 		rested := time.Now().Add(time.Since(start))
-		g.awaitChange(ctx, changed)
-		sleepUntil(ctx, rested)
-	}
-}
-
-// awaitChange returns once changed is closed. The index is current until then,
-// so the gate is ready if its last source is tried meanwhile.
-func (g *Gateway) awaitChange(ctx context.Context, changed <-chan struct{}) {
-	select {
-	case <-g.watcher.Ready():
-		if !isClosed(changed) {
-			g.becomeReady()
+		select {
+		case <-changed:
+		case <-allTried:
+		case <-ctx.Done():
 		}
-	case <-changed:
-	case <-ctx.Done():
-	}
-	select {
-	case <-changed:
-	case <-ctx.Done():
+		sleepUntil(ctx, rested)
 	}
 }
 
