@@ -20,7 +20,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/index"
-	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -79,10 +78,10 @@ type Gateway struct {
 	draining      context.Context
 	startDraining context.CancelFunc
 
-	// mu guards the maps below.
+	// relays holds the *relay.Relay of each MCP server that clients have asked for, by identifier.
+	relays sync.Map
+
 	mu sync.RWMutex
-	// relays holds those of the MCP servers that clients have asked for.
-	relays map[string]*relay.Relay
 	// sources holds the status of each, by name.
 	sources map[string]sourceStatus
 }
@@ -96,7 +95,6 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		client:      fetch.OrDefault(opts.Gate.Verify.HTTPClient),
 		connections: limit.Count{Name: limit.Connections.Name, Max: cmp.Or(opts.MaxConnections, limit.Connections.Max)},
 		requests:    limit.Count{Name: limit.Requests.Name, Max: cmp.Or(opts.MaxRequests, limit.Requests.Max)},
-		relays:      map[string]*relay.Relay{},
 		sources:     map[string]sourceStatus{},
 	}
 	for _, src := range opts.Sources {

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -32,24 +31,21 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request, identifier st
 
 // relayOf returns the relay of an entry, which it makes on first use.
 func (g *Gateway) relayOf(identifier string) *relay.Relay {
-	g.mu.RLock()
-	existing := g.relays[identifier]
-	g.mu.RUnlock()
-	if existing != nil {
-		return existing
-	}
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.relays[identifier] == nil {
+	stored, exists := g.relays.Load(identifier)
+	if !exists {
 		identifier = strings.Clone(identifier) // and not the request that it is part of
-		g.relays[identifier] = g.newRelay(identifier)
+		stored, _ = g.relays.LoadOrStore(identifier, g.newRelay(identifier))
 	}
-	return g.relays[identifier]
+	r := stored.(*relay.Relay)
+	// One that is made during the drain must not hold a stream open either.
+	if !exists && g.draining.Err() != nil {
+		r.Close()
+	}
+	return r
 }
 
 func (g *Gateway) newRelay(identifier string) *relay.Relay {
-	r := relay.New(relay.Options{
+	return relay.New(relay.Options{
 		Current:     func() *relay.Allowance { return g.watcher.Verdict(identifier).MCP() },
 		Client:      func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
 		Timeout:     fetch.Timeout(g.client),
@@ -64,25 +60,13 @@ func (g *Gateway) newRelay(identifier string) *relay.Relay {
 			g.noteCall(card.ProtocolMCP, identifier, rule, call)
 		},
 	})
-	// One that is made during the drain must not hold a stream open either.
-	if g.draining.Err() != nil {
-		r.Close()
-	}
-	return r
 }
 
 // closeRelays closes and forgets the relays of some entries.
 func (g *Gateway) closeRelays(picks func(identifier string) bool) {
-	g.mu.RLock()
-	identifiers := slices.Collect(maps.Keys(g.relays))
-	g.mu.RUnlock()
-	for _, identifier := range slices.DeleteFunc(identifiers, func(id string) bool { return !picks(id) }) {
-		g.mu.Lock()
-		r := g.relays[identifier]
-		delete(g.relays, identifier)
-		g.mu.Unlock()
-		if r != nil {
-			r.Close()
+	for identifier, r := range g.relays.Range {
+		if picks(identifier.(string)) && g.relays.CompareAndDelete(identifier, r) {
+			r.(*relay.Relay).Close()
 		}
 	}
 }

@@ -52,13 +52,11 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
-	case err := <-failed:
-		g.drain(ctx, server)
-		return err
+	case err = <-failed:
 	case <-ctx.Done():
-		g.drain(ctx, server)
-		return nil
 	}
+	g.drain(ctx, server)
+	return err
 }
 
 func (g *Gateway) listen() (net.Listener, error) {
