@@ -74,13 +74,13 @@ func (g *Gateway) bindCredentials(v *watch.Verdict) {
 func relayedEndpoints(v *watch.Verdict) []card.Endpoint {
 	var endpoints []card.Endpoint
 	if server := v.MCPEntry(); server != nil {
-		preferred, found := card.Preferred(endpointsOf(server))
+		preferred, found := card.Preferred(watch.Endpoints(server))
 		if found {
 			endpoints = append(endpoints, preferred)
 		}
 	}
 	if agent := agentOf(v); agent != nil {
-		endpoints = append(endpoints, endpointsOf(agent)...)
+		endpoints = append(endpoints, watch.Endpoints(agent)...)
 	}
 	return slices.DeleteFunc(endpoints, func(e card.Endpoint) bool { return e.Transport == card.GRPC })
 }

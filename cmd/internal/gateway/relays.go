@@ -80,7 +80,7 @@ func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, p
 	agent := a2a.Agent{
 		Card:      entry.Artifact,
 		CardURL:   strings.Clone(vouched(entry).Get("url").Text()),
-		Endpoints: endpointsOf(entry),
+		Endpoints: watch.Endpoints(entry),
 		URL:       g.access.baseURL(r) + "/a2a/" + url.PathEscape(identifier) + "/",
 		Timeout:   g.opts.CallTimeout,
 		Draining:  g.draining,
@@ -103,19 +103,6 @@ func agentOf(v *watch.Verdict) *gate.Entry {
 		return nil
 	}
 	return &v.Entries[i]
-}
-
-// endpointsOf copies the URLs, which would keep their manifest's text in memory for as long as a stream lasts.
-func endpointsOf(e *gate.Entry) []card.Endpoint {
-	endpoints := make([]card.Endpoint, len(e.Interfaces))
-	for i, endpoint := range e.Interfaces {
-		endpoints[i] = card.Endpoint{
-			Protocol:  card.Protocol(endpoint.Protocol),
-			Transport: card.Transport(endpoint.Transport),
-			URL:       strings.Clone(endpoint.URL),
-		}
-	}
-	return endpoints
 }
 
 // refuseCall answers for an entry that has no relay.

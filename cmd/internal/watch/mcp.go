@@ -107,14 +107,7 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 	if entry == nil {
 		return refuse(ReasonNoEndpoint, "it is no MCP server, but of type "+v.Entry.Type)
 	}
-	var endpoints []card.Endpoint
-	for _, e := range entry.Interfaces {
-		// A relay keeps its endpoint for long, and must not keep the manifest's text with it.
-		endpoints = append(endpoints, card.Endpoint{
-			Protocol: card.Protocol(e.Protocol), Transport: card.Transport(e.Transport), URL: strings.Clone(e.URL),
-		})
-	}
-	endpoint, found := card.Preferred(endpoints)
+	endpoint, found := card.Preferred(Endpoints(entry))
 	if !found {
 		return refuse(ReasonNoEndpoint, cmp.Or(entry.NoEndpoint, "its card names no endpoint"))
 	}
@@ -161,4 +154,16 @@ func newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 		f.Pins = append(f.Pins, list)
 	}
 	return f, nil
+}
+
+// Endpoints returns the interfaces of an entry. It copies their URLs, since a
+// relay keeps one for long, and must not keep the manifest's text with it.
+func Endpoints(entry *gate.Entry) []card.Endpoint {
+	var endpoints []card.Endpoint
+	for _, e := range entry.Interfaces {
+		endpoints = append(endpoints, card.Endpoint{
+			Protocol: card.Protocol(e.Protocol), Transport: card.Transport(e.Transport), URL: strings.Clone(e.URL),
+		})
+	}
+	return endpoints
 }
