@@ -18,7 +18,8 @@ import (
 // An app is one run of the command. All that it prints goes through these
 // methods, which escape whatever a terminal would not show as text.
 type app struct {
-	stdin          io.Reader
+	stdin io.Reader
+	// stderr must be safe for concurrent use, as a file is. Each line is one Write.
 	stdout, stderr io.Writer
 	// coloured says that stdout is a terminal whose user wants colours.
 	coloured bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -87,7 +88,7 @@ type connection struct {
 	// warned holds the warnings that have been printed, and inGrace each source that is down.
 	warned, inGrace map[string]bool
 	// everAllowed decides the exit status.
-	everAllowed bool
+	everAllowed atomic.Bool
 }
 
 func connectCommand(a *app) *cobra.Command {
@@ -125,7 +126,6 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	if isTerminal(c.stdout) {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
 	}
-	c.stderr = &lockedWriter{w: c.stderr}
 	edits := c.trust.WatchEdits()
 	opts, err := c.watchOptions(cmd, identifier)
 	if err != nil {
@@ -175,10 +175,8 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 
 // exitStatus tells a script whether the server was ever allowed.
 func (c *connection) exitStatus(last *watch.Verdict) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	refusal := last.MCP().Refusal
-	if c.everAllowed || refusal == nil {
+	if c.everAllowed.Load() || refusal == nil {
 		return nil
 	}
 	return exitStatus(kindOfRefusal(refusal))

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"sync"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
@@ -53,9 +51,7 @@ func (c *connection) reportVerdict(v *watch.Verdict) {
 		}
 		return
 	}
-	c.mu.Lock()
-	c.everAllowed = true
-	c.mu.Unlock()
+	c.everAllowed.Store(true)
 	c.notef("%s", describeVerdict(v))
 	c.credentials.warnOfMissing(v.MCPEntry().Headers)
 }
@@ -95,16 +91,4 @@ func (a *app) printDiff(lines []string) {
 	for _, line := range lines {
 		fmt.Fprintf(a.stderr, "    %s\n", text.Safe(line))
 	}
-}
-
-// A lockedWriter keeps the lines of several goroutines whole.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
 }
