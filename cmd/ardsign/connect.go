@@ -12,17 +12,12 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
-
-func connectCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{connectCommand(a), toolsCommand(a)}
-}
 
 // A connector holds what connect and tools share: which entry to reach, and with
 // what credentials.
@@ -52,7 +47,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, identifier string) (watch.O
 		return opts, err
 	}
 	for _, name := range c.sourceNames(cmd) {
-		src, err := c.readOne(cmd.Context(), name)
+		src, err := c.readSource(cmd.Context(), name, nil) // standard input is the client's
 		if err != nil {
 			return opts, err
 		}
@@ -69,14 +64,6 @@ func (c *connector) sourceNames(cmd *cobra.Command) []string {
 		return c.sources
 	}
 	return config.Sources(cmd)
-}
-
-func (c *connector) readOne(ctx context.Context, name string) (gate.Source, error) {
-	src, err := source.Read(ctx, name, nil) // standard input is the client's
-	if c.proof != "" {
-		src.Proof = source.ProofFile(c.proof)
-	}
-	return src, err
 }
 
 // A connection is one run of connect.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -12,10 +13,6 @@ import (
 )
 
 const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here"
-
-func consumeCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a)}
-}
 
 // A consumer holds what the commands that judge entries share.
 type consumer struct {
@@ -60,16 +57,22 @@ func (c *consumer) readSources(ctx context.Context, args []string) ([]gate.Sourc
 	}
 	sources := make([]gate.Source, len(args))
 	for i, arg := range args {
-		src, err := source.Read(ctx, arg, c.stdin)
+		src, err := c.readSource(ctx, arg, c.stdin)
 		if err != nil {
 			return nil, err
-		}
-		if c.proof != "" {
-			src.Proof = source.ProofFile(c.proof)
 		}
 		sources[i] = src
 	}
 	return sources, nil
+}
+
+// readSource is [source.Read], with the file of --proof.
+func (c *consumer) readSource(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error) {
+	src, err := source.Read(ctx, arg, stdin)
+	if c.proof != "" {
+		src.Proof = source.ProofFile(c.proof)
+	}
+	return src, err
 }
 
 // presentReport makes a report the command's own, and prints its warnings.

@@ -73,10 +73,11 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	addGroup(root, "For publishers, to sign and release", append(publishCommands(a), lintCommand(a)))
-	addGroup(root, "For users of an MCP client, to connect", connectCommands(a))
-	addGroup(root, "For platform teams, to decide what may be used", consumeCommands(a))
-	addGroup(root, "For auditors, to keep and read a log", append(auditCommands(a), logCommand(a)))
+	addGroup(root, "For publishers, to sign and release", append(publishCommands(a), lintCommand(a))...)
+	addGroup(root, "For users of an MCP client, to connect", connectCommand(a), toolsCommand(a))
+	addGroup(root, "For platform teams, to decide what may be used",
+		verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a))
+	addGroup(root, "For auditors, to keep and read a log", append(auditCommands(a), logCommand(a))...)
 	root.AddCommand(demoCommand(a), versionCommand(a))
 	config.Enable(root)
 	addCobraCommands(root)
@@ -84,7 +85,7 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 }
 
 // addGroup lists commands in the help under the people who use them.
-func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 	for _, cmd := range commands {
 		cmd.GroupID = title

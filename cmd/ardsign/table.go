@@ -27,6 +27,16 @@ func (t table) row(colour, word, name, remark string) {
 func (t table) detail(s string) { t.line(strings.Repeat(" ", t.width+2) + s) }
 func (t table) line(s string)   { fmt.Fprintln(t.out, text.Safe(s)) }
 
+// verdict prints a row that has the remark if v is verified, and else why it is not.
+func (t table) verdict(v verify.Verdict, name, remark string) {
+	if v.Status == verify.Verified {
+		t.row(green, string(v.Status), name, remark)
+		return
+	}
+	t.row(colourOf(v.Status), string(v.Status), name, "")
+	t.detail(explain(v))
+}
+
 func colourOf(status verify.Status) string {
 	switch status {
 	case verify.Verified:
@@ -58,11 +68,8 @@ func (a *app) printVerdicts(r *gate.Report) error {
 		showUpTo(*e.Document)
 		if e.Status == verify.Verified {
 			good++
-			t.row(green, string(e.Status), entryName(e), verifiedRemark(e))
-		} else {
-			t.row(colourOf(e.Status), string(e.Status), entryName(e), "")
-			t.detail(explain(e.Verdict))
 		}
+		t.verdict(e.Verdict, entryName(e), verifiedRemark(e))
 		t.claims(e)
 		if e.Nested != nil {
 			showUpTo(*e.Nested)
@@ -97,20 +104,15 @@ func (t table) document(d gate.DocumentReport) {
 		name += " (route " + d.Route + ")"
 	}
 	t.line(name)
-	switch s := d.Snapshot; s.Status {
-	case verify.Verified:
-		t.row(green, string(s.Status), "snapshot", "by "+s.Signer)
-	case verify.Unsigned:
-	default:
-		t.row(colourOf(s.Status), string(s.Status), "snapshot", "")
-		t.detail(explain(s.Verdict))
+	if s := d.Snapshot; s.Status != verify.Unsigned {
+		t.verdict(s.Verdict, "snapshot", "by "+s.Signer)
 	}
-	if p := d.Log; p != nil && p.Status == verify.Verified {
-		place := fmt.Sprintf("index %d of %s, at %s", *p.Index, p.Origin, text.Time(p.Time))
-		t.row(green, string(p.Status), "log proof", place)
-	} else if p != nil {
-		t.row(colourOf(p.Status), string(p.Status), "log proof", "")
-		t.detail(explain(p.Verdict))
+	if p := d.Log; p != nil {
+		place := ""
+		if p.Index != nil {
+			place = fmt.Sprintf("index %d of %s, at %s", *p.Index, p.Origin, text.Time(p.Time))
+		}
+		t.verdict(p.Verdict, "log proof", place)
 	}
 }
 
