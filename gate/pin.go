@@ -149,9 +149,9 @@ func (r *PinResult) propose(old *lock.Lock, pin PinOptions, listings []lock.List
 		return isNarrowed && e.Kind == lock.Unlisted && !slices.Contains(pin.Entries, e.Identifier)
 	}
 
-	proposal := lock.Propose(old, pin.PinOptions, listings...)
+	next, allChanges := lock.Propose(old, pin.PinOptions, listings...)
 	found := map[string]bool{}
-	for i, changes := range lock.Diff(old, proposal) {
+	for i, changes := range allChanges {
 		source := &r.Sources[i]
 		if source.Err != nil {
 			continue // the source has no manifest
@@ -170,7 +170,7 @@ func (r *PinResult) propose(old *lock.Lock, pin PinOptions, listings []lock.List
 			}
 		}
 	}
-	return proposal.Lock, nil
+	return next, nil
 }
 
 // reportMissing fails for an entry that was asked for and not found, unless a source that is down may have it.

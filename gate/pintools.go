@@ -33,10 +33,10 @@ type toolServer struct {
 // read gives each MCP candidate its Tools, or an Err.
 func (r *toolReader) read(ctx context.Context, old *lock.Lock, listings []lock.Listing) error {
 	// A trial shows which sources will be refused, and their servers are not contacted.
-	trial := lock.Propose(old, r.PinOptions.PinOptions, listings...)
+	_, trial := lock.Propose(old, r.PinOptions.PinOptions, listings...)
 	var servers []toolServer
 	candidates := map[toolServer][]*lock.Candidate{}
-	for i, changes := range lock.Diff(old, trial) {
+	for i, changes := range trial {
 		if changes.Err != nil {
 			continue
 		}

@@ -43,8 +43,8 @@ func TestLockedUnsignedEntry(t *testing.T) {
 
 	w.server.Put(cardURL, `{"name": "other"}`)
 	w.changed(bare, `artifact/name: "weather" -> "other"`)
-	proposal := lock.Propose(w.base.Lock, noOptions, w.listing("", bare.Set("x", "1")))
-	if both := strings.Join(lock.Diff(w.base.Lock, proposal)[0].Entries[0].Diff, "\n"); !strings.Contains(both, "/x: added") || !strings.Contains(both, "artifact/name") {
+	_, changes := lock.Propose(w.base.Lock, noOptions, w.listing("", bare.Set("x", "1")))
+	if both := strings.Join(changes[0].Entries[0].Diff, "\n"); !strings.Contains(both, "/x: added") || !strings.Contains(both, "artifact/name") {
 		t.Errorf("one change hides the other:\n%s", both)
 	}
 	testpub.WantError(t, w.pin(bare), "")

@@ -55,9 +55,8 @@ func (w *world) record(opts policy.PinOptions, listings ...lock.Listing) policy.
 	if w.base.Lock == nil {
 		w.base.Lock = &policy.Lock{}
 	}
-	proposal := lock.Propose(w.base.Lock, opts, listings...)
-	changes := lock.Diff(w.base.Lock, proposal)
-	w.base.Lock = proposal.Lock
+	next, changes := lock.Propose(w.base.Lock, opts, listings...)
+	w.base.Lock = next
 	w.openLock(w.lockFile())
 	return changes[0]
 }
@@ -313,7 +312,8 @@ func TestNewerApprovalOfAReleaseReplacesAnotherSources(t *testing.T) {
 	// Two sources of one run that differ would otherwise undo each other for ever.
 	both := []lock.Listing{w.listing("file", entry), w.listing("acme.example", edited)}
 	w.record(noOptions, both...)
-	for _, changes := range lock.Diff(w.base.Lock, lock.Propose(w.base.Lock, noOptions, both...)) {
+	_, all := lock.Propose(w.base.Lock, noOptions, both...)
+	for _, changes := range all {
 		if differs(changes) {
 			t.Errorf("%+v", changes)
 		}

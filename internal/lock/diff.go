@@ -2,7 +2,8 @@ package lock
 
 import (
 	"cmp"
-	"maps"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -64,29 +65,18 @@ type PublisherChange struct {
 	Diff      []string `json:"diff"`
 }
 
-// Diff describes how a proposal differs from the lock that it was made from,
-// with one result for each listing. A refused listing shows what it would have changed.
-func Diff(old *Lock, next *Proposal) []Changes {
-	var all []Changes
-	// Several sources may list one publisher, whose keys are shown only once.
-	shown := clone(old.publishers)
-	for _, d := range next.drafts {
-		changes := Changes{Err: d.err()}
-		for _, it := range d.items {
-			changes.Entries = append(changes.Entries, old.describe(it))
+// describe compares a draft's entries with those of the lock before the run.
+func (d *draft) describe(old *Lock) Changes {
+	var entries []EntryChange
+	var errs []error
+	for _, it := range d.items {
+		entries = append(entries, old.describe(it))
+		if it.err != nil {
+			e := it.Entry.Claimed()
+			errs = append(errs, fmt.Errorf("%s: %w", cmp.Or(e.Identifier(), e.Pointer()), it.err))
 		}
-		changes.Entries = slices.Concat(changes.Entries, d.gone, next.Lock.describeStrangers(d.Listing))
-		for _, publisher := range slices.Sorted(maps.Keys(d.publishers)) {
-			if lines := publisherDiff(shown[publisher], d.publishers[publisher]); len(lines) > 0 {
-				changes.Publishers = append(changes.Publishers, PublisherChange{Publisher: publisher, Diff: lines})
-			}
-		}
-		if changes.Err == nil {
-			maps.Copy(shown, d.publishers)
-		}
-		all = append(all, changes)
 	}
-	return all
+	return Changes{Entries: append(entries, d.gone...), Publishers: d.keyChanges, Err: errors.Join(errs...)}
 }
 
 func newEntryChange(entry *verify.Entry) EntryChange {

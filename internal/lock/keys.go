@@ -75,7 +75,8 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 	}
 	pin.Keys = union(withoutRetired(pin.Keys, authorized), authorized, signing)
 	pin.implied = false
-	if len(publisherDiff(old, pin)) > 0 {
+	if lines := publisherDiff(old, pin); len(lines) > 0 {
+		d.keyChanges = append(d.keyChanges, PublisherChange{Publisher: publisher, Diff: lines})
 		d.note(&pin.Note)
 	}
 	d.publishers[publisher] = pin

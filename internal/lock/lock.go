@@ -7,7 +7,7 @@
 //
 // A lock only narrows what a policy allows, except that an unsigned entry with
 // exactly the approved bytes stands in for a verified one. [Lock.Check] and
-// [Lock.CheckSource] apply that rule. [Propose] makes the next lock, and [Diff]
+// [Lock.CheckSource] apply that rule. [Propose] makes the next lock, and
 // describes it to a reviewer.
 package lock
 

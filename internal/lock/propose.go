@@ -2,8 +2,6 @@ package lock
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -67,36 +65,36 @@ type Skipped struct {
 	Outranked bool
 }
 
-// A Proposal is the lock that would follow another, with the evidence behind it.
-type Proposal struct {
-	Lock   *Lock
-	drafts []*draft
-}
-
-// Propose returns the lock that approves the candidates of each listing. A
-// listing is taken whole or not at all: [Diff] says which were refused, and why.
-func Propose(old *Lock, opts Options, listings ...Listing) *Proposal {
+// Propose returns the lock that approves the candidates of each listing, and
+// how each listing differs from old. A listing is taken whole or not at all. One
+// that is refused shows why, and what it would have changed.
+func Propose(old *Lock, opts Options, listings ...Listing) (*Lock, []Changes) {
 	p := newProposer(old, opts, listings)
-	var drafts, accepted []*draft
-	for _, listing := range listings {
+	changes := make([]Changes, len(listings))
+	var approved []*item
+	isNoted := false
+	for i, listing := range listings {
 		d := p.draft(listing)
-		drafts = append(drafts, d)
-		if d.err() == nil {
+		changes[i] = d.describe(old)
+		if changes[i].Err == nil {
 			p.accept(d)
-			accepted = append(accepted, d)
+			approved = append(approved, d.items...)
+			isNoted = isNoted || d.noted
 		}
 	}
 
 	// With nothing else to record, the note itself is what was asked for.
-	if opts.Note != "" && !slices.ContainsFunc(accepted, func(d *draft) bool { return d.noted }) {
-		for _, d := range accepted {
-			for _, it := range d.items {
-				it.approval.Note = opts.Note
-			}
+	if opts.Note != "" && !isNoted {
+		for _, it := range approved {
+			it.approval.Note = opts.Note
 		}
 	}
+	// A later listing may approve what an earlier one skipped.
 	p.lock.sources = indexSources(p.lock.entries)
-	return &Proposal{Lock: p.lock, drafts: drafts}
+	for i, listing := range listings {
+		changes[i].Entries = append(changes[i].Entries, p.lock.describeStrangers(listing)...)
+	}
+	return p.lock, changes
 }
 
 // A proposer is one call of [Propose].
@@ -175,6 +173,8 @@ type draft struct {
 	publishers map[string]*publisherPin
 	// gone lists the approvals of what the source no longer lists.
 	gone []EntryChange
+	// keyChanges describes the publishers that differ from those of the lock so far.
+	keyChanges []PublisherChange
 
 	// weakened holds the publishers of which Force approved an unsigned entry.
 	weakened map[string]bool
@@ -222,22 +222,10 @@ func (p *proposer) draft(listing Listing) *draft {
 		d.findUnlisted()
 	}
 	replaced := d.countReplaced()
-	for publisher, items := range byPublisher {
-		d.pinPublisher(publisher, items, replaced[publisher] == p.identifiers[publisher])
+	for _, publisher := range slices.Sorted(maps.Keys(byPublisher)) {
+		d.pinPublisher(publisher, byPublisher[publisher], replaced[publisher] == p.identifiers[publisher])
 	}
 	return d
-}
-
-// err joins the reasons for which the listing is refused.
-func (d *draft) err() error {
-	var errs []error
-	for _, it := range d.items {
-		if it.err != nil {
-			e := it.Entry.Claimed()
-			errs = append(errs, fmt.Errorf("%s: %w", cmp.Or(e.Identifier(), e.Pointer()), it.err))
-		}
-	}
-	return errors.Join(errs...)
 }
 
 // note puts the run's note, if there is one, on a record that changed.

@@ -71,9 +71,9 @@ func (w *world) pin(manifest value) {
 		artifact := &lock.Artifact{Digest: digest, Err: err, Content: []byte(content.String())}
 		listing.Candidates = append(listing.Candidates, lock.Candidate{Evidence: lock.Evidence{Entry: e, Artifact: artifact}})
 	}
-	proposal := lock.Propose(new(lock.Lock), lock.Options{}, listing)
-	testpub.WantError(w, lock.Diff(new(lock.Lock), proposal)[0].Err, "")
-	w.config.Lock = proposal.Lock
+	approved, changes := lock.Propose(new(lock.Lock), lock.Options{}, listing)
+	testpub.WantError(w, changes[0].Err, "")
+	w.config.Lock = approved
 }
 
 func newRememberingWorld(t *testing.T) *world {
