@@ -19,6 +19,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -98,12 +99,9 @@ func (a *Approval) isSigned() bool { return a.Signed || len(a.Keys) > 0 }
 // isInline reports whether the artifact is a member of the entry, and so of the entry's copy.
 func (a *Approval) isInline() bool { return a.EntryCopy.Get("data") != jsondoc.Absent }
 
-// A release names one version of an identifier.
-type release struct{ mediaType, version string }
-
-func (a *Approval) release() release { return release{a.Type, a.Version} }
-
-func releaseOf(e *catalog.Entry) release { return release{e.Type(), e.Version()} }
+func (a *Approval) release() claims.Release {
+	return claims.Release{Identifier: a.Identifier, Type: a.Type, Version: a.Version}
+}
 
 // A fingerprint is what an entry must have to meet an approval.
 type fingerprint struct {
@@ -117,7 +115,7 @@ func (a *Approval) fingerprint() fingerprint { return fingerprint{a.isSigned(), 
 type approvalSet struct {
 	list          []*Approval
 	byFingerprint map[fingerprint]*Approval
-	byRelease     map[release]*Approval
+	byRelease     map[claims.Release]*Approval
 	newest        *Approval
 	sources       []string
 
@@ -130,7 +128,7 @@ func newApprovalSet(list []*Approval) *approvalSet {
 	slices.SortStableFunc(list, func(a, b *Approval) int {
 		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Entry, b.Entry))
 	})
-	set := &approvalSet{list: list, byFingerprint: map[fingerprint]*Approval{}, byRelease: map[release]*Approval{}}
+	set := &approvalSet{list: list, byFingerprint: map[fingerprint]*Approval{}, byRelease: map[claims.Release]*Approval{}}
 	for _, a := range list {
 		set.byFingerprint[a.fingerprint()] = a
 		set.byRelease[a.release()] = a
@@ -151,7 +149,7 @@ func newApprovalSet(list []*Approval) *approvalSet {
 
 // closest returns the approval to compare an entry with, or nil if the set is empty.
 func (set *approvalSet) closest(e *catalog.Entry) *Approval {
-	return cmp.Or(set.byRelease[releaseOf(e)], set.newest)
+	return cmp.Or(set.byRelease[claims.ReleaseOf(e)], set.newest)
 }
 
 // approvalsOf never returns nil.

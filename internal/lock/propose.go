@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -239,11 +240,11 @@ func (d *draft) replaceApprovals(identifier string, items []*item, allRead bool)
 	old := d.lock.approvalsOf(identifier)
 	var list []*Approval
 	fresh := map[fingerprint]*Approval{}
-	releases := map[release]bool{}
+	releases := map[claims.Release]bool{}
 	compared := map[*Approval]bool{} // a candidate's diff already shows that these go
 	for _, it := range items {
 		e := it.Entry.Claimed()
-		releases[releaseOf(e)] = true
+		releases[claims.ReleaseOf(e)] = true
 		if it.changed {
 			compared[old.closest(e)] = true
 		}

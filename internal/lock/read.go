@@ -133,8 +133,8 @@ func (a *Approval) checkCopies() error {
 	if err != nil || catalog.Sum(canonical) != a.Entry {
 		return errors.New(`"entryCopy" does not match the "entry" digest`)
 	}
-	copied := release{a.EntryCopy.Get("type").Text(), a.EntryCopy.Get("version").Text()}
-	if a.EntryCopy.Get("identifier").Text() != a.Identifier || copied != a.release() {
+	copied := func(name string) string { return a.EntryCopy.Get(name).Text() }
+	if copied("identifier") != a.Identifier || copied("type") != a.Type || copied("version") != a.Version {
 		return errors.New(`the identifier, type and version are not those of "entryCopy"`)
 	}
 	if a.ArtifactCopy != jsondoc.Absent && (a.Artifact == "" || a.isInline()) {
