@@ -3,7 +3,6 @@ package index
 import (
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -11,19 +10,13 @@ import (
 )
 
 // stopWords are English words of grammar and courtesy, which say nothing of a need.
-var stopWords = sync.OnceValue(func() map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(`
-		a about above after again all also am an and any are as at be because been before being below between both
-		but by can could d did do does doing down during each few for from further had has have having he hello her
-		here hers hey hi him his how i if in into is it its just like ll m me more most my myself need no nor not of
-		off on once only or other our ours out over own please re s same she should so some such t than thank thanks
-		that the their them then there these they this those through to too under until up us ve very want was we
-		were what when where which while who whom why will with would you your yours`) {
-		set[word] = true
-	}
-	return set
-})
+var stopWords = strings.Fields(`
+	a about above after again all also am an and any are as at be because been before being below between both
+	but by can could d did do does doing down during each few for from further had has have having he hello her
+	here hers hey hi him his how i if in into is it its just like ll m me more most my myself need no nor not of
+	off on once only or other our ours out over own please re s same she should so some such t than thank thanks
+	that the their them then there these they this those through to too under until up us ve very want was we
+	were what when where which while who whom why will with would you your yours`)
 
 // words returns the runs of letters and digits in text.
 func words(text string) []string {
@@ -40,7 +33,7 @@ func matchExpression(text string) (string, error) {
 	if len(all) > limit.QueryWords.Max {
 		return "", problem.BadInput.Errorf("the query's text is %w", limit.QueryWords.Exceeded())
 	}
-	telling := slices.DeleteFunc(slices.Clone(all), func(word string) bool { return stopWords()[word] })
+	telling := slices.DeleteFunc(slices.Clone(all), func(word string) bool { return slices.Contains(stopWords, word) })
 	if len(telling) == 0 {
 		telling = all // a resource may well be called "Who" or "Hello"
 	}
