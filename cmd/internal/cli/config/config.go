@@ -10,6 +10,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,7 +35,6 @@ const (
 // A configFlag is the value of --config, with what its file gave.
 type configFlag struct {
 	path    string
-	read    bool
 	sources []string
 }
 
@@ -99,12 +99,7 @@ func ReadByDefault(cmd *cobra.Command, path string) {
 }
 
 // Path returns the file that cmd has read, or "".
-func Path(cmd *cobra.Command) string {
-	if flag := flagOf(cmd); flag.read {
-		return flag.path
-	}
-	return ""
-}
+func Path(cmd *cobra.Command) string { return flagOf(cmd).path }
 
 // Sources returns the sources of the file that cmd has read.
 func Sources(cmd *cobra.Command) []string { return flagOf(cmd).sources }
@@ -131,21 +126,18 @@ func sourcesPlaceholder(cmd *cobra.Command) string {
 
 // apply reads the file, if there is one to read, and sets the flags of cmd from it.
 func (f *configFlag) apply(cmd *cobra.Command) error {
-	asked := f.path != ""
-	if !asked {
-		f.path = cmd.Annotations[defaultAnnotation]
-	}
-	if f.path == "" {
+	path := cmp.Or(f.path, cmd.Annotations[defaultAnnotation])
+	if path == "" {
 		return nil
 	}
-	data, err := limit.Config.ReadFile(f.path)
-	if !asked && errors.Is(err, fs.ErrNotExist) {
+	data, err := limit.Config.ReadFile(path)
+	if f.path == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return problem.BadInput.Errorf("--config: %w", err)
 	}
-	f.read = true
+	f.path = path
 	settings, err := parse(data)
 	if err == nil {
 		err = f.set(cmd, settings)
