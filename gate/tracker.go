@@ -107,7 +107,7 @@ func (t *Tracker) Update() Update {
 	update := Update{Verdicts: make([]Verdict, len(verdicts)), Unlisted: Refusal(unlisted), Next: next}
 	for i, v := range verdicts {
 		// Each verdict gets a copy, so that one which lasts does not keep the others in memory.
-		verdict := Verdict{Identifier: v.Identifier, Allowed: slices.Clone(entries[:len(v.Allowed)]), Located: v.Endpoints}
+		verdict := Verdict{Identifier: v.Identifier, Allowed: slices.Clone(entries[:len(v.Allowed)]), Located: v.Located}
 		entries = entries[len(v.Allowed):]
 		for _, refusal := range v.Refused {
 			verdict.Refused = append(verdict.Refused, Refusal(refusal))

@@ -17,7 +17,8 @@
 //	grace.go                    grace only reuses earlier evidence
 //	assess.go                   the policy and the lock only narrow
 //
-// decide.go combines their checks. tracker.go keeps the evidence of a service.
+// decide.go combines their checks. For a service, tracker.go keeps each source's
+// evidence from one refresh to the next, and verdict.go joins the rulings on an identifier.
 package judge
 
 import (

@@ -57,7 +57,7 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 	}
 
 	ended := calendar()
-	rec.Evidence, rec.due, rec.nextLapse = ev, ended.Add(refresh), ended
+	rec.Evidence, rec.due, rec.nextLapse = ev, ended.Add(refresh), started
 	// A refresh that hangs has failed too, though it has not said so yet.
 	rec.overdue = rec.due.Add(max(grace, shortestOverdue, 4*ended.Sub(started)))
 	rec.hasAnswered = rec.hasAnswered || ev.Err == nil

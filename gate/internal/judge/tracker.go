@@ -2,7 +2,6 @@ package judge
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -13,10 +12,8 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // Tracking says what a [Tracker] follows. Package gate describes its fields.
@@ -123,90 +120,6 @@ func (t *Tracker) mayAllow(rec *record) bool {
 	return true
 }
 
-// Refresh reads a source again, and decides again on all that it bears on. The
-// evidence is dropped, and applied is false, if ctx is cancelled or the rules are swapped meanwhile.
-func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied bool) {
-	started := calendar()
-	j, q := t.newQuery(name)
-	ctx, _ = fetch.Begin(ctx)
-	if q.Reload != nil {
-		var m *catalog.Manifest
-		m, q.err = q.Reload(ctx)
-		q.Manifest = cmp.Or(m, q.Manifest)
-	}
-	h := j.newHistory(ctx)
-	ev := j.gather(ctx, h, q)
-	if t.startsReadingNeighbours(ev) {
-		ev = j.gather(ctx, h, t.selecting(q))
-	}
-	stateErr := h.stateErr
-	if stateErr == nil {
-		stateErr = h.save(ctx)
-	}
-	if stateErr != nil {
-		ev.history = combine(ev.history, stateUnavailable(stateErr))
-	}
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if errors.Is(ctx.Err(), context.Canceled) || t.judge != j {
-		return Refresh{}, false
-	}
-	rec := t.byName[name]
-	touched := map[string]bool{}
-	t.accept(rec, ev, started, touched)
-	d, rulings := t.decide(maps.Keys(touched))
-	rec.indexSites()
-	refresh := t.summarize(rec, d, rulings)
-	refresh.Err = cmp.Or(ev.Err, stateErr)
-	return refresh, true
-}
-
-func (t *Tracker) newQuery(name string) (*Judge, query) {
-	t.mu.Lock()
-	j, rec := t.judge, t.byName[name]
-	q := query{Source: rec.Source, homes: t.homes}
-	for _, a := range rec.allowances() {
-		q.earlier = append(q.earlier, a.found)
-		if a.listing != nil && !t.homes[a.listing.Document.Evidence.site] {
-			q.earlier = append(q.earlier, a.listing)
-		}
-	}
-	t.mu.Unlock()
-	return j, t.selecting(q)
-}
-
-// selecting narrows a query to the entries that are tracked.
-func (t *Tracker) selecting(q query) query {
-	t.mu.Lock()
-	readsOthers := t.Identifier == "" || t.readsNeighbours
-	t.mu.Unlock()
-	q.selects = func(d *Document, e *catalog.Entry) bool {
-		if e.Identifier() != t.Identifier {
-			return readsOthers
-		}
-		isWanted := t.Version == "" || e.Version() == t.Version
-		d.hasOtherVersion = d.hasOtherVersion || !isWanted
-		return isWanted
-	}
-	return q
-}
-
-// startsReadingNeighbours reports whether ev is the first to show that the one entry speaks SSE.
-func (t *Tracker) startsReadingNeighbours(ev *Evidence) bool {
-	speaksSSE := func(e *Entry) bool {
-		endpoint, _ := card.Preferred(e.card.Endpoints)
-		return endpoint.Transport == card.SSE
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.Identifier == "" || t.readsNeighbours {
-		return false
-	}
-	t.readsNeighbours = slices.ContainsFunc(ev.byIdentifier[t.Identifier], speaksSSE)
-	return t.readsNeighbours
-}
-
 // accept makes ev the latest evidence of a source. It adds to touched the
 // identifiers that this bears on: the source's, and all of the publishers that spoke in it.
 func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time, touched map[string]bool) {
@@ -252,7 +165,6 @@ func (t *Tracker) expire() (next time.Time) {
 			silence := t.judge.newEvidence(rec.Source)
 			silence.fail(problem.Unavailable.Errorf("%s has not answered", rec.Name))
 			t.accept(rec, silence, rec.due, lapsed)
-			rec.nextLapse = now
 		}
 		if hasLapsed(rec.nextLapse, now) {
 			rec.findLapsed(lapsed, now, offset)

@@ -11,7 +11,6 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/policy"
-	"github.com/ardsign/ardsign/verify"
 )
 
 // A Verdict joins the rulings on one identifier. Package gate describes its fields.
@@ -19,7 +18,7 @@ type Verdict struct {
 	Identifier string
 	Allowed    []Allowed
 	Refused    []Refusal
-	Endpoints  []string
+	Located    []string
 }
 
 // A memory is what the next verdict on an identifier needs of the last. It allows nothing.
@@ -110,7 +109,7 @@ func (m *memory) join(v *Verdict, rulings []*Ruling) {
 	var refused []*Ruling
 	for _, r := range rulings {
 		for _, endpoint := range r.basis().card.Endpoints {
-			v.Endpoints = append(v.Endpoints, strings.Clone(endpoint.URL))
+			v.Located = append(v.Located, strings.Clone(endpoint.URL))
 		}
 		if r.outcome().result != pass {
 			refused = append(refused, r)
@@ -118,10 +117,10 @@ func (m *memory) join(v *Verdict, rulings []*Ruling) {
 	}
 	// The card of a refused entry is not fetched, and it is likely to be where it was.
 	if slices.ContainsFunc(refused, func(r *Ruling) bool { return len(r.card.Endpoints) == 0 }) {
-		v.Endpoints = append(v.Endpoints, m.endpoints...)
+		v.Located = append(v.Located, m.endpoints...)
 	}
-	slices.Sort(v.Endpoints)
-	v.Endpoints = slices.Compact(v.Endpoints)
+	slices.Sort(v.Located)
+	v.Located = slices.Compact(v.Located)
 
 	slices.SortStableFunc(refused, mostTellingFirst)
 	for _, r := range refused {
@@ -130,7 +129,7 @@ func (m *memory) join(v *Verdict, rulings []*Ruling) {
 		refusal.Identifier, refusal.Type, refusal.Version = v.Identifier, strings.Clone(r.Type), strings.Clone(r.Version)
 		v.Refused = append(v.Refused, refusal)
 	}
-	m.version, m.endpoints = strings.Clone(rulings[0].Version), v.Endpoints
+	m.version, m.endpoints = strings.Clone(rulings[0].Version), v.Located
 	if len(v.Allowed) > 0 {
 		m.refusal = nil
 		return
@@ -156,7 +155,7 @@ func (m *memory) remove(v *Verdict, d *decider) {
 	if isComplete {
 		m.endpoints = nil
 	}
-	v.Refused, v.Endpoints = []Refusal{*m.refusal}, m.endpoints
+	v.Refused, v.Located = []Refusal{*m.refusal}, m.endpoints
 }
 
 // whyUnlisted refuses an identifier that no source has listed.
@@ -231,54 +230,4 @@ func mostTellingFirst(a, b *Ruling) int {
 		prefer(answers),
 		prefer(func(r *Ruling) bool { return r.earlier != nil }),
 	)
-}
-
-// A Refresh is what became of one try of a source. Package gate describes its fields.
-type Refresh struct {
-	Err       error
-	Held      int
-	Doubt     string
-	Unsettled []string
-	Warnings  []string
-}
-
-func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Ruling) Refresh {
-	var refresh Refresh
-	report := d.newReport([]*record{rec}, rulings)
-	report.list(rec.Evidence, func(*Ruling) bool { return true })
-	refresh.Warnings = report.Warnings
-	if d.completeness(rec.Evidence).result != pass {
-		refresh.Unsettled = append(refresh.Unsettled, rec.Name)
-	}
-	for identifier, list := range rulings {
-		for _, r := range list {
-			isTracked := t.Identifier == "" || identifier == t.Identifier || r.Claimed().IsNested()
-			switch {
-			case r.record != rec || !isTracked:
-			case r.earlier != nil && r.outcome().result == pass:
-				refresh.Held++
-				refresh.Doubt = identifier + " cannot be checked: " + r.doubt.message()
-			case r.earlier == nil && r.mayMend():
-				refresh.Unsettled = append(refresh.Unsettled, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
-			}
-		}
-	}
-	return refresh
-}
-
-// mayMend reports whether an entry is refused for an outage, or because files that
-// are deployed together do not match. Either often ends within seconds.
-func (r *Ruling) mayMend() bool {
-	outcome := r.outcome()
-	if outcome.result != fail {
-		return outcome.result == unknown
-	}
-	mismatches := []verify.Reason{
-		verify.ArtifactMismatch, verify.AttestationMismatch, verify.KeyNotAuthorized, verify.SignatureInvalid,
-	}
-	if slices.Contains(mismatches, r.Verdict().Reason) || slices.Contains(mismatches, r.Document.Snapshot.Reason) {
-		return true
-	}
-	artifact, reason := r.Artifact, outcome.asDenial().Reason
-	return r.Document.LacksProof() || artifact != nil && (artifact.Err != nil || reason == policy.LockChanged)
 }

@@ -1,0 +1,149 @@
+package judge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
+)
+
+// A Refresh is what became of one try of a source. Package gate describes its fields.
+type Refresh struct {
+	Err       error
+	Held      int
+	Doubt     string
+	Unsettled []string
+	Warnings  []string
+}
+
+// Refresh reads a source again, and decides again on all that it bears on. The
+// evidence is dropped, and applied is false, if ctx is cancelled or the rules are swapped meanwhile.
+func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied bool) {
+	started := calendar()
+	j, q := t.newQuery(name)
+	ctx, _ = fetch.Begin(ctx)
+	if q.Reload != nil {
+		var m *catalog.Manifest
+		m, q.err = q.Reload(ctx)
+		q.Manifest = cmp.Or(m, q.Manifest)
+	}
+	h := j.newHistory(ctx)
+	ev := j.gather(ctx, h, q)
+	if t.startsReadingNeighbours(ev) {
+		ev = j.gather(ctx, h, t.selecting(q))
+	}
+	stateErr := h.stateErr
+	if stateErr == nil {
+		stateErr = h.save(ctx)
+	}
+	if stateErr != nil {
+		ev.history = combine(ev.history, stateUnavailable(stateErr))
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if errors.Is(ctx.Err(), context.Canceled) || t.judge != j {
+		return Refresh{}, false
+	}
+	rec := t.byName[name]
+	touched := map[string]bool{}
+	t.accept(rec, ev, started, touched)
+	d, rulings := t.decide(maps.Keys(touched))
+	rec.indexSites()
+	refresh := t.summarize(rec, d, rulings)
+	refresh.Err = cmp.Or(ev.Err, stateErr)
+	return refresh, true
+}
+
+func (t *Tracker) newQuery(name string) (*Judge, query) {
+	t.mu.Lock()
+	j, rec := t.judge, t.byName[name]
+	q := query{Source: rec.Source, homes: t.homes}
+	for _, a := range rec.allowances() {
+		q.earlier = append(q.earlier, a.found)
+		if a.listing != nil && !t.homes[a.listing.Document.Evidence.site] {
+			q.earlier = append(q.earlier, a.listing)
+		}
+	}
+	t.mu.Unlock()
+	return j, t.selecting(q)
+}
+
+// selecting narrows a query to the entries that are tracked.
+func (t *Tracker) selecting(q query) query {
+	t.mu.Lock()
+	readsOthers := t.Identifier == "" || t.readsNeighbours
+	t.mu.Unlock()
+	q.selects = func(d *Document, e *catalog.Entry) bool {
+		if e.Identifier() != t.Identifier {
+			return readsOthers
+		}
+		isWanted := t.Version == "" || e.Version() == t.Version
+		d.hasOtherVersion = d.hasOtherVersion || !isWanted
+		return isWanted
+	}
+	return q
+}
+
+// startsReadingNeighbours reports whether ev is the first to show that the one entry speaks SSE.
+func (t *Tracker) startsReadingNeighbours(ev *Evidence) bool {
+	speaksSSE := func(e *Entry) bool {
+		endpoint, _ := card.Preferred(e.card.Endpoints)
+		return endpoint.Transport == card.SSE
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Identifier == "" || t.readsNeighbours {
+		return false
+	}
+	t.readsNeighbours = slices.ContainsFunc(ev.byIdentifier[t.Identifier], speaksSSE)
+	return t.readsNeighbours
+}
+
+func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Ruling) Refresh {
+	var refresh Refresh
+	report := d.newReport([]*record{rec}, rulings)
+	report.list(rec.Evidence, func(*Ruling) bool { return true })
+	refresh.Warnings = report.Warnings
+	if d.completeness(rec.Evidence).result != pass {
+		refresh.Unsettled = append(refresh.Unsettled, rec.Name)
+	}
+	for identifier, list := range rulings {
+		for _, r := range list {
+			isTracked := t.Identifier == "" || identifier == t.Identifier || r.Claimed().IsNested()
+			switch {
+			case r.record != rec || !isTracked:
+			case r.earlier != nil && r.outcome().result == pass:
+				refresh.Held++
+				refresh.Doubt = identifier + " cannot be checked: " + r.doubt.message()
+			case r.earlier == nil && r.mayMend():
+				refresh.Unsettled = append(refresh.Unsettled, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
+			}
+		}
+	}
+	return refresh
+}
+
+// mayMend reports whether an entry is refused for an outage, or because files that
+// are deployed together do not match. Either often ends within seconds.
+func (r *Ruling) mayMend() bool {
+	outcome := r.outcome()
+	if outcome.result != fail {
+		return outcome.result == unknown
+	}
+	mismatches := []verify.Reason{
+		verify.ArtifactMismatch, verify.AttestationMismatch, verify.KeyNotAuthorized, verify.SignatureInvalid,
+	}
+	if slices.Contains(mismatches, r.Verdict().Reason) || slices.Contains(mismatches, r.Document.Snapshot.Reason) {
+		return true
+	}
+	artifact, reason := r.Artifact, outcome.asDenial().Reason
+	return r.Document.LacksProof() || artifact != nil && (artifact.Err != nil || reason == policy.LockChanged)
+}
