@@ -60,9 +60,7 @@ func TestACopyHasThePinsOfItsPublishersListing(t *testing.T) {
 
 func TestACopyMayAddWhatThePolicyAsksFor(t *testing.T) {
 	inBubble(t, func(w *web) {
-		review := testpub.Attestation("Review", "data:,good", "good")
-		reviewed := w.publisher(partner).SignRelease(catalog.AICatalog, w.entry(weather, "1"), review)
-		w.put(partnerRoot, string(testpub.Manifest(reviewed)))
+		w.put(partnerRoot, string(testpub.Manifest(w.reviewed(w.entry(weather, "1")))))
 		opts := only(weather)
 		opts.Gate = w.gate("rules: [require: {attestations: [{type: Review, issuers: did:web:partner.example}]}]")
 		w.startAt(opts, partner)
@@ -70,6 +68,9 @@ func TestACopyMayAddWhatThePolicyAsksFor(t *testing.T) {
 		w.put(home, down)
 		w.pass(oneRefresh)
 		w.want(weather, "1")
+		if got := w.Verdict(weather).Entry.Attestations; len(got) != 1 {
+			w.t.Errorf("in its grace, it has the attestations %+v", got)
+		}
 
 		// But it may leave out nothing.
 		w.publish(w.entry(weather, "1", w.tools(oneTool)))
@@ -204,4 +205,77 @@ func TestARestartFreesNoCopy(t *testing.T) {
 			w.want(weather, "503 manifest_unavailable")
 		})
 	}
+}
+
+func TestACopyWithAnotherCardIsAnotherRelease(t *testing.T) {
+	inBubble(t, func(w *web) {
+		inline := testpub.Entry(weather, "", `{"remotes":[]}`).SetText("version", "1")
+		w.put(partnerRoot, string(testpub.Manifest(w.signer.Sign(catalog.AICatalog, inline))))
+		w.startAt(only(weather), partner)
+		w.want(weather, "403 not_published")
+	})
+}
+
+func TestWhatACopyCannotMakeUpFor(t *testing.T) {
+	const rules = "rules: [require: {attestations: [{type: Review, issuers: did:web:partner.example}]}]\ndeny: [match: {tags: old}]"
+	for name, c := range map[string]struct {
+		change  func(*web)
+		sources []string
+	}{
+		"a tag": {change: func(w *web) {
+			w.publish(w.signer.Sign(catalog.AICatalog, w.entry(weather, "1").Without("trustManifests").Set("tags", `["old"]`)))
+		}},
+		"a signature":        {change: func(w *web) { w.publish(w.entry(weather, "1").Without("trustManifests")) }},
+		"a source's refusal": {change: func(*web) {}, sources: []string{"acme.example"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(w *web) {
+				w.put(partnerRoot, string(testpub.Manifest(w.reviewed(w.entry(weather, "1")))))
+				c.change(w)
+				w.startAt(watch.Options{Gate: w.gate(rules)}, append(c.sources, partner)...)
+				if e := w.Verdict(weather).Entry; e != nil {
+					w.t.Errorf("it is allowed from %s", e.Source)
+				}
+			})
+		})
+	}
+}
+
+func TestACatalogThatIsSignedForItsURLIsNoCopy(t *testing.T) {
+	const private = "urn:air:acme.example:mcp:private"
+	for named, want := range map[string]string{mirror: "1", nestedURL: "403 not_published"} {
+		inBubble(t, func(w *web) {
+			extensions := value(`{"io.github.ardsign.manifest":{"url":"` + named + `"}}`)
+			w.put(mirror, string(w.signer.Snapshot(testpub.Manifest(w.entry(private, "1")).Set("extensions", extensions))))
+			w.startAt(only(private), mirror)
+			w.want(private, want)
+		})
+	}
+}
+
+func TestASiteThatIsExpectedToAnswerFreesNoCopy(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.put(partnerRoot, string(testpub.Manifest(w.entry(weather, "1"))))
+		w.put(home, "")
+		w.start(watch.Options{}, partner)
+		w.want(weather, "503 manifest_unavailable")
+
+		// This manifest has no snapshot, so the state knows nothing of it.
+		w.put(home, string(testpub.Manifest()))
+		w.startAt(watch.Options{}, partner)
+		w.put(home, "")
+		w.pass(oneRefresh)
+		w.want(weather, "403 not_published")
+	})
+}
+
+func TestAPublishersRemovalEndsACopysGraceWhateverElseIsDown(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.put(partnerRoot, string(testpub.Manifest(w.entry(weather, "1"))))
+		w.startAt(only(weather), partner)
+		w.publish(w.nested())
+		w.put(nestedURL, down)
+		w.pass(oneRefresh)
+		w.want(weather, "503 manifest_unavailable")
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -179,8 +180,7 @@ func TestAReleaseAheadOfTheClockLeavesTheLastInForce(t *testing.T) {
 
 func TestAPolicyThatAsksForMoreWaitsForTheRefresh(t *testing.T) {
 	inBubble(t, func(w *web) {
-		review := testpub.Attestation("Review", "data:,good", "good")
-		w.publish(w.publisher(partner).SignRelease(catalog.AICatalog, w.entry(weather, "1"), review))
+		w.publish(w.reviewed(w.entry(weather, "1")))
 		w.start(watch.Options{})
 		w.put(home, hangs)
 		testpub.WantError(w.t, w.Swap(w.gate("rules: [require: {attestations: [{type: Review, issuers: did:web:partner.example}]}]")), "")
@@ -284,6 +284,132 @@ func TestASourceCannotPileUpEarlierEvidence(t *testing.T) {
 		}
 		if n := len(w.Allowed()); n == 0 || n > 16 {
 			w.t.Errorf("%d entries are in their grace", n)
+		}
+	})
+}
+
+func TestWhatEndsTheGraceAtOnce(t *testing.T) {
+	unchecked := func(w *web, version string) value {
+		entry := w.entry(weather, version)
+		w.put(cardURL(weather, version), down)
+		return entry
+	}
+	for name, c := range map[string]struct {
+		before, after func(*web)
+	}{
+		"an older version is left": {after: func(w *web) { w.publish(unchecked(w, "0")) }},
+		"another is allowed":       {after: func(w *web) { w.publish(w.entry(weather, "2"), unchecked(w, "3")) }},
+		"the newer one is not new": {
+			before: func(w *web) { w.publish(w.entry(weather, "1"), w.entry(weather, "2")) },
+			after:  func(w *web) { w.publish(unchecked(w, "2")) },
+		},
+		"its key is replaced": {
+			before: func(w *web) { w.publish(w.entry(weather, "1", w.tools(oneTool))) },
+			after: func(w *web) {
+				issuedAt := w.signer.IssuedAt
+				w.signer = w.publisher("acme.example")
+				w.signer.IssuedAt = issuedAt
+				w.publish(w.entry(weather, "1", w.tools(oneTool)))
+				w.put(toolsURL, down)
+			},
+		},
+	} {
+		inBubble(t, func(w *web) {
+			if c.before != nil {
+				c.before(w)
+			}
+			w.start(watch.Options{})
+			c.after(w)
+			w.pass(oneRefresh)
+			if slices.ContainsFunc(w.Verdict(weather).Entries, func(e gate.Entry) bool { return e.Version == "1" }) {
+				w.t.Errorf("%s, and version 1 is still allowed", name)
+			}
+		})
+	}
+}
+
+func TestADamagedLogEarnsNoGrace(t *testing.T) {
+	inBubble(t, func(w *web) {
+		opts := w.gate(allowAll)
+		log := w.trustLog(&opts)
+		log.add(home, value(w.get(home)))
+		w.start(watch.Options{Gate: opts})
+		w.put(home, down)
+		log.mu.Lock()
+		log.log.Add([]byte("no leaf"))
+		log.mu.Unlock()
+		w.pass(oneRefresh)
+		w.want(weather, "403 log_invalid")
+	})
+}
+
+func TestAPolicyBringsNothingBackWhileItsSourceIsDown(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.start(watch.Options{})
+		w.put(home, down)
+		w.pass(oneRefresh)
+		for _, rules := range []string{allowAll + "deny: [match: {publisher: acme.example}]", allowAll} {
+			testpub.WantError(w.t, w.Swap(w.gate(rules)), "")
+			w.want(weather, "403 denied")
+		}
+	})
+}
+
+func TestARefreshThatNeverEndsIsAnOutage(t *testing.T) {
+	inBubble(t, func(w *web) {
+		tracker, err := gate.NewTracker(w.gate(allowAll), gate.Tracking{Identifier: weather, Refresh: refresh}, gate.Source{Name: "acme.example"})
+		testpub.WantError(w.t, err, "")
+		tracker.Refresh(w.t.Context(), "acme.example")
+		if first := tracker.Update(); len(first.Verdicts[0].Allowed) != 1 || time.Until(first.Next) != refresh+grace {
+			w.t.Fatalf("got %+v", first)
+		}
+		w.pass(refresh + grace)
+		if late := tracker.Update().Verdicts; len(late) != 1 || len(late[0].Allowed) > 0 {
+			w.t.Errorf("got %+v", late)
+		}
+	})
+}
+
+func TestAnApprovedEntryWhoseBytesAreLetGoHasItsGrace(t *testing.T) {
+	inBubble(t, func(w *web) {
+		w.put(home, string(testpub.Manifest(w.entry(weather, "1").Without("trustManifests"))))
+		opts := w.gate(allowAll)
+		opts.Lock, opts.Keep = w.pin(opts, "acme.example"), func(*catalog.Entry) bool { return false }
+		w.start(watch.Options{Gate: opts})
+		w.put(home, down)
+		w.pass(oneRefresh)
+		w.want(weather, "1")
+	})
+}
+
+func TestAnEntryThatIsReadAsACardWaitsForItsToolList(t *testing.T) {
+	inBubble(t, func(w *web) {
+		plain := testpub.Entry(weather, "", `{"remotes":[]}`).SetText("type", "application/json")
+		w.publish(w.signer.Sign(catalog.AICatalog, plain, w.tools(oneTool)))
+		w.start(watch.Options{})
+		w.put(home, down)
+		testpub.WantError(w.t, w.Swap(w.gate(allowAll+"readAs: {'"+weather+"': mcp}")), "")
+		w.pass(oneRefresh)
+		if e := w.Verdict(weather).Entry; e != nil {
+			w.t.Errorf("it is allowed as %s", e.ReadAs)
+		}
+	})
+}
+
+func TestAPolicyThatAllowsMoreWaitsForTheEndpoints(t *testing.T) {
+	inBubble(t, func(w *web) {
+		live := testpub.Entry(weather, endpoint(weather, "1"), "").Without("digest")
+		w.publish(w.signer.Sign(catalog.ARD, live))
+		under := func(rules string) gate.Options {
+			opts := w.gate(rules)
+			opts.Verify.AllowUnpinned, opts.Keep = true, func(*catalog.Entry) bool { return false }
+			return opts
+		}
+		w.start(watch.Options{Gate: under(allowAll + "deny: [match: {publisher: acme.example}]")})
+		w.put(home, hangs)
+		testpub.WantError(w.t, w.Swap(under(allowAll)), "")
+		if e := w.Verdict(weather).Entry; e != nil {
+			w.t.Errorf("it is allowed at %q", e.Endpoints)
 		}
 	})
 }

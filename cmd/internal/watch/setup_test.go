@@ -125,3 +125,8 @@ func linkTo(url string) value {
 	link := testpub.Entry("urn:air:partner.example:catalog:more", url, "{}")
 	return link.SetText("type", "application/ai-catalog+json").Without("digest")
 }
+
+// reviewed adds the partner's attestation to an entry.
+func (w *web) reviewed(entry value) value {
+	return w.publisher(partner).SignRelease(catalog.AICatalog, entry, testpub.Attestation("Review", "data:,good", "good"))
+}

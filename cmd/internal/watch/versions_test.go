@@ -107,14 +107,19 @@ func TestAStreamEndsWithItsRelease(t *testing.T) {
 }
 
 func TestAVersionInASpoiledManifestKeepsItsEndpoint(t *testing.T) {
-	inBubble(t, func(w *web) {
-		link := w.nested(w.sharing("2", w.tools(oneTool)))
-		w.publish(w.sharing("1"), link.SetText("digest", string(catalog.Sum([]byte(w.get(nestedURL))))))
-		w.start(watch.Options{})
-		w.put(nestedURL, string(testpub.Manifest()))
-		w.pass(oneRefresh)
-		w.want(weather, "403 artifact_mismatch")
-	})
+	const reportURL = "https://acme.example/report"
+	for url, want := range map[string]string{nestedURL: "403 artifact_mismatch", reportURL: "403 attestation_mismatch"} {
+		inBubble(t, func(w *web) {
+			link := w.nested(w.sharing("2", w.tools(oneTool)))
+			link = link.SetText("digest", string(catalog.Sum([]byte(w.get(nestedURL)))))
+			w.put(reportURL, "good")
+			w.publish(w.sharing("1"), w.signer.Sign(catalog.AICatalog, link, testpub.Attestation("Review", reportURL, "good")))
+			w.start(watch.Options{})
+			w.put(url, string(testpub.Manifest()))
+			w.pass(oneRefresh)
+			w.want(weather, want)
+		})
+	}
 }
 
 func TestAVersionAtAnotherSourceKeepsItsEndpoint(t *testing.T) {
@@ -150,4 +155,16 @@ func TestOnlyAVersionOnOfferKeepsAnEndpoint(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADigestIsAPin(t *testing.T) {
+	inBubble(t, func(w *web) {
+		live := testpub.Entry(weather, endpoint(weather, "1"), "").Without("digest").SetText("version", "1")
+		w.publish(w.signer.Sign(catalog.ARD, live), w.sharing("2"))
+		w.put(cardURL(weather, "2"), "")
+		opts := watch.Options{Gate: w.gate(allowAll)}
+		opts.Gate.Verify.AllowUnpinned = true
+		w.start(opts)
+		w.want(weather, "503 artifact_unavailable")
+	})
 }

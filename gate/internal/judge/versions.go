@@ -87,13 +87,13 @@ func (r *Ruling) wouldReplace(unchecked map[claim]*Ruling) *Ruling {
 }
 
 // pins is a set of the ways in which an entry holds its server to reviewed bytes.
+// A lock's tool list is not among them, since that holds every version.
 type pins uint8
 
 const (
 	pinnedArtifact pins = 1 << iota
 	signedTools
-	approvedTools
-	allPins = pinnedArtifact | signedTools | approvedTools
+	allPins = pinnedArtifact | signedTools
 )
 
 func (p pins) has(others pins) bool { return p&others == others }
@@ -105,9 +105,6 @@ func (r *Ruling) pins() pins {
 	var p pins
 	if e.Claimed().Digest() != "" || e.Claimed().Data() != "" || e.Artifact != nil {
 		p |= pinnedArtifact
-	}
-	if r.judge.Lock.Tools(e.Claimed()) != nil {
-		p |= approvedTools
 	}
 	for _, a := range e.Verified.Attestations() {
 		// A mismatch leaves an attestation without an issuer.
