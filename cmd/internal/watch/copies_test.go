@@ -68,9 +68,12 @@ func TestACopyMayAddWhatThePolicyAsksFor(t *testing.T) {
 		w.put(home, down)
 		w.pass(oneRefresh)
 		w.want(weather, "1")
-		if got := w.Verdict(weather).Entry.Attestations; len(got) != 1 {
-			w.t.Errorf("in its grace, it has the attestations %+v", got)
+		// The publisher's listing was never completed, so no new policy makes it the one to use.
+		testpub.WantError(w.t, w.Swap(w.gate(allowAll)), "")
+		if e := w.Verdict(weather).Entry; e == nil || len(e.Endpoints) == 0 {
+			w.t.Errorf("got %+v", e)
 		}
+		testpub.WantError(w.t, w.Swap(opts.Gate), "")
 
 		// But it may leave out nothing.
 		w.publish(w.entry(weather, "1", w.tools(oneTool)))
