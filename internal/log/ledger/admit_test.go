@@ -135,7 +135,7 @@ func TestOlderReleaseCannotBecomeNewest(t *testing.T) {
 	l := w.open()
 	before := testledger.Files(t, w.dir)
 	_, err := w.try(l, w.release(1))
-	if wantError(t, err, problem.Refused, "sign option Force"); !errors.Is(err, ErrOlder) || !maps.Equal(before, testledger.Files(t, w.dir)) {
+	if wantError(t, err, problem.Refused, "sign --force"); !errors.Is(err, ErrOlder) || !maps.Equal(before, testledger.Files(t, w.dir)) {
 		t.Errorf("error %v, or the folder changed", err)
 	}
 	if r := w.append(l, 0); r.Index != 0 || r.Added || !r.Superseded {
