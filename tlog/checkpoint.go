@@ -30,14 +30,15 @@ import (
 // A [Reader] checks what it reads against Size and Root, and takes those on
 // trust. So they come from [Policy.Open], unless the caller is the log's writer.
 type Checkpoint struct {
-	Origin string
-	Size   uint64
-	Root   []byte
-	// Signed is the note, with its signatures.
-	Signed []byte
+	Origin string `json:"origin"`
+	Size   uint64 `json:"size"`
+	Root   []byte `json:"root"`
+	// Signed is the note, with its signatures. It is what to store: the JSON of a
+	// Checkpoint is for reports, and leaves it out.
+	Signed []byte `json:"-"`
 	// WitnessedAt is the earliest time at which the cosignatures made by then
 	// met the quorum. It is zero if the policy asks for no witness.
-	WitnessedAt time.Time
+	WitnessedAt time.Time `json:"witnessedAt,omitzero"`
 }
 
 // Open verifies a signed checkpoint: that a log of the policy signed it under

@@ -159,27 +159,11 @@ Exit status: 1 if anything in the log is wrong, 3 if it cannot be reached.`,
 	return cmd
 }
 
-type checkpointReport struct {
-	Origin      string    `json:"origin"`
-	Size        uint64    `json:"size"`
-	Root        []byte    `json:"root"`
-	WitnessedAt time.Time `json:"witnessedAt,omitzero"`
-}
-
-func reportCheckpoint(c tlog.Checkpoint) checkpointReport {
-	return checkpointReport{c.Origin, c.Size, c.Root, c.WitnessedAt}
-}
-
 func (r *auditRun) printSummary(s audit.Summary) error {
-	c := s.Checkpoint
 	if r.json {
-		return r.printJSON(struct {
-			Log          checkpointReport `json:"log"`
-			Releases     uint64           `json:"releases"`
-			Observations uint64           `json:"observations"`
-			Unknown      uint64           `json:"unknown,omitzero"`
-		}{reportCheckpoint(c), s.Releases, s.Observations, s.Unknown})
+		return r.printJSON(s)
 	}
+	c := s.Checkpoint
 	witnessed := ""
 	if !c.WitnessedAt.IsZero() {
 		witnessed = ", witnessed at " + text.Time(c.WitnessedAt)

@@ -176,10 +176,7 @@ func (r *historyRun) printHistory(h audit.History) error {
 	}
 	r.noteUnknown(h.Unknown)
 	if r.json {
-		return r.printJSON(struct {
-			audit.History
-			Log checkpointReport `json:"log"`
-		}{h, reportCheckpoint(h.Checkpoint)})
+		return r.printJSON(h)
 	}
 	alerts := 0
 	for _, release := range h.Releases {

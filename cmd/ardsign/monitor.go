@@ -152,10 +152,7 @@ func (r *monitorRun) closeWriter() {
 func (r *monitorRun) printReport(report audit.Report) error {
 	r.noteUnknown(report.Unknown)
 	if r.json {
-		return r.printJSON(struct {
-			audit.Report
-			Log checkpointReport `json:"log"`
-		}{report, reportCheckpoint(report.Checkpoint)})
+		return r.printJSON(report)
 	}
 	shown := 0
 	for _, release := range report.Releases {

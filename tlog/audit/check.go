@@ -16,10 +16,11 @@ import (
 
 // A Summary describes a log in which nothing is wrong.
 type Summary struct {
-	Checkpoint             tlog.Checkpoint
-	Releases, Observations uint64
+	Checkpoint   tlog.Checkpoint `json:"log"`
+	Releases     uint64          `json:"releases"`
+	Observations uint64          `json:"observations"`
 	// Unknown counts the leaves of a later kind, which were proven and skipped.
-	Unknown uint64
+	Unknown uint64 `json:"unknown,omitzero"`
 }
 
 // Check reads the whole log: the checkpoint, every tile and leaf, each leaf's

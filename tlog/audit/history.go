@@ -13,14 +13,14 @@ import (
 
 // A History is all that a log holds of one host, oldest first.
 type History struct {
-	Host       string          `json:"host"`
-	Checkpoint tlog.Checkpoint `json:"-"`
-	Releases   []Release       `json:"releases"`
+	Host     string    `json:"host"`
+	Releases []Release `json:"releases"`
 	// Unknown counts the host's leaves of a later kind, which were proven and skipped.
 	Unknown int `json:"unknown,omitzero"`
 	// KeyFromSite says that the log's key came from [Auditor.FindLog], so that all
 	// this shows only that the log agrees with itself.
-	KeyFromSite bool `json:"keyFromSite,omitzero"`
+	KeyFromSite bool            `json:"keyFromSite,omitzero"`
+	Checkpoint  tlog.Checkpoint `json:"log"`
 }
 
 // A Release is a leaf, judged. It may be an observation: see Kind. Its text

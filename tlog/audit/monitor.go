@@ -33,7 +33,6 @@ type MonitorOptions struct {
 
 // A Report is the outcome of one pass of [Auditor.Monitor].
 type Report struct {
-	Checkpoint tlog.Checkpoint `json:"-"`
 	// Releases are those that no earlier pass has reported in full, oldest first.
 	Releases []Release `json:"releases"`
 	// Unknown counts the domains' new leaves of a later kind, which were skipped.
@@ -41,7 +40,8 @@ type Report struct {
 	// Alerts are those of Releases, and then those about what is served now.
 	Alerts []Alert `json:"alerts"`
 	// Unchecked is empty if the pass was complete.
-	Unchecked []Unchecked `json:"unchecked,omitempty"`
+	Unchecked  []Unchecked     `json:"unchecked,omitempty"`
+	Checkpoint tlog.Checkpoint `json:"log,omitzero"`
 }
 
 // Unchecked says why something of a host was not read, compared or recorded.
