@@ -1,24 +1,17 @@
 package audit
 
 import (
+	"slices"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
-// A Withdrawal is a publisher's signed word that a release must no longer be used.
-type Withdrawal struct {
-	Identifier string `json:"identifier"`
-	// Version is empty for every version.
-	Version string `json:"version,omitempty"`
-	Reason  string `json:"reason,omitempty"`
-	// Time is as the publisher wrote it.
-	Time string `json:"time,omitempty"`
-}
-
-func (w Withdrawal) release() claims.Release {
-	return claims.Release{Identifier: w.Identifier, Version: w.Version}
-}
+// A Withdrawal is a publisher's signed word that a release must no longer be
+// used. It has an Identifier, a Version that is empty for every version, and the
+// Reason and Time as the publisher wrote them.
+type Withdrawal = claims.Withdrawal
 
 // withdrawals returns what the root withdraws of its signer's own identifiers.
 // The caller has seen that the snapshot verifies.
@@ -27,7 +20,10 @@ func (v *view) withdrawals() []Withdrawal {
 	for _, w := range claims.Withdrawals(v.manifest) {
 		publisher, err := catalog.Publisher(w.Identifier)
 		if err == nil && publisher == identity.Domain(v.snapshot.Signer) {
-			own = append(own, Withdrawal{shorten(w.Identifier), shorten(w.Version), shorten(w.Reason), shorten(w.Time)})
+			own = append(own, Withdrawal{
+				Identifier: shorten(w.Identifier), Version: shorten(w.Version),
+				Reason: shorten(w.Reason), Time: shorten(w.Time),
+			})
 		}
 	}
 	return own
@@ -35,15 +31,10 @@ func (v *view) withdrawals() []Withdrawal {
 
 // withdrawalsNotIn returns those of list that others lacks, whatever their reasons and times.
 func withdrawalsNotIn(list, others []Withdrawal) []Withdrawal {
+	release := func(w Withdrawal) claims.Release { return claims.Release{Identifier: w.Identifier, Version: w.Version} }
 	known := map[claims.Release]bool{}
 	for _, w := range others {
-		known[w.release()] = true
+		known[release(w)] = true
 	}
-	var lacking []Withdrawal
-	for _, w := range list {
-		if !known[w.release()] {
-			lacking = append(lacking, w)
-		}
-	}
-	return lacking
+	return slices.DeleteFunc(slices.Clone(list), func(w Withdrawal) bool { return known[release(w)] })
 }
