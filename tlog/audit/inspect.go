@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
@@ -28,7 +30,7 @@ type inspection struct {
 	*visit
 
 	// keptBytes and nestedBytes are each bounded by the size of one manifest.
-	keptBytes, nestedBytes allowance
+	keptBytes, nestedBytes *semaphore.Weighted
 
 	mu sync.Mutex
 	// fetched holds, by URL, what an observation would keep.
@@ -47,7 +49,12 @@ type finding struct {
 // inspect checks a manifest's pinned artifacts against their digests, and reads
 // its cards. It returns what an observation would keep.
 func (v *visit) inspect(ctx context.Context, s *served, m *catalog.Manifest) map[string][]byte {
-	in := &inspection{visit: v, fetched: map[string][]byte{}}
+	in := &inspection{
+		visit:       v,
+		keptBytes:   semaphore.NewWeighted(limit.Manifest.Max),
+		nestedBytes: semaphore.NewWeighted(limit.Manifest.Max),
+		fetched:     map[string][]byte{},
+	}
 	root := tree.Walker{Fetch: in.fetchNested}.Walk(ctx, s.url, m)
 	entries := slices.Collect(root.All())
 	s.entries = len(entries)
@@ -172,7 +179,7 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 		if err := in.hold(len(data)); err != nil {
 			return err
 		}
-		if !in.nestedBytes.take(int64(len(data)), limit.Manifest) {
+		if !in.nestedBytes.TryAcquire(int64(len(data))) {
 			return limit.Manifest.Exceeded()
 		}
 		body = data
@@ -187,7 +194,7 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 // keep holds bytes for an observation, if a log would take them or their digest.
 func (in *inspection) keep(e *tree.Entry, data []byte) error {
 	isUseless := int64(len(data)) > limit.LogArtifact.Max && e.Digest() != ""
-	if in.opts.Record == nil || isUseless || !in.keptBytes.take(int64(len(data)), limit.Manifest) {
+	if in.opts.Record == nil || isUseless || !in.keptBytes.TryAcquire(int64(len(data))) {
 		return nil
 	}
 	if err := in.hold(len(data) / keptDiscount); err != nil {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -89,7 +91,7 @@ type monitor struct {
 	hostPasses []*hostPass
 
 	// observed counts the bytes of this pass's observations.
-	observed allowance
+	observed *semaphore.Weighted
 	// endpointBytes counts the endpoints of large sites, which are kept until the pass ends.
 	endpointBytes int64
 }

@@ -3,7 +3,6 @@ package audit
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -54,25 +53,8 @@ func keepsAll(observed *manifestFacts, fetched map[string][]byte) bool {
 func (v *visit) observe(ctx context.Context, s *served, m *catalog.Manifest, fetched map[string][]byte) error {
 	// Each observation is read back and reported, so those of a pass are bounded together.
 	size := min(int64(len(m.Text())+entryWeight*s.entries), limit.ObservedPerPass.Max)
-	if !v.observed.take(size, limit.ObservedPerPass) {
+	if !v.observed.TryAcquire(size) {
 		return problem.Unavailable.Errorf("%w", limit.ObservedPerPass.Exceeded()).WithHint("a later run records it")
 	}
 	return v.opts.Record(ctx, v.host, s.url, m, fetched)
-}
-
-// An allowance counts bytes against a limit. It is safe for concurrent use.
-type allowance struct {
-	mu   sync.Mutex
-	used int64
-}
-
-// take counts n bytes, unless that would pass the limit.
-func (a *allowance) take(n int64, most limit.Size) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.used+n > most.Max {
-		return false
-	}
-	a.used += n
-	return true
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
@@ -85,6 +87,7 @@ const siteWorkers = 32
 // visitAll reads every site. Work on a manifest can take many times its size in
 // memory, so the sites that turn out to be large are read afterwards, one at a time.
 func (m *monitor) visitAll(ctx context.Context, run *fetch.Run) {
+	m.observed = semaphore.NewWeighted(limit.ObservedPerPass.Max)
 	parallel.Each(len(m.hostPasses), siteWorkers, func(i int) {
 		ctx, small, finish := run.SmallSource(ctx)
 		defer finish()
@@ -94,7 +97,7 @@ func (m *monitor) visitAll(ctx context.Context, run *fetch.Run) {
 		}
 	})
 	// Large sites get the room for observations anew, so that they crowd out no ordinary site.
-	m.observed = allowance{}
+	m.observed = semaphore.NewWeighted(limit.ObservedPerPass.Max)
 	for _, w := range m.hostPasses {
 		if w.site == nil {
 			ctx, _ := run.Source(ctx)

@@ -30,11 +30,11 @@ func (h *handler) add(w http.ResponseWriter, r *http.Request) error {
 	if r.ContentLength > bound.Max {
 		return tooLarge
 	}
-	body, err := h.memory.charge(http.MaxBytesReader(w, r.Body, bound.Max))
-	if err != nil {
-		return err
+	body := &chargedReader{r: http.MaxBytesReader(w, r.Body, bound.Max), memory: h.memory}
+	defer func() { body.refund(body.paid) }()
+	if !body.pay(requestCharge) {
+		return errBusy
 	}
-	defer body.refund()
 	s, err := readSubmission(r.Header.Get("Content-Type"), body)
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return tooLarge

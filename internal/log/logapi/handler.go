@@ -12,10 +12,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -53,18 +55,9 @@ type handler struct {
 	Options
 	log            *ledger.Log
 	clients, hosts *limiter
-	memory         *budget
-	heavy          chan struct{}
+	memory         *semaphore.Weighted
+	heavy          sync.Mutex
 	waiting        *waitingRoom
-}
-
-// NewHandler serves a log.
-func NewHandler(log *ledger.Log, opts Options) (http.Handler, error) {
-	h, err := newHandler(log, opts)
-	if err != nil {
-		return nil, err
-	}
-	return h, nil
 }
 
 // Check says what is wrong with opts.
@@ -81,7 +74,11 @@ func (opts Options) Check() error {
 	return nil
 }
 
-func newHandler(log *ledger.Log, opts Options) (*handler, error) {
+// NewHandler serves a log.
+func NewHandler(log *ledger.Log, opts Options) (http.Handler, error) {
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
 	opts.Accept = slices.Clone(opts.Accept)
 	opts.MaxBody = cmp.Or(opts.MaxBody, limit.LogRequest.Max)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
@@ -90,10 +87,9 @@ func newHandler(log *ledger.Log, opts Options) (*handler, error) {
 		log:     log,
 		clients: newLimiter(cmp.Or(opts.ClientRate, DefaultClientRate)),
 		hosts:   newLimiter(cmp.Or(opts.HostRate, DefaultHostRate)),
-		memory:  &budget{left: max(minBudget, 4*opts.MaxBody)},
-		heavy:   make(chan struct{}, 1),
+		memory:  semaphore.NewWeighted(max(minBudget, 4*opts.MaxBody)),
 		waiting: &waitingRoom{bytes: map[string]int64{}},
-	}, opts.Check()
+	}, nil
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -59,8 +59,9 @@ func newService(tb testing.TB, leaves int, opts Options) *service {
 	must(tb, err)
 	tb.Cleanup(func() { must(tb, log.Close()) })
 	opts.Accept = append(opts.Accept, testledger.Host)
-	s.handler, err = newHandler(log, opts)
+	h, err := NewHandler(log, opts)
 	must(tb, err)
+	s.handler = h.(*handler)
 	server := httptest.NewServer(s.handler)
 	tb.Cleanup(server.Close)
 	s.Client = Client{URL: server.URL, Policy: testledger.Policy(tb, s.key, ""), Note: func(string) {}}
@@ -150,8 +151,8 @@ func TestRefusals(t *testing.T) {
 		r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
 		s.want(r, http.StatusBadRequest, want)
 	}
-	if c, _ := testledger.Check(t, s.dir, s.Policy); c.Size != 0 || s.memory.left != minBudget {
-		t.Errorf("%d leaves, %d bytes not refunded", c.Size, minBudget-s.memory.left)
+	if c, _ := testledger.Check(t, s.dir, s.Policy); c.Size != 0 || !s.memory.TryAcquire(minBudget) {
+		t.Errorf("%d leaves, or not all bytes were refunded", c.Size)
 	}
 }
 
@@ -209,10 +210,10 @@ func TestLargeManifestsTakeTurns(t *testing.T) {
 	s := newService(t, 0, Options{})
 	small := s.release(0).Text()
 	large := small + strings.Repeat(" ", heavyBytes)
-	s.heavy <- struct{}{}
+	s.heavy.Lock()
 	s.want(post(large), http.StatusServiceUnavailable, "busy")
 	s.want(post(small), http.StatusOK, "tlog-proof")
-	<-s.heavy
+	s.heavy.Unlock()
 	s.want(post(large), http.StatusOK, "tlog-proof")
 }
 
@@ -220,14 +221,14 @@ func TestPushback(t *testing.T) {
 	t.Parallel()
 	s := newService(t, 0, Options{})
 	m := s.release(0)
-	s.memory.take(minBudget - requestCharge) // room for a request, and not for its body
+	s.memory.TryAcquire(minBudget - requestCharge) // room for a request, and not for its body
 	s.want(post(m.Text()), http.StatusServiceUnavailable, "busy")
-	s.memory.take(1)
+	s.memory.TryAcquire(1)
 	if w := s.want(post(""), http.StatusServiceUnavailable, "busy"); w.Header().Get("Retry-After") != "1" {
 		t.Errorf("header: %v", w.Header())
 	}
 	retries := 0
-	s.Note = func(string) { retries++; s.memory.take(-minBudget) }
+	s.Note = func(string) { retries++; s.memory.Release(minBudget - requestCharge + 1) }
 	if _, err := s.Append(t.Context(), m, nil); err != nil || retries != 1 {
 		t.Errorf("%d retries, error %v", retries, err)
 	}

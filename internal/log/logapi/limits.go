@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 )
 
@@ -69,34 +70,13 @@ func (l *limiter) allow(party, refusal string, now time.Time) error {
 	return nil
 }
 
-// A budget is the memory left for requests. They pay for the bytes that they
-// have sent, so that declaring a large body and sending none blocks nobody.
-type budget struct {
-	mu   sync.Mutex
-	left int64
-}
-
-func (b *budget) take(n int64) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if n > b.left {
-		return false
-	}
-	b.left -= n
-	return true
-}
-
+// A chargedReader is a request's body, which pays out of the memory for requests.
+// It pays for the bytes that were sent, so that declaring a large body and
+// sending none blocks nobody.
 type chargedReader struct {
 	r      io.Reader
-	budget *budget
+	memory *semaphore.Weighted
 	paid   int64
-}
-
-func (b *budget) charge(r io.Reader) (*chargedReader, error) {
-	if !b.take(requestCharge) {
-		return nil, errBusy
-	}
-	return &chargedReader{r: r, budget: b, paid: requestCharge}, nil
 }
 
 func (c *chargedReader) Read(p []byte) (int, error) {
@@ -107,13 +87,16 @@ func (c *chargedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// pay takes n bytes from the budget or, if n is negative, gives them back.
+// pay reports whether there were n bytes left to take.
 func (c *chargedReader) pay(n int64) bool {
-	if !c.budget.take(n) {
+	if !c.memory.TryAcquire(n) {
 		return false
 	}
 	c.paid += n
 	return true
 }
 
-func (c *chargedReader) refund() { c.pay(-c.paid) }
+func (c *chargedReader) refund(n int64) {
+	c.memory.Release(n)
+	c.paid -= n
+}

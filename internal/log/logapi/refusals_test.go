@@ -36,7 +36,7 @@ func TestASubmissionThatWaitedNeedsItsRoomBack(t *testing.T) {
 	t.Parallel()
 	s := newService(t, 0, Options{})
 	s.sites.Handle(testledger.DIDURL, func(w http.ResponseWriter, _ *http.Request) {
-		for s.memory.take(waitingCharge) { // others take it meanwhile
+		for s.memory.TryAcquire(waitingCharge) { // others take it meanwhile
 		}
 		_, _ = io.WriteString(w, s.acme.Document())
 	})

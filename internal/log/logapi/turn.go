@@ -28,7 +28,7 @@ type turn struct {
 // wait is the Wait of a [ledger.Submission].
 func (t *turn) wait(host string, step func() error) error {
 	t.end()
-	t.body.pay(waitingCharge - requestCharge)
+	t.body.refund(requestCharge - waitingCharge)
 	if err := t.handler.waiting.hold(host, t.body.paid, step); err != nil {
 		return err
 	}
@@ -38,18 +38,16 @@ func (t *turn) wait(host string, step func() error) error {
 	if !t.isHeavy {
 		return nil
 	}
-	select {
-	case t.handler.heavy <- struct{}{}:
-		t.holdsHeavy = true
-		return nil
-	default:
+	t.holdsHeavy = t.handler.heavy.TryLock()
+	if !t.holdsHeavy {
 		return errBusy
 	}
+	return nil
 }
 
 func (t *turn) end() {
 	if t.holdsHeavy {
-		<-t.handler.heavy
+		t.handler.heavy.Unlock()
 		t.holdsHeavy = false
 	}
 }

@@ -46,8 +46,8 @@ func TestHangingPublisherHoldsUpNobody(t *testing.T) {
 
 	close(unblock)
 	hanging.Wait()
-	if s.memory.left != minBudget || len(s.waiting.bytes) != 0 {
-		t.Errorf("%d bytes are left, and %v wait", s.memory.left, s.waiting.bytes)
+	if !s.memory.TryAcquire(minBudget) || len(s.waiting.bytes) != 0 {
+		t.Errorf("not all bytes were refunded, or %v wait", s.waiting.bytes)
 	}
 }
 
