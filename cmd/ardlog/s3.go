@@ -31,7 +31,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -44,7 +43,7 @@ const (
 
 type s3Config struct{ bucket, prefix, endpoint, dsn string }
 
-// An s3Store is a [ledger.Backend] for several machines: the log is in a
+// An s3Store is a ledger.Backend for several machines: the log is in a
 // bucket, and its order and its lock are in MySQL.
 type s3Store struct {
 	s3Config
@@ -143,7 +142,7 @@ func (s *s3Store) Probe(ctx context.Context) error {
 }
 
 // Tree reads Tessera's own table, since opening its driver would create one.
-func (s *s3Store) Tree(ctx context.Context) (t ledger.Tree, err error) {
+func (s *s3Store) Tree(ctx context.Context) (t tlog.Checkpoint, err error) {
 	err = s.db.QueryRowContext(ctx, "SELECT seq, rootHash FROM IntCoord WHERE id = 0").Scan(&t.Size, &t.Root)
 	refusal, refused := errors.AsType[*mysql.MySQLError](err)
 	if errors.Is(err, sql.ErrNoRows) || refused && refusal.Number == mysqlNoSuchTable {

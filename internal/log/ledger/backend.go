@@ -29,9 +29,10 @@ type Backend interface {
 	PutVKey(vkey string) error
 	// Probe writes and removes a little data, to see whether an append could.
 	Probe(ctx context.Context) error
-	// Tree returns the tree that Tessera would build on, without changing
-	// anything. If it has none, the error wraps [io/fs.ErrNotExist].
-	Tree(ctx context.Context) (Tree, error)
+	// Tree returns the size and root of the leaves that Tessera would build on,
+	// published or not. It changes nothing. If Tessera has no tree, the error
+	// wraps [io/fs.ErrNotExist].
+	Tree(ctx context.Context) (tlog.Checkpoint, error)
 	// RestoreHint says what to do about a Tree that is lost or stale.
 	RestoreHint() string
 	// Lock keeps every other appender out.
@@ -45,12 +46,6 @@ type Backend interface {
 	ExpireCheckpoint()
 	// Prune removes the partial tiles of those that are full at a published size.
 	Prune(size uint64)
-}
-
-// A Tree is the leaves that have been integrated, published or not.
-type Tree struct {
-	Size uint64
-	Root []byte
 }
 
 func readAll(ctx context.Context, b Backend, path string, bound limit.Size) ([]byte, error) {

@@ -63,7 +63,7 @@ func (f *folder) resetTree(ctx context.Context, g *guard) error {
 		return problem.Refused.Errorf("the checkpoint in %s is not the newest: its tiles gave way to a larger log's", f).
 			WithHint("restore the newest checkpoint from where the log is published")
 	}
-	return f.setTree(Tree{c.Size, c.Root})
+	return f.setTree(c)
 }
 
 func (f *folder) wasPruned(c tlog.Checkpoint) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/tlog"
 )
 
 // This file holds all that we know of the private files of Tessera's POSIX
@@ -32,21 +33,22 @@ type treeState struct {
 
 // Tree reads Tessera's file, since opening its driver would start a new tree
 // where that file is lost.
-func (f *folder) Tree(ctx context.Context) (Tree, error) {
+func (f *folder) Tree(ctx context.Context) (tlog.Checkpoint, error) {
 	data, err := readAll(ctx, f, treeFile, limit.Proof)
 	if err != nil {
-		return Tree{}, err
+		return tlog.Checkpoint{}, err
 	}
 	var state treeState
 	if err := json.Unmarshal(data, &state); err != nil {
-		return Tree{}, problem.Refused.Errorf("%s is unreadable", f.path(treeFile)).WithHint("%s", f.RestoreHint())
+		return tlog.Checkpoint{}, problem.Refused.Errorf("%s is unreadable", f.path(treeFile)).
+			WithHint("%s", f.RestoreHint())
 	}
-	return Tree(state), nil
+	return tlog.Checkpoint{Size: state.Size, Root: state.Root}, nil
 }
 
 // setTree makes Tessera build on t.
-func (f *folder) setTree(t Tree) error {
-	data, err := json.Marshal(treeState(t))
+func (f *folder) setTree(t tlog.Checkpoint) error {
+	data, err := json.Marshal(treeState{t.Size, t.Root})
 	if err != nil {
 		return err
 	}

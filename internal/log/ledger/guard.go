@@ -102,8 +102,7 @@ func (g *guard) check(ctx context.Context) (tlog.Checkpoint, error) {
 	if t.Size < c.Size {
 		return c, g.wouldFork("is stale, with %d leaves where the checkpoint has %d", t.Size, c.Size)
 	}
-	tree := tlog.Checkpoint{Size: t.Size, Root: t.Root}
-	err = g.reader.Consistent(ctx, c, tree)
+	err = g.reader.Consistent(ctx, c, t)
 	if err != nil && problem.KindOf(err) == problem.Refused {
 		return c, g.wouldFork("does not continue the checkpoint (%v)", err)
 	}
@@ -111,7 +110,7 @@ func (g *guard) check(ctx context.Context) (tlog.Checkpoint, error) {
 		return c, err
 	}
 	// Tessera copies the tiles at the tree's edge without looking at them.
-	return c, g.reader.Leaves(ctx, tree, max(t.Size, 1)-1, func(uint64, []byte) error { return nil })
+	return c, g.reader.Leaves(ctx, t, max(t.Size, 1)-1, func(uint64, []byte) error { return nil })
 }
 
 func (g *guard) wouldFork(format string, args ...any) error {

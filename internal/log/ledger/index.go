@@ -1,9 +1,8 @@
 package ledger
 
 import (
-	"bytes"
+	"bufio"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"io"
 	"os"
@@ -30,6 +29,11 @@ func recordOf(leaf tlog.Leaf) (r record) {
 	copy(r[keySize:], manifest[:])
 	return r
 }
+
+// A historyKey is the first half of a record.
+type historyKey [keySize]byte
+
+func (r record) history() historyKey { return historyKey(r[:]) }
 
 // An index is a file with one record for each leaf, in order. It is only a
 // cache: it is never synced, and what it says is confirmed from the leaves.
@@ -58,41 +62,29 @@ func (x index) count() (uint64, error) {
 	return uint64(info.Size()) / recordSize, nil
 }
 
-// scan calls visit with the records in [from, to), many at a time, and with
-// the position of the first of them.
-func (x index) scan(from, to uint64, visit func(first uint64, records []byte)) error {
+// eachLike calls found with each record in [from, to) that has the history of want.
+func (x index) eachLike(want record, from, to uint64, found func(at uint64, r record)) error {
 	if from >= to {
 		return nil
 	}
+	history := want.history()
 	buf := make([]byte, min(to-from, scanRecords)*recordSize)
 	for ; from < to; from += scanRecords {
-		chunk := buf[:min(to-from, scanRecords)*recordSize]
-		_, err := x.file.ReadAt(chunk, int64(from)*recordSize)
+		records := buf[:min(to-from, scanRecords)*recordSize]
+		_, err := x.file.ReadAt(records, int64(from)*recordSize)
 		if errors.Is(err, io.EOF) {
 			return errStaleIndex
 		}
 		if err != nil {
 			return err
 		}
-		visit(from, chunk)
-	}
-	return nil
-}
-
-// eachLike calls found with each record that has the history of want. Every
-// append runs this over the whole index, so it compares one word first.
-func (x index) eachLike(want record, from, to uint64, found func(at uint64, r record)) error {
-	word := binary.NativeEndian.Uint64(want[:])
-	return x.scan(from, to, func(first uint64, records []byte) {
 		for offset := 0; offset < len(records); offset += recordSize {
-			if binary.NativeEndian.Uint64(records[offset:]) != word {
-				continue
-			}
-			if r := record(records[offset:]); bytes.Equal(r[:keySize], want[:keySize]) {
-				found(first+uint64(offset/recordSize), r)
+			if historyKey(records[offset:]) == history {
+				found(from+uint64(offset/recordSize), record(records[offset:]))
 			}
 		}
-	})
+	}
+	return nil
 }
 
 // find brings m, a match among the records before from, up to those before to.
@@ -119,9 +111,9 @@ func (x index) at(position uint64) (r record, err error) {
 	return r, err
 }
 
-func (x index) write(position uint64, records []byte) error {
-	_, err := x.file.WriteAt(records, int64(position)*recordSize)
-	return err
+// writer takes the records from a position on.
+func (x index) writer(position uint64) *bufio.Writer {
+	return bufio.NewWriter(io.NewOffsetWriter(x.file, int64(position)*recordSize))
 }
 
 func (x index) truncate(count uint64) error { return x.file.Truncate(int64(count) * recordSize) }

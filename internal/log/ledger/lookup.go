@@ -37,29 +37,25 @@ func (l *Log) catchUp(ctx context.Context) error {
 }
 
 // extendIndex writes the records of t's leaves, from next on.
-func (l *Log) extendIndex(ctx context.Context, t Tree, next uint64) error {
-	var records []byte
-	tree := tlog.Checkpoint{Size: t.Size, Root: t.Root}
-	return l.guard.reader.Leaves(ctx, tree, next, func(at uint64, leaf []byte) error {
-		r := recordOfRaw(leaf)
-		records = append(records, r[:]...)
-		isLast := at+1 == t.Size
-		if !isLast && len(records) < scanRecords*recordSize {
-			return nil
-		}
-		if !isLast && l.opts.Progress != nil {
+func (l *Log) extendIndex(ctx context.Context, t tlog.Checkpoint, next uint64) error {
+	records := l.index.writer(next)
+	err := l.guard.reader.Leaves(ctx, t, next, func(at uint64, leaf []byte) error {
+		if l.opts.Progress != nil && (at+1-next)%scanRecords == 0 {
 			l.opts.Progress(int(at), int(t.Size))
 		}
-		err := l.index.write(next, records)
-		next = at + 1
-		records = records[:0]
+		r := recordOfRaw(leaf)
+		_, err := records.Write(r[:])
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return records.Flush()
 }
 
 // integratedTree waits for the leaves that have a place but are not yet in the
 // tiles. It refuses a tree that has gone back since the log was opened.
-func (l *Log) integratedTree(ctx context.Context) (t Tree, err error) {
+func (l *Log) integratedTree(ctx context.Context) (t tlog.Checkpoint, err error) {
 	c, err := l.guard.lastPublished(ctx)
 	if err != nil {
 		return t, err
@@ -209,14 +205,13 @@ func (l *Log) advance(ctx context.Context, s *lookup, leaf tlog.Leaf) (err error
 // A dated release is a leaf, and when its manifest was signed.
 type dated struct {
 	at       uint64
-	history  [keySize]byte
+	history  historyKey
 	issuedAt time.Time
 }
 
 // confirmNewest checks s.newest and, if leaf has to follow it, returns when it was signed.
 func (l *Log) confirmNewest(ctx context.Context, s lookup, leaf tlog.Leaf) (time.Time, error) {
-	want := recordOf(leaf)
-	history := [keySize]byte(want[:])
+	history := recordOf(leaf).history()
 	if d := l.lastDated.Load(); d != nil && d.at == s.newest && d.history == history {
 		return d.issuedAt, nil
 	}
