@@ -85,16 +85,14 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 	if resp.Request != nil {
 		a.URL = resp.Request.URL.String()
 	}
-	if a.Status != http.StatusOK && (!c.AnyStatus || c.stream != nil && c.Retry && a.isTransient()) {
-		// In the second case the body would be followed by that of the next attempt.
-		a.body = c.emptyBody()
+	if a.Status != http.StatusOK && !c.AnyStatus {
 		return nil
 	}
 	gzipped := strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")
 	if gzipped {
 		resp.Header.Del("Content-Encoding")
 		resp.Header.Del("Content-Length")
-	} else if resp.ContentLength > c.Limit.Max && !c.Truncate && c.Method != http.MethodHead {
+	} else if resp.ContentLength > c.Limit.Max && !c.Truncate {
 		a.size = resp.ContentLength
 		return nil
 	}
@@ -126,14 +124,6 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 	}
 	if a.size > c.Limit.Max {
 		a.body = nil
-	}
-	return nil
-}
-
-// emptyBody stands for a body that was not read, if the caller gets to see one.
-func (c *call) emptyBody() *wire {
-	if c.AnyStatus {
-		return &wire{}
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func newCall(ctx context.Context, client *http.Client, r Request) *call {
 	r.SameOrigin = r.SameOrigin || r.Header.Get("Authorization") != ""
 
 	plain := r.Method == http.MethodGet && len(r.Header) == 0 && len(r.Body) == 0
-	shared := plain && !r.LocalOnly && HasBudget(ctx)
+	shared := plain && !r.LocalOnly && !r.Fresh && HasBudget(ctx)
 	_, run := Begin(ctx) // outside a run, each call is a run of its own
 	return &call{Request: r, run: run, client: OrDefault(client), shared: shared}
 }
@@ -96,15 +96,13 @@ func (c *call) askOnce(ctx context.Context) (*answer, error) {
 		if isNew {
 			return c.askForAll(ctx, e)
 		}
-		if !c.Fresh {
-			select {
-			case <-e.done:
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			}
-			if e.answer != nil && c.canUse(e.answer) {
-				return e.answer, nil
-			}
+		select {
+		case <-e.done:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if e.answer != nil && c.canUse(e.answer) {
+			return e.answer, nil
 		}
 		c.run.memo.forget(e)
 	}

@@ -33,8 +33,7 @@ func (c *call) ask(ctx context.Context) (a *answer, err error) {
 		if err != nil {
 			return nil, false
 		}
-		partlyWritten := c.stream != nil && c.hasher == nil && a.size > 0
-		return a.Header, a.isTransient() && !partlyWritten
+		return a.Header, a.isTransient()
 	})
 	return a, cmp.Or(interrupted, err)
 }
@@ -90,10 +89,8 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 	}
 	req = req.WithContext(context.WithValue(ctx, permitKey{}, p))
 	req.Header.Set("User-Agent", "ardsign")
-	if c.Method != http.MethodHead {
-		// With this header set, net/http leaves the body compressed.
-		req.Header.Set("Accept-Encoding", "gzip")
-	}
+	// With this header set, net/http leaves the body compressed.
+	req.Header.Set("Accept-Encoding", "gzip")
 	if c.Accept != "" {
 		req.Header.Set("Accept", c.Accept)
 	}

@@ -21,7 +21,7 @@ import (
 // A Request says what to fetch and within which bounds.
 type Request struct {
 	URL    string
-	Method string // GET if empty
+	Method string // GET if empty, or POST
 	// Accept is the Accept header. A value that is no header is left out.
 	Accept string
 	// Header holds any other headers. A request that has one shares no answer.
@@ -45,9 +45,9 @@ type Request struct {
 	// LocalOnly answers from mapped files or not at all.
 	LocalOnly bool
 	// Retry asks again after status 429 or 5xx, or a broken connection. [Do]
-	// cannot once it has written a part of the body. See also [Retrying].
+	// never does, since it cannot take back what it has written. See also [Retrying].
 	Retry bool
-	// Fresh takes no answer that the run already has. See also [Run.Afresh].
+	// Fresh shares no answer with the rest of the run. See also [Run.Afresh].
 	Fresh bool
 }
 
@@ -67,7 +67,7 @@ type Response struct {
 // default. Errors name the URL, and are of kind [problem.Unavailable].
 func Do(ctx context.Context, client *http.Client, r Request, w io.Writer) (*Response, error) {
 	c := newCall(ctx, client, r)
-	c.stream = w
+	c.stream, c.Retry = w, false
 	defer c.releaseBody()
 	a, err := c.do(ctx)
 	if err == nil && !c.streamed {

@@ -61,7 +61,7 @@ func (m *memo) finish(e *memoEntry, a *answer) {
 	defer m.mu.Unlock()
 	e.answer = a
 	close(e.done)
-	if a == nil || m.entries[e.key] != e {
+	if a == nil {
 		m.remove(e)
 		return
 	}
