@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/tree"
 )
@@ -183,7 +184,7 @@ func (in *inspection) fetchNested(ctx context.Context, link *tree.Entry) ([]byte
 			return limit.Manifest.Exceeded()
 		}
 		body = data
-		if link.Digest() != "" && !link.Digest().Matches(data) || !meantAsManifest(data) {
+		if link.Digest() != "" && !link.Digest().Matches(data) || !discover.IsMeantAsManifest(data) {
 			return nil
 		}
 		return in.keep(link, data)

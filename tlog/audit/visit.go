@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/internal/net/discover"
@@ -211,7 +209,7 @@ func (v *visit) fetch(ctx context.Context, url string) {
 		}
 		var err error
 		m, err = catalog.Parse(data)
-		if err != nil && meantAsManifest(data) {
+		if err != nil && discover.IsMeantAsManifest(data) {
 			v.answers[asked] = isFailure
 			v.raiseUnreadable(fmt.Errorf("%s: %w", url, err))
 		}
@@ -251,14 +249,6 @@ func (v *visit) fetchMirror(ctx context.Context, url string) {
 func isMissing(err error) bool {
 	status := fetch.StatusOf(err)
 	return fetch.IsNotFound(err) || status == http.StatusForbidden || status == http.StatusUnauthorized
-}
-
-func meantAsManifest(data []byte) bool {
-	if doc, err := jsondoc.Parse(data); err == nil {
-		return doc.Root.Get("entries") != ""
-	}
-	decoded, _ := text.Decode(data)
-	return bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{"))
 }
 
 // addCopy reports whether url serves the same bytes as another URL, as both

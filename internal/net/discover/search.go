@@ -203,6 +203,9 @@ func (f *Found) hold(ctx context.Context) (err error) {
 	return nil
 }
 
+// IsMeantAsManifest reports whether body is a manifest, or may be one to a laxer reader.
+func IsMeantAsManifest(body []byte) bool { return notAManifest(body) == nil }
+
 // notAManifest says what body is, unless it is meant as a manifest.
 func notAManifest(body []byte) error {
 	start := firstByte(body)
