@@ -29,8 +29,8 @@ type replay struct {
 
 	releases []Release
 	unread   []unreadBlob
-	// recent holds the views that the next record of a series may be listed against.
-	recent map[uint64]*view
+	// last is the record that was compared last, which the next is usually listed against.
+	last *view
 	// releasedURLs holds the URLs of the releases so far.
 	releasedURLs map[string]bool
 }
@@ -41,7 +41,6 @@ func (r *replay) run(ctx context.Context, from uint64) error {
 	if position == len(r.host.Leaves) {
 		return nil
 	}
-	r.recent = map[uint64]*view{}
 	r.releasedURLs = map[string]bool{}
 	for _, l := range r.host.Leaves[:position] {
 		r.noteURL(l)
@@ -133,7 +132,7 @@ func (r *replay) compare(ctx context.Context, v *view, release *Release) error {
 		release.Changes, err = r.changesSince(ctx, before, v)
 	}
 	r.publisher.add(v.indexedLeaf, facts)
-	r.remember(v, before)
+	r.last = v
 	if err != nil {
 		return err
 	}
@@ -159,8 +158,8 @@ func (r *replay) changesSince(ctx context.Context, before *manifestFacts, v *vie
 
 // reopen returns the entries of an earlier record.
 func (r *replay) reopen(ctx context.Context, index uint64) (*view, error) {
-	if v := r.recent[index]; v != nil {
-		return v, nil
+	if r.last != nil && r.last.Index == index {
+		return r.last, nil
 	}
 	position, _ := r.host.find(index)
 	earlier, err := r.load(ctx, r.host.Leaves[position], nil)
@@ -169,19 +168,6 @@ func (r *replay) reopen(ctx context.Context, index uint64) (*view, error) {
 	}
 	v, _, err := earlier.open(ctx)
 	return v, err
-}
-
-// remember keeps v in the place of the record that it replaces. Any view that
-// is dropped can be read again.
-func (r *replay) remember(v *view, replaced *manifestFacts) {
-	const most = 16
-	if replaced != nil {
-		delete(r.recent, replaced.Index)
-	}
-	if len(r.recent) >= most || len(v.manifest.Text()) > largeManifest {
-		clear(r.recent)
-	}
-	r.recent[v.Index] = v
 }
 
 func newRelease(l indexedLeaf) Release {
