@@ -81,7 +81,22 @@ func (s Size) Copy(w io.Writer, r io.Reader) (int64, error) {
 }
 
 // ReadAll reads r to its end, within the limit.
-func (s Size) ReadAll(r io.Reader) ([]byte, error) { return s.read(r, 0) }
+func (s Size) ReadAll(r io.Reader) ([]byte, error) {
+	var expected int64
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil {
+			expected = info.Size()
+		}
+	}
+	if err := s.Check(expected); err != nil {
+		return nil, err
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	if _, err := s.Copy(buf, r); err != nil {
+		return nil, err
+	}
+	return buf.Bytes(), nil
+}
 
 // ReadFile reads a file within the limit. Its errors name the file.
 func (s Size) ReadFile(path string) ([]byte, error) {
@@ -90,26 +105,11 @@ func (s Size) ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	data, err := s.read(f, info.Size())
+	data, err := s.ReadAll(f)
 	if Is(err) {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return data, err
-}
-
-func (s Size) read(r io.Reader, expected int64) ([]byte, error) {
-	if expected > s.Max {
-		return nil, s.Exceeded()
-	}
-	buf := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	if _, err := s.Copy(buf, r); err != nil {
-		return nil, err
-	}
-	return buf.Bytes(), nil
 }
 
 // ParseFile reads a file within a limit, and parses it. Its errors name the file.

@@ -1,12 +1,10 @@
 package limit
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/iotest"
 )
 
 var tiny = Size{"tiny size", 4}
@@ -22,7 +20,15 @@ func TestAFilePastItsLimitIsNamed(t *testing.T) {
 }
 
 func TestWhatIsKnownToBeTooLargeIsNotRead(t *testing.T) {
-	if _, err := tiny.read(iotest.ErrReader(errors.New("it was read")), 5); !tiny.Met(err) {
+	unreadable, err := os.OpenFile(filepath.Join(t.TempDir(), "large"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unreadable.Close()
+	if _, err := unreadable.WriteString("12345"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := tiny.ReadAll(unreadable); !tiny.Met(err) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
@@ -33,27 +34,19 @@ func Each(n, workers int, do func(i int)) {
 // Try is [Each] for work that can fail. It starts nothing once a call has
 // failed or ctx has ended, and returns the error of the lowest number.
 func Try(ctx context.Context, n, workers int, do func(i int) error) error {
-	var (
-		failed atomic.Bool
-		mu     sync.Mutex
-		first  error
-		at     int
-	)
+	var failed atomic.Bool
+	errs := make([]error, n)
 	Each(n, workers, func(i int) {
 		if failed.Load() || ctx.Err() != nil {
 			return
 		}
-		if err := do(i); err != nil {
+		errs[i] = do(i)
+		if errs[i] != nil {
 			failed.Store(true)
-			mu.Lock()
-			defer mu.Unlock()
-			if first == nil || i < at {
-				first, at = err, i
-			}
 		}
 	})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return first
+	return cmp.Or(errs...)
 }

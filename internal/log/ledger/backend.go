@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -54,14 +53,7 @@ func readAll(ctx context.Context, b Backend, path string, bound limit.Size) ([]b
 		return nil, err
 	}
 	defer r.Close()
-	var data bytes.Buffer
-	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil {
-			data.Grow(int(min(info.Size(), bound.Max)) + bytes.MinRead)
-		}
-	}
-	_, err = bound.Copy(&data, r)
-	return data.Bytes(), err
+	return bound.ReadAll(r)
 }
 
 // newReader reads b as any client would, checking all that it returns.
