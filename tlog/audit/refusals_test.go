@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -74,9 +76,10 @@ func TestAStatePastItsLimitIsNeitherReadNorWritten(t *testing.T) {
 
 	defer func(was limit.Size) { limit.State = was }(limit.State)
 	limit.State.Max = int64(len(data)) - 2
-	_, err := audit.ParseState(data)
-	wantError(t, err, "state file size limit")
-	_, err = w.state.Marshal()
+	path := filepath.Join(t.TempDir(), "state.json")
+	testpub.WantError(t, os.WriteFile(path, data, 0o600), "")
+	wantError(t, new(audit.Auditor).Load(path), "state file size limit")
+	_, err := w.state.Marshal()
 	wantError(t, err, "state file size limit")
 }
 

@@ -78,9 +78,6 @@ var errSnapshotState = errors.New("not a state file of a log: it holds the snaps
 
 // parseState reads what marshal wrote, in this release or an earlier one.
 func parseState(data []byte) (*State, error) {
-	if int64(len(data)) > limit.State.Max {
-		return nil, limit.State.Exceeded()
-	}
 	doc, err := jsondoc.Parse(data)
 	if err != nil {
 		return nil, err
