@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -123,30 +122,45 @@ type space struct {
 	afterColon bool
 }
 
-// spacesIn yields the space after each token but the last.
 func spacesIn(compact []byte) iter.Seq[space] {
 	return func(yield func(space) bool) {
-		decoder := jsontext.NewDecoder(bytes.NewBuffer(compact), jsontext.AllowDuplicateNames(true))
-		for {
-			token, err := decoder.ReadToken()
-			level := decoder.StackDepth()
-			if err != nil || level == 0 {
-				return
-			}
-			s := space{offset: int(decoder.InputOffset()), level: level, indent: recordIndent + level}
-			switch next := compact[s.offset]; next {
-			case ',', ':':
-				s.offset++
-				s.afterColon = next == ':'
-			case '}', ']':
-				if token.Kind() == '{' || token.Kind() == '[' {
-					continue // an empty one has no spaces
+		level := 0
+		for i := 0; i < len(compact); i++ {
+			var s space
+			switch compact[i] {
+			case '"':
+				i = closingQuote(compact, i)
+				continue
+			case '{', '[':
+				if next := compact[i+1]; next == '}' || next == ']' {
+					i++ // an empty one has no spaces
+					continue
 				}
-				s.indent--
+				level++
+				s = space{offset: i + 1, level: level, indent: recordIndent + level}
+			case ',':
+				s = space{offset: i + 1, level: level, indent: recordIndent + level}
+			case ':':
+				s = space{offset: i + 1, level: level, afterColon: true}
+			case '}', ']':
+				s = space{offset: i, level: level, indent: recordIndent + level - 1}
+				level--
+			default:
+				continue
 			}
 			if !yield(s) {
 				return
 			}
 		}
 	}
+}
+
+// closingQuote returns the end of the string that opens at i.
+func closingQuote(compact []byte, i int) int {
+	for i++; compact[i] != '"'; i++ {
+		if compact[i] == '\\' {
+			i++
+		}
+	}
+	return i
 }
