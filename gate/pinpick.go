@@ -295,14 +295,14 @@ func (s *pinSource) unread() (errs []error) {
 	}
 	documents := slices.Clone(s.Roots)
 	for _, e := range s.entries {
-		artifact := e.Artifact
+		verdict := e.Verdict()
+		hasFailed := verdict.Status == verify.Invalid || e.IsRejected() || e.Artifact != nil && e.Artifact.Err != nil
 		switch {
 		case e.Nested != nil:
 			documents = append(documents, e.Nested)
-		case !e.Claimed().IsNested():
-		// Otherwise the link is part of a cycle, and hides nothing.
-		case s.isIncomplete || e.Verdict().Status == verify.Invalid || e.IsRejected() || artifact != nil && artifact.Err != nil:
-			errs = append(errs, kindOf(e.Verdict()).Errorf("%s: none of its entries is pinned: %s", e.Name(), e.Verdict().Message))
+		// Any other link that was not opened is part of a cycle, and hides nothing.
+		case e.Claimed().IsNested() && (s.isIncomplete || hasFailed):
+			errs = append(errs, kindOf(verdict).Errorf("%s: none of its entries is pinned: %s", e.Name(), verdict.Message))
 		}
 	}
 	for _, d := range documents {
