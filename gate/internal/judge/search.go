@@ -130,7 +130,8 @@ func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, 
 	}
 	for _, h := range nameless {
 		_, err := catalog.Publisher(h.Identifier)
-		addAbsent(h, nil, check{reason: verify.Verdict{Status: verify.Unsigned, Reason: verify.NotSigned, Message: err.Error()}})
+		unsigned := verify.Verdict{Status: verify.Unsigned, Reason: verify.NotSigned, Message: err.Error()}
+		addAbsent(h, nil, check{reason: unsigned})
 	}
 
 	slices.SortStableFunc(r.Rulings, func(a, b *Ruling) int { return cmp.Compare(answers[a].rank, answers[b].rank) })
