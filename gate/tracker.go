@@ -61,8 +61,8 @@ type Refresh struct {
 	// Doubt says why, for one of them.
 	Held  int
 	Doubt string
-	// Unsettled names each outage and each mismatch. A refresh soon after may end them.
-	Unsettled []string
+	// Transient names each outage and each mismatch. A refresh soon after may end them.
+	Transient []string
 	Warnings  []string
 }
 

@@ -117,8 +117,8 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // follow refreshes a source for as long as the tracker wants it, until ctx ends.
 func (w *Watcher) follow(ctx context.Context, source string) {
-	var unsettled []string
-	var unsettledSince time.Time
+	var transient []string
+	var transientSince time.Time
 	for ctx.Err() == nil {
 		w.updating.Lock()
 		rules, refreshed := w.rules, w.refreshed
@@ -136,15 +136,15 @@ func (w *Watcher) follow(ctx context.Context, source string) {
 		if !applied {
 			continue
 		}
-		slices.Sort(r.Unsettled)
-		if hasNew(r.Unsettled, unsettled) {
-			unsettledSince = now()
+		slices.Sort(r.Transient)
+		if hasNew(r.Transient, transient) {
+			transientSince = now()
 		}
-		unsettled = r.Unsettled
+		transient = r.Transient
 		wait := w.opts.Refresh
-		if len(unsettled) > 0 {
+		if len(transient) > 0 {
 			// An outage or a mismatch is tried again sooner, the newer it is.
-			wait = min(wait, max(firstRetry, now().Sub(unsettledSince)/2, now().Sub(started)))
+			wait = min(wait, max(firstRetry, now().Sub(transientSince)/2, now().Sub(started)))
 		}
 		sleepUntil(ctx, rules, now().Add(wait))
 	}

@@ -19,7 +19,7 @@ type Refresh struct {
 	Err       error
 	Held      int
 	Doubt     string
-	Unsettled []string
+	Transient []string
 	Warnings  []string
 }
 
@@ -113,7 +113,7 @@ func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Rulin
 	report.list(rec.Evidence, func(*Ruling) bool { return true })
 	refresh.Warnings = report.Warnings
 	if d.completeness(rec.Evidence).result != pass {
-		refresh.Unsettled = append(refresh.Unsettled, rec.Name)
+		refresh.Transient = append(refresh.Transient, rec.Name)
 	}
 	for identifier, list := range rulings {
 		for _, r := range list {
@@ -124,7 +124,7 @@ func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Rulin
 				refresh.Held++
 				refresh.Doubt = identifier + " cannot be checked: " + r.doubt.message()
 			case r.earlier == nil && r.mayMend():
-				refresh.Unsettled = append(refresh.Unsettled, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
+				refresh.Transient = append(refresh.Transient, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
 			}
 		}
 	}
