@@ -108,6 +108,20 @@ func _(g *gate.Gate, result *gate.Result) {
 	are[http.RoundTripper](result.Transport())
 }
 
+// docs/library.md: keeping entries through an outage.
+func _(opts gate.Options) {
+	tracking := gate.Tracking{Identifier: name, Version: name, Refresh: time.Minute}
+	tracker := must(gate.NewTracker(opts, tracking, gate.Source{Name: name}))
+	isWanted, _ := tracker.Wants(name)
+	refresh, applied := tracker.Refresh(ctx, name)
+	are[bool](isWanted, applied)
+	are[error](refresh.Err, tracker.Swap(opts))
+	update := tracker.Update()
+	are[time.Time](update.Next)
+	are[[]gate.Entry](update.Verdicts[0].Allowed)
+	are[gate.Refusal](update.Verdicts[0].Refused[0], update.Unlisted)
+}
+
 // docs/library.md, examples/agent: reading a decision.
 func _(e gate.Entry, r gate.Refusal) {
 	are[string](e.Identifier, e.Type, e.Version, e.ReadAs)
