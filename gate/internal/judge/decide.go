@@ -61,7 +61,7 @@ type decider struct {
 	state   *state.State
 	now     time.Time
 	records []*record
-	// homes holds the sources that are domains, by site.
+	// homes holds the sources that are domains, by site. Only decide needs it.
 	homes map[string][]*record
 	// unrecorded holds, by publisher, the manifests on its own site whose
 	// withdrawals the state did not take in.
@@ -77,14 +77,11 @@ type decider struct {
 func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *decider {
 	d := &decider{
 		Judge: j, state: st, now: now, records: records,
-		homes: map[string][]*record{}, unrecorded: map[string][]*Document{},
-		ages: map[*Document]check{}, links: map[*Entry]check{},
+		unrecorded: map[string][]*Document{},
+		ages:       map[*Document]check{}, links: map[*Entry]check{},
 		remembered: map[string]withdrawals{}, missing: map[*Evidence]check{},
 	}
 	for _, rec := range records {
-		if rec.Domain != "" {
-			d.homes[rec.site] = append(d.homes[rec.site], rec)
-		}
 		d.noteUnrecorded(rec.Evidence)
 		for _, home := range rec.homes {
 			d.noteUnrecorded(home)
@@ -93,17 +90,34 @@ func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *d
 	return d
 }
 
-// decideAll returns the rulings on each identifier that some source lists.
-func (d *decider) decideAll() map[string][]*Ruling {
+func domainsBySite(records []*record) map[string][]*record {
+	homes := map[string][]*record{}
+	for _, rec := range records {
+		if rec.Domain != "" {
+			homes[rec.site] = append(homes[rec.site], rec)
+		}
+	}
+	return homes
+}
+
+// decideAll returns a ruling on each entry that some source lists.
+func (d *decider) decideAll() []*Ruling {
+	d.homes = domainsBySite(d.records)
+	var rulings []*Ruling
 	listedBy := map[string][]*record{}
 	for _, rec := range d.records {
+		if d.Policy == nil {
+			// Nothing is allowed, so no entry is held to another.
+			for e := range rec.entries() {
+				rulings = append(rulings, &Ruling{Entry: e, judge: d.Judge, standing: d.standing(e)})
+			}
+		}
 		for identifier := range rec.byIdentifier {
 			listedBy[identifier] = append(listedBy[identifier], rec)
 		}
 	}
-	rulings := make(map[string][]*Ruling, len(listedBy))
 	for identifier, records := range listedBy {
-		rulings[identifier] = d.decide(identifier, records)
+		rulings = append(rulings, d.decide(identifier, records)...)
 	}
 	return rulings
 }
@@ -143,7 +157,7 @@ func (d *decider) ruleOnSource(rec *record, identifier string, word *publishersW
 	var latest []*Ruling
 	for _, e := range rec.byIdentifier[identifier] {
 		r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.standing(e)}
-		if d.Policy != nil && r.standing.result != fail {
+		if r.standing.result != fail {
 			r.decision = new(d.assessment(e))
 			r.policy = d.policyCheck(e, r.decision)
 			word.hold(r)
@@ -179,7 +193,7 @@ func (d *decider) completeness(ev *Evidence) check {
 
 func (d *decider) findMissing(ev *Evidence) check {
 	if ev.Err != nil {
-		return check{result: unknown, reason: ev.Roots[0].Snapshot.Verdict}
+		return ev.whyFailed()
 	}
 	if len(ev.missedRoutes) > 0 {
 		return unavailable(ManifestUnavailable, "%s", ev.missedRoutes[0])
@@ -195,6 +209,10 @@ func (d *decider) findMissing(ev *Evidence) check {
 		}
 	}
 	return passed
+}
+
+func (ev *Evidence) whyFailed() check {
+	return check{result: unknown, reason: ev.Roots[0].Snapshot.Verdict}
 }
 
 func (e *Entry) whyUnread() check {

@@ -66,7 +66,8 @@ type Evidence struct {
 	// missedRoutes names each route of the domain that could not be read.
 	missedRoutes []string
 	// documents holds each manifest that was opened, a parent before those in it.
-	documents    []*Document
+	documents []*Document
+	// byIdentifier is empty without a policy.
 	byIdentifier map[string][]*Entry
 	// homes holds, by publisher, the own manifests of the publishers whose entries the
 	// source copies, unless those are sources too.

@@ -22,6 +22,8 @@ type record struct {
 	hasAnswered   bool
 	answeredHomes map[string]bool
 
+	// completeness is that of the latest evidence, when it was accepted.
+	completeness check
 	// position is its place among the sources.
 	position int
 	// bySite holds the identifiers that each publisher's word bears on: its own, and those below its links.

@@ -57,6 +57,7 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 	t.accept(rec, ev, started, touched)
 	d, rulings := t.decide(maps.Keys(touched))
 	rec.indexSites()
+	rec.completeness = d.completeness(ev)
 	refresh := t.summarize(rec, d, rulings)
 	refresh.Err = cmp.Or(ev.Err, stateErr)
 	return refresh, true
@@ -107,25 +108,23 @@ func (t *Tracker) startsReadingNeighbours(ev *Evidence) bool {
 	return t.readsNeighbours
 }
 
-func (t *Tracker) summarize(rec *record, d *decider, rulings map[string][]*Ruling) Refresh {
+func (t *Tracker) summarize(rec *record, d *decider, rulings []*Ruling) Refresh {
 	var refresh Refresh
 	report := d.newReport([]*record{rec}, rulings)
 	report.list(rec.Evidence, func(*Ruling) bool { return true })
 	refresh.Warnings = report.Warnings
-	if d.completeness(rec.Evidence).result != pass {
+	if rec.completeness.result != pass {
 		refresh.Transient = append(refresh.Transient, rec.Name)
 	}
-	for identifier, list := range rulings {
-		for _, r := range list {
-			isTracked := t.Identifier == "" || identifier == t.Identifier || r.Claimed().IsNested()
-			switch {
-			case r.record != rec || !isTracked:
-			case r.earlier != nil && r.outcome().result == pass:
-				refresh.Held++
-				refresh.Doubt = identifier + " cannot be checked: " + r.doubt.message()
-			case r.earlier == nil && r.mayMend():
-				refresh.Transient = append(refresh.Transient, identifier+" "+r.Version+" "+string(r.Verdict().Reason))
-			}
+	for _, r := range rulings {
+		isTracked := t.Identifier == "" || r.Identifier == t.Identifier || r.Claimed().IsNested()
+		switch {
+		case r.record != rec || !isTracked:
+		case r.earlier != nil && r.outcome().result == pass:
+			refresh.Held++
+			refresh.Doubt = r.Identifier + " cannot be checked: " + r.doubt.message()
+		case r.earlier == nil && r.mayMend():
+			refresh.Transient = append(refresh.Transient, r.Identifier+" "+r.Version+" "+string(r.Verdict().Reason))
 		}
 	}
 	return refresh

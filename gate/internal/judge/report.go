@@ -27,7 +27,7 @@ type Report struct {
 }
 
 // newReport returns a report that has yet to list the documents of its sources.
-func (d *decider) newReport(records []*record, rulings map[string][]*Ruling) *Report {
+func (d *decider) newReport(records []*record, rulings []*Ruling) *Report {
 	r := &Report{Time: d.now, decider: d, byEntry: make(map[*Entry]*Ruling, len(rulings))}
 	if d.Policy != nil {
 		r.Warnings = d.Policy.Warnings()
@@ -36,11 +36,9 @@ func (d *decider) newReport(records []*record, rulings map[string][]*Ruling) *Re
 		r.Sources = append(r.Sources, rec.Evidence)
 		r.Warnings = append(r.Warnings, rec.missedRoutes...)
 	}
-	for _, list := range rulings {
-		for _, ruling := range list {
-			if ruling.earlier == nil {
-				r.byEntry[ruling.Entry] = ruling
-			}
+	for _, ruling := range rulings {
+		if ruling.earlier == nil {
+			r.byEntry[ruling.Entry] = ruling
 		}
 	}
 	return r

@@ -26,7 +26,9 @@ type Tracking struct {
 // that may stand in for it. It is safe for concurrent use.
 type Tracker struct {
 	Tracking
-	homes map[string]bool
+	// homes holds the sites that are sources as domains, and domains their records.
+	homes   map[string]bool
+	domains map[string][]*record
 
 	mu      sync.Mutex
 	judge   *Judge
@@ -61,8 +63,10 @@ func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, err
 			earlier: map[string][]*allowance{}, answeredHomes: map[string]bool{}, unlisted: map[string]bool{},
 		}
 		rec.fail(problem.Unavailable.Errorf("%s %w", src.Name, errNotRead))
+		rec.completeness = rec.whyFailed()
 		t.records, t.byName[src.Name] = append(t.records, rec), rec
 	}
+	t.domains = domainsBySite(t.records)
 	return t, nil
 }
 
@@ -165,6 +169,7 @@ func (t *Tracker) expire() (next time.Time) {
 			silence := t.judge.newEvidence(rec.Source)
 			silence.fail(problem.Unavailable.Errorf("%s has not answered", rec.Name))
 			t.accept(rec, silence, rec.due, lapsed)
+			rec.completeness = rec.whyFailed()
 		}
 		if hasLapsed(rec.nextLapse, now) {
 			rec.findLapsed(lapsed, now, offset)

@@ -43,20 +43,22 @@ func (t *Tracker) Update() (verdicts []Verdict, unlisted Refusal, next time.Time
 }
 
 func (t *Tracker) newDecider() *decider {
-	return t.judge.newDecider(t.judge.State, t.records, t.judge.Verify.Now())
+	d := t.judge.newDecider(t.judge.State, t.records, t.judge.Verify.Now())
+	d.homes = t.domains
+	return d
 }
 
 // decide makes new verdicts on some identifiers.
-func (t *Tracker) decide(identifiers iter.Seq[string]) (*decider, map[string][]*Ruling) {
+func (t *Tracker) decide(identifiers iter.Seq[string]) (*decider, []*Ruling) {
 	d, now := t.newDecider(), calendar()
-	all := map[string][]*Ruling{}
+	var all []*Ruling
 	for identifier := range identifiers {
 		m := t.memories[identifier]
 		if m == nil {
 			continue
 		}
 		rulings := d.decide(identifier, m.records)
-		all[identifier] = rulings
+		all = append(all, rulings...)
 		for _, rec := range m.records {
 			delete(rec.earlier, identifier)
 			rec.nextLapse = now
@@ -160,14 +162,15 @@ func (m *memory) remove(v *Verdict, d *decider) {
 
 // whyUnlisted refuses an identifier that no source has listed.
 func (t *Tracker) whyUnlisted() Refusal {
-	d := t.newDecider()
 	why := passed
-	if withdrawal := d.withdrawalOf(t.Identifier, t.Version); withdrawal.result == fail {
-		why = withdrawal
+	if t.Identifier != "" {
+		if withdrawal := t.newDecider().withdrawalOf(t.Identifier, t.Version); withdrawal.result == fail {
+			why = withdrawal
+		}
 	}
 	for _, rec := range t.records {
-		if why.result == pass && t.mayAllow(rec) {
-			why = d.completeness(rec.Evidence)
+		if why.result == pass && rec.completeness.result != pass && t.mayAllow(rec) {
+			why = rec.completeness
 		}
 	}
 	if why.result == pass {

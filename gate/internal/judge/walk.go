@@ -67,7 +67,9 @@ func (w *walk) visit(ctx context.Context, level []*tree.Document) {
 		entries = append(entries, d.Entries...)
 		w.tasks = append(w.tasks, tasks[i]...)
 		for _, t := range tasks[i] {
-			ev.byIdentifier[t.Identifier] = append(ev.byIdentifier[t.Identifier], t.Entry)
+			if w.Policy != nil {
+				ev.byIdentifier[t.Identifier] = append(ev.byIdentifier[t.Identifier], t.Entry)
+			}
 			w.search.note(t.Entry)
 			if t.node.IsNested() {
 				w.links[t.node], d.links = t, append(d.links, t.Entry)
