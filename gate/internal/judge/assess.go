@@ -59,12 +59,12 @@ func (j *Judge) assess(e *Entry, now time.Time) policy.Decision {
 }
 
 // assessment returns what the policy says of an entry of the latest evidence.
-func (d *decider) assessment(e *Entry) policy.Decision {
+func (d *decider) assessment(e *Entry) *policy.Decision {
 	isCurrent := e.assessed != nil && e.Document.Evidence.judge == d.Judge && !hasLapsed(e.assessed.Until, d.now)
 	if isCurrent {
-		return *e.assessed
+		return e.assessed
 	}
-	return d.reassess(e)
+	return new(d.reassess(e))
 }
 
 // reassess applies the policy to evidence that was gathered under other rules, or

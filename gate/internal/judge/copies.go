@@ -76,8 +76,8 @@ type publishersWord struct {
 	hasAnswered, hasListed bool
 }
 
-func (d *decider) wordOfPublisher(rec *record, identifier string, own []*Ruling) *publishersWord {
-	w := &publishersWord{decider: d, publisher: publisherOf(identifier), rulings: own}
+func (d *decider) wordOfPublisher(rec *record, publisher, identifier string, own []*Ruling) *publishersWord {
+	w := &publishersWord{decider: d, publisher: publisher, rulings: own}
 	site := origin.Site(w.publisher)
 	for _, home := range d.homes[site] {
 		w.homes = append(w.homes, home.Evidence)

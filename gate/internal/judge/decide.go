@@ -124,7 +124,8 @@ func (d *decider) decideAll() []*Ruling {
 
 // decide rules on the publisher's own sources first, since each copy is held to them.
 func (d *decider) decide(identifier string, records []*record) []*Ruling {
-	site := origin.Site(publisherOf(identifier))
+	publisher := publisherOf(identifier)
+	site := origin.Site(publisher)
 	isOwn := func(rec *record) bool { return site != "" && rec.site == site }
 	var own []*Ruling
 	for _, rec := range records {
@@ -137,7 +138,7 @@ func (d *decider) decide(identifier string, records []*record) []*Ruling {
 	var copies, lookedUp []*Ruling
 	for _, rec := range records {
 		if !isOwn(rec) {
-			word := d.wordOfPublisher(rec, identifier, own)
+			word := d.wordOfPublisher(rec, publisher, identifier, own)
 			copies = append(copies, d.ruleOnSource(rec, identifier, word)...)
 			lookedUp = append(lookedUp, word.rulings[len(own):]...)
 		}
@@ -158,7 +159,7 @@ func (d *decider) ruleOnSource(rec *record, identifier string, word *publishersW
 	for _, e := range rec.byIdentifier[identifier] {
 		r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.standing(e)}
 		if r.standing.result != fail {
-			r.decision = new(d.assessment(e))
+			r.decision = d.assessment(e)
 			r.policy = d.policyCheck(e, r.decision)
 			word.hold(r)
 		}

@@ -16,13 +16,12 @@ import (
 // could shed its tool list by spoiling one file. It holds rulings to the versions
 // on offer, all of one identifier.
 func protectEndpoints(rulings, offered []*Ruling) {
-	isAllowed := func(r *Ruling) bool { return r.outcome().result == pass }
-	if !slices.ContainsFunc(rulings, isAllowed) || !slices.ContainsFunc(offered, (*Ruling).cannotBeChecked) {
+	if !slices.ContainsFunc(offered, (*Ruling).cannotBeChecked) {
 		return
 	}
 	inForce := map[offer]pins{}
 	for _, r := range offered {
-		if isAllowed(r) {
+		if r.outcome().result == pass {
 			inForce[r.offer()] |= r.pins()
 		}
 	}
