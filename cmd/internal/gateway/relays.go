@@ -77,6 +77,7 @@ func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, p
 		g.refuseCall(w, r, card.ProtocolA2A, identifier)
 		return
 	}
+	release := watch.ReleaseOf(entry)
 	agent := a2a.Agent{
 		Card:      entry.Artifact,
 		CardURL:   strings.Clone(vouched(entry).Get("url").Text()),
@@ -86,7 +87,7 @@ func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, p
 		Draining:  g.draining,
 		Owner:     func(url string) string { return g.watcher.Neighbour(identifier, url) },
 		Client:    func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
-		Hold:      func(ctx context.Context) (context.Context, context.CancelFunc) { return g.watcher.Hold(ctx, entry) },
+		Hold:      func(ctx context.Context) (context.Context, context.CancelFunc) { return g.watcher.Hold(ctx, release) },
 	}
 	rule := entry.Rule
 	call, broken := agent.Serve(w, r, path)

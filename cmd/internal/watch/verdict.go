@@ -76,14 +76,13 @@ func (w *Watcher) Changed() <-chan struct{} {
 	return w.changed
 }
 
-// Hold returns a context that ends, with a [*relay.Refusal] as its cause, once an
-// entry's release is no longer allowed. Another at the same endpoint may have other tenants.
-func (w *Watcher) Hold(ctx context.Context, entry *gate.Entry) (context.Context, context.CancelFunc) {
+// Hold returns a context that ends, with a [*relay.Refusal] as its cause, once a
+// release is no longer allowed. Another at the same endpoint may have other tenants.
+func (w *Watcher) Hold(ctx context.Context, held Release) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	identifier, held := strings.Clone(entry.Identifier), releaseOf(entry)
 	check := func() *Verdict {
-		v := w.Verdict(identifier)
-		if !slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return releaseOf(&e) == held }) {
+		v := w.Verdict(held.identifier)
+		if !slices.ContainsFunc(v.Entries, func(e gate.Entry) bool { return ReleaseOf(&e) == held }) {
 			cancel(cmp.Or(v.Refusal, relay.ErrReplaced))
 		}
 		return v
@@ -101,9 +100,17 @@ func (w *Watcher) Hold(ctx context.Context, entry *gate.Entry) (context.Context,
 	return ctx, func() { cancel(nil) }
 }
 
-// releaseOf tells apart the entries of one identifier. It keeps no manifest's text in memory.
-func releaseOf(e *gate.Entry) string {
-	return fmt.Sprintf("%q %q %q %q", e.ReadAs, e.Version, e.Digest, e.Endpoints)
+// A Release names one entry, and keeps no manifest's text in memory.
+type Release struct {
+	identifier string
+	// key tells apart the entries of one identifier.
+	key string
+}
+
+// ReleaseOf returns the release that an entry is.
+func ReleaseOf(e *gate.Entry) Release {
+	key := fmt.Sprintf("%q %q %q %q", e.ReadAs, e.Version, e.Digest, e.Endpoints)
+	return Release{identifier: strings.Clone(e.Identifier), key: key}
 }
 
 // publish hands the tracker's new verdicts to readers. It runs with w.updating held.
@@ -148,15 +155,15 @@ func newVerdict(decided gate.Verdict) *Verdict {
 	case len(v.Entries) > 0:
 		v.Entry = &v.Entries[0]
 	case len(v.refused) > 0:
-		v.Refusal, v.Rule, v.Diff = RefusalOf(v.refused[0]), v.refused[0].Rule, v.refused[0].Diff
+		v.Refusal, v.Rule, v.Diff = refusalOf(v.refused[0]), v.refused[0].Rule, v.refused[0].Diff
 	default:
 		return nil
 	}
 	return v
 }
 
-// RefusalOf returns a gate's refusal as a client is told of it.
-func RefusalOf(r gate.Refusal) *relay.Refusal {
+// refusalOf returns a gate's refusal as a client is told of it.
+func refusalOf(r gate.Refusal) *relay.Refusal {
 	// As in a report, the reason is the verdict's, unless it is the policy that says no.
 	reason := string(r.Reason)
 	switch {
@@ -246,7 +253,7 @@ func sameEntry(a, b gate.Entry) bool {
 // outdated if it differs, or if forced, as when one of them has got a verdict of its own.
 func (w *Watcher) publishUnlisted(refusal gate.Refusal, forced bool) {
 	old := w.unlisted
-	v := &Verdict{Identifier: w.opts.Identifier, Refusal: RefusalOf(refusal)}
+	v := &Verdict{Identifier: w.opts.Identifier, Refusal: refusalOf(refusal)}
 	if old != nil && *v.Refusal == *old.Refusal && !forced {
 		return
 	}

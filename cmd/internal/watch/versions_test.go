@@ -94,7 +94,7 @@ func TestAStreamEndsWithItsRelease(t *testing.T) {
 			w.publish(w.sharing("1"))
 			w.start(watch.Options{})
 			before := w.Verdict(weather).MCP()
-			held, cancel := w.Hold(w.t.Context(), w.Verdict(weather).Entry)
+			held, cancel := w.Hold(w.t.Context(), watch.ReleaseOf(w.Verdict(weather).Entry))
 			defer cancel()
 			c.to(w)
 			w.pass(oneRefresh)

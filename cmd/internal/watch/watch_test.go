@@ -168,9 +168,9 @@ func TestAnAnswerCutsOffAtTheNextRefresh(t *testing.T) {
 	} {
 		inBubble(t, func(w *web) {
 			w.start(watch.Options{})
-			held, cancel := w.Hold(w.t.Context(), w.Verdict(weather).Entry)
+			held, cancel := w.Hold(w.t.Context(), watch.ReleaseOf(w.Verdict(weather).Entry))
 			defer cancel()
-			other, cancelOther := w.Hold(w.t.Context(), w.Verdict(notes).Entry)
+			other, cancelOther := w.Hold(w.t.Context(), watch.ReleaseOf(w.Verdict(notes).Entry))
 			defer cancelOther()
 			change(w)
 			w.pass(refresh + time.Second)
