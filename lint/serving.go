@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/payload"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -140,7 +141,7 @@ func (l *list) disagreement(found, other *discover.Found) {
 func unsignedEntries(m *catalog.Manifest) jsondoc.Value {
 	entries := make([]jsondoc.Value, len(m.Entries()))
 	for i, e := range m.Entries() {
-		entries[i] = jsondoc.Of(e).Without("trustManifest", "trustManifests")
+		entries[i] = payload.WithoutTrust(jsondoc.Of(e))
 	}
 	return jsondoc.Array(entries...)
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/payload"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -51,7 +52,7 @@ func keyOf(s verify.Signature) string {
 
 // withoutTrust returns the members of an entry that an approval holds.
 func withoutTrust(e *catalog.Entry) jsondoc.Value {
-	return jsondoc.Of(e).Without("trustManifest", "trustManifests")
+	return payload.WithoutTrust(jsondoc.Of(e))
 }
 
 // hasContent reports whether all the bytes of the artifact are at hand. a may be nil.

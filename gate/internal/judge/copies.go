@@ -8,6 +8,7 @@ import (
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/format/payload"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -189,9 +190,7 @@ func (r *Ruling) isSound() bool {
 // restates reports whether a copy has all that its publisher's own listing has:
 // the same members, and each of its attestations.
 func restates(copied, own *Entry) bool {
-	members := func(e *Entry) jsondoc.Value {
-		return jsondoc.Of(e.Claimed()).Without("trustManifest", "trustManifests")
-	}
+	members := func(e *Entry) jsondoc.Value { return payload.WithoutTrust(jsondoc.Of(e.Claimed())) }
 	attestations := copied.Verified.Attestations()
 	for _, a := range own.Verified.Attestations() {
 		isSame := func(b verify.Attestation) bool {

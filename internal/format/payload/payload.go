@@ -32,5 +32,10 @@ func WholeEntry(entry jsondoc.Value) ([]byte, error) {
 // Entry returns the bytes whose digest binds a trust manifest to the whole of
 // its entry: all but the trust manifests.
 func Entry(entry jsondoc.Value) ([]byte, error) {
-	return entry.Without("trustManifest", "trustManifests").Canonical()
+	return WithoutTrust(entry).Canonical()
+}
+
+// WithoutTrust returns an entry less its trust manifests.
+func WithoutTrust(entry jsondoc.Value) jsondoc.Value {
+	return entry.Without("trustManifest", "trustManifests")
 }
