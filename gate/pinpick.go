@@ -185,7 +185,7 @@ func (p *picker) newSource(o *judge.Evidence, entries []*judge.Ruling) *pinSourc
 	case o.Domain != "":
 		s.name, s.site, s.publishes = o.Domain, origin.Site(o.Domain), true
 	case o.Manifest == nil:
-		s.name, s.site = origin.URL(o.Name), lock.SiteOf(o.Name)
+		s.name, s.site = origin.URL(o.Name), origin.SiteOf(o.Name)
 		s.publishes = slices.ContainsFunc(entries, func(e *judge.Ruling) bool {
 			return identity.Owner(e.Identifier) == s.site
 		})
@@ -228,7 +228,7 @@ func (p *picker) whySkipped(s *pinSource, e *judge.Ruling) string {
 	sources := p.lock.Sources(e.Identifier)
 	if owner == "" {
 		// Such a name belongs to the source from which it was first approved.
-		isSameSite := func(source string) bool { return lock.SiteOf(source) == s.site }
+		isSameSite := func(source string) bool { return origin.SiteOf(source) == s.site }
 		if !p.named[e.Identifier] && len(sources) > 0 && !slices.ContainsFunc(sources, isSameSite) {
 			return "it names no publisher, and was approved from another source" + needsName
 		}

@@ -40,19 +40,12 @@ func indexSources(entries map[string]*approvalSet) sourceIndex {
 
 // parseSource returns one spelling of a domain or URL, and the site that serves it. Both are without "www.".
 func parseSource(source string) (name, site string) {
+	site = origin.SiteOf(source)
 	served, err := origin.Parse(source)
 	if err != nil {
-		site = origin.Site(source)
 		return site, site
 	}
-	site = origin.Site(served.Host())
 	return strings.Replace(origin.URL(source), served.Host(), site, 1), site
-}
-
-// SiteOf returns the site that serves a domain or URL.
-func SiteOf(source string) string {
-	_, site := parseSource(source)
-	return site
 }
 
 // Sources returns the sources from which an identifier was approved, as [Listing] names them.
@@ -69,7 +62,7 @@ func (l *Lock) CheckSource(source, identifier string) *Refusal {
 	}
 	return &Refusal{Message: fmt.Sprintf("%s is pinned, and the publisher %s was not approved from it; "+
 		"review the entry, then approve it with ardsign pin and %s",
-		SiteOf(source), identity.Owner(identifier), option.Entries)}
+		origin.SiteOf(source), identity.Owner(identifier), option.Entries)}
 }
 
 // isStranger reports whether an entry's publisher is new to a pinned source.

@@ -74,11 +74,7 @@ func (g *Gateway) mayBeHidden(identifier string) bool {
 			continue
 		}
 		down++
-		host := name
-		if o, err := origin.Parse(name); err == nil {
-			host = o.Host()
-		}
-		if origin.Site(host) == origin.Site(publisher) {
+		if origin.SiteOf(name) == origin.Site(publisher) {
 			return true
 		}
 	}

@@ -40,10 +40,7 @@ func (s Source) site() string {
 	if s.Manifest != nil {
 		return ""
 	}
-	if served, err := origin.Parse(s.Name); err == nil {
-		return origin.Site(served.Host())
-	}
-	return origin.Site(s.Name)
+	return origin.SiteOf(s.Name)
 }
 
 // Evidence is what one source showed when it was read. It grants nothing, and

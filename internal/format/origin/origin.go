@@ -101,6 +101,14 @@ func Site(host string) string {
 	return bare
 }
 
+// SiteOf returns the [Site] that serves a source, which is a domain or a URL.
+func SiteOf(source string) string {
+	if served, err := Parse(source); err == nil {
+		return Site(served.Host())
+	}
+	return Site(source)
+}
+
 // EndsInNumber reports whether browsers and C libraries would read host as an
 // IPv4 address, as they do 2130706433 and 0x7f.1.
 func EndsInNumber(host string) bool {

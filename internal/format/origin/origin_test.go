@@ -45,4 +45,9 @@ func TestHosts(t *testing.T) {
 	if Site("WWW.acme.example") != "acme.example" || Site("www.example") != "www.example" {
 		t.Error("Site drops the wrong label")
 	}
+	for _, source := range []string{"WWW.acme.example", "https://www.acme.example:8443/ard.json"} {
+		if got := SiteOf(source); got != "acme.example" {
+			t.Errorf("the site of %s is %s", source, got)
+		}
+	}
 }
