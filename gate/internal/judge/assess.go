@@ -71,7 +71,10 @@ func (d *decider) assessment(e *Entry) *policy.Decision {
 // at another time. The result is pending if the evidence is not enough to allow the entry.
 func (d *decider) reassess(e *Entry) policy.Decision {
 	for link := range e.path() {
-		if rule, excluded := d.Policy.Excludes(link.Claimed()); excluded && link != e {
+		if link == e {
+			continue // assess applies the deny rules to e itself
+		}
+		if rule, excluded := d.Policy.Excludes(link.Claimed()); excluded {
 			message := fmt.Sprintf("the deny rule %s matches the manifest that lists it", rule)
 			return policy.Decision{Rule: rule, Reason: policy.Denied, Message: message}
 		}

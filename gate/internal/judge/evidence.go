@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -102,7 +103,8 @@ type Document struct {
 	// hasOtherVersion says that it lists the one tracked entry in a version that is not wanted.
 	hasOtherVersion bool
 	observation     state.Observation
-	// withdrawals are those that its snapshot claims.
+	// withdrawn are the withdrawals that its snapshot claims, and withdrawals is their index.
+	withdrawn   []claims.Withdrawal
 	withdrawals withdrawals
 	// isRecorded says that the state took in its snapshot. recordErr says why it could not.
 	isRecorded bool

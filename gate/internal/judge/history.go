@@ -125,7 +125,7 @@ func (h *history) newObservation(d *Document) state.Observation {
 		return o
 	}
 
-	o.Publisher, o.IssuedAt, o.Withdrawn = d.signer(), d.Snapshot.IssuedAt, ownWithdrawals(d.node.Manifest, d.signer())
+	o.Publisher, o.IssuedAt, o.Withdrawn = d.signer(), d.Snapshot.IssuedAt, d.withdrawn
 	if h.State != nil || h.Releases != nil {
 		o.Digest, _ = d.node.Digest() // its snapshot was verified over these bytes
 	}

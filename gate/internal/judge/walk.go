@@ -116,7 +116,8 @@ func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*t
 	result := w.verifier.Signatures(ctx, node.Manifest, src)
 
 	d.Snapshot = result.Snapshot()
-	d.withdrawals = indexWithdrawals(ownWithdrawals(node.Manifest, d.claimedSigner()))
+	d.withdrawn = ownWithdrawals(node.Manifest, d.claimedSigner())
+	d.withdrawals = indexWithdrawals(d.withdrawn)
 	d.narrowAuthority(w.Lock)
 	return d, w.newTasks(d, result, hasOwnProof)
 }
