@@ -32,8 +32,6 @@ func parse(t *testing.T, text string) *toollist.List {
 	return list
 }
 
-func diff(a, b *toollist.List) string { return fmt.Sprint(toollist.Diff(a, b)) }
-
 const endpoint = "https://acme.example/mcp"
 
 func fetchFrom(t *testing.T, handler http.Handler, e card.Endpoint) (*toollist.List, error) {
@@ -53,8 +51,8 @@ func TestFetch(t *testing.T) {
 				t.Fatalf("%s: %v", era, err)
 			}
 			file := string(list.JSON())
-			if got := diff(parse(t, sample), parse(t, file)); got != "[]" {
-				t.Errorf("%s: %s", era, got)
+			if changes := toollist.Diff(parse(t, sample), parse(t, file)); len(changes) > 0 {
+				t.Errorf("%s: %v", era, changes)
 			}
 			if !strings.Contains(file, "9007199254740993") || !strings.Contains(file, "1.50") {
 				t.Errorf("%s: a number was respelled:\n%s", era, file)
