@@ -65,7 +65,7 @@ func (r *Resolver) Resolve(ctx context.Context, did string) (*Document, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if r.TTL < 0 && fetch.HasBudget(ctx) {
+	if r.TTL < 0 && fetch.HasBudget(ctx) || fetch.IsArchived(ctx) {
 		// The run shares the request. To join another run's would be to take its older answer.
 		return r.fetch(ctx, did)
 	}

@@ -11,6 +11,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -43,10 +44,11 @@ type Options struct {
 	// AllRoutes reads every route of a domain, and not only the first that has a manifest.
 	AllRoutes bool
 
-	// State, if set, refuses a manifest that is older than one seen before, and
-	// an entry that one of them withdrew.
+	// State refuses a manifest that is older than one seen before, an entry that
+	// one of them withdrew, and a key that the publisher's known log does not vouch
+	// for. Without one, a Gate or a [Tracker] remembers in memory.
 	State *State
-	// Releases, if set, is a log that does the same for a first visit. It needs
+	// Releases, if set, is a log that tells of newer releases on a first visit. It needs
 	// Log. A release that it replaced less than Grace ago still passes.
 	Releases *tlog.Reader
 	// Grace is also how long a [Tracker] rides out an outage.
@@ -116,6 +118,7 @@ type Gate struct{ judge *judge.Judge }
 
 // New returns a Gate.
 func New(opts Options) (*Gate, error) {
+	opts.State = cmp.Or(opts.State, new(State))
 	rules, err := opts.rulesWithPolicy()
 	if err != nil {
 		return nil, err
@@ -130,6 +133,7 @@ func New(opts Options) (*Gate, error) {
 // A Source is where to find a manifest.
 type Source struct {
 	// Name is a domain or an https URL. With Manifest, it is only what to call that.
+	// A URL's query may hold a token, so results and reports have the Name without it.
 	Name string
 	// Manifest, if set, is judged as it is, such as one read from a file.
 	Manifest *catalog.Manifest
@@ -204,7 +208,7 @@ func distinctSources(sources []Source) []judge.Source {
 	named := map[string]bool{}
 	for _, src := range sources {
 		if src.Manifest != nil || !named[src.Name] {
-			distinct = append(distinct, judge.Source(src))
+			distinct = append(distinct, judge.Source{Name: src.Name, Manifest: src.Manifest, Reload: src.Reload, Proof: src.Proof})
 		}
 		named[src.Name] = true
 	}

@@ -47,6 +47,7 @@ func (p *picker) gather(
 	}
 	p.allowUnpinned = opts.Verify.AllowUnpinned
 	rules.Policy, rules.Lock, rules.Pin = nil, p.lock, p.mayPick
+	rules.ForceKeys = p.Force
 	if p.Check && rules.State != nil {
 		rules.State, err = rules.State.Copy()
 		if err != nil {
@@ -67,7 +68,9 @@ func (p *picker) gather(
 	for _, e := range report.Rulings {
 		entries[e.Document.Evidence] = append(entries[e.Document.Evidence], e)
 	}
+	named := map[string]int{}
 	for _, o := range report.Sources {
+		named[o.Name]++
 		if o.Domain != "" {
 			p.resolved[origin.Site(o.Domain)] = true
 		}
@@ -77,6 +80,8 @@ func (p *picker) gather(
 		source := p.newSource(o, entries[o])
 		source.isIncomplete = report.IsIncomplete(o)
 		listing, pinned := p.pick(source)
+		// The lock knows a URL without its query, so two that differ only there must not prune each other.
+		listing.Complete = listing.Complete && (named[o.Name] == 1 || o.Manifest != nil)
 		listings = append(listings, listing)
 		result.Sources = append(result.Sources, pinned)
 		result.Warnings = append(result.Warnings, source.warnOfMirror(listing)...)
@@ -169,6 +174,8 @@ func (p *picker) evidenceOf(e *judge.Ruling) lock.Evidence {
 	return lock.Evidence{
 		Entry:         e.Verified,
 		Enclosing:     e.Document.Enclosing(),
+		Successors:    e.Successors(),
+		Log:           e.OwnLog(),
 		Artifact:      (*lock.Artifact)(e.Artifact),
 		AllowUnpinned: p.allowUnpinned,
 	}
@@ -306,9 +313,9 @@ func (s *pinSource) unread() (errs []error) {
 		}
 	}
 	for _, d := range documents {
-		switch {
-		case d.Snapshot.Status == verify.Invalid:
-			errs = append(errs, problem.Refused.Errorf("%s: the snapshot is invalid: %s", d.Name, d.Snapshot.Message))
+		switch snapshot := d.SnapshotVerdict(); {
+		case snapshot.Status == verify.Invalid:
+			errs = append(errs, problem.Refused.Errorf("%s: the snapshot is invalid: %s", d.Name, snapshot.Message))
 		case d.LacksProof():
 			errs = append(errs, problem.Refused.Errorf("%s has no verified log proof: %s", d.Name, d.Log.Message))
 		}

@@ -140,7 +140,7 @@ func reportDocument(d *judge.Document) DocumentReport {
 	r := DocumentReport{
 		Source:   d.Name,
 		Route:    string(d.Route),
-		Snapshot: SnapshotReport{Verdict: d.Snapshot.Verdict, Signer: d.Snapshot.Signer},
+		Snapshot: SnapshotReport{Verdict: d.SnapshotVerdict(), Signer: d.Snapshot.Signer},
 	}
 	if d.Log == nil {
 		return r

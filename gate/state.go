@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"context"
+
 	"github.com/ardsign/ardsign/gate/internal/judge"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/verify"
@@ -12,14 +14,17 @@ const (
 	RolledBack verify.Reason = judge.RolledBack
 	// Withdrawn is for an entry that its publisher has taken back.
 	Withdrawn verify.Reason = judge.Withdrawn
+	// KeyChanged is for what a new key signed, if the publisher's known log does not vouch for that key.
+	KeyChanged verify.Reason = judge.KeyChanged
 	// NotPublished is for an entry that its publisher's own manifest does not list.
 	NotPublished verify.Reason = judge.NotPublished
 	// ManifestUnavailable is for an entry whose manifest could not be read.
 	ManifestUnavailable verify.Reason = judge.ManifestUnavailable
 )
 
-// A State remembers each manifest's newest snapshot, and what that withdraws.
-// The zero value remembers in memory. It is safe for concurrent use, also by
+// A State remembers each publisher's newest snapshots, withdrawals and keys. For
+// a [Tracker] it also holds first tool lists and, beside a file, the last good
+// evidence. The zero value remembers in memory. It is safe for concurrent use, also by
 // several gates, and must not be copied.
 type State struct {
 	inFile   *state.State
@@ -35,6 +40,30 @@ func OpenState(path string) (*State, error) {
 		return nil, err
 	}
 	return &State{inFile: inFile}, nil
+}
+
+// OpenStateIfWritable is [OpenState] for a file that the user did not ask for. It
+// makes the file's folder. While that cannot be written the State remembers in
+// memory, and calls onUnwritable, perhaps often and from several goroutines.
+func OpenStateIfWritable(path string, onUnwritable func(error)) (*State, error) {
+	inFile, err := state.OpenIfWritable(path, onUnwritable)
+	if err != nil {
+		return nil, err
+	}
+	return &State{inFile: inFile}, nil
+}
+
+// SetStateAside renames the file of a State if it is damaged, and returns its
+// new name. It returns "" for a file that is sound or absent.
+func SetStateAside(ctx context.Context, path string) (string, error) {
+	return state.SetAside(ctx, path)
+}
+
+// Forget drops all that is remembered of a domain, with or without "www.", so that the
+// next visit is a first one. It describes what it dropped, one thing to a line.
+// The lines quote the publisher, so escape them for display.
+func (s *State) Forget(ctx context.Context, domain string) ([]string, error) {
+	return s.open().Forget(ctx, domain)
 }
 
 func (s *State) open() *state.State {

@@ -46,6 +46,7 @@ func (in *Input) checkLock() (*lock.Approval, *Decision) {
 	approval, refusal := in.Lock.Check(lock.Evidence{
 		Entry:         in.Entry,
 		Enclosing:     in.Enclosing,
+		Successors:    in.Successors,
 		Artifact:      (*lock.Artifact)(in.Artifact),
 		AllowUnpinned: in.AllowUnpinned,
 	})

@@ -93,6 +93,8 @@ type Input struct {
 	Source string
 	// Lock, if set, holds what a person approved.
 	Lock *Lock
+	// Successors are the publisher's keys that follow, by its log, from those that Lock pins.
+	Successors []string
 	// Artifact is what was read after a [Decision] asked for it.
 	Artifact *Artifact
 	// Provenance is what was verified after a [Decision] asked for it.

@@ -71,7 +71,7 @@ func (s *service) options(ctx context.Context, sources []string) (gateway.Option
 		}
 		opts.Sources = append(opts.Sources, src)
 	}
-	opts.Gate, err = s.trust.Options(&s.net)
+	opts.Gate, err = s.trust.Options(&s.net, func(message string) { opts.Logger.Warn(message) })
 	return opts, err
 }
 

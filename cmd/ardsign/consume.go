@@ -34,7 +34,7 @@ func (c *consumer) addProofFlag(cmd *cobra.Command) {
 
 // options reads the files that the flags name.
 func (c *consumer) options() (gate.Options, error) {
-	opts, err := c.trust.Options(&c.net)
+	opts, err := c.trust.Options(&c.net, func(message string) { c.warnf("%s", message) })
 	if err == nil && c.proof != "" && opts.Log == nil {
 		err = problem.BadInput.Errorf("--proof names no log to trust").WithHint("add --log-vkey or --log-policy")
 	}

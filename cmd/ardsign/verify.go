@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -23,7 +24,7 @@ the snapshot signature if there is one, and the log proof if one is asked for.
 
 ` + source.Help,
 		Example: `  ardsign verify acme.example
-  ardsign verify acme.example tiny.example --state ard.state
+  ardsign verify acme.example tiny.example
   ardsign verify acme.example --log-vkey log.vkey --valid-for 14d
   ardsign verify site/.well-known/ard.json --offline --map https://acme.example/=site`,
 		Args: someSources,
@@ -64,7 +65,11 @@ func (c *consumer) verify(ctx context.Context, args []string) error {
 		return err
 	}
 	if len(report.Entries) == 0 {
-		c.say("error", strings.Join(args, ", ")+" has no entries")
+		var names []string
+		for _, arg := range args {
+			names = append(names, origin.WithoutQuery(arg))
+		}
+		c.say("error", strings.Join(names, ", ")+" has no entries")
 	}
 	switch report.Status() {
 	case verify.Verified:

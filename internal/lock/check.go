@@ -1,8 +1,9 @@
 package lock
 
 import (
+	"slices"
+
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
@@ -42,14 +43,34 @@ func (l *Lock) Check(ev Evidence) (*Approval, *Refusal) {
 	return nil, nil
 }
 
-// AllowsKey reports whether the lock has nothing against the key of a verified
-// signature: the key is approved, or the lock says nothing of the signer's keys.
-func (l *Lock) AllowsKey(s verify.Signature) bool {
+// Keys are those that a lock pins for a publisher.
+type Keys struct{ Signing, Logs []string }
+
+// KeysOf returns the keys that are pinned for a domain. l may be nil.
+func (l *Lock) KeysOf(domain string) Keys {
+	if l == nil || l.publishers[origin.Site(domain)] == nil {
+		return Keys{}
+	}
+	pin := l.publishers[origin.Site(domain)]
+	return Keys{Signing: slices.Clone(pin.Keys), Logs: slices.Clone(pin.Logs)}
+}
+
+// AllowsKey reports whether the lock has nothing against a domain's key: the key is
+// approved or succeeds one that is, or the lock says nothing of the domain's keys.
+func (l *Lock) AllowsKey(domain, key string, successors []string) bool {
 	if l == nil {
 		return true
 	}
-	pin := l.publishers[origin.Site(identity.Domain(s.Signer))]
-	return !pin.holdsSnapshots() || containsAll(pin.Keys, []string{keyOf(s)})
+	pin := l.publishers[origin.Site(domain)]
+	return !pin.holdsSnapshots() || slices.Contains(pin.allowedKeys(successors), key)
+}
+
+// allowedKeys returns pin's keys and, unless each release is to be reviewed, their successors.
+func (pin *publisherPin) allowedKeys(successors []string) []string {
+	if pin.Exact || len(successors) == 0 {
+		return pin.Keys
+	}
+	return union(pin.Keys, successors)
 }
 
 // holdsSnapshots reports whether a snapshot must be signed with one of pin's keys. Version 1
@@ -97,10 +118,14 @@ func (l *Lock) checkKeys(ev Evidence) *Refusal {
 		return nil
 	}
 	keys := ev.signingKeys()
-	if own := l.approvalsOf(identifier).keys; len(own) > 0 && containsAll(pin.Keys, keys) {
-		return requireKeys(own, keys)
+	approved := l.approvalsOf(identifier)
+	switch {
+	case len(approved.keys) > 0 && containsAll(pin.Keys, keys):
+		return requireKeys(approved.keys, keys)
+	case approved.exact:
+		return requireKeys(pin.Keys, keys)
 	}
-	return requireKeys(pin.Keys, keys)
+	return requireKeys(pin.allowedKeys(ev.Successors), keys)
 }
 
 func requireKeys(approved, keys []string) *Refusal {
@@ -132,7 +157,7 @@ func (l *Lock) checkUnsigned(ev Evidence) (*Approval, *Refusal) {
 
 	// A snapshot can meet a rule, so its key must be approved too.
 	if pin.holdsSnapshots() {
-		if refusal := requireKeys(pin.Keys, ev.signingKeys()); refusal != nil {
+		if refusal := requireKeys(pin.allowedKeys(ev.Successors), ev.signingKeys()); refusal != nil {
 			return nil, refusal
 		}
 	}

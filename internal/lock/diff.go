@@ -149,6 +149,15 @@ func publisherDiff(was, now *publisherPin) (lines []string) {
 	for _, key := range without(was.Keys, now.Keys...) {
 		lines = append(lines, "keys: removed "+key)
 	}
+	// A lock that only gains its first log holds the publisher to the same keys, and does not differ.
+	if len(was.Logs) > 0 || len(lines) > 0 {
+		for _, key := range without(now.Logs, was.Logs...) {
+			lines = append(lines, "log: added "+key)
+		}
+	}
+	for _, key := range without(was.Logs, now.Logs...) {
+		lines = append(lines, "log: removed "+key)
+	}
 	if now.Exact && !was.Exact {
 		lines = append(lines, "exact: false -> true")
 	}

@@ -13,8 +13,11 @@ import (
 type Evidence struct {
 	Entry         *verify.Entry
 	Enclosing     verify.Signature
+	Successors    []string
 	Artifact      *Artifact
 	AllowUnpinned bool
+	// Log is the key of the publisher's own log, if its snapshot names one. Only [Propose] reads it.
+	Log string
 }
 
 // An Artifact is what was read of an entry's artifact. Each field is that of policy.Artifact.
@@ -39,14 +42,14 @@ func (ev Evidence) signingKeys() []string {
 			continue
 		}
 		if identity.Domain(s.Signer) == ev.Entry.Claimed().Publisher() {
-			keys = append(keys, keyOf(s))
+			keys = append(keys, KeyOf(s))
 		}
 	}
 	return union(keys)
 }
 
-// keyOf names the key that made a signature: a DID with "#" and the key's thumbprint, or a SPIFFE ID.
-func keyOf(s verify.Signature) string {
+// KeyOf names the key that made a signature: a DID with "#" and the key's thumbprint, or a SPIFFE ID.
+func KeyOf(s verify.Signature) string {
 	return identity.ProfileOf(s.Signer).KeyName(s.Signer, s.Key)
 }
 

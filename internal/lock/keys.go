@@ -35,7 +35,7 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 		*pin = *old
 	}
 
-	var signing, authorized []string
+	var signing, authorized, logs []string
 	isOwnSource, allChecked := false, true
 	for _, it := range items {
 		keys := it.signingKeys()
@@ -48,6 +48,14 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 					Errorf("it would change the pinned keys of %s, and this source is not that publisher", publisher).
 					WithHint("pin %s itself, or use %s", publisher, option.Force)
 			}
+		}
+		if !it.Foreign && len(pin.Logs) > 0 && !d.Force && !containsAll(union(pin.Keys, it.Successors), keys) {
+			it.err = problem.Refused.
+				Errorf("%s signs with a new key that its pinned log does not vouch for, as after a takeover", publisher).
+				WithHint("if the publisher confirms the key by another channel, use %s", option.Force)
+		}
+		if it.Log != "" {
+			logs = union(logs, []string{it.Log})
 		}
 		isOwnSource = isOwnSource || !it.Foreign
 		signing = union(signing, keys)
@@ -73,6 +81,10 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 	if seenAll && (len(signing) > 0 || d.weakened[publisher]) {
 		pin.Keys = nil
 	}
+	if seenAll && (len(logs) > 0 || d.Force) {
+		pin.Logs = nil
+	}
+	pin.Logs = union(pin.Logs, logs)
 	pin.Keys = union(withoutRetired(pin.Keys, authorized), authorized, signing)
 	pin.implied = false
 	if lines := publisherDiff(old, pin); len(lines) > 0 {

@@ -2,7 +2,7 @@
 // makes no request and reads no file.
 //
 // A lock file is JSON with three sorted lists. "publishers" holds the keys that
-// may sign for a site, "entries" the approved identifiers and releases, and
+// may sign for a site and the key of its log, "entries" the approved identifiers and releases, and
 // "tools" the tool lists of MCP servers.
 //
 // A lock only narrows what a policy allows, except that an unsigned entry with
@@ -33,6 +33,8 @@ type Lock struct {
 
 	digest catalog.Digest
 	crlf   bool // the file's line ends, which Marshal keeps
+	// hasQuery says that the file names a source with its query, which the next must not.
+	hasQuery bool
 }
 
 // Digest returns the digest of the file that the lock was read from, or "" if there was none.
@@ -45,7 +47,8 @@ func (l *Lock) Digest() catalog.Digest {
 
 // Equal reports whether two locks hold the same records, however their files are laid out.
 func Equal(a, b *Lock) bool {
-	return sameRecords(a.publishers, b.publishers) && sameRecords(a.entries, b.entries) && sameRecords(a.tools, b.tools)
+	return a.hasQuery == b.hasQuery &&
+		sameRecords(a.publishers, b.publishers) && sameRecords(a.entries, b.entries) && sameRecords(a.tools, b.tools)
 }
 
 func sameRecords[V any](a, b map[string]V) bool {
@@ -59,8 +62,10 @@ func sameRecords[V any](a, b map[string]V) bool {
 type publisherPin struct {
 	// Exact holds every signed entry of the publisher to an approved release.
 	Exact bool `json:"exact,omitzero"`
-	// Keys are named by keyOf. With none, the publisher was approved unsigned.
-	Keys      []string `json:"keys"`
+	// Keys are named by KeyOf. With none, the publisher was approved unsigned.
+	Keys []string `json:"keys"`
+	// Logs holds the key of the publisher's own log, which vouches for the successors of Keys.
+	Logs      []string `json:"logs,omitempty"`
 	Note      string   `json:"note,omitempty"`
 	Publisher string   `json:"publisher"`
 

@@ -15,11 +15,15 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// fileVersion is the version that is written. Version 1 is a subset of it,
-// with no "publishers" and no "tools", so one reader serves both.
-const fileVersion = 2
+// Each version of the file is a subset of the next, so one reader serves all. Version 1
+// has no "publishers" and no "tools", and version 2 no "logs".
+const (
+	versionWithoutLogs = 2
+	fileVersion        = 3
+)
 
 const restoreLock = "restore the lock file from version control"
 
@@ -34,16 +38,17 @@ func Parse(data []byte) (*Lock, error) {
 	}
 	sections := maps.Collect(doc.Root.Members())
 	version := sections["version"]
-	if !jsondoc.Equal(version, jsondoc.Int(1)) && !jsondoc.Equal(version, jsondoc.Int(fileVersion)) {
+	isVersion := func(n int64) bool { return jsondoc.Equal(version, jsondoc.Int(n)) }
+	if !isVersion(1) && !isVersion(versionWithoutLogs) && !isVersion(fileVersion) {
 		found := text.Shorten(cmp.Or(string(version), "missing"), 40)
 		return nil, problem.BadInput.
-			Errorf("/version: is %s, but this release reads lock files of version 1 and %d", found, fileVersion).
+			Errorf("/version: is %s, but this release reads lock files of version 1 to %d", found, fileVersion).
 			WithHint("ardsign pin writes a lock file")
 	}
 	delete(sections, "version")
 
 	r := reader{
-		isVersion1: jsondoc.Equal(version, jsondoc.Int(1)),
+		isVersion1: isVersion(1),
 		entries:    map[string][]*Approval{},
 		publishers: map[string]*publisherPin{},
 		tools:      map[string][]*toolPin{},
@@ -63,6 +68,7 @@ func Parse(data []byte) (*Lock, error) {
 // are slices of the file's text, so a lock takes about as much memory as its file.
 type reader struct {
 	isVersion1 bool
+	hasQuery   bool
 	entries    map[string][]*Approval
 	publishers map[string]*publisherPin
 	tools      map[string][]*toolPin
@@ -110,6 +116,10 @@ func (r *reader) readApproval(record jsondoc.Value) error {
 	if a.Identifier == "" || !a.isSigned() && a.Entry == "" || len(a.Keys) > 0 && a.Entry != "" {
 		return errors.New(`must have an identifier, and be "signed" or have either "keys" or "entry"`)
 	}
+	for i, source := range a.Sources {
+		a.Sources[i] = origin.WithoutQuery(source)
+		r.hasQuery = r.hasQuery || a.Sources[i] != source
+	}
 	if err := a.checkCopies(); err != nil {
 		return errors.New(a.Identifier + ": " + err.Error())
 	}
@@ -155,7 +165,7 @@ func (r *reader) readPublisher(record jsondoc.Value) error {
 	if r.publishers[pin.Publisher] != nil {
 		return errors.New(pin.Publisher + " is listed twice")
 	}
-	pin.Keys = union(pin.Keys)
+	pin.Keys, pin.Logs = union(pin.Keys), union(pin.Logs)
 	r.publishers[pin.Publisher] = pin
 	return nil
 }
@@ -174,7 +184,7 @@ func (r *reader) readTools(record jsondoc.Value) error {
 }
 
 func (r *reader) lock() *Lock {
-	l := &Lock{entries: map[string]*approvalSet{}, publishers: r.publishers, tools: r.tools}
+	l := &Lock{entries: map[string]*approvalSet{}, publishers: r.publishers, tools: r.tools, hasQuery: r.hasQuery}
 	for identifier, list := range r.entries {
 		set := newApprovalSet(list)
 		l.entries[identifier] = set

@@ -18,6 +18,7 @@ import (
 // record's lines depend on that record alone, so a change shows only where it is.
 func (l *Lock) Marshal() ([]byte, error) {
 	var entries, publishers, tools []any
+	version := int64(versionWithoutLogs) // which earlier releases can read
 	for _, identifier := range slices.Sorted(maps.Keys(l.entries)) {
 		for _, a := range l.entries[identifier].list {
 			entries = append(entries, a)
@@ -26,6 +27,9 @@ func (l *Lock) Marshal() ([]byte, error) {
 	for _, publisher := range slices.Sorted(maps.Keys(l.publishers)) {
 		if pin := l.publishers[publisher]; !pin.implied {
 			publishers = append(publishers, pin)
+			if len(pin.Logs) > 0 {
+				version = fileVersion
+			}
 		}
 	}
 	for _, identifier := range slices.Sorted(maps.Keys(l.tools)) {
@@ -53,7 +57,7 @@ func (l *Lock) Marshal() ([]byte, error) {
 		}
 		pieces = append(pieces, []byte(l.newline(1)+"],"))
 	}
-	end := l.newline(1) + `"version": ` + string(jsondoc.Int(fileVersion)) + l.newline(0) + "}" + l.newline(0)
+	end := l.newline(1) + `"version": ` + string(jsondoc.Int(version)) + l.newline(0) + "}" + l.newline(0)
 	file := bytes.Join(append(pieces, []byte(end)), nil)
 	if int64(len(file)) > limit.Lock.Max {
 		return nil, limit.Lock.Exceeded()

@@ -24,6 +24,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -98,7 +99,7 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		sources:     map[string]sourceStatus{},
 	}
 	for _, src := range opts.Sources {
-		g.sources[src.Name] = sourceStatus{}
+		g.sources[origin.WithoutQuery(src.Name)] = sourceStatus{}
 	}
 	g.opts.CallTimeout = cmp.Or(opts.CallTimeout, 4*fetch.Timeout(g.client))
 	g.draining, g.startDraining = context.WithCancel(context.Background())

@@ -165,6 +165,8 @@ func (g *Gateway) serveProbe(w http.ResponseWriter, probe route) {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case probe == routeReady && !g.ready.Load():
 		http.Error(w, "not every source has been tried", http.StatusServiceUnavailable)
+	case probe == routeReady && len(g.opts.Upstreams) == 0 && !g.watcher.AllowsAny():
+		http.Error(w, "no entry is allowed, so there is nothing to serve", http.StatusServiceUnavailable)
 	default:
 		_, _ = io.WriteString(w, "ok\n")
 	}

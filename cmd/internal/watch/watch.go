@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -23,7 +24,7 @@ type Options struct {
 	// Tracking's Refresh is 5 minutes by default.
 	gate.Tracking
 
-	// OnRefresh is called after each try of a source.
+	// OnRefresh is called after each try of a source, whose name it gets without a query.
 	OnRefresh func(source string, r gate.Refresh)
 	// OnChange is called, one call at a time, when a verdict changes. It must not call the Watcher.
 	OnChange func(*Verdict)
@@ -97,6 +98,19 @@ func (w *Watcher) Swap(opts gate.Options) error {
 
 // Ready is closed once every source that can allow an entry has been tried.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
+
+// AllowsAny reports whether any entry is allowed.
+func (w *Watcher) AllowsAny() bool {
+	w.updateIfDue()
+	w.published.RLock()
+	defer w.published.RUnlock()
+	for _, v := range w.verdicts {
+		if v.Entry != nil {
+			return true
+		}
+	}
+	return false
+}
 
 // Run keeps the verdicts current until ctx ends. Call it once.
 func (w *Watcher) Run(ctx context.Context) {
@@ -178,7 +192,7 @@ func (w *Watcher) refresh(ctx, rules context.Context, source string) (_ gate.Ref
 	}
 	w.update()
 	if w.opts.OnRefresh != nil {
-		w.opts.OnRefresh(source, r)
+		w.opts.OnRefresh(origin.WithoutQuery(source), r)
 	}
 	w.noteTried(source)
 	return r, true

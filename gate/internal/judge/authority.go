@@ -11,7 +11,6 @@ import (
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
-	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -26,7 +25,7 @@ type authority struct {
 	// with any release that the publisher ever signed.
 	partners map[string]*Document
 	// isTrusted says that the snapshot may vouch for what it links to, and replace
-	// an older one. A snapshot that the lock or the log refuses may not.
+	// an older one. A snapshot whose key or proof is refused may not.
 	isTrusted bool
 	// chain passes if an unbroken chain of signatures and digests leads to the
 	// document from the root of the domain that was resolved. Without one, whoever
@@ -35,7 +34,7 @@ type authority struct {
 }
 
 // narrowAuthority sets d's authority, from that of its parent.
-func (d *Document) narrowAuthority(lock *policy.Lock) {
+func (d *Document) narrowAuthority(isKeyAllowed bool) {
 	if d.node.IsInline() {
 		d.enclosing = d.parent().Snapshot
 		if d.enclosing.Status == verify.Unsigned {
@@ -43,7 +42,7 @@ func (d *Document) narrowAuthority(lock *policy.Lock) {
 		}
 	}
 	d.partners = d.findPartners()
-	d.isTrusted = d.signer() != "" && !d.LacksProof() && lock.AllowsKey(d.Snapshot) && d.partnerOf(d.signer()) == nil
+	d.isTrusted = d.signer() != "" && !d.LacksProof() && isKeyAllowed && d.partnerOf(d.signer()) == nil
 	d.chain = d.extendChain()
 }
 
@@ -109,7 +108,7 @@ func (d *Document) extendChain() check {
 	case d.Link != nil && !d.Link.isOfSite(signer) && !state.IsOnSite(d.Name, signer):
 		broken = notPublished("%s is signed by %s, whom its link does not name", d.Name, signer)
 	case d.standsInForAnother():
-		named := text.Shorten(claims.ManifestURL(d.node.Manifest), 200)
+		named := text.Shorten(origin.WithoutQuery(claims.ManifestURL(d.node.Manifest)), 200)
 		broken = notPublished("%s was signed as another of its host's manifests, %q", d.Name, named)
 	default:
 		return passed
@@ -130,7 +129,7 @@ func (d *Document) standsInForAnother() bool {
 		return false
 	}
 	isNamed := func(url string) bool {
-		return state.Key(withoutQuery(url)) == state.Key(withoutQuery(named))
+		return state.Key(origin.WithoutQuery(url)) == state.Key(origin.WithoutQuery(named))
 	}
 	if slices.ContainsFunc(d.at.urls, isNamed) {
 		return false
@@ -147,11 +146,6 @@ func (d *Document) standsInForAnother() bool {
 		}
 	}
 	return false
-}
-
-func withoutQuery(url string) string {
-	url, _, _ = strings.Cut(url, "?")
-	return url
 }
 
 // isKeptBy reports whether a site chooses the bytes of d, which is linked by URL.
@@ -175,7 +169,8 @@ func (d *Document) isKeptBy(site string) bool {
 // isSignedForItsPlace reports whether a publisher's snapshot names the URL at which d was read.
 func (d *Document) isSignedForItsPlace(publisher string) bool {
 	isSigner := d.signer() != "" && origin.Site(d.signer()) == origin.Site(publisher)
-	return isSigner && origin.URL(claims.ManifestURL(d.node.Manifest)) == origin.URL(d.Name)
+	named := origin.WithoutQuery(claims.ManifestURL(d.node.Manifest))
+	return isSigner && origin.URL(named) == origin.URL(origin.WithoutQuery(d.Name))
 }
 
 // liesBesideRoot reports whether d is in the folder that its tree's root was
@@ -185,7 +180,7 @@ func (d *Document) liesBesideRoot() bool {
 	if len(urls) == 0 {
 		return false
 	}
-	served := withoutQuery(origin.URL(urls[0]))
+	served := origin.WithoutQuery(origin.URL(urls[0]))
 	folder := served[:strings.LastIndex(served, "/")+1]
 	return strings.HasPrefix(origin.URL(d.Name), folder)
 }

@@ -17,6 +17,7 @@ const (
 	NotPublished          verify.Reason = "not_published"
 	RolledBack            verify.Reason = "rolled_back"
 	Withdrawn             verify.Reason = "withdrawn"
+	KeyChanged            verify.Reason = "key_changed"
 	HistoryUnavailable    verify.Reason = "history_unavailable"
 	ProvenanceUnavailable verify.Reason = "provenance_unavailable"
 	LogInvalid            verify.Reason = "log_invalid"

@@ -111,6 +111,9 @@ func (w *publishersWord) hold(r *Ruling) {
 	if r.earlier != nil && offered.result == unknown && w.isLookup && w.mayStillOffer(r.earlier) {
 		offered, listing = w.earlierListing(r)
 	}
+	if listing == nil && r.earlier == nil {
+		offered = combine(offered, w.looseKeyCheck(r.Entry))
+	}
 	r.standing, r.listing = combine(r.standing, offered), listing
 }
 
@@ -125,7 +128,7 @@ func (w *publishersWord) offers(copied *Entry) (check, *Ruling) {
 	switch {
 	case outcome.result == pass:
 		return outcome, own
-	case w.isLookup && own.isSound() && restates(copied, own.Entry):
+	case w.isLookup && own.isSound() && restates(copied, own.Entry) && w.looseKeyCheck(copied).result == pass:
 		// The policy may ask for what only the copy has, such as its lister's attestation.
 		return passed, own
 	case outcome.result == unknown || w.isOutdated(own.Document):

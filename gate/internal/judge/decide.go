@@ -39,8 +39,8 @@ func (r *Ruling) whyRefused() *check {
 	return &check{result: outcome.result, reason: r.Verdict(), denial: new(outcome.asDenial())}
 }
 
-// IsRejected reports whether the entry does not count, whatever it is signed
-// with: it is withdrawn, rolled back or not where its publisher put it, or may be.
+// IsRejected reports whether the entry does not count, whatever its signatures
+// show: it is withdrawn, rolled back, under a new key or not where its publisher put it, or may be.
 func (r *Ruling) IsRejected() bool { return r.standing.result != pass }
 
 // Verdict returns that of the entry's signatures and artifact, unless it is
@@ -168,10 +168,19 @@ func (d *decider) ruleOnSource(rec *record, identifier string, word *publishersW
 	return append(latest, d.ruleOnEarlier(rec, identifier, latest, word)...)
 }
 
-// standing combines the checks of whether e counts at all, whatever it is signed with.
+// standing combines the checks of whether e counts at all, whatever the policy says.
 func (d *decider) standing(e *Entry) check {
+	if d.Policy != nil && e.isSignedCopy() {
+		return d.placeStanding(e) // its key matters only if its publisher does not list it
+	}
+	return combine(d.placeStanding(e), d.looseKeyCheck(e))
+}
+
+// placeStanding is [decider.standing], apart from the entry's own keys.
+func (d *decider) placeStanding(e *Entry) check {
 	doc := e.Document
-	return combine(doc.Evidence.historyOf(e), d.withdrawal(e), d.linkStanding(doc.Link), d.age(doc), doc.admits(e))
+	return combine(
+		doc.Evidence.historyOf(e), d.withdrawal(e), d.linkStanding(doc.Link), d.age(doc), doc.continuity, doc.admits(e))
 }
 
 func (d *decider) linkStanding(link *Entry) check {
@@ -202,6 +211,9 @@ func (d *decider) findMissing(ev *Evidence) check {
 	for _, doc := range ev.documents {
 		if d.isOutdated(doc) {
 			return unavailable(ManifestUnavailable, "%s", d.age(doc).message())
+		}
+		if doc.continuity.result == unknown {
+			return doc.continuity
 		}
 	}
 	for e := range ev.entries() {

@@ -26,7 +26,19 @@ type Source struct {
 	Manifest *catalog.Manifest
 	Reload   func(context.Context) (*catalog.Manifest, error)
 	Proof    func(context.Context) ([]byte, error)
+	// query is what hidingQuery took off the Name.
+	query string
 }
+
+// hidingQuery returns s under a Name that may be shown, since a query may hold a token.
+func (s Source) hidingQuery() Source {
+	name := origin.WithoutQuery(s.Name)
+	s.Name, s.query = name, s.Name[len(name):]
+	return s
+}
+
+// address returns the Name as it was given. It is for requests, and is never shown.
+func (s Source) address() string { return s.Name + s.query }
 
 // domain returns the domain to resolve, or "" for a URL or a file.
 func (s Source) domain() string {
@@ -63,6 +75,11 @@ type Evidence struct {
 	search *search
 	// missedRoutes names each route of the domain that could not be read.
 	missedRoutes []string
+	warnings     []string
+	// successors holds the signing keys for which a log that the lock pins has vouched.
+	successors map[string]bool
+	// archive names the answers that it was gathered from, if the state keeps them.
+	archive string
 	// documents holds each manifest that was opened, a parent before those in it.
 	documents []*Document
 	// byIdentifier is empty without a policy.
@@ -103,6 +120,9 @@ type Document struct {
 	// hasOtherVersion says that it lists the one tracked entry in a version that is not wanted.
 	hasOtherVersion bool
 	observation     state.Observation
+	// continuity checks the key of its snapshot against those that are known, given its succession.
+	continuity check
+	succession succession
 	// withdrawn are the withdrawals that its snapshot claims, and withdrawals is their index.
 	withdrawn   []claims.Withdrawal
 	withdrawals withdrawals
@@ -227,6 +247,14 @@ func (ev *Evidence) entries() iter.Seq[*Entry] {
 			}
 		}
 	}
+}
+
+// SnapshotVerdict returns the verdict on d's snapshot, and on the succession of its key.
+func (d *Document) SnapshotVerdict() verify.Verdict {
+	if d.continuity.reason.Reason != "" {
+		return d.continuity.reason
+	}
+	return d.Snapshot.Verdict
 }
 
 // Enclosing returns the snapshot of the nearest manifest that holds d inline.

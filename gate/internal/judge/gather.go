@@ -1,9 +1,11 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
@@ -30,7 +32,12 @@ type query struct {
 	// homes holds the sites whose domains are sources, and so need no lookup.
 	homes map[string]bool
 	// earlier holds the entries of earlier evidence that may have to stand in.
-	earlier  []*Entry
+	earlier []*Entry
+	// lookedUpFor is the site whose copies led to the source, if the user did not name it.
+	lookedUpFor string
+	// shelving is set in a refresh of a [Tracker], which began at started.
+	shelving *shelving
+	started  time.Time
 	progress func(done, total int)
 }
 
@@ -75,10 +82,9 @@ func (j *Judge) gather(ctx context.Context, h *history, q query) *Evidence {
 		g.evidence.Roots = append(g.evidence.Roots, g.walk(ctx, root))
 	}
 	h.consult(ctx, g.evidence, q.earlier)
-	if j.Policy != nil {
-		g.lookUpHomes(ctx)
-	}
+	g.lookUpHomes(ctx)
 	g.completeAll(ctx)
+	g.restore(ctx)
 	g.recheckEarlier(ctx)
 	return g.evidence
 }
@@ -91,6 +97,7 @@ func (j *Judge) newEvidence(src Source) *Evidence {
 	return &Evidence{
 		Source: src, Domain: src.domain(), judge: j, site: src.site(), history: passed,
 		byIdentifier: map[string][]*Entry{}, logErrs: map[string]error{}, revoked: map[*Entry]check{},
+		successors: map[string]bool{}, homes: map[string]*Evidence{},
 	}
 }
 
@@ -134,6 +141,9 @@ func (g *gathering) find(ctx context.Context) ([]rootManifest, error) {
 	roots := make([]rootManifest, len(served))
 	for i, found := range served {
 		at := g.servedAt(found.URL, found.FinalURL)
+		if g.evidence.Domain == "" {
+			at.name = g.Name
+		}
 		at.route, at.isFirst = found.Route, i == 0 && g.evidence.Domain != ""
 		at.afterOutage = at.isFirst && found.AfterOutage
 		if i == 0 && g.Proof != nil {
@@ -147,7 +157,7 @@ func (g *gathering) find(ctx context.Context) ([]rootManifest, error) {
 func (g *gathering) discover(ctx context.Context) ([]*discover.Found, error) {
 	client, domain := g.Verify.HTTPClient, g.evidence.Domain
 	if domain == "" {
-		found, err := discover.URL(ctx, client, g.Name)
+		found, err := discover.URL(ctx, client, g.address())
 		return []*discover.Found{found}, err
 	}
 	found, missed, err := discover.All(ctx, client, domain, g.Discover)
@@ -165,7 +175,11 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 	copies := slices.DeleteFunc(slices.Clone(g.earlier), func(e *Entry) bool { return !g.needsHome(e) })
 	d := g.newDeciderSoFar()
 	for e := range g.evidence.entries() {
-		if g.needsHome(e) && d.standing(e).result != fail && !isDenied(g.assess(e, d.now)) {
+		if !g.needsHome(e) || d.placeStanding(e).result == fail {
+			continue
+		}
+		// A copy may be the first sign of a new key, and only its publisher's site has the proof.
+		if d.looseKeyCheck(e).result != pass || g.Policy != nil && !isDenied(g.assess(e, d.now)) {
 			copies = append(copies, e)
 		}
 	}
@@ -184,16 +198,26 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
 			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		homes[i] = g.gather(ctx, g.history, query{Source: Source{Name: publishers[i]}, selects: isCopied})
+		homes[i] = g.gather(ctx, g.history, query{Source: Source{Name: publishers[i]}, selects: isCopied, lookedUpFor: g.evidence.site})
 	})
-	g.evidence.homes = map[string]*Evidence{}
 	for i, publisher := range publishers {
 		g.evidence.homes[publisher] = homes[i]
 	}
 }
 
 func (g *gathering) needsHome(e *Entry) bool {
-	return e.isSignedCopy() && !g.homes[origin.Site(e.publisher())]
+	isLookedUp := g.evidence.homes[e.publisher()] != nil
+	return g.lookedUpFor == "" && e.isSignedCopy() && !g.homes[origin.Site(e.publisher())] && !isLookedUp
+}
+
+// via returns the site that led to a publisher in d, or "" if the user named that publisher or its manifest.
+func (g *gathering) via(d *Document, publisher string) string {
+	site := g.evidence.site
+	isNamed := origin.Site(publisher) == site || d.Link == nil && d.signer() == publisher
+	if isNamed && g.search == nil {
+		return g.lookedUpFor
+	}
+	return cmp.Or(g.lookedUpFor, site, origin.Site(publisher))
 }
 
 // newDeciderSoFar returns a decider that knows the history, and what has been
@@ -202,6 +226,9 @@ func (g *gathering) newDeciderSoFar() *decider {
 	return g.newDecider(g.history.state, []*record{{Evidence: g.evidence}}, g.Verify.Now())
 }
 
+// isConfirmed reports whether all that the policy asked of e was had, and it allowed e.
+func (e *Entry) isConfirmed() bool { return e.assessed != nil && e.assessed.Allow && e.toolsErr == nil }
+
 // recheckEarlier verifies the signatures of earlier entries with today's keys,
 // unless the source has confirmed their releases. Otherwise a revoked key would
 // go unseen for as long as a manifest is down.
@@ -209,7 +236,7 @@ func (g *gathering) recheckEarlier(ctx context.Context) {
 	confirmed := map[release]bool{}
 	if len(g.earlier) > 0 {
 		for e := range g.evidence.entries() {
-			if e.assessed != nil && e.assessed.Allow && e.toolsErr == nil {
+			if e.isConfirmed() {
 				confirmed[e.release()] = true
 			}
 		}

@@ -165,6 +165,9 @@ func (d *decider) hiding(old *Entry, ev *Evidence) *check {
 		if d.isOutdated(doc) {
 			return new(d.age(doc))
 		}
+		if doc.continuity.result != pass {
+			return &doc.continuity
+		}
 		if step == old {
 			return nil
 		}

@@ -7,18 +7,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// saveTimeout bounds the wait for another process's hold on the state file.
-const saveTimeout = time.Minute
 
 // A history brings the state and the index of the log up to date, for one run.
 // What those already know counts whether or not that succeeds.
@@ -30,6 +28,10 @@ type history struct {
 	stateErr error
 	// readLog reads the leaves that the log has gained, once.
 	readLog func() error
+	// atStart holds the result of signersAtStart, by site.
+	atStart sync.Map
+	// isReplay says that the evidence is old, and teaches the state nothing.
+	isReplay bool
 }
 
 func (j *Judge) newHistory(ctx context.Context) *history {
@@ -39,22 +41,29 @@ func (j *Judge) newHistory(ctx context.Context) *history {
 	return h
 }
 
-// save keeps what was observed, even if time has run out for the rest of the run.
-func (h *history) save(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
-	defer cancel()
-	if err := h.state.Save(ctx); err != nil {
-		return fmt.Errorf("the state was not saved: %w", err)
-	}
-	return nil
-}
-
-// observe records d's snapshot and withdrawals, unless it is not trusted or a newer one is known.
-func (h *history) observe(d *Document) {
+// observe settles how far d is trusted, and remembers what it can be trusted for.
+func (g *gathering) observe(ctx context.Context, d *Document) {
+	h := g.history
 	d.observation = h.newObservation(d)
-	if !d.isTrusted || h.newDecider(h.state, nil, h.Verify.Now()).age(d).result != pass {
+	d.observation.Via = g.via(d, d.observation.Publisher)
+	h.admitKey(d)
+	age := h.newDecider(h.state, nil, h.Verify.Now()).age(d)
+	if d.continuity.result != pass && age.result != pass {
+		d.continuity = age // a cache that lags behind a rotation is no takeover
+	}
+	isPinned := g.Lock.AllowsKey(d.signer(), lock.KeyOf(d.Snapshot), g.Successors(d, d.signer()))
+	d.narrowAuthority(isPinned && d.continuity.result == pass)
+	if h.isReplay || age.result != pass {
 		return
 	}
+	if d.isTrusted {
+		h.record(d)
+	}
+	g.rememberLooseKeys(ctx, d)
+}
+
+// record remembers d's snapshot, its key and its withdrawals.
+func (h *history) record(d *Document) {
 	// A manifest that has no URL to be remembered under adds its withdrawals to the one that it is part of.
 	o := d.observation
 	for whole := d.partOf(); whole != nil && whole.isTrusted; whole = whole.partOf() {
@@ -74,7 +83,7 @@ func (h *history) consult(ctx context.Context, ev *Evidence, entries []*Entry) {
 	if h.stateErr != nil {
 		ev.history = combine(ev.history, stateUnavailable(h.stateErr))
 	}
-	if h.Releases == nil || len(entries)+len(ev.documents) == 0 {
+	if h.Releases == nil || h.isReplay || len(entries)+len(ev.documents) == 0 {
 		return
 	}
 	if err := h.readLog(); err != nil {
@@ -156,7 +165,7 @@ func (d *Document) places() []string {
 	var places []string
 	for _, url := range d.at.urls {
 		// A store of files signs each redirect anew, and the state would grow with every run.
-		if url != d.at.name && strings.Contains(url, "?") {
+		if url != d.at.urls[len(d.at.urls)-1] && strings.Contains(url, "?") {
 			continue
 		}
 		places = append(places, state.Key(url))
@@ -210,7 +219,7 @@ func (d *decider) successor(o state.Observation, ev *Evidence) string {
 	// With neither a state nor a policy, each manifest is verified by itself.
 	if d.State != nil || d.Policy != nil {
 		if mark, found := d.state.Newer(o); found {
-			return fmt.Sprintf("%s signed %s at %s", mark.Publisher, mark.URL, text.Time(mark.IssuedAt))
+			return fmt.Sprintf("%s signed %s at %s", mark.Publisher, origin.WithoutQuery(mark.URL), text.Time(mark.IssuedAt))
 		}
 	}
 	// An index that is not up to date may lack this very manifest, and take it for an older one.
@@ -220,7 +229,7 @@ func (d *decider) successor(o state.Observation, ev *Evidence) string {
 	// A site's caches need time to catch up with the log.
 	newer, index, found := d.releases.successor(o)
 	if found && !d.now.Before(newer.Time.Add(d.Grace)) {
-		return fmt.Sprintf("release %d of %s was logged at %s", index, newer.Series, text.Time(newer.Time))
+		return fmt.Sprintf("release %d of %s was logged at %s", index, origin.WithoutQuery(newer.Series), text.Time(newer.Time))
 	}
 	return ""
 }

@@ -7,11 +7,13 @@
 //	walk.go       opens what is nested, and checks proofs and signatures, level by level
 //	complete.go   fetches what the policy asks for, unless something else denies the entry
 //	history.go    remembers snapshots, and reads the log
+//	restart.go    reads the last good evidence of an earlier process
 //
 // It then decides once, with no I/O. Each rule of the threat model has a home:
 //
 //	authority.go                authority only narrows down a tree
 //	history.go, withdrawals.go  the newest snapshot wins, and carries its withdrawals
+//	continuity.go               a new key needs the known log, and a new log the known key
 //	copies.go                   a publisher's own site outranks any copy
 //	check.go, versions.go       unknown never allows, and never hides a failure
 //	grace.go                    grace only reuses earlier evidence
@@ -45,7 +47,7 @@ type Rules struct {
 	// Releases, if set, is the log that shows which releases were replaced more than Grace ago.
 	Releases *tlog.Reader
 	Grace    time.Duration
-	// State, if set, remembers the newest snapshots from one run to the next.
+	// State, if set, remembers the newest snapshots and their keys from one run to the next.
 	State *state.State
 	// Policy decides on each entry. Without one, every check is made and nothing is allowed.
 	Policy *policy.Policy
@@ -55,6 +57,8 @@ type Rules struct {
 	// Pin picks the entries that are about to be approved. Without a Policy,
 	// only they are completed, and their artifacts are read even if unsigned.
 	Pin func(*Entry) bool
+	// ForceKeys takes any key as one that a reviewer is pinning.
+	ForceKeys bool
 	// Keep picks the entries whose artifact and tool lists are wanted if they are allowed.
 	Keep func(*catalog.Entry) bool
 	// AllAttestations checks every attestation of an allowed entry that could count.
@@ -92,7 +96,7 @@ func (j *Judge) Run(ctx context.Context, sources ...Source) (*Report, error) {
 	homes := homesOf(sources)
 	queries := make([]query, len(sources))
 	for i, src := range sources {
-		queries[i] = query{Source: src, homes: homes}
+		queries[i] = query{Source: src.hidingQuery(), homes: homes}
 	}
 	r, err := j.judge(ctx, queries)
 	if err != nil {
@@ -131,7 +135,7 @@ func (j *Judge) judge(ctx context.Context, queries []query) (*Report, error) {
 			j.Progress(int(done.Add(1)), len(queries))
 		}
 	})
-	if err := h.save(ctx); err != nil {
+	if err := h.state.Save(ctx); err != nil {
 		return nil, err
 	}
 

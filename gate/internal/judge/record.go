@@ -22,6 +22,8 @@ type record struct {
 	hasAnswered   bool
 	answeredHomes map[string]bool
 
+	// isRefreshed says that a refresh has been applied, whatever it found.
+	isRefreshed bool
 	// completeness is that of the latest evidence, when it was accepted.
 	completeness check
 	// position is its place among the sources.
@@ -62,6 +64,10 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 	rec.Evidence, rec.due, rec.nextLapse = ev, ended.Add(refresh), started
 	// A refresh that hangs has failed too, though it has not said so yet.
 	rec.overdue = rec.due.Add(max(grace, shortestOverdue, 4*ended.Sub(started)))
+	rec.noteAnswers(ev)
+}
+
+func (rec *record) noteAnswers(ev *Evidence) {
 	rec.hasAnswered = rec.hasAnswered || ev.Err == nil
 	for publisher, home := range ev.homes {
 		if home.Err == nil {

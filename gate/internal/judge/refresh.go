@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
@@ -35,46 +37,74 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 		q.Manifest = cmp.Or(m, q.Manifest)
 	}
 	h := j.newHistory(ctx)
+	s := q.shelving
+	q.started = started
+	if !s.shelf.IsZero() {
+		ctx = s.archive.Recording(ctx)
+	}
 	ev := j.gather(ctx, h, q)
 	if t.startsReadingNeighbours(ev) {
 		ev = j.gather(ctx, h, t.selecting(q))
 	}
 	stateErr := h.stateErr
 	if stateErr == nil {
-		stateErr = h.save(ctx)
+		stateErr = h.state.Save(ctx)
 	}
 	if stateErr != nil {
 		ev.history = combine(ev.history, stateUnavailable(stateErr))
 	}
+	s.name(ev)
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if errors.Is(ctx.Err(), context.Canceled) || t.judge != j {
+	refresh, batches, applied := t.apply(ctx, q, ev)
+	if !applied {
 		return Refresh{}, false
 	}
-	rec := t.byName[name]
+	refresh.Err = cmp.Or(ev.Err, stateErr)
+	refresh.Warnings = append(refresh.Warnings, s.finish(ctx, ev, batches)...)
+	return refresh, true
+}
+
+// apply makes ev the latest evidence of its source. It also returns what is then allowed on that source's word.
+func (t *Tracker) apply(ctx context.Context, q query, ev *Evidence) (_ Refresh, _ []state.Batch, applied bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if errors.Is(ctx.Err(), context.Canceled) || t.judge != ev.judge {
+		return Refresh{}, nil, false
+	}
+	rec := t.byName[q.address()]
+	rec.isRefreshed = true
+	for _, a := range q.shelving.restored {
+		rec.earlier[a.found.Identifier] = append(rec.earlier[a.found.Identifier], a)
+		rec.noteAnswers(a.found.Document.Evidence)
+		t.register(rec, a.found.Identifier)
+	}
 	touched := map[string]bool{}
-	t.accept(rec, ev, started, touched)
+	t.accept(rec, ev, q.started, touched)
 	d, rulings := t.decide(maps.Keys(touched))
 	rec.indexSites()
 	rec.completeness = d.completeness(ev)
-	refresh := t.summarize(rec, d, rulings)
-	refresh.Err = cmp.Or(ev.Err, stateErr)
-	return refresh, true
+	return t.summarize(rec, d, rulings), rec.batches(t.judge.Grace), true
 }
 
 func (t *Tracker) newQuery(name string) (*Judge, query) {
 	t.mu.Lock()
 	j, rec := t.judge, t.byName[name]
-	q := query{Source: rec.Source, homes: t.homes}
-	for _, a := range rec.allowances() {
-		q.earlier = append(q.earlier, a.found)
-		if a.listing != nil && !t.homes[a.listing.Document.Evidence.site] {
-			q.earlier = append(q.earlier, a.listing)
+	q := query{Source: rec.Source, homes: t.homes, earlier: evidenceOf(rec.allowances(), t.homes)}
+	isFirst := !rec.isRefreshed
+	t.mu.Unlock()
+	q.shelving = newShelving(j.State.Shelf(origin.SiteOf(q.Name), name, t.Identifier, t.Version), isFirst)
+	return j, t.selecting(q)
+}
+
+// evidenceOf returns the entries that some allowances rest on, but for the listings of sites that are sources.
+func evidenceOf(allowances []*allowance, homes map[string]bool) (entries []*Entry) {
+	for _, a := range allowances {
+		entries = append(entries, a.found)
+		if a.listing != nil && !homes[a.listing.Document.Evidence.site] {
+			entries = append(entries, a.listing)
 		}
 	}
-	t.mu.Unlock()
-	return j, t.selecting(q)
+	return entries
 }
 
 // selecting narrows a query to the entries that are tracked.
@@ -138,7 +168,7 @@ func (r *Ruling) mayMend() bool {
 		return outcome.result == unknown
 	}
 	mismatches := []verify.Reason{
-		verify.ArtifactMismatch, verify.AttestationMismatch, verify.KeyNotAuthorized, verify.SignatureInvalid,
+		verify.ArtifactMismatch, verify.AttestationMismatch, verify.KeyNotAuthorized, verify.SignatureInvalid, KeyChanged,
 	}
 	if slices.Contains(mismatches, r.Verdict().Reason) || slices.Contains(mismatches, r.Document.Snapshot.Reason) {
 		return true

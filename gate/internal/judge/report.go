@@ -2,6 +2,7 @@ package judge
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,10 @@ func (d *decider) newReport(records []*record, rulings []*Ruling) *Report {
 	for _, rec := range records {
 		r.Sources = append(r.Sources, rec.Evidence)
 		r.Warnings = append(r.Warnings, rec.missedRoutes...)
+		r.Warnings = append(r.Warnings, rec.warnings...)
+		for _, publisher := range slices.Sorted(maps.Keys(rec.homes)) {
+			r.Warnings = append(r.Warnings, rec.homes[publisher].warnings...)
+		}
 	}
 	for _, ruling := range rulings {
 		if ruling.earlier == nil {

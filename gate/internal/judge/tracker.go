@@ -55,7 +55,8 @@ func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, err
 		return nil, err
 	}
 	for _, src := range sources {
-		if t.byName[src.Name] != nil {
+		src := src.hidingQuery()
+		if t.byName[src.address()] != nil {
 			continue
 		}
 		rec := &record{
@@ -64,9 +65,10 @@ func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, err
 		}
 		rec.fail(problem.Unavailable.Errorf("%s %w", src.Name, errNotRead))
 		rec.completeness = rec.whyFailed()
-		t.records, t.byName[src.Name] = append(t.records, rec), rec
+		t.records, t.byName[src.address()] = append(t.records, rec), rec
 	}
 	t.domains = domainsBySite(t.records)
+	t.judge.State.Sweep(shelfLife + rules.Grace + tracking.Refresh)
 	return t, nil
 }
 
@@ -131,15 +133,7 @@ func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time, touched m
 	rec.accept(ev, started, t.Tracking.Refresh)
 	for identifier := range ev.byIdentifier {
 		touched[identifier] = true
-		m := t.memories[identifier]
-		if m == nil {
-			m = new(memory)
-			t.memories[strings.Clone(identifier)] = m
-		}
-		byPosition := func(other *record, position int) int { return cmp.Compare(other.position, position) }
-		if i, found := slices.BinarySearchFunc(m.records, rec.position, byPosition); !found {
-			m.records = slices.Insert(m.records, i, rec)
-		}
+		t.register(rec, identifier)
 	}
 
 	sites := map[string]bool{ev.site: true}
@@ -156,6 +150,26 @@ func (t *Tracker) accept(rec *record, ev *Evidence, started time.Time, touched m
 			}
 		}
 	}
+}
+
+// register notes that a source knows an identifier.
+func (t *Tracker) register(rec *record, identifier string) {
+	m := t.memories[identifier]
+	if m == nil {
+		m = new(memory)
+		t.memories[strings.Clone(identifier)] = m
+	}
+	byPosition := func(other *record, position int) int { return cmp.Compare(other.position, position) }
+	if i, found := slices.BinarySearchFunc(m.records, rec.position, byPosition); !found {
+		m.records = slices.Insert(m.records, i, rec)
+	}
+}
+
+// State returns the state in force.
+func (t *Tracker) State() *state.State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.judge.State
 }
 
 // expire decides again on whatever has lapsed, and returns when the next thing will, or zero.

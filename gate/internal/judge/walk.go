@@ -63,7 +63,7 @@ func (w *walk) visit(ctx context.Context, level []*tree.Document) {
 			continue
 		}
 		ev.documents = append(ev.documents, d)
-		w.history.observe(d)
+		w.observe(ctx, d)
 		entries = append(entries, d.Entries...)
 		w.tasks = append(w.tasks, tasks[i]...)
 		for _, t := range tasks[i] {
@@ -118,7 +118,7 @@ func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*t
 	d.Snapshot = result.Snapshot()
 	d.withdrawn = ownWithdrawals(node.Manifest, d.claimedSigner())
 	d.withdrawals = indexWithdrawals(d.withdrawn)
-	d.narrowAuthority(w.Lock)
+	d.succession = w.findSuccession(ctx, d)
 	return d, w.newTasks(d, result, hasOwnProof)
 }
 

@@ -86,8 +86,11 @@ var (
 // expression may see, since it is run with and without each, in every combination.
 var UnreadAttestations = Count{"unread attestations per expression", 10}
 
-// PublisherState bounds what a state file keeps of one publisher's snapshots and withdrawals.
-var PublisherState = Size{"state per publisher", 4 << 20}
+// The bounds on what a state keeps of one publisher, and of one refresh of a source.
+var (
+	PublisherState = Size{"state per publisher", 4 << 20}
+	Evidence       = Size{"evidence per source", 128 << 20}
+)
 
 // The bounds on what one pass of a monitor takes from all its sites together.
 var (

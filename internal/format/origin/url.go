@@ -53,3 +53,13 @@ func withoutDots(path string) string {
 	root := &url.URL{Path: "/"}
 	return root.ResolveReference(&url.URL{Path: path}).Path
 }
+
+// WithoutQuery returns a URL as it may be shown or stored: less its query, which
+// may hold a token, and its fragment. Whatever is no URL is returned as it is.
+func WithoutQuery(rawURL string) string {
+	end := strings.IndexAny(rawURL, "?#")
+	if end < 0 || !strings.Contains(rawURL[:end], "://") {
+		return rawURL
+	}
+	return rawURL[:end]
+}

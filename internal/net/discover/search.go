@@ -174,7 +174,7 @@ func load(ctx context.Context, client *http.Client, route Route, u string) (foun
 		m, err := catalog.Parse(body)
 		if err != nil {
 			miss = notAManifest(body)
-			return problem.BadInput.Errorf("%s: %w", text.Shorten(u, 300), err)
+			return problem.BadInput.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(u), 300), err)
 		}
 		found = &Found{URL: u, FinalURL: resp.URL, Route: route, Manifest: m, Header: resp.Header, Local: resp.Local}
 		return found.hold(ctx)
@@ -198,7 +198,7 @@ func (f *Found) hold(ctx context.Context) (err error) {
 	_, run := fetch.Begin(ctx)
 	f.release, err = run.HoldManifest(len(f.Manifest.Text()), len(f.Manifest.Entries()))
 	if err != nil {
-		return problem.Unavailable.Errorf("%s: %w", text.Shorten(f.URL, 300), err)
+		return problem.Unavailable.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(f.URL), 300), err)
 	}
 	return nil
 }

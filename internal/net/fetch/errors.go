@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // ErrNotMapped is the cause when a URL has no local file and the network is off.
@@ -43,7 +44,9 @@ func IsNotFound(err error) bool {
 // A RedirectError is a redirect to another origin, for a request that must stay on its own.
 type RedirectError struct{ To *url.URL }
 
-func (e *RedirectError) Error() string { return "redirected off its origin, to " + e.To.Redacted() }
+func (e *RedirectError) Error() string {
+	return "redirected off its origin, to " + origin.WithoutQuery(e.To.Redacted())
+}
 
 // Is makes it a refusal.
 func (e *RedirectError) Is(target error) bool { return target == problem.ErrRefused }

@@ -97,12 +97,15 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 	maps.Copy(req.Header, c.Header)
 
 	bounded := *c.client
+	if c.shared {
+		bounded.Transport = intercepted(ctx, bounded.Transport)
+	}
 	bounded.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		if len(via) > limit.Redirects.Max {
 			return limit.Redirects.Exceeded()
 		}
 		if err := p.checkURL(next.URL); err != nil {
-			return fmt.Errorf("redirected to %s: %w", next.URL.Redacted(), err)
+			return fmt.Errorf("redirected to %s: %w", origin.WithoutQuery(next.URL.Redacted()), err)
 		}
 		if a.offOrigin == nil && origin.Of(next.URL) != origin.Of(req.URL) {
 			a.offOrigin = next.URL

@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Request says what to fetch and within which bounds.
@@ -64,7 +65,7 @@ type Response struct {
 }
 
 // Do makes a request and copies the body to w. A nil client is the guarded
-// default. Errors name the URL, and are of kind [problem.Unavailable].
+// default. Errors name the URL less its query, and are of kind [problem.Unavailable].
 func Do(ctx context.Context, client *http.Client, r Request, w io.Writer) (*Response, error) {
 	c := newCall(ctx, client, r)
 	c.stream, c.Retry = w, false
@@ -157,5 +158,5 @@ func Sum(ctx context.Context, client *http.Client, r Request, like catalog.Diges
 }
 
 func (c *call) failure(cause error) error {
-	return problem.Unavailable.Errorf("%s: %w", text.Shorten(c.URL, 300), cause)
+	return problem.Unavailable.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(c.URL), 300), cause)
 }

@@ -15,6 +15,7 @@ import (
 // function makes that path relative to dir.
 var resolvers = map[string]func(dir, value string) string{
 	"FILE":            resolvePlace,
+	"FILE|off":        resolveUnlessOff,
 	"DIR":             resolvePlace,
 	"DIR|URL":         resolvePlace,
 	"FILE|URL":        resolvePlace,
@@ -58,6 +59,13 @@ func resolvePath(dir, path string) string {
 // resolvePlace leaves alone a standard stream, a URL and a key's reference such as env://NAME.
 func resolvePlace(dir, value string) string {
 	if value == "-" || strings.Contains(value, "://") {
+		return value
+	}
+	return resolvePath(dir, value)
+}
+
+func resolveUnlessOff(dir, value string) string {
+	if value == "off" {
 		return value
 	}
 	return resolvePath(dir, value)

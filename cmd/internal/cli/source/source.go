@@ -24,7 +24,7 @@ const Help = `SOURCE is a file, - for standard input, an https URL, or a domain.
 // Otherwise the Name is a URL or a domain. stdin is nil where it cannot be a source.
 func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error) {
 	info, statErr := os.Stat(arg)
-	domain := domainOf(arg)
+	domain := Domain(arg)
 	switch {
 	case arg == "-":
 		return readStdin(ctx, stdin)
@@ -33,7 +33,7 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 	case strings.HasPrefix(arg, "https://"):
 		return gate.Source{Name: arg}, nil
 	case strings.Contains(arg, "://"):
-		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", arg)
+		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", origin.WithoutQuery(arg))
 	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json"):
 		read := func(context.Context) (*catalog.Manifest, error) {
 			return limit.ParseFile(limit.Manifest, arg, catalog.Parse)
@@ -49,8 +49,8 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 	return gate.Source{}, problem.BadInput.Errorf("%s is neither a file nor a domain", arg).WithHint("%s", Help)
 }
 
-// domainOf returns the domain that arg spells, bare or as an https origin, or "".
-func domainOf(arg string) string {
+// Domain returns the domain that arg spells, bare or as an https origin, or "".
+func Domain(arg string) string {
 	const scheme = "https://"
 	if len(arg) > len(scheme) && strings.EqualFold(arg[:len(scheme)], scheme) {
 		arg = arg[len(scheme):]

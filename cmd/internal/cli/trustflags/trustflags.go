@@ -40,7 +40,7 @@ func (f *Flags) Register(fs *pflag.FlagSet) {
 	fs.IntVar(&f.MaxSigners, "max-signers", limit.Signers.Max, "resolve at most `N` DIDs for one manifest")
 	f.DNS.Register(fs)
 	fs.BoolVar(&f.AllRoutes, "all-routes", false, "read every route of a domain, and join the entries")
-	netflags.NonEmptyVar(fs, &f.State, "state", "remember snapshots and withdrawals in `FILE`, and refuse a rollback")
+	RegisterState(fs, &f.State)
 	netflags.NonEmptyVar(fs, &f.Log, "log", "learn of newer releases and withdrawals from the log at `DIR|URL`")
 	netflags.DurationVar(fs, &f.Grace, "grace", time.Hour, "wait this `TIME` for a stale or unreachable source")
 }
@@ -53,7 +53,8 @@ func (f *Flags) RegisterPolicy(fs *pflag.FlagSet) {
 }
 
 // Options reads the files that the flags name, and those of the network's flags.
-func (f *Flags) Options(net *netflags.Flags) (gate.Options, error) {
+// warn is told once if the default state cannot be written.
+func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Options, error) {
 	env, err := net.Open()
 	if err != nil {
 		return gate.Options{}, err
@@ -73,10 +74,8 @@ func (f *Flags) Options(net *netflags.Flags) (gate.Options, error) {
 	if f.Log != "" {
 		opts.Releases = tlog.Open(f.Log, env.Client)
 	}
-	if f.State != "" {
-		if opts.State, err = gate.OpenState(f.State); err != nil {
-			return gate.Options{}, err
-		}
+	if opts.State, err = f.openState(net, warn); err != nil {
+		return gate.Options{}, err
 	}
 	if f.Policy == "" {
 		return opts, nil

@@ -1,14 +1,34 @@
 package state
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 )
 
-// Key returns the one spelling of a manifest's URL, with or without "www.".
+// Key returns the one spelling of a manifest's URL, with or without "www.". A
+// query may hold a token, so a digest stands for it.
 func Key(url string) string {
 	o, _ := origin.Parse(url) // what is no URL is its own key
-	return series.Of(origin.Site(o.Host()), url)
+	return hashQuery(series.Of(origin.Site(o.Host()), url))
+}
+
+func hashQuery(url string) string {
+	address, query, found := strings.Cut(url, "?")
+	if !found {
+		return url
+	}
+	return address + "?" + Hash(query)
+}
+
+// Hash returns a short name for some strings, from which they cannot be read.
+func Hash(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
 }
 
 // MainKey returns the key of a domain's main manifest.

@@ -1,17 +1,24 @@
-// Package state remembers the newest snapshot of each manifest, and what that
-// snapshot withdraws. A signature says that a manifest was once its
-// publisher's word; only memory can say that it no longer is.
+// Package state is what a consumer remembers. A signature says that a manifest
+// was once its publisher's word; only memory can say that it no longer is, or
+// that the publisher's site has changed hands.
+//
+//	state.go     the newest snapshot of each manifest, and what it withdraws
+//	site.go      each publisher's keys and first tool lists
+//	file.go      the file that processes share
+//	evidence.go  the last good evidence, in a folder beside that file
+//	forget.go    dropping a publisher
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 )
 
@@ -27,6 +34,12 @@ type Observation struct {
 	// Places are the URLs that it stood for: where it was served.
 	Places    []string
 	Withdrawn []claims.Withdrawal
+	// Signer is the key of the snapshot and the log that it names, if those are to be remembered.
+	Signer Signer
+	// ProvenBy is the remembered log that vouched for a new key, or "".
+	ProvenBy string
+	// Via is "" if the user named the publisher, and otherwise the site that led to it.
+	Via string
 }
 
 // A Mark is the newest snapshot of one publisher that named a URL, or was served at it.
@@ -35,6 +48,7 @@ type Mark struct {
 	URL       string         `json:"url"`
 	IssuedAt  time.Time      `json:"issuedAt"`
 	Digest    catalog.Digest `json:"digest"`
+	Key       string         `json:"key,omitempty"`
 	Named     bool           `json:"named,omitzero"`
 	Served    bool           `json:"served,omitzero"`
 	// Withdrawn is the list of the manifest that belongs at URL. Another of the
@@ -49,9 +63,13 @@ type State struct {
 	mu          sync.Mutex
 	byPublisher map[string]map[string]*Mark
 	byURL       map[string][]*Mark
-	// stored is the file as it was last read or written, and unsaved is what it lacks.
+	sites       map[string]*site
+	// stored is the file as it was last read or written. unsaved holds the changes
+	// that it lacks, which are made again whenever another process has replaced it.
 	stored  []byte
-	unsaved []Observation
+	unsaved []func()
+	// onUnwritable, if set, takes the place of an error for a file that cannot be written.
+	onUnwritable func(error)
 }
 
 // Newer returns the mark that shows o to be a rollback, if there is one.
@@ -100,25 +118,38 @@ func (o Observation) urls() []string {
 	return append([]string{o.Name}, o.Places...)
 }
 
-// Record remembers a verified snapshot, wherever it is the newest.
+// Record remembers a verified snapshot and its key, wherever it is the newest.
 func (st *State) Record(o Observation) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	marks := st.marksAfter(o)
-	if len(marks) == 0 {
+	if len(marks) == 0 && st.siteAfter(o) == nil {
 		return nil
 	}
-	// One publisher must not be able to grow the file until it cannot be read.
-	if st.sizeWith(o.Publisher, marks) > limit.PublisherState.Max {
-		return limit.PublisherState.Exceeded()
-	}
+	growth := 0
 	for _, m := range marks {
-		st.put(m)
+		growth += m.size() - st.byPublisher[m.Publisher][m.URL].size()
 	}
-	if st.path != "" {
-		st.unsaved = append(st.unsaved, o)
+	if err := st.checkRoom(origin.Site(o.Publisher), o.Via, growth); err != nil {
+		return err
 	}
+	st.change(func() {
+		if s := st.siteAfter(o); s != nil {
+			st.putSite(s)
+		}
+		for _, m := range st.marksAfter(o) {
+			st.put(m)
+		}
+	})
 	return nil
+}
+
+// change makes a change, and keeps it until it is saved.
+func (st *State) change(apply func()) {
+	apply()
+	if st.path != "" {
+		st.unsaved = append(st.unsaved, apply)
+	}
 }
 
 // marksAfter returns the marks that o changes.
@@ -133,7 +164,7 @@ func (st *State) marksAfter(o Observation) []Mark {
 			continue
 		}
 		m := old.after(o)
-		isSame := m.IssuedAt.Equal(old.IssuedAt) && m.Named == old.Named && m.Served == old.Served
+		isSame := m.IssuedAt.Equal(old.IssuedAt) && m.Key == old.Key && m.Named == old.Named && m.Served == old.Served
 		if !isSame || !slices.Equal(m.Withdrawn, old.Withdrawn) {
 			changed = append(changed, m)
 		}
@@ -156,6 +187,7 @@ func (m Mark) after(o Observation) Mark {
 	if isNewer {
 		m.IssuedAt, m.Digest = o.IssuedAt.UTC(), o.Digest
 	}
+	m.Key = cmp.Or(o.Signer.Key, m.Key)
 	m.Named = m.Named || isNamed
 	m.Served = m.Served || slices.Contains(o.Places, m.URL)
 	return m
@@ -175,22 +207,17 @@ func union(old, more []claims.Withdrawal) []claims.Withdrawal {
 	return all
 }
 
-// sizeWith returns about how many bytes a publisher takes, once these marks are put.
-func (st *State) sizeWith(publisher string, marks []Mark) int64 {
-	const markOverhead, withdrawalOverhead = 300, 120
-	all := map[string]*Mark{}
-	maps.Copy(all, st.byPublisher[publisher])
-	for _, m := range marks {
-		all[m.URL] = &m
+// size returns about how many bytes a mark takes in the file. m may be nil.
+func (m *Mark) size() int {
+	const markOverhead, withdrawalOverhead = 400, 120
+	if m == nil {
+		return 0
 	}
-	size := 0
-	for _, m := range all {
-		size += markOverhead + len(m.URL)
-		for _, w := range m.Withdrawn {
-			size += withdrawalOverhead + len(w.Identifier) + len(w.Version) + len(w.Reason) + len(w.Time)
-		}
+	size := markOverhead + len(m.URL)
+	for _, w := range m.Withdrawn {
+		size += withdrawalOverhead + len(w.Identifier) + len(w.Version) + len(w.Reason) + len(w.Time)
 	}
-	return int64(size)
+	return size
 }
 
 func (st *State) put(m Mark) {

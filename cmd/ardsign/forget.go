@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/source"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/lock"
+)
+
+type forgetter struct {
+	*app
+	state, lock string
+}
+
+func forgetCommand(a *app) *cobra.Command {
+	f := &forgetter{app: a}
+	cmd := &cobra.Command{
+		Use:   "forget DOMAIN",
+		Short: "Drop all that is remembered of a publisher",
+		Long: `Drop a publisher's keys, snapshots, withdrawals, first tool lists and evidence
+from the state, and print them. The next visit is then a first one, which trusts
+whoever holds the site. So first ask the publisher what happened, by another channel.
+
+With no DOMAIN, set aside a state that is damaged.`,
+		Example: `  ardsign forget acme.example
+  ardsign forget acme.example --lock ard.lock`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return f.setAside(cmd.Context())
+			}
+			return f.forget(cmd.Context(), args[0])
+		},
+	}
+	trustflags.RegisterState(cmd.Flags(), &f.state)
+	netflags.NonEmptyVar(cmd.Flags(), &f.lock, "lock", "also drop its approvals from this lock `FILE`")
+	return cmd
+}
+
+func (f *forgetter) setAside(ctx context.Context) error {
+	path, err := trustflags.StatePath(f.state)
+	if err != nil {
+		return err
+	}
+	aside, err := gate.SetStateAside(ctx, path)
+	if err != nil {
+		return err
+	}
+	if aside == "" {
+		return problem.BadInput.Errorf("DOMAIN is missing, and the state is not damaged")
+	}
+	f.printf("moved the damaged state to %s; every publisher is a first visit again", aside)
+	return nil
+}
+
+func (f *forgetter) forget(ctx context.Context, arg string) error {
+	domain := source.Domain(arg)
+	if domain == "" {
+		return problem.BadInput.Errorf("%q is not a domain", arg).WithHint("give a name such as acme.example")
+	}
+	// A lock that cannot be edited leaves the state as it is too.
+	approvals, err := f.forgetApprovals(ctx, domain)
+	if err != nil {
+		return err
+	}
+	memories, err := f.forgetState(ctx, domain)
+	for _, line := range append(approvals, memories...) {
+		f.printf("forgot  %s", line)
+	}
+	if err == nil && len(approvals)+len(memories) == 0 {
+		f.notef("nothing was remembered of %s", domain)
+	}
+	return err
+}
+
+func (f *forgetter) forgetState(ctx context.Context, domain string) ([]string, error) {
+	path, err := trustflags.StatePath(f.state)
+	if err != nil || path == "" {
+		return nil, err
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	state, err := gate.OpenState(path)
+	if err != nil {
+		return nil, err
+	}
+	return state.Forget(ctx, domain)
+}
+
+func (f *forgetter) forgetApprovals(ctx context.Context, domain string) ([]string, error) {
+	if f.lock == "" {
+		return nil, nil
+	}
+	unlock, err := atomicfile.Lock(ctx, f.lock)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	var stored []byte
+	old, err := limit.ParseFile(limit.Lock, f.lock, func(data []byte) (*lock.Lock, error) {
+		stored = data
+		return lock.Parse(data)
+	})
+	if err != nil {
+		return nil, err
+	}
+	next, lines := old.Forget(domain)
+	if lock.Equal(old, next) {
+		return nil, nil
+	}
+	data, err := next.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	return lines, atomicfile.Replace(f.lock, stored, data)
+}

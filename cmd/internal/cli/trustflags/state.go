@@ -1,0 +1,60 @@
+package trustflags
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/gate"
+)
+
+// stateOff is the value of --state that turns it off.
+const stateOff = "off"
+
+// RegisterState adds --state.
+func RegisterState(fs *pflag.FlagSet, value *string) {
+	netflags.NonEmptyVar(fs, value, "state",
+		"remember keys and withdrawals in `FILE|off` (default ardsign/state.json in your configuration folder)")
+}
+
+// StatePath returns the file that a value of --state stands for, or "" if that is off.
+func StatePath(value string) (string, error) {
+	if value == stateOff {
+		return "", nil
+	}
+	if value != "" {
+		return value, nil
+	}
+	folder, err := os.UserConfigDir()
+	return filepath.Join(folder, "ardsign", "state.json"), err
+}
+
+// openState returns nil if nothing is to outlast the process.
+func (f *Flags) openState(net *netflags.Flags, warn func(message string)) (*gate.State, error) {
+	// What a trial shows is not what the publisher serves.
+	isTrial := net.Offline || len(net.Maps) > 0 || len(net.DIDDocs) > 0 || net.At != ""
+	if f.State == stateOff || f.State == "" && isTrial {
+		return nil, nil
+	}
+	if f.State != "" {
+		return gate.OpenState(f.State)
+	}
+
+	var once sync.Once
+	onUnwritable := func(err error) {
+		once.Do(func() {
+			warn(fmt.Sprintf("keys and withdrawals are remembered only while this process runs: %v; "+
+				"give --state a file that can be written", err))
+		})
+	}
+	path, err := StatePath("")
+	if err != nil {
+		onUnwritable(err)
+		return nil, nil
+	}
+	return gate.OpenStateIfWritable(path, onUnwritable)
+}
