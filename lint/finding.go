@@ -2,8 +2,10 @@ package lint
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Severity says whether a finding fails the run.
@@ -56,8 +58,11 @@ func (l *list) add(r rule, location, format string, args ...any) {
 }
 
 func (l list) report(source, route string) *Report {
-	r := &Report{Source: source, Route: route, Findings: l}
-	for _, f := range l {
+	r := &Report{Source: origin.WithoutQuery(source), Route: route, Findings: l}
+	// The query of the source may hold a token.
+	query := source[len(r.Source):]
+	for i, f := range l {
+		l[i].Location, l[i].Message = strings.ReplaceAll(f.Location, query, ""), strings.ReplaceAll(f.Message, query, "")
 		if f.Severity == Error {
 			r.Errors++
 		} else {

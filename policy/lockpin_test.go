@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -117,12 +118,12 @@ func TestLockDeniesAFirstKeyUnderAnyIdentifier(t *testing.T) {
 	w.decide(anyEntry, w.assessor.Sign(aic, entry.SetText("identifier", "urn:air:assessor.example:a")), "")
 
 	snapshot := w.input(w.acme.Snapshot(testpub.Manifest(entry))).Entry.Snapshot()
-	if w.base.Lock.AllowsKey(snapshot) || !(*policy.Lock)(nil).AllowsKey(snapshot) {
+	if allowsKey(w.base.Lock, snapshot) || !allowsKey(nil, snapshot) {
 		t.Error("a first key is allowed with a lock, or refused without one")
 	}
 	w.pinAcme(noOptions, w.acme.Snapshot(testpub.Manifest(entry)), "")
 	w.decide(anyEntry, w.acme.Snapshot(testpub.Manifest(entry)), "")
-	if !w.base.Lock.AllowsKey(snapshot) {
+	if !allowsKey(w.base.Lock, snapshot) {
 		t.Error("an approved key is refused")
 	}
 	taken := w.takenOver()
@@ -450,7 +451,7 @@ func TestVersionOneLock(t *testing.T) {
 	w.openLock(w.versionOne())
 	w.openLock(w.lockFile())
 	w.decide(anyEntry, underSnapshot, "")
-	if !w.base.Lock.AllowsKey(w.input(underSnapshot).Entry.Snapshot()) {
+	if !allowsKey(w.base.Lock, w.input(underSnapshot).Entry.Snapshot()) {
 		t.Error("a key that version 1 had no place for breaks the chain of `snapshot: true`")
 	}
 	w.changed(w.acme.Sign(aic, otherEntry), "keys: none ->")
@@ -548,4 +549,8 @@ func TestToolPins(t *testing.T) {
 	if strings.Contains(w.lockFile(), "tools") {
 		t.Error("a pruned entry keeps its tools")
 	}
+}
+
+func allowsKey(l *policy.Lock, s verify.Signature) bool {
+	return l.AllowsKey(identity.Domain(s.Signer), lock.KeyOf(s), nil)
 }

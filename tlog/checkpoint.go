@@ -41,6 +41,9 @@ type Checkpoint struct {
 	WitnessedAt time.Time `json:"witnessedAt,omitzero"`
 }
 
+// ErrOtherLog is wrapped by the error for a checkpoint that no log of a policy signed.
+var ErrOtherLog = errors.New("not signed by a trusted key of that name")
+
 // Open verifies a signed checkpoint: that a log of the policy signed it under
 // its own name, and that a quorum of witnesses cosigned it.
 func (p *Policy) Open(signed []byte) (Checkpoint, error) {
@@ -88,7 +91,7 @@ func (p *Policy) checkLogSignature(c Checkpoint) error {
 	_, err := note.Open(c.Signed, note.VerifierList(keys...))
 	if _, unknown := errors.AsType[*note.UnverifiedNoteError](err); unknown {
 		return problem.Refused.
-			Errorf("the checkpoint of %q is not signed by a trusted key of that name", text.Shorten(c.Origin, 200)).
+			Errorf("the checkpoint of %q is %w", text.Shorten(c.Origin, 200), ErrOtherLog).
 			WithHint("check that %s or %s is this log's", option.Log, option.Witnesses)
 	}
 	if err != nil {

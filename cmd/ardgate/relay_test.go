@@ -279,3 +279,24 @@ func TestAnAgentsAnswerThatBreaksOffDoesNotLookWhole(t *testing.T) {
 		t.Errorf("got status %d and %q, with no error", resp.StatusCode, body)
 	}
 }
+
+func TestAGateWithNothingToServeIsNotReady(t *testing.T) {
+	w := newWorld(t, allowAll)
+	g := w.start("acme.example")
+	g.do("/readyz", "").want(t, "503")
+	w.publish(mcpEntry(weather, "https://acme.example/mcp"))
+	eventually(t, "the gate is ready", func() bool { return g.do("/readyz", "").status == http.StatusOK })
+}
+
+func TestASourcesQueryStaysOutOfTheLogAndTheAnswers(t *testing.T) {
+	const source = "https://acme.example/.well-known/ard.json?token=s3cret"
+	w := newWorld(t, allowAll)
+	w.publish(mcpEntry(weather, "https://acme.example/mcp"))
+	g := w.start(source, "https://down.example/ard.json?token=s3cret")
+	answers := g.do("/agents", "").body + g.do("/metrics", "").body + g.call("urn:air:down.example:mcp:x").body
+	w.publish()
+	eventually(t, "the entry is gone", func() bool { return strings.Contains(g.call(weather).body, "no longer lists") })
+	if all := answers + g.call(weather).body + g.log(); strings.Contains(all, "s3cret") {
+		t.Error(all)
+	}
+}

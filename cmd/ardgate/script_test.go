@@ -64,9 +64,13 @@ func TestKubernetesExample(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 
+	if !strings.Contains(configMap.Data["ardgate.yaml"], "state: /var/lib/ardgate/") || !strings.Contains(string(data), "mountPath: /var/lib/ardgate}") {
+		t.Error("the state is on no volume")
+	}
+
 	w := newWorld(t, "")
 	w.publish(described("weather"))
-	args := append(w.Flags(), "--config", filepath.Join(dir, "ardgate.yaml"), "--listen", "127.0.0.1:0")
+	args := append(w.Flags(), "--state", filepath.Join(dir, "state.json"), "--config", filepath.Join(dir, "ardgate.yaml"), "--listen", "127.0.0.1:0")
 	g := launch(t, []string{tokenVariable + "=token"}, "ardgate", args...)
 	g.awaitLog(`"msg":"ready"`)
 	if got := g.do("/agents", "", "Host", "ardgate.agents.svc"); got.identifiers() != weather {

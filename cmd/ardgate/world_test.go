@@ -31,7 +31,7 @@ import (
 
 // TestMain puts the real command on PATH, so that tests can signal it and measure it.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"ardgate": main, "plainproxy": plainProxy})
+	testscript.Main(testpub.ScratchHome{M: m}, map[string]func(){"ardgate": main, "plainproxy": plainProxy})
 }
 
 const (
@@ -164,6 +164,7 @@ func launchIn(tb testing.TB, dir string, env []string, program string, args ...s
 	check(tb, err)
 	defer log.Close()
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, tokenVariable+"=") })
+	inherited = append(inherited, "HOME="+tb.TempDir())
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stderr = dir, append(inherited, env...), log
 	for _, variable := range env {
 		if token, ok := strings.CutPrefix(variable, tokenVariable+"="); ok {

@@ -97,7 +97,7 @@ func (s *relayedSite) connect(era testmcp.Era, flags ...string) *runningConnect 
 		}
 	}
 	args := slices.Concat([]string{
-		"connect", relayedID, "--policy", rules, "--ca-cert", roots, "--token-dir", dir,
+		"connect", relayedID, "--policy", rules, "--ca-cert", roots, "--token-dir", dir, "--state", "off",
 		"--connect-to", "acme.example=" + s.Addr, "--connect-to", "cloud.example=" + s.Addr,
 	}, flags)
 

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
@@ -65,9 +64,9 @@ func (f *forgetter) setAside(ctx context.Context) error {
 }
 
 func (f *forgetter) forget(ctx context.Context, arg string) error {
-	domain := source.Domain(arg)
-	if domain == "" {
-		return problem.BadInput.Errorf("%q is not a domain", arg).WithHint("give a name such as acme.example")
+	domain, err := domainArg(arg)
+	if err != nil {
+		return err
 	}
 	// A lock that cannot be edited leaves the state as it is too.
 	approvals, err := f.forgetApprovals(ctx, domain)

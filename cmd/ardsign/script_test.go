@@ -30,7 +30,7 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args [
 	"requests": scriptRequests,
 }
 
-func TestMain(m *testing.M) { testscript.Main(m, scriptPrograms) }
+func TestMain(m *testing.M) { testscript.Main(testpub.ScratchHome{M: m}, scriptPrograms) }
 
 func TestScripts(t *testing.T) { testscript.Run(t, scriptParams(t, "testdata")) }
 
@@ -46,6 +46,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 		env.Setenv("CONNECT", flags[0]+"="+flags[1])
 		env.Setenv("CA", flags[2]+"="+flags[3])
 		env.Setenv("ROOT", root)
+		env.Setenv("HOME", t.TempDir())
 		return nil
 	}}
 }

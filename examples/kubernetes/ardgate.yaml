@@ -13,6 +13,7 @@ data:
   ardgate.yaml: |
     sources: [acme.example]
     policy: policy.yaml
+    state: /var/lib/ardgate/state.json
     listen: ":8080"
     public-url: http://ardgate.agents.svc
   policy.yaml: |
@@ -22,13 +23,16 @@ data:
         match:
           publisher: [acme.example]
 ---
+# Each replica keeps a volume, and with it the keys, withdrawals and evidence that it has seen.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: ardgate
   namespace: agents
 spec:
   replicas: 2
+  serviceName: ardgate
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app: ardgate}
   template:
@@ -41,6 +45,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
+        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: ardgate
@@ -70,9 +75,16 @@ spec:
           # Mount the whole folder. A file mounted with subPath is never updated.
           volumeMounts:
             - {name: config, mountPath: /etc/ardgate, readOnly: true}
+            - {name: state, mountPath: /var/lib/ardgate}
       volumes:
         - name: config
           configMap: {name: ardgate}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 1Gi}
 ---
 apiVersion: v1
 kind: Service

@@ -14,7 +14,7 @@ import (
 
 func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":3,"entries":[]}`: "lock files of version 1",
+		`{"version":4,"entries":[]}`: "lock files of version 1",
 		`{"version":1,"entris":[]}`:  "not a lock file",
 		`{"version":2,"entries":{}}`: "not a lock file",
 		`{"version":2,"entries":[{"identifier":"a","signed":true,"exakt":1}]}`: "exakt",

@@ -36,6 +36,8 @@ const (
 	KeyChanged Code = "key_changed"
 	// KeyAdded is a live DID document that authorizes a new key.
 	KeyAdded Code = "key_added"
+	// LogChanged is a publisher's own log that another has replaced.
+	LogChanged Code = "log_changed"
 	// IdentityMissing is a host that signs as its DID, and serves no usable document for it.
 	IdentityMissing Code = "identity_missing"
 	// ManifestAdded is a release under a URL that is new to its host.
@@ -54,7 +56,7 @@ const (
 // ignorable holds all codes but LogInconsistent: nothing can be read from such a log.
 var ignorable = []Code{
 	ArtifactChanged, URLChanged, EndpointChanged, NotCompared, AttestationRemoved, SignatureRemoved,
-	KeyChanged, KeyAdded, IdentityMissing, ManifestAdded, Unlogged, Superseded, RecordUnreadable,
+	KeyChanged, KeyAdded, LogChanged, IdentityMissing, ManifestAdded, Unlogged, Superseded, RecordUnreadable,
 }
 
 func checkIgnored(codes []Code) error {

@@ -53,9 +53,14 @@ func anotherLog(cause error) error {
 		WithHint("keep one state file for each log")
 }
 
+var errLogReplaced = errors.New("another log has taken the place of the one that was followed")
+
 // advance moves to the log's latest checkpoint, which must continue the known.
 func (p *pass) advance(ctx context.Context, known ...tlog.Checkpoint) error {
 	latest, err := p.Log.Checkpoint(ctx, p.Policy)
+	if errors.Is(err, tlog.ErrOtherLog) && len(known) > 0 {
+		return fmt.Errorf("%w: %w", errLogReplaced, err)
+	}
 	if err != nil {
 		return err
 	}

@@ -3,11 +3,16 @@ package audit
 import (
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/tlog"
 )
 
 // compareSite compares what a host served with the log as it is now.
@@ -42,6 +47,9 @@ func (m *monitor) compareSite(w *hostPass) {
 // a later release replaces the manifest, and may still be on its way to the site.
 func (m *monitor) compareServed(w *hostPass, s *served) (deploying bool) {
 	position := w.firstRelease(s.digest)
+	if position < 0 && s.namesOtherLog {
+		w.live.raise(LogChanged, "%s names another log than %s, so its releases go unseen here", s.url, m.checkpoint.Origin)
+	}
 	if position < 0 {
 		// A host that has no releases is not expected to log, if its manifests are recorded.
 		if m.opts.Record == nil || slices.ContainsFunc(w.Leaves, indexedLeaf.isRelease) {
@@ -64,6 +72,16 @@ func (m *monitor) compareServed(w *hostPass, s *served) (deploying bool) {
 			w.Leaves[position].Index, s.url, next.series(), next.Index)
 	}
 	return false
+}
+
+func (v *visit) namesOtherLog(m *catalog.Manifest) bool {
+	_, vkey := claims.Log(m)
+	named, err := tlog.NewPolicy(strings.TrimSpace(vkey))
+	if err != nil || origin.SiteOf("https://"+v.checkpoint.Origin) != origin.Site(v.host) {
+		return false
+	}
+	_, err = named.Open(v.checkpoint.Signed)
+	return err != nil
 }
 
 // series lists the series that s stands for: that of the URL that serves it,

@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/evidence"
+	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
@@ -330,4 +332,19 @@ func TestObservationsOfAPassAreBounded(t *testing.T) {
 	if len(recorded) != 2 || len(r.Unchecked) != 1 || !strings.Contains(r.Unchecked[0].Message, "observations per run limit") {
 		t.Errorf("recorded %v, and left %v", recorded, r.Unchecked)
 	}
+}
+
+func TestLogChanged(t *testing.T) {
+	w := newWatch(t)
+	w.log = testlog.NewNamed(t, host+"/ard-log")
+	w.serve(w.publish("1", cardA))
+	w.expect(1, "")
+
+	next := testlog.NewNamed(t, host+"/ard-log")
+	named := jsondoc.Absent.Set(claims.LogExtension, jsondoc.Absent.SetText("vkey", next.VKey))
+	w.serve(w.acme.Snapshot(testpub.Manifest().Set("extensions", named)))
+	w.expect(0, "log_changed unlogged")
+
+	w.log.Files = next.Files
+	w.expect(0, "log_changed")
 }

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -73,6 +74,9 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 	ctx, run := fetch.Begin(fetch.Retrying(ctx))
 	ctx, run = run.Afresh(ctx)
 	p, err := a.begin(ctx)
+	if errors.Is(err, errLogReplaced) {
+		return Report{Alerts: []Alert{{Code: LogChanged, Message: err.Error()}}}, nil
+	}
 	if err != nil {
 		return Report{}, err
 	}

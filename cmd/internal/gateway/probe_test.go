@@ -10,7 +10,7 @@ import (
 func TestAGateThatIsStoppingIsNotReady(t *testing.T) {
 	draining, drain := context.WithCancel(t.Context())
 	defer drain()
-	g := &Gateway{draining: draining}
+	g := &Gateway{draining: draining, opts: Options{Upstreams: []string{"https://registry.example"}}}
 	g.ready.Store(true)
 	for _, want := range []int{http.StatusOK, http.StatusServiceUnavailable} {
 		got := httptest.NewRecorder()

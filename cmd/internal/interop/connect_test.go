@@ -48,7 +48,7 @@ func publishLive(tb testing.TB, ardsign string, endpoint card.Endpoint, pinned b
 	must(0, os.WriteFile(rules, []byte("version: 1\nrules: [{name: all, tools: {deny: [get-env]}}]\n"), 0o600))
 	must(0, os.WriteFile(roots, site.CA.PEM(), 0o600))
 	return []string{
-		"connect", id, "--policy", rules, "--token-dir", dir,
+		"connect", id, "--policy", rules, "--token-dir", dir, "--state", filepath.Join(dir, "state.json"),
 		"--connect-to", "acme.example=" + site.Addr, "--ca-cert", roots, "--allow-private", "127.0.0.1",
 	}
 }

@@ -73,7 +73,7 @@ func (c *consumer) withState(path string) gate.Options {
 
 // withCopyOfState returns options that know what the relay has saved, and teach it nothing.
 func (c *consumer) withCopyOfState() gate.Options {
-	path := c.statePath + ".copy"
+	path := filepath.Join(c.t.TempDir(), "copy")
 	saved, err := os.ReadFile(c.statePath)
 	testpub.WantError(c.t, err, "")
 	testpub.WantError(c.t, os.WriteFile(path, saved, 0o600), "")
@@ -147,7 +147,6 @@ func (c *consumer) round(honest allowances) (stillAllowed int) {
 		before = nil
 	case "a restart":
 		c.restart()
-		before = nil
 	case "a damaged state":
 		c.passWithDamagedState()
 		c.t.Logf("%s: relay %q", event, allowancesOf(c.relay.Allowed()).without())
@@ -165,10 +164,8 @@ func (c *consumer) round(honest allowances) (stillAllowed int) {
 	fail("only the relay allows", relayed.without(filtered, before))
 	fail("only connect allows", connected.without(filtered))
 	fail("only connect refuses", filtered.of(generatedWeather).without(connected))
-	if event != "a restart" {
-		// A process that has seen the publisher's site lets no mirror stand in for it.
-		maps.DeleteFunc(filtered, func(_, source string) bool { return source == mirror })
-	}
+	// A relay that has seen the publisher's site lets no mirror stand in for it.
+	maps.DeleteFunc(filtered, func(_, source string) bool { return source == mirror })
 	fail("only the relay refuses", filtered.without(relayed))
 	if isWithdrawalServed {
 		fail("the relay allows the withdrawn", relayed.of(generatedNotes).without())
@@ -177,7 +174,8 @@ func (c *consumer) round(honest allowances) (stillAllowed int) {
 }
 
 // The gate, a relay of all entries and a relay of one must agree, but for the
-// grace. None may allow anything that the honest world does not.
+// grace. None may allow anything that the honest world does not, even once the
+// site is taken over, and a rotation may stop none.
 func TestNoEditOrOutageAllowsMore(t *testing.T) {
 	const worlds, rounds = 24, 12
 	stillAllowed := 0
@@ -201,6 +199,15 @@ func TestNoEditOrOutageAllowsMore(t *testing.T) {
 					// A new release also ends a rollback that an attack has left in the state.
 					if round%2 == 0 {
 						c.releaseRoot()
+					}
+					if round%4 == 2 && c.ownLog != nil {
+						c.rotate()
+						c.pass(shortStep)
+						for who, allowed := range map[string]allowances{"the gate": c.filtered(), "connect": c.connected()} {
+							if stopped := honest.of(generatedWeather).without(allowed); len(stopped) > 0 {
+								w.t.Errorf("after an honest rotation, %s refuses %q", who, stopped)
+							}
+						}
 					}
 					stillAllowed += c.round(honest)
 				}

@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testlog"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -33,13 +34,16 @@ type generated struct {
 	served map[string]value
 	// manifests and entries are all that acme ever signed, and what the attacker made of it.
 	manifests, entries []value
-	cards              []string
+	cards              map[string]value
 	atlas, thief       *testpub.Signer
 	snapshots          int
 
 	opts gate.Options
 	// log is nil unless the consumer reads one.
 	log *releaseLog
+	// ownLog is nil unless acme names one. keys is its DID document.
+	ownLog *testlog.Log
+	keys   string
 	// root and withdrawn are what acme's newest release lists.
 	root      []value
 	withdrawn []string
@@ -59,7 +63,7 @@ func (g *generated) unsigned(name, version string) value {
 	if g.flip() {
 		url = "https://acme.example/" + name + version + ".json"
 		g.put(url, string(cardAt(name+version)))
-		g.cards = append(g.cards, url)
+		g.cards[url] = cardAt(name + version)
 	}
 	return testpub.Entry("urn:air:acme.example:"+name, url, cardAt(name+version)).SetText("version", version)
 }
@@ -75,10 +79,42 @@ func (g *generated) published(url string, manifest value, withdrawn ...string) v
 }
 
 func (g *generated) releaseRoot() {
-	g.served[home] = g.published(home, testpub.Manifest(g.root...), g.withdrawn...)
+	g.served[home] = g.published(home, naming(g.ownLog, testpub.Manifest(g.root...)), g.withdrawn...)
 	if g.log != nil {
 		g.log.add(home, g.served[home])
 	}
+	if g.ownLog != nil {
+		g.prove(g.ownLog, g.signer, home, g.served[home])
+		g.served[home+claims.ProofSuffix] = value(g.get(home + claims.ProofSuffix))
+	}
+}
+
+// rotate has acme replace its signing key or its log, in a release.
+func (g *generated) rotate() {
+	g.restore()
+	if g.flip() {
+		g.ownLog = testlog.NewNamed(g.t, ownLogName)
+	} else {
+		g.signer = g.newKey(fmt.Sprint("key", g.snapshots))
+		g.keys = g.get(didURL)
+	}
+	g.releaseRoot()
+	g.restore()
+	for url, card := range g.cards {
+		g.put(url, string(card))
+	}
+}
+
+// takeOver lists the thief's key and serves a release by it, as whoever holds the site can.
+func (g *generated) takeOver() {
+	g.put(didURL, pick(g, g.keys, `{"id":"did:web:acme.example"}`))
+	g.thief = g.newKey("thief")
+	log := testlog.NewNamed(g.t, ownLogName)
+	evil := g.thief.Sign(catalog.AICatalog, testpub.Entry(generatedWeather, "", cardAt("evil")).SetText("version", "2"))
+	url := pick(g, home, home, teamURL)
+	manifest := g.snapshot(g.thief, url, naming(pick(g, log, g.ownLog, nil), testpub.Manifest(evil)))
+	g.put(url, string(pick(g, manifest, manifest, manifest.Without("signature"))))
+	g.prove(log, g.thief, url, manifest)
 }
 
 // snapshot signs a manifest that names url, a second after the last. It withdraws
@@ -89,7 +125,7 @@ func (g *generated) snapshot(s *testpub.Signer, url string, manifest value, with
 		name, version, _ := strings.Cut(one, " ")
 		list = append(list, jsondoc.Absent.SetText("identifier", "urn:air:"+name).SetText("version", version))
 	}
-	extensions := jsondoc.Absent.Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", url)).
+	extensions := manifest.Get("extensions").Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", url)).
 		Set(claims.WithdrawnExtension, jsondoc.Array(list...).OrAbsent())
 	g.snapshots++
 	dated := *s
@@ -112,7 +148,7 @@ func (g *generated) link(name, url string, manifest value) value {
 // threat model names: it requires snapshots of the one domain that it resolves,
 // or it reads mirrors too, and acme withdraws what it no longer offers.
 func generate(w *web, seed uint64) *generated {
-	g := &generated{web: w, random: rand.New(rand.NewPCG(seed, 0)), served: map[string]value{}}
+	g := &generated{web: w, random: rand.New(rand.NewPCG(seed, 0)), served: map[string]value{}, cards: map[string]value{}}
 	g.thief, g.atlas = testpub.NewSigner(w.t, "acme.example"), w.publisher("atlas.example")
 	requiresSnapshots := g.flip()
 
@@ -145,6 +181,10 @@ func generate(w *web, seed uint64) *generated {
 		g.log = w.trustLog(&g.opts)
 		g.log.add(teamURL, g.served[teamURL])
 	}
+	if g.log == nil && g.random.IntN(3) > 0 {
+		g.ownLog = testlog.NewNamed(w.t, ownLogName)
+	}
+	g.keys = g.signer.Document()
 	g.releaseRoot()
 	g.served[mirror] = pick(g, g.served[home], g.served[home].Without("signature", "extensions"))
 	g.served[atlasRootURL] = testpub.Manifest(root[0])
@@ -160,7 +200,7 @@ func (g *generated) restore() {
 	for url, manifest := range g.served {
 		g.put(url, string(manifest))
 	}
-	g.put(didURL, g.signer.Document())
+	g.put(didURL, g.keys)
 	g.put(logSwitch, "")
 }
 
@@ -213,12 +253,12 @@ func (g *generated) attack() string {
 		g.put(url, down)
 		return url + " is down"
 	case choice == 1 && len(g.cards) > 0:
-		url = pick(g, g.cards...)
+		url = pick(g, slices.Sorted(maps.Keys(g.cards))...)
 		g.put(url, string(cardAt("evil")))
 		return url + " is swapped"
-	case choice <= 3 && g.opts.Lock != nil:
-		// Only a lock holds against one who controls the domain.
-		g.put(didURL, g.thief.Document())
+	case choice <= 3 && (g.opts.Lock != nil || g.ownLog != nil):
+		// Only a lock or a known log holds against one who controls the domain.
+		g.takeOver()
 		return "the domain is taken over"
 	}
 	manifest := g.forged(0)

@@ -155,15 +155,18 @@ func (h *history) admitKey(d *Document) {
 	isUnbound := h.isUnbound(publisher) // which is asked before anything is recorded
 	o, signers := &d.observation, h.state.Signers(publisher)
 	signer := state.Signer{Key: lock.KeyOf(d.Snapshot), Log: d.namedLog()}
-	proven := d.succession.log
-	if proven != "" && slices.Contains(h.Lock.KeysOf(publisher).Logs, proven) {
+	proven, pin := d.succession.log, h.Lock.KeysOf(publisher)
+	isProving := func(s state.Signer) bool { return proven != "" && s.Log == proven }
+	provesForPin := func(s state.Signer) bool {
+		return isProving(s) && (slices.Contains(pin.Signing, s.Key) || descends(s, pin))
+	}
+	if slices.Contains(pin.Logs, proven) || slices.ContainsFunc(signers, provesForPin) {
 		d.Evidence.successors[signer.Key] = true
 	}
 
 	marks := h.state.Marks(*o)
 	namedALog := func(m state.Mark) bool { return signers.Find(m.Key).Log != "" }
 	dropsLog := signer.Log == "" && slices.ContainsFunc(marks, namedALog)
-	isProving := func(s state.Signer) bool { return proven != "" && s.Log == proven }
 	wasAccepted := func(m state.Mark) bool { return m.Key == signer.Key && m.Digest == o.Digest }
 	switch {
 	case signers.Find(signer.Key).Key != "" || isCertified(d.Snapshot):

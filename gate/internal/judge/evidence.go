@@ -76,7 +76,7 @@ type Evidence struct {
 	// missedRoutes names each route of the domain that could not be read.
 	missedRoutes []string
 	warnings     []string
-	// successors holds the signing keys for which a log that the lock pins has vouched.
+	// successors holds the signing keys for which a log has vouched that the lock pins, or that a pinned key named.
 	successors map[string]bool
 	// archive names the answers that it was gathered from, if the state keeps them.
 	archive string

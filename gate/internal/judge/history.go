@@ -199,7 +199,8 @@ func (d *decider) findAge(doc *Document) check {
 	case lacksKeys(doc.Snapshot.Verdict):
 		return check{result: unknown, reason: doc.Snapshot.Verdict} // the snapshot may well be the newest
 	case o.IssuedAt.IsZero():
-		return invalid(RolledBack, "%s has no verified snapshot, but %s", doc.Name, newer)
+		return invalid(RolledBack, "%s has no verified snapshot, but %s; if the publisher confirms "+
+			"that it has stopped signing, run ardsign forget %s", doc.Name, newer, cmp.Or(o.Publisher, doc.Evidence.site))
 	default:
 		return invalid(RolledBack, "%s was signed by %s at %s, but %s", doc.Name, o.Publisher, text.Time(o.IssuedAt), newer)
 	}

@@ -31,7 +31,7 @@ import (
 	"github.com/ardsign/ardsign/tlog"
 )
 
-// Origin names every Log.
+// Origin names a Log from [New].
 const Origin = "log.example"
 
 // A Log admits whatever it is given.
@@ -47,8 +47,11 @@ type Log struct {
 }
 
 // New returns an empty log with a new key.
-func New(tb testing.TB) *Log {
-	skey, vkey, err := note.GenerateKey(rand.Reader, Origin)
+func New(tb testing.TB) *Log { return NewNamed(tb, Origin) }
+
+// NewNamed is [New] for a log with another origin.
+func NewNamed(tb testing.TB, origin string) *Log {
+	skey, vkey, err := note.GenerateKey(rand.Reader, origin)
 	check(tb, err)
 	signer, err := note.NewSigner(skey)
 	check(tb, err)
@@ -131,7 +134,7 @@ func (l *Log) Add(leaves ...[]byte) {
 	}
 	root, err := sumdb.TreeHash(size, l)
 	check(l.tb, err)
-	l.Files["checkpoint"] = l.Sign(fmt.Sprintf("%s\n%d\n%s\n", Origin, size, root))
+	l.Files["checkpoint"] = l.Sign(fmt.Sprintf("%s\n%d\n%s\n", l.signer.Name(), size, root))
 }
 
 // Save moves the files to a folder.

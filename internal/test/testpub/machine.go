@@ -1,9 +1,11 @@
 package testpub
 
 import (
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -61,4 +63,24 @@ func Glob(tb testing.TB, pattern string) []string {
 		tb.Fatal("no file matches " + pattern)
 	}
 	return paths
+}
+
+// A ScratchHome runs a package's tests with a home of their own, since the commands keep a state there.
+type ScratchHome struct{ *testing.M }
+
+// Run is [testing.M.Run].
+func (m ScratchHome) Run() int {
+	dir, err := os.MkdirTemp("", "home")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+	// The go command keeps its own home.
+	for _, name := range []string{"GOENV", "GOCACHE", "GOPATH"} {
+		value, _ := exec.Command("go", "env", name).Output()
+		_ = os.Setenv(name, strings.TrimSpace(string(value)))
+	}
+	_ = os.Setenv("HOME", dir)
+	_ = os.Unsetenv("XDG_CONFIG_HOME")
+	return m.M.Run()
 }

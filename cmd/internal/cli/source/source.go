@@ -24,7 +24,7 @@ const Help = `SOURCE is a file, - for standard input, an https URL, or a domain.
 // Otherwise the Name is a URL or a domain. stdin is nil where it cannot be a source.
 func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error) {
 	info, statErr := os.Stat(arg)
-	domain := Domain(arg)
+	domain := domainOf(arg)
 	switch {
 	case arg == "-":
 		return readStdin(ctx, stdin)
@@ -49,8 +49,8 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 	return gate.Source{}, problem.BadInput.Errorf("%s is neither a file nor a domain", arg).WithHint("%s", Help)
 }
 
-// Domain returns the domain that arg spells, bare or as an https origin, or "".
-func Domain(arg string) string {
+// domainOf returns the domain that arg spells, bare or as an https origin, or "".
+func domainOf(arg string) string {
 	const scheme = "https://"
 	if len(arg) > len(scheme) && strings.EqualFold(arg[:len(scheme)], scheme) {
 		arg = arg[len(scheme):]

@@ -121,8 +121,10 @@ func (s Shelf) write(ctx context.Context, batches []Batch, name string, latest A
 		return nil
 	}
 	// A private manifest is for its reader alone.
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return err
+	for _, dir := range []string{filepath.Dir(s.dir), s.dir} {
+		if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
 	path := filepath.Join(s.dir, indexName)
 	unlock, err := lockFile(ctx, path)

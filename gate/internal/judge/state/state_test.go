@@ -6,9 +6,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -67,10 +70,11 @@ func TestADamagedFileIsAnError(t *testing.T) {
 		"":                               "it is empty",
 		fileOf(mark)[:40]:                "ends too early",
 		"{}":                             "/version: is missing",
-		`{"version":2,"snapshots":[]}`:   "this release reads 1",
-		`{"version":1}`:                  "/snapshots: must be an array",
-		fileOf("null"):                   `must have a "publisher"`,
-		fileOf(mark, mark):               "repeats",
+		`{"version":3,"snapshots":[]}`:   "this release reads 1 and 2",
+		`{"version":2,"snapshots":[],"publishers":[null]}`: `must have a "publisher" of its own`,
+		`{"version":1}`:    "/snapshots: must be an array",
+		fileOf("null"):     `must have a "publisher"`,
+		fileOf(mark, mark): "repeats",
 		fileOf(strings.Replace(mark, "withdrawn", "withdrawm", 1)): "unknown object member",
 		fileOf(strings.Replace(mark, `"x"`, `""`, 1)):              `no "identifier"`,
 	} {
@@ -85,19 +89,106 @@ func TestADamagedFileIsAnError(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(fileOf(mark)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		marks, err := parse(data)
+		f, err := parse(data)
 		if err != nil {
 			return
 		}
 		var st State
-		for _, m := range marks {
-			st.put(m)
-		}
-		written, err := st.marshal()
+		st.replace(f)
+		kept := st.contents()
+		written, err := jsondoc.Pretty(kept)
 		testpub.WantError(t, err, "")
 		again, err := parse(written)
-		if err != nil || len(again) != len(marks) {
-			t.Errorf("%d marks became %d: %v", len(marks), len(again), err)
+		if err != nil || len(again.Snapshots) != len(kept.Snapshots) || len(again.Sites) != len(kept.Sites) {
+			t.Errorf("%v became %v: %v", kept, again, err)
 		}
 	})
+}
+
+func TestAPublisherThatWasOnlyMetInPassingIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "state.json")
+		record := func(publisher, via string) {
+			st, err := Open(path)
+			testpub.WantError(t, err, "")
+			o := sighting(publisher, noon, "x")
+			o.Via = via
+			testpub.WantError(t, st.Record(o), "")
+			testpub.WantError(t, st.Save(t.Context()), "")
+		}
+		record("named.example", "")
+		record("named.example", "a.example")
+		record("once.example", "a.example")
+		for range 3 {
+			record("often.example", "a.example")
+			time.Sleep(unusedFor / 2)
+		}
+		record("new.example", "")
+
+		st, err := Open(path)
+		testpub.WantError(t, err, "")
+		for publisher, want := range map[string]int{"named.example": 1, "often.example": 1, "once.example": 0} {
+			if got := len(st.Withdrawn(publisher)); got != want {
+				t.Errorf("%s has %d withdrawals, want %d", publisher, got, want)
+			}
+		}
+	})
+}
+
+func TestASiteSharesItsRoomWithThePublishersThatItLeadsTo(t *testing.T) {
+	var st State
+	large := func(publisher, via string) error {
+		o := sighting(publisher, noon, strings.Repeat("x", int(limit.PublisherState.Max)*2/3))
+		o.Via = via
+		return st.Record(o)
+	}
+	testpub.WantError(t, large("a.evil.example", "evil.example"), "")
+	testpub.WantError(t, large("b.evil.example", "evil.example"), "evil.example: over the state per publisher limit")
+	testpub.WantError(t, large("acme.example", ""), "")
+	_, err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return make([]byte, limit.PublisherState.Max/2) })
+	testpub.WantError(t, err, "state per publisher limit")
+}
+
+func TestAQueryIsNotStored(t *testing.T) {
+	const url = "https://a.example/?token=s3cret"
+	path := filepath.Join(t.TempDir(), "ard.state")
+	testpub.WantError(t, os.WriteFile(path, []byte(fileOf(strings.Replace(mark, "https://a.example/", url, 1))), 0o600), "")
+	st, err := Open(path)
+	testpub.WantError(t, err, "")
+	m, isOutdated := st.Newer(Observation{Publisher: "a.example", Places: []string{Key(url)}})
+	if !isOutdated || strings.Contains(m.URL, "s3cret") {
+		t.Errorf("the mark of version 1 became %+v", m)
+	}
+	if _, isOutdated := st.Newer(Observation{Publisher: "a.example", Places: []string{Key(url + "2")}}); isOutdated {
+		t.Error("another query is taken for the same place")
+	}
+}
+
+func TestAFolderThatCannotBeWrittenLeavesMemory(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "ardsign")
+	var told error
+	st, err := OpenIfWritable(filepath.Join(folder, "state.json"), func(err error) { told = err })
+	testpub.WantError(t, err, "")
+	testpub.WantError(t, os.Remove(folder), "") // which stops root too
+	testpub.WantError(t, st.Record(sighting("a.example", noon, "x")), "")
+	testpub.WantError(t, st.Save(t.Context()), "")
+	if told == nil || len(st.Withdrawn("a.example")) != 1 {
+		t.Errorf("it was told %v, and remembers %v", told, st.Withdrawn("a.example"))
+	}
+}
+
+func TestUnusedEvidenceIsSwept(t *testing.T) {
+	st, err := Open(filepath.Join(t.TempDir(), "state.json"))
+	testpub.WantError(t, err, "")
+	used, unused := st.Shelf("a.example", "1"), st.Shelf("a.example", "2")
+	for _, shelf := range []Shelf{used, unused} {
+		testpub.WantError(t, shelf.Write(t.Context(), []Batch{{Archive: "a"}}, "", nil), "")
+	}
+	testpub.WantError(t, os.Chtimes(unused.dir, time.Time{}, time.Now().Add(-2*time.Hour)), "")
+	st.Sweep(time.Hour)
+	kept, _ := used.Read()
+	swept, _ := unused.Read()
+	if len(kept) != 1 || len(swept) != 0 {
+		t.Errorf("kept %v and %v", kept, swept)
+	}
 }
