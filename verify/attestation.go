@@ -82,6 +82,14 @@ func (a *Attestation) disown() {
 	a.set(AttestationUnsigned, "no verified signature covers it")
 }
 
+// isSuperseded reports whether the signer of s has since signed another trust
+// manifest for this release. Only one that verifies counts, since anyone can add any other.
+func (e *Entry) isSuperseded(s *Signature) bool {
+	return s.ok() && slices.ContainsFunc(e.signatures, func(other Signature) bool {
+		return other.ok() && other.Signer == s.Signer && other.IssuedAt.After(s.IssuedAt)
+	})
+}
+
 // addAttestations lists those of t, whose signature has the verdict s.
 func (e *Entry) addAttestations(t claims.TrustManifest, s Signature, now time.Time) {
 	count := 0
@@ -93,12 +101,9 @@ func (e *Entry) addAttestations(t claims.TrustManifest, s Signature, now time.Ti
 		a := newAttestation(v, s, now)
 		a.SelfAsserted = a.SelfAsserted || e.isPublisher(s.Signer)
 
-		// A party lists one attestation in each format. The later signature dates it.
-		i := slices.IndexFunc(e.attestations, a.isSame)
-		if i < 0 {
+		// A party lists one attestation in each format.
+		if !slices.ContainsFunc(e.attestations, a.isSame) {
 			e.attestations = append(e.attestations, a)
-		} else if a.SignedAt.After(e.attestations[i].SignedAt) {
-			e.attestations[i] = a
 		}
 	}
 }

@@ -3,8 +3,10 @@ package verify_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/verify"
@@ -68,6 +70,38 @@ func TestClaimsCountOnlyUnderAVerifiedSignature(t *testing.T) {
 	for _, e := range []*verify.Entry{forged, w.entry(w.acme.Sign(aic, entry, report))} {
 		if got := e.Attestations()[0]; got.Status != verify.AttestationUnsigned || got.Issuer != "" {
 			t.Errorf("%+v", got)
+		}
+	}
+}
+
+func TestAnIssuersNewestTrustManifestCounts(t *testing.T) {
+	w := newWorld(t)
+	w.server.Put(reportURL, "report")
+	listing := func(typ string) value { return testpub.Attestation(typ, reportURL, "report") }
+	earlier, forged := *w.acme, *w.acme
+	earlier.IssuedAt = w.acme.IssuedAt.Add(-time.Hour)
+	forged.Key = testpub.NewKey(t)
+	old := earlier.Sign(aic, entry, listing("old"))
+	otherRelease := w.acme.SignRelease(ard, entry.SetText("version", "9")).Get("trustManifest")
+
+	for name, c := range map[string]struct {
+		entry value
+		want  string
+	}{
+		"replaced":           {w.acme.Sign(aic, old, listing("new")), "new"},
+		"dropped":            {w.acme.Sign(ard, old), ""},
+		"the newer is first": {earlier.Sign(aic, w.acme.Sign(aic, entry), listing("old")), ""},
+		"signed at once":     {earlier.Sign(ard, old, listing("new")), "old new"},
+		"another issuer":     {w.assessor.SignRelease(aic, old), "old"},
+		"forged":             {forged.Sign(aic, old), "old"},
+		"another release":    {old.Set("trustManifest", otherRelease), "old"},
+	} {
+		var got []string
+		for _, a := range w.entry(c.entry).Attestations() {
+			got = append(got, a.Type)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }

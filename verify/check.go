@@ -114,7 +114,11 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	e.signatures = make([]Signature, len(manifests))
 	for i, t := range manifests {
 		e.signatures[i] = c.trustManifest(bound, t)
-		e.addAttestations(t, e.signatures[i], c.now)
+	}
+	for i, t := range manifests {
+		if !e.isSuperseded(&e.signatures[i]) {
+			e.addAttestations(t, e.signatures[i], c.now)
+		}
 	}
 	e.verdict = conclude(e.claimed, e.signatures)
 	if e.signedBy("") == nil {

@@ -29,8 +29,8 @@ func (e *Entry) Claimed() *catalog.Entry { return e.claimed }
 // trustManifest. A malformed entry has none.
 func (e *Entry) Signatures() []Signature { return slices.Clone(e.signatures) }
 
-// Attestations returns what the trust manifests list. One that a party lists
-// in two formats appears once.
+// Attestations returns what the trust manifests list. Of one party's that verify,
+// only the newest count. An attestation that it lists in two formats appears once.
 func (e *Entry) Attestations() []Attestation { return slices.Clone(e.attestations) }
 
 // Snapshot returns the verdict on the root signature of the entry's manifest.
