@@ -79,8 +79,8 @@ func (c *check) fault(need attestationNeed, a verify.Attestation) string {
 		return "the one listed has expired"
 	case a.Status == verify.AttestationUnpinned || a.Digest == "":
 		return "the one listed is not pinned by a digest"
-	case len(need.onlyDigests) > 0 && !slices.Contains(need.onlyDigests, a.Digest):
-		return fmt.Sprintf("the one listed has the digest %s, which is not in onlyDigests", a.Digest)
+	case len(need.digests) > 0 && !slices.Contains(need.digests, a.Digest):
+		return fmt.Sprintf("the one listed has the digest %s, which is not in digests", a.Digest)
 	case need.signedWithin > 0 && !c.Now.Before(a.SignedAt.Add(need.signedWithin)):
 		return fmt.Sprintf("the one listed was signed at %s, over %s ago",
 			text.Time(a.SignedAt), text.Duration(need.signedWithin))
@@ -104,8 +104,7 @@ func (c *check) bytesKnown(a verify.Attestation) bool {
 }
 
 func (need attestationNeed) reviewed(a verify.Attestation) bool {
-	listed := slices.Contains(need.digests, a.Digest) || slices.Contains(need.onlyDigests, a.Digest)
-	return listed && need.typ == a.Type
+	return need.typ == a.Type && slices.Contains(need.digests, a.Digest)
 }
 
 func (r *rule) reviewed(a verify.Attestation) bool {

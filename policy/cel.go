@@ -20,6 +20,8 @@ type expression struct {
 	source  string
 	program cel.Program
 	reads   reads
+	// spellings are those of the tags that it may test for.
+	spellings spellings
 	// operands is how many values a meter must hold for it.
 	operands int
 }
@@ -58,6 +60,10 @@ func compile(source string) (*expression, error) {
 	x := &expression{source: source, reads: readsOf(checked.NativeRep())}
 	if slices.ContainsFunc(x.reads.members, isTrustMember) {
 		return nil, errTrustPath
+	}
+
+	if x.reads.wholeEntry || slices.Contains(x.reads.members, "tags") {
+		x.spellings = spellingsOf(checked.NativeRep())
 	}
 
 	metering := addMetering(checked.NativeRep())
@@ -176,9 +182,27 @@ func describeUnread(shown []shownAttestation) string {
 	return ""
 }
 
-// holds runs the expression on the card's endpoints, and again with the
-// addresses in the card that are no endpoints, if there are any.
+// holds runs the expression on the tags as they are written, and again with the
+// expression's own spellings of them. So "Beta" neither passes for "beta", nor slips past it.
 func (c *check) holds(vars *variables) *Decision {
+	vars.respelledTags = nil
+	if denial := c.holdsForEachAddress(vars); denial != nil || !vars.entryRead {
+		return denial
+	}
+	vars.respelledTags = c.rule.cel.spellings.respell(c.view)
+	if vars.respelledTags == nil {
+		return nil
+	}
+	denial := c.holdsForEachAddress(vars)
+	if denial != nil {
+		denial.Message += "; it must hold under any letter case of a tag"
+	}
+	return denial
+}
+
+// holdsForEachAddress runs the expression on the card's endpoints, and again
+// with the addresses in the card that are no endpoints, if there are any.
+func (c *check) holdsForEachAddress(vars *variables) *Decision {
 	vars.withOmitted = false
 	holds, err := c.rule.cel.run(vars)
 	if holds && vars.hasOmitted() {

@@ -34,6 +34,26 @@ func TestCEL(t *testing.T) {
 	}
 }
 
+func TestCELHoldsUnderAnyCaseOfATag(t *testing.T) {
+	w := newWorld(t)
+	// A long list, and one that holds more than text, are read in another way.
+	for _, more := range []string{"", ",1", `,"` + strings.Repeat("x", 5000) + `"`} {
+		signed := w.acme.Sign(aic, entry.Set("tags", value(`["Beta","team-a"`+more+`]`)))
+		for cel, want := range map[string]policy.Reason{
+			`!("beta" in entry.?tags.orValue([]))`:                   policy.CELFalse,
+			`!("Team-A" in entry["ta" + "gs"])`:                      policy.CELFalse,
+			`!("beta" in entry.tags) && publisher != "Beta"`:         policy.CELFalse,
+			`!entry.tags.exists(t, string(t).startsWith("TEAM-"))`:   policy.CELFalse,
+			`!entry.tags.exists(t, string(t).matches("^(al|be)ta"))`: policy.CELFalse,
+			`"beta" in entry.tags`:                                   policy.CELFalse,
+			`"Beta" in entry.tags && publisher != "beta"`:            "",
+			`!("alpha" in entry.tags)`:                               "",
+		} {
+			w.decide(expression(cel), signed, want)
+		}
+	}
+}
+
 // One policy judges many entries, and no result may leak from one to the next.
 func TestCELResultsFollowTheirInput(t *testing.T) {
 	w := newWorld(t)

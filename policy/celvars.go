@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"cel.dev/cel-go/common/types"
@@ -21,6 +22,8 @@ type variables struct {
 	destinations *destinations
 	withOmitted  bool // endpoints includes the addresses that are no endpoints
 	artifact     any
+	// respelledTags, if set, takes the place of entry.tags.
+	respelledTags []any
 
 	entryRead bool
 	// err fails the expression, whatever its result: has(entry.x) would take a
@@ -70,6 +73,11 @@ func (vars *variables) ResolveName(name string) (any, bool) {
 	case meterVariable:
 		return &vars.meter, true
 	case "entry":
+		if vars.respelledTags != nil {
+			entry := maps.Clone(vars.entry())
+			entry["tags"] = vars.respelledTags
+			return entry, true
+		}
 		return vars.entry(), true
 	case "publisher":
 		return vars.check.claimed.Publisher(), true

@@ -28,6 +28,8 @@ type evaluation struct {
 	view     *view
 	// binding holds the rules that match and are not in `mode: warn`.
 	binding []*rule
+	// needsToolList says that one of them, which no exception waives, requires pinned tools.
+	needsToolList bool
 
 	destinations *destinations // read on first use
 }
@@ -116,7 +118,7 @@ func (ev *evaluation) admit() *Decision {
 		ev.view = ev.policy.signedView(ev.claimed, ev.Entry.Signed())
 	case approved != nil:
 		ev.approved = approved
-		ev.view = ev.policy.claimedView(ev.claimed)
+		ev.view = ev.policy.claimedView(ev.claimed, ev.ListedBy...)
 	case verdict.Reason == verify.IdentityUnavailable:
 		ev.view = ev.policy.claimedView(ev.claimed)
 		ev.presumed = true
@@ -233,6 +235,7 @@ func (ev *evaluation) applyRule(r *rule, o *outcome, advice *advice) {
 			result.denial.Message += "; " + exception.describeEnd("ended")
 		}
 		o.merge(result)
+		ev.needsToolList = ev.needsToolList || r.requiresToolList()
 		return
 	}
 
@@ -290,6 +293,7 @@ func (ev *evaluation) allow(admitting *rule, until time.Time, advice *advice) De
 			d.Tools.lists = append(d.Tools.lists, *r.tools)
 		}
 	}
+	d.Tools.pinned = ev.needsToolList
 
 	var names []string
 	for _, exception := range advice.exceptions {

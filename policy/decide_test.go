@@ -156,7 +156,7 @@ func TestMatch(t *testing.T) {
 	for match, holds := range map[string]bool{
 		"tags: [travel, finance]": true, "tags: finance, publisher: acme.example": true, "publisher.name: Bank": true,
 		"type: application/mcp-server-card+json": true, "extensions.com.example.tier.levels.n: 1": true,
-		"tags: finance, publisher: other.example": false, "tags: fin": false, "absent: x": false, "tag.s: finance": false,
+		"tags: finance, publisher: other.example": false, "tags: fin": false, "x-absent: x": false, "x-tag.s: finance": false,
 	} {
 		asRule, asDeny := policy.NoRuleMatches, policy.Reason("")
 		if holds {
@@ -194,8 +194,8 @@ func TestUnsignedMembersDecideNothing(t *testing.T) {
 	w.decide(anyEntry, w.acme.Snapshot(testpub.Manifest(release)), "")
 	w.decide(lax, release, "")
 	w.decide(lax+"\n  match: {tags: finance}", release, policy.NotCovered)
-	w.decide(lax+"\ndeny: [match: {absent: x}]", release, policy.NotCovered)
-	w.decide(lax+"\ndeny: [match: {absent: x, type: other}]", release, "")
+	w.decide(lax+"\ndeny: [match: {x-absent: x}]", release, policy.NotCovered)
+	w.decide(lax+"\ndeny: [match: {x-absent: x, type: text/other}]", release, "")
 	w.decide(lax+"\n  match: {type.x: a}", release.Set("type.x", `"a"`), policy.NoRuleMatches)
 	for _, cel := range []string{`!has(entry.beta)`, `true || entry.url == ""`, `!("beta" in entry)`, `entry["tags"] != []`, `!entry.?beta.hasValue()`, `size(entry) > 0`, `[entry].all(e, !has(e.beta))`} {
 		w.decide(requiring("covers: release, cel: '"+cel+"'"), release, policy.NotCovered)
@@ -332,16 +332,17 @@ func TestSignedWithin(t *testing.T) {
 	w.decide(recent, w.approve(entry), policy.SignatureTooOld)
 }
 
-func TestOnlyDigests(t *testing.T) {
+func TestDigestsRestrict(t *testing.T) {
 	w := newWorld(t)
 	other := string(catalog.Sum([]byte("another report")))
 	signed := w.acme.Sign(aic, entry, report)
-	w.decide(requiring("attestations: [{type: SOC2-Type2, onlyDigests: "+report.Get("digest").Text()+"}]"), signed, "")
-	w.decide(requiring("attestations: [{type: SOC2-Type2, onlyDigests: "+other+"}]"), signed, policy.AttestationMissing)
+	for _, key := range []string{"digests", "onlyDigests"} {
+		w.decide(requiring("attestations: [{type: SOC2-Type2, "+key+": "+report.Get("digest").Text()+"}]"), signed, "")
+		w.decide(requiring("attestations: [{type: SOC2-Type2, "+key+": "+other+"}]"), signed, policy.AttestationMissing)
+	}
 	if n := w.server.Count(reportURL); n != 0 {
 		t.Errorf("%d requests for a report that was not needed", n)
 	}
-	w.decide(requiring("attestations: [{type: SOC2-Type2, digests: "+other+"}]"), signed, "")
 }
 
 func TestExpiredAttestationMeetsNoRule(t *testing.T) {

@@ -73,9 +73,11 @@ func (ev *evaluation) checkDeniedEndpoints(r *rule) *Decision {
 		return deny(r.name, Denied, "a deny rule may match, since its endpoints are not known: %s",
 			problem.Describe(found.err))
 	}
-	for _, to := range found.all {
-		if matchesAny(r.endpoints, to.host, identity.NamedDomain(ev.claimed.Identifier())) {
-			return deny(r.name, Denied, "a deny rule matches its endpoint %s", to)
+	for _, owner := range append([]string{ev.claimed.Publisher()}, ev.view.owners...) {
+		for _, to := range found.all {
+			if matchesAny(r.endpoints, to.host, owner) {
+				return deny(r.name, Denied, "a deny rule matches its endpoint %s", to)
+			}
 		}
 	}
 	return nil

@@ -167,7 +167,6 @@ func TestDenyEndpointsWithMatch(t *testing.T) {
 	w.decide(denying("match: {publisher: other.example}, endpoints: evil.example"), signed, "")
 	w.decide(denying("match: {publisher: acme.example}, endpoints: other.example"), signed, "")
 	w.decide(denying("endpoints: 'https://user@Evil.example:443/mcp'"), signed, policy.Denied)
-	w.decide(denying("endpoints: 'other.*'"), signed, "")
 
 	release := w.acme.SignRelease(aic, w.serve(remotes("https://evil.example/")))
 	w.decide(requiring("covers: release")+"\ndeny: [{match: {tags: a}, endpoints: evil.example}]", release, policy.Denied)

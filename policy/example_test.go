@@ -9,7 +9,7 @@ import (
 
 func ExamplePolicy_Warnings() {
 	p, err := policy.Parse([]byte(`version: 1
-deny:
+rules:
   - match: {publishers: [acme.example]}
 `))
 	if err != nil {
@@ -18,5 +18,5 @@ deny:
 	for _, warning := range p.Warnings() {
 		fmt.Println(warning)
 	}
-	// Output: line 3, column 13: "publishers" is likely to match nothing: did you mean publisher?
+	// Output: line 3, column 13: match: "publishers" is likely to match nothing: did you mean publisher?
 }

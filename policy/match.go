@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -19,6 +19,13 @@ type condition struct {
 	values []string
 	// names holds the values that are URLs or identifiers, as normalName spells them.
 	names []string
+	// words holds the other values, which fit in any letter case.
+	words []string
+
+	// doubt is about the path or the first value that is likely to match nothing.
+	// isDead says that this goes for the whole condition.
+	doubt  error
+	isDead bool
 }
 
 // A fit says how well an entry matches. A greater one is closer.
@@ -26,7 +33,7 @@ type fit int
 
 const (
 	fitsNot fit = iota
-	// fitsRespelled is the same host, URL, identifier or media type, written otherwise.
+	// fitsRespelled is the same host, URL, identifier, media type or word, written otherwise.
 	fitsRespelled
 	fitsAsWritten
 )
@@ -37,6 +44,8 @@ type view struct {
 	signed  verify.Signed
 	whole   bool           // every member but the trust manifests may be read
 	readAs  mediatype.Type // its type, after the policy's readAs
+	// owners holds the hosts that an entry without a publisher may belong to.
+	owners []string
 
 	members []member       // read on first use
 	decoded map[string]any // the members that an expression has read
@@ -75,8 +84,16 @@ func (p *Policy) signedView(e *catalog.Entry, signed verify.Signed) *view {
 	return v
 }
 
-func (p *Policy) claimedView(e *catalog.Entry) *view {
-	return &view{claimed: e, whole: true, readAs: mediatype.Parse(p.TypeOf(e))}
+// claimedView takes the names of [Input.ListedBy].
+func (p *Policy) claimedView(e *catalog.Entry, listedBy ...string) *view {
+	v := &view{claimed: e, whole: true, readAs: mediatype.Parse(p.TypeOf(e))}
+	if e.Publisher() != "" {
+		return v
+	}
+	for _, name := range append([]string{e.Identifier(), e.URL()}, listedBy...) {
+		v.owners = append(v.owners, hostIn(name))
+	}
+	return v
 }
 
 func (v *view) covers(name string) bool {
@@ -137,9 +154,12 @@ func (v *view) fitPublisher(domains []string) fit {
 	if slices.Contains(domains, publisher) {
 		return fitsAsWritten
 	}
-	// A lock can approve "urn:air:ACME.example:a", which has no publisher.
-	if publisher == "" && slices.Contains(domains, identity.NamedDomain(v.claimed.Identifier())) {
-		return fitsRespelled
+	for _, domain := range domains {
+		isWithin := func(owner string) bool { return origin.Within(owner, origin.Site(domain)) }
+		// A lock can approve an entry that names no publisher, such as "urn:air:ACME.example:a" or "urn:uuid:1".
+		if differByWWW(publisher, domain) || slices.ContainsFunc(v.owners, isWithin) {
+			return fitsRespelled
+		}
 	}
 	return fitsNot
 }
@@ -180,6 +200,10 @@ func (c *condition) fitText(s string) fit {
 		return fitsAsWritten
 	}
 	if len(c.names) > 0 && slices.Contains(c.names, normalName(s)) {
+		return fitsRespelled
+	}
+	trimmed := strings.TrimSpace(s)
+	if slices.ContainsFunc(c.words, func(word string) bool { return strings.EqualFold(word, trimmed) }) {
 		return fitsRespelled
 	}
 	return fitsNot

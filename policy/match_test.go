@@ -18,14 +18,20 @@ func TestSpellings(t *testing.T) {
 		{"url", cardURL, "https://ACME.example:443/weather.json", respelled},
 		{"url", "https://acme.example/Weather.json", cardURL, different},
 		{"url", "https://acme.example:8443/weather.json", cardURL, different},
-		{"documentation", "https://bücher.example", "https://xn--bcher-kva.example/", respelled},
-		{"documentation", "https://tiny.example/", "https://tİny.example/", different},
+		{"x-documentation", "https://bücher.example", "https://xn--bcher-kva.example/", respelled},
+		{"x-documentation", "https://tiny.example/", "https://tİny.example/", different},
 
 		{"identifier", "URN:AIR:Acme.Example.:mcp:weather", id, respelled},
 		{"identifier", id, "urn:air:ACME.example:mcp:weather", respelled},
 		{"identifier", id, "urn:ai:%61cme.example:mcp:weather", respelled},
 		{"identifier", id, "urn:air:acme.example:mcp:Weather", different},
 		{"identifier", "did:web:ACME.example:a", "did:web:acme.example:a", respelled},
+
+		{"tags", "beta", "beta", same},
+		{"tags", "beta", " BETA", respelled},
+		{"tags", "Übung", "übung", respelled},
+		{"tags", "beta", "betas", different},
+		{"capabilities", "Delete", "delete", respelled},
 
 		{"type", "application/mcp-server+json", mcpCard, same},
 		{"type", mcpCard, "Application/MCP-Server+JSON ; v=1", same},
@@ -66,6 +72,50 @@ func TestPublisherOfARespelledIdentifier(t *testing.T) {
 	w.decide(denying("endpoints: publisher"), e, policy.Denied)
 	w.decide(matching("publisher: acme.example"), e, policy.NoRuleMatches)
 	w.decide(requiring("endpoints: publisher"), e, policy.EndpointNotAllowed)
+}
+
+func TestAPublisherWithOrWithoutWWW(t *testing.T) {
+	w := newWorld(t)
+	signed := w.server.Publisher("www.acme.example").Sign(aic, entry.SetText("identifier", "urn:air:www.acme.example:a"))
+	w.decide(denying("match: {publisher: acme.example}"), signed, policy.Denied)
+	w.decide(matching("publisher: acme.example"), signed, policy.NoRuleMatches)
+}
+
+func TestAnEntryThatNamesNoPublisher(t *testing.T) {
+	for _, c := range []struct {
+		identifier, listedBy string
+		isAcmes              bool
+	}{
+		{"urn:uuid:1", "acme.example", true},
+		{"urn:uuid:1", "did:web:WWW.acme.example:team", true},
+		{"urn:uuid:1", "https://cdn.acme.example/team.json", true},
+		{"urn:ai:other.example:a", "urn:air:acme.example:team", true},
+		{"https://acme.example/mcp", "", true},
+		{"urn:uuid:1", "notacme.example", false},
+		{"urn:air:other.example:a", "acme.example", false},
+	} {
+		w := newWorld(t)
+		e := w.approve(testpub.Entry(c.identifier, "", remotes("https://acme.example/")))
+		w.base.ListedBy = []string{c.listedBy}
+		denied, bound := policy.Reason(""), policy.Reason("")
+		if c.isAcmes {
+			denied, bound = policy.Denied, policy.NotLogged
+		}
+		w.decide(denying("match: {publisher: acme.example}"), e, denied)
+		w.decide("version: 1\nrules: [{}, {match: {publisher: acme.example}, require: {logged: true}}]", e, bound)
+		w.decide(matching("publisher: acme.example"), e, policy.NoRuleMatches)
+		if c.listedBy == "acme.example" {
+			w.decide(denying("endpoints: publisher"), e, denied)
+		}
+	}
+}
+
+func TestAnExceptionTakesOnlyTheWrittenTag(t *testing.T) {
+	w := newWorld(t)
+	const text = "version: 1\nrules: [{name: a, require: {logged: true}}]\n" +
+		"exceptions: [{match: {tags: finance}, waives: a, until: 2999-01-01, reason: b}]"
+	w.decide(text, w.acme.Sign(aic, entry), "")
+	w.decide(text, w.acme.Sign(aic, entry.Set("tags", `["Finance"]`)), policy.NotLogged)
 }
 
 func TestReadAs(t *testing.T) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,8 +21,8 @@ type parser struct {
 }
 
 // Parse reads a policy file, and compiles its expressions. An unknown key is
-// an error, and errors give the line and column. Show [Policy.Warnings] to the
-// file's author.
+// an error, and so is a match that would let an entry through by matching nothing.
+// Errors give the line and column. Show [Policy.Warnings] to the file's author.
 func Parse(data []byte) (*Policy, error) {
 	if int64(len(data)) > limit.Policy.Max {
 		return nil, limit.Policy.Exceeded()
@@ -48,11 +49,13 @@ func Parse(data []byte) (*Policy, error) {
 	if err := p.checkWaived(); err != nil {
 		return nil, err
 	}
+	if err := p.policy.checkDoubts(); err != nil {
+		return nil, err
+	}
 	return p.policy, nil
 }
 
-// warnf notes what is legal, but unlikely to be meant. It is no error, because
-// a policy that an earlier release loaded must still load.
+// warnf notes what is legal, but unlikely to be meant.
 func (p *parser) warnf(at node, format string, args ...any) {
 	warning := at.Errorf(format, args...).Error()
 	if !p.warned[warning] { // an alias repeats a place
@@ -102,7 +105,7 @@ func (p *parser) readRule(n node) error {
 	p.policy.rules = append(p.policy.rules, r)
 	fields := append(p.ruleFields(r),
 		field{"require", func(n node) error { return p.readRequire(n, r) }},
-		field{"tools", r.readTools},
+		field{"tools", func(n node) error { return p.readTools(n, r) }},
 	)
 	return readFields(n, "a rule", fields...)
 }
@@ -116,17 +119,28 @@ func (p *parser) readDeny(n node) error {
 	return readFields(n, "a deny rule", fields...)
 }
 
-func (r *rule) readTools(n node) error {
-	r.tools = &toolList{}
+func (p *parser) readTools(n node, r *rule) error {
+	var list toolList
+	readDenied := func(item node) error {
+		if err := checkGlob(item.Value); err != nil {
+			return item.Errorf("%w", err)
+		}
+		r.doubt = cmp.Or(r.doubt, p.doubt(item, "tools", doubtTool(item.Value)))
+		list.deny = append(list.deny, item.Value)
+		return nil
+	}
 	err := readFields(n, "tools",
-		textsField("allow", &r.tools.allow, checkGlob),
-		textsField("deny", &r.tools.deny, checkGlob),
+		textsField("allow", &list.allow, checkGlob),
+		field{"deny", func(n node) error { return eachText(n, "deny", readDenied) }},
 	)
 	if err != nil {
 		return err
 	}
 	if !n.Has("allow") && !n.Has("deny") {
 		return n.Errorf("tools needs allow or deny").WithHint(`write tools: {deny: ["delete_*"]}`)
+	}
+	if len(list.deny) > 0 || !slices.Contains(list.allow, "*") {
+		r.tools = &list
 	}
 	return nil
 }

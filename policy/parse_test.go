@@ -214,52 +214,6 @@ func TestSchemaHasEveryKey(t *testing.T) {
 	}
 }
 
-func TestWarnings(t *testing.T) {
-	w := newWorld(t)
-	for deny, want := range map[string]string{
-		`match: {url: "https://acme.example/*"}`:       "line 4, column 17: url: \"https://acme.example/*\" is likely to match nothing",
-		`match: {identifier: "urn:air:*.example:a"}`:   "no wildcards",
-		`match: {type: "application/*"}`:               "no wildcards",
-		`match: {"metadata.*": a}`:                     "no wildcards",
-		`match: {"tags[0]": a}`:                        "no index",
-		`match: {publishers: acme.example}`:            "did you mean publisher?",
-		`match: {Identifier: a}`:                       "did you mean identifier?",
-		`match: {tag: a}`:                              "did you mean tags?",
-		`match: {tpye: a/b}`:                           "did you mean type?",
-		`match: {metdata.tier: a}`:                     "did you mean metadata?",
-		`match: {mediaType: a/b}`:                      "did you mean type?",
-		`match: {endpoints: evil.example}`:             "beside match",
-		`match: {url.host: evil.example}`:              "has no members",
-		`match: {metadata: a}`:                         "is an object",
-		`match: {url: evil.example}`:                   "whole URL",
-		`match: {type: mcp}`:                           "media type",
-		`match: {identifier: acme.example}`:            "whole identifier",
-		`match: {identifier: "urn:air:acme.example"}`:  "whole identifier",
-		`endpoints: "evil.*"`:                          "matches nothing",
-		`endpoints: ".evil.example"`:                   "matches nothing",
-		`endpoints: "*.10.0.0.1"`:                      "matches nothing",
-		`endpoints: "2130706433"`:                      "matches nothing",
-		`endpoints: publishers`:                        "did you mean publisher?",
-		`endpoints: "https://*.evil.example:8443/mcp"`: "denies all of *.evil.example",
-
-		`match: {tier: gold, metadata.tier: gold, publisher.name: Bank, tags: beta, url: "https://a.example"}`: "",
-		`endpoints: [publisher, "*", "*.Evil.example.", "[::1]", bücher.example, localhost]`:                   "",
-	} {
-		warnings := strings.Join(w.parse(denying(deny)).Warnings(), "\n")
-		if !strings.Contains(warnings, want) || (want == "") != (warnings == "") {
-			t.Errorf("%s\ngot %q, want %q", deny, warnings, want)
-		}
-	}
-
-	warnings := w.parse(everything).Warnings()
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "digests does not restrict") {
-		t.Errorf("got %q", warnings)
-	}
-	if warnings := w.parse("version: 1\nrules: [match: &m {tag: a}, match: *m]").Warnings(); len(warnings) != 1 {
-		t.Errorf("got %q", warnings)
-	}
-}
-
 func TestDigestIsThatOfTheFile(t *testing.T) {
 	saved := "\ufeffversion: 1\r\n"
 	if got := newWorld(t).parse(saved).Digest(); !got.Matches([]byte(saved)) {

@@ -1,13 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"net"
-	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
@@ -17,6 +16,10 @@ var errTrustPath = problem.BadInput.Errorf("a trust manifest cannot be matched o
 func (p *parser) matchField(into *[]condition) field {
 	read := func(key, value node) error {
 		c, err := p.readCondition(key, value)
+		if areDisjoint([]condition{c}, *into) {
+			c.doubt = p.doubt(key, "match", "every key must hold, and no identifier is of such a publisher: give each its own item")
+			c.isDead = true
+		}
 		*into = append(*into, c)
 		return err
 	}
@@ -29,23 +32,26 @@ func (p *parser) readCondition(key, value node) (condition, error) {
 	if isTrustMember(first) || first == "signer" || first == "signers" || first == "attestations" {
 		return c, key.Errorf("%w", errTrustPath)
 	}
-	if doubt := doubtPath(c.path); doubt != "" {
-		p.warnf(key, "%q is likely to match nothing: %s", c.path, doubt)
-	}
+	pathFix := doubtPath(c.path)
+	c.doubt = p.doubt(key, "match", pathFix)
 
+	hasSoundValue := false
 	err := eachText(value, c.path, func(item node) error {
 		if err := checkValue(c.path, item.Value); err != nil {
 			return item.Errorf("%w", err)
 		}
-		if doubt := doubtValue(c.path, item.Value); doubt != "" {
-			p.warnf(item, "%s: %q is likely to match nothing: %s", c.path, item.Value, doubt)
-		}
+		doubt := p.doubt(item, c.path, doubtValue(c.path, item.Value))
+		c.doubt = cmp.Or(c.doubt, doubt)
+		hasSoundValue = hasSoundValue || doubt == nil
 		c.values = append(c.values, item.Value)
 		if name := normalName(item.Value); name != "" {
 			c.names = append(c.names, name)
+		} else {
+			c.words = append(c.words, strings.TrimSpace(item.Value))
 		}
 		return nil
 	})
+	c.isDead = !hasSoundValue || pathFix != "" && pathFix != unknownMember
 	return c, err
 }
 
@@ -69,88 +75,6 @@ func checkIdentifier(s string) error {
 	return nil
 }
 
-// The members of an entry that ARD and AI Catalog define. An entry may have others.
-var (
-	textMembers = []string{
-		"identifier", "type", "version", "url", "digest", "displayName", "description",
-		"tags", "capabilities", "representativeQueries", "updatedAt",
-	}
-	objectMembers = []string{"publisher", "data", "metadata", "extensions"}
-)
-
-// otherWords maps what people write, in lower case, to the member that they mean.
-var otherWords = map[string]string{
-	"id": "identifier", "urn": "identifier", "name": "displayName", "title": "displayName",
-	"mediatype": "type", "mimetype": "type", "contenttype": "type", "capability": "capabilities",
-	"domain": "publisher", "domains": "publisher", "vendor": "publisher", "vendors": "publisher",
-}
-
-// doubtPath says why a key of a match is unlikely to be in any entry, or returns "".
-func doubtPath(path string) string {
-	first, rest, _ := strings.Cut(path, ".")
-	lower := strings.ToLower(first)
-	switch {
-	case strings.Contains(path, "*"):
-		return "match has no wildcards"
-	case strings.Contains(path, "["):
-		return "a path needs no index, since it goes into every item of a list"
-	case slices.Contains(textMembers, first) && rest != "":
-		return first + " is text, and has no members"
-	case slices.Contains(objectMembers, path) && path != "publisher":
-		return "it is an object, so go on with a dot and the name of a member"
-	case slices.Contains(textMembers, first) || slices.Contains(objectMembers, first):
-		return ""
-	case slices.Contains([]string{"endpoint", "endpoints", "host", "hosts", "remotes"}, lower):
-		return "for the hosts that a card names, write endpoints beside match in a deny, or under require"
-	case otherWords[lower] != "":
-		return "did you mean " + otherWords[lower] + "?"
-	}
-	for _, known := range slices.Concat(textMembers, objectMembers) {
-		if isNearMiss(lower, strings.ToLower(known)) {
-			return "did you mean " + known + "?"
-		}
-	}
-	return ""
-}
-
-// isNearMiss reports whether one slip of the hand, or none, turns a into b: a
-// letter added, dropped or changed, or two swapped.
-func isNearMiss(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	swapped := len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
-	return swapped || len(a) <= 1 && len(b) <= 1
-}
-
-// doubtValue says why no entry is likely to have a value at path, or returns "".
-func doubtValue(path, value string) string {
-	if strings.Contains(value, "*") {
-		return "match has no wildcards, so a * stands for itself"
-	}
-	switch path {
-	case "url":
-		if _, err := origin.Parse(strings.TrimSpace(value)); err != nil {
-			return "write a whole URL, such as https://acme.example/card.json"
-		}
-	case "type":
-		if !strings.Contains(value, "/") {
-			return "write a media type, such as " + string(mediatype.MCPCard)
-		}
-	case "identifier":
-		prefix, _, name := identity.Split(value)
-		if !strings.Contains(value, ":") || prefix == identity.AIRPrefix && name == "" {
-			return "write a whole identifier, such as urn:air:acme.example:mcp:docs, or match on publisher"
-		}
-	}
-	return ""
-}
-
-const hostForms = "write publisher, api.acme.example or \"*.acme.example\""
-
 // parseHost reads one item of `endpoints`.
 func parseHost(s string) (pattern hostPattern, ok bool) {
 	if hostPattern(s) == anyHost {
@@ -172,7 +96,7 @@ func (p *parser) readRequiredEndpoints(n node, r *rule) error {
 		if !ok {
 			return item.Errorf("%q is not a host", item.Value).WithHint("%s, with no scheme, port or path", hostForms)
 		}
-		p.doubtHost(item, pattern)
+		_ = p.doubt(item, "endpoints", doubtHost(item.Value)) // here, a host that matches nothing only denies more
 		r.endpoints = append(r.endpoints, pattern)
 		return nil
 	})
@@ -181,28 +105,17 @@ func (p *parser) readRequiredEndpoints(n node, r *rule) error {
 // readDeniedEndpoints also takes the host out of a URL, so that the deny holds.
 func (p *parser) readDeniedEndpoints(n node, r *rule) error {
 	return eachText(n, "endpoints", func(item node) error {
-		pattern, isHost := parseHost(item.Value)
 		// Even one that matches nothing is kept: a deny with no endpoints would match every entry.
-		if isHost {
-			p.doubtHost(item, pattern)
-			r.endpoints = append(r.endpoints, pattern)
-			return nil
-		}
-		pattern, holdsHost := parseHost(hostPart(item.Value))
+		pattern, _ := parseHost(hostPart(item.Value))
 		r.endpoints = append(r.endpoints, pattern)
-		if holdsHost {
+
+		doubt := p.doubt(item, "endpoints", doubtHost(item.Value))
+		r.doubt = cmp.Or(r.doubt, doubt)
+		if _, isHost := parseHost(item.Value); !isHost && doubt == nil {
 			p.warnf(item, "endpoints holds hosts, so %q denies all of %s", item.Value, pattern)
-		} else {
-			p.warnf(item, "endpoints: %q matches nothing: %s", item.Value, hostForms)
 		}
 		return nil
 	})
-}
-
-func (p *parser) doubtHost(at node, pattern hostPattern) {
-	if pattern != publisherHost && isNearMiss(string(pattern), string(publisherHost)) {
-		p.warnf(at, "endpoints: %q is likely to match nothing: did you mean %s?", at.Value, publisherHost)
-	}
 }
 
 // hostPart strips a scheme, a user, a port and a path. Package url would refuse some patterns.

@@ -13,7 +13,7 @@ import (
 
 func (p *parser) readRequire(n node, r *rule) error {
 	return readFields(n, "require",
-		listField("attestations", func(n node) error { return p.readAttestation(n, r) }),
+		listField("attestations", r.readAttestation),
 		textsField("signers", &r.signers, checkSigner),
 		field{"covers", r.readCovers},
 		booleanField("snapshot", &r.snapshot),
@@ -53,13 +53,13 @@ func (r *rule) readCEL(n node) error {
 	return nil
 }
 
-func (p *parser) readAttestation(n node, r *rule) error {
+func (r *rule) readAttestation(n node) error {
 	var need attestationNeed
 	err := readFields(n, "an attestation",
 		textField("type", &need.typ),
 		textsField("issuers", &need.issuers, checkSigner),
 		digestsField("digests", &need.digests),
-		digestsField("onlyDigests", &need.onlyDigests),
+		digestsField("onlyDigests", &need.digests), // its name in stored policies
 		durationField("signedWithin", &need.signedWithin),
 	)
 	if err != nil {
@@ -70,11 +70,7 @@ func (p *parser) readAttestation(n node, r *rule) error {
 	}
 	if n.Has("digests") && n.Has("onlyDigests") {
 		return n.Errorf("an attestation takes digests or onlyDigests, but not both").
-			WithHint("onlyDigests spares the fetch too")
-	}
-	if n.Has("digests") {
-		p.warnf(n, "digests does not restrict: any other %s report whose bytes match counts too; "+
-			"write onlyDigests to accept only these", need.typ)
+			WithHint("they mean the same, so keep digests")
 	}
 	r.attestations = append(r.attestations, need)
 	return nil
@@ -130,10 +126,11 @@ func checkURL(s string) error {
 	return nil
 }
 
+const globForms = `* is any text, ? one character and [a-z] one of a set; put \ before a sign to mean itself`
+
 func checkGlob(s string) error {
 	if _, err := path.Match(s, ""); err != nil {
-		return problem.BadInput.Errorf("%q is not a pattern", s).
-			WithHint(`* is any text, ? one character and [a-z] one of a set; put \ before any of these to mean itself`)
+		return problem.BadInput.Errorf("%q is not a pattern", s).WithHint("%s", globForms)
 	}
 	return nil
 }

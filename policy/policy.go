@@ -42,7 +42,7 @@ type Policy struct {
 }
 
 // Warnings describes what in the file is unlikely to do what its author meant,
-// such as a deny that can never match. Each starts with its line and column.
+// such as an exception that can never match. Each starts with its line and column.
 func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // Digest returns the SHA-256 digest of the file.
@@ -91,6 +91,9 @@ type Input struct {
 	// Source is the domain or URL at which the entry was found, or "" for a manifest that the caller handed over.
 	// If Lock pins that source, the entry's publisher must have been approved from it.
 	Source string
+	// ListedBy holds the domains, URLs and identifiers of all that serves, hosts or links the entry's
+	// manifest. If the entry names no publisher, a deny or a requirement for one of theirs holds for it.
+	ListedBy []string
 	// Lock, if set, holds what a person approved.
 	Lock *Lock
 	// Successors are the publisher's keys that follow, by its log, from those that Lock pins.
@@ -121,6 +124,8 @@ type Provenance struct {
 	// Builds has one item for each bundle that verified, and whose subject is
 	// the entry's artifact or a package that its card pins.
 	Builds []Build
+	// Packages holds the digest of each package in the card, and "" for one that has none.
+	Packages []catalog.Digest
 	// Err says why any other bundle did not count, or why none could be verified.
 	Err error
 }
@@ -138,6 +143,8 @@ type Build struct {
 	// Workflow is the URL of the workflow that signed, then "@" and its ref. It
 	// may be a reusable workflow of another repository.
 	Workflow string
+	// Subjects holds the digests, of those that were asked about, that the bundle vouches for.
+	Subjects []catalog.Digest
 }
 
 // A Reason says, for programs, why an entry is denied. Later releases may add reasons.

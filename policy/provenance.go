@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -30,12 +31,8 @@ func (c *check) requireProvenance() *Decision {
 		return &Decision{CheckProvenance: true}
 	}
 
-	why := "no bundle verified"
-	for _, build := range c.Provenance.Builds {
-		why = need.mismatch(build)
-		if why != "" {
-			continue
-		}
+	why := need.shortfall(c.Provenance, c.claimed.Digest())
+	if why == "" {
 		// A Build does not say which bundle it came from, so the first to lapse counts.
 		for _, a := range bundles {
 			c.outcome.lapsesAt(a.ExpiresAt)
@@ -64,6 +61,37 @@ func (c *check) ownBundles() []verify.Attestation {
 		}
 	}
 	return bundles
+}
+
+// shortfall says why the builds that meet need cover neither the artifact nor
+// every package in it, or returns "". A client may install any one of the packages.
+func (need *buildNeed) shortfall(p *Provenance, artifact catalog.Digest) string {
+	why := "no bundle verified"
+	covered := map[catalog.Digest]bool{}
+	for _, build := range p.Builds {
+		if mismatch := need.mismatch(build); mismatch != "" {
+			why = mismatch
+			continue
+		}
+		for _, subject := range build.Subjects {
+			covered[subject] = true
+		}
+	}
+	if covered[artifact] {
+		return ""
+	}
+	if len(covered) == 0 || len(p.Packages) == 0 {
+		return why
+	}
+	for i, digest := range p.Packages {
+		if digest == "" {
+			return fmt.Sprintf("no such build covers the card, whose packages[%d] has no digest", i)
+		}
+		if !covered[digest] {
+			return fmt.Sprintf("no such build covers the card, or its packages[%d] with the digest %s", i, digest)
+		}
+	}
+	return ""
 }
 
 // mismatch says how a build differs from what is needed, or returns "". One

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
@@ -21,6 +22,7 @@ var (
 	tagged = policy.Build{
 		Issuer: actions, Repository: repository, RepositoryID: "123", Ref: "refs/tags/mcp/v1",
 		Workflow: repository + "/.github/workflows/release.yml@refs/tags/mcp/v1",
+		Subjects: []catalog.Digest{catalog.Sum([]byte(card))},
 	}
 )
 
@@ -87,6 +89,32 @@ func TestProvenance(t *testing.T) {
 	w.provenance = &policy.Provenance{}
 	w.server.Handle(bundleURL, failing)
 	w.wantOutage(builtBy(""), signed, policy.ProvenanceMissing, true)
+}
+
+func TestProvenanceCoversTheCardOrEveryPackage(t *testing.T) {
+	w := newWorld(t)
+	w.server.Put(bundleURL, "bundle")
+	signed := w.acme.Sign(aic, entry, bundle)
+	a, b := catalog.Sum([]byte("a")), catalog.Sum([]byte("b"))
+	of := func(ref string, subjects ...catalog.Digest) policy.Build {
+		return policy.Build{Issuer: actions, Repository: repository, Ref: "refs/" + ref, Subjects: subjects}
+	}
+	for _, c := range []struct {
+		packages []catalog.Digest
+		builds   []policy.Build
+		want     policy.Reason
+	}{
+		{[]catalog.Digest{a, ""}, []policy.Build{tagged}, ""},
+		{[]catalog.Digest{a, b}, []policy.Build{of("tags/1", a, b)}, ""},
+		{[]catalog.Digest{a, b}, []policy.Build{of("tags/1", a), of("tags/2", b)}, ""},
+		{[]catalog.Digest{a, b}, []policy.Build{of("tags/1", a)}, policy.ProvenanceMissing},
+		{[]catalog.Digest{a, b}, []policy.Build{of("tags/1", a), of("heads/main", b)}, policy.ProvenanceMissing},
+		{[]catalog.Digest{a, ""}, []policy.Build{of("tags/1", a)}, policy.ProvenanceMissing},
+		{nil, []policy.Build{of("tags/1", a)}, policy.ProvenanceMissing},
+	} {
+		w.provenance = &policy.Provenance{Builds: c.builds, Packages: c.packages}
+		w.decide(builtBy("ref: 'refs/tags/*'"), signed, c.want)
+	}
 }
 
 func TestProvenanceIsAskedForLast(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
@@ -16,6 +17,8 @@ type rule struct {
 	warns bool
 	// endpoints holds the hosts that a rule requires, or that trip a deny.
 	endpoints []hostPattern
+	// doubt is about the first host or tool that the rule denies, and that is likely to match nothing.
+	doubt error
 
 	// The rest is not for a deny.
 	attestations []attestationNeed
@@ -34,14 +37,20 @@ type rule struct {
 type attestationNeed struct {
 	typ          string
 	issuers      []string
-	digests      []catalog.Digest // reviewed, and so not fetched
-	onlyDigests  []catalog.Digest // the same, and no other counts
+	digests      []catalog.Digest // if set, the only ones that count; they were reviewed, and are not fetched
 	signedWithin time.Duration
 }
 
 // accepts reports whether one of the publisher's identities counts under r.
 func (r *rule) accepts(signer string) bool {
 	return len(r.signers) == 0 || identity.Match(r.signers, signer)
+}
+
+// requiresToolList reports whether r is met only by a server whose tools are pinned.
+func (r *rule) requiresToolList() bool {
+	return r.toolsPinned || slices.ContainsFunc(r.attestations, func(need attestationNeed) bool {
+		return need.typ == claims.ToolListType
+	})
 }
 
 func (r *rule) namesIssuer(issuer string) bool {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"mime"
 	"strings"
 
@@ -20,6 +21,19 @@ func normalName(s string) string {
 		return origin.URL(s)
 	}
 	return ""
+}
+
+// hostIn returns the host in an identifier, a DID, a URL or a bare domain, however it is spelled.
+func hostIn(name string) string {
+	if _, domain, _ := identity.Split(name); domain != "" {
+		return domain
+	}
+	return cmp.Or(hostOf(strings.TrimSpace(name)), origin.Host(name))
+}
+
+// differByWWW reports whether two lower-case domains name one site.
+func differByWWW(a, b string) bool {
+	return strings.TrimPrefix(a, "www.") == strings.TrimPrefix(b, "www.")
 }
 
 // fitMediaType compares a value of `type` with the type that an entry declares,

@@ -10,6 +10,8 @@ import (
 // zero value restricts nothing: whether the entry is allowed is [Decision.Allow].
 type ToolRules struct {
 	lists []toolList
+	// pinned says that a rule requires the tools to be pinned.
+	pinned bool
 }
 
 // A toolList is one rule's `tools`.
@@ -28,8 +30,9 @@ func (t ToolRules) Allows(name string) bool {
 	return true
 }
 
-// Restricts reports whether any rule has a `tools` list.
-func (t ToolRules) Restricts() bool { return len(t.lists) > 0 }
+// Restricts reports whether any rule has a `tools` list, or requires pinned tools.
+// A client that connects straight to the server is held to neither.
+func (t ToolRules) Restricts() bool { return len(t.lists) > 0 || t.pinned }
 
 // Equal reports whether t and other hold the same lists.
 func (t ToolRules) Equal(other ToolRules) bool {
@@ -43,7 +46,7 @@ func (l toolList) allows(name string) bool {
 	// and outer spaces, while an allow takes only what it spells.
 	folded := strings.ToLower(strings.TrimSpace(name))
 	for _, pattern := range l.deny {
-		if matchGlob(pattern, name) || matchGlob(strings.ToLower(pattern), folded) {
+		if matchGlob(pattern, name) || matchGlob(strings.ToLower(strings.TrimSpace(pattern)), folded) {
 			return false
 		}
 	}

@@ -47,7 +47,15 @@ func TestToolsPinned(t *testing.T) {
 	pinned := requiring("tools: pinned")
 	plain := w.acme.Sign(aic, entry)
 
-	w.decide(pinned, w.acme.Sign(aic, entry, tools), "")
+	const waived = "\nexceptions: [{waives: 'rules[0]', until: 2999-01-01, reason: a}]"
+	for text, restricts := range map[string]bool{
+		pinned: true, requiring("attestations: [type: MCP-Tools]"): true,
+		pinned + waived: false, "version: 1\nrules: [tools: {allow: '*'}]": false,
+	} {
+		if w.decide(text, w.acme.Sign(aic, entry, tools), "").Tools.Restricts() != restricts {
+			t.Errorf("%s\nwant %v", text, restricts)
+		}
+	}
 	w.wantOutage(pinned, plain, policy.ToolsNotPinned, false)
 	w.decide(pinned, w.acme.Sign(aic, entry, tools.Without("digest")), policy.ToolsNotPinned)
 	w.decide(pinned, w.assessor.SignRelease(aic, plain, tools), policy.ToolsNotPinned)

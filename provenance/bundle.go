@@ -35,29 +35,32 @@ func parseBundle(data []byte) (*bundle.Bundle, error) {
 	return parsed, nil
 }
 
-// findSubject returns the demand that b be signed over the first of subjects
-// that it names. It only chooses: nothing in b is verified yet.
-func findSubject(b *bundle.Bundle, subjects []catalog.Digest) (verify.ArtifactPolicyOption, error) {
+// findSubjects returns those of subjects that b names, and the demand that b be
+// signed over the first. It only chooses: nothing in b is verified yet.
+func findSubjects(b *bundle.Bundle, subjects []catalog.Digest) ([]catalog.Digest, verify.ArtifactPolicyOption, error) {
 	named, err := namedDigests(b)
 	if err != nil {
-		return nil, fmt.Errorf("cannot be read: %w", err)
+		return nil, nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	if len(named) == 0 {
-		return nil, errors.New("names no subject")
+		return nil, nil, errors.New("names no subject")
 	}
+	var found []catalog.Digest
 	for _, subject := range subjects {
-		if _, found := slices.BinarySearch(named, subject); !found {
-			continue
+		if _, isNamed := slices.BinarySearch(named, subject); isNamed {
+			found = append(found, subject)
 		}
-		algorithm, value, _ := strings.Cut(string(subject), ":")
-		sum, err := hex.DecodeString(value)
-		if err != nil {
-			return nil, fmt.Errorf("has a malformed subject: %w", err)
-		}
-		return verify.WithArtifactDigest(algorithm, sum), nil
 	}
-	return nil, fmt.Errorf("is about %s, which is neither the artifact nor a package that its card pins",
-		text.Shorten(string(named[0]), 140))
+	if len(found) == 0 {
+		return nil, nil, fmt.Errorf("is about %s, which is neither the artifact nor a package that its card pins",
+			text.Shorten(string(named[0]), 140))
+	}
+	algorithm, value, _ := strings.Cut(string(found[0]), ":")
+	sum, err := hex.DecodeString(value)
+	if err != nil {
+		return nil, nil, fmt.Errorf("has a malformed subject: %w", err)
+	}
+	return found, verify.WithArtifactDigest(algorithm, sum), nil
 }
 
 // messageAlgorithms has our names for the hashes of a message signature.

@@ -56,9 +56,9 @@ func New(opts Options) (*Verifier, error) {
 
 // Verify checks that bundle is a signature or an in-toto attestation over one
 // of subjects, made with a certificate from the trusted root's authority, and
-// returns who made it.
+// returns who made it, and which of subjects it names.
 //
-// The Build comes from the certificate alone, since a workflow can write
+// Who made it comes from the certificate alone, since a workflow can write
 // anything in a predicate. It proves that this workflow, run at this ref,
 // vouched for the digest. That the workflow also built those bytes is a matter
 // of what it does. Anyone can get a certificate, so the Build means nothing
@@ -72,7 +72,7 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 	if err != nil {
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle cannot be used: %w", err)
 	}
-	subject, err := findSubject(parsed, subjects)
+	found, subject, err := findSubjects(parsed, subjects)
 	if err != nil {
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle %w", err)
 	}
@@ -96,7 +96,9 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle does not verify: %s", firstLine(err))
 	}
 	// parseBundle has refused a bare key, so there is a certificate.
-	return buildOf(result.Signature.Certificate), nil
+	build := buildOf(result.Signature.Certificate)
+	build.Subjects = found // one signature covers all that a statement names
+	return build, nil
 }
 
 // evidenceFor returns what a bundle must carry under a root. The root decides,

@@ -6,6 +6,7 @@ import (
 	"encoding/asn1"
 	"encoding/base64"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -83,7 +84,8 @@ func TestBuildComesFromTheCertificate(t *testing.T) {
 	verifier := newVerifier(t, instance.TrustedRoot())
 	for name, test := range tests {
 		got, err := verifier.Verify(t.Context(), instance.Attest(test.who, artifact), []catalog.Digest{artifact})
-		if err != nil || got != test.want {
+		test.want.Subjects = []catalog.Digest{artifact}
+		if err != nil || !reflect.DeepEqual(got, test.want) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, test.want)
 		}
 	}
@@ -95,9 +97,20 @@ func TestAnyOfTheSubjects(t *testing.T) {
 	subjects := []catalog.Digest{catalog.Sum(nil), artifact, sha512}
 	for _, subject := range subjects {
 		bundle := append([]byte("\uFEFF"), instance.Attest(release, subject)...)
-		if _, err := newVerifier(t, instance.TrustedRoot()).Verify(t.Context(), bundle, subjects); err != nil {
-			t.Errorf("%s: %v", subject, err)
+		build, err := newVerifier(t, instance.TrustedRoot()).Verify(t.Context(), bundle, subjects)
+		if err != nil || !slices.Equal(build.Subjects, []catalog.Digest{subject}) {
+			t.Errorf("%s: got %v, %v", subject, build.Subjects, err)
 		}
+	}
+}
+
+func TestOneBundleForSeveralSubjects(t *testing.T) {
+	instance := testsigstore.New()
+	second, unnamed, unasked := catalog.Sum([]byte("b")), catalog.Sum([]byte("c")), catalog.Sum([]byte("d"))
+	bundle := instance.Attest(release, unasked, artifact, second)
+	build, err := newVerifier(t, instance.TrustedRoot()).Verify(t.Context(), bundle, []catalog.Digest{unnamed, artifact, second})
+	if err != nil || !slices.Equal(build.Subjects, []catalog.Digest{artifact, second}) {
+		t.Errorf("got %v, %v", build.Subjects, err)
 	}
 }
 
@@ -131,7 +144,7 @@ func TestRefusals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			build, err := verifier.Verify(t.Context(), []byte(test.bundle), []catalog.Digest{artifact})
 			testpub.WantError(t, err, test.want)
-			if problem.KindOf(err) != problem.Refused || build != (policy.Build{}) {
+			if problem.KindOf(err) != problem.Refused || !reflect.DeepEqual(build, policy.Build{}) {
 				t.Errorf("got %+v and an error of kind %d, want only a refusal", build, problem.KindOf(err))
 			}
 		})
@@ -179,7 +192,7 @@ func checkDamaged(t *testing.T, verifier *provenance.Verifier, bundle []byte, su
 	for _, blank := range []jsondoc.Value{"null", "{}", "[]", `""`} {
 		for _, changed := range damaged(jsondoc.Value(bytes.TrimSpace(bundle)), blank) {
 			got, err := verifier.Verify(t.Context(), []byte(changed), []catalog.Digest{subject})
-			if err == nil && got != want {
+			if err == nil && !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v from %s", got, changed)
 			}
 		}

@@ -34,7 +34,22 @@ func (j *Judge) inputFor(e *Entry, now time.Time) policy.Input {
 	if d.Evidence.Manifest == nil {
 		in.Source = d.Evidence.Name
 	}
+	if e.publisher() == "" {
+		in.ListedBy = e.listedBy()
+	}
 	return in
+}
+
+// listedBy names whatever serves, hosts or links a manifest on the way to e.
+// A name that is only claimed is enough, since it can only count against e.
+func (e *Entry) listedBy() []string {
+	var names []string
+	for step := range e.path() {
+		d := step.Document
+		names = append(names, step.Identifier, step.finalURL, d.node.Host(), d.Snapshot.Signer)
+		names = append(names, d.servingSites()...)
+	}
+	return names
 }
 
 // assess applies the policy and the lock to the evidence on e. It makes no request.

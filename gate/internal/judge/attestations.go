@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -82,7 +83,11 @@ func (t *task) readProvenance(ctx context.Context) {
 		p.Err = fmt.Errorf("%s is not set, so no Sigstore bundle is verified", option.Provenance)
 		return
 	}
-	subjects := t.subjects()
+	if t.readAs.IsCard() && t.Verified.Verdict().Status == verify.Verified {
+		p.Packages = t.readCard().Packages
+	}
+	subjects := append([]catalog.Digest{t.Claimed().Digest()}, p.Packages...)
+	subjects = slices.DeleteFunc(subjects, func(digest catalog.Digest) bool { return digest == "" })
 	for bundle, err := range t.ownAttestations(ctx, claims.ProvenanceType, limit.SigstoreBundle) {
 		var build policy.Build
 		if err == nil {
@@ -97,16 +102,4 @@ func (t *task) readProvenance(ctx context.Context) {
 			p.Err = err
 		}
 	}
-}
-
-// subjects returns what a bundle may be about: the artifact, or a package that its card pins.
-func (t *task) subjects() []catalog.Digest {
-	var subjects []catalog.Digest
-	if digest := t.Claimed().Digest(); digest != "" {
-		subjects = append(subjects, digest)
-	}
-	if t.readAs.IsCard() && t.Verified.Verdict().Status == verify.Verified {
-		subjects = append(subjects, t.readCard().Packages...)
-	}
-	return subjects
 }

@@ -59,7 +59,7 @@ type Card struct {
 	Headers []string
 	// Version is the server's or the agent's own, or "".
 	Version string
-	// Packages holds the digests of the packages that the card pins.
+	// Packages holds the digest of each package in the card, and "" for one that has none.
 	Packages []catalog.Digest
 	// Interfaces has the details of an A2A card's endpoints. One endpoint may
 	// stand in several places, or be offered in several versions.

@@ -29,7 +29,7 @@ func readMCP(root jsondoc.Value, base string) (Card, error) {
 		return Card{}, limit.Endpoints.Exceeded()
 	}
 
-	c := Card{Version: mcpVersion(root), Packages: pinnedPackages(root)}
+	c := Card{Version: mcpVersion(root), Packages: packageDigests(root)}
 	var headers []string
 	for _, r := range remotes {
 		if reason := r.whyLink(root, base); reason != "" {
@@ -246,20 +246,17 @@ func mcpVersion(root jsondoc.Value) string {
 	return info
 }
 
-// pinnedPackages returns the digests of a server.json's files and container images.
-func pinnedPackages(root jsondoc.Value) []catalog.Digest {
+// packageDigests returns what pins each file or container image of a server.json, or "".
+func packageDigests(root jsondoc.Value) []catalog.Digest {
 	var digests []catalog.Digest
 	for p := range root.Get("packages").Elements() {
-		candidates := []string{"sha256:" + strings.ToLower(firstText(p, "fileSha256", "file_sha256"))}
-		if firstText(p, "registryType", "registry_type") == "oci" {
-			_, imageDigest, _ := strings.Cut(p.Get("identifier").Text(), "@")
-			candidates = append(candidates, imageDigest)
+		pin := "sha256:" + strings.ToLower(firstText(p, "fileSha256", "file_sha256"))
+		// An image is pulled by its name, whatever file's digest stands beside that.
+		if strings.EqualFold(firstText(p, "registryType", "registry_type"), "oci") {
+			_, pin, _ = strings.Cut(p.Get("identifier").Text(), "@")
 		}
-		for _, candidate := range candidates {
-			if digest, err := catalog.ParseDigest(candidate); err == nil {
-				digests = append(digests, digest)
-			}
-		}
+		digest, _ := catalog.ParseDigest(pin) // "" if it is none
+		digests = append(digests, digest)
 	}
 	return digests
 }

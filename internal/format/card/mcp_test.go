@@ -136,8 +136,9 @@ func TestPinnedPackages(t *testing.T) {
 	a, b := strings.Repeat("a", 64), strings.Repeat("b", 64)
 	c := read(t, mediatype.MCPCard, `{"packages":[{"fileSha256":"`+strings.ToUpper(a)+`"},{"fileSha256":"abc"},
 		{"registryType":"oci","identifier":"registry.example/acme@sha256:`+b+`"},
-		{"registryType":"npm","identifier":"acme@sha256:`+a+`"}]}`)
-	if want := []catalog.Digest{catalog.Digest("sha256:" + a), catalog.Digest("sha256:" + b)}; !slices.Equal(c.Packages, want) {
+		{"registryType":"npm","identifier":"acme@sha256:`+a+`"},
+		{"registryType":"OCI","identifier":"registry.example/acme:latest","fileSha256":"`+a+`"}]}`)
+	if want := []catalog.Digest{catalog.Digest("sha256:" + a), "", catalog.Digest("sha256:" + b), "", ""}; !slices.Equal(c.Packages, want) {
 		t.Errorf("got %v, want %v", c.Packages, want)
 	}
 }

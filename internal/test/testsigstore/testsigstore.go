@@ -104,14 +104,18 @@ func Extension(id asn1.ObjectIdentifier, value string) pkix.Extension {
 	return pkix.Extension{Id: id, Value: must(asn1.MarshalWithParams(value, "utf8"))}
 }
 
-// Attest returns a bundle in which who attests to subject. Its predicate names
+// Attest returns a bundle in which who attests to subjects. Its predicate names
 // another repository, as a workflow is free to.
-func (i *Instance) Attest(who Identity, subject catalog.Digest) []byte {
+func (i *Instance) Attest(who Identity, subjects ...catalog.Digest) []byte {
 	const payloadType = "application/vnd.in-toto+json"
-	algorithm, value, _ := strings.Cut(string(subject), ":")
-	statement := fmt.Sprintf(`{"_type":"https://in-toto.io/Statement/v1","subject":[{"name":"a","digest":{%q:%q}}],`+
+	var named []string
+	for _, subject := range subjects {
+		algorithm, value, _ := strings.Cut(string(subject), ":")
+		named = append(named, fmt.Sprintf(`{"name":"a","digest":{%q:%q}}`, algorithm, value))
+	}
+	statement := fmt.Sprintf(`{"_type":"https://in-toto.io/Statement/v1","subject":[%s],`+
 		`"predicateType":"https://slsa.dev/provenance/v1","predicate":{"buildDefinition":{"externalParameters":`+
-		`{"workflow":{"repository":"https://github.com/other/claimed","ref":"refs/tags/v9"}}}}}`, algorithm, value)
+		`{"workflow":{"repository":"https://github.com/other/claimed","ref":"refs/tags/v9"}}}}}`, strings.Join(named, ","))
 
 	key := newKey()
 	der := i.issue(who, key)

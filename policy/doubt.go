@@ -1,0 +1,190 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+// Each doubt function takes one key or value of a policy. If that is likely to
+// match nothing, the function returns the fix. Otherwise it returns "".
+
+// The members of an entry that ARD and AI Catalog define.
+var (
+	textMembers = []string{
+		"identifier", "type", "version", "url", "digest", "displayName", "description",
+		"tags", "capabilities", "representativeQueries", "updatedAt",
+	}
+	objectMembers    = []string{"publisher", "data", "metadata", "extensions"}
+	publisherMembers = []string{"identifier", "displayName", "identityType", "name"}
+)
+
+// otherWords maps what people write, in lower case, to the member that they mean.
+var otherWords = map[string]string{
+	"id": "identifier", "urn": "identifier", "name": "displayName", "title": "displayName",
+	"mediatype": "type", "mimetype": "type", "contenttype": "type", "capability": "capabilities",
+	"domain": "publisher", "domains": "publisher", "vendor": "publisher", "vendors": "publisher",
+}
+
+const (
+	noWildcards = "match has no wildcards, patterns or ranges: list each value, or write a cel expression under require"
+	// unknownMember is the one doubt that some entries prove wrong: an entry may have members of its own.
+	unknownMember = "ARD defines no such member: correct the name, or test a publisher's own member with cel under require"
+)
+
+func doubtPath(path string) string {
+	first, rest, _ := strings.Cut(path, ".")
+	lower := strings.ToLower(first)
+	switch {
+	case strings.Contains(path, "*"):
+		return noWildcards
+	case strings.Contains(path, "["):
+		return "a path needs no index, since it goes into every item of a list"
+	case slices.Contains(textMembers, first) && rest != "":
+		return first + " is text, and has no members"
+	case slices.Contains(objectMembers, first) && rest == "" && path != "publisher":
+		return "it is an object, so go on with a dot and the name of a member"
+	case first == "publisher" && rest != "" && !slices.Contains(publisherMembers, rest):
+		return unknownMember
+	case slices.Contains(textMembers, first) || slices.Contains(objectMembers, first):
+		return ""
+	case strings.ContainsAny(first, ":@") || strings.HasPrefix(first, "x-"):
+		return "" // a term of another vocabulary, which is no slip of the hand
+	case slices.Contains([]string{"endpoint", "endpoints", "host", "hosts", "remotes"}, lower):
+		return "for the hosts that a card names, write endpoints beside match in a deny, or under require"
+	case otherWords[lower] != "":
+		return "did you mean " + otherWords[lower] + "?"
+	}
+	for _, known := range slices.Concat(textMembers, objectMembers) {
+		if isNearMiss(lower, strings.ToLower(known)) {
+			return "did you mean " + known + "?"
+		}
+	}
+	return unknownMember
+}
+
+// isNearMiss reports whether one slip of the hand, or none, turns a into b: a
+// letter added, dropped or changed, or two swapped.
+func isNearMiss(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	swapped := len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
+	return swapped || len(a) <= 1 && len(b) <= 1
+}
+
+// patternSigns make a glob, a regular expression, a range or a list of what should be one name.
+const patternSigns = "?[{|,^$<>!"
+
+func doubtValue(path, value string) string {
+	if strings.Contains(value, "*") {
+		return noWildcards
+	}
+	switch path {
+	case "identifier":
+		return doubtIdentifier(strings.TrimSpace(value))
+	case "type":
+		return doubtType(string(mediatype.Parse(value)))
+	case "url":
+		if !isOneURL(value) {
+			return "write a whole URL, such as https://acme.example/card.json"
+		}
+	case "publisher":
+		if !strings.Contains(value, ".") && value != "localhost" {
+			return "write a whole domain, such as acme.example"
+		}
+	case "digest":
+		if _, err := catalog.ParseDigest(strings.ToLower(value)); err != nil {
+			return "write sha256: and what sha256sum prints for the artifact"
+		}
+	case "version", "updatedAt":
+		if strings.ContainsAny(value, patternSigns+"~=") || strings.HasSuffix(value, ".x") {
+			return noWildcards
+		}
+	case "tags", "capabilities":
+		if strings.ContainsAny(value, patternSigns) {
+			return noWildcards
+		}
+	}
+	return ""
+}
+
+func isOneURL(s string) bool {
+	_, err := origin.Parse(strings.TrimSpace(s))
+	return err == nil && len(strings.Fields(s)) == 1
+}
+
+var urnOrDID = regexp.MustCompile(`(?i)^(urn|did):[a-z0-9-]+:\S*[^\s:]$`)
+
+func doubtIdentifier(s string) string {
+	prefix, domain, name := identity.Split(s)
+	lacksPart := prefix != "" && (name == "" || !isHost(domain))
+	switch {
+	case isOneURL(s):
+		return ""
+	case strings.ContainsAny(s, patternSigns):
+		return noWildcards
+	case lacksPart || !urnOrDID.MatchString(s) || strings.HasPrefix(s, "urn:ard:"):
+		return "write a whole identifier, such as urn:air:acme.example:mcp:docs, or match on publisher"
+	}
+	return ""
+}
+
+func doubtType(base string) string {
+	if !mediatype.IsValid(base) {
+		return "write a media type, such as " + string(mediatype.MCPCard)
+	}
+	for _, known := range []string{string(mediatype.MCPCard), string(mediatype.A2ACard), string(mediatype.Catalog)} {
+		if base != known && (isNearMiss(base, known) || string(mediatype.Parse(base+"+json")) == known) {
+			return "did you mean " + known + "?"
+		}
+	}
+	return ""
+}
+
+const hostForms = `write publisher, api.acme.example or "*.acme.example"`
+
+// doubtHost takes an item of `endpoints`, which may be a URL.
+func doubtHost(s string) string {
+	host := hostPart(s)
+	pattern, holdsHost := parseHost(host)
+	_, rangeErr := netip.ParsePrefix(s)
+	switch {
+	case rangeErr == nil:
+		return "endpoints takes no range of addresses: list each host"
+	case !holdsHost || len(strings.Fields(s)) > 1:
+		return hostForms
+	case strings.ContainsAny(host, ".:") || slices.Contains([]hostPattern{anyHost, publisherHost, "localhost"}, pattern):
+		return ""
+	case isNearMiss(string(pattern), string(publisherHost)):
+		return fmt.Sprintf("did you mean %s?", publisherHost)
+	}
+	return hostForms + ", or end a host of one label with a dot"
+}
+
+var (
+	// escapeOrSet finds the parts of a glob in which any sign may stand.
+	escapeOrSet = regexp.MustCompile(`\\.|\[[^!][^\]]*\]`)
+	// otherSyntax finds a regular expression, a shell's pattern or a list.
+	otherSyntax = regexp.MustCompile(`[\[{(|,^$+!]|(^|[_-])\.\*`)
+)
+
+func doubtTool(pattern string) string {
+	if strings.HasPrefix(pattern, "mcp__") {
+		return "write the server's own name for the tool, without the client's mcp__SERVER__"
+	}
+	if otherSyntax.MatchString(escapeOrSet.ReplaceAllString(pattern, "x")) {
+		return "list each pattern by itself: " + globForms
+	}
+	return ""
+}
