@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
@@ -33,8 +32,8 @@ var outputs = []string{outputManifest, outputMCP, outputVSCode, outputAllowlist,
 type filter struct {
 	consumer
 	output string
-	// flags and sources are what --output connect repeats.
-	flags   *pflag.FlagSet
+	// The flags of cmd, and sources, are what --output connect repeats.
+	cmd     *cobra.Command
 	sources []gate.Source
 }
 
@@ -54,7 +53,9 @@ reason for each. Nothing is requested from a denied entry's url.
   allowlist  allowedMcpServers, for a managed client
   cards      each identifier's verified card, for an SDK
 
-The status is 1 if that is empty.
+The last four leave out a server whose tools the policy restricts: use connect.
+The status is 1 if the output is empty, and 3 if an outage left any but a
+manifest incomplete.
 
 ` + source.Help,
 		Example: `  ardsign filter acme.example --policy policy.yaml > allowed.json
@@ -81,9 +82,9 @@ The status is 1 if that is empty.
 }
 
 func (f *filter) addFlags(cmd *cobra.Command) {
-	f.flags = cmd.Flags()
-	f.trust.RegisterPolicy(f.flags)
-	f.flags.StringVar(&f.output, "output", outputManifest,
+	f.cmd = cmd
+	f.trust.RegisterPolicy(cmd.Flags())
+	cmd.Flags().StringVar(&f.output, "output", outputManifest,
 		"print this `KIND`: manifest, connect, mcp, vscode, allowlist or cards")
 	f.consumer.addFlags(cmd)
 	require(cmd, "policy")
@@ -93,6 +94,10 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 	if !slices.Contains(outputs, f.output) {
 		return problem.BadInput.Errorf("--output %s is not known", f.output).
 			WithHint("choose connect, vscode, allowlist, cards, manifest or mcp")
+	}
+	if f.output == outputConnect && f.net.At != "" {
+		return problem.BadInput.Errorf("--output connect cannot repeat --at, since connect judges as of now").
+			WithHint("remove --at, or choose another output")
 	}
 	opts, err := f.options()
 	if err != nil {
@@ -151,6 +156,10 @@ func (f *filter) print(result *gate.Result, opts gate.Options) error {
 	if err := f.printJSON(config.Document); err != nil {
 		return err
 	}
+	if clientconfig.IsIncomplete(result, f.output == outputCards) {
+		return problem.Unavailable.Errorf("the configuration is incomplete: something that it may need could not be read").
+			WithHint("keep the one that you have, and try again later")
+	}
 	if config.Size == 0 && len(result.Allowed) > 0 {
 		return emptyConfigError(result)
 	}
@@ -173,12 +182,9 @@ func (f *filter) clientConfig(result *gate.Result, opts gate.Options) (clientcon
 	case outputCards:
 		return clientconfig.Cards(result, opts.Verify.HTTPClient), nil
 	}
-	launcher, err := newLauncher(f.flags, f.sources)
+	launcher, err := newLauncher(f.cmd, f.sources)
 	if err != nil {
 		return clientconfig.Config{}, err
-	}
-	if f.net.At != "" {
-		f.warnf("--at is repeated too, so connect will never see a signature expire")
 	}
 	return clientconfig.Connect(result, launcher)
 }

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
@@ -14,15 +15,21 @@ import (
 	"github.com/ardsign/ardsign/gate"
 )
 
-// newLauncher returns the way to start connect with the trust that flags describe.
-func newLauncher(flags *pflag.FlagSet, sources []gate.Source) (clientconfig.Launcher, error) {
+// newLauncher returns the way to start connect with the trust that the flags of cmd describe.
+func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launcher, error) {
 	program, err := ownPath()
 	if err != nil {
 		return clientconfig.Launcher{}, err
 	}
-	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}}
+	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}, Listed: config.Sources(cmd)}
+	if len(launcher.Listed) > 0 {
+		launcher.Config, err = filepath.Abs(config.Path(cmd))
+		if err != nil {
+			return clientconfig.Launcher{}, err
+		}
+	}
 	for _, name := range append(trustFlagNames(), "proof") {
-		flag := flags.Lookup(name)
+		flag := cmd.Flags().Lookup(name)
 		if flag == nil {
 			continue // search has no --proof
 		}
@@ -30,10 +37,14 @@ func newLauncher(flags *pflag.FlagSet, sources []gate.Source) (clientconfig.Laun
 		if err != nil {
 			return clientconfig.Launcher{}, err
 		}
+		if name == "state" && flag.Value.String() == "off" {
+			arguments = []string{"--state", "off"} // it is no path
+		}
 		launcher.Flags = append(launcher.Flags, arguments...)
 	}
 	for _, src := range sources {
 		if src.Manifest == nil {
+			launcher.URLs = append(launcher.URLs, src.Name)
 			continue
 		}
 		launcher.Files[src.Name], err = filepath.Abs(src.Name)

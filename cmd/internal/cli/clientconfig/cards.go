@@ -21,7 +21,7 @@ func Cards(result *gate.Result, client *http.Client) Config {
 	var c Config
 	cards := map[string]jsondoc.Value{}
 	for _, e := range result.Newest() {
-		if !mediatype.Type(e.ReadAs).IsCard() {
+		if !mediatype.Type(e.ReadAs).IsCard() || c.leavesToRelay(e) {
 			continue
 		}
 		if cards[e.Identifier] != jsondoc.Absent {

@@ -8,6 +8,7 @@ package clientconfig
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/gate"
@@ -63,6 +64,20 @@ func (c *Config) servers(result *gate.Result) []server {
 	return servers
 }
 
+// directServers returns the servers that a client may connect to by itself.
+func (c *Config) directServers(result *gate.Result) []server {
+	return slices.DeleteFunc(c.servers(result), func(s server) bool { return c.leavesToRelay(s.Entry) })
+}
+
+// leavesToRelay reports whether e is a server whose tools the policy restricts, and then says that it is left out.
+func (c *Config) leavesToRelay(e gate.Entry) bool {
+	if mediatype.Type(e.ReadAs) != mediatype.MCPCard || !e.Tools.Restricts() {
+		return false
+	}
+	c.leaveOut(e, "the policy restricts its tools, which a direct connection would not enforce: use --output connect")
+	return true
+}
+
 func endpointsOf(e gate.Entry) []card.Endpoint {
 	var endpoints []card.Endpoint
 	for _, i := range e.Interfaces {
@@ -93,7 +108,7 @@ func VSCode(result *gate.Result) Config { return remotes(result, "servers") }
 func remotes(result *gate.Result, member string) Config {
 	var c Config
 	byName := map[string]remote{}
-	for _, s := range c.servers(result) {
+	for _, s := range c.directServers(result) {
 		byName[s.name] = remote{Type: clientTransports[s.endpoint.Transport], URL: s.endpoint.URL}
 		c.askForHeaders(s.Entry, func(string) string { return `add it under "headers" of ` + s.name })
 	}
@@ -112,7 +127,7 @@ func Allowlist(result *gate.Result) Config {
 	var c Config
 	allowed := []allowedServer{} // an empty list allows nothing, and a null one everything
 	listed := map[string]bool{}
-	for _, s := range c.servers(result) {
+	for _, s := range c.directServers(result) {
 		for _, url := range s.Endpoints {
 			if strings.Contains(url, "*") {
 				c.leaveOut(s.Entry, fmt.Sprintf("a client would read the * in %q as a wildcard", url))

@@ -160,9 +160,41 @@ func TestConnectKeepsArgumentsData(t *testing.T) {
 	}
 }
 
+func TestIsIncomplete(t *testing.T) {
+	allowed := entry(weather, "https://acme.example/mcp")
+	allowed.Version = "2"
+	down := func(identifier, version string, typ mediatype.Type) []gate.Refusal {
+		return []gate.Refusal{{Identifier: identifier, Version: version, Type: string(typ), Outage: true}}
+	}
+	rolledBack := []gate.Refusal{{Cause: gate.RolledBack}}
+	for name, c := range map[string]struct {
+		refused          []gate.Refusal
+		isUnread, agents bool
+		want             bool
+	}{
+		"a manifest is down":       {isUnread: true, want: true},
+		"a manifest is stale":      {refused: rolledBack, isUnread: true, want: true},
+		"another server is down":   {refused: down("other", "", mediatype.MCPCard), want: true},
+		"a newer version is down":  {refused: down(weather, "3", mediatype.MCPCard), want: true},
+		"an older version is down": {refused: down(weather, "1", mediatype.MCPCard)},
+		"an agent is down":         {refused: down("other", "", mediatype.A2ACard)},
+		"a wanted agent is down":   {refused: down("other", "", mediatype.A2ACard), agents: true, want: true},
+		"a server is refused":      {refused: []gate.Refusal{{Type: string(mediatype.MCPCard)}}},
+	} {
+		result := &gate.Result{Allowed: []gate.Entry{allowed}, Refused: c.refused, Incomplete: c.isUnread}
+		if IsIncomplete(result, c.agents) != c.want {
+			t.Errorf("%s: want %v", name, c.want)
+		}
+	}
+	if IsIncomplete(&gate.Result{Refused: rolledBack, Incomplete: true, Report: &gate.Report{}}, false) {
+		t.Error("a rollback alone is a refusal")
+	}
+}
+
 func TestConnectRefusesWhatMustNotBeWritten(t *testing.T) {
 	for want, launcher := range map[string]Launcher{
 		"would expand": {Files: map[string]string{"a": "/${HOME}/a"}},
+		"a query":      {Flags: []string{"--log", "https://log.example/?key=hunter2"}},
 		"a user name":  {Flags: []string{"--log", "https://me:hunter2@log.example/"}},
 	} {
 		_, err := Connect(allowing(), launcher)

@@ -22,6 +22,11 @@ type Launcher struct {
 	Flags []string
 	// Files holds the path of each source that is a file, by the source's name.
 	Files map[string]string
+	// URLs holds the other sources, as the user gave them.
+	URLs []string
+	// Config is the path of the --config file, if any. Listed holds its sources.
+	Config string
+	Listed []string
 }
 
 // A command is a server that the client starts.
@@ -40,8 +45,12 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 	var c Config
 	byName := map[string]command{}
 	for _, s := range c.servers(result) {
-		source := launcher.source(s.Entry)
-		if !isLiteral(s.Identifier) || launcher.Files[s.Source] == "" && !isLiteral(source) {
+		source, err := launcher.sourceFlag(s.Entry)
+		if err != nil {
+			return Config{}, err
+		}
+		isExpandable := func(argument string) bool { return strings.Contains(argument, "://") && !isLiteral(argument) }
+		if !isLiteral(s.Identifier) || slices.ContainsFunc(source, isExpandable) {
 			c.leaveOut(s.Entry, "its identifier or its source holds a character that a client may expand or drop")
 			continue
 		}
@@ -57,18 +66,18 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 	return c, nil
 }
 
-// userInfo finds a user name or a password in a URL.
-var userInfo = regexp.MustCompile(`://[^/?#]*@`)
+// userOrQuery finds a user name, a password or a query in a URL.
+var userOrQuery = regexp.MustCompile(`://([^/?#]*@|.*\?)`)
 
 // check refuses what the user gave, if a client must not be given it.
 func (l Launcher) check() error {
-	arguments := append([]string{l.Program}, l.Flags...)
+	arguments := append([]string{l.Program, l.Config}, l.Flags...)
 	for _, path := range l.Files {
 		arguments = append(arguments, path)
 	}
 	for _, argument := range arguments {
-		if userInfo.MatchString(argument) {
-			return problem.BadInput.Errorf("a flag holds a URL with a user name, which is not written into a configuration")
+		if userOrQuery.MatchString(argument) {
+			return problem.BadInput.Errorf("a flag holds a URL with a user name or a query, which is not written into a configuration")
 		}
 		if strings.Contains(argument, "${") {
 			return problem.BadInput.Errorf("%s: a client would expand the ${…} in it", argument).
@@ -84,26 +93,37 @@ func isLiteral(s string) bool {
 	return !strings.ContainsAny(s, "$`") && text.Safe(s) == s
 }
 
-// source returns the value of --source for e, or "" if it is e's publisher.
-func (l Launcher) source(e gate.Entry) string {
+// sourceFlag returns the flag that leads connect to e's source, or none if that is e's publisher.
+func (l Launcher) sourceFlag(e gate.Entry) ([]string, error) {
 	publisher, _ := catalog.Publisher(e.Identifier) // "" if it has none
 	switch {
 	case l.Files[e.Source] != "":
-		return l.Files[e.Source]
+		return []string{"--source", l.Files[e.Source]}, nil
 	case e.Source == publisher:
-		return ""
-	case strings.Contains(e.Source, "://"):
-		return e.Source
+		return nil, nil
+	case !strings.Contains(e.Source, "://"):
+		// A bare domain would name a file, if the client's folder has one so called.
+		return []string{"--source", "https://" + e.Source}, nil
 	}
-	// A bare domain would name a file, if the client's folder has one so called.
-	return "https://" + e.Source
+
+	// A query may hold a token, and a client's configuration is shown and shared.
+	place, _, _ := strings.Cut(e.Source, "?")
+	flag := []string{"--source", place}
+	for _, url := range l.URLs {
+		if !strings.HasPrefix(url, place+"?") {
+			continue
+		}
+		if !slices.Contains(l.Listed, url) {
+			return nil, problem.BadInput.Errorf("the source %s has a query, which is not written into a configuration", place).
+				WithHint("list it under sources in a file, and give that with --config: connect then reads it there")
+		}
+		flag = []string{"--config", l.Config}
+	}
+	return flag, nil
 }
 
-func (l Launcher) args(identifier, source string) []string {
-	flags := l.Flags
-	if source != "" {
-		flags = slices.Concat([]string{"--source", source}, flags)
-	}
+func (l Launcher) args(identifier string, source []string) []string {
+	flags := slices.Concat(source, l.Flags)
 	if strings.HasPrefix(identifier, "-") {
 		return slices.Concat([]string{"connect"}, flags, []string{"--", identifier})
 	}
