@@ -37,9 +37,6 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 		if err != nil {
 			return clientconfig.Launcher{}, err
 		}
-		if name == "state" && flag.Value.String() == "off" {
-			arguments = []string{"--state", "off"} // it is no path
-		}
 		launcher.Flags = append(launcher.Flags, arguments...)
 	}
 	for _, src := range sources {

@@ -106,15 +106,14 @@ func (l Launcher) sourceFlag(e gate.Entry) ([]string, error) {
 		return []string{"--source", "https://" + e.Source}, nil
 	}
 
-	// A query may hold a token, and a client's configuration is shown and shared.
-	place, _, _ := strings.Cut(e.Source, "?")
-	flag := []string{"--source", place}
+	// e.Source lacks any query, which may hold a token. A client's configuration is shown and shared.
+	flag := []string{"--source", e.Source}
 	for _, url := range l.URLs {
-		if !strings.HasPrefix(url, place+"?") {
+		if !strings.HasPrefix(url, e.Source+"?") {
 			continue
 		}
 		if !slices.Contains(l.Listed, url) {
-			return nil, problem.BadInput.Errorf("the source %s has a query, which is not written into a configuration", place).
+			return nil, problem.BadInput.Errorf("%s has a query, which is not written into a configuration", e.Source).
 				WithHint("list it under sources in a file, and give that with --config: connect then reads it there")
 		}
 		flag = []string{"--config", l.Config}
