@@ -17,7 +17,7 @@ func (p *parser) matchField(into *[]condition) field {
 	read := func(key, value node) error {
 		c, err := p.readCondition(key, value)
 		if areDisjoint([]condition{c}, *into) {
-			c.doubt = p.doubt(key, "match", "every key must hold, and no identifier is of such a publisher: give each its own item")
+			c.doubt = p.doubt(key, "match", "every key must hold, and no identifier has that publisher: make two items")
 			c.isDead = true
 		}
 		*into = append(*into, c)

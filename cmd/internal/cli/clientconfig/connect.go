@@ -77,7 +77,8 @@ func (l Launcher) check() error {
 	}
 	for _, argument := range arguments {
 		if userOrQuery.MatchString(argument) {
-			return problem.BadInput.Errorf("a flag holds a URL with a user name or a query, which is not written into a configuration")
+			return problem.BadInput.Errorf("a flag holds a URL with a user name or a query").
+				WithHint("neither is written into a configuration, so give the URL without it")
 		}
 		if strings.Contains(argument, "${") {
 			return problem.BadInput.Errorf("%s: a client would expand the ${…} in it", argument).
