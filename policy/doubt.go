@@ -36,7 +36,8 @@ var otherWords = map[string]string{
 const (
 	noWildcards = "match has no wildcards, patterns or ranges: list each value, or write a cel expression under require"
 	// unknownMember is the one doubt that some entries prove wrong: an entry may have members of its own.
-	unknownMember = "ARD defines no such member: correct the name, or test a publisher's own member with cel under require"
+	// So it stays a warning, unless its value names a publisher.
+	unknownMember = "ARD defines no such member, so match on publisher or identifier, or check that the entries have it"
 )
 
 func doubtPath(path string) string {
@@ -59,6 +60,8 @@ func doubtPath(path string) string {
 		return "" // a term of another vocabulary, which is no slip of the hand
 	case slices.Contains([]string{"endpoint", "endpoints", "host", "hosts", "remotes"}, lower):
 		return "for the hosts that a card names, write endpoints beside match in a deny, or under require"
+	case lower == "tool" || lower == "tools":
+		return "an entry does not list its tools: write tools: {deny: […]} beside match in a rule"
 	case otherWords[lower] != "":
 		return "did you mean " + otherWords[lower] + "?"
 	}
@@ -68,6 +71,10 @@ func doubtPath(path string) string {
 		}
 	}
 	return unknownMember
+}
+
+func namesAPublisher(value string) bool {
+	return identity.NamedDomain(value) != "" || identity.IsDomain(value) && strings.Contains(value, ".")
 }
 
 // isNearMiss reports whether one slip of the hand, or none, turns a into b: a

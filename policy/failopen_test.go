@@ -79,7 +79,8 @@ func TestADenyThatMatchesNothingIsRefused(t *testing.T) {
 
 func TestADenyThatMayMatchOpens(t *testing.T) {
 	for deny, want := range map[string]string{
-		`endpoints: "https://*.evil.example:8443/mcp"`:                                                                             "denies all of *.evil.example",
+		`match: {tier: gold}`:                          "no such member",
+		`endpoints: "https://*.evil.example:8443/mcp"`: "denies all of *.evil.example",
 		`endpoints: [publisher, "*", "*.Evil.example.", "[::1]", "::1", bücher.example, localhost, intranet.]`:                     "",
 		`match: {x-tier: gold, "acme:tier": gold, metadata.tier: gold, publisher.name: Bank, tags: c++, url: "https://a.example"}`: "",
 		`match: {identifier: ["urn:uuid:1", "https://a.example/?a", "did:web:a.example:b"], version: 1.0.0-rc.1+a}`:                "",

@@ -33,12 +33,19 @@ func (p *parser) readCondition(key, value node) (condition, error) {
 		return c, key.Errorf("%w", errTrustPath)
 	}
 	pathFix := doubtPath(c.path)
-	c.doubt = p.doubt(key, "match", pathFix)
+	pathDoubt := p.doubt(key, "match", pathFix)
+	if pathFix != unknownMember {
+		c.doubt = pathDoubt
+	}
+	isDeadPath := c.doubt != nil
 
 	hasSoundValue := false
 	err := eachText(value, c.path, func(item node) error {
 		if err := checkValue(c.path, item.Value); err != nil {
 			return item.Errorf("%w", err)
+		}
+		if namesAPublisher(item.Value) {
+			c.doubt = cmp.Or(c.doubt, pathDoubt)
 		}
 		doubt := p.doubt(item, c.path, doubtValue(c.path, item.Value))
 		c.doubt = cmp.Or(c.doubt, doubt)
@@ -51,7 +58,7 @@ func (p *parser) readCondition(key, value node) (condition, error) {
 		}
 		return nil
 	})
-	c.isDead = !hasSoundValue || pathFix != "" && pathFix != unknownMember
+	c.isDead = !hasSoundValue || isDeadPath
 	return c, err
 }
 

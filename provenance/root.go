@@ -143,6 +143,7 @@ func (f fetcher) DownloadFile(url string, maxLength int64, _ time.Duration) ([]b
 	body, _, err := fetch.Get(f.ctx, f.client, fetch.Request{
 		URL:   url,
 		Limit: limit.Size{Name: "TUF file size", Max: maxLength},
+		Fresh: true, // a root of trust never comes from kept evidence
 	})
 	if fetch.IsNotFound(err) {
 		// This is how go-tuf learns that there is no newer root.json.

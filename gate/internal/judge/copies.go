@@ -191,19 +191,30 @@ func (r *Ruling) isSound() bool {
 }
 
 // restates reports whether a copy has all that its publisher's own listing has:
-// the same members, and each of its attestations.
+// the same members, and each of its attestations, but none that their issuer has dropped there.
 func restates(copied, own *Entry) bool {
 	members := func(e *Entry) jsondoc.Value { return payload.WithoutTrust(jsondoc.Of(e.Claimed())) }
 	attestations := copied.Verified.Attestations()
 	for _, a := range own.Verified.Attestations() {
-		isSame := func(b verify.Attestation) bool {
-			return a.Issuer == b.Issuer && a.Type == b.Type && a.Digest == b.Digest
-		}
-		if !slices.ContainsFunc(attestations, isSame) {
+		if !lists(attestations, a) {
 			return false
 		}
 	}
-	return jsondoc.Equal(members(copied), members(own))
+	return !slices.ContainsFunc(attestations, own.supersedes) && jsondoc.Equal(members(copied), members(own))
+}
+
+// supersedes reports whether e has a newer trust manifest by the issuer of a, which lacks a.
+func (e *Entry) supersedes(a verify.Attestation) bool {
+	isNewer := func(s verify.Signature) bool {
+		return s.Status == verify.Verified && s.Signer == a.Issuer && s.IssuedAt.After(a.SignedAt)
+	}
+	return slices.ContainsFunc(e.Verified.Signatures(), isNewer) && !lists(e.Verified.Attestations(), a)
+}
+
+func lists(attestations []verify.Attestation, a verify.Attestation) bool {
+	return slices.ContainsFunc(attestations, func(b verify.Attestation) bool {
+		return a.Issuer == b.Issuer && a.Type == b.Type && a.Digest == b.Digest
+	})
 }
 
 // A nearness says how directly an entry came from its publisher. A greater one is nearer.

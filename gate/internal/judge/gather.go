@@ -198,7 +198,8 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
 			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		homes[i] = g.gather(ctx, g.history, query{Source: Source{Name: publishers[i]}, selects: isCopied, lookedUpFor: g.evidence.site})
+		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, lookedUpFor: g.evidence.site}
+		homes[i] = g.gather(ctx, g.history, q)
 	})
 	for i, publisher := range publishers {
 		g.evidence.homes[publisher] = homes[i]

@@ -230,7 +230,8 @@ func (d *decider) successor(o state.Observation, ev *Evidence) string {
 	// A site's caches need time to catch up with the log.
 	newer, index, found := d.releases.successor(o)
 	if found && !d.now.Before(newer.Time.Add(d.Grace)) {
-		return fmt.Sprintf("release %d of %s was logged at %s", index, origin.WithoutQuery(newer.Series), text.Time(newer.Time))
+		series := origin.WithoutQuery(newer.Series)
+		return fmt.Sprintf("release %d of %s was logged at %s", index, series, text.Time(newer.Time))
 	}
 	return ""
 }
