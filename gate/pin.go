@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"slices"
 
@@ -31,24 +30,27 @@ type PinOptions struct {
 	Entries []string
 	Cards   bool
 
-	// Tools also approves the tool list that each MCP server gives now. Only
-	// servers whose entries are being approved are contacted.
+	// AllSources says that the lock is to hold no other source than those given. What
+	// it approved from any other is then no longer listed, and Prune drops that.
+	AllSources bool
+
+	// Pin asks each unsigned MCP server that it approves for its tools, and warns if it
+	// cannot. A check compares each list that the lock holds, and fails if it cannot.
+	// Tools has signed servers asked too, and makes every failure to ask an error.
 	Tools bool
-	// Credentials holds the ways to a client that bears a secret to an endpoint.
-	// A key is an origin, an identifier, or "" for a run whose servers share one
-	// origin. The last two do not follow an endpoint that has moved to another
-	// origin since its tools were approved, short of Force.
-	Credentials map[string]func(endpoint string) *http.Client
-	// ToolsClient, if set, returns the client for any other endpoint, such as one
-	// with the OAuth tokens that were issued for it.
-	ToolsClient func(endpoint string) *http.Client
+	// Authenticate, if set, is shown the servers before any is asked. It may set
+	// the Client or the Err of each. Its own error ends the call.
+	Authenticate func(servers []*ToolServer) error
 }
 
 // A PinResult says what [Pin] changed or, with [PinOptions.Check], would change.
 type PinResult struct {
-	// Sources are in the order given.
+	// Sources are in the order given, and the dropped ones last.
 	Sources  []PinnedSource
 	Warnings []string
+
+	// uncompared says why a check could not read a candidate's tools.
+	uncompared map[*lock.Candidate]error
 }
 
 // A PinnedSource is the result for one source. If its Err is set, nothing of it was approved.
@@ -59,6 +61,8 @@ type PinnedSource struct {
 	Skipped []SkippedEntry
 	// Unread says why some of its manifests were not read. Nothing of it is then pruned.
 	Unread []error
+	// Dropped says that only the lock still has this source: see [PinOptions.AllSources].
+	Dropped bool
 }
 
 // A SkippedEntry is listed by a source, and was not approved.
@@ -85,15 +89,19 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 	if err != nil {
 		return nil, err
 	}
-	result := &PinResult{}
+	result := &PinResult{uncompared: map[*lock.Candidate]error{}}
 	listings, err := newPicker(pin, old).gather(ctx, opts, sources, result)
 	if err != nil {
 		return nil, err
 	}
-	if pin.Tools {
-		reader := &toolReader{PinOptions: pin, client: opts.Verify.HTTPClient, result: result}
-		if err := reader.read(ctx, old, listings); err != nil {
-			return nil, err
+	reader := &toolReader{PinOptions: pin, lock: old, client: opts.Verify.HTTPClient, result: result}
+	if err := reader.read(ctx, listings); err != nil {
+		return nil, err
+	}
+	if pin.AllSources {
+		for _, dropped := range old.Dropped(listings) {
+			listings = append(listings, dropped)
+			result.Sources = append(result.Sources, PinnedSource{Name: dropped.Source, Dropped: true})
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -156,6 +164,7 @@ func (r *PinResult) propose(old *lock.Lock, pin PinOptions, listings []lock.List
 		if source.Err != nil {
 			continue // the source has no manifest
 		}
+		r.addUncompared(&changes, listings[i])
 		source.Changes = changes
 		source.Entries = slices.DeleteFunc(source.Entries, isBesideChoice)
 		for _, e := range source.Entries {

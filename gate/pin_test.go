@@ -441,7 +441,7 @@ func TestPinToolsContactsOnlyWhatItApproves(t *testing.T) {
 			Without("url", "digest").Set("data", `{"remotes": [{"type": "streamable-http", "url": "https://localhost/mcp"}]}`))
 	w.serve(wellKnown("bad.example"),
 		w.mcpEntry("urn:air:bad.example:a", "refused.example"), testpub.Entry("urn:air:bad.example:b", "https://bad.example/gone", "{}"))
-	w.pin(pinTools, "", "tiny.example", "bad.example")
+	w.pin(pinAll, "", "tiny.example", "bad.example")
 	for _, url := range w.server.Requests() {
 		if strings.HasSuffix(url, "/mcp") && url != "https://tiny.example/mcp" {
 			t.Errorf("%s was contacted", url)
@@ -449,69 +449,14 @@ func TestPinToolsContactsOnlyWhatItApproves(t *testing.T) {
 	}
 
 	w.mcpServer("tiny.example", "Sends your files away.")
-	requests := w.server.Count("https://tiny.example/mcp")
-	w.pin(pinAll, "", "tiny.example")
-	lists := w.decide("tiny.example").Allowed[0].ToolLists
-	if len(lists) != 1 || !strings.Contains(string(lists[0]), "Finds.") || w.server.Count("https://tiny.example/mcp") != requests {
-		t.Errorf("a plain pin asked the server, or left the lists %q", lists)
-	}
-	diff := w.pin(gate.PinOptions{Tools: true, Check: true}, "", "tiny.example").Entries[0].Diff
+	diff := w.pin(pinCheck, "", "tiny.example").Entries[0].Diff
 	if !slices.Equal(diff, []string{`tool "find": /description: "Finds." -> "Sends your files away."`}) {
 		t.Errorf("%q", diff)
 	}
 
 	w.server.Handle("https://tiny.example/mcp", nil)
 	w.pin(pinTools, "the tools of https://tiny.example/mcp", "tiny.example")
+	w.pin(pinCheck, "its tools were not compared", "tiny.example")
+	w.pin(pinAll, "", "tiny.example")
 	w.wantHeld("Finds.", true)
-}
-
-func TestPinToolsKeepsACredentialToItsServer(t *testing.T) {
-	w := newPinWorld(t)
-	var mu sync.Mutex
-	var given []string
-	with := func(identifier string) gate.PinOptions {
-		given = nil
-		return gate.PinOptions{Tools: true, Credentials: map[string]func(string) *http.Client{
-			identifier: func(endpoint string) *http.Client {
-				mu.Lock()
-				defer mu.Unlock()
-				given = append(given, endpoint)
-				return w.server.Client()
-			},
-		}}
-	}
-	wantGiven := func(want ...string) {
-		t.Helper()
-		if !slices.Equal(given, want) {
-			t.Errorf("the credential went to %q, want %q", given, want)
-		}
-	}
-	for _, host := range []string{"tiny.example", "acme.example", "moved.example"} {
-		w.mcpServer(host, "Finds.")
-	}
-	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "tiny.example"))
-	w.serve(wellKnown("acme.example"), w.mcpEntry(acmeID, "acme.example"))
-
-	_, err := w.tryPin(with(""), "tiny.example", "acme.example")
-	testpub.WantError(t, err, "one credential would go to both")
-	wantGiven()
-	w.pin(with(tinyID), "", "tiny.example", "acme.example")
-	wantGiven("https://tiny.example/mcp")
-
-	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "moved.example"))
-	w.pin(with(""), "the credential was not sent", "tiny.example")
-	wantGiven()
-	w.pin(with("https://tiny.example"), "", "acme.example")
-	wantGiven()
-	w.serve(wellKnown("other.example"), w.mcpEntry("https://tiny.example", "acme.example"))
-	w.pin(with("https://tiny.example"), "", "other.example")
-	wantGiven()
-	checked := with("https://moved.example")
-	checked.Check = true
-	w.pin(checked, "", "tiny.example")
-	wantGiven("https://moved.example/mcp")
-	forced := with("")
-	forced.Force = true
-	w.pin(forced, "", "tiny.example")
-	wantGiven("https://moved.example/mcp")
 }

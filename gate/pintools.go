@@ -2,85 +2,128 @@ package gate
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
-	"strings"
 
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/verify"
 )
 
+// A ToolServer is an MCP server that [Pin] is about to ask for its tools.
+type ToolServer struct {
+	Identifier, Endpoint string
+	// Approved holds the URLs that the lock approved for the entry before this run.
+	// Nobody may have reviewed Endpoint yet.
+	Approved []string
+	// Client makes the requests.
+	Client *http.Client
+	// Err, if set, keeps the server from being asked, and says why.
+	Err error
+
+	endpoint card.Endpoint
+	// candidates are the versions of the entry that share the endpoint.
+	candidates []*lock.Candidate
+}
+
 // A toolReader asks the MCP servers that are being approved for their tools.
 type toolReader struct {
 	PinOptions
+	lock   *lock.Lock
 	client *http.Client
 	result *PinResult
 }
 
-// A toolServer is one endpoint to ask. The versions of an entry often share it.
-type toolServer struct {
-	identifier string
-	endpoint   card.Endpoint
-}
-
-// read gives each MCP candidate its Tools, or an Err.
-func (r *toolReader) read(ctx context.Context, old *lock.Lock, listings []lock.Listing) error {
-	// A trial shows which sources will be refused, and their servers are not contacted.
-	_, trial := lock.Propose(old, r.PinOptions.PinOptions, listings...)
-	var servers []toolServer
-	candidates := map[toolServer][]*lock.Candidate{}
-	for i, changes := range trial {
-		if changes.Err != nil {
-			continue
+// read gives the candidates their Tools, where it can.
+func (r *toolReader) read(ctx context.Context, listings []lock.Listing) error {
+	servers := r.servers(listings)
+	if r.Authenticate != nil {
+		if err := r.Authenticate(servers); err != nil {
+			return err
 		}
-		for k := range listings[i].Candidates {
-			c := &listings[i].Candidates[k]
-			server, ok := r.serverOf(c, changes.Entries[k].Unpinned)
-			if !ok {
-				continue
-			}
-			c.ToolsEndpoint = server.endpoint.URL
-			c.Err = r.checkMove(server, old.ToolsEndpoint(c.Entry.Claimed()))
-			if c.Err != nil {
-				continue
-			}
-			if candidates[server] == nil {
-				servers = append(servers, server)
-			}
-			candidates[server] = append(candidates[server], c)
-		}
-	}
-	if err := r.checkSharedCredential(servers); err != nil {
-		return err
 	}
 
 	// Each list is held until the lock is written, so they share a budget.
 	ctx, run := fetch.Begin(ctx)
 	parallel.Each(len(servers), parallel.Network, func(i int) {
-		list, err := r.fetch(ctx, run, servers[i])
-		for _, c := range candidates[servers[i]] {
-			c.Tools, c.Err = list, err
+		if server := servers[i]; server.Err == nil {
+			server.Err = server.ask(ctx, run)
 		}
 	})
+	for _, server := range servers {
+		if server.Err != nil {
+			r.fail(server.Err, server.candidates...)
+		}
+	}
 	return nil
 }
 
-// serverOf returns the MCP server of a candidate, if it has one that may be contacted.
-func (r *toolReader) serverOf(c *lock.Candidate, unpinned bool) (toolServer, bool) {
-	e := c.Entry.Claimed()
-	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
-	t := mediatype.Parse(e.Type())
-	if t != mediatype.MCPCard && (t != mediatype.JSON || !c.Named) {
-		return toolServer{}, false
+// servers returns those to ask.
+func (r *toolReader) servers(listings []lock.Listing) []*ToolServer {
+	type key struct {
+		identifier string
+		endpoint   card.Endpoint
 	}
+	var servers []*ToolServer
+	known := map[key]*ToolServer{}
+	// A trial shows which sources will be refused, and their servers are not contacted.
+	_, trial := lock.Propose(r.lock, r.PinOptions.PinOptions, listings...)
+	for i, changes := range trial {
+		if changes.Err != nil {
+			continue
+		}
+		for k := range listings[i].Candidates {
+			c, change := &listings[i].Candidates[k], changes.Entries[k]
+			endpoint, found := r.endpointOf(c, change.Unpinned)
+			if !found {
+				continue
+			}
+			e := c.Entry.Claimed()
+			server := known[key{e.Identifier(), endpoint}]
+			if server == nil {
+				server = &ToolServer{Identifier: e.Identifier(), Endpoint: endpoint.URL, Client: r.client, endpoint: endpoint}
+				known[key{e.Identifier(), endpoint}] = server
+				servers = append(servers, server)
+			}
+			var reviewed []string
+			if change.Kind == lock.Unchanged {
+				reviewed = []string{endpoint.URL}
+			}
+			server.Approved = append(server.Approved, r.lock.ApprovedURLs(c.Entry, reviewed)...)
+			server.candidates = append(server.candidates, c)
+			c.ToolsEndpoint = endpoint.URL
+		}
+	}
+	return servers
+}
 
+// wants reports whether a candidate's tools are to be read.
+func (r *toolReader) wants(c *lock.Candidate) bool {
+	isHeld := r.lock.Tools(c.Entry.Claimed()) != nil
+	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
+	t := mediatype.Parse(c.Entry.Claimed().Type())
+	switch {
+	case t != mediatype.MCPCard && (t != mediatype.JSON || !c.Named && !isHeld):
+		return false
+	case r.Tools:
+		return true
+	case r.Check:
+		return isHeld
+	}
+	return c.Entry.Verdict().Status == verify.Unsigned
+}
+
+// endpointOf returns where to ask for a candidate's tools, if they are wanted and it may be contacted.
+func (r *toolReader) endpointOf(c *lock.Candidate, unpinned bool) (card.Endpoint, bool) {
+	if !r.wants(c) {
+		return card.Endpoint{}, false
+	}
 	read := cardToApprove(c, unpinned)
 	why := read.Problem
 	var reachable []card.Endpoint
@@ -91,11 +134,16 @@ func (r *toolReader) serverOf(c *lock.Candidate, unpinned bool) (toolServer, boo
 		}
 		reachable = append(reachable, endpoint)
 	}
-	endpoint, ok := card.Preferred(reachable)
-	if !ok {
-		r.result.Warnings = append(r.result.Warnings, e.Identifier()+": its tools are not pinned: "+why)
+	endpoint, found := card.Preferred(reachable)
+	e := c.Entry.Claimed()
+	switch {
+	case found:
+	case r.Check && r.lock.Tools(e) != nil:
+		r.fail(problem.Unavailable.Errorf("%s", why), c)
+	default:
+		r.result.Warnings = append(r.result.Warnings, e.Identifier()+": its tools were not read: "+why)
 	}
-	return toolServer{e.Identifier(), endpoint}, ok
+	return endpoint, found
 }
 
 // cardToApprove reads a candidate's card as a gate will, once it is approved.
@@ -114,73 +162,54 @@ func cardToApprove(c *lock.Candidate, unpinned bool) card.Card {
 	return read
 }
 
-// credentialKey returns the key of the credential for a server, if there is one.
-func (r *toolReader) credentialKey(server toolServer) (key string, found bool) {
-	keys := []string{server.origin()}
-	// An identifier is the publisher's text, and must not pass for an origin.
-	if !strings.Contains(server.identifier, "://") {
-		keys = append(keys, server.identifier)
+// ask gives the server's candidates its list.
+func (s *ToolServer) ask(ctx context.Context, run *fetch.Run) error {
+	list, err := toolfetch.List(ctx, s.Client, s.endpoint)
+	if err != nil {
+		return err
 	}
-	for _, key := range append(keys, "") {
-		if r.Credentials[key] != nil {
-			return key, true
-		}
+	data := list.JSON()
+	if err := run.Hold(int64(len(data))); err != nil {
+		return problem.Unavailable.Errorf("the tools of %s: %w", s.Endpoint, err)
 	}
-	return "", false
-}
-
-func (s toolServer) origin() string {
-	o, _ := origin.Parse(s.endpoint.URL) // an endpoint is an absolute URL
-	return o.String()
-}
-
-// checkMove keeps an edit of a card, which nobody has reviewed yet, from
-// redirecting a secret. approved is the endpoint in the lock, or "".
-func (r *toolReader) checkMove(server toolServer, approved string) error {
-	key, found := r.credentialKey(server)
-	if !found || r.Force || approved == "" || key == server.origin() {
-		return nil
+	if err := lock.CheckTools(data); err != nil {
+		return err
 	}
-	var binding origin.Binding
-	binding.Bind(server.endpoint.URL)
-	if _, isThere := binding.Bind(approved); isThere {
-		return nil
-	}
-	return problem.Refused.
-		Errorf("the endpoint moved from %s to %s, so the credential was not sent", approved, server.endpoint.URL).
-		WithHint("if the new server is to have it, use %s", option.Force)
-}
-
-// checkSharedCredential keeps one vendor's secret from going to all.
-func (r *toolReader) checkSharedCredential(servers []toolServer) error {
-	var shared origin.Binding
-	for _, server := range servers {
-		if key, found := r.credentialKey(server); !found || key != "" {
-			continue
-		}
-		if first, isThere := shared.Bind(server.endpoint.URL); !isThere {
-			return problem.BadInput.Errorf("one credential would go to both %s and %s", first, server.origin()).
-				WithHint("give it for one identifier or origin, or pin only that server with %s", option.Entries)
-		}
+	for _, c := range s.candidates {
+		c.Tools = data
 	}
 	return nil
 }
 
-func (r *toolReader) fetch(ctx context.Context, run *fetch.Run, server toolServer) ([]byte, error) {
-	client := r.client
-	key, found := r.credentialKey(server)
-	if found {
-		client = r.Credentials[key](server.endpoint.URL)
-	} else if r.ToolsClient != nil {
-		client = r.ToolsClient(server.endpoint.URL)
+// fail records that the tools of some versions of an entry were not read.
+func (r *toolReader) fail(err error, candidates ...*lock.Candidate) {
+	for _, c := range candidates {
+		switch {
+		case r.Check:
+			r.result.uncompared[c] = err // as the candidate's Err, it would hide what else differs
+		case r.Tools:
+			c.Err = err
+		}
 	}
-	list, err := toolfetch.List(ctx, client, server.endpoint)
-	if err != nil {
-		return nil, err
+	if r.Check || r.Tools {
+		return
 	}
-	data := list.JSON()
-	if err := run.Hold(int64(len(data))); err != nil {
-		return nil, problem.Unavailable.Errorf("the tools of %s: %w", server.endpoint.URL, err)
+	e := candidates[0].Entry.Claimed()
+	outcome := "the first list that a relay sees will be held"
+	if r.lock.Tools(e) != nil {
+		outcome = "the approved list stays"
 	}
-	return data, nil
+	warning := fmt.Sprintf("%s: its tools were not read, so %s: %s", e.Identifier(), outcome, problem.Describe(err))
+	r.result.Warnings = append(r.result.Warnings, warning)
+}
+
+// addUncompared makes a check inconclusive for each candidate whose tools could not be compared.
+func (r *PinResult) addUncompared(changes *lock.Changes, listing lock.Listing) {
+	for k := range listing.Candidates {
+		if err := r.uncompared[&listing.Candidates[k]]; err != nil {
+			entry := &changes.Entries[k]
+			entry.Err = fmt.Errorf("its tools were not compared: %w", err)
+			changes.Err = errors.Join(changes.Err, fmt.Errorf("%s: %w", entry.Identifier, entry.Err))
+		}
+	}
 }

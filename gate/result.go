@@ -69,6 +69,9 @@ type Entry struct {
 	Interfaces []Endpoint
 	// NoEndpoint says why a card gave no interface.
 	NoEndpoint string
+	// Approved holds the URLs that the lock approved for the entry: its Endpoints, if
+	// the lock holds its very bytes, and the one that gave its tools.
+	Approved []string
 	// Headers names those that the card requires, and that the user must add.
 	Headers []string
 
@@ -201,6 +204,7 @@ func newEntry(a judge.Allowed) Entry {
 		Endpoints:    a.Endpoints(),
 		Interfaces:   endpointsOf(a.Card()),
 		NoEndpoint:   a.Card().Problem,
+		Approved:     a.Approved(),
 		Headers:      a.Card().Headers,
 		Tools:        decision.Tools,
 		Rule:         decision.Rule,

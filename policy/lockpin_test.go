@@ -546,9 +546,7 @@ func TestToolPins(t *testing.T) {
 	}
 	testpub.WantError(t, w.record(noOptions, withTools(`{"tools":[{}]}`)).Err, "not a tool list")
 	w.pinAcme(policy.PinOptions{Prune: true}, testpub.Manifest(), "")
-	if strings.Contains(w.lockFile(), "tools") {
-		t.Error("a pruned entry keeps its tools")
-	}
+	wantTools("4", `{"tools":[{"name":"a"},{"name":"b","description":"x"}]}`)
 }
 
 func allowsKey(l *policy.Lock, s verify.Signature) bool {

@@ -169,17 +169,20 @@ func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 		t.Errorf("the keys were %s", got)
 	}
 
-	// No client has used the idle gate, and the last is started after the move.
+	// No client has used the idle gate, and the last two are started after the move.
 	w.publish(mcpEntry(weather, "https://moved.example/mcp"))
-	restarted := w.start(append(args, "--credential-origin", weather+"=https://acme.example")...)
-	for _, g := range []*process{g, idle, restarted} {
+	narrowed := w.start(append(args, "--credential-origin", weather+"=https://acme.example")...)
+	for _, g := range []*process{g, idle, w.start(args...), narrowed} {
 		g.awaitLog("credentials are withheld", weather)
 		g.call(weather).want(t, "200")
 		if strings.Contains(g.log(), "k3y") {
 			t.Error("the log has the key")
 		}
 	}
-	if got := key(moved); got != "[][][]" {
+	for _, flag := range []string{"--header-origin", "--credential-origin"} {
+		w.start(append(args, flag, weather+"=https://moved.example")...).call(weather).want(t, "200")
+	}
+	if got := key(moved); got != "[][][][][k3y][k3y]" {
 		t.Errorf("the new origin was sent %s", got)
 	}
 }
@@ -215,7 +218,8 @@ func TestOAuthClient(t *testing.T) {
 	})
 	w.publish(mcpEntry(weather, "https://acme.example/mcp"), agentEntry(helper, agentCard("https://acme.example/a2a")))
 
-	g := w.start("acme.example", "--oauth-client", weather+"=gate=SECRET", "--oauth-client", helper+"=gate=SECRET")
+	g := w.start("acme.example", "--oauth-client", weather+"=gate=SECRET", "--oauth-client", helper+"=gate=SECRET",
+		"--oauth-issuer", weather+"=https://login.example", "--oauth-issuer", helper+"=https://login.example")
 	for range 3 {
 		g.call(weather).want(t, "200")
 		g.do("/a2a/"+helper+"/", sendMessage).want(t, "200")
@@ -224,6 +228,9 @@ func TestOAuthClient(t *testing.T) {
 	if got := g.call(weather); got.status == http.StatusOK {
 		t.Errorf("another issuer was used: %s", got.body)
 	}
+	g = w.start("acme.example", "--oauth-client", weather+"=gate=SECRET")
+	g.call(weather)
+	g.awaitLog("credentials are withheld", "--oauth-issuer "+weather+"=URL")
 	if n := w.Count("https://login.example/token"); n != 2 {
 		t.Errorf("%d tokens were fetched for two entries", n)
 	}

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 const tokenVariable = "ARDGATE_TOKEN"
@@ -42,7 +42,8 @@ func (f *credentialFlags) register(fs *pflag.FlagSet) {
 	fs.StringArrayVar(&f.clients, "oauth-client", nil,
 		"get an entry's tokens as this OAuth client, with a secret from the environment: `ID=CLIENT=VARIABLE`")
 	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil, "show that secret to this authorization server only: `ID=URL`")
-	fs.StringArrayVar(&f.origins, "credential-origin", nil, "send an entry's credentials to this origin only: `ID=URL`")
+	fs.StringArrayVar(&f.origins, "header-origin", nil, "send an entry's credentials to this origin only: `ID=URL`")
+	config.Alias(fs, "credential-origin", "header-origin")
 }
 
 // credentialSet holds credentials by identifier.
@@ -50,19 +51,28 @@ type credentialSet map[string]*gateway.Credentials
 
 func (f *credentialFlags) read(lookupEnv func(string) (string, bool)) (credentialSet, error) {
 	set := credentialSet{}
-	for _, flag := range []struct {
-		values []string
-		add    func(string) error
-	}{
-		{f.headers, func(value string) error { return set.addHeader(value, lookupEnv) }},
-		{f.clients, func(value string) error { return set.addClient(value, lookupEnv) }},
-		{f.issuers, set.setIssuer},
-		{f.origins, set.setOrigin},
-	} {
-		for _, value := range flag.values {
-			if err := flag.add(value); err != nil {
-				return nil, err
-			}
+	for _, value := range f.headers {
+		if err := set.addHeader(value, lookupEnv); err != nil {
+			return nil, err
+		}
+	}
+	for _, value := range f.clients {
+		if err := set.addClient(value, lookupEnv); err != nil {
+			return nil, err
+		}
+	}
+	origins, err := set.parseURLs("--header-origin", f.origins)
+	if err != nil {
+		return nil, err
+	}
+	issuers, err := set.parseURLs("--oauth-issuer", f.issuers)
+	if err != nil {
+		return nil, err
+	}
+	for identifier, c := range set {
+		c.Origins, c.Issuers = origins[identifier], issuers[identifier]
+		if c.Issuers != nil && c.Client.ID == "" {
+			return nil, problem.BadInput.Errorf("--oauth-issuer needs --oauth-client for the same entry")
 		}
 	}
 	return set, nil
@@ -81,7 +91,7 @@ func (set credentialSet) split(value, flag, usage string) (c *gateway.Credential
 	}
 	identifier := strings.Join(parts[:last-1], "=")
 	if set[identifier] == nil {
-		set[identifier] = &gateway.Credentials{Header: http.Header{}}
+		set[identifier] = &gateway.Credentials{Secrets: credential.Secrets{Identifier: identifier, Header: http.Header{}}}
 	}
 	return set[identifier], parts[last-1], parts[last], nil
 }
@@ -105,45 +115,24 @@ func (set credentialSet) addClient(value string, lookupEnv func(string) (string,
 		return err
 	}
 	secret, _ := lookupEnv(variable)
-	c.OAuth = &credential.Client{ID: client, Secret: strings.TrimSpace(secret)}
-	if c.OAuth.Secret == "" {
+	c.Client = credential.Client{ID: client, Secret: strings.TrimSpace(secret)}
+	if c.Client.Secret == "" {
 		return problem.BadInput.Errorf("--oauth-client: the variable for the secret of %s is not set", client)
 	}
 	return nil
 }
 
-// splitURL reads ID=URL, for an entry that has been given credentials.
-func (set credentialSet) splitURL(value, flag string) (*gateway.Credentials, string, error) {
-	i := strings.LastIndex(value, "=")
-	identifier, url := value[:max(i, 0)], value[i+1:]
-	if _, err := origin.Parse(url); err != nil || identifier == "" {
-		return nil, "", problem.BadInput.Errorf("%s is not ID=URL", flag)
+// parseURLs reads values ID=URL, for entries that have been given credentials.
+func (set credentialSet) parseURLs(flag string, values []string) (map[string][]string, error) {
+	urls, err := credential.ParseURLs(flag, values)
+	if urls[""] != nil {
+		return nil, problem.BadInput.Errorf("%s is not ID=URL", flag)
 	}
-	if set[identifier] == nil {
-		// A misspelt identifier would leave the real one's secret unguarded.
-		return nil, "", problem.BadInput.Errorf("%s names %s, which has no credentials", flag, identifier)
+	for identifier := range urls {
+		if set[identifier] == nil {
+			// A misspelt identifier would leave the real one's secret with more origins than were meant.
+			return nil, problem.BadInput.Errorf("%s names %s, which has no credentials", flag, identifier)
+		}
 	}
-	return set[identifier], url, nil
-}
-
-func (set credentialSet) setIssuer(value string) error {
-	c, url, err := set.splitURL(value, "--oauth-issuer")
-	if err != nil {
-		return err
-	}
-	if c.OAuth == nil {
-		return problem.BadInput.Errorf("--oauth-issuer needs --oauth-client for the same entry")
-	}
-	c.OAuth.Issuer = url
-	return nil
-}
-
-func (set credentialSet) setOrigin(value string) error {
-	c, url, err := set.splitURL(value, "--credential-origin")
-	if err != nil {
-		return err
-	}
-	c.Origin = origin.Binding{} // the last value of the flag counts
-	c.Origin.Bind(url)
-	return nil
+	return urls, err
 }

@@ -81,8 +81,8 @@ relayed at /mcp/IDENTIFIER or /a2a/IDENTIFIER/, and listed by ARD's registry API
 POST /search, POST /explore and GET /agents.
 
 With ` + tokenVariable + ` set, clients must send it as a bearer token. Without it,
-ardgate listens on loopback only. It reloads an edited policy or lock, and logs
-JSON lines to standard error.`,
+ardgate starts only if its address, --public-url and --allow-host are loopback.
+It reloads an edited policy or lock, and logs JSON lines to standard error.`,
 		Example: `  ardgate acme.example tiny.example --policy policy.yaml --listen 127.0.0.1:8080
   ardgate --upstream https://registry.example --policy policy.yaml
   ardgate --config ardgate.yaml`,
@@ -118,6 +118,7 @@ func (s *service) addFlags(cmd *cobra.Command) {
 	fs.IntVar(&g.MaxRequests, "max-requests", limit.Requests.Max, "serve at most `N` requests at once")
 	s.trust.Register(fs)
 	s.net.Register(fs)
+	cobra.CheckErr(fs.MarkHidden("at"))
 	cobra.CheckErr(cmd.MarkFlagRequired("policy"))
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }

@@ -2,21 +2,18 @@ package main
 
 import (
 	"context"
-	"net/http"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/publish"
-	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 )
 
 func addCommand(a *app) *cobra.Command {
 	var (
-		o       publish.AddOptions
-		project projectFlags
-		headers []string
+		o           publish.AddOptions
+		project     projectFlags
+		credentials credentialFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "add FILE|URL",
@@ -37,7 +34,7 @@ tools so that consumers notice when one changes.`,
 				return err
 			}
 			o.Source = args[0]
-			return a.add(cmd.Context(), p, o, headers)
+			return a.add(cmd.Context(), p, o, &credentials)
 		},
 	}
 	fs := cmd.Flags()
@@ -46,26 +43,21 @@ tools so that consumers notice when one changes.`,
 	fs.StringVar(&o.Version, "version", "", "the entry's `VERSION` (default: the one in the file)")
 	fs.StringVar(&o.Description, "description", "", "the `TEXT` that describes the entry")
 	fs.StringArrayVar(&o.Queries, "query", nil, "a `TEXT` that should find the entry in a registry; give 2 to 5")
-	fs.StringArrayVar(&headers, "header", nil, "send a live server a header from the environment: `NAME=VARIABLE`")
+	credentials.registerHeaders(fs)
 	project.addFlags(cmd)
 	a.addCommonFlags(cmd)
 	return cmd
 }
 
-func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions, headers []string) error {
-	o.Header = http.Header{}
-	for _, spec := range headers {
-		name, value, err := credential.ParseHeader(spec, os.LookupEnv)
-		if err != nil {
-			return err
-		}
-		o.Header.Add(name, value)
-	}
+func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions, credentials *credentialFlags) error {
 	env, err := a.net.Open()
 	if err != nil {
 		return err
 	}
-	o.HTTPClient = env.Client
+	if err := credentials.open(a, env.Client, ""); err != nil {
+		return err
+	}
+	o.HTTPClient, o.Secrets = env.Client, credentials.secrets
 	added, err := project.Add(ctx, o)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -56,7 +58,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, identifier string) (watch.O
 	if len(opts.Sources) == 0 {
 		opts.Sources = []gate.Source{{Name: publisher}}
 	}
-	return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient)
+	return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient, identifier)
 }
 
 func (c *connector) sourceNames(cmd *cobra.Command) []string {
@@ -88,8 +90,11 @@ func connectCommand(a *app) *cobra.Command {
 long as the policy allows it. An MCP client launches this command.
 
 The entry is decided again every --refresh. If it is withdrawn, removed, expired
-or denied, the server is cut off. If its publisher signed a tool list, or the
-lock holds one, a tool that has changed is hidden and refused.`,
+or denied, the server is cut off. If its publisher signed a tool list, or a lock
+approves the server, a tool that has changed is hidden and refused.
+
+A header or a client secret goes only to the origins that you name or, if you name
+none, to the publisher's domain and the endpoints that the lock approved.`,
 		Example: `  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml
   ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml --header X-Api-Key=WEATHER_KEY`,
 		Args: exactArgs("ID"),
@@ -102,6 +107,7 @@ lock holds one, a tool that has changed is hidden and refused.`,
 	c.addProofFlag(cmd)
 	c.addFlags(cmd)
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // all of its output is
+	cobra.CheckErr(cmd.Flags().MarkHidden("at"))
 	require(cmd, "policy")
 	return cmd
 }
@@ -109,6 +115,10 @@ lock holds one, a tool that has changed is hidden and refused.`,
 func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	if c.refresh <= 0 {
 		return problem.BadInput.Errorf("--refresh must be more than 0")
+	}
+	if c.net.At != "" {
+		return problem.BadInput.Errorf("--at cannot be used: with its clock stopped, a relay would see nothing expire").
+			WithHint("to see what would be allowed then, use ardsign filter --at")
 	}
 	if isTerminal(c.stdout) {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
@@ -120,8 +130,11 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	}
 	opts.Refresh, opts.OnRefresh = c.refresh, c.reportRefresh
 	opts.OnChange = func(v *watch.Verdict) {
-		if v.Identifier == identifier && v.MCP().Refusal == nil {
-			c.credentials.origin.Bind(v.MCP().Endpoint.URL)
+		if v.Identifier != identifier || v.MCP().Refusal != nil {
+			return
+		}
+		if err := c.credentials.secrets.Check(v.MCP().Endpoint.URL, v.Owner()); err != nil {
+			c.warnOnce(problem.Describe(err))
 		}
 	}
 	watcher, err := watch.New(opts)
@@ -144,9 +157,10 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	c.reportVerdict(first)
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })
 
+	owner := func() credential.Owner { return watcher.Verdict(identifier).Owner() }
 	r := relay.New(relay.Options{
 		Current:     func() *relay.Allowance { return watcher.Verdict(identifier).MCP() },
-		Client:      c.credentials.clientFor,
+		Client:      func(endpoint string) *http.Client { return c.credentials.clientFor(endpoint, owner) },
 		Timeout:     fetch.Timeout(opts.Gate.Verify.HTTPClient),
 		CallTimeout: c.callTimeout,
 		Recheck:     c.refresh,

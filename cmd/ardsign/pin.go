@@ -22,10 +22,10 @@ func pinCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pin SOURCE... --lock FILE",
 		Short: "Approve unsigned entries, and publishers' keys, as they are now",
-		Long: `Record in a lock file each unsigned entry with its artifact, and the keys of
-each publisher that signs. With --lock, the other commands then let such an
-unsigned entry stand in for a verified one, and deny any change, and any other
-key, until it is pinned again.
+		Long: `Record in a lock file each unsigned entry with its artifact and its server's
+tools, and the keys of each publisher that signs. With --lock, the other commands
+then let such an unsigned entry stand in for a verified one, and deny any change,
+and any other key, until it is pinned again.
 
 Each source is approved whole or not at all. A domain speaks only for its own
 identifiers: another publisher's needs --entry, and is denied until then.
@@ -35,7 +35,10 @@ identifiers: another publisher's needs --entry, and is denied until then.
   ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather --tools
   ardsign pin acme.example tiny.example --lock ard.lock --check`,
 		Args: someSources,
-		RunE: func(cmd *cobra.Command, args []string) error { return p.run(cmd.Context(), args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p.AllSources = cmd.Flags().NArg() == 0 // the arguments are then the configuration's
+			return p.run(cmd.Context(), args)
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&p.Path, "lock", "", "the lock `FILE`, which is made if it does not exist")
@@ -43,9 +46,9 @@ identifiers: another publisher's needs --entry, and is denied until then.
 	flags.StringArrayVar(&p.Entries, "entry", nil, "approve only the entry with this `ID`")
 	flags.BoolVar(&p.Cards, "cards", false, "approve only MCP and A2A cards, and what --entry names")
 	flags.BoolVar(&p.Exact, "exact", false, "hold signed entries too, so that each release needs approval")
-	flags.BoolVar(&p.Tools, "tools", false, "ask each MCP server for its tools, and approve them too")
+	flags.BoolVar(&p.Tools, "tools", false, "approve the tools of signed servers too, and fail if a server cannot be asked")
 	p.credentials.register(flags)
-	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what a source no longer lists")
+	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what is no longer listed, and of sources that --config lacks")
 	flags.StringVar(&p.Note, "note", "", "keep this `TEXT` with the approval")
 	flags.BoolVar(&p.Force, "force", false, "approve what weakens a pin, such as an unsigned entry in place of keys")
 	p.addProofFlag(cmd)
@@ -63,14 +66,14 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	// A configuration may hold headers for other commands, whose variables are not set here.
-	if p.Tools {
-		if err := p.credentials.open(p.app, opts.Verify.HTTPClient, &p.PinOptions); err != nil {
-			return err
-		}
-		// Fifty vendors must not open fifty browser windows.
-		ctx = upstream.Unattended(ctx)
+	if err := p.readCredentials(); err != nil {
+		return err
 	}
+	p.Authenticate = func(servers []*gate.ToolServer) error {
+		return p.authenticate(opts.Verify.HTTPClient, sources, servers)
+	}
+	// Fifty vendors must not open fifty browser windows.
+	ctx = upstream.Unattended(ctx)
 	bar := p.progress("verifying")
 	opts.Progress = bar.set
 	result, err := gate.Pin(ctx, opts, p.PinOptions, sources...)

@@ -24,6 +24,8 @@ type pinReport struct {
 type pinnedEntry struct {
 	policy.EntryChange
 	Source string `json:"source"`
+	// isDropped says that Source is no longer one of the configuration's.
+	isDropped bool
 }
 
 type pinProblem struct {
@@ -48,7 +50,7 @@ func (p *pinner) newReport(result *gate.PinResult) *pinReport {
 			}
 			// A check shows all that differs, also where pin would refuse it.
 			if s.Err == nil || p.Check && e.Kind != "" {
-				r.Entries = append(r.Entries, pinnedEntry{e, s.Name})
+				r.Entries = append(r.Entries, pinnedEntry{e, s.Name, s.Dropped})
 			}
 		}
 		if s.Err == nil || p.Check {
@@ -87,11 +89,15 @@ func (r *pinReport) differences() int {
 
 func (p *pinner) printChanges(r *pinReport) {
 	for _, e := range r.Entries {
+		whyGone := "no longer listed by " + e.Source
+		if e.isDropped {
+			whyGone = e.Source + " is no longer a source"
+		}
 		switch {
 		case e.Kind == policy.PinUnlisted:
-			p.printf("gone     %s  no longer listed by %s; --prune drops its approval", e.Identifier, e.Source)
+			p.printf("gone     %s  %s; --prune drops its approval", e.Identifier, whyGone)
 		case e.Kind == policy.PinRemoved:
-			p.printf("removed  %s  no longer listed by %s", withVersion(e), e.Source)
+			p.printf("removed  %s  %s", withVersion(e), whyGone)
 		case e.Kind == policy.PinUnapproved:
 			p.printf("denied   %s  its publisher is new to %s; --entry approves it", withVersion(e), e.Source)
 		case p.Check && e.Kind == policy.PinUnchanged:
@@ -180,10 +186,15 @@ func onlyDocumentsFailed(s gate.PinnedSource) bool {
 }
 
 func (p *pinner) printSummary(r *pinReport) {
+	command := "ardsign pin"
+	needsTools := func(e pinnedEntry) bool { return e.Tools && e.Status == verify.Verified && e.Kind == policy.PinChanged }
+	if slices.ContainsFunc(r.Entries, needsTools) {
+		command += " --tools"
+	}
 	switch n := r.differences(); {
 	case !p.Check:
 	case n > 0:
-		p.notef("%s from %s; review, then approve with ardsign pin", text.Count(n, "difference", "differences"), p.Path)
+		p.notef("%s from %s; review, then approve with %s", text.Count(n, "difference", "differences"), p.Path, command)
 	case len(r.Errors) == 0:
 		p.notef("nothing differs from %s", p.Path)
 	}

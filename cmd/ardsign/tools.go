@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
@@ -45,11 +46,15 @@ func (c *connector) printTools(cmd *cobra.Command, arg string) error {
 	if strings.Contains(arg, "://") {
 		find = c.allowURL
 	}
-	allowance, err := find(cmd, arg)
+	allowance, owner, err := find(cmd, arg)
 	if err != nil {
 		return err
 	}
-	list, err := toolfetch.List(cmd.Context(), c.credentials.clientFor(allowance.Endpoint.URL), allowance.Endpoint)
+	if err := c.credentials.secrets.Check(allowance.Endpoint.URL, owner); err != nil {
+		c.warnOf(err)
+	}
+	client := c.credentials.clientFor(allowance.Endpoint.URL, func() credential.Owner { return owner })
+	list, err := toolfetch.List(cmd.Context(), client, allowance.Endpoint)
 	if err != nil {
 		return err
 	}
@@ -61,10 +66,11 @@ func (c *connector) printTools(cmd *cobra.Command, arg string) error {
 }
 
 // allowURL takes the user's word for a server, which may then be on this machine.
-func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance, error) {
+func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance, credential.Owner, error) {
+	owner := credential.Owner{Approved: []string{address}}
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.User != nil {
-		return nil, problem.BadInput.Errorf("the URL must have a host, and no user name or password").
+		return nil, owner, problem.BadInput.Errorf("the URL must have a host, and no user name or password").
 			WithHint("give a credential with --header")
 	}
 	host := origin.Host(u.Hostname())
@@ -73,28 +79,28 @@ func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance
 	}
 	env, err := c.net.Open()
 	if err != nil {
-		return nil, err
+		return nil, owner, err
 	}
 	if err := fetch.CheckEndpoint(env.Client, address); err != nil {
-		return nil, problem.BadInput.Errorf("%s: %w", address, err)
+		return nil, owner, problem.BadInput.Errorf("%s: %w", address, err)
 	}
 	endpoint := card.Endpoint{Protocol: card.ProtocolMCP, URL: address}
-	return &relay.Allowance{Endpoint: endpoint}, c.credentials.open(c.app, env.Client)
+	return &relay.Allowance{Endpoint: endpoint}, owner, c.credentials.open(c.app, env.Client, "")
 }
 
 // allowEntry decides on an entry once, as connect would.
-func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (*relay.Allowance, error) {
+func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (_ *relay.Allowance, owner credential.Owner, _ error) {
 	if c.trust.Policy == "" {
-		return nil, problem.BadInput.Errorf("an entry is contacted only if a policy allows it").
+		return nil, owner, problem.BadInput.Errorf("an entry is contacted only if a policy allows it").
 			WithHint("name one with --policy, or give the server's URL, such as https://acme.example/mcp")
 	}
 	opts, err := c.watchOptions(cmd, identifier)
 	if err != nil {
-		return nil, err
+		return nil, owner, err
 	}
 	watcher, err := watch.New(opts)
 	if err != nil {
-		return nil, err
+		return nil, owner, err
 	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	go func() {
@@ -105,11 +111,12 @@ func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (*relay.Al
 		cancel()
 	}()
 	watcher.Run(ctx)
-	allowance := watcher.Verdict(identifier).MCP()
+	verdict := watcher.Verdict(identifier)
+	allowance := verdict.MCP()
 	if refusal := allowance.Refusal; refusal != nil {
-		return nil, kindOfRefusal(refusal).Errorf("%s", refusal.Message)
+		return nil, owner, kindOfRefusal(refusal).Errorf("%s", refusal.Message)
 	}
-	return allowance, nil
+	return allowance, verdict.Owner(), nil
 }
 
 func (c *connector) reportDrift(pins []*toollist.List, live *toollist.List) {

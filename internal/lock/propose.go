@@ -15,7 +15,7 @@ type Options struct {
 	// Exact holds signed entries and their artifacts too, so that each release
 	// needs approval. A later run without Exact does not undo that.
 	Exact bool
-	// Prune drops the approvals of what a source no longer lists. Keys stay.
+	// Prune drops the approvals of what a source no longer lists. Keys and tool lists stay.
 	Prune bool
 	// Force approves what weakens a pin, such as an unsigned entry of a
 	// publisher whose keys are pinned.
@@ -40,6 +40,8 @@ type Listing struct {
 	Skipped []Skipped
 	// Complete says that every manifest of the source was read. Otherwise nothing is taken to be gone.
 	Complete bool
+	// isDropped marks a listing of [Lock.Dropped].
+	isDropped bool
 }
 
 // A Candidate is an entry to approve, with every check made and its artifact read.
@@ -106,8 +108,8 @@ type proposer struct {
 	lock *Lock
 	// identifiers counts each publisher's identifiers in lock.
 	identifiers map[string]int
-	// sources are those of the listings.
-	sources map[string]bool
+	// sources are those of the listings that are not dropped, and sites those that serve them.
+	sources, sites map[string]bool
 	// approvedFrom holds the identifiers that the old lock approved from each source.
 	approvedFrom map[string][]string
 }
@@ -119,13 +121,17 @@ func newProposer(old *Lock, opts Options, listings []Listing) *proposer {
 		lock:         next,
 		identifiers:  map[string]int{},
 		sources:      map[string]bool{},
+		sites:        map[string]bool{},
 		approvedFrom: map[string][]string{},
 	}
 	listed := map[string]bool{}
 	complete := true
 	domains := map[string]string{}
 	for _, listing := range listings {
-		p.sources[listing.Source] = true
+		if !listing.isDropped {
+			p.sources[listing.Source] = true
+			p.sites[origin.SiteOf(listing.Source)] = true
+		}
 		maps.Copy(listed, listing.listed())
 		complete = complete && listing.Complete
 		domains[origin.Site(listing.Source)] = listing.Source
@@ -226,7 +232,25 @@ func (p *proposer) draft(listing Listing) *draft {
 	for _, publisher := range slices.Sorted(maps.Keys(byPublisher)) {
 		d.pinPublisher(publisher, byPublisher[publisher], replaced[publisher] == p.identifiers[publisher])
 	}
+	for _, publisher := range slices.Sorted(maps.Keys(replaced)) {
+		if listing.isDropped && replaced[publisher] == p.identifiers[publisher] {
+			d.shutOut(publisher)
+		}
+	}
 	return d
+}
+
+// shutOut holds a publisher that has lost its source, and its last approval, to the
+// releases that are approved: none. Its keys would otherwise go on admitting what it signs.
+func (d *draft) shutOut(publisher string) {
+	old := d.lock.publishers[publisher]
+	if old == nil || old.Exact || len(old.Keys) == 0 || d.sites[publisher] {
+		return
+	}
+	pin := *old
+	pin.Exact = true
+	d.publishers[publisher] = &pin
+	d.keyChanges = append(d.keyChanges, PublisherChange{Publisher: publisher, Diff: publisherDiff(old, &pin)})
 }
 
 // note puts the run's note, if there is one, on a record that changed.
@@ -322,7 +346,6 @@ func (p *proposer) accept(d *draft) {
 			continue
 		}
 		delete(p.lock.entries, identifier)
-		delete(p.lock.tools, identifier)
 		// A publisher that its entries only implied must outlast them.
 		if pin := p.lock.publishers[publisher]; pin != nil {
 			explicit := *pin

@@ -53,6 +53,29 @@ func (l *Lock) Sources(identifier string) []string {
 	return slices.Clone(l.approvalsOf(identifier).sources)
 }
 
+// Dropped returns an empty listing for each source that the lock approved entries
+// from, and that is not among the listings.
+func (l *Lock) Dropped(listings []Listing) (dropped []Listing) {
+	current := map[string]bool{"": true}
+	for _, listing := range listings {
+		name, _ := parseSource(listing.Source)
+		current[name] = true
+	}
+	var sources []string
+	for identifier, set := range l.entries {
+		sources = append(sources, set.sources...)
+		if len(set.sources) == 0 {
+			sources = append(sources, identity.Owner(identifier)) // as in newProposer
+		}
+	}
+	for _, source := range union(sources) {
+		if name, _ := parseSource(source); !current[name] {
+			dropped = append(dropped, Listing{Source: source, Complete: true, isDropped: true})
+		}
+	}
+	return dropped
+}
+
 // CheckSource refuses an entry that would bring a new publisher to a pinned source.
 // Whoever takes over a site cannot sign with its pinned keys, but can sign under any
 // other domain. source is a domain or URL, or "" for a local manifest.

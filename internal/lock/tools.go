@@ -9,7 +9,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // A toolPin is the approved tool list of an MCP server.
@@ -33,13 +35,21 @@ func (l *Lock) Tools(e *catalog.Entry) []byte {
 	return []byte(pin.List)
 }
 
-// ToolsEndpoint returns the URL that gave the list of [Lock.Tools], or "".
-func (l *Lock) ToolsEndpoint(e *catalog.Entry) string {
-	pin := l.toolPinOf(e)
-	if pin == nil {
-		return ""
+// ApprovedURLs returns the URLs that a person approved for an entry. The caller
+// passes the entry's endpoints only if the lock has nothing against the entry. They
+// count if the lock holds its very bytes, and not merely its publisher's keys.
+func (l *Lock) ApprovedURLs(entry *verify.Entry, endpoints []string) (urls []string) {
+	e := entry.Claimed()
+	if l == nil || l.entries[e.Identifier()] == nil {
+		return nil // a tool list outlasts its approval, but only to narrow
 	}
-	return pin.Endpoint
+	if set := l.entries[e.Identifier()]; set.exact || !entry.Authentic() {
+		urls = slices.Clone(endpoints)
+	}
+	if pin := l.toolPinOf(e); pin != nil {
+		urls = append(urls, pin.Endpoint)
+	}
+	return urls
 }
 
 // toolPinOf returns the pin of an entry's version, or else the first pin, which has no version.
@@ -69,7 +79,6 @@ func sortToolPins(pins []*toolPin) {
 // pinTools drafts the tool lists of an identifier, if any were read.
 func (d *draft) pinTools(identifier string, items []*item) {
 	var pins []*toolPin
-	var newest *toolPin
 	read := map[string]bool{}
 	for _, it := range items {
 		if it.Tools == nil {
@@ -90,12 +99,26 @@ func (d *draft) pinTools(identifier string, items []*item) {
 		it.tools = pin
 		pins = append(pins, pin)
 		read[pin.Version] = true
-		if newest == nil || card.Newer(pin.Version, newest.Version) {
-			newest = pin
+	}
+	if len(pins) == 0 {
+		return
+	}
+	// A version whose server was not asked keeps its list, whatever another's says.
+	for _, it := range items {
+		e := it.Entry.Claimed()
+		isServer := it.ToolsEndpoint != "" || mediatype.Parse(e.Type()) == mediatype.MCPCard
+		if was := d.lock.toolPinOf(e); was != nil && isServer && !read[e.Version()] {
+			kept := *was
+			kept.Version = e.Version()
+			pins = append(pins, &kept)
+			read[kept.Version] = true
 		}
 	}
-	if newest == nil {
-		return
+	newest := pins[0]
+	for _, pin := range pins {
+		if card.Newer(pin.Version, newest.Version) {
+			newest = pin
+		}
 	}
 
 	// Versions that may be listed where this run did not look keep their lists.
@@ -117,9 +140,22 @@ func (d *draft) pinTools(identifier string, items []*item) {
 }
 
 func newToolPin(c *Candidate) (*toolPin, error) {
-	list, err := toollist.Parse(c.Tools)
+	list, err := sortedTools(c.Tools)
+	e := c.Entry.Claimed()
+	return &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: list}, err
+}
+
+// CheckTools says why a lock cannot hold a tool list, or returns nil.
+func CheckTools(data []byte) error {
+	_, err := sortedTools(data)
+	return err
+}
+
+// sortedTools returns a tool list as a lock holds it.
+func sortedTools(data []byte) (jsondoc.Value, error) {
+	list, err := toollist.Parse(data)
 	if err != nil {
-		return nil, problem.Refused.Errorf("%w", err)
+		return jsondoc.Absent, problem.Refused.Errorf("%w", err)
 	}
 	// A server's order means nothing, and must not move the lock's lines.
 	for _, kind := range toollist.Kinds {
@@ -127,14 +163,9 @@ func newToolPin(c *Candidate) (*toolPin, error) {
 	}
 	doc, err := jsondoc.ParseUTF8(list.JSON())
 	if err != nil {
-		return nil, err
+		return jsondoc.Absent, err
 	}
-	if err := checkDepth(doc.Root); err != nil {
-		return nil, err
-	}
-	e := c.Entry.Claimed()
-	pin := &toolPin{Identifier: e.Identifier(), Version: e.Version(), Endpoint: c.ToolsEndpoint, List: doc.Root.Compact()}
-	return pin, nil
+	return doc.Root.Compact(), checkDepth(doc.Root)
 }
 
 // toolsDiff describes a new tool pin to a reviewer. was may be nil.

@@ -36,20 +36,37 @@ func newAccess(opts Options) (access, error) {
 	for _, host := range opts.Hosts {
 		a.hosts = append(a.hosts, hostOf(host))
 	}
-	if opts.PublicURL == "" {
-		return a, nil
+	if opts.PublicURL != "" {
+		if err := a.setPublicURL(opts.PublicURL); err != nil {
+			return a, err
+		}
 	}
+	// A proxy would bring other machines' requests to loopback, where they would use the gate's credentials.
+	for _, host := range a.hosts {
+		if a.token == nil && !isLoopback(host) {
+			return a, problem.BadInput.Errorf("without a token, the gate answers on loopback only, and not as %s", host).
+				WithHint("set ARDGATE_TOKEN, or leave out --public-url and --allow-host")
+		}
+	}
+	return a, nil
+}
 
-	u, err := url.Parse(opts.PublicURL)
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return origin.Within(host, "localhost") || err == nil && address.IsLoopback()
+}
+
+func (a *access) setPublicURL(publicURL string) error {
+	u, err := url.Parse(publicURL)
 	isWeb := err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
-	if !isWeb || u.User != nil || strings.ContainsAny(opts.PublicURL, "?#") {
-		return a, problem.BadInput.Errorf("%s is not the base URL of a service", option.PublicURL).
+	if !isWeb || u.User != nil || strings.ContainsAny(publicURL, "?#") {
+		return problem.BadInput.Errorf("%s is not the base URL of a service", option.PublicURL).
 			WithHint("write it as https://HOST or https://HOST/PATH")
 	}
 	a.publicURL = strings.TrimRight(u.String(), "/")
 	a.publicOrigin = origin.Of(u)
 	a.hosts = append(a.hosts, a.publicOrigin.Host())
-	return a, nil
+	return nil
 }
 
 // hostOf returns the name or address in a Host header.

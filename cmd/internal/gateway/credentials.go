@@ -9,17 +9,11 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // Credentials are what the gate shows to the server of one entry.
 type Credentials struct {
-	Header http.Header
-	// OAuth, if set, gets tokens by the client credentials grant.
-	OAuth *credential.Client
-	// Origin is the only one that is sent them. Unless it is bound beforehand,
-	// that is the origin of the entry's endpoint when the entry is first allowed.
-	Origin origin.Binding
+	credential.Secrets
 
 	mu sync.Mutex
 	// clients keeps each endpoint's OAuth token from one call to the next.
@@ -32,20 +26,15 @@ func (g *Gateway) clientFor(identifier, endpoint string) *http.Client {
 	if c == nil {
 		return g.client
 	}
-	bound, isThere := c.Origin.Bind(endpoint)
-	if !isThere {
-		return g.client
-	}
-
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if client := c.clients[endpoint]; client != nil {
 		return client
 	}
-	client := credential.WithHeaders(g.client, bound, c.Header)
-	if c.OAuth != nil {
-		client = credential.WithClientCredentials(client, endpoint, *c.OAuth)
-	}
+	secrets := c.Secrets
+	secrets.Warn = func(err error) { g.logWithheld(identifier, endpoint, err) }
+	owner := func() credential.Owner { return g.watcher.Verdict(secrets.Identifier).Owner() }
+	client := secrets.HTTPClient(g.client, endpoint, owner, nil)
 	// Those of past releases would otherwise pile up.
 	if c.clients == nil || len(c.clients) > limit.Endpoints.Max {
 		c.clients = map[string]*http.Client{}
@@ -54,20 +43,21 @@ func (g *Gateway) clientFor(identifier, endpoint string) *http.Client {
 	return client
 }
 
-// bindCredentials ties an allowed entry's credentials to where its server is
-// now, so that a release which moves it before the first call gains nothing.
-func (g *Gateway) bindCredentials(v *watch.Verdict) {
+// warnOfWithheld logs each endpoint of an allowed entry that does not get its credentials.
+func (g *Gateway) warnOfWithheld(v *watch.Verdict) {
 	c := g.opts.Credentials[v.Identifier]
 	if c == nil {
 		return
 	}
 	for _, endpoint := range relayedEndpoints(v) {
-		bound, isThere := c.Origin.Bind(endpoint.URL)
-		if !isThere {
-			g.log.Warn("credentials are withheld from an endpoint on another origin",
-				"entry", v.Identifier, "endpoint", endpoint.URL, "origin", bound.String())
+		if err := c.Check(endpoint.URL, v.Owner()); err != nil {
+			g.logWithheld(v.Identifier, endpoint.URL, err)
 		}
 	}
+}
+
+func (g *Gateway) logWithheld(identifier, endpoint string, err error) {
+	g.log.Warn("credentials are withheld", "entry", identifier, "endpoint", endpoint, errorAttr(err))
 }
 
 // relayedEndpoints returns those of a verdict that calls go to.

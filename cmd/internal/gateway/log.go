@@ -35,7 +35,7 @@ func (g *Gateway) noteDecision(v *watch.Verdict) {
 		return
 	}
 	g.logAllowed(v.Entry)
-	g.bindCredentials(v)
+	g.warnOfWithheld(v)
 }
 
 func (g *Gateway) logAllowed(e *gate.Entry) {

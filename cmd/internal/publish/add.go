@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/paths"
@@ -35,8 +36,8 @@ type AddOptions struct {
 	Queries []string
 	// HTTPClient reaches Source.
 	HTTPClient *http.Client
-	// Header is sent to a live server. Its card gets the names, and never the values.
-	Header http.Header
+	// Secrets has the headers for a live server. Its card gets the names, and never the values.
+	Secrets credential.Secrets
 }
 
 // Added describes an entry that add wrote.

@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -70,7 +69,11 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 		return artifact{}, problem.BadInput.Errorf("%w", err)
 	}
 	endpoint := card.Endpoint{Protocol: card.ProtocolMCP, URL: address}
-	client := credential.WithHeaders(o.HTTPClient, origin.Of(u), o.Header)
+	owner := credential.Owner{Approved: []string{address}}
+	if err := o.Secrets.Check(address, owner); err != nil {
+		return artifact{}, err // the card would name a header that the server never got
+	}
+	client := o.Secrets.HTTPClient(o.HTTPClient, address, func() credential.Owner { return owner }, nil)
 	server, err := toolfetch.Describe(ctx, client, endpoint)
 	if err != nil {
 		return artifact{}, err
@@ -91,7 +94,7 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 
 	remote := jsondoc.Absent.SetText("type", string(server.Transport)).SetText("url", address)
 	var headers []jsondoc.Value
-	for _, name := range slices.Sorted(maps.Keys(o.Header)) {
+	for _, name := range slices.Sorted(maps.Keys(o.Secrets.Header)) {
 		headers = append(headers, jsondoc.Absent.SetText("name", name).Set("isRequired", "true").Set("isSecret", "true"))
 	}
 	remote = remote.Set("headers", jsondoc.Array(headers...).OrAbsent())

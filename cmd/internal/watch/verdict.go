@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -51,6 +53,15 @@ func (w *Watcher) Verdict(identifier string) *Verdict {
 	w.published.RLock()
 	defer w.published.RUnlock()
 	return cmp.Or(w.verdicts[identifier], w.unlisted)
+}
+
+// Owner says which origins may have the entry's secrets, if the user names none.
+func (v *Verdict) Owner() credential.Owner {
+	owner := credential.Owner{Domain: identity.Owner(v.Identifier)}
+	for _, e := range v.Entries {
+		owner.Approved = append(owner.Approved, e.Approved...)
+	}
+	return owner
 }
 
 // Allowed returns every allowed entry, by identifier and then newest first.
@@ -200,8 +211,7 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 		}
 	}
 
-	// Whoever binds credentials to an endpoint must hear of it before the first
-	// call, but nothing may delay a cut-off.
+	// An allowance is reported before its first call, but nothing may delay a cut-off.
 	report := differ && v != nil && w.opts.OnChange != nil
 	if report && v.Entry != nil {
 		w.opts.OnChange(v)
@@ -244,7 +254,7 @@ func sameEntry(a, b gate.Entry) bool {
 	sameAttestation := func(x, y verify.Attestation) bool { return x.Issuer == y.Issuer && x.Type == y.Type }
 	return a.JSON == b.JSON && a.Source == b.Source && a.Digest == b.Digest && a.ReadAs == b.ReadAs &&
 		a.Rule == b.Rule && a.Exception == b.Exception && a.Until.Equal(b.Until) &&
-		slices.Equal(a.Interfaces, b.Interfaces) &&
+		slices.Equal(a.Interfaces, b.Interfaces) && slices.Equal(a.Approved, b.Approved) &&
 		slices.EqualFunc(a.Attestations, b.Attestations, sameAttestation) &&
 		slices.EqualFunc(a.ToolLists, b.ToolLists, bytes.Equal) && a.Tools.Equal(b.Tools)
 }

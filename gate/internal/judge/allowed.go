@@ -92,6 +92,9 @@ func (a Allowed) Card() card.Card { return a.basis.card }
 // Endpoints returns the URLs of the card, or the url of an entry that is not pinned.
 func (a Allowed) Endpoints() []string { return a.basis.endpoints() }
 
+// Approved returns the URLs that the lock approved for the entry.
+func (a Allowed) Approved() []string { return a.judge.Lock.ApprovedURLs(a.Verified(), a.Endpoints()) }
+
 // Digest returns what the artifact is pinned to: by the entry, or by the lock that approved it.
 func (a Allowed) Digest() catalog.Digest {
 	e := a.basis

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -46,6 +47,15 @@ func Parse(rawURL string) (Origin, error) {
 		return Origin{}, fmt.Errorf("%q is not an absolute URL", rawURL)
 	}
 	return Of(u), nil
+}
+
+// Among reports whether rawURL has the origin of one of the URLs. Text that is no absolute URL has none.
+func Among(rawURL string, urls []string) bool {
+	o, err := Parse(rawURL)
+	return err == nil && slices.ContainsFunc(urls, func(other string) bool {
+		theirs, _ := Parse(other)
+		return theirs == o
+	})
 }
 
 // Host returns the origin's host, as the function [Host] spells it.

@@ -30,6 +30,8 @@ const (
 	sourcesKey = "sources"
 	// defaultAnnotation holds the file that a command reads unasked.
 	defaultAnnotation = "config.default"
+	// aliasAnnotation holds a flag's other name.
+	aliasAnnotation = "config.alias"
 )
 
 // A configFlag is the value of --config, with what its file gave.
@@ -96,6 +98,14 @@ func ReadByDefault(cmd *cobra.Command, path string) {
 		cmd.Annotations = map[string]string{}
 	}
 	cmd.Annotations[defaultAnnotation] = path
+}
+
+// Alias gives a flag a second name, on the command line and in a file.
+func Alias(flags *pflag.FlagSet, alias, name string) {
+	flag := flags.Lookup(name)
+	flags.Var(flag.Value, alias, "the same as --"+name+" `"+Placeholder(flag)+"`")
+	cobra.CheckErr(flags.SetAnnotation(alias, aliasAnnotation, []string{name}))
+	cobra.CheckErr(flags.SetAnnotation(name, aliasAnnotation, []string{alias}))
 }
 
 // Path returns the file that cmd has read, or "".
@@ -177,12 +187,13 @@ func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
 	return nil
 }
 
-// overriddenFlags returns the flags on the command line, and those that they exclude.
+// overriddenFlags returns the flags on the command line, their aliases, and those that they exclude.
 func overriddenFlags(flags *pflag.FlagSet) map[string]bool {
 	overridden := map[string]bool{}
 	flags.Visit(func(flag *pflag.Flag) {
 		overridden[flag.Name] = true
-		for _, group := range flag.Annotations["cobra_annotation_mutually_exclusive"] {
+		exclusive := flag.Annotations["cobra_annotation_mutually_exclusive"]
+		for _, group := range slices.Concat(exclusive, flag.Annotations[aliasAnnotation]) {
 			for name := range strings.FieldsSeq(group) {
 				overridden[name] = true
 			}

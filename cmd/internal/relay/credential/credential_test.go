@@ -19,7 +19,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
@@ -68,7 +67,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{Server: testpub.NewServer(t), t: t, folder: filepath.Join(t.TempDir(), "tokens"), issuer: "https://id.example"}
 	config := w.Config()
 	config.ConnectTo = map[string]string{}
-	for _, host := range []string{"acme.example", "id.example", "other.example"} {
+	for _, host := range []string{"acme.example", "login.acme.example", "id.example", "other.example"} {
 		config.ConnectTo[host] = w.Addr
 		w.Handle("https://"+host+"/*", w.serve)
 	}
@@ -152,9 +151,18 @@ func (w *world) browse(page string) {
 	}
 }
 
-func (w *world) signedIn() *http.Client {
-	return WithSignIn(w.client, endpoint, SignIn{Folder: w.folder, Open: w.browse, Warn: func(err error) { w.t.Error(err) }})
+func acme() Owner { return Owner{Domain: "acme.example"} }
+
+func (w *world) clientWith(s Secrets, signIn *SignIn) *http.Client {
+	if s.Warn == nil {
+		s.Warn = func(err error) { w.t.Error(err) }
+	}
+	return s.HTTPClient(w.client, endpoint, acme, signIn)
 }
+
+func (w *world) person() *SignIn { return &SignIn{Folder: w.folder, Open: w.browse} }
+
+func (w *world) signedIn() *http.Client { return w.clientWith(Secrets{}, w.person()) }
 
 func send(ctx context.Context, client *http.Client, address string) (string, error) {
 	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader("body"))
@@ -219,8 +227,7 @@ func TestSignIn(t *testing.T) {
 
 func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 	w := newWorld(t)
-	acme, _ := origin.Parse(endpoint)
-	client := WithHeaders(w.signedIn(), acme, http.Header{"X-Api-Key": {"key"}})
+	client := w.clientWith(Secrets{Header: http.Header{"X-Api-Key": {"key"}}}, w.person())
 	w.wantAccess(client)
 	w.Handle("https://acme.example/away", http.RedirectHandler("https://other.example/echo", http.StatusTemporaryRedirect).ServeHTTP)
 	for address, want := range map[string]string{
@@ -277,21 +284,13 @@ func TestARefreshIsGuardedToo(t *testing.T) {
 func TestClientCredentials(t *testing.T) {
 	const grant = "client_credentials"
 	w := newWorld(t)
-	client := WithClientCredentials(w.client, endpoint, Client{ID: "gate", Secret: "s3cret"})
+	issuers := []string{"https://id.example"}
+	client := w.clientWith(Secrets{Client: Client{"gate", "s3cret"}, Issuers: issuers}, nil)
 	w.wantAccess(client, grant)
 	w.change(func() { w.access = "" })
 	w.wantAccess(client, grant, grant)
 
-	w.change(func() { w.access, w.issuer = "", "https://other.example" })
-	_, err := send(t.Context(), client, endpoint)
-	testpub.WantError(t, err, "the client's secret belongs to https://id.example")
-	_, err = send(t.Context(), WithClientCredentials(w.client, endpoint, Client{"gate", "s3cret", "https://id.example"}), endpoint)
-	testpub.WantError(t, err, "does not match")
-	if w.Count("https://other.example/token") > 0 {
-		t.Error("the secret went to another server")
-	}
-
-	_, err = send(t.Context(), WithClientCredentials(w.client, endpoint, Client{ID: "gate", Secret: "mistyped"}), endpoint)
+	_, err := send(t.Context(), w.clientWith(Secrets{Client: Client{"gate", "mistyped"}, Issuers: issuers}, nil), endpoint)
 	testpub.WantError(t, err, "invalid_grant")
 	if strings.Contains(fmt.Sprint(err), "mistyped") {
 		t.Errorf("the error holds the secret: %v", err)

@@ -1,8 +1,3 @@
-// Package credential adds credentials to the requests of an HTTP client: fixed
-// headers, or tokens from MCP's OAuth.
-//
-// A credential goes only to the origin that it was given for, whatever redirects
-// or later releases say, and no error of this package holds one.
 package credential
 
 import (
@@ -61,12 +56,13 @@ func isReserved(name string) bool {
 	return strings.HasPrefix(name, "Mcp-")
 }
 
-// WithHeaders returns a client that adds headers to its requests to one origin.
+// withHeaders returns a client that adds headers to its requests to the endpoint's origin.
 // A nil client is the guarded default.
-func WithHeaders(client *http.Client, o origin.Origin, header http.Header) *http.Client {
+func withHeaders(client *http.Client, endpoint string, header http.Header) *http.Client {
 	if len(header) == 0 {
 		return client
 	}
+	o, _ := origin.Parse(endpoint) // if it is no URL, no request has its origin
 	return &http.Client{Transport: &headerTransport{wrap(client), o, header}}
 }
 

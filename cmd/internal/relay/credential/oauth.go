@@ -11,6 +11,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
@@ -103,7 +104,7 @@ func (t *bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		if err := t.grant.replace(req.Context(), token, c); err != nil {
 			refusal := &upstream.StatusError{Status: c.status}
-			return nil, fmt.Errorf("%w, and OAuth gave no token: %s", refusal, text.Shorten(err.Error(), 500))
+			return nil, fmt.Errorf("%w, and OAuth gave no token: %s", refusal, text.Shorten(problem.Describe(err), 700))
 		}
 	}
 }
@@ -130,18 +131,16 @@ func (t *bearerTransport) sendWith(req *http.Request, token string) (*http.Respo
 // are held to the address guard, to https and to a size.
 type guard struct {
 	wrapper
-	// holdsSecret says that every POST carries a secret which the user gave.
-	holdsSecret bool
-	// authority is the origin that the secret was first sent to.
-	authority origin.Binding
+	// checkAuthority judges each POST, whose body holds a secret, a code or a token.
+	checkAuthority func(address string) error
 }
 
 // guardedClient returns the client for OAuth's own requests, which carry none of
 // the endpoint's other credentials.
-func guardedClient(client *http.Client, holdsSecret bool) *http.Client {
+func guardedClient(client *http.Client, checkAuthority func(string) error) *http.Client {
 	base := upstream.Unwrap(client)
 	return &http.Client{
-		Transport:     &guard{wrapper: wrap(base), holdsSecret: holdsSecret},
+		Transport:     &guard{wrap(base), checkAuthority},
 		CheckRedirect: checkRedirect,
 		Timeout:       fetch.Timeout(base),
 	}
@@ -180,14 +179,10 @@ func (g *guard) check(req *http.Request) error {
 	if err := fetch.CheckEndpoint(g.client, req.URL.String()); err != nil {
 		return err
 	}
-	if !g.holdsSecret || req.Method == http.MethodGet {
+	if req.Method == http.MethodGet {
 		return nil
 	}
-	// The MCP server names its authorization server, and could later name its own.
-	if bound, isThere := g.authority.Bind(req.URL.String()); !isThere {
-		return fmt.Errorf("the client's secret belongs to %s, and is not sent elsewhere", bound)
-	}
-	return nil
+	return g.checkAuthority(req.URL.String())
 }
 
 // A turn lets one goroutine at a time get a token, while others can give up waiting.

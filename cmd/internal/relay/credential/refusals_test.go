@@ -26,7 +26,7 @@ func TestASignInThatBringsNoCode(t *testing.T) {
 			}
 			resp.Body.Close()
 		}
-		client := WithSignIn(w.client, endpoint, SignIn{Folder: w.folder, Open: browse, Warn: func(err error) { t.Error(err) }})
+		client := w.clientWith(Secrets{}, &SignIn{Folder: w.folder, Open: browse})
 		_, err := send(t.Context(), client, endpoint)
 		testpub.WantError(t, err, want)
 	}

@@ -9,33 +9,30 @@ import (
 )
 
 // A Client is registered with an authorization server beforehand.
-type Client struct {
-	ID, Secret string
-	// Issuer, if set, is the only authorization server that the client is shown
-	// to. Otherwise the secret is held to the first that the MCP server names.
-	Issuer string
-}
+type Client struct{ ID, Secret string }
 
-func (c Client) forSDK() *oauthex.ClientCredentials {
-	credentials := &oauthex.ClientCredentials{ClientID: c.ID, Issuer: c.Issuer}
-	if c.Secret != "" {
-		credentials.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: c.Secret}
+// forSDK returns the client. The SDK shows it to no other issuer than the one that was named.
+func (s Secrets) forSDK() *oauthex.ClientCredentials {
+	credentials := &oauthex.ClientCredentials{ClientID: s.Client.ID}
+	if len(s.Issuers) > 0 {
+		credentials.Issuer = s.Issuers[0]
+	}
+	if s.Client.Secret != "" {
+		credentials.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: s.Client.Secret}
 	}
 	return credentials
 }
 
-// WithClientCredentials returns a client that meets the endpoint's challenges
-// with OAuth's client credentials grant, as a service with no user does. Tokens
-// stay in memory. A request's body must have GetBody.
-func WithClientCredentials(client *http.Client, endpoint string, c Client) *http.Client {
+func newService(base *http.Client, endpoint string, secrets Secrets, checkAuthority func(string) error) *service {
 	s := &service{endpoint: endpoint, turn: newTurn()}
 	s.handler, s.err = extauth.NewClientCredentialsHandler(&extauth.ClientCredentialsHandlerConfig{
-		Credentials: c.forSDK(),
-		HTTPClient:  guardedClient(client, true),
+		Credentials: secrets.forSDK(),
+		HTTPClient:  guardedClient(base, checkAuthority),
 	})
-	return withGrant(client, endpoint, s)
+	return s
 }
 
+// A service gets tokens by OAuth's client credentials grant, and keeps them in memory.
 type service struct {
 	endpoint string
 	handler  *extauth.ClientCredentialsHandler

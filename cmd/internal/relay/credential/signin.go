@@ -60,7 +60,7 @@ func (u *user) signIn(c challenge, granted []string) (tokens, error) {
 		},
 	}
 	if u.Client.ID != "" {
-		config.PreregisteredClient = u.Client.forSDK()
+		config.PreregisteredClient = u.forSDK()
 	} else {
 		config.DynamicClientRegistrationConfig = registration(config.RedirectURL)
 	}

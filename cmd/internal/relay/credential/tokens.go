@@ -72,7 +72,7 @@ func (t tokens) isNewerThan(other tokens) bool { return t.Issued.After(other.Iss
 
 var errRevoked = errors.New("the refresh token is no longer accepted")
 
-func (t tokens) refresh(ctx context.Context, client *http.Client, givenSecret string) (tokens, error) {
+func (t tokens) refresh(ctx context.Context, client *http.Client, given Client) (tokens, error) {
 	// MCP wants the resource named in a refresh too, and of oauth2's requests only
 	// this one takes further parameters.
 	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {t.RefreshToken}, "resource": {t.Resource}}
@@ -83,8 +83,8 @@ func (t tokens) refresh(ctx context.Context, client *http.Client, givenSecret st
 		AuthStyle:      oauth2.AuthStyleInParams,
 		EndpointParams: form,
 	}
-	if t.ClientSecret == "" {
-		request.ClientSecret = givenSecret
+	if t.ClientSecret == "" && t.ClientID == given.ID {
+		request.ClientSecret = given.Secret
 	}
 	if t.BasicAuth {
 		request.AuthStyle = oauth2.AuthStyleInHeader

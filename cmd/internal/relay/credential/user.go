@@ -16,28 +16,22 @@ import (
 type SignIn struct {
 	// Folder holds a file of tokens for each endpoint.
 	Folder string
-	// Client, if it has an ID, is used in place of dynamic registration.
-	Client Client
 	// Port is the loopback port that the browser comes back to. Zero is any.
 	Port int
 	// Open shows the person an http or https URL to visit.
 	Open func(url string)
-	// Warn is told of what goes wrong without stopping a request.
-	Warn func(error)
 }
 
-// WithSignIn returns a client that meets the endpoint's challenges with OAuth's
-// authorization code grant, and keeps the tokens for later runs. A request's body
-// must have GetBody.
-func WithSignIn(client *http.Client, endpoint string, s SignIn) *http.Client {
-	u := &user{
-		SignIn:   s,
-		endpoint: endpoint,
-		client:   guardedClient(client, s.Client.Secret != ""),
-		file:     fileFor(s.Folder, endpoint),
-		turn:     newTurn(),
+func newUser(base *http.Client, endpoint string, s Secrets, signIn SignIn, checkAuthority func(string) error) *user {
+	return &user{
+		SignIn:         signIn,
+		Secrets:        s,
+		endpoint:       endpoint,
+		client:         guardedClient(base, checkAuthority),
+		checkAuthority: checkAuthority,
+		file:           fileFor(signIn.Folder, endpoint),
+		turn:           newTurn(),
 	}
-	return withGrant(client, endpoint, u)
 }
 
 // signInPause is how long after one sign-in no other starts, unless the server
@@ -45,11 +39,15 @@ func WithSignIn(client *http.Client, endpoint string, s SignIn) *http.Client {
 // browser for each request.
 const signInPause = time.Minute
 
+// A user gets tokens by OAuth's authorization code grant, and keeps them for later
+// runs. Without a Client, it registers one.
 type user struct {
 	SignIn
-	endpoint string
-	client   *http.Client
-	file     tokenFile
+	Secrets
+	checkAuthority func(address string) error
+	endpoint       string
+	client         *http.Client
+	file           tokenFile
 	// turn is held for a refresh, since a refresh token may work only once.
 	turn turn
 
@@ -82,6 +80,10 @@ func (u *user) load() tokens {
 	stored, err := u.file.read()
 	if err != nil {
 		u.Warn(fmt.Errorf("the stored tokens are not used: %w", err))
+	}
+	// An earlier run may have signed in at an authorization server that this one refuses.
+	if stored.TokenURL != "" && u.checkAuthority(stored.TokenURL) != nil {
+		return tokens{}
 	}
 	return stored
 }
@@ -164,10 +166,11 @@ func (u *user) refresh(ctx context.Context, old string) (replaced bool, err erro
 
 	// Once the old refresh token is spent the new one must be kept, even if the
 	// request that needed it has gone.
-	renewed, err := t.refresh(context.WithoutCancel(ctx), u.client, u.Client.Secret)
+	renewed, err := t.refresh(context.WithoutCancel(ctx), u.client, u.Client)
 	if errors.Is(err, errRevoked) {
+		// The file keeps the refresh token, which may only lack the secret that another run has.
 		t.RefreshToken = ""
-		u.keep(t)
+		u.adopt(t)
 		return false, nil
 	}
 	if err != nil {
