@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"slices"
 
@@ -38,9 +39,16 @@ type PinOptions struct {
 	// cannot. A check compares each list that the lock holds, and fails if it cannot.
 	// Tools has signed servers asked too, and makes every failure to ask an error.
 	Tools bool
-	// Authenticate, if set, is shown the servers before any is asked. It may set
-	// the Client or the Err of each. Its own error ends the call.
-	Authenticate func(servers []*ToolServer) error
+	// Credentials holds the ways to a client that bears a secret to an endpoint. A key is
+	// an identifier, an origin, or "" for a call that names one vendor with one origin.
+	// But for an origin's, a secret goes only under its entry's publisher's domain, or to
+	// an origin that the lock approved for the entry before this call.
+	Credentials map[string]func(endpoint string) *http.Client
+	// Origins names, by identifier, the only origins that get an entry's secret.
+	Origins map[string][]string
+	// WrapClient, if set, may add to the client for each server, such as the OAuth
+	// tokens that were issued for its endpoint.
+	WrapClient func(identifier, endpoint string, client *http.Client) *http.Client
 }
 
 // A PinResult says what [Pin] changed or, with [PinOptions.Check], would change.
@@ -95,7 +103,7 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 		return nil, err
 	}
 	reader := &toolReader{PinOptions: pin, lock: old, client: opts.Verify.HTTPClient, result: result}
-	if err := reader.read(ctx, listings); err != nil {
+	if err := reader.read(ctx, sources, listings); err != nil {
 		return nil, err
 	}
 	if pin.AllSources {

@@ -222,6 +222,7 @@ func TestPinOfAForeignEntryCannotChangeKeys(t *testing.T) {
 func TestPinOfAMirrorAndOfAFile(t *testing.T) {
 	w := newPinWorld(t)
 	const mirror = "https://cdn.example/acme/ard.json"
+	w.mcpServer("acme.example", "Pays.")
 	w.serve(mirror, w.mcpEntry(acmeID, "acme.example"))
 	result, err := w.tryPin(pinAll, mirror)
 	if err != nil || len(result.Warnings) != 1 {

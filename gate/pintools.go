@@ -13,23 +13,20 @@ import (
 	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A ToolServer is an MCP server that [Pin] is about to ask for its tools.
-type ToolServer struct {
-	Identifier, Endpoint string
-	// Approved holds the URLs that the lock approved for the entry before this run.
-	// Nobody may have reviewed Endpoint yet.
-	Approved []string
-	// Client makes the requests.
-	Client *http.Client
-	// Err, if set, keeps the server from being asked, and says why.
-	Err error
-
+// A toolServer is one endpoint to ask.
+type toolServer struct {
+	// Owner holds what the lock approved before this run. Nobody may have reviewed endpoint yet.
+	secret.Owner
 	endpoint card.Endpoint
 	// candidates are the versions of the entry that share the endpoint.
 	candidates []*lock.Candidate
+	client     *http.Client
+	// err says why there is no list.
+	err error
 }
 
 // A toolReader asks the MCP servers that are being approved for their tools.
@@ -41,37 +38,35 @@ type toolReader struct {
 }
 
 // read gives the candidates their Tools, where it can.
-func (r *toolReader) read(ctx context.Context, listings []lock.Listing) error {
+func (r *toolReader) read(ctx context.Context, sources []Source, listings []lock.Listing) error {
 	servers := r.servers(listings)
-	if r.Authenticate != nil {
-		if err := r.Authenticate(servers); err != nil {
-			return err
-		}
+	if err := r.authenticate(servers, sources); err != nil {
+		return err
 	}
 
 	// Each list is held until the lock is written, so they share a budget.
 	ctx, run := fetch.Begin(ctx)
 	parallel.Each(len(servers), parallel.Network, func(i int) {
-		if server := servers[i]; server.Err == nil {
-			server.Err = server.ask(ctx, run)
+		if server := servers[i]; server.err == nil {
+			server.err = r.ask(ctx, run, server)
 		}
 	})
 	for _, server := range servers {
-		if server.Err != nil {
-			r.fail(server.Err, server.candidates...)
+		if server.err != nil {
+			r.fail(server.err, server.candidates...)
 		}
 	}
 	return nil
 }
 
 // servers returns those to ask.
-func (r *toolReader) servers(listings []lock.Listing) []*ToolServer {
+func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
 	type key struct {
 		identifier string
 		endpoint   card.Endpoint
 	}
-	var servers []*ToolServer
-	known := map[key]*ToolServer{}
+	var servers []*toolServer
+	known := map[key]*toolServer{}
 	// A trial shows which sources will be refused, and their servers are not contacted.
 	_, trial := lock.Propose(r.lock, r.PinOptions.PinOptions, listings...)
 	for i, changes := range trial {
@@ -87,7 +82,7 @@ func (r *toolReader) servers(listings []lock.Listing) []*ToolServer {
 			e := c.Entry.Claimed()
 			server := known[key{e.Identifier(), endpoint}]
 			if server == nil {
-				server = &ToolServer{Identifier: e.Identifier(), Endpoint: endpoint.URL, Client: r.client, endpoint: endpoint}
+				server = &toolServer{Owner: secret.Owner{Identifier: e.Identifier()}, client: r.client, endpoint: endpoint}
 				known[key{e.Identifier(), endpoint}] = server
 				servers = append(servers, server)
 			}
@@ -141,7 +136,7 @@ func (r *toolReader) endpointOf(c *lock.Candidate, unpinned bool) (card.Endpoint
 	case r.Check && r.lock.Tools(e) != nil:
 		r.fail(problem.Unavailable.Errorf("%s", why), c)
 	default:
-		r.result.Warnings = append(r.result.Warnings, e.Identifier()+": its tools were not read: "+why)
+		r.warn(e.Identifier() + ": its tools were not read: " + why)
 	}
 	return endpoint, found
 }
@@ -162,15 +157,19 @@ func cardToApprove(c *lock.Candidate, unpinned bool) card.Card {
 	return read
 }
 
-// ask gives the server's candidates its list.
-func (s *ToolServer) ask(ctx context.Context, run *fetch.Run) error {
-	list, err := toolfetch.List(ctx, s.Client, s.endpoint)
+// ask gives a server's candidates its list.
+func (r *toolReader) ask(ctx context.Context, run *fetch.Run, s *toolServer) error {
+	client := s.client
+	if r.WrapClient != nil {
+		client = r.WrapClient(s.Identifier, s.endpoint.URL, client)
+	}
+	list, err := toolfetch.List(ctx, client, s.endpoint)
 	if err != nil {
 		return err
 	}
 	data := list.JSON()
 	if err := run.Hold(int64(len(data))); err != nil {
-		return problem.Unavailable.Errorf("the tools of %s: %w", s.Endpoint, err)
+		return problem.Unavailable.Errorf("the tools of %s: %w", s.endpoint.URL, err)
 	}
 	if err := lock.CheckTools(data); err != nil {
 		return err
@@ -199,9 +198,10 @@ func (r *toolReader) fail(err error, candidates ...*lock.Candidate) {
 	if r.lock.Tools(e) != nil {
 		outcome = "the approved list stays"
 	}
-	warning := fmt.Sprintf("%s: its tools were not read, so %s: %s", e.Identifier(), outcome, problem.Describe(err))
-	r.result.Warnings = append(r.result.Warnings, warning)
+	r.warn(fmt.Sprintf("%s: its tools were not read, so %s: %s", e.Identifier(), outcome, problem.Describe(err)))
 }
+
+func (r *toolReader) warn(warning string) { r.result.Warnings = append(r.result.Warnings, warning) }
 
 // addUncompared makes a check inconclusive for each candidate whose tools could not be compared.
 func (r *PinResult) addUncompared(changes *lock.Changes, listing lock.Listing) {

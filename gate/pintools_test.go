@@ -1,6 +1,7 @@
 package gate_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -81,15 +82,17 @@ func TestWhichEndpointsALockApproves(t *testing.T) {
 	release := func(entries ...jsondoc.Value) { w.serve(wellKnown("acme.example"), entries...) }
 	want := func(urls ...string) {
 		t.Helper()
-		var shown []string
-		check := gate.PinOptions{Check: true, Tools: true, Authenticate: func(servers []*gate.ToolServer) error {
-			shown = servers[0].Approved
-			return nil
-		}}
+		entry := w.decide("acme.example").Allowed[0]
+		isSent := false
+		bear := func(string) *http.Client {
+			isSent = true
+			return w.server.Client()
+		}
+		check := gate.PinOptions{Check: true, Tools: true, Credentials: map[string]func(string) *http.Client{acmeID: bear}}
 		_, err := w.tryPin(check, "acme.example")
 		testpub.WantError(t, err, "")
-		if got := w.decide("acme.example").Allowed[0].Approved; !slices.Equal(got, urls) || !slices.Equal(shown, urls) {
-			t.Errorf("a gate has %q, and a check %q, want %q", got, shown, urls)
+		if !slices.Equal(entry.Approved, urls) || isSent != slices.Contains(urls, entry.Endpoints[0]) {
+			t.Errorf("approved: %q, want %q; a check sent the secret: %t", entry.Approved, urls, isSent)
 		}
 	}
 
@@ -99,6 +102,7 @@ func TestWhichEndpointsALockApproves(t *testing.T) {
 	w.pin(pinAll, "", "acme.example")
 	want()
 	w.pin(pinTools, "", "acme.example")
+	want("https://cloud.example/mcp")
 	moved := acme.Sign(aic, w.mcpEntry(acmeID, "moved.example"))
 	release(moved)
 	want("https://cloud.example/mcp")
@@ -109,4 +113,24 @@ func TestWhichEndpointsALockApproves(t *testing.T) {
 	want()
 	w.pin(gate.PinOptions{PinOptions: policy.PinOptions{Exact: true}}, "", "acme.example")
 	want("https://moved.example/mcp", "https://cloud.example/mcp")
+}
+
+func TestACredentialStaysWithOneServer(t *testing.T) {
+	w := newPinWorld(t)
+	with := func(key string) gate.PinOptions {
+		return gate.PinOptions{Tools: true, Credentials: map[string]func(string) *http.Client{
+			key: func(endpoint string) *http.Client {
+				t.Errorf("the credential for %q went to %s", key, endpoint)
+				return w.server.Client()
+			},
+		}}
+	}
+	w.mcpServer("acme.example", "Pays.")
+	w.serve(wellKnown("tiny.example"), w.mcpEntry(tinyID, "tiny.example"), w.mcpEntry(tinyID+"2", "b.tiny.example"))
+	_, err := w.tryPin(with(""), "tiny.example")
+	testpub.WantError(t, err, "could be meant for several servers")
+
+	w.serve(wellKnown("other.example"), w.mcpEntry("https://tiny.example", "acme.example"))
+	w.pin(pinAll, "", "other.example")
+	w.pin(with("https://tiny.example"), "", "other.example")
 }

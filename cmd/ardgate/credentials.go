@@ -91,7 +91,7 @@ func (set credentialSet) split(value, flag, usage string) (c *gateway.Credential
 	}
 	identifier := strings.Join(parts[:last-1], "=")
 	if set[identifier] == nil {
-		set[identifier] = &gateway.Credentials{Secrets: credential.Secrets{Identifier: identifier, Header: http.Header{}}}
+		set[identifier] = &gateway.Credentials{Secrets: credential.Secrets{Header: http.Header{}}}
 	}
 	return set[identifier], parts[last-1], parts[last], nil
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // A connector holds what connect and tools share: which entry to reach, and with
@@ -157,7 +157,7 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	c.reportVerdict(first)
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })
 
-	owner := func() credential.Owner { return watcher.Verdict(identifier).Owner() }
+	owner := func() secret.Owner { return watcher.Verdict(identifier).Owner() }
 	r := relay.New(relay.Options{
 		Current:     func() *relay.Allowance { return watcher.Verdict(identifier).MCP() },
 		Client:      func(endpoint string) *http.Client { return c.credentials.clientFor(endpoint, owner) },

@@ -11,6 +11,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // oauthSecretVariable holds the secret of --oauth-client, if it has one.
@@ -95,7 +96,7 @@ func (f *credentialFlags) prepareSignIn(a *app) {
 func (a *app) warnOf(err error) { a.warnf("%s", problem.Describe(err)) }
 
 // clientFor returns the client for an endpoint.
-func (f *credentialFlags) clientFor(endpoint string, owner func() credential.Owner) *http.Client {
+func (f *credentialFlags) clientFor(endpoint string, owner func() secret.Owner) *http.Client {
 	return f.secrets.HTTPClient(f.base, endpoint, owner, &f.signIn)
 }
 

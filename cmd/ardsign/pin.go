@@ -66,11 +66,8 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.readCredentials(); err != nil {
+	if err := p.credentials.open(p.app, opts.Verify.HTTPClient, &p.PinOptions); err != nil {
 		return err
-	}
-	p.Authenticate = func(servers []*gate.ToolServer) error {
-		return p.authenticate(opts.Verify.HTTPClient, sources, servers)
 	}
 	// Fifty vendors must not open fifty browser windows.
 	ctx = upstream.Unattended(ctx)

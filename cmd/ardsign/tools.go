@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
@@ -17,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 func toolsCommand(a *app) *cobra.Command {
@@ -53,7 +53,7 @@ func (c *connector) printTools(cmd *cobra.Command, arg string) error {
 	if err := c.credentials.secrets.Check(allowance.Endpoint.URL, owner); err != nil {
 		c.warnOf(err)
 	}
-	client := c.credentials.clientFor(allowance.Endpoint.URL, func() credential.Owner { return owner })
+	client := c.credentials.clientFor(allowance.Endpoint.URL, func() secret.Owner { return owner })
 	list, err := toolfetch.List(cmd.Context(), client, allowance.Endpoint)
 	if err != nil {
 		return err
@@ -66,8 +66,8 @@ func (c *connector) printTools(cmd *cobra.Command, arg string) error {
 }
 
 // allowURL takes the user's word for a server, which may then be on this machine.
-func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance, credential.Owner, error) {
-	owner := credential.Owner{Approved: []string{address}}
+func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance, secret.Owner, error) {
+	owner := secret.Owner{Approved: []string{address}}
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.User != nil {
 		return nil, owner, problem.BadInput.Errorf("the URL must have a host, and no user name or password").
@@ -89,7 +89,7 @@ func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance
 }
 
 // allowEntry decides on an entry once, as connect would.
-func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (_ *relay.Allowance, owner credential.Owner, _ error) {
+func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (_ *relay.Allowance, owner secret.Owner, _ error) {
 	if c.trust.Policy == "" {
 		return nil, owner, problem.BadInput.Errorf("an entry is contacted only if a policy allows it").
 			WithHint("name one with --policy, or give the server's URL, such as https://acme.example/mcp")

@@ -3,12 +3,14 @@ package gateway
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // Credentials are what the gate shows to the server of one entry.
@@ -31,9 +33,10 @@ func (g *Gateway) clientFor(identifier, endpoint string) *http.Client {
 	if client := c.clients[endpoint]; client != nil {
 		return client
 	}
+	identifier = strings.Clone(identifier) // and not the request that it is part of
 	secrets := c.Secrets
 	secrets.Warn = func(err error) { g.logWithheld(identifier, endpoint, err) }
-	owner := func() credential.Owner { return g.watcher.Verdict(secrets.Identifier).Owner() }
+	owner := func() secret.Owner { return g.watcher.Verdict(identifier).Owner() }
 	client := secrets.HTTPClient(g.client, endpoint, owner, nil)
 	// Those of past releases would otherwise pile up.
 	if c.clients == nil || len(c.clients) > limit.Endpoints.Max {

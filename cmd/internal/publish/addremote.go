@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -19,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // readRemote reads a live MCP server, or a file that stays where it is served.
@@ -69,11 +69,11 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 		return artifact{}, problem.BadInput.Errorf("%w", err)
 	}
 	endpoint := card.Endpoint{Protocol: card.ProtocolMCP, URL: address}
-	owner := credential.Owner{Approved: []string{address}}
+	owner := secret.Owner{Approved: []string{address}}
 	if err := o.Secrets.Check(address, owner); err != nil {
 		return artifact{}, err // the card would name a header that the server never got
 	}
-	client := o.Secrets.HTTPClient(o.HTTPClient, address, func() credential.Owner { return owner }, nil)
+	client := o.Secrets.HTTPClient(o.HTTPClient, address, func() secret.Owner { return owner }, nil)
 	server, err := toolfetch.Describe(ctx, client, endpoint)
 	if err != nil {
 		return artifact{}, err

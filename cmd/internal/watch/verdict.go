@@ -10,9 +10,8 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
-	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/secret"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -56,8 +55,8 @@ func (w *Watcher) Verdict(identifier string) *Verdict {
 }
 
 // Owner says which origins may have the entry's secrets, if the user names none.
-func (v *Verdict) Owner() credential.Owner {
-	owner := credential.Owner{Domain: identity.Owner(v.Identifier)}
+func (v *Verdict) Owner() secret.Owner {
+	owner := secret.Owner{Identifier: v.Identifier}
 	for _, e := range v.Entries {
 		owner.Approved = append(owner.Approved, e.Approved...)
 	}

@@ -47,6 +47,7 @@ func run(line string) (got string) {
 	fs.StringArray("map", nil, "`URL=PATH`")
 	fs.StringArray("spiffe-bundle", nil, "`DOMAIN=FILE|URL`")
 	fs.StringArray("ca-cert", nil, "`FILE`")
+	Alias(fs, "root", "ca-cert")
 	fs.Int("limit", 0, "`N`")
 	verify.MarkFlagsMutuallyExclusive("did", "svid")
 	add("monitor DOMAIN...")
@@ -97,6 +98,8 @@ func TestSettings(t *testing.T) {
 
 		{"sources: a.example\npolicy: p\nca-cert: [a]\noffline: true", "verify x --policy q --ca-cert b --offline=false",
 			"x ca-cert=[b] offline=false policy=q"},
+		{"root: a", "verify x --ca-cert b", "x ca-cert=[b]"},
+		{"ca-cert: a", "verify x --root b", "x root=[b]"},
 		{"did: d", "verify x --svid s", "x svid=s"},
 	} {
 		write(t, "team/c.yaml", c.file)

@@ -22,6 +22,8 @@ var irregularFlags = map[option.Name]string{
 	option.Log:           "--log-vkey",
 	option.LogLocation:   "--log",
 	option.Maps:          "--map",
+	option.OAuthIssuer:   "--oauth-issuer",
+	option.Origins:       "--header-origin",
 	option.SPIFFEBundles: "--spiffe-bundle",
 	option.SPIFFEIDs:     "--spiffe-id",
 	option.TrustedRoot:   "--sigstore-root",

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
@@ -120,16 +121,16 @@ func (w *world) serveMCP(rw http.ResponseWriter, r *http.Request) {
 
 func (w *world) serveToken(rw http.ResponseWriter, r *http.Request) {
 	grant := r.FormValue("grant_type")
-	_, secret, _ := r.BasicAuth()
+	_, password, _ := r.BasicAuth()
 	valid := map[string]bool{
 		"authorization_code": oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) == w.asked.Get("code_challenge"),
 		"refresh_token":      r.FormValue("refresh_token") == w.refresh,
-		"client_credentials": secret+r.FormValue("client_secret") == "s3cret",
+		"client_credentials": password+r.FormValue("client_secret") == "s3cret",
 	}
 	if !valid[grant] || r.FormValue("resource") != endpoint {
 		rw.Header().Set("Content-Type", "application/json")
 		rw.WriteHeader(http.StatusBadRequest)
-		fmt.Fprintf(rw, `{"error":"invalid_grant","error_description":%q}`, secret+r.Form.Encode())
+		fmt.Fprintf(rw, `{"error":"invalid_grant","error_description":%q}`, password+r.Form.Encode())
 		return
 	}
 	w.grants = append(w.grants, grant)
@@ -151,7 +152,7 @@ func (w *world) browse(page string) {
 	}
 }
 
-func acme() Owner { return Owner{Domain: "acme.example"} }
+func acme() secret.Owner { return secret.Owner{Identifier: "urn:air:acme.example:mcp:a"} }
 
 func (w *world) clientWith(s Secrets, signIn *SignIn) *http.Client {
 	if s.Warn == nil {

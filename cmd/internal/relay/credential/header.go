@@ -56,9 +56,9 @@ func isReserved(name string) bool {
 	return strings.HasPrefix(name, "Mcp-")
 }
 
-// withHeaders returns a client that adds headers to its requests to the endpoint's origin.
-// A nil client is the guarded default.
-func withHeaders(client *http.Client, endpoint string, header http.Header) *http.Client {
+// WithHeaders returns a client that adds headers to its requests to the endpoint's origin.
+// The caller has decided that they may go there. A nil client is the guarded default.
+func WithHeaders(client *http.Client, endpoint string, header http.Header) *http.Client {
 	if len(header) == 0 {
 		return client
 	}

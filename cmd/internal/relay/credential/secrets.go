@@ -1,10 +1,8 @@
 // Package credential adds credentials to the requests of an HTTP client: fixed
 // headers, or tokens from MCP's OAuth.
 //
-// One rule says where a header or a client secret may go: to an origin that the
-// user named or, if the user named none, to one that the lock approved or that lies
-// under the publisher's domain. The rule remembers nothing, so a restart cannot
-// change its answer. No error of this package holds a secret.
+// A credential goes only where package secret allows, whatever redirects or later
+// releases say, and no error of this package holds one.
 package credential
 
 import (
@@ -15,6 +13,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // Secrets are what the user gave for the server of one entry.
@@ -26,89 +25,49 @@ type Secrets struct {
 	// Issuers, if there are any, are the only origins that OAuth posts to. The first is
 	// the authorization server, and the others are for a token endpoint that lies elsewhere.
 	Issuers []string
-	// Identifier is set by a command whose flags need the entry's, for hints.
-	Identifier string
 	// Warn is told of what a person must put right, and a request's error may not reach.
 	Warn func(error)
-}
-
-// An Owner says which origins belong to a server, when the user names none.
-type Owner struct {
-	// Domain is the publisher's, or "" if there is no publisher.
-	Domain string
-	// Approved holds the URLs that the lock approved, or the URL that the user gave for the server.
-	Approved []string
-}
-
-// admits applies the package's rule to a URL.
-func (o Owner) admits(address string, named []string) bool {
-	if len(named) > 0 {
-		return origin.Among(address, named)
-	}
-	at, err := origin.Parse(address)
-	return err == nil && origin.Within(at.Host(), o.Domain) || origin.Among(address, o.Approved)
 }
 
 func (s Secrets) isEmpty() bool { return len(s.Header) == 0 && s.Client.ID == "" }
 
 // Check says why the secrets are withheld from an endpoint, or returns nil.
-func (s Secrets) Check(endpoint string, owner Owner) error {
-	if s.isEmpty() || owner.admits(endpoint, s.Origins) {
+func (s Secrets) Check(endpoint string, owner secret.Owner) error {
+	if s.isEmpty() {
 		return nil
 	}
-	at, _ := origin.Parse(endpoint) // an endpoint is an absolute URL
-	return problem.Refused.Errorf("credentials are withheld from %s, %s", at, whyNot(s.Origins)).
-		WithHint("if they are meant for it, add %s", s.flag("--header-origin", at.String()))
+	return owner.Check(endpoint, s.Origins)
 }
 
-// checkAuthority says why OAuth must not post to a URL, or returns nil. The MCP
-// server names its authorization server, and could name anyone's.
-func (s Secrets) checkAuthority(address string, owner Owner) error {
-	// A server may be its own authorization server.
+// checkAuthority says why OAuth must not post to a URL, or returns nil.
+func (s Secrets) checkAuthority(address string, owner secret.Owner) error {
+	if s.Client.Secret == "" && len(s.Issuers) == 0 {
+		return nil
+	}
+	// A server at a named origin may be its own authorization server.
 	owner.Approved = slices.Concat(owner.Approved, s.Origins)
-	if s.Client.Secret == "" && len(s.Issuers) == 0 || owner.admits(address, s.Issuers) {
-		return nil
-	}
-	at, _ := origin.Parse(address) // the address guard has read it
-	refusal := problem.Refused.Errorf("OAuth's credentials are withheld from %s, %s", at, whyNot(s.Issuers))
-	if len(s.Issuers) > 0 {
-		return refusal.WithHint("if the issuer has its token endpoint there, add %s after the issuer",
-			s.flag("--oauth-issuer", at.String()))
-	}
-	return refusal.WithHint("if they are meant for it, name the issuer with %s", s.flag("--oauth-issuer", "URL"))
+	return owner.CheckTokenURL(address, s.Issuers)
 }
 
-func whyNot(named []string) string {
-	if len(named) > 0 {
-		return "since they are for " + strings.Join(named, " and ")
-	}
-	return "which is neither named, approved in a lock, nor under the publisher's domain"
-}
-
-func (s Secrets) flag(name, value string) string {
-	if s.Identifier != "" {
-		value = s.Identifier + "=" + value
-	}
-	return name + " " + value
-}
-
-// HTTPClient returns the client for an endpoint. It applies the rule to each
+// HTTPClient returns the client for an endpoint. It asks the rule at each
 // request, with the owner of that moment, since a lock may change meanwhile.
 //
 // A person signs in if signIn is set. Otherwise a Client gets tokens by itself,
 // as a service does. A request's body must have GetBody.
-func (s Secrets) HTTPClient(base *http.Client, endpoint string, owner func() Owner, signIn *SignIn) *http.Client {
+func (s Secrets) HTTPClient(
+	base *http.Client, endpoint string, owner func() secret.Owner, signIn *SignIn,
+) *http.Client {
 	bearing := s.bear(base, endpoint, owner, signIn)
 	if s.isEmpty() {
 		return bearing
 	}
-	bare := Secrets{Issuers: s.Issuers, Identifier: s.Identifier, Warn: s.Warn}.bear(base, endpoint, owner, signIn)
-	admits := func() bool { return owner().admits(endpoint, s.Origins) }
+	bare := Secrets{Issuers: s.Issuers, Warn: s.Warn}.bear(base, endpoint, owner, signIn)
+	admits := func() bool { return owner().Admits(endpoint, s.Origins) }
 	return &http.Client{Transport: &ruleTransport{wrap(bare), wrap(bearing), admits}}
 }
 
 // bear returns a client that bears the secrets to the endpoint's origin.
-func (s Secrets) bear(base *http.Client, endpoint string, owner func() Owner, signIn *SignIn) *http.Client {
+func (s Secrets) bear(base *http.Client, endpoint string, owner func() secret.Owner, signIn *SignIn) *http.Client {
 	var warned sync.Once
 	checkAuthority := func(address string) error {
 		err := s.checkAuthority(address, owner())
@@ -117,7 +76,7 @@ func (s Secrets) bear(base *http.Client, endpoint string, owner func() Owner, si
 		}
 		return err
 	}
-	client := withHeaders(base, endpoint, s.Header)
+	client := WithHeaders(base, endpoint, s.Header)
 	switch {
 	case s.Header.Get("Authorization") != "":
 		return client // the user has chosen a token, and OAuth's would take its place

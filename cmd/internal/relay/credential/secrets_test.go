@@ -7,17 +7,18 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/secret"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 var apiKey = http.Header{"X-Api-Key": {"key"}}
 
 func TestWhereAHeaderMayGo(t *testing.T) {
-	owner := Owner{Domain: "acme.example", Approved: []string{"https://cloud.example/acme"}}
+	owner := secret.Owner{Identifier: "urn:air:acme.example:mcp:a", Approved: []string{"https://cloud.example/acme"}}
 	named := []string{"https://named.example"}
 	for _, c := range []struct {
 		endpoint string
-		owner    Owner
+		owner    secret.Owner
 		named    []string
 		want     string
 	}{
@@ -29,7 +30,7 @@ func TestWhereAHeaderMayGo(t *testing.T) {
 		{"https://acme.example.other.example/mcp", owner, nil, "neither named"},
 		{"https://cloud.example:8443/acme", owner, nil, "neither named"},
 		{"https://sub.cloud.example/acme", owner, nil, "neither named"},
-		{"https://acme.example/mcp", Owner{}, nil, "neither named"},
+		{"https://acme.example/mcp", secret.Owner{}, nil, "neither named"},
 		{"https://acme.example/mcp", owner, named, "they are for https://named.example"},
 		{"https://cloud.example/acme", owner, named, "they are for https://named.example"},
 	} {
@@ -41,8 +42,8 @@ func TestWhereAHeaderMayGo(t *testing.T) {
 
 func TestAHeaderFollowsTheLockOfTheMoment(t *testing.T) {
 	const echo = "https://other.example/echo"
-	var owner Owner
-	client := Secrets{Header: apiKey}.HTTPClient(newWorld(t).client, echo, func() Owner { return owner }, nil)
+	var owner secret.Owner
+	client := Secrets{Header: apiKey}.HTTPClient(newWorld(t).client, echo, func() secret.Owner { return owner }, nil)
 	for _, step := range []struct{ approved, want string }{{endpoint, ""}, {echo, "key"}, {endpoint, ""}} {
 		owner.Approved = []string{step.approved}
 		if got, err := send(t.Context(), client, echo); got != step.want || err != nil {
@@ -61,9 +62,9 @@ func TestWhereAClientSecretMayGo(t *testing.T) {
 		"the publisher's":            {own, own, nil, ""},
 		"a named one":                {id, id, []string{id}, ""},
 		"a named token endpoint":     {id, other, []string{id, other}, ""},
-		"a stranger":                 {other, other, nil, "name the issuer with --oauth-issuer"},
+		"a stranger":                 {other, other, nil, "name the issuer with"},
 		"the publisher's, elsewhere": {own, other, nil, "withheld from " + other},
-		"a named one, elsewhere":     {id, other, []string{id}, "add --oauth-issuer " + other},
+		"a named one, elsewhere":     {id, other, []string{id}, "=" + other + " after the issuer"},
 		"not the named one":          {own, own, []string{id}, "does not match"},
 		"another tenant":             {id, id, []string{id + "/tenant"}, "does not match"},
 	} {
