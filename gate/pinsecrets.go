@@ -44,7 +44,8 @@ func (r *toolReader) authenticate(servers []*toolServer, sources []Source) error
 		}
 		return nil
 	}
-	err := problem.BadInput.Errorf("a credential with no identifier is withheld, since it could be meant for several servers").
+	err := problem.BadInput.
+		Errorf("a credential with no identifier is withheld, since it could be meant for several servers").
 		WithHint("give it with its entry's identifier, or name its origin with %s", option.Origins)
 	if r.Tools {
 		return err

@@ -49,15 +49,15 @@ tools so that consumers notice when one changes.`,
 	return cmd
 }
 
-func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions, credentials *credentialFlags) error {
+func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOptions, flags *credentialFlags) error {
 	env, err := a.net.Open()
 	if err != nil {
 		return err
 	}
-	if err := credentials.open(a, env.Client, ""); err != nil {
+	if err := flags.open(a, env.Client, ""); err != nil {
 		return err
 	}
-	o.HTTPClient, o.Secrets = env.Client, credentials.secrets
+	o.HTTPClient, o.Secrets = env.Client, flags.secrets
 	added, err := project.Add(ctx, o)
 	if err != nil {
 		return err

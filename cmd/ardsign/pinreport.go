@@ -191,6 +191,9 @@ func (p *pinner) printSummary(r *pinReport) {
 	if slices.ContainsFunc(r.Entries, needsTools) {
 		command += " --tools"
 	}
+	if slices.ContainsFunc(r.Entries, func(e pinnedEntry) bool { return e.Kind == policy.PinUnlisted }) {
+		command += " --prune"
+	}
 	switch n := r.differences(); {
 	case !p.Check:
 	case n > 0:

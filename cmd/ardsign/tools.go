@@ -89,7 +89,8 @@ func (c *connector) allowURL(_ *cobra.Command, address string) (*relay.Allowance
 }
 
 // allowEntry decides on an entry once, as connect would.
-func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (_ *relay.Allowance, owner secret.Owner, _ error) {
+func (c *connector) allowEntry(cmd *cobra.Command, identifier string) (*relay.Allowance, secret.Owner, error) {
+	owner := secret.Owner{Identifier: identifier}
 	if c.trust.Policy == "" {
 		return nil, owner, problem.BadInput.Errorf("an entry is contacted only if a policy allows it").
 			WithHint("name one with --policy, or give the server's URL, such as https://acme.example/mcp")
