@@ -208,7 +208,9 @@ func distinctSources(sources []Source) []judge.Source {
 	named := map[string]bool{}
 	for _, src := range sources {
 		if src.Manifest != nil || !named[src.Name] {
-			distinct = append(distinct, judge.Source{Name: src.Name, Manifest: src.Manifest, Reload: src.Reload, Proof: src.Proof})
+			distinct = append(distinct, judge.Source{
+				Name: src.Name, Manifest: src.Manifest, Reload: src.Reload, Proof: src.Proof,
+			})
 		}
 		named[src.Name] = true
 	}

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -39,20 +40,11 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 	isOwnSource, allChecked := false, true
 	for _, it := range items {
 		keys := it.signingKeys()
-		if it.Foreign && old != nil {
-			if containsAll(old.Keys, keys) {
-				continue
-			}
-			if !d.Force {
-				it.err = problem.Refused.
-					Errorf("it would change the pinned keys of %s, and this source is not that publisher", publisher).
-					WithHint("pin %s itself, or use %s", publisher, option.Force)
-			}
+		if it.Foreign && old != nil && containsAll(old.Keys, keys) {
+			continue
 		}
-		if !it.Foreign && len(pin.Logs) > 0 && !d.Force && !containsAll(union(pin.Keys, it.Successors), keys) {
-			it.err = problem.Refused.
-				Errorf("%s signs with a new key that its pinned log does not vouch for, as after a takeover", publisher).
-				WithHint("if the publisher confirms the key by another channel, use %s", option.Force)
+		if old != nil && !d.Force {
+			it.err = cmp.Or(old.checkChange(it.Candidate), it.err)
 		}
 		if it.Log != "" {
 			logs = union(logs, []string{it.Log})
@@ -92,6 +84,21 @@ func (d *draft) pinPublisher(publisher string, items []*item, allReplaced bool) 
 		d.note(&pin.Note)
 	}
 	d.publishers[publisher] = pin
+}
+
+// checkChange refuses a candidate's new keys, if they need Force.
+func (pin *publisherPin) checkChange(c *Candidate) error {
+	switch {
+	case c.Foreign:
+		return problem.Refused.
+			Errorf("it would change the pinned keys of %s, and this source is not that publisher", pin.Publisher).
+			WithHint("pin %s itself, or use %s", pin.Publisher, option.Force)
+	case len(pin.Logs) > 0 && !containsAll(union(pin.Keys, c.Successors), c.signingKeys()):
+		return problem.Refused.
+			Errorf("%s signs with a new key that its pinned log does not vouch for, as after a takeover", pin.Publisher).
+			WithHint("if the publisher confirms the key by another channel, use %s", option.Force)
+	}
+	return nil
 }
 
 func isInconclusive(s verify.Signature) bool {

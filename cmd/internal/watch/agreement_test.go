@@ -173,6 +173,16 @@ func (c *consumer) round(honest allowances) (stillAllowed int) {
 	return len(relayed)
 }
 
+func (c *consumer) meetRotation(honest allowances) {
+	c.rotate()
+	c.pass(shortStep)
+	for who, allowed := range map[string]allowances{"the gate": c.filtered(), "connect": c.connected()} {
+		if stopped := honest.of(generatedWeather).without(allowed); len(stopped) > 0 {
+			c.t.Errorf("after an honest rotation, %s refuses %q", who, stopped)
+		}
+	}
+}
+
 // The gate, a relay of all entries and a relay of one must agree, but for the
 // grace. None may allow anything that the honest world does not, even once the
 // site is taken over, and a rotation may stop none.
@@ -201,13 +211,7 @@ func TestNoEditOrOutageAllowsMore(t *testing.T) {
 						c.releaseRoot()
 					}
 					if round%4 == 2 && c.ownLog != nil {
-						c.rotate()
-						c.pass(shortStep)
-						for who, allowed := range map[string]allowances{"the gate": c.filtered(), "connect": c.connected()} {
-							if stopped := honest.of(generatedWeather).without(allowed); len(stopped) > 0 {
-								w.t.Errorf("after an honest rotation, %s refuses %q", who, stopped)
-							}
-						}
+						c.meetRotation(honest)
 					}
 					stillAllowed += c.round(honest)
 				}
