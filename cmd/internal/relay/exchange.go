@@ -197,11 +197,15 @@ func (x *exchange) admit(m wire.Message) error {
 	case t.name == "":
 		return invalid(errors.New("the request names no " + string(t.kind)))
 	}
+	// Before the first list, there is nothing to compare a call with.
+	if !filter.isPinned() || filter.awaits(t.kind.Member()) {
+		if refusal := filter.checkPolicy(t.kind, t.name); refusal != nil {
+			return refusal
+		}
+		return nil
+	}
 	if refusal := filter.checkName(t.kind, t.name); refusal != nil {
 		return refusal
-	}
-	if !filter.isPinned() {
-		return nil
 	}
 	return x.relay.checkLive(x.ctx, x.state, x.session, t)
 }

@@ -17,37 +17,62 @@ type Filter struct {
 	Pins []*toollist.List
 	// Allows, if set, applies the policy's `tools` to a name.
 	Allows func(name string) bool
+	// Hold is set if the one pin is the first list that a relay saw.
+	Hold *Hold
 }
 
 func (f *Filter) isPinned() bool { return f != nil && len(f.Pins) > 0 }
 
 func (f *Filter) pinsPrompts() bool { return f.isPinned() && len(f.Pins[0].Prompts) > 0 }
 
-// checkName refuses a name that no definition could make acceptable.
-func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
+// checkPolicy refuses a name that the policy denies.
+func (f *Filter) checkPolicy(kind toollist.Kind, name string) *Refusal {
 	// A server might cut or trim the name before it looks it up.
 	trimmed, _, _ := strings.Cut(name, "\x00")
 	trimmed = strings.TrimSpace(trimmed)
 	if f.Allows != nil && (!f.Allows(name) || !f.Allows(trimmed)) {
 		return &Refusal{Reason: ReasonToolDenied, Message: toollist.Label(kind, name) + " is denied by the policy"}
 	}
+	return nil
+}
+
+// checkName refuses a name that no definition could make acceptable.
+func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
+	if refusal := f.checkPolicy(kind, name); refusal != nil {
+		return refusal
+	}
 	for _, pin := range f.Pins {
 		if _, approved := pin.Find(kind, name); !approved {
 			return &Refusal{
 				Reason:  ReasonToolUnapproved,
-				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + approveHint,
+				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + f.approveHint(),
 			}
 		}
 	}
 	return nil
 }
 
-const approveHint = "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
+// approveHint says how to accept a definition that the pins lack.
+func (f *Filter) approveHint() string {
+	if f.Hold != nil {
+		return f.Hold.Hint
+	}
+	return "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
+}
 
-func toolChanged(kind toollist.Kind, name string) *Refusal {
+// unapproved returns the notice that something was kept from a client by the pins.
+// Nobody asked for a held list, so its notices say how to accept the change.
+func (f *Filter) unapproved(message string, diff []string) Notice {
+	if f.Hold != nil {
+		message += "; " + f.Hold.Hint
+	}
+	return Notice{Message: message, Diff: diff}
+}
+
+func (f *Filter) toolChanged(kind toollist.Kind, name string) *Refusal {
 	return &Refusal{
 		Reason:  ReasonToolChanged,
-		Message: toollist.Label(kind, name) + " has changed since it was approved; " + approveHint,
+		Message: toollist.Label(kind, name) + " has changed since it was approved; " + f.approveHint(),
 	}
 }
 
@@ -66,13 +91,13 @@ func (f *Filter) judge(kind toollist.Kind, elements []jsondoc.Value) listing {
 	for _, element := range elements {
 		name := element.Get("name").Text()
 		if refusal := f.checkName(kind, name); refusal != nil {
-			l.hidden = append(l.hidden, hiddenByName(kind, element, refusal))
+			l.hidden = append(l.hidden, f.hiddenByName(kind, element, refusal))
 			continue
 		}
 		diff := f.diff(kind, element)
 		if len(diff) > 0 {
 			message := "hid " + toollist.Label(kind, name) + ", which has changed since it was approved"
-			l.hidden = append(l.hidden, Notice{Message: message, Diff: diff})
+			l.hidden = append(l.hidden, f.unapproved(message, diff))
 		}
 		// A call gives only a name, so one changed definition spoils its namesakes.
 		soFar, repeated := l.unchanged[name]
@@ -99,12 +124,12 @@ func (f *Filter) diff(kind toollist.Kind, element jsondoc.Value) []string {
 	return nil
 }
 
-func hiddenByName(kind toollist.Kind, element jsondoc.Value, refusal *Refusal) Notice {
+func (f *Filter) hiddenByName(kind toollist.Kind, element jsondoc.Value, refusal *Refusal) Notice {
 	label := toollist.Label(kind, element.Get("name").Text())
 	if refusal.Reason == ReasonToolDenied {
 		return Notice{Message: "hid " + label + ", which the policy denies"}
 	}
-	n := Notice{Message: "hid " + label + ", which is not in the approved tool list"}
+	n := f.unapproved("hid "+label+", which is not in the approved tool list", nil)
 	if d, err := toollist.NewDefinition(element); err == nil {
 		n.Diff = toollist.DiffDefinition(toollist.Definition{}, d)
 	}
@@ -118,10 +143,9 @@ func (f *Filter) checkInstructions(instructions jsondoc.Value) *Notice {
 	}
 	for _, pin := range f.Pins {
 		if !instructions.IsString() || instructions.Text() != pin.Instructions {
-			return &Notice{
-				Message: "dropped the server's instructions, which are not the approved ones",
-				Diff:    []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())},
-			}
+			diff := []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())}
+			n := f.unapproved("dropped the server's instructions, which are not the approved ones", diff)
+			return &n
 		}
 	}
 	return nil

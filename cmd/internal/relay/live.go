@@ -123,7 +123,7 @@ func (r *Relay) checkLive(ctx context.Context, st *state, session upstream.Sessi
 	r.subscribe(st.link, session, v.conversation)
 	// A name that is not listed has not changed: a list may vary by authorization.
 	if unchanged, listed := known[t.name]; listed && !unchanged {
-		return toolChanged(t.kind, t.name)
+		return st.Filter.toolChanged(t.kind, t.name)
 	}
 	return nil
 }
@@ -182,7 +182,7 @@ func (r *Relay) learn(
 // refresh renews a view in the background. If that fails the view goes on
 // ageing, until a call asks for the list itself and reports the error.
 func (r *Relay) refresh(st *state, session upstream.Session, v *view) {
-	if !v.refreshing.CompareAndSwap(false, true) {
+	if st.Filter.awaits(v.kind.Member()) || !v.refreshing.CompareAndSwap(false, true) {
 		return
 	}
 	r.background(st.link, func(ctx context.Context) {

@@ -27,11 +27,23 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 	var answered call
 	if i >= 0 {
 		answered = x.calls[i]
-		outcome := OutcomeOK
-		if m.Error != jsondoc.Absent {
-			outcome = OutcomeError
+	}
+	outcome, reason := OutcomeOK, ""
+	if m.Error != jsondoc.Absent {
+		outcome = OutcomeError
+	}
+	st, err := x.holdFirst(st, m.Result, answered)
+	if err != nil {
+		refusal := notHeld(err)
+		x.relay.notice(Notice{Message: refusal.Message})
+		// Any other result passes, and the filter takes out what is not held.
+		if answered.Method == wire.ListTools || answered.Method == wire.ListPrompts {
+			m = wire.Error(m.ID, failureOf(refusal).object)
+			outcome, reason = OutcomeFailed, refusal.Reason
 		}
-		x.finishCall(i, outcome, "")
+	}
+	if i >= 0 {
+		x.finishCall(i, outcome, reason)
 	}
 	if answered.Method == wire.ListPrompts && m.Error == jsondoc.Absent {
 		x.relay.promptsListed.Store(true)
@@ -48,7 +60,7 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 // A client matches responses by id across all its streams, and may take "7" for
 // 7, so any result at all could end up as its list of tools.
 func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) jsondoc.Value {
-	const instructions = "instructions"
+	const instructions = toollist.InstructionsMember
 	tools, prompts := toollist.Tool.Member(), toollist.Prompt.Member()
 	return result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		switch name {

@@ -124,6 +124,8 @@ type link struct {
 	cancel context.CancelCauseFunc
 
 	conversations conversations
+	// undeclared is set by a greeting, while a list is still to be held.
+	undeclared atomic.Pointer[[]toollist.Kind]
 }
 
 // New returns a Relay. It contacts no server until a client speaks.
@@ -191,7 +193,7 @@ func (r *Relay) current() *state {
 	if st.Outdated != nil {
 		r.unwatch = context.AfterFunc(st.Outdated, func() { r.current() })
 	}
-	if old.Allowance != nil && (st.link != old.link || st.Filter != old.Filter) {
+	if old.Allowance != nil && (st.link != old.link || st.Filter != old.Filter && !st.Filter.isFirstHold(old.Filter)) {
 		r.listeners.announce(everyConversation, r.kindsInUse(old.Filter, st.Filter)...)
 	}
 	return st

@@ -179,7 +179,7 @@ func (p *pipe) announce(kind toollist.Kind) {
 
 // paramsOf returns the arguments of a call that go in headers.
 func (p *pipe) paramsOf(st *state, m wire.Message) []wire.Param {
-	if st.Filter.isPinned() || m.Method != wire.CallTool {
+	if m.Method != wire.CallTool || st.Filter.isPinned() && !st.Filter.awaits(toollist.Tool.Member()) {
 		return st.Filter.pinnedParams(m)
 	}
 	p.mu.Lock()

@@ -108,7 +108,7 @@ func Parse(data []byte) (*List, error) {
 }
 
 func read(root jsondoc.Value) (*List, error) {
-	instructions := root.Get("instructions")
+	instructions := root.Get(InstructionsMember)
 	if instructions+root.Get(Tool.Member())+root.Get(Prompt.Member()) == jsondoc.Absent {
 		return nil, errors.New("it has no tools, prompts or instructions")
 	}
@@ -174,7 +174,7 @@ func (l *List) Find(kind Kind, name string) (Definition, bool) {
 
 // JSON returns the list as an indented file that is safe to show on a terminal.
 func (l *List) JSON() []byte {
-	root := jsondoc.Absent.SetText("instructions", l.Instructions).Set(Tool.Member(), array(l.Tools))
+	root := jsondoc.Absent.SetText(InstructionsMember, l.Instructions).Set(Tool.Member(), array(l.Tools))
 	root = root.Set(Prompt.Member(), array(l.Prompts).OrAbsent())
 	encoded := jsontext.Value(root)
 	_ = encoded.Indent(jsontext.WithIndent("  ")) // it is valid JSON

@@ -1,0 +1,138 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
+	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
+)
+
+// A Hold makes the first list that the relay sees the server's pin. A client is
+// shown only what is already stored, and a stored member never grows.
+type Hold struct {
+	// Unseen names the members of the list that are not held yet. The filter's pin
+	// lacks them, so it hides them.
+	Unseen []string
+	// Store holds those members of seen that are not held by then. Once it has
+	// returned nil, Options.Current gives a filter that has them.
+	Store func(ctx context.Context, seen jsondoc.Value) error
+	// Hint says how to accept a change.
+	Hint string
+}
+
+// awaits reports whether the first sight of a member of the list is still to come.
+func (f *Filter) awaits(member string) bool {
+	return f != nil && f.Hold != nil && slices.Contains(f.Hold.Unseen, member)
+}
+
+// isFirstHold reports whether f takes over from a filter that has let no client see a list.
+func (f *Filter) isFirstHold(old *Filter) bool {
+	return f != nil && f.Hold != nil && old.awaits(toollist.Tool.Member()) && old.awaits(toollist.Prompt.Member())
+}
+
+// holdFirst stores what a result is the first sight of, and returns the state to filter it by.
+func (x *exchange) holdFirst(st *state, result jsondoc.Value, answered call) (*state, error) {
+	if st.Filter == nil || st.Filter.Hold == nil || len(st.Filter.Hold.Unseen) == 0 {
+		return st, nil
+	}
+	// Listing has a timeout of its own, and storing is not the server's delay.
+	defer stall.Pause(x.ctx)()
+	seen, err := x.firstLists(st, result, answered)
+	if err != nil {
+		return st, err
+	}
+	if isGreeting(result, answered) {
+		st.link.noteDeclared(result)
+		if st.Filter.awaits(toollist.InstructionsMember) {
+			seen = seen.Set(toollist.InstructionsMember, jsondoc.String(result.Get(toollist.InstructionsMember).Text()))
+		}
+	}
+	if seen == jsondoc.Absent {
+		return st, nil
+	}
+	if err := st.Filter.Hold.Store(x.ctx, seen); err != nil {
+		return st, err
+	}
+	if next := x.relay.current(); next.link == st.link && next.Filter != nil {
+		return next, nil
+	}
+	return st, ErrReplaced
+}
+
+// isGreeting reports whether a client may take a result for the answer to
+// initialize or server/discover, which is where instructions belong.
+func isGreeting(result jsondoc.Value, answered call) bool {
+	hasVersion := result.Get("protocolVersion") != jsondoc.Absent || result.Get("supportedVersions") != jsondoc.Absent
+	return hasVersion || result != jsondoc.Absent && answered.Method == wire.Initialize
+}
+
+// firstLists returns the whole of each awaited kind, if a result lists any of them.
+// It asks for the other kind too, since a client does not ask for one that the
+// server lacks, and the server could then add it at any time.
+func (x *exchange) firstLists(st *state, result jsondoc.Value, answered call) (jsondoc.Value, error) {
+	awaited := slices.DeleteFunc(slices.Clone(toollist.Kinds), func(k toollist.Kind) bool { return !st.Filter.awaits(k.Member()) })
+	isListed := func(kind toollist.Kind) bool { return result.Get(kind.Member()) != jsondoc.Absent }
+	seen := jsondoc.Absent
+	if !slices.ContainsFunc(awaited, isListed) {
+		return seen, nil
+	}
+	for _, kind := range awaited {
+		elements, err := x.wholeList(st, kind, result, answered)
+		switch {
+		case err == nil, limit.Is(err): // a list that has no end is held as far as the client was sent it
+		case isListed(kind), x.ctx.Err() != nil:
+			return jsondoc.Absent, err
+		case !st.link.lacks(kind, err):
+			continue
+		}
+		seen = seen.Set(kind.Member(), toollist.Holdable(elements))
+	}
+	return seen, nil
+}
+
+// wholeList returns the page in a result, and the server's list unless that page
+// is all of it. With an error it returns the page alone.
+func (x *exchange) wholeList(st *state, kind toollist.Kind, result jsondoc.Value, answered call) ([]jsondoc.Value, error) {
+	var page []jsondoc.Value
+	if list := result.Get(kind.Member()); list != jsondoc.Absent && answered.Method == kind.ListMethod() {
+		page = slices.Collect(list.Elements())
+		if answered.Params.Get("cursor") == jsondoc.Absent && result.Get("nextCursor").Text() == "" {
+			return page, nil
+		}
+	}
+	ctx, watchdog := stall.Watch(x.ctx, x.relay.opts.Timeout)
+	defer watchdog.Cancel(nil)
+	all, err := toolfetch.Pages(ctx, st.link.server, x.session, kind, watchdog.Progress)
+	return append(page, all...), err
+}
+
+// noteDeclared records which kinds a greeting leaves out of the server's capabilities.
+func (l *link) noteDeclared(greeting jsondoc.Value) {
+	undeclared := slices.DeleteFunc(slices.Clone(toollist.Kinds), func(kind toollist.Kind) bool {
+		return greeting.Get("capabilities", kind.Member()) != jsondoc.Absent
+	})
+	l.undeclared.Store(&undeclared)
+}
+
+// lacks reports whether the failure to list a kind means that the server has none.
+// One that has not declared the kind may fail in any way.
+func (l *link) lacks(kind toollist.Kind, err error) bool {
+	if undeclared := l.undeclared.Load(); undeclared != nil && slices.Contains(*undeclared, kind) {
+		return true
+	}
+	answer, answered := errors.AsType[*upstream.StatusError](err)
+	return answered && wire.Code(answer.Object) == wire.CodeMethodNotFound
+}
+
+func notHeld(err error) *Refusal {
+	message := "the server's first list is not shown, since it cannot be held: " + problem.Describe(err)
+	return &Refusal{Reason: ReasonUnavailable, Outage: true, Message: message}
+}
