@@ -39,6 +39,9 @@ func describeVerdict(v *watch.Verdict) string {
 	if len(v.MCPEntry().ToolLists) > 0 {
 		tools = "its tools are pinned"
 	}
+	if allowance.Filter != nil && allowance.Filter.Hold != nil {
+		tools = "its tools are held as they were first seen"
+	}
 	return fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
 }
 

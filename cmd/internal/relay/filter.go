@@ -17,13 +17,21 @@ type Filter struct {
 	Pins []*toollist.List
 	// Allows, if set, applies the policy's `tools` to a name.
 	Allows func(name string) bool
-	// Hold is set if the one pin is the first list that a relay saw.
+	// Hold is set if the server's pin is the first list that a relay saw. Pins has
+	// that list once it is whole.
 	Hold *Hold
 }
 
-func (f *Filter) isPinned() bool { return f != nil && len(f.Pins) > 0 }
+func (f *Filter) pins() []*toollist.List {
+	if f.Hold != nil {
+		return []*toollist.List{f.Hold.List}
+	}
+	return f.Pins
+}
 
-func (f *Filter) pinsPrompts() bool { return f.isPinned() && len(f.Pins[0].Prompts) > 0 }
+func (f *Filter) isPinned() bool { return f != nil && len(f.pins()) > 0 }
+
+func (f *Filter) pinsPrompts() bool { return f.isPinned() && len(f.pins()[0].Prompts) > 0 }
 
 // checkPolicy refuses a name that the policy denies.
 func (f *Filter) checkPolicy(kind toollist.Kind, name string) *Refusal {
@@ -41,7 +49,7 @@ func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
 	if refusal := f.checkPolicy(kind, name); refusal != nil {
 		return refusal
 	}
-	for _, pin := range f.Pins {
+	for _, pin := range f.pins() {
 		if _, approved := pin.Find(kind, name); !approved {
 			return &Refusal{
 				Reason:  ReasonToolUnapproved,
@@ -115,7 +123,7 @@ func (f *Filter) diff(kind toollist.Kind, element jsondoc.Value) []string {
 	if err != nil {
 		return []string{"it cannot be read: " + err.Error()}
 	}
-	for _, pin := range f.Pins {
+	for _, pin := range f.pins() {
 		approved, _ := pin.Find(kind, d.Name)
 		if !approved.Equal(d) {
 			return toollist.DiffDefinition(approved, d)
@@ -141,7 +149,7 @@ func (f *Filter) checkInstructions(instructions jsondoc.Value) *Notice {
 	if instructions == "null" || instructions == `""` {
 		return nil
 	}
-	for _, pin := range f.Pins {
+	for _, pin := range f.pins() {
 		if !instructions.IsString() || instructions.Text() != pin.Instructions {
 			diff := []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())}
 			n := f.unapproved("dropped the server's instructions, which are not the approved ones", diff)

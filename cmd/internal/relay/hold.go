@@ -18,8 +18,8 @@ import (
 // A Hold makes the first list that the relay sees the server's pin. A client is
 // shown only what is already stored, and a stored member never grows.
 type Hold struct {
-	// Unseen names the members of the list that are not held yet. The filter's pin
-	// lacks them, so it hides them.
+	// List is what is held so far, and Unseen names the members that it still lacks.
+	List   *toollist.List
 	Unseen []string
 	// Store holds those members of seen that are not held by then. Once it has
 	// returned nil, Options.Current gives a filter that has them.
@@ -78,7 +78,9 @@ func isGreeting(result jsondoc.Value, answered call) bool {
 // It asks for the other kind too, since a client does not ask for one that the
 // server lacks, and the server could then add it at any time.
 func (x *exchange) firstLists(st *state, result jsondoc.Value, answered call) (jsondoc.Value, error) {
-	awaited := slices.DeleteFunc(slices.Clone(toollist.Kinds), func(k toollist.Kind) bool { return !st.Filter.awaits(k.Member()) })
+	awaited := slices.DeleteFunc(slices.Clone(toollist.Kinds), func(kind toollist.Kind) bool {
+		return !st.Filter.awaits(kind.Member())
+	})
 	isListed := func(kind toollist.Kind) bool { return result.Get(kind.Member()) != jsondoc.Absent }
 	seen := jsondoc.Absent
 	if !slices.ContainsFunc(awaited, isListed) {
@@ -100,7 +102,9 @@ func (x *exchange) firstLists(st *state, result jsondoc.Value, answered call) (j
 
 // wholeList returns the page in a result, and the server's list unless that page
 // is all of it. With an error it returns the page alone.
-func (x *exchange) wholeList(st *state, kind toollist.Kind, result jsondoc.Value, answered call) ([]jsondoc.Value, error) {
+func (x *exchange) wholeList(
+	st *state, kind toollist.Kind, result jsondoc.Value, answered call,
+) ([]jsondoc.Value, error) {
 	var page []jsondoc.Value
 	if list := result.Get(kind.Member()); list != jsondoc.Absent && answered.Method == kind.ListMethod() {
 		page = slices.Collect(list.Elements())

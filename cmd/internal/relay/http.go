@@ -120,7 +120,7 @@ func (f *Filter) pinnedParams(m wire.Message) []wire.Param {
 	if !f.isPinned() || m.Method != wire.CallTool {
 		return nil
 	}
-	tool, _ := f.Pins[0].Find(toollist.Tool, m.Name())
+	tool, _ := f.pins()[0].Find(toollist.Tool, m.Name())
 	return tool.Params
 }
 

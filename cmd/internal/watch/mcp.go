@@ -30,14 +30,28 @@ type mcpAllowance struct {
 	own       atomic.Pointer[filter]
 	lineage   lineage
 
-	once      sync.Once
-	allowance *relay.Allowance
+	// making is held while allowance is set, or cleared.
+	making    sync.Mutex
+	allowance atomic.Pointer[relay.Allowance]
+	// readsState says that the allowance rests on the tool list that the state holds.
+	readsState bool
+}
+
+// expire has an allowance made anew at its next use, if it rests on the state.
+func (m *mcpAllowance) expire() {
+	m.making.Lock()
+	defer m.making.Unlock()
+	if m.readsState {
+		m.allowance.Store(nil)
+	}
 }
 
 // A filter is a relay's, with what it was made from.
 type filter struct {
 	*relay.Filter
 	lists [][]byte
+	holds bool
+	held  []byte
 	rules policy.ToolRules
 }
 
@@ -89,11 +103,18 @@ func (v *Verdict) allows(version string) bool {
 
 // MCP returns the verdict as the relay of an MCP server needs it.
 func (v *Verdict) MCP() *relay.Allowance {
-	v.mcp.once.Do(func() {
-		v.mcp.allowance = v.newAllowance()
-		v.mcp.allowance.Outdated = v.Outdated
-	})
-	return v.mcp.allowance
+	if allowance := v.mcp.allowance.Load(); allowance != nil {
+		return allowance
+	}
+	v.mcp.making.Lock()
+	defer v.mcp.making.Unlock()
+	allowance := v.mcp.allowance.Load()
+	if allowance == nil {
+		allowance = v.newAllowance()
+		allowance.Outdated = v.Outdated
+		v.mcp.allowance.Store(allowance)
+	}
+	return allowance
 }
 
 func (v *Verdict) newAllowance() *relay.Allowance {
@@ -111,13 +132,14 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 	if !found {
 		return refuse(ReasonNoEndpoint, cmp.Or(entry.NoEndpoint, "its card names no endpoint"))
 	}
-	f, err := newFilter(entry, v.mcp.inherited)
+	w, identifier := v.mcp.watcher, v.Identifier
+	v.mcp.readsState = holdsFirstList(entry)
+	f, err := w.newFilter(entry, v.mcp.latestFilter())
 	if err != nil {
 		return refuse(string(policy.ToolsNotPinned), "its approved tool list cannot be read: "+problem.Describe(err))
 	}
 	v.mcp.own.Store(f)
 
-	w, identifier := v.mcp.watcher, v.Identifier
 	owner := func(url string) string {
 		if origin.Address(url) == origin.Address(endpoint.URL) {
 			return ""
@@ -134,12 +156,15 @@ func (v *Verdict) newAllowance() *relay.Allowance {
 
 // newFilter returns the earlier filter if that approves the same, so that a
 // release which leaves the tools alone does not disturb clients.
-func newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
-	if earlier != nil && slices.EqualFunc(earlier.lists, e.ToolLists, bytes.Equal) && earlier.rules.Equal(e.Tools) {
+func (w *Watcher) newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
+	f := &filter{lists: e.ToolLists, holds: holdsFirstList(e), rules: e.Tools}
+	if f.holds {
+		f.held = w.tracker.HeldTools(*e)
+	}
+	if earlier != nil && earlier.approvesSame(f) {
 		return earlier, nil
 	}
-	f := &filter{lists: e.ToolLists, rules: e.Tools}
-	if len(e.ToolLists) == 0 && !e.Tools.Restricts() {
+	if len(e.ToolLists) == 0 && !f.holds && !e.Tools.Restricts() {
 		return f, nil
 	}
 	f.Filter = new(relay.Filter)
@@ -153,7 +178,22 @@ func newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 		}
 		f.Pins = append(f.Pins, list)
 	}
+	if !f.holds {
+		return f, nil
+	}
+	var err error
+	if f.Hold, err = w.newHold(e, f.held); err != nil {
+		return nil, err
+	}
+	if len(f.Hold.Unseen) == 0 {
+		f.Pins = append(f.Pins, f.Hold.List)
+	}
 	return f, nil
+}
+
+func (f *filter) approvesSame(other *filter) bool {
+	return slices.EqualFunc(f.lists, other.lists, bytes.Equal) && f.rules.Equal(other.rules) &&
+		f.holds == other.holds && bytes.Equal(f.held, other.held)
 }
 
 // Endpoints returns the interfaces of an entry. It copies their URLs, since a

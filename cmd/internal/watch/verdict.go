@@ -228,6 +228,9 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 	if report && v.Entry == nil {
 		w.opts.OnChange(v)
 	}
+	if v != nil {
+		v.mcp.expire() // another process may have held or forgotten a tool list
+	}
 	return differ
 }
 
@@ -255,7 +258,7 @@ func sameEntry(a, b gate.Entry) bool {
 		a.Rule == b.Rule && a.Exception == b.Exception && a.Until.Equal(b.Until) &&
 		slices.Equal(a.Interfaces, b.Interfaces) && slices.Equal(a.Approved, b.Approved) &&
 		slices.EqualFunc(a.Attestations, b.Attestations, sameAttestation) &&
-		slices.EqualFunc(a.ToolLists, b.ToolLists, bytes.Equal) && a.Tools.Equal(b.Tools)
+		slices.EqualFunc(a.ToolLists, b.ToolLists, bytes.Equal) && a.Tools.Equal(b.Tools) && a.Signer == b.Signer
 }
 
 // publishUnlisted renews the verdict on identifiers that no source lists. It is

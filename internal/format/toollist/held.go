@@ -15,7 +15,7 @@ const InstructionsMember = "instructions"
 
 var members = []string{InstructionsMember, Tool.Member(), Prompt.Member()}
 
-// Unseen returns the members that a held list lacks. A nil list lacks all.
+// Unseen returns the members that a held list lacks. It must be one that [Parse] reads, or nil.
 func Unseen(held []byte) []string {
 	root := jsondoc.Value(held)
 	return slices.DeleteFunc(slices.Clone(members), func(name string) bool { return root.Get(name) != jsondoc.Absent })
@@ -23,6 +23,11 @@ func Unseen(held []byte) []string {
 
 // Hold returns a held list with each member of seen that it lacks. What it holds never changes.
 func Hold(held []byte, seen jsondoc.Value) ([]byte, error) {
+	if held != nil {
+		if _, err := Parse(held); err != nil {
+			return nil, err
+		}
+	}
 	root := jsondoc.Value(held)
 	for _, name := range Unseen(held) {
 		root = root.Set(name, seen.Get(name))
