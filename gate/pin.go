@@ -35,7 +35,7 @@ type PinOptions struct {
 	// it approved from any other is then no longer listed, and Prune drops that.
 	AllSources bool
 
-	// Pin asks each unsigned MCP server that it approves for its tools, and warns if it
+	// Pin asks each MCP server whose very entry it approves for its tools, and warns if it
 	// cannot. A check compares each list that the lock holds, and fails if it cannot.
 	// Tools has signed servers asked too, and makes every failure to ask an error.
 	Tools bool

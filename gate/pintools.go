@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
@@ -75,7 +77,7 @@ func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
 		}
 		for k := range listings[i].Candidates {
 			c, change := &listings[i].Candidates[k], changes.Entries[k]
-			endpoint, found := r.endpointOf(c, change.Unpinned)
+			endpoint, found := r.endpointOf(c, change)
 			if !found {
 				continue
 			}
@@ -99,7 +101,7 @@ func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
 }
 
 // wants reports whether a candidate's tools are to be read.
-func (r *toolReader) wants(c *lock.Candidate) bool {
+func (r *toolReader) wants(c *lock.Candidate, change lock.EntryChange) bool {
 	isHeld := r.lock.Tools(c.Entry.Claimed()) != nil
 	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
 	t := mediatype.Parse(c.Entry.Claimed().Type())
@@ -111,15 +113,21 @@ func (r *toolReader) wants(c *lock.Candidate) bool {
 	case r.Check:
 		return isHeld
 	}
-	return c.Entry.Verdict().Status == verify.Unsigned
+	return change.Status == verify.Unsigned || change.Exact && !signsToolList(c.Entry)
+}
+
+func signsToolList(e *verify.Entry) bool {
+	return slices.ContainsFunc(e.Attestations(), func(a verify.Attestation) bool {
+		return a.Type == claims.ToolListType && a.Role == verify.Publisher
+	})
 }
 
 // endpointOf returns where to ask for a candidate's tools, if they are wanted and it may be contacted.
-func (r *toolReader) endpointOf(c *lock.Candidate, unpinned bool) (card.Endpoint, bool) {
-	if !r.wants(c) {
+func (r *toolReader) endpointOf(c *lock.Candidate, change lock.EntryChange) (card.Endpoint, bool) {
+	if !r.wants(c, change) {
 		return card.Endpoint{}, false
 	}
-	read := cardToApprove(c, unpinned)
+	read := cardToApprove(c, change.Unpinned)
 	why := read.Problem
 	var reachable []card.Endpoint
 	for _, endpoint := range read.Endpoints {

@@ -300,3 +300,19 @@ func TestASourcesQueryStaysOutOfTheLogAndTheAnswers(t *testing.T) {
 		t.Error(all)
 	}
 }
+
+func TestAPolicyThatCannotBeReadStandsInOnlyForTheGrace(t *testing.T) {
+	w := newWorld(t, allowAll)
+	w.serveMCP("https://acme.example/mcp", testmcp.Stateless)
+	w.publish(mcpEntry(weather, "https://acme.example/mcp"))
+	g := w.start("acme.example", "--grace", "1s")
+	w.setPolicy(allowAll + "deny: [{match: {publishers: [acme.example]}}]")
+	g.awaitLog("reload failed")
+	eventually(t, "the entry is denied", func() bool { return g.call(weather).status == http.StatusForbidden })
+	g.awaitLog("everything is denied")
+	if g.metric("ardgate_reload_ok") != 0 {
+		t.Error("the metrics take the denial for a good reload")
+	}
+	w.setPolicy(allowAll)
+	eventually(t, "the entry is allowed", func() bool { return g.call(weather).status == http.StatusOK })
+}

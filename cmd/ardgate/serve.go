@@ -33,7 +33,7 @@ func (s *service) serve(ctx context.Context, sources []string) error {
 	defer signal.Stop(hangups)
 	ctx, stop := context.WithCancel(ctx)
 	var reloader sync.WaitGroup
-	reloader.Go(func() { edits.Follow(ctx, hangups, func() { g.Reload(s.trust.ReadPolicy) }) })
+	reloader.Go(func() { edits.Follow(ctx, hangups, func() { g.Reload(edits.Read) }) })
 	defer reloader.Wait()
 	defer stop()
 	return g.Serve(ctx)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
@@ -147,7 +149,7 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	defer background.Wait() // a refresh may be saving the state file
 	defer cancel()
 	background.Go(func() { watcher.Run(ctx) })
-	background.Go(func() { edits.Follow(ctx, nil, func() { c.reloadPolicy(watcher, opts.Gate) }) })
+	background.Go(func() { edits.Follow(ctx, nil, func() { c.reloadPolicy(edits, watcher, opts.Gate) }) })
 	select {
 	case <-watcher.Ready():
 	case <-ctx.Done():
@@ -190,14 +192,14 @@ func kindOfRefusal(r *relay.Refusal) problem.Kind {
 	return problem.Refused
 }
 
-// reloadPolicy puts an edited policy or lock in force. One that cannot be read leaves the last in force.
-func (c *connection) reloadPolicy(watcher *watch.Watcher, opts gate.Options) {
+// reloadPolicy puts an edited policy or lock in force.
+func (c *connection) reloadPolicy(edits *trustflags.Edits, watcher *watch.Watcher, opts gate.Options) {
 	var err error
-	opts.Policy, opts.Lock, err = c.trust.ReadPolicy()
-	if err == nil {
-		err = watcher.Swap(opts)
+	opts.Policy, opts.Lock, err = edits.Read()
+	if opts.Policy != nil {
+		err = cmp.Or(watcher.Swap(opts), err)
 	}
 	if err != nil {
-		c.warnOnce("the last policy and lock stay in force: " + problem.Describe(err))
+		c.warnOnce(problem.Describe(err))
 	}
 }

@@ -111,7 +111,7 @@ func (a *app) removeKey(ctx context.Context, kid, path string, force bool) error
 		return err
 	}
 	defer unlock()
-	data, before, err := readDIDDocument(path)
+	data, _, err := readDIDDocument(path)
 	if err != nil {
 		return err
 	}
@@ -128,11 +128,6 @@ func (a *app) removeKey(ctx context.Context, kid, path string, force bool) error
 	}
 	if err := writeDIDDocument(path, data, edit.Text); err != nil {
 		return err
-	}
-	if removed, err := before.Key(edit.KeyID); err == nil {
-		if twin, ok := edit.Document.Find(removed.Public); ok {
-			a.warnf("the same key can still sign, as %s", twin.ID)
-		}
 	}
 	a.printf("%s: removed %s", path, edit.KeyID)
 	return nil

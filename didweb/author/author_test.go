@@ -127,6 +127,18 @@ func TestRemove(t *testing.T) {
 	}
 }
 
+func TestRemoveTakesEveryIDOfTheKey(t *testing.T) {
+	doc := jsondoc.Value(testpub.NewSigner(t, "acme.example").Document())
+	for _, member := range []string{"verificationMethod", "assertionMethod"} {
+		list := doc.Get(member)
+		doc = doc.Set(member, list[:len(list)-1]+","+jsondoc.Value(strings.ReplaceAll(string(list[1:]), "#key", "#twin")))
+	}
+	contains(t, refusal(author.Remove([]byte(doc), "key", author.RemoveOptions{})), "the last key")
+	if edit := must(author.Remove([]byte(doc), "key", author.RemoveOptions{Force: true})); len(edit.Document.Keys()) > 0 {
+		t.Errorf("the key can still sign:\n%s", edit.Text)
+	}
+}
+
 func TestRealDocumentsKeepAllTheyHave(t *testing.T) {
 	for _, path := range testpub.Glob(t, filepath.Join(testpub.Shared(t, "did"), "*.json")) {
 		before, key := must(os.ReadFile(path)), testpub.NewKey(t)

@@ -28,7 +28,8 @@ type RemoveOptions struct {
 	Force bool
 }
 
-// Remove removes a method and every reference to it. kid is its whole id, or the fragment.
+// Remove removes a method, every reference to it, and any other id under which its
+// key can sign. kid is its whole id, or the fragment.
 func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 	parsed, doc, err := parse(document)
 	if err != nil {
@@ -53,8 +54,20 @@ func Remove(document []byte, kid string, o RemoveOptions) (Edit, error) {
 			WithHint("its signing keys are [%s]", strings.Join(ids, ", "))
 	}
 	edit, err := render(doc, root, kid)
-	if err != nil || o.Force {
-		return edit, err
+	if err != nil {
+		return Edit{}, err
+	}
+	if removed, err := parsed.Key(kid); err == nil {
+		if twin, canStillSign := edit.Document.Find(removed.Public); canStillSign {
+			edit, err = Remove(edit.Text, twin.ID, o)
+			if err != nil {
+				return Edit{}, err
+			}
+			edit.KeyID = kid
+		}
+	}
+	if o.Force {
+		return edit, nil
 	}
 	if root.Get("assertionMethod") != doc.Root.Get("assertionMethod") && len(edit.Document.Keys()) == 0 {
 		return Edit{}, problem.Refused.Errorf("%s is the last key that can sign", kid).

@@ -15,8 +15,10 @@ import (
 )
 
 // holdsFirstList reports whether the first list that a relay sees is an entry's pin:
-// a lock approved the entry unsigned, and has no tool list for it.
-func holdsFirstList(e *gate.Entry) bool { return e != nil && e.Signer == "" && len(e.ToolLists) == 0 }
+// a lock approved its very bytes, and nothing has a tool list for it.
+func holdsFirstList(e *gate.Entry) bool {
+	return e != nil && len(e.ToolLists) == 0 && (e.Signer == "" || len(e.Approved) > 0)
+}
 
 // newHold returns the list that is held of an entry, with the way to complete it.
 func (w *Watcher) newHold(e *gate.Entry, held []byte) (*relay.Hold, error) {

@@ -2,6 +2,7 @@ package watch_test
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/policy"
 )
 
 // approveUnsigned serves one unsigned version of the weather entry, and returns options with its lock.
@@ -97,5 +99,15 @@ func TestASignedEntryIsNotHeld(t *testing.T) {
 		if filter := w.Verdict(weather).MCP().Filter; filter != nil {
 			w.t.Errorf("a signed entry has the filter %+v", filter)
 		}
+	})
+}
+
+func TestAnExactEntryIsHeldLikeAnUnsignedOne(t *testing.T) {
+	inHistory(t, func(h *history) {
+		h.pinWith(filepath.Join(h.t.TempDir(), "ard.lock"), policy.PinOptions{Exact: true}, "")
+		if !slices.Contains(h.requests, endpoint(weather, "1")) {
+			t.Error("pin did not ask for its tools")
+		}
+		h.wantHeld(h.process(h.opts, filepath.Join(h.t.TempDir(), "state.json")), ";instructions tools prompts")
 	})
 }

@@ -80,15 +80,15 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	if f.Policy == "" {
 		return opts, nil
 	}
-	if opts.Policy, opts.Lock, err = f.ReadPolicy(); err != nil {
+	if opts.Policy, opts.Lock, err = f.readPolicy(); err != nil {
 		return gate.Options{}, err
 	}
 	opts.Provenance, err = f.openProvenance(env)
 	return opts, err
 }
 
-// ReadPolicy reads the policy and, if one is named, the lock. A service calls it again when they change.
-func (f *Flags) ReadPolicy() (*policy.Policy, *policy.Lock, error) {
+// readPolicy reads the policy and, if one is named, the lock.
+func (f *Flags) readPolicy() (*policy.Policy, *policy.Lock, error) {
 	rules, err := limit.ParseFile(limit.Policy, f.Policy, policy.Parse)
 	if err != nil || f.Lock == "" {
 		return rules, nil, err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -221,6 +222,7 @@ func (st *State) edit(ctx context.Context, change func() error) error {
 	if err := st.load(); err != nil {
 		return err
 	}
+	unsaved, sites := st.unsaved, maps.Clone(st.sites)
 	if err := change(); err != nil {
 		return err
 	}
@@ -228,6 +230,7 @@ func (st *State) edit(ctx context.Context, change func() error) error {
 		return nil
 	}
 	if err := st.write(); err != nil && !st.tolerates(err) {
+		st.unsaved, st.sites = unsaved, sites // a tool list that its caller was not given must not be held
 		return fmt.Errorf("the state was not saved: %w", err)
 	}
 	return nil
