@@ -38,6 +38,7 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 	}
 	h := j.newHistory(ctx)
 	s := q.shelving
+	defer s.archive.Close()
 	q.started = started
 	if !s.shelf.IsZero() {
 		ctx = s.archive.Recording(ctx)

@@ -21,7 +21,7 @@ const shelfLife = 7 * 24 * time.Hour
 // A shelving is the part of one refresh that concerns the shelf of its source.
 type shelving struct {
 	shelf   state.Shelf
-	archive fetch.Archive
+	archive *fetch.Archive
 	// batches are those that an earlier process left. Only a first refresh has any.
 	batches  []state.Batch
 	restored []*allowance
@@ -30,7 +30,7 @@ type shelving struct {
 }
 
 func newShelving(shelf state.Shelf, isFirst bool) *shelving {
-	s := &shelving{shelf: shelf}
+	s := &shelving{shelf: shelf, archive: fetch.NewArchive(shelf.Folder())}
 	if isFirst {
 		batches, err := shelf.Read()
 		s.batches, s.errs = batches, []error{err}
@@ -43,7 +43,7 @@ func (s *shelving) name(ev *Evidence) {
 	if s.shelf.IsZero() {
 		return
 	}
-	name, err := state.ArchiveName(&s.archive)
+	name, err := state.ArchiveName(s.archive)
 	if err != nil {
 		s.errs = append(s.errs, err)
 		return
@@ -53,7 +53,7 @@ func (s *shelving) name(ev *Evidence) {
 
 // finish shelves the batches that follow ev, and returns a warning for each thing that went wrong.
 func (s *shelving) finish(ctx context.Context, ev *Evidence, batches []state.Batch) (warnings []string) {
-	for _, err := range append(s.errs, s.shelf.Write(ctx, batches, ev.archive, &s.archive)) {
+	for _, err := range append(s.errs, s.shelf.Write(ctx, batches, ev.archive, s.archive)) {
 		if err != nil {
 			warnings = append(warnings, fmt.Sprintf("%s gets no grace across a restart: %v", ev.Name, err))
 		}

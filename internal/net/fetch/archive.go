@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 
@@ -21,21 +22,36 @@ import (
 
 // An Archive holds the answers to a run's plain requests, so that the run can be
 // made again without a network. It vouches for nothing: whoever replays it checks
-// each answer as if it were new. The zero value is empty.
+// each answer as if it were new.
 //
 // Its file is a zip with a member for each request. A member's name is the digest
 // of the URL and the Accept header, since a query may hold a token. Its content is
 // a line of JSON with the status and headers, and then the body as it was sent.
 type Archive struct {
 	mu      sync.Mutex
+	spool   spool
 	answers map[string]archived
-	size    int64
+	// err says why the archive is not whole, or that it is closed.
+	err error
 }
 
+// NewArchive returns an empty Archive, which may keep a temporary file in folder until it is closed.
+func NewArchive(folder string) *Archive {
+	return &Archive{spool: spool{folder: folder}, answers: map[string]archived{}}
+}
+
+// Close frees what the archive holds.
+func (a *Archive) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.spool.close()
+	a.err = os.ErrClosed
+}
+
+// archived is the content of one member.
 type archived struct {
-	head   []byte
-	chunks [][]byte
-	size   int64
+	pieces []piece
+	size   int
 }
 
 type archivedHead struct {
@@ -94,70 +110,64 @@ func (a *Archive) record(next http.RoundTripper, req *http.Request) (*http.Respo
 	}
 	line, err := json.Marshal(head, json.Deterministic(true))
 	if err == nil {
-		resp.Body = &archivedBody{ReadCloser: resp.Body, archive: a, member: memberOf(req), head: append(line, '\n')}
+		body := &archivedBody{body: resp.Body, archive: a, member: memberOf(req)}
+		body.keep(append(line, '\n'))
+		resp.Body = body
 	}
 	return resp, nil
 }
 
 // An archivedBody adds to its archive as much as was read of it.
 type archivedBody struct {
-	io.ReadCloser
+	body    io.ReadCloser
 	archive *Archive
 	member  string
-	head    []byte
-	read    wire
+	archived
 }
 
 func (b *archivedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if b.archive.grow(n) {
-		b.read.add(p[:n])
-	}
+	n, err := b.body.Read(p)
+	b.keep(p[:n])
 	return n, err
+}
+
+func (b *archivedBody) keep(p []byte) {
+	a := b.archive
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.err = cmp.Or(a.err, limit.Evidence.Check(a.spool.size+int64(len(p))))
+	if a.err == nil && len(p) > 0 {
+		b.pieces, a.err = a.spool.add(b.pieces, p)
+		b.size += len(p)
+	}
 }
 
 func (b *archivedBody) Close() error {
 	a := b.archive
 	a.mu.Lock()
-	if a.answers == nil {
-		a.answers = map[string]archived{}
+	// A URL may be asked for twice, and read further the second time.
+	if a.err == nil && b.size >= a.answers[b.member].size {
+		a.answers[b.member] = b.archived
 	}
-	if b.read.length >= a.answers[b.member].size && a.size <= limit.Evidence.Max {
-		a.answers[b.member] = archived{head: b.head, chunks: b.read.chunks, size: b.read.length}
-	}
-	a.size += int64(len(b.member) + len(b.head))
 	a.mu.Unlock()
-	return b.ReadCloser.Close()
-}
-
-// grow counts n bytes, and reports whether the archive is still within its limit.
-func (a *Archive) grow(n int) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.size += int64(n)
-	if a.size > limit.Evidence.Max {
-		a.answers = nil
-	}
-	return a.size <= limit.Evidence.Max
+	return b.body.Close()
 }
 
 // Write writes the archive's file. The same answers give the same bytes.
 func (a *Archive) Write(w io.Writer) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := limit.Evidence.Check(a.size); err != nil {
-		return err
+	if a.err != nil {
+		return a.err
 	}
-	file := zip.NewWriter(w)
+	file, buffer := zip.NewWriter(w), make([]byte, chunkSize)
 	for _, name := range slices.Sorted(maps.Keys(a.answers)) {
 		member, err := file.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
 		if err != nil {
 			return err
 		}
-		for _, chunk := range append([][]byte{a.answers[name].head}, a.answers[name].chunks...) {
-			if _, err := member.Write(chunk); err != nil {
-				return err
-			}
+		if err := a.spool.copyTo(member, a.answers[name].pieces, buffer); err != nil {
+			return err
 		}
 	}
 	return file.Close()
