@@ -164,6 +164,20 @@ func TestWhoeverTakesTheSiteIsNotThePublisher(t *testing.T) {
 			thief.IssuedAt, thief.ExpiresAt = h.first.IssuedAt, h.first.ExpiresAt
 			h.put(home, string(thief.Snapshot(honest)))
 		},
+		"with a key that the log's evidence lists": func(h *history, thief *testpub.Signer) {
+			honest := h.releaseBy(h.first, h.log, nil)
+			h.prove(h.log, thief, home, honest)
+			thief.IssuedAt, thief.ExpiresAt = h.first.IssuedAt, h.first.ExpiresAt
+			h.put(home, string(thief.Snapshot(honest)))
+		},
+		"with evidence of its own": func(h *history, thief *testpub.Signer) {
+			honest := value(h.get(home))
+			thief.IssuedAt, thief.ExpiresAt = h.first.IssuedAt, h.first.ExpiresAt
+			forged, scratch := thief.Snapshot(honest), h.anotherLog()
+			logged, own := scratch.Leaf(honest, time.Now(), tlog.Evidence{}, h.first), scratch.Leaf(forged, time.Now(), tlog.Evidence{}, thief)
+			h.put("https://"+ownLogName+"/"+tlog.BlobPath(logged.Evidence), string(scratch.Files[tlog.BlobPath(own.Evidence)]))
+			h.put(home, string(forged))
+		},
 		"with a key that was listed beforehand": func(h *history, thief *testpub.Signer) {
 			h.visit()
 			h.releaseBy(thief, h.log, nil)
@@ -207,7 +221,7 @@ func TestForgetMakesAFirstVisit(t *testing.T) {
 		h.visit()
 		h.releaseBy(h.newKey("new"), h.anotherLog(), nil)
 		h.wantWeather("key_changed")
-		_, err := h.opts.State.Forget(t.Context(), "www.acme.example")
+		_, err := h.opts.State.Forget(h.t.Context(), "www.acme.example")
 		testpub.WantError(t, err, "")
 		h.wantWeather("allowed")
 	})
@@ -337,9 +351,18 @@ func TestALockFollowsARotation(t *testing.T) {
 		h.releaseBy(second, h.log, h.log)
 		withoutMemory("allowed")
 		h.wantWeather("allowed")
+
+		// A machine that first visits now needs the proof once, and its outage is no takeover.
+		late, proof := new(gate.State), h.get(home+claims.ProofSuffix)
+		h.opts.State = late
+		h.put(home+claims.ProofSuffix, down)
+		h.wantWeather("proof_unavailable")
+		h.put(home+claims.ProofSuffix, proof)
+		h.wantWeather("allowed")
 		h.releaseBy(second, secondLog, secondLog)
 		h.wantWeather("allowed")
 		withoutMemory("lock_changed")
+		h.wantWeather("allowed")
 
 		// What the state has seen replaced no longer counts for being pinned.
 		h.releaseBy(h.first, h.log, nil)
@@ -360,11 +383,129 @@ func TestALockFollowsARotation(t *testing.T) {
 }
 
 func TestAnExactLockFollowsNoRotation(t *testing.T) {
+	for _, edit := range []string{"", `"exact": true,`} {
+		inHistory(t, func(h *history) {
+			path := filepath.Join(h.t.TempDir(), "ard.lock")
+			h.beside = []value{testpub.Entry(notes, "", "{}")}
+			h.visit()
+			h.pinWith(path, policy.PinOptions{Exact: true}, "")
+			// Without the publisher's mark, only the one entry is exact.
+			data, _ := os.ReadFile(path)
+			h.opts.Lock, _ = policy.ParseLock([]byte(strings.Replace(string(data), edit, "", 1)))
+			h.wantWeather("allowed")
+			h.releaseBy(h.newKey("second"), h.log, h.log)
+			h.wantWeather("lock_changed")
+			h.wantAt("acme.example", notes, map[bool]string{true: "lock_changed", false: "unsigned"}[edit == ""])
+		})
+	}
+}
+
+func TestAThiefTeachesTheStateNothing(t *testing.T) {
+	for _, proof := range []string{"", down} {
+		inHistory(t, func(h *history) {
+			h.visit()
+			honest, thief := h.get(home), h.newKey("thief")
+			time.Sleep(time.Minute)
+			thief.IssuedAt = time.Now()
+			withdrawing := jsondoc.Absent.Set(claims.WithdrawnExtension, value(`[{"identifier":"`+weather+`"}]`)).
+				Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", nestedURL))
+			inline := thief.Snapshot(testpub.Manifest().Set("extensions", withdrawing))
+			h.beside = []value{testpub.Entry("urn:air:acme.example:more", "", inline).SetText("type", "application/ai-catalog+json")}
+			h.releaseBy(thief, h.log, nil)
+			h.put(home+claims.ProofSuffix, proof)
+			g, err := gate.New(h.opts)
+			testpub.WantError(t, err, "")
+			_, err = g.Resolve(h.t.Context(), "acme.example")
+			testpub.WantError(t, err, "")
+			h.put(home, honest)
+			h.wantWeather("allowed")
+		})
+	}
+}
+
+func TestARelaySaysWhyAThiefsManifestLacksItsEntry(t *testing.T) {
 	inHistory(t, func(h *history) {
+		h.releaseBy(h.first, h.log, h.log)
+		h.start(watch.Options{Gate: h.opts})
+		thief := h.newKey("thief")
+		thief.IssuedAt = thief.IssuedAt.Add(time.Second)
+		h.put(home, string(thief.Snapshot(testpub.Manifest())))
+		h.pass(oneRefresh)
+		h.want(weather, "403 key_changed")
+	})
+}
+
+func TestAReplacedKeyKeepsOnlyWhatItHadSigned(t *testing.T) {
+	inHistory(t, func(h *history) {
+		private := func() {
+			h.first.IssuedAt = time.Now()
+			itself := jsondoc.Absent.Set(claims.ManifestExtension, jsondoc.Absent.SetText("url", nestedURL))
+			entry := h.first.Sign(catalog.AICatalog, testpub.Entry(notes, "", "{}"))
+			h.put(nestedURL, string(h.first.Snapshot(testpub.Manifest(entry).Set("extensions", itself))))
+		}
 		h.visit()
-		h.pinWith(filepath.Join(h.t.TempDir(), "ard.lock"), policy.PinOptions{Exact: true}, "")
-		h.wantWeather("allowed")
+		private()
+		h.wantAt(nestedURL, notes, "allowed")
 		h.releaseBy(h.newKey("second"), h.log, h.log)
-		h.wantWeather("lock_changed")
+		h.wantWeather("allowed")
+		h.wantAt(nestedURL, notes, "allowed")
+		private()
+		h.wantAt(nestedURL, notes, "key_changed")
+	})
+}
+
+func TestAFirstVisitTakesTheKeysOfAllItsSources(t *testing.T) {
+	inHistory(t, func(h *history) {
+		team := h.newKey("team")
+		renew := func() {
+			team.IssuedAt = time.Now()
+			h.put(nestedURL, string(team.Snapshot(testpub.Manifest(team.Sign(catalog.AICatalog, testpub.Entry(notes, "", "{}"))))))
+		}
+		renew()
+		h.releaseBy(h.first, h.log, h.log)
+		for _, order := range [][]string{{nestedURL, "acme.example"}, {"acme.example", nestedURL}} {
+			h.opts.State = new(gate.State)
+			tracker, err := gate.NewTracker(h.opts, gate.Tracking{}, gate.Source{Name: order[0]}, gate.Source{Name: order[1]})
+			testpub.WantError(t, err, "")
+			for _, source := range order {
+				tracker.Refresh(h.t.Context(), source)
+			}
+			time.Sleep(time.Minute)
+			renew()
+			h.wantAt(nestedURL, notes, "allowed")
+			h.wantWeather("allowed")
+		}
+	})
+}
+
+func TestACopyThatNoListingBacksIsHeldToTheKnownKeys(t *testing.T) {
+	inHistory(t, func(h *history) {
+		// The publisher has only a manifest at a URL of its own, so nothing outranks a copy.
+		h.put(nestedURL, string(h.first.Snapshot(naming(h.log, testpub.Manifest(h.entry(weather, "1"))))))
+		h.put(home, "")
+		h.wantAt(nestedURL, weather, "allowed")
+		h.signer = h.newKey("thief")
+		h.put(partnerRoot, string(testpub.Manifest(h.entry(weather, "1"))))
+		h.wantAt(partner, weather, "key_changed")
+	})
+	inHistory(t, func(h *history) {
+		// The listing lacks an attestation, which a thief must not add in a copy.
+		h.visit()
+		h.opts.Policy = h.gate("rules: [require: {attestations: [type: Review]}]").Policy
+		h.signer = h.newKey("thief")
+		h.put(partnerRoot, string(testpub.Manifest(h.entry(weather, "1", testpub.Attestation("Review", "data:,good", "good")))))
+		h.wantAt(partner, weather, "not_published")
+	})
+}
+
+func TestAKeyThatTheLockRefusesIsNotRemembered(t *testing.T) {
+	inHistory(t, func(h *history) {
+		h.beside = []value{h.nested()}
+		h.releaseBy(h.first, h.log, h.log)
+		h.pinWith(filepath.Join(h.t.TempDir(), "ard.lock"), policy.PinOptions{}, "")
+		h.put(nestedURL, string(testpub.Manifest(h.newKey("thief").Sign(catalog.AICatalog, testpub.Entry(notes, "", "{}")))))
+		h.wantAt("acme.example", notes, "key_changed")
+		h.opts.Lock = nil
+		h.wantAt("acme.example", notes, "key_changed")
 	})
 }

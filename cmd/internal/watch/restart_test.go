@@ -218,3 +218,23 @@ func TestDamagedEvidenceCostsOnlyTheGrace(t *testing.T) {
 		m.want(weather, "1")
 	})
 }
+
+func TestOldEvidenceTeachesTheStateNothing(t *testing.T) {
+	onMachine(t, func(m *machine) {
+		m.source = partner
+		m.put(partnerRoot, string(testpub.Manifest(m.entry(weather, "1"))))
+		forget := func() []string {
+			forgotten, err := m.options().State.Forget(m.t.Context(), "acme.example")
+			testpub.WantError(t, err, "")
+			return forgotten
+		}
+		m.restartAfter(0)
+		forget()
+		m.put(partnerRoot, down)
+		m.put(home, down)
+		m.restartAfter(0)
+		if again := forget(); len(again) > 0 {
+			t.Errorf("it remembers %q again", again)
+		}
+	})
+}

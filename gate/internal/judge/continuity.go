@@ -2,22 +2,15 @@ package judge
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"strings"
+	"sync"
 
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/lock"
-	"github.com/ardsign/ardsign/internal/net/fetch"
-	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -25,123 +18,13 @@ import (
 // publisher's signing key nor the key of its log. So once a publisher has named a
 // log, a new signing key needs a proof from the known log, and a new log needs the known key.
 
-// A succession is the evidence on a snapshot whose key is new to the state or the lock.
-type succession struct {
-	// log is the key of the known log that holds the snapshot, or "".
-	log string
-	// outage says why it cannot be told whether one does.
-	outage error
-}
-
-// namedLog returns the log that d's snapshot names: its key if it is the publisher's
-// own, and otherwise [state.SharedLog] or "". A shared log admits whoever holds the domain.
-func (d *Document) namedLog() string {
-	url, vkey := claims.Log(d.node.Manifest)
-	vkey = strings.TrimSpace(vkey)
-	if url == "" && vkey == "" {
-		return ""
-	}
-	name, _, _ := strings.Cut(vkey, "+")
-	isOwn := state.IsOnSite(url, d.signer()) && state.IsOnSite("https://"+name, d.signer())
-	if !isOwn || int64(len(vkey)) > limit.LogURL.Max {
-		return state.SharedLog
-	}
-	if _, err := tlog.NewPolicy(vkey); err != nil {
-		return state.SharedLog
-	}
-	return strings.Clone(vkey)
-}
-
-// findSuccession asks the logs that the state and the lock know about a key that either lacks.
-func (g *gathering) findSuccession(ctx context.Context, d *Document) (found succession) {
-	if d.signer() == "" || d.isFixedBy(d.signer()) {
-		return found
-	}
-	key, signers := lock.KeyOf(d.Snapshot), g.history.state.Signers(d.signer())
-	var logs []string
-	if signers.Find(key).Key == "" {
-		for _, s := range signers {
-			logs = append(logs, s.Log)
-		}
-	}
-	if pin := g.Lock.KeysOf(d.signer()); !slices.Contains(pin.Signing, key) && !descends(signers.Find(key), pin) {
-		logs = append(logs, slices.DeleteFunc(pin.Logs, signers.HaveReplaced)...)
-	}
-	for _, vkey := range logs {
-		if vkey == "" || vkey == state.SharedLog {
-			continue
-		}
-		isLogged, err := g.isSignatureLogged(ctx, d, vkey)
-		if isLogged {
-			return succession{log: vkey}
-		}
-		if err != nil {
-			found.outage = err
-		}
-	}
-	return found
-}
-
-// isSignatureLogged reports whether a log holds d, as it is signed. It fails only for an outage.
-func (g *gathering) isSignatureLogged(ctx context.Context, d *Document, vkey string) (bool, error) {
-	log, err := tlog.NewPolicy(vkey)
-	if err != nil {
-		return false, nil
-	}
-	// A file or a mirror may lack the proof that the publisher serves.
-	places := []location{d.at}
-	if url := claims.ManifestURL(d.node.Manifest); state.IsOnSite(url, d.signer()) {
-		places = append(places, g.servedAt(url, url))
-	}
-	var outage error
-	for _, at := range places {
-		if at.proof == nil {
-			continue
-		}
-		proof, err := at.proof(ctx)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			outage = err
-		} else if err == nil {
-			if inclusion, err := log.VerifyProof(proof, d.node.Manifest); err == nil {
-				return g.isLoggedKey(ctx, d, inclusion)
-			}
-			outage = nil
-		}
-	}
-	return false, outage
-}
-
-// isLoggedKey checks the snapshot's key against the evidence of its leaf. The proof
-// covers only the signed bytes, and anyone can sign those again with a key of their own.
-func (g *gathering) isLoggedKey(ctx context.Context, d *Document, inclusion tlog.Inclusion) (bool, error) {
-	logURL, _ := claims.Log(d.node.Manifest)
-	if !state.IsOnSite(logURL, d.signer()) {
-		logURL = "https://" + inclusion.Origin
-	}
-	url := strings.TrimRight(logURL, "/") + "/" + tlog.BlobPath(inclusion.Leaf.Evidence)
-	data, _, err := fetch.Get(ctx, g.Verify.HTTPClient, fetch.Request{URL: url, Limit: limit.LogBlob})
-	if err != nil && !fetch.IsNotFound(err) {
-		return false, err
-	}
-	if !inclusion.Leaf.Evidence.Matches(data) {
-		return false, nil
-	}
-	evidence, err := tlog.ParseEvidence(data)
-	if err != nil || evidence.JWS != claims.Snapshot(d.node.Manifest).JWS {
-		return false, nil
-	}
-	// Two keys verify each ECDSA signature.
-	logged, err := didweb.ParseDocument(evidence.DIDDocuments[d.Snapshot.Signer])
-	isSigningKey := func(k didweb.Key) bool { return k.Thumbprint == d.Snapshot.Key }
-	return isCertified(d.Snapshot) || err == nil && slices.ContainsFunc(logged.Keys(), isSigningKey), nil
-}
-
 // isCertified reports whether a signer is held by a bundle that the user names, and not by its site.
 func isCertified(s verify.Signature) bool { return identity.ProfileOf(s.Signer).Certified() }
 
-// descends reports whether the state has followed a publisher from a pinned key to a signer.
+// descends reports whether the state has followed a publisher from a pinned key or log to a signer.
 func descends(s state.Signer, pin lock.Keys) bool {
-	return slices.ContainsFunc(s.Former, func(key string) bool { return slices.Contains(pin.Signing, key) })
+	return slices.ContainsFunc(s.Former, func(key string) bool { return slices.Contains(pin.Signing, key) }) ||
+		slices.ContainsFunc(s.ProvenBy, func(log string) bool { return slices.Contains(pin.Logs, log) })
 }
 
 // admitKey sets d.continuity, and adds to d's observation the keys to remember.
@@ -149,44 +32,52 @@ func descends(s state.Signer, pin lock.Keys) bool {
 func (h *history) admitKey(d *Document) {
 	d.continuity = passed
 	publisher := d.signer()
-	if publisher == "" || d.isFixedBy(publisher) {
+	if publisher == "" {
+		return
+	}
+	if above := d.fixedBy(publisher); above != nil {
+		d.continuity = above.continuity
 		return
 	}
 	isUnbound := h.isUnbound(publisher) // which is asked before anything is recorded
 	o, signers := &d.observation, h.state.Signers(publisher)
 	signer := state.Signer{Key: lock.KeyOf(d.Snapshot), Log: d.namedLog()}
 	proven, pin := d.succession.log, h.Lock.KeysOf(publisher)
-	isProving := func(s state.Signer) bool { return proven != "" && s.Log == proven }
-	provesForPin := func(s state.Signer) bool {
-		return isProving(s) && (slices.Contains(pin.Signing, s.Key) || descends(s, pin))
-	}
-	if slices.Contains(pin.Logs, proven) || slices.ContainsFunc(signers, provesForPin) {
+	// provers are the known keys that name the log which has proven this one.
+	isOther := func(s state.Signer) bool { return proven == "" || s.Log != proven }
+	provers := slices.DeleteFunc(slices.Clone(signers), isOther)
+	followsPin := func(s state.Signer) bool { return slices.Contains(pin.Signing, s.Key) || descends(s, pin) }
+	if slices.Contains(pin.Logs, proven) || slices.ContainsFunc(provers, followsPin) {
 		d.Evidence.successors[signer.Key] = true
 	}
 
 	marks := h.state.Marks(*o)
 	namedALog := func(m state.Mark) bool { return signers.Find(m.Key).Log != "" }
 	dropsLog := signer.Log == "" && slices.ContainsFunc(marks, namedALog)
-	wasAccepted := func(m state.Mark) bool { return m.Key == signer.Key && m.Digest == o.Digest }
+	isKnown := signers.Find(signer.Key).Key != "" || isCertified(d.Snapshot)
+	isReviewed := h.isReviewed(d.Evidence, signers, publisher, signer.Key)
+	isSame := func(m state.Mark) bool { return m.Key == signer.Key && m.Digest == o.Digest }
+	wasAccepted := slices.ContainsFunc(marks, isSame)
 	switch {
-	case signers.Find(signer.Key).Key != "" || isCertified(d.Snapshot):
-		o.Signer = signer
-	case isUnbound:
-		o.Signer = signer
-		h.warnOfChange(d.Evidence, publisher, signer.Key)
-	case slices.ContainsFunc(signers, isProving) && !dropsLog:
-		o.Signer, o.ProvenBy = signer, proven
-	case slices.ContainsFunc(marks, wasAccepted) || h.isReviewed(d.Evidence, signers, publisher, signer.Key):
-		// The key is not remembered: one project's lock must not speak for another's.
-	case d.succession.outage != nil:
+	case d.succession.outage != nil && !isReviewed && (!wasAccepted || isKnown):
 		d.continuity = unavailable(ProofUnavailable, "%s signs with a new key, and its log's proof cannot be had: %s",
 			publisher, problem.Describe(d.succession.outage))
+	case isKnown || isUnbound || len(provers) > 0 && !dropsLog:
+		o.Signer, o.ProvenBy = signer, proven
+		if isUnbound {
+			o.Unproven = h.noteKey(d.Evidence, publisher, signer.Key)
+		}
+	case isReviewed || wasAccepted:
+		// The key is not remembered: one project's lock must not speak for another's.
 	default:
-		d.continuity = keyChanged(publisher)
+		d.continuity = keyChanged(signers, publisher, signer.Key)
 	}
 }
 
-func keyChanged(publisher string) check {
+func keyChanged(signers state.Signers, publisher, key string) check {
+	if signers.HaveReplaced(key) {
+		return invalid(KeyChanged, "it is signed with a key that %s has since replaced; get a current copy", publisher)
+	}
 	return invalid(KeyChanged, "%s signs with a new key that its known log does not vouch for, so the site may have "+
 		"been taken over; if the publisher confirms the key by another channel, run ardsign forget %[1]s", publisher)
 }
@@ -197,19 +88,24 @@ func (j *Judge) isReviewed(ev *Evidence, signers state.Signers, publisher, key s
 	return isPinned && !signers.HaveReplaced(key) || j.ForceKeys
 }
 
-// isFixedBy reports whether a snapshot of a publisher, above d, fixes d's bytes.
-func (d *Document) isFixedBy(publisher string) bool {
+// fixedBy returns the nearest snapshot of a publisher, above d, that fixes d's bytes, or nil.
+func (d *Document) fixedBy(publisher string) *Document {
 	for ; d.node.IsFixed(); d = d.parent() {
 		if origin.Site(d.parent().signer()) == origin.Site(publisher) {
-			return true
+			return d.parent()
 		}
 	}
-	return false
+	return nil
 }
 
-// signersAtStart returns what the state knew of a publisher before this run taught it anything.
+// A visit is one run's view of publishers that have named no log yet. All keys that sign during it count alike.
+type visit struct {
+	// atStart holds, by site, the state.Signers that were known before. seen holds each key that has signed since.
+	atStart, seen sync.Map
+}
+
 func (h *history) signersAtStart(publisher string) state.Signers {
-	signers, _ := h.atStart.LoadOrStore(origin.Site(publisher), h.state.Signers(publisher))
+	signers, _ := h.visit.atStart.LoadOrStore(origin.Site(publisher), h.state.Signers(publisher))
 	return signers.(state.Signers)
 }
 
@@ -217,19 +113,28 @@ func (h *history) signersAtStart(publisher string) state.Signers {
 // visit, and for as long as it has never named a log.
 func (h *history) isUnbound(publisher string) bool { return !h.signersAtStart(publisher).NameALog() }
 
-func (h *history) warnOfChange(ev *Evidence, publisher, key string) {
+// noteKey takes in a key of an unbound publisher, and warns if it is a change. It
+// returns the keys of earlier visits that have not signed in this one.
+func (h *history) noteKey(ev *Evidence, publisher, key string) (unseen []string) {
+	h.visit.seen.Store(key, true)
 	before := h.signersAtStart(publisher)
 	warning := fmt.Sprintf("%s signs with a new key, %s; it had named no log, so nothing tells this from a takeover",
 		publisher, key)
 	if len(before) > 0 && before.Find(key).Key == "" && !slices.Contains(ev.warnings, warning) {
 		ev.warnings = append(ev.warnings, warning)
 	}
+	for _, s := range before {
+		if _, isSeen := h.visit.seen.Load(s.Key); !isSeen {
+			unseen = append(unseen, s.Key)
+		}
+	}
+	return unseen
 }
 
 // looseKeys returns the publisher's keys on an entry, unless a snapshot of that publisher covers the entry.
 func (d *Document) looseKeys(e *verify.Entry) (keys []string) {
 	publisher := e.Claimed().Publisher()
-	if publisher == "" || origin.Site(d.signer()) == origin.Site(publisher) || d.isFixedBy(publisher) {
+	if publisher == "" || origin.Site(d.signer()) == origin.Site(publisher) || d.fixedBy(publisher) != nil {
 		return nil
 	}
 	for _, s := range e.Signatures() {
@@ -253,7 +158,7 @@ func (g *gathering) rememberLooseKeys(ctx context.Context, d *Document) {
 	// The keys of entries that this run does not want would be new to the next.
 	root := d.root().signer()
 	becameBound := root != "" && h.isUnbound(root) && h.state.Signers(root).NameALog()
-	if becameBound && g.selects != nil && d.signer() != root && !d.isFixedBy(root) {
+	if becameBound && g.selects != nil && d.signer() != root && d.fixedBy(root) == nil {
 		entries = g.verifier.Signatures(ctx, d.node.Manifest, d.verifiedAs).Entries()
 	}
 
@@ -265,8 +170,8 @@ func (g *gathering) rememberLooseKeys(ctx context.Context, d *Document) {
 				continue
 			}
 			isSeen[key] = true
-			h.warnOfChange(d.Evidence, publisher, key)
-			o := state.Observation{Publisher: publisher, Signer: state.Signer{Key: key}, Via: g.via(d, publisher)}
+			h.noteKey(d.Evidence, publisher, key)
+			o := state.Observation{Publisher: publisher, Signer: state.Signer{Key: key}, IsNamed: g.names(d, publisher)}
 			_ = h.state.Record(o) // a key that finds no room is new to the next run
 		}
 	}
@@ -282,8 +187,8 @@ func (d *decider) looseKeyCheck(e *Entry) check {
 	isNew := func(key string) bool {
 		return signers.Find(key).Key == "" && !d.isReviewed(e.Document.Evidence, signers, e.publisher(), key)
 	}
-	if signers.NameALog() && slices.ContainsFunc(keys, isNew) {
-		return keyChanged(e.publisher())
+	if i := slices.IndexFunc(keys, isNew); i >= 0 && signers.NameALog() {
+		return keyChanged(signers, e.publisher(), keys[i])
 	}
 	return passed
 }
@@ -296,6 +201,12 @@ func (j *Judge) Successors(d *Document, publisher string) (keys []string) {
 	}
 	for key := range d.Evidence.successors {
 		keys = append(keys, key)
+	}
+	// A key whose proof is down keeps its entries unknown, and the lock must not make a refusal of that.
+	for above := d; above != nil; above = above.parent() {
+		if above.continuity.result == unknown {
+			keys = append(keys, lock.KeyOf(above.Snapshot))
+		}
 	}
 	if j.State != nil {
 		for _, s := range j.State.Signers(publisher) {

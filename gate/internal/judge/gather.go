@@ -1,7 +1,6 @@
 package judge
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,8 +32,8 @@ type query struct {
 	homes map[string]bool
 	// earlier holds the entries of earlier evidence that may have to stand in.
 	earlier []*Entry
-	// lookedUpFor is the site whose copies led to the source, if the user did not name it.
-	lookedUpFor string
+	// isLookup says that a copy led to the source, and the user did not name it.
+	isLookup bool
 	// shelving is set in a refresh of a [Tracker], which began at started.
 	shelving *shelving
 	started  time.Time
@@ -198,7 +197,7 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
 			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, lookedUpFor: g.evidence.site}
+		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, isLookup: true}
 		homes[i] = g.gather(ctx, g.history, q)
 	})
 	for i, publisher := range publishers {
@@ -208,17 +207,13 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 
 func (g *gathering) needsHome(e *Entry) bool {
 	isLookedUp := g.evidence.homes[e.publisher()] != nil
-	return g.lookedUpFor == "" && e.isSignedCopy() && !g.homes[origin.Site(e.publisher())] && !isLookedUp
+	return !g.isLookup && e.isSignedCopy() && !g.homes[origin.Site(e.publisher())] && !isLookedUp
 }
 
-// via returns the site that led to a publisher in d, or "" if the user named that publisher or its manifest.
-func (g *gathering) via(d *Document, publisher string) string {
-	site := g.evidence.site
-	isNamed := origin.Site(publisher) == site || d.Link == nil && d.signer() == publisher
-	if isNamed && g.search == nil {
-		return g.lookedUpFor
-	}
-	return cmp.Or(g.lookedUpFor, site, origin.Site(publisher))
+// names reports whether the user named a publisher in d, or the manifest that it signed.
+func (g *gathering) names(d *Document, publisher string) bool {
+	isSource := origin.Site(publisher) == g.evidence.site || d.Link == nil && d.signer() == publisher
+	return isSource && g.search == nil && !g.isLookup
 }
 
 // newDeciderSoFar returns a decider that knows the history, and what has been

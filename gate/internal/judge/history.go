@@ -28,14 +28,13 @@ type history struct {
 	stateErr error
 	// readLog reads the leaves that the log has gained, once.
 	readLog func() error
-	// atStart holds the result of signersAtStart, by site.
-	atStart sync.Map
+	visit   *visit
 	// isReplay says that the evidence is old, and teaches the state nothing.
 	isReplay bool
 }
 
 func (j *Judge) newHistory(ctx context.Context) *history {
-	h := &history{Judge: j, state: cmp.Or(j.State, new(state.State))}
+	h := &history{Judge: j, state: cmp.Or(j.State, new(state.State)), visit: new(visit)}
 	h.stateErr = h.state.Load()
 	h.readLog = sync.OnceValue(func() error { return j.releases.update(ctx, j.Releases, j.Log) })
 	return h
@@ -45,7 +44,7 @@ func (j *Judge) newHistory(ctx context.Context) *history {
 func (g *gathering) observe(ctx context.Context, d *Document) {
 	h := g.history
 	d.observation = h.newObservation(d)
-	d.observation.Via = g.via(d, d.observation.Publisher)
+	d.observation.IsNamed = g.names(d, d.observation.Publisher)
 	h.admitKey(d)
 	age := h.newDecider(h.state, nil, h.Verify.Now()).age(d)
 	if d.continuity.result != pass && age.result != pass {

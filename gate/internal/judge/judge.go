@@ -7,6 +7,7 @@
 //	walk.go       opens what is nested, and checks proofs and signatures, level by level
 //	complete.go   fetches what the policy asks for, unless something else denies the entry
 //	history.go    remembers snapshots, and reads the log
+//	succession.go asks the known logs about a new key
 //	restart.go    reads the last good evidence of an earlier process
 //
 // It then decides once, with no I/O. Each rule of the threat model has a home:

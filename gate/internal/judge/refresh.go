@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
@@ -25,6 +26,9 @@ type Refresh struct {
 	Warnings  []string
 }
 
+// startingFor is how soon after a Tracker is made its first refreshes begin.
+const startingFor = 10 * time.Second
+
 // Refresh reads a source again, and decides again on all that it bears on. The
 // evidence is dropped, and applied is false, if ctx is cancelled or the rules are swapped meanwhile.
 func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied bool) {
@@ -37,6 +41,10 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 		q.Manifest = cmp.Or(m, q.Manifest)
 	}
 	h := j.newHistory(ctx)
+	// The sources that a relay starts with are one visit, as they are in a single run.
+	if started.Before(t.startedAt.Add(startingFor)) && q.shelving.isFirst {
+		h.visit = &t.firstVisit
+	}
 	s := q.shelving
 	defer s.archive.Close()
 	q.started = started

@@ -23,6 +23,7 @@ type shelving struct {
 	shelf   state.Shelf
 	archive *fetch.Archive
 	// batches are those that an earlier process left. Only a first refresh has any.
+	isFirst  bool
 	batches  []state.Batch
 	restored []*allowance
 	// errs holds what went wrong. That can only cost a grace.
@@ -30,7 +31,7 @@ type shelving struct {
 }
 
 func newShelving(shelf state.Shelf, isFirst bool) *shelving {
-	s := &shelving{shelf: shelf, archive: fetch.NewArchive(shelf.Folder())}
+	s := &shelving{shelf: shelf, archive: fetch.NewArchive(shelf.Folder()), isFirst: isFirst}
 	if isFirst {
 		batches, err := shelf.Read()
 		s.batches, s.errs = batches, []error{err}
@@ -105,7 +106,7 @@ func (g *gathering) replay(ctx context.Context, batch state.Batch) (restored []*
 
 	// A source that hangs may have used up the time of the refresh.
 	ctx = fetch.Replaying(context.WithoutCancel(ctx), &file.Reader)
-	h := &history{Judge: g.Judge, state: g.history.state, isReplay: true}
+	h := &history{Judge: g.Judge, state: g.history.state, visit: new(visit), isReplay: true}
 	ev := g.gather(ctx, h, query{Source: g.Source, selects: g.selects, homes: g.homes})
 	ev.archive = batch.Archive
 

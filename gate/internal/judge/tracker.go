@@ -30,6 +30,9 @@ type Tracker struct {
 	homes   map[string]bool
 	domains map[string][]*record
 
+	startedAt  time.Time
+	firstVisit visit
+
 	mu      sync.Mutex
 	judge   *Judge
 	records []*record
@@ -49,7 +52,7 @@ var errNotRead = errors.New("has not been read yet")
 func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, error) {
 	t := &Tracker{
 		Tracking: tracking, homes: homesOf(sources), judge: &Judge{releases: new(releaseIndex)},
-		byName: map[string]*record{}, memories: map[string]*memory{}, changed: map[string]Verdict{},
+		byName: map[string]*record{}, memories: map[string]*memory{}, changed: map[string]Verdict{}, startedAt: calendar(),
 	}
 	if err := t.Swap(rules); err != nil {
 		return nil, err

@@ -86,9 +86,11 @@ var (
 // expression may see, since it is run with and without each, in every combination.
 var UnreadAttestations = Count{"unread attestations per expression", 10}
 
-// The bounds on what a state keeps of one publisher, and of one refresh of a source.
+// The bounds on what a state keeps: of one publisher, of all that the user never
+// named, and of one refresh of a source.
 var (
 	PublisherState = Size{"state per publisher", 4 << 20}
+	UnnamedState   = Size{"state of unnamed publishers", 16 << 20}
 	Evidence       = Size{"evidence per source", 128 << 20}
 )
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,7 +29,9 @@ import (
 const fileVersion = 2
 
 type file struct {
-	Version   int     `json:"version"`
+	Version int `json:"version"`
+	// ID tells an edit of the file, as by Forget, from another file in its place.
+	ID        string  `json:"id,omitempty"`
 	Sites     []*site `json:"publishers,omitempty"`
 	Snapshots []Mark  `json:"snapshots"`
 }
@@ -99,7 +102,11 @@ func (st *State) load() error {
 				"which sets it aside, so that every publisher is a first visit again", st.path)
 	}
 
-	st.stored = data
+	if st.id != "" && f.ID != st.id {
+		known := st.contents()
+		st.unsaved = []func(){func() { st.restore(known) }}
+	}
+	st.stored, st.id = data, f.ID
 	st.replace(f)
 	for _, apply := range st.unsaved {
 		apply()
@@ -119,15 +126,22 @@ func (st *State) replace(f file) {
 	}
 }
 
-// contents returns all that st knows, less the publishers that have fallen out of use.
+// restore puts back what was known before the file was removed and begun anew.
+// The new file's first visits may have met a thief.
+func (st *State) restore(known file) {
+	for _, s := range known.Sites {
+		st.putSite(s)
+	}
+	for _, m := range known.Snapshots {
+		st.put(m)
+	}
+}
+
+// contents returns all that st knows.
 func (st *State) contents() file {
-	f := file{Version: fileVersion}
-	for _, s := range st.sites {
-		if s.Via != "" && time.Since(s.MetAt) > unusedFor {
-			continue
-		}
-		f.Sites = append(f.Sites, s)
-		for _, m := range st.marksOfSite(s.Name) {
+	f := file{Version: fileVersion, ID: st.id, Sites: slices.Collect(maps.Values(st.sites))}
+	for _, marks := range st.byURL {
+		for _, m := range marks {
 			f.Snapshots = append(f.Snapshots, *m)
 		}
 	}
@@ -163,7 +177,7 @@ func parse(data []byte) (f file, err error) {
 func (f file) check() error {
 	seen := map[[2]string]bool{}
 	for i, s := range f.Sites {
-		if s == nil || s.Name != origin.Site(s.Name) || seen[[2]string{s.Name}] {
+		if s == nil || seen[[2]string{s.Name}] {
 			return fmt.Errorf(`/publishers/%d: must have a "publisher" of its own`, i)
 		}
 		seen[[2]string{s.Name}] = true
@@ -196,6 +210,7 @@ func (m Mark) check() error {
 // Save adds what was recorded to the file, and keeps what others added meanwhile.
 func (st *State) Save(ctx context.Context) error {
 	st.mu.Lock()
+	st.trim()
 	needsSaving := st.path != "" && (st.stored == nil || len(st.unsaved) > 0)
 	st.mu.Unlock()
 	if !needsSaving {
@@ -257,8 +272,9 @@ func (st *State) tolerates(err error) bool {
 }
 
 func (st *State) write() error {
-	f := st.contents()
-	data, err := jsondoc.Pretty(f)
+	st.id, st.hasGrown = cmp.Or(st.id, rand.Text()), true
+	st.trim()
+	data, err := jsondoc.Pretty(st.contents())
 	if err != nil {
 		return err
 	}
@@ -266,6 +282,10 @@ func (st *State) write() error {
 		return fmt.Errorf("%s: %w", st.path, limit.State.Exceeded())
 	}
 	if !bytes.Equal(data, st.stored) {
+		// Much of it is a stranger's text, which must never make the file one that is damaged.
+		if _, err := parse(data); err != nil {
+			return err
+		}
 		if err := atomicfile.Replace(st.path, st.stored, data); err != nil {
 			return err
 		}

@@ -25,12 +25,7 @@ func (st *State) Forget(ctx context.Context, domain string) (lines []string, err
 				lines = append(lines, m.describe()...)
 			}
 		}
-		st.change(func() {
-			f := st.contents()
-			f.Sites = slices.DeleteFunc(f.Sites, func(s *site) bool { return s.Name == name })
-			f.Snapshots = slices.DeleteFunc(f.Snapshots, isOfSite)
-			st.replace(f)
-		})
+		st.change(func() { st.drop(map[string]bool{name: true}, isOfSite) })
 		return nil
 	})
 	if err != nil {

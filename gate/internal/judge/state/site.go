@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,6 +20,8 @@ type Signer struct {
 	Log string `json:"log,omitempty"`
 	// Former holds the signing keys and log keys that these two have succeeded, the oldest first.
 	Former []string `json:"former,omitempty"`
+	// ProvenBy holds the keys of the logs that have vouched for Key, or for a key that it succeeded.
+	ProvenBy []string `json:"provenBy,omitempty"`
 }
 
 // SharedLog stands for a log that is not the publisher's own, and so vouches for no key.
@@ -58,8 +59,7 @@ type site struct {
 	// Tools holds the first tool lists, by identifier. They are strings, so that
 	// no server can nest the file deeper than it can be read.
 	Tools map[string]string `json:"tools,omitempty"`
-	// Via and MetAt are set for a publisher that the user never named: the site that last led to it, and when.
-	Via   string    `json:"via,omitempty"`
+	// MetAt is set for a publisher that the user never named: about when something last led to it.
 	MetAt time.Time `json:"metAt,omitzero"`
 }
 
@@ -115,10 +115,16 @@ func (st *State) siteAfter(o Observation) *site {
 	name := origin.Site(o.Publisher)
 	old, next := st.sites[name], st.siteOf(name)
 	switch {
-	case o.Via == "":
-		next.Via, next.MetAt = "", time.Time{}
-	case old == nil || old.Via != "" && time.Since(old.MetAt) > metAtPrecision:
-		next.Via, next.MetAt = o.Via, time.Now().UTC().Truncate(time.Second)
+	case o.IsNamed:
+		next.MetAt = time.Time{}
+	case old == nil || !old.MetAt.IsZero() && time.Since(old.MetAt) > metAtPrecision:
+		next.MetAt = time.Now().UTC().Truncate(time.Second)
+	}
+	// Of several manifests by one key, the main one says which log is the publisher's.
+	main := st.byPublisher[o.Publisher][MainKey(o.Publisher)]
+	isBesideMain := main != nil && main.Key == o.Signer.Key && !slices.Contains(o.urls(), main.URL)
+	if isBesideMain && next.Signers.Find(main.Key).Log != "" {
+		o.Signer.Log = ""
 	}
 
 	marks := st.marksOf(o)
@@ -134,12 +140,12 @@ func (st *State) siteAfter(o Observation) *site {
 
 // after returns the signers once o's key has taken the place of those that last signed its series.
 func (all Signers) after(o Observation, marks []Mark) Signers {
-	// Keys that were taken on the site's word alone must not outlast the first log.
 	if o.Signer.Log != "" && !all.NameALog() {
-		return Signers{o.Signer}
+		all = slices.DeleteFunc(slices.Clone(all), func(s Signer) bool { return slices.Contains(o.Unproven, s.Key) })
 	}
 	known := all.Find(o.Signer.Key)
-	next := Signer{Key: o.Signer.Key, Log: cmp.Or(o.Signer.Log, known.Log), Former: known.Former}
+	next := Signer{Key: o.Signer.Key, Log: cmp.Or(o.Signer.Log, known.Log)}
+	former, provenBy := known.Former, known.ProvenBy
 	var kept Signers
 	for _, old := range all {
 		isReplaced := slices.ContainsFunc(marks, func(m Mark) bool { return m.Key == old.Key })
@@ -149,27 +155,26 @@ func (all Signers) after(o Observation, marks []Mark) Signers {
 			kept = append(kept, old)
 		}
 		if old.Log != "" && (old.Log == o.ProvenBy || old.Key == next.Key) {
-			next.Former = slices.Concat(next.Former, old.Former, []string{old.Key, old.Log})
+			former = slices.Concat(former, old.Former, []string{old.Key, old.Log})
+			provenBy = slices.Concat(provenBy, old.ProvenBy)
 		}
 	}
-
-	isListed := map[string]bool{next.Key: true, next.Log: true, SharedLog: true}
-	next.Former = lastKeys(slices.DeleteFunc(slices.Clone(next.Former), func(key string) bool {
-		wasListed := isListed[key]
-		isListed[key] = true
-		return wasListed
-	}))
+	next.Former = distinctKeys(former, next.Key, next.Log, SharedLog)
+	next.ProvenBy = distinctKeys(slices.Concat(provenBy, []string{o.ProvenBy}), "")
 	if len(kept) == len(all)-1 && reflect.DeepEqual(known, next) {
 		return all
 	}
-	return lastKeys(append(kept, next))
+	return append(kept[max(0, len(kept)+1-maxKeys):], next)
 }
 
-func lastKeys[T any](list []T) []T {
-	if len(list) == 0 {
-		return nil
+// distinctKeys returns the last of some keys, each once, less those in except.
+func distinctKeys(keys []string, except ...string) (distinct []string) {
+	for _, key := range keys {
+		if !slices.Contains(distinct, key) && !slices.Contains(except, key) {
+			distinct = append(distinct, key)
+		}
 	}
-	return list[max(0, len(list)-maxKeys):]
+	return distinct[max(0, len(distinct)-maxKeys):]
 }
 
 // Tools returns the tool list that is held for an entry of a site, or nil.
@@ -192,14 +197,14 @@ func (st *State) HoldTools(ctx context.Context, name, identifier string, update 
 			held = []byte(old)
 		}
 		list = update(held)
-		if err := st.checkRoom(name, "", len(list)-len(held)); err != nil {
+		if err := st.checkRoom(name, textSize(string(list))-textSize(string(held))); err != nil {
 			return err
 		}
 		st.change(func() {
 			s := st.siteOf(name)
 			s.Tools = maps.Collect(maps.All(s.Tools))
 			s.Tools[identifier] = string(list)
-			s.Via, s.MetAt = "", time.Time{} // it is in use
+			s.MetAt = time.Time{} // it is in use
 			st.putSite(&s)
 		})
 		return nil
@@ -207,19 +212,51 @@ func (st *State) HoldTools(ctx context.Context, name, identifier string, update 
 	return list, err
 }
 
-// checkRoom keeps one site from growing the file until it cannot be read. The
-// publishers that a site merely leads to share its room.
-func (st *State) checkRoom(name, via string, growth int) error {
-	size := growth + st.sizeOf(name)
-	for _, other := range st.sites {
-		if via != "" && other.Via == via && other.Name != name {
-			size += st.sizeOf(other.Name)
+// checkRoom keeps one publisher from growing the file until it cannot be read.
+func (st *State) checkRoom(name string, growth int) error {
+	if growth <= 0 {
+		return nil
+	}
+	return limit.PublisherState.Check(int64(st.sizeOf(name) + growth))
+}
+
+// trim drops publishers that the user never named: those that have fallen out of
+// use, and then the largest, until the rest are within their limit.
+func (st *State) trim() {
+	if !st.hasGrown {
+		return
+	}
+	st.hasGrown = false
+	sizes, total := map[string]int{}, 0
+	isDropped := map[string]bool{}
+	for name, s := range st.sites {
+		switch {
+		case s.MetAt.IsZero():
+		case time.Since(s.MetAt) > unusedFor:
+			isDropped[name] = true
+		default:
+			sizes[name] = st.sizeOf(name)
+			total += sizes[name]
 		}
 	}
-	if growth > 0 && int64(size) > limit.PublisherState.Max {
-		return fmt.Errorf("%s: %w", cmp.Or(via, name), limit.PublisherState.Exceeded())
+	largestFirst := func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) }
+	for _, name := range slices.SortedFunc(maps.Keys(sizes), largestFirst) {
+		if int64(total) <= limit.UnnamedState.Max {
+			break
+		}
+		isDropped[name], total = true, total-sizes[name]
 	}
-	return nil
+	if len(isDropped) > 0 {
+		st.drop(isDropped, func(m Mark) bool { return isDropped[origin.Site(m.Publisher)] })
+	}
+}
+
+// drop removes some sites and marks.
+func (st *State) drop(sites map[string]bool, picks func(Mark) bool) {
+	f := st.contents()
+	f.Sites = slices.DeleteFunc(f.Sites, func(s *site) bool { return sites[s.Name] })
+	f.Snapshots = slices.DeleteFunc(f.Snapshots, picks)
+	st.replace(f)
 }
 
 // sizeOf returns about how many bytes a site takes in the file.
@@ -227,17 +264,15 @@ func (st *State) sizeOf(name string) int {
 	const keySize = 200
 	s, size := st.siteOf(name), 0
 	for _, signer := range s.Signers {
-		size += keySize * (2 + len(signer.Former))
+		size += keySize * (2 + len(signer.Former) + len(signer.ProvenBy))
 	}
 	for identifier, list := range s.Tools {
-		size += len(identifier) + len(list)
+		size += textSize(identifier + list)
 	}
-	for _, m := range st.marksOfSite(name) {
-		size += m.size()
+	for _, publisher := range []string{name, "www." + name} {
+		for _, m := range st.byPublisher[publisher] {
+			size += m.size()
+		}
 	}
 	return size
-}
-
-func (st *State) marksOfSite(name string) []*Mark {
-	return slices.AppendSeq(slices.Collect(maps.Values(st.byPublisher[name])), maps.Values(st.byPublisher["www."+name]))
 }

@@ -11,13 +11,16 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 )
@@ -36,10 +39,12 @@ type Observation struct {
 	Withdrawn []claims.Withdrawal
 	// Signer is the key of the snapshot and the log that it names, if those are to be remembered.
 	Signer Signer
-	// ProvenBy is the remembered log that vouched for a new key, or "".
+	// ProvenBy is the log that vouched for that key, or "".
 	ProvenBy string
-	// Via is "" if the user named the publisher, and otherwise the site that led to it.
-	Via string
+	// Unproven holds keys that were taken on the site's word alone, and must not outlast its first log.
+	Unproven []string
+	// IsNamed says that the user named the publisher, which is then remembered for good.
+	IsNamed bool
 }
 
 // A Mark is the newest snapshot of one publisher that named a URL, or was served at it.
@@ -68,6 +73,9 @@ type State struct {
 	// that it lacks, which are made again whenever another process has replaced it.
 	stored  []byte
 	unsaved []func()
+	// id is that of the file. hasGrown says that there was a change since the last trim.
+	id       string
+	hasGrown bool
 	// onUnwritable, if set, takes the place of an error for a file that cannot be written.
 	onUnwritable func(error)
 }
@@ -126,11 +134,14 @@ func (st *State) Record(o Observation) error {
 	if len(marks) == 0 && st.siteAfter(o) == nil {
 		return nil
 	}
+	if len(marks) > 0 && o.IssuedAt.Unix() < 0 {
+		return errors.New("it is dated before 1970")
+	}
 	growth := 0
 	for _, m := range marks {
 		growth += m.size() - st.byPublisher[m.Publisher][m.URL].size()
 	}
-	if err := st.checkRoom(origin.Site(o.Publisher), o.Via, growth); err != nil {
+	if err := st.checkRoom(origin.Site(o.Publisher), growth); err != nil {
 		return err
 	}
 	st.change(func() {
@@ -147,6 +158,7 @@ func (st *State) Record(o Observation) error {
 // change makes a change, and keeps it until it is saved.
 func (st *State) change(apply func()) {
 	apply()
+	st.hasGrown = true
 	if st.path != "" {
 		st.unsaved = append(st.unsaved, apply)
 	}
@@ -213,12 +225,14 @@ func (m *Mark) size() int {
 	if m == nil {
 		return 0
 	}
-	size := markOverhead + len(m.URL)
+	size := markOverhead + textSize(m.URL)
 	for _, w := range m.Withdrawn {
-		size += withdrawalOverhead + len(w.Identifier) + len(w.Version) + len(w.Reason) + len(w.Time)
+		size += withdrawalOverhead + textSize(w.Identifier+w.Version+w.Reason+w.Time)
 	}
 	return size
 }
+
+func textSize(s string) int { return len(text.SafeJSON([]byte(jsondoc.String(s)))) }
 
 func (st *State) put(m Mark) {
 	if old := st.byPublisher[m.Publisher][m.URL]; old != nil {

@@ -1,8 +1,11 @@
 package state
 
 import (
+	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +21,7 @@ import (
 var noon = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
 
 func sighting(publisher string, at time.Time, withdrawn ...string) Observation {
-	s := Observation{Publisher: publisher, IssuedAt: at, Name: MainKey(publisher)}
+	s := Observation{Publisher: publisher, IssuedAt: at, Name: MainKey(publisher), IsNamed: true}
 	for _, identifier := range withdrawn {
 		s.Withdrawn = append(s.Withdrawn, claims.Withdrawal{Identifier: identifier})
 	}
@@ -112,7 +115,7 @@ func TestAPublisherThatWasOnlyMetInPassingIsDropped(t *testing.T) {
 			st, err := Open(path)
 			testpub.WantError(t, err, "")
 			o := sighting(publisher, noon, "x")
-			o.Via = via
+			o.IsNamed = via == ""
 			testpub.WantError(t, st.Record(o), "")
 			testpub.WantError(t, st.Save(t.Context()), "")
 		}
@@ -135,18 +138,82 @@ func TestAPublisherThatWasOnlyMetInPassingIsDropped(t *testing.T) {
 	})
 }
 
-func TestASiteSharesItsRoomWithThePublishersThatItLeadsTo(t *testing.T) {
+func TestStrangersCannotFillTheState(t *testing.T) {
 	var st State
-	large := func(publisher, via string) error {
-		o := sighting(publisher, noon, strings.Repeat("x", int(limit.PublisherState.Max)*2/3))
-		o.Via = via
+	withdrawing := func(publisher, identifier string, isNamed bool) error {
+		o := sighting(publisher, noon, identifier)
+		o.IsNamed = isNamed
 		return st.Record(o)
 	}
-	testpub.WantError(t, large("a.evil.example", "evil.example"), "")
-	testpub.WantError(t, large("b.evil.example", "evil.example"), "evil.example: over the state per publisher limit")
-	testpub.WantError(t, large("acme.example", ""), "")
-	_, err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return make([]byte, limit.PublisherState.Max/2) })
+	large := strings.Repeat("x", int(limit.PublisherState.Max)*3/4)
+	testpub.WantError(t, withdrawing("evil.example", strings.Repeat("\x01", len(large)/2), false), "state per publisher limit")
+	testpub.WantError(t, withdrawing("partner.example", "x", false), "")
+	testpub.WantError(t, withdrawing("acme.example", large+"x", true), "")
+	for _, name := range strings.Fields("a b c d e f g") {
+		testpub.WantError(t, withdrawing(name+".evil.example", large, false), "")
+	}
+	testpub.WantError(t, st.Save(t.Context()), "")
+	if len(st.sites) != 7 || st.sites["partner.example"] == nil || st.sites["acme.example"] == nil {
+		t.Errorf("it keeps %v", slices.Collect(maps.Keys(st.sites)))
+	}
+	_, err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return []byte(large) })
 	testpub.WantError(t, err, "state per publisher limit")
+}
+
+func TestNoPublisherCanDamageTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.json")
+	st, err := Open(path)
+	testpub.WantError(t, err, "")
+	testpub.WantError(t, st.Record(sighting("a.example", time.Time{})), "before 1970")
+	for _, publisher := range []string{"a.example", "www.a.example", "www.www.a.example"} {
+		testpub.WantError(t, st.Record(sighting(publisher, noon)), "")
+	}
+	testpub.WantError(t, st.Save(t.Context()), "")
+	testpub.WantError(t, st.Record(sighting("b.example", noon, "")), "")
+	testpub.WantError(t, st.Save(t.Context()), "was not saved")
+	_, err = Open(path)
+	testpub.WantError(t, err, "")
+}
+
+func TestARunningProcessOutlastsItsFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.json")
+	visit := func(publisher string) *State {
+		st, err := Open(path)
+		testpub.WantError(t, err, "")
+		testpub.WantError(t, st.Record(sighting(publisher, noon, "x")), "")
+		testpub.WantError(t, st.Save(t.Context()), "")
+		return st
+	}
+	running := visit("a.example")
+	testpub.WantError(t, os.Remove(path), "")
+	visit("b.example")
+	testpub.WantError(t, running.Load(), "")
+	testpub.WantError(t, running.Save(t.Context()), "")
+	other := visit("c.example")
+	if len(other.Withdrawn("a.example")) != 1 || len(other.Withdrawn("b.example")) != 1 {
+		t.Error("something is lost")
+	}
+
+	_, err := other.Forget(t.Context(), "a.example")
+	testpub.WantError(t, cmp.Or(err, running.Load()), "")
+	if len(running.Withdrawn("a.example")) != 0 {
+		t.Error("it is not forgotten")
+	}
+}
+
+func TestALogOutlastsItsKeyAndOtherManifests(t *testing.T) {
+	var st State
+	signed := func(key, log, url string, at time.Duration) {
+		o := sighting("a.example", noon.Add(at))
+		o.Signer, o.Name = Signer{Key: key, Log: log}, cmp.Or(url, o.Name)
+		testpub.WantError(t, st.Record(o), "")
+	}
+	signed("first", "own", "", 0)
+	signed("first", SharedLog, "https://a.example/team.json", time.Second)
+	signed("spiffe://a.example/ci", "", "", 2*time.Second)
+	if got := st.Signers("a.example"); len(got) != 1 || got[0].Log != "own" {
+		t.Errorf("the signers are %+v", got)
+	}
 }
 
 func TestAQueryIsNotStored(t *testing.T) {
