@@ -264,3 +264,8 @@ func _(visit func(index uint64, leaf []byte) error) {
 	are[[]audit.Alert](release.Alerts, report.Alerts)
 	are[audit.Code](report.Alerts[0].Code)
 }
+
+// docs/library.md: forgetting a publisher.
+func _() {
+	are[[]string](must(new(gate.State).Forget(ctx, name)))
+}
