@@ -40,14 +40,20 @@ func TestCELHoldsUnderAnyCaseOfATag(t *testing.T) {
 	for _, more := range []string{"", ",1", `,"` + strings.Repeat("x", 5000) + `"`} {
 		signed := w.acme.Sign(aic, entry.Set("tags", value(`["Beta","team-a"`+more+`]`)))
 		for cel, want := range map[string]policy.Reason{
-			`!("beta" in entry.?tags.orValue([]))`:                   policy.CELFalse,
-			`!("Team-A" in entry["ta" + "gs"])`:                      policy.CELFalse,
-			`!("beta" in entry.tags) && publisher != "Beta"`:         policy.CELFalse,
-			`!entry.tags.exists(t, string(t).startsWith("TEAM-"))`:   policy.CELFalse,
-			`!entry.tags.exists(t, string(t).matches("^(al|be)ta"))`: policy.CELFalse,
-			`"beta" in entry.tags`:                                   policy.CELFalse,
-			`"Beta" in entry.tags && publisher != "beta"`:            "",
-			`!("alpha" in entry.tags)`:                               "",
+			`!("beta" in entry.?tags.orValue([]))`:                         policy.CELFalse,
+			`!("Team-A" in entry["ta" + "gs"])`:                            policy.CELFalse,
+			`!("beta" in entry.tags) && publisher != "Beta"`:               policy.CELFalse,
+			`!entry.tags.exists(t, string(t).startsWith("TEAM-"))`:         policy.CELFalse,
+			`!entry.tags.exists(t, string(t).matches("^(al|be)ta"))`:       policy.CELFalse,
+			`"beta" in entry.tags`:                                         policy.CELFalse,
+			`"Beta" in entry.tags && publisher != "beta"`:                  "",
+			`!entry.tags.exists(t, string(t).matches("^BETA$"))`:           policy.CELFalse,
+			`!entry.tags.exists(t, string(t).matches("^Team-[a-z]$"))`:     policy.CELFalse,
+			`!entry.tags.exists(t, string(t).indexOf("bet") >= 0)`:         policy.CELFalse,
+			`entry.tags[0] != "beta"`:                                      policy.CELFalse,
+			`entry.tags[0].matches("^B[a-z]+$") && "team-a" in entry.tags`: "",
+			`!entry.tags.exists(t, string(t).matches("[A-Z]{2}"))`:         "",
+			`!("alpha" in entry.tags)`:                                     "",
 		} {
 			w.decide(expression(cel), signed, want)
 		}

@@ -2,10 +2,10 @@ package policy
 
 import (
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -33,8 +33,19 @@ var otherWords = map[string]string{
 	"domain": "publisher", "domains": "publisher", "vendor": "publisher", "vendors": "publisher",
 }
 
+// policyWords are the policy's own keys, and operators that match lacks.
+var policyWords = []string{
+	"cel", "require", "mode", "match", "deny", "covers", "snapshot", "logged", "signedwithin", "not", "and", "or",
+}
+
+// otherPublisherWords is otherWords for what lies below publisher.
+var otherPublisherWords = map[string]string{
+	"id": "identifier", "urn": "identifier", "did": "identifier", "identity": "identifier", "domain": "identifier",
+	"title": "displayName",
+}
+
 const (
-	noWildcards = "match has no wildcards, patterns or ranges: list each value, or write a cel expression under require"
+	noWildcards = "match has no wildcards, patterns or ranges: list each value"
 	// unknownMember is the one doubt that some entries prove wrong: an entry may have members of its own.
 	// So it stays a warning, unless its value names a publisher.
 	unknownMember = "ARD defines no such member, so match on publisher or identifier, or check that the entries have it"
@@ -42,7 +53,7 @@ const (
 
 func doubtPath(path string) string {
 	first, rest, _ := strings.Cut(path, ".")
-	lower := strings.ToLower(first)
+	lower := foldKey(first)
 	switch {
 	case strings.Contains(path, "*"):
 		return noWildcards
@@ -53,7 +64,7 @@ func doubtPath(path string) string {
 	case slices.Contains(objectMembers, first) && rest == "" && path != "publisher":
 		return "it is an object, so go on with a dot and the name of a member"
 	case first == "publisher" && rest != "" && !slices.Contains(publisherMembers, rest):
-		return unknownMember
+		return suggestMember("publisher.", foldKey(rest), publisherMembers, otherPublisherWords)
 	case slices.Contains(textMembers, first) || slices.Contains(objectMembers, first):
 		return ""
 	case strings.ContainsAny(first, ":@") || strings.HasPrefix(first, "x-"):
@@ -62,15 +73,37 @@ func doubtPath(path string) string {
 		return "for the hosts that a card names, write endpoints beside match in a deny, or under require"
 	case lower == "tool" || lower == "tools":
 		return "an entry does not list its tools: write tools: {deny: […]} beside match in a rule"
-	case otherWords[lower] != "":
-		return "did you mean " + otherWords[lower] + "?"
+	case rest != "" && slices.Contains([]string{"entry", "entries", "$"}, lower):
+		return "a path starts inside the entry, so write " + rest
+	case isNearMiss(strings.TrimSuffix(lower, "s"), "trustmanifest"):
+		return "for a trust manifest, write attestations or signers under require"
+	case slices.Contains(policyWords, lower):
+		return "match holds only members of an entry, and no operator or key of the policy"
 	}
-	for _, known := range slices.Concat(textMembers, objectMembers) {
-		if isNearMiss(lower, strings.ToLower(known)) {
-			return "did you mean " + known + "?"
+	return suggestMember("", lower, slices.Concat(textMembers, objectMembers), otherWords)
+}
+
+// foldKey drops a key's letter case, and the signs between its words.
+func foldKey(key string) string {
+	return strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(key))
+}
+
+// suggestMember names the member that a folded key is another word for, or a near miss of.
+func suggestMember(prefix, key string, members []string, words map[string]string) string {
+	for _, member := range members {
+		if words[key] == member || words[key] == "" && isNearMiss(key, strings.ToLower(member)) {
+			return "did you mean " + prefix + member + "?"
 		}
 	}
 	return unknownMember
+}
+
+// orCEL adds to a fix for a match the way to say what only looks like a slip.
+func orCEL(fix string) string {
+	if fix == "" {
+		return ""
+	}
+	return fix + " (to mean it as written, or as a pattern, use cel under require)"
 }
 
 func namesAPublisher(value string) bool {
@@ -93,8 +126,17 @@ func isNearMiss(a, b string) bool {
 // patternSigns make a glob, a regular expression, a range or a list of what should be one name.
 const patternSigns = "?[{|,^$<>!"
 
+var (
+	// anchored finds a regular expression in any member, and delimited in one that ARD defines.
+	anchored  = regexp.MustCompile(`^\^.+\$$`)
+	delimited = regexp.MustCompile(`^\^.|^/.+/i?$`)
+	// versionRange finds the ranges that have none of patternSigns.
+	versionRange = regexp.MustCompile(`[~=]| - |\.[xX](\.|$)`)
+)
+
 func doubtValue(path, value string) string {
-	if strings.Contains(value, "*") {
+	isRegexp := anchored.MatchString(value) || slices.Contains(textMembers, path) && delimited.MatchString(value)
+	if isRegexp || strings.Contains(value, "*") {
 		return noWildcards
 	}
 	switch path {
@@ -114,8 +156,12 @@ func doubtValue(path, value string) string {
 		if _, err := catalog.ParseDigest(strings.ToLower(value)); err != nil {
 			return "write sha256: and what sha256sum prints for the artifact"
 		}
-	case "version", "updatedAt":
-		if strings.ContainsAny(value, patternSigns+"~=") || strings.HasSuffix(value, ".x") {
+	case "updatedAt":
+		if _, err := time.Parse(time.RFC3339, value); err != nil {
+			return "write a whole time, such as 2026-03-31T12:00:00Z"
+		}
+	case "version":
+		if strings.ContainsAny(value, patternSigns) || versionRange.MatchString(value) {
 			return noWildcards
 		}
 	case "tags", "capabilities":
@@ -141,6 +187,8 @@ func doubtIdentifier(s string) string {
 		return ""
 	case strings.ContainsAny(s, patternSigns):
 		return noWildcards
+	case strings.Contains(s, "/") && strings.Count(s, "://") < 2:
+		return "" // a lock can approve a name of the MCP Registry, such as com.acme/docs
 	case lacksPart || !urnOrDID.MatchString(s) || strings.HasPrefix(s, "urn:ard:"):
 		return "write a whole identifier, such as urn:air:acme.example:mcp:docs, or match on publisher"
 	}
@@ -161,15 +209,17 @@ func doubtType(base string) string {
 
 const hostForms = `write publisher, api.acme.example or "*.acme.example"`
 
+// addressRange finds an address with a prefix length or a mask, or with an x for any number.
+var addressRange = regexp.MustCompile(`(?i)^([\d.]+|[\da-f]*:[\da-f:.]*)/[\d.]+$|^\d+(\.[\dx]+){2}\.x+$`)
+
 // doubtHost takes an item of `endpoints`, which may be a URL.
 func doubtHost(s string) string {
 	host := hostPart(s)
 	pattern, holdsHost := parseHost(host)
-	_, rangeErr := netip.ParsePrefix(s)
 	switch {
-	case rangeErr == nil:
+	case addressRange.MatchString(s):
 		return "endpoints takes no range of addresses: list each host"
-	case !holdsHost || len(strings.Fields(s)) > 1:
+	case !holdsHost || len(strings.Fields(s)) > 1 || strings.HasSuffix(host, "."+string(publisherHost)):
 		return hostForms
 	case strings.ContainsAny(host, ".:") || slices.Contains([]hostPattern{anyHost, publisherHost, "localhost"}, pattern):
 		return ""

@@ -18,5 +18,5 @@ rules:
 	for _, warning := range p.Warnings() {
 		fmt.Println(warning)
 	}
-	// Output: line 3, column 13: match: "publishers" is likely to match nothing: did you mean publisher?
+	// Output: line 3, column 13: match: "publishers" is likely to match nothing: did you mean publisher? (to mean it as written, or as a pattern, use cel under require)
 }

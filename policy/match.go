@@ -90,7 +90,8 @@ func (p *Policy) claimedView(e *catalog.Entry, listedBy ...string) *view {
 	if e.Publisher() != "" {
 		return v
 	}
-	for _, name := range append([]string{e.Identifier(), e.URL()}, listedBy...) {
+	claimed := jsondoc.Of(e).Get("publisher", "identifier").Text()
+	for _, name := range append([]string{e.Identifier(), e.URL(), claimed}, listedBy...) {
 		v.owners = append(v.owners, hostIn(name))
 	}
 	return v

@@ -110,6 +110,14 @@ func TestAnEntryThatNamesNoPublisher(t *testing.T) {
 	}
 }
 
+func TestANamelessEntryThatClaimsADeniedPublisher(t *testing.T) {
+	w := newWorld(t)
+	e := testpub.Entry("urn:uuid:1", "", remotes("https://other.example/"))
+	approved := w.approve(e.Set("publisher", `{"identifier":"did:web:tiny.example"}`))
+	w.decide(denying("match: {publisher: tiny.example}"), approved, policy.Denied)
+	w.decide(matching("publisher: tiny.example"), approved, policy.NoRuleMatches)
+}
+
 func TestAnExceptionTakesOnlyTheWrittenTag(t *testing.T) {
 	w := newWorld(t)
 	const text = "version: 1\nrules: [{name: a, require: {logged: true}}]\n" +

@@ -33,7 +33,7 @@ func (p *parser) readCondition(key, value node) (condition, error) {
 		return c, key.Errorf("%w", errTrustPath)
 	}
 	pathFix := doubtPath(c.path)
-	pathDoubt := p.doubt(key, "match", pathFix)
+	pathDoubt := p.doubt(key, "match", orCEL(pathFix))
 	if pathFix != unknownMember {
 		c.doubt = pathDoubt
 	}
@@ -47,7 +47,7 @@ func (p *parser) readCondition(key, value node) (condition, error) {
 		if namesAPublisher(item.Value) {
 			c.doubt = cmp.Or(c.doubt, pathDoubt)
 		}
-		doubt := p.doubt(item, c.path, doubtValue(c.path, item.Value))
+		doubt := p.doubt(item, c.path, orCEL(doubtValue(c.path, item.Value)))
 		c.doubt = cmp.Or(c.doubt, doubt)
 		hasSoundValue = hasSoundValue || doubt == nil
 		c.values = append(c.values, item.Value)

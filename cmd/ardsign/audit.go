@@ -121,7 +121,7 @@ func domainArg(arg string) (string, error) {
 	}
 	domain := identity.Domain(origin.Host(name))
 	if domain == "" {
-		return "", problem.BadInput.Errorf("%s is not a domain", arg).
+		return "", problem.BadInput.Errorf("%s is not a domain", origin.HideQueries(arg)).
 			WithHint("write it as acme.example, with no port or path")
 	}
 	return domain, nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -38,7 +39,7 @@ func (f *credentialFlags) register(fs *pflag.FlagSet) {
 }
 
 func (f *credentialFlags) registerHeaders(fs *pflag.FlagSet) {
-	fs.StringArrayVar(&f.headers, "header", nil, "send a header whose value is in the environment: `NAME=VARIABLE`")
+	fs.StringArrayVar(&f.headers, "header", nil, "send a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
 	fs.StringArrayVar(&f.origins, "header-origin", nil, "send credentials only to this origin: `[ID=]URL`")
 }
 
@@ -46,21 +47,62 @@ func (f *credentialFlags) registerHeaders(fs *pflag.FlagSet) {
 // that is "", for a server's URL. Credentials are added to the requests of base.
 func (f *credentialFlags) open(a *app, base *http.Client, identifier string) error {
 	f.app, f.base = a, base
-	f.secrets.Header, f.secrets.Warn = http.Header{}, a.warnOf
-	for _, spec := range f.headers {
-		name, value, err := credential.ParseHeader(spec, os.LookupEnv)
-		if err != nil {
-			return err
-		}
-		f.secrets.Header.Add(name, value)
+	f.secrets.Warn = a.warnOf
+	f.prepareSignIn(a)
+	origins, issuers, err := f.named()
+	if err != nil {
+		return err
+	}
+	f.secrets.Origins, f.secrets.Issuers = namedFor(identifier, origins), namedFor(identifier, issuers)
+
+	// A credential with no ID is taken to belong to the entries for which a place is named.
+	isOthers := len(origins) > 0 && len(f.secrets.Origins) == 0
+	if f.secrets.Client.ID != "" && (isOthers || len(issuers) > 0 && len(f.secrets.Issuers) == 0) {
+		a.warnf("--oauth-client is withheld, since --header-origin or --oauth-issuer is given only for other entries")
+		f.secrets.Client.ID = ""
 	}
 	if f.secrets.Client.ID != "" {
 		f.secrets.Client.Secret = os.Getenv(oauthSecretVariable)
 	}
-	origins, issuers, err := f.named()
-	f.secrets.Origins, f.secrets.Issuers = namedFor(identifier, origins), namedFor(identifier, issuers)
-	f.prepareSignIn(a)
+	headers := headersByID(f.headers)
+	if isOthers && headers[""] != nil {
+		a.warnf("a --header with no ID is withheld, since --header-origin is given only for other entries")
+		delete(headers, "")
+	}
+	if headers[identifier] == nil {
+		identifier = ""
+	}
+	f.secrets.Header, err = readHeader(headers[identifier])
 	return err
+}
+
+// headersByID sorts the values [ID=]NAME=VARIABLE by identifier. Those with none are under "".
+func headersByID(values []string) map[string][]string {
+	specs := map[string][]string{}
+	for _, value := range values {
+		// An identifier may hold "=", and neither a header's name nor a variable's does.
+		parts := strings.Split(value, "=")
+		split := max(len(parts)-2, 0)
+		if strings.HasSuffix(value, "=") {
+			split = 0 // a secret in base64, which must get its error and not pass for another entry's header
+		}
+		identifier := strings.Join(parts[:split], "=")
+		specs[identifier] = append(specs[identifier], strings.Join(parts[split:], "="))
+	}
+	return specs
+}
+
+// readHeader reads values NAME=VARIABLE, and those variables.
+func readHeader(specs []string) (http.Header, error) {
+	header := http.Header{}
+	for _, spec := range specs {
+		name, value, err := credential.ParseHeader(spec, os.LookupEnv)
+		if err != nil {
+			return nil, err
+		}
+		header.Add(name, value)
+	}
+	return header, nil
 }
 
 // named returns the values of --header-origin and --oauth-issuer, by identifier.

@@ -23,6 +23,8 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 	}
 	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}, Listed: config.Sources(cmd)}
 	if len(launcher.Listed) > 0 {
+		headers := headersByID(config.Values(cmd, "header"))
+		launcher.SharesCredential = len(headers[""])+len(config.Values(cmd, "oauth-client")) > 0
 		launcher.Config, err = filepath.Abs(config.Path(cmd))
 		if err != nil {
 			return clientconfig.Launcher{}, err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -37,17 +36,22 @@ func (f *pinCredentials) open(a *app, base *http.Client, pin *gate.PinOptions) e
 	if err != nil {
 		return err
 	}
-	// An origin with no ID is for the header with none, or else for the only entry that has one.
-	if shared := pin.Credentials[""]; shared != nil {
+	// Once an origin is named, a header with no ID goes only to the named ones.
+	if shared := pin.Credentials[""]; shared != nil && len(origins) > 0 {
+		for identifier := range origins {
+			// Credentials would take an identifier that is a URL for an origin.
+			if pin.Credentials[identifier] == nil && !strings.Contains(identifier, "://") {
+				pin.Credentials[identifier] = shared
+			}
+		}
 		for _, named := range origins[""] {
 			at, _ := origin.Parse(named) // it was parsed with the flag
 			pin.Credentials[at.String()] = shared
-			delete(pin.Credentials, "")
 		}
-	} else if len(pin.Credentials) == 1 {
-		for identifier := range pin.Credentials {
-			origins[identifier] = namedFor(identifier, origins)
-		}
+		delete(pin.Credentials, "")
+	}
+	for identifier := range pin.Credentials {
+		origins[identifier] = namedFor(identifier, origins)
 	}
 
 	f.flags.prepareSignIn(a)
@@ -62,30 +66,17 @@ func (f *pinCredentials) open(a *app, base *http.Client, pin *gate.PinOptions) e
 // readHeaders returns the ways to a client with the headers of each identifier, and under "" those with none.
 func (f *pinCredentials) readHeaders(base *http.Client, isStrict bool) (map[string]func(string) *http.Client, error) {
 	clients := map[string]func(string) *http.Client{}
-	headers, unreadable := map[string]http.Header{}, map[string]error{}
-	for _, spec := range f.flags.headers {
-		// An identifier may hold "=", and neither a header's name nor a variable's does.
-		parts := strings.Split(spec, "=")
-		split := max(len(parts)-2, 0)
-		identifier := strings.Join(parts[:split], "=")
-		if headers[identifier] == nil {
-			headers[identifier] = http.Header{}
-		}
-		name, value, err := credential.ParseHeader(strings.Join(parts[split:], "="), os.LookupEnv)
-		switch {
-		case err == nil:
-			headers[identifier].Add(name, value)
-		case isStrict:
+	for identifier, specs := range headersByID(f.flags.headers) {
+		header, err := readHeader(specs)
+		if err != nil && isStrict {
 			return nil, err
-		default:
-			// A configuration may hold headers for other commands, whose variables are not set here.
-			unreadable[identifier] = err
 		}
 		clients[identifier] = func(endpoint string) *http.Client {
-			if err := unreadable[identifier]; err != nil {
+			// A configuration may hold headers for other commands, whose variables are not set here.
+			if err != nil {
 				return &http.Client{Transport: failingTransport{err}}
 			}
-			return credential.WithHeaders(base, endpoint, headers[identifier])
+			return credential.WithHeaders(base, endpoint, header)
 		}
 	}
 	return clients, nil

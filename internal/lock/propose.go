@@ -232,6 +232,9 @@ func (p *proposer) draft(listing Listing) *draft {
 	for _, publisher := range slices.Sorted(maps.Keys(byPublisher)) {
 		d.pinPublisher(publisher, byPublisher[publisher], replaced[publisher] == p.identifiers[publisher])
 	}
+	if listing.isDropped && p.identifiers[listing.Source] == 0 {
+		d.shutOut(listing.Source) // only its keys are left
+	}
 	for _, publisher := range slices.Sorted(maps.Keys(replaced)) {
 		if listing.isDropped && replaced[publisher] == p.identifiers[publisher] {
 			d.shutOut(publisher)
@@ -244,7 +247,11 @@ func (p *proposer) draft(listing Listing) *draft {
 // releases that are approved: none. Its keys would otherwise go on admitting what it signs.
 func (d *draft) shutOut(publisher string) {
 	old := d.lock.publishers[publisher]
-	if old == nil || old.Exact || len(old.Keys) == 0 || d.sites[publisher] {
+	if !old.admitsByKey() || d.sites[publisher] {
+		return
+	}
+	if !d.Prune {
+		d.gone = append(d.gone, EntryChange{Identifier: identity.DIDPrefix + publisher, Kind: Unlisted})
 		return
 	}
 	pin := *old
@@ -252,6 +259,9 @@ func (d *draft) shutOut(publisher string) {
 	d.publishers[publisher] = &pin
 	d.keyChanges = append(d.keyChanges, PublisherChange{Publisher: publisher, Diff: publisherDiff(old, &pin)})
 }
+
+// admitsByKey reports whether a signature is enough for pin, which may be nil.
+func (pin *publisherPin) admitsByKey() bool { return pin != nil && !pin.Exact && len(pin.Keys) > 0 }
 
 // note puts the run's note, if there is one, on a record that changed.
 func (d *draft) note(note *string) {

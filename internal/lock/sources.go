@@ -54,14 +54,25 @@ func (l *Lock) Sources(identifier string) []string {
 }
 
 // Dropped returns an empty listing for each source that the lock approved entries
-// from, and that is not among the listings.
+// from, and for each publisher whose keys admit entries, that is not among the listings.
 func (l *Lock) Dropped(listings []Listing) (dropped []Listing) {
 	current := map[string]bool{"": true}
+	inUse, complete := map[string]bool{}, true
 	for _, listing := range listings {
-		name, _ := parseSource(listing.Source)
-		current[name] = true
+		name, site := parseSource(listing.Source)
+		current[name], inUse[site] = true, true
+		for identifier := range listing.listed() {
+			inUse[identity.Owner(identifier)] = true
+		}
+		complete = complete && listing.Complete
 	}
 	var sources []string
+	for publisher, pin := range l.publishers {
+		// What was not read may list the publisher.
+		if complete && !inUse[publisher] && pin.admitsByKey() {
+			sources = append(sources, publisher)
+		}
+	}
 	for identifier, set := range l.entries {
 		sources = append(sources, set.sources...)
 		if len(set.sources) == 0 {

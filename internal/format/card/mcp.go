@@ -250,9 +250,12 @@ func mcpVersion(root jsondoc.Value) string {
 func packageDigests(root jsondoc.Value) []catalog.Digest {
 	var digests []catalog.Digest
 	for p := range root.Get("packages").Elements() {
-		pin := "sha256:" + strings.ToLower(firstText(p, "fileSha256", "file_sha256"))
-		// An image is pulled by its name, whatever file's digest stands beside that.
-		if strings.EqualFold(firstText(p, "registryType", "registry_type"), "oci") {
+		// Only a bundle is fetched as a file. All else is installed by its name, whatever digest stands beside that.
+		var pin string
+		switch strings.ToLower(firstText(p, "registryType", "registry_type")) {
+		case "mcpb":
+			pin = "sha256:" + strings.ToLower(firstText(p, "fileSha256", "file_sha256"))
+		case "oci":
 			_, pin, _ = strings.Cut(p.Get("identifier").Text(), "@")
 		}
 		digest, _ := catalog.ParseDigest(pin) // "" if it is none

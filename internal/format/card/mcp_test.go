@@ -134,11 +134,12 @@ func TestMCPVersion(t *testing.T) {
 
 func TestPinnedPackages(t *testing.T) {
 	a, b := strings.Repeat("a", 64), strings.Repeat("b", 64)
-	c := read(t, mediatype.MCPCard, `{"packages":[{"fileSha256":"`+strings.ToUpper(a)+`"},{"fileSha256":"abc"},
+	c := read(t, mediatype.MCPCard, `{"packages":[{"registryType":"mcpb","fileSha256":"`+strings.ToUpper(a)+`"},
+		{"registryType":"mcpb","fileSha256":"abc"},{"registry_name":"pypi","file_sha256":"`+a+`"},
 		{"registryType":"oci","identifier":"registry.example/acme@sha256:`+b+`"},
-		{"registryType":"npm","identifier":"acme@sha256:`+a+`"},
+		{"registryType":"npm","identifier":"acme@sha256:`+a+`","fileSha256":"`+a+`"},
 		{"registryType":"OCI","identifier":"registry.example/acme:latest","fileSha256":"`+a+`"}]}`)
-	if want := []catalog.Digest{catalog.Digest("sha256:" + a), "", catalog.Digest("sha256:" + b), "", ""}; !slices.Equal(c.Packages, want) {
+	if want := []catalog.Digest{catalog.Digest("sha256:" + a), "", "", catalog.Digest("sha256:" + b), "", ""}; !slices.Equal(c.Packages, want) {
 		t.Errorf("got %v, want %v", c.Packages, want)
 	}
 }

@@ -63,3 +63,9 @@ func WithoutQuery(rawURL string) string {
 	}
 	return rawURL[:end]
 }
+
+// queryInText finds a query, up to the end of a text or of a quotation in it.
+var queryInText = regexp.MustCompile(`\?[^\s"](\\.|[^"])*`)
+
+// HideQueries is [WithoutQuery] for a message, or for what was meant as a URL and is none.
+func HideQueries(text string) string { return queryInText.ReplaceAllLiteralString(text, "?…") }

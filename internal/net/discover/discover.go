@@ -154,7 +154,7 @@ func (s *search) routes() []func() {
 func checkDomain(name string) (string, error) {
 	domain := origin.Host(name)
 	if !identity.IsDomain(domain) || strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-		return "", problem.BadInput.Errorf("%q is not a domain", text.Shorten(name, 300)).
+		return "", problem.BadInput.Errorf("%q is not a domain", text.Shorten(origin.HideQueries(name), 300)).
 			WithHint("give a name such as acme.example, in ASCII and with no port or path, or the manifest's https URL")
 	}
 	return domain, nil

@@ -56,3 +56,9 @@ func (e *RedirectError) Is(target error) bool { return target == problem.ErrRefu
 func refusal(format string, args ...any) *problem.Error {
 	return problem.Unavailable.Errorf("%w", problem.Refused.Errorf(format, args...))
 }
+
+// withoutQueries wraps an error that may quote a server, as net/http does a Location that it cannot parse.
+type withoutQueries struct{ error }
+
+func (e withoutQueries) Error() string { return origin.HideQueries(e.error.Error()) }
+func (e withoutQueries) Unwrap() error { return e.error }

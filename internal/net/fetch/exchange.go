@@ -101,6 +101,7 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 		bounded.Transport = intercepted(ctx, bounded.Transport)
 	}
 	bounded.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+		next.Header.Del("Referer") // which holds the last URL's query
 		if len(via) > limit.Redirects.Max {
 			return limit.Redirects.Exceeded()
 		}

@@ -158,5 +158,5 @@ func Sum(ctx context.Context, client *http.Client, r Request, like catalog.Diges
 }
 
 func (c *call) failure(cause error) error {
-	return problem.Unavailable.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(c.URL), 300), cause)
+	return problem.Unavailable.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(c.URL), 300), withoutQueries{cause})
 }

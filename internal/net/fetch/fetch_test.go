@@ -79,6 +79,20 @@ func TestBounds(t *testing.T) {
 	testpub.WantError(t, err, "off its origin")
 }
 
+func TestARedirectShowsNoQuery(t *testing.T) {
+	server := testpub.NewServer(t)
+	server.Handle(site+"/*", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", r.URL.Query().Get("to"))
+		w.WriteHeader(http.StatusFound)
+	})
+	server.Handle("https://cdn.example/", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Referer()) })
+	if referer, err := get(t, server.Client(), fetch.Request{URL: site + "/a?to=https://cdn.example/"}); referer != "" || err != nil {
+		t.Errorf("got the Referer %q: %v", referer, err)
+	}
+	_, err := get(t, server.Client(), fetch.Request{URL: site + "/a?to=https://cdn.example:x/?hunter2"})
+	testpub.WantError(t, err, `"https://cdn.example:x/?…": invalid port`)
+}
+
 func TestTypedLoopback(t *testing.T) {
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -27,6 +28,9 @@ type target struct {
 	token string
 	typed bool
 }
+
+// String returns the URL as it may be shown.
+func (t target) String() string { return origin.WithoutQuery(t.url) }
 
 type request struct {
 	Query struct {
@@ -62,7 +66,7 @@ func (t target) post(ctx context.Context, client *http.Client, q Query, pageToke
 	})
 	switch {
 	case interrupted != nil:
-		return nil, problem.Unavailable.Errorf("%s: %w", t.url, interrupted)
+		return nil, problem.Unavailable.Errorf("%s: %w", t, interrupted)
 	case err != nil:
 		return nil, err
 	case resp.Status == http.StatusTooManyRequests:
@@ -73,7 +77,7 @@ func (t target) post(ctx context.Context, client *http.Client, q Query, pageToke
 	}
 	p, err := parsePage(body)
 	if err != nil {
-		return nil, problem.Unavailable.Errorf("%s: %w", t.url, err).
+		return nil, problem.Unavailable.Errorf("%s: %w", t, err).
 			WithHint("check that this is the URL of an ARD registry")
 	}
 	return p, nil
@@ -137,13 +141,13 @@ func (t target) refusal(status int, body []byte) *problem.Error {
 	detail := ""
 	for _, name := range []string{"errorCode", "message", "title", "detail"} {
 		if s := doc.Root.Get(name).Text(); s != "" {
-			detail += ": " + s
+			detail += ": " + origin.HideQueries(s)
 		}
 	}
 	if t.token != "" {
 		detail = strings.ReplaceAll(detail, t.token, "[token]")
 	}
-	cause := fmt.Errorf("%s: %w%s", t.url, &fetch.StatusError{Status: status}, text.Safe(text.Shorten(detail, 300)))
+	cause := fmt.Errorf("%s: %w%s", t, &fetch.StatusError{Status: status}, text.Safe(text.Shorten(detail, 300)))
 	switch status {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return problem.BadInput.Errorf("%w", cause).WithHint("a registry may refuse a filter key that it does not index")

@@ -55,7 +55,7 @@ type Result struct {
 	// Version, Type and URL are empty where the registry does not state them.
 	Version, Type, URL string
 	Score              float64
-	Registry           string // the /search URL that gave it
+	Registry           string // the /search URL that gave it, less its query
 }
 
 // An Answer holds each identifier once for each version and type, by falling score.
@@ -78,7 +78,7 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 	named := target{url: first, token: strings.TrimSpace(q.Token), typed: true}
 	if q.Discovered {
 		if named.token != "" {
-			s.warn("the bearer token is not sent to %s, which only DNS vouches for; name it with %s", first, option.Registry)
+			s.warn("the bearer token is not sent to %s, which only DNS vouches for; name it with %s", named, option.Registry)
 		}
 		named = target{url: first}
 	}
@@ -91,7 +91,7 @@ func Search(ctx context.Context, client *http.Client, q Query) (Answer, error) {
 		}
 	}
 	if ctx.Err() != nil {
-		return Answer{}, problem.Unavailable.Errorf("%s: %w", first, context.Cause(ctx))
+		return Answer{}, problem.Unavailable.Errorf("%s: %w", named, context.Cause(ctx))
 	}
 	slices.SortStableFunc(s.Results, func(a, b Result) int { return cmp.Compare(b.Score, a.Score) })
 	if s.cut || len(s.Results) > q.Limit {
@@ -126,11 +126,12 @@ func (q Query) check() (string, error) {
 func endpoint(registry string) (string, error) {
 	u, err := url.Parse(registry)
 	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return "", problem.BadInput.Errorf("%q is not the URL of a registry", text.Shorten(registry, 300)).
+		shown := text.Shorten(origin.HideQueries(registry), 300)
+		return "", problem.BadInput.Errorf("%q is not the URL of a registry", shown).
 			WithHint("write it as https://HOST/PATH")
 	}
 	if u.User != nil {
-		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", u.Redacted()).
+		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", origin.WithoutQuery(u.Redacted())).
 			WithHint("use a bearer token")
 	}
 	path := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/search") + "/search"
@@ -183,7 +184,7 @@ func (s *search) ask(ctx context.Context, t target) error {
 			s.warn("results may be missing: page %d of %v", n+1, err)
 			return nil
 		}
-		s.take(t.url, p, given)
+		s.take(t.String(), p, given)
 		token = p.next
 		if token == "" {
 			return nil
@@ -193,12 +194,12 @@ func (s *search) ask(ctx context.Context, t target) error {
 			return nil
 		}
 		if tokens[token] {
-			s.warn("results may be missing: %s repeats a page token", t.url)
+			s.warn("results may be missing: %s repeats a page token", t)
 			return nil
 		}
 		tokens[token] = true
 	}
-	s.warn("results may be missing: %s: %v", t.url, limit.SearchPages.Exceeded())
+	s.warn("results may be missing: %s: %v", t, limit.SearchPages.Exceeded())
 	return nil
 }
 

@@ -185,6 +185,22 @@ func TestErrors(t *testing.T) {
 	}
 }
 
+func TestARegistrysQueryIsNotShown(t *testing.T) {
+	s := testpub.NewServer(t)
+	for _, h := range []http.HandlerFunc{
+		reply(404, `{"message":"cannot POST /search?key=secret"}`), reply(200, `<html>`),
+		reply(200, `{"results":[{},{"identifier":"a"}],"nextPageToken":"again"}`),
+	} {
+		s.Handle("https://registry.example/*", h)
+		for _, registry := range []string{base, "registry.example", "https://me@registry.example"} {
+			a, err := Search(t.Context(), s.Client(), Query{Registry: registry + "?key=secret", Text: "x"})
+			if shown := fmt.Sprint(a, err); strings.Contains(shown, "secret") || !strings.Contains(shown, "registry.example") {
+				t.Errorf("got %s", shown)
+			}
+		}
+	}
+}
+
 func TestAStatusComesWithItsHint(t *testing.T) {
 	s := testpub.NewServer(t)
 	for status, hint := range map[int]string{

@@ -20,8 +20,9 @@ import (
 func Cards(result *gate.Result, client *http.Client) Config {
 	var c Config
 	cards := map[string]jsondoc.Value{}
+	leavesToRelay := c.leavesToRelay(result)
 	for _, e := range result.Newest() {
-		if !mediatype.Type(e.ReadAs).IsCard() || c.leavesToRelay(e) {
+		if !mediatype.Type(e.ReadAs).IsCard() || leavesToRelay(e) {
 			continue
 		}
 		if cards[e.Identifier] != jsondoc.Absent {

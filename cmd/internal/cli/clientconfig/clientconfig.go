@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Config is a document to print as JSON, and what its user should know about it.
@@ -66,16 +67,39 @@ func (c *Config) servers(result *gate.Result) []server {
 
 // directServers returns the servers that a client may connect to by itself.
 func (c *Config) directServers(result *gate.Result) []server {
-	return slices.DeleteFunc(c.servers(result), func(s server) bool { return c.leavesToRelay(s.Entry) })
+	leavesToRelay := c.leavesToRelay(result)
+	return slices.DeleteFunc(c.servers(result), func(s server) bool { return leavesToRelay(s.Entry) })
 }
 
-// leavesToRelay reports whether e is a server whose tools the policy restricts, and then says that it is left out.
-func (c *Config) leavesToRelay(e gate.Entry) bool {
-	if mediatype.Type(e.ReadAs) != mediatype.MCPCard || !e.Tools.Restricts() {
-		return false
+// leavesToRelay returns a test for a server whose tools the policy restricts, under
+// its own entry or another with one of its endpoints. The test says what is left out.
+func (c *Config) leavesToRelay(result *gate.Result) func(gate.Entry) bool {
+	key := func(url string) string { return strings.TrimSuffix(origin.URL(url), "/") }
+	restricted := map[string][]string{}
+	for _, e := range result.Allowed {
+		if mediatype.Type(e.ReadAs) == mediatype.MCPCard && e.Tools.Restricts() {
+			for _, url := range e.Endpoints {
+				restricted[key(url)] = append(restricted[key(url)], e.Identifier)
+			}
+		}
 	}
-	c.leaveOut(e, "the policy restricts its tools, which a direct connection would not enforce: use --output connect")
-	return true
+	return func(e gate.Entry) bool {
+		isShared := func(url string) bool {
+			return slices.ContainsFunc(restricted[key(url)], func(other string) bool { return other != e.Identifier })
+		}
+		whose := "its tools"
+		switch {
+		case mediatype.Type(e.ReadAs) != mediatype.MCPCard:
+			return false
+		case e.Tools.Restricts():
+		case slices.ContainsFunc(e.Endpoints, isShared):
+			whose = "the tools of another entry at its endpoint"
+		default:
+			return false
+		}
+		c.leaveOut(e, "the policy restricts "+whose+", which a direct connection would not enforce: use --output connect")
+		return true
+	}
 }
 
 func endpointsOf(e gate.Entry) []card.Endpoint {

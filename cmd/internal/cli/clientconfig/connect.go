@@ -27,6 +27,8 @@ type Launcher struct {
 	// Config is the path of the --config file, if any. Listed holds its sources.
 	Config string
 	Listed []string
+	// SharesCredential says that Config gives connect a credential for whichever entry it is asked for.
+	SharesCredential bool
 }
 
 // A command is a server that the client starts.
@@ -116,6 +118,10 @@ func (l Launcher) sourceFlag(e gate.Entry) ([]string, error) {
 		if !slices.Contains(l.Listed, url) {
 			return nil, problem.BadInput.Errorf("%s has a query, which is not written into a configuration", e.Source).
 				WithHint("list it under sources in a file, and give that with --config: connect then reads it there")
+		}
+		if l.SharesCredential {
+			return nil, problem.BadInput.Errorf("connect must read %s, and would send its credential to any server", l.Config).
+				WithHint("write each header there as ID=NAME=VARIABLE, and move oauth-client to its server's own args")
 		}
 		flag = []string{"--config", l.Config}
 	}

@@ -38,6 +38,7 @@ const (
 type configFlag struct {
 	path    string
 	sources []string
+	values  map[string][]string
 }
 
 func (f *configFlag) Set(path string) error {
@@ -114,6 +115,9 @@ func Path(cmd *cobra.Command) string { return flagOf(cmd).path }
 // Sources returns the sources of the file that cmd has read.
 func Sources(cmd *cobra.Command) []string { return flagOf(cmd).sources }
 
+// Values returns what the file that cmd has read gives for a key, even if cmd has no such flag.
+func Values(cmd *cobra.Command, key string) []string { return flagOf(cmd).values[key] }
+
 func flagOf(cmd *cobra.Command) *configFlag {
 	if flag := cmd.Flags().Lookup(flagName); flag != nil {
 		return flag.Value.(*configFlag)
@@ -162,7 +166,9 @@ func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
 	dir := filepath.Dir(f.path)
 	known := knownKeys(cmd.Root())
 	overridden := overriddenFlags(cmd.Flags())
+	f.values = map[string][]string{}
 	for _, s := range settings {
+		f.values[s.key] = s.values
 		flag := cmd.Flags().Lookup(s.key)
 		switch {
 		case !slices.Contains(known, s.key):

@@ -34,7 +34,7 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 		return gate.Source{Name: arg}, nil
 	case strings.Contains(arg, "://"):
 		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", origin.WithoutQuery(arg))
-	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json"):
+	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json") && !strings.Contains(arg, "?"):
 		read := func(context.Context) (*catalog.Manifest, error) {
 			return limit.ParseFile(limit.Manifest, arg, catalog.Parse)
 		}
@@ -46,7 +46,8 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 		return gate.Source{}, problem.BadInput.Errorf("%s is a folder", arg).
 			WithHint("name the manifest in it, such as .well-known/ard.json")
 	}
-	return gate.Source{}, problem.BadInput.Errorf("%s is neither a file nor a domain", arg).WithHint("%s", Help)
+	return gate.Source{}, problem.BadInput.Errorf("%s is neither a file nor a domain", origin.HideQueries(arg)).
+		WithHint("%s", Help)
 }
 
 // domainOf returns the domain that arg spells, bare or as an https origin, or "".

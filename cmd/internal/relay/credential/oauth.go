@@ -147,6 +147,7 @@ func guardedClient(client *http.Client, checkAuthority func(string) error) *http
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
+	req.Header.Del("Referer") // which holds the last URL's query
 	if len(via) > limit.Redirects.Max {
 		return limit.Redirects.Exceeded()
 	}

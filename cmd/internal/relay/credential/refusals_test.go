@@ -47,7 +47,11 @@ func TestOAuthRedirectsEnd(t *testing.T) {
 	for range limit.Redirects.Max {
 		via = append(via, req)
 	}
+	req.Header.Set("Referer", endpoint+"?key=s3cret")
 	testpub.WantError(t, checkRedirect(req, via), "")
+	if req.Referer() != "" {
+		t.Error("a redirect tells where it came from")
+	}
 	testpub.WantError(t, checkRedirect(req, append(via, req)), "redirects limit")
 }
 
