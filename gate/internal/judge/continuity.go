@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
@@ -105,7 +106,7 @@ type visit struct {
 }
 
 func (h *history) signersAtStart(publisher string) state.Signers {
-	signers, _ := h.visit.atStart.LoadOrStore(origin.Site(publisher), h.state.Signers(publisher))
+	signers, _ := h.visit.atStart.LoadOrStore(strings.Clone(origin.Site(publisher)), h.state.Signers(publisher))
 	return signers.(state.Signers)
 }
 
@@ -116,7 +117,7 @@ func (h *history) isUnbound(publisher string) bool { return !h.signersAtStart(pu
 // noteKey takes in a key of an unbound publisher, and warns if it is a change. It
 // returns the keys of earlier visits that have not signed in this one.
 func (h *history) noteKey(ev *Evidence, publisher, key string) (unseen []string) {
-	h.visit.seen.Store(key, true)
+	h.visit.seen.Store(strings.Clone(key), true)
 	before := h.signersAtStart(publisher)
 	warning := fmt.Sprintf("%s signs with a new key, %s; it had named no log, so nothing tells this from a takeover",
 		publisher, key)

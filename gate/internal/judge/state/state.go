@@ -14,6 +14,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -130,6 +131,8 @@ func (o Observation) urls() []string {
 func (st *State) Record(o Observation) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	// These outlive the manifest, and must not keep its text in memory.
+	o.Publisher, o.Signer.Key = strings.Clone(o.Publisher), strings.Clone(o.Signer.Key)
 	marks := st.marksAfter(o)
 	if len(marks) == 0 && st.siteAfter(o) == nil {
 		return nil
