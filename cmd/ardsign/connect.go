@@ -93,7 +93,7 @@ long as the policy allows it. An MCP client launches this command.
 
 The entry is decided again every --refresh. If it is withdrawn, removed, expired
 or denied, the server is cut off. If its publisher signed a tool list, or a lock
-approves the server, a tool that has changed is hidden and refused.
+holds its tools, a tool that has changed is hidden and refused.
 
 A header or a client secret goes only to the origins that you name or, if you name
 none, to the publisher's domain and the endpoints that the lock approved.`,

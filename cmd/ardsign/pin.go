@@ -24,8 +24,8 @@ func pinCommand(a *app) *cobra.Command {
 		Short: "Approve unsigned entries, and publishers' keys, as they are now",
 		Long: `Record in a lock file each unsigned entry with its artifact and its server's
 tools, and the keys of each publisher that signs. With --lock, the other commands
-then let such an unsigned entry stand in for a verified one, and deny any change,
-and any other key, until it is pinned again.
+then let such an unsigned entry stand in for a verified one, and deny any change
+until it is pinned again. A new key passes only if the pinned log vouches for it.
 
 Each source is approved whole or not at all. A domain speaks only for its own
 identifiers: another publisher's needs --entry, and is denied until then.
