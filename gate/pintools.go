@@ -63,6 +63,12 @@ func (r *toolReader) read(ctx context.Context, sources []Source, listings []lock
 
 // servers returns those to ask.
 func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
+	mayHaveServer := func(l lock.Listing) bool {
+		return slices.ContainsFunc(l.Candidates, func(c lock.Candidate) bool { return r.mayWant(&c) })
+	}
+	if !slices.ContainsFunc(listings, mayHaveServer) {
+		return nil // the trial below makes a whole lock
+	}
 	type key struct {
 		identifier string
 		endpoint   card.Endpoint
@@ -100,18 +106,22 @@ func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
 	return servers
 }
 
-// wants reports whether a candidate's tools are to be read.
-func (r *toolReader) wants(c *lock.Candidate, change lock.EntryChange) bool {
+// mayWant is as much of [toolReader.wants] as can be told without a trial.
+func (r *toolReader) mayWant(c *lock.Candidate) bool {
 	isHeld := r.lock.Tools(c.Entry.Claimed()) != nil
 	// A policy may read plain JSON as a card. None is at hand, so naming the entry says the same.
 	t := mediatype.Parse(c.Entry.Claimed().Type())
-	switch {
-	case t != mediatype.MCPCard && (t != mediatype.JSON || !c.Named && !isHeld):
+	isServer := t == mediatype.MCPCard || t == mediatype.JSON && (c.Named || isHeld)
+	return isServer && (r.Tools || !r.Check || isHeld)
+}
+
+// wants reports whether a candidate's tools are to be read.
+func (r *toolReader) wants(c *lock.Candidate, change lock.EntryChange) bool {
+	if !r.mayWant(c) {
 		return false
-	case r.Tools:
+	}
+	if r.Tools || r.Check {
 		return true
-	case r.Check:
-		return isHeld
 	}
 	return change.Status == verify.Unsigned || change.Exact && !signsToolList(c.Entry)
 }

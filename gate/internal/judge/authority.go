@@ -7,7 +7,6 @@ import (
 
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
@@ -108,7 +107,7 @@ func (d *Document) extendChain() check {
 	case d.Link != nil && !d.Link.isOfSite(signer) && !state.IsOnSite(d.Name, signer):
 		broken = notPublished("%s is signed by %s, whom its link does not name", d.Name, signer)
 	case d.standsInForAnother():
-		named := text.Shorten(origin.WithoutQuery(claims.ManifestURL(d.node.Manifest)), 200)
+		named := text.Shorten(origin.WithoutQuery(d.namedURL), 200)
 		broken = notPublished("%s was signed as another of its host's manifests, %q", d.Name, named)
 	default:
 		return passed
@@ -123,7 +122,7 @@ func (d *Document) extendChain() check {
 // another manifest of its tree. Served in this place, it has shed the link that
 // leads to it, and any tag of that link.
 func (d *Document) standsInForAnother() bool {
-	named := claims.ManifestURL(d.node.Manifest)
+	named := d.namedURL
 	// A main manifest has no link to shed, and sites serve it by several routes.
 	if named == "" || discover.IsWellKnown(named) {
 		return false
@@ -169,7 +168,7 @@ func (d *Document) isKeptBy(site string) bool {
 // isSignedForItsPlace reports whether a publisher's snapshot names the URL at which d was read.
 func (d *Document) isSignedForItsPlace(publisher string) bool {
 	isSigner := d.signer() != "" && origin.Site(d.signer()) == origin.Site(publisher)
-	named := origin.WithoutQuery(claims.ManifestURL(d.node.Manifest))
+	named := origin.WithoutQuery(d.namedURL)
 	return isSigner && origin.URL(named) == origin.URL(origin.WithoutQuery(d.Name))
 }
 

@@ -42,7 +42,7 @@ func (h *history) admitKey(d *Document) {
 	}
 	isUnbound := h.isUnbound(publisher) // which is asked before anything is recorded
 	o, signers := &d.observation, h.state.Signers(publisher)
-	signer := state.Signer{Key: lock.KeyOf(d.Snapshot), Log: d.namedLog()}
+	signer := state.Signer{Key: lock.KeyOf(d.Snapshot), Log: d.namedLog}
 	proven, pin := d.succession.log, h.Lock.KeysOf(publisher)
 	// provers are the known keys that name the log which has proven this one.
 	isOther := func(s state.Signer) bool { return proven == "" || s.Log != proven }
@@ -224,8 +224,8 @@ func (r *Ruling) Successors() []string { return r.judge.Successors(r.Document, r
 
 // OwnLog returns the key of the log that the entry's publisher names as its own, in the snapshot that lists it, or "".
 func (r *Ruling) OwnLog() string {
-	if d := r.Document; d.signer() == r.publisher() && d.signer() != "" && d.namedLog() != state.SharedLog {
-		return d.namedLog()
+	if d := r.Document; d.signer() == r.publisher() && d.signer() != "" && d.namedLog != state.SharedLog {
+		return d.namedLog
 	}
 	return ""
 }

@@ -114,6 +114,8 @@ type Document struct {
 	// node is nil for a source that has no manifest.
 	node *tree.Document
 	at   location
+	// namedURL is the URL that it gives itself, or "". namedLog is what [Document.findNamedLog] returns.
+	namedURL, namedLog string
 	// verifiedAs is what its signatures were checked with.
 	verifiedAs verify.Source
 	authority

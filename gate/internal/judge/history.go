@@ -11,7 +11,6 @@ import (
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/lock"
@@ -126,8 +125,8 @@ func (h *history) newObservation(d *Document) state.Observation {
 	if d.Link == nil && d.Evidence.Domain != "" {
 		o.Publisher = d.Evidence.Domain
 	}
-	if url := claims.ManifestURL(d.node.Manifest); url != "" {
-		o.Name = state.Key(url)
+	if d.namedURL != "" {
+		o.Name = state.Key(d.namedURL)
 	}
 	if d.signer() == "" {
 		return o

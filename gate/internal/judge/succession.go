@@ -24,9 +24,9 @@ type succession struct {
 	outage error
 }
 
-// namedLog returns the log that d's snapshot names: its key if it is the publisher's
+// findNamedLog returns the log that d's snapshot names: its key if it is the publisher's
 // own, and otherwise [state.SharedLog] or "". A shared log admits whoever holds the domain.
-func (d *Document) namedLog() string {
+func (d *Document) findNamedLog() string {
 	url, vkey := claims.Log(d.node.Manifest)
 	vkey = strings.TrimSpace(vkey)
 	if url == "" && vkey == "" {
@@ -81,8 +81,8 @@ func (g *gathering) isSignatureLogged(ctx context.Context, d *Document, vkey str
 	}
 	// A file or a mirror may lack the proof that the publisher serves.
 	places := []location{d.at}
-	if url := claims.ManifestURL(d.node.Manifest); state.IsOnSite(url, d.signer()) {
-		places = append(places, g.servedAt(url, url))
+	if state.IsOnSite(d.namedURL, d.signer()) {
+		places = append(places, g.servedAt(d.namedURL, d.namedURL))
 	}
 	var outage error
 	for _, at := range places {

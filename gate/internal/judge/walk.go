@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -116,6 +117,7 @@ func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*t
 	result := w.verifier.Signatures(ctx, node.Manifest, src)
 
 	d.Snapshot = result.Snapshot()
+	d.namedURL, d.namedLog = claims.ManifestURL(node.Manifest), d.findNamedLog()
 	d.withdrawn = ownWithdrawals(node.Manifest, d.claimedSigner())
 	d.withdrawals = indexWithdrawals(d.withdrawn)
 	d.succession = w.findSuccession(ctx, d)
