@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"os"
 	"slices"
 
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -135,7 +133,7 @@ func (r *PinResult) record(ctx context.Context, old *lock.Lock, pin PinOptions, 
 		return err
 	}
 	defer unlock()
-	if !hasDigest(pin.Path, old.Digest()) {
+	if !old.IsAt(pin.Path) {
 		old, err = readLock(pin.Path)
 		if err != nil {
 			return err
@@ -146,15 +144,7 @@ func (r *PinResult) record(ctx context.Context, old *lock.Lock, pin PinOptions, 
 	if err != nil {
 		return err
 	}
-	if lock.Equal(old, next) {
-		return nil
-	}
-	data, err := next.Marshal()
-	if err != nil {
-		return fmt.Errorf("%s: %w", pin.Path, err)
-	}
-	// An editor takes no file lock, so the file may have changed even now.
-	return atomicfile.ReplaceIf(pin.Path, data, func() bool { return hasDigest(pin.Path, old.Digest()) })
+	return lock.Replace(pin.Path, old, next)
 }
 
 // propose returns the lock that follows old, and gives each source its changes.
@@ -216,17 +206,4 @@ func readLock(path string) (*lock.Lock, error) {
 		return &lock.Lock{}, nil
 	}
 	return l, err
-}
-
-// hasDigest reports whether a file has a digest or, for "", is absent. Holding
-// the old bytes to compare with would take as much memory again as the lock.
-func hasDigest(path string, digest catalog.Digest) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return digest == "" && errors.Is(err, fs.ErrNotExist)
-	}
-	defer f.Close()
-	hasher := digest.Hasher()
-	_, err = limit.Lock.Copy(hasher, f)
-	return err == nil && hasher.Digest() == digest
 }

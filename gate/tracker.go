@@ -8,7 +8,6 @@ import (
 
 	"github.com/ardsign/ardsign/gate/internal/judge"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Tracker is a [Gate] for a service that runs for days. It keeps the last good
@@ -148,16 +147,9 @@ func (g *Gate) Reconsider(ctx context.Context, entries ...Entry) (allowed []Entr
 func (t *Tracker) HeldTools(e Entry) []byte { return t.tracker.State().Tools(e.site(), e.Identifier) }
 
 // HoldTools replaces that, under the state's file lock, with what update returns for
-// the value that is stored by then, and returns the result. The value must be UTF-8.
-func (t *Tracker) HoldTools(ctx context.Context, e Entry, update func(held []byte) []byte) ([]byte, error) {
+// the value that is stored by then. The value must be UTF-8.
+func (t *Tracker) HoldTools(ctx context.Context, e Entry, update func(held []byte) []byte) error {
 	return t.tracker.State().HoldTools(ctx, e.site(), strings.Clone(e.Identifier), update)
 }
 
-// site returns the one under which the state keeps an entry: its publisher's or, if it names none, its server's.
-func (e Entry) site() string {
-	site := identity.Owner(e.Identifier)
-	if site == "" && len(e.Endpoints) > 0 {
-		site = origin.SiteOf(e.Endpoints[0])
-	}
-	return strings.Clone(site)
-}
+func (e Entry) site() string { return strings.Clone(identity.SiteOfEntry(e.Identifier, e.Endpoints)) }

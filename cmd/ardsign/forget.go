@@ -107,21 +107,10 @@ func (f *forgetter) forgetApprovals(ctx context.Context, domain string) ([]strin
 		return nil, err
 	}
 	defer unlock()
-	var stored []byte
-	old, err := limit.ParseFile(limit.Lock, f.lock, func(data []byte) (*lock.Lock, error) {
-		stored = data
-		return lock.Parse(data)
-	})
+	old, err := limit.ParseFile(limit.Lock, f.lock, lock.Parse)
 	if err != nil {
 		return nil, err
 	}
 	next, lines := old.Forget(domain)
-	if lock.Equal(old, next) {
-		return nil, nil
-	}
-	data, err := next.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	return lines, atomicfile.Replace(f.lock, stored, data)
+	return lines, lock.Replace(f.lock, old, next)
 }

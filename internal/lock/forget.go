@@ -12,7 +12,7 @@ import (
 // site alone. It describes what is dropped, one thing to a line.
 func (l *Lock) Forget(domain string) (next *Lock, lines []string) {
 	site := origin.Site(domain)
-	next = &Lock{publishers: clone(l.publishers), entries: clone(l.entries), tools: clone(l.tools), crlf: l.crlf}
+	next = l.copyToEdit()
 	if pin := l.publishers[site]; pin != nil {
 		delete(next.publishers, site)
 		for _, key := range slices.Concat(pin.Keys, pin.Logs) {

@@ -45,6 +45,11 @@ func (l *Lock) Digest() catalog.Digest {
 	return l.digest
 }
 
+// copyToEdit returns a lock whose records can be added, replaced and removed without changing l.
+func (l *Lock) copyToEdit() *Lock {
+	return &Lock{publishers: clone(l.publishers), entries: clone(l.entries), tools: clone(l.tools), crlf: l.crlf}
+}
+
 // Equal reports whether two locks hold the same records, however their files are laid out.
 func Equal(a, b *Lock) bool {
 	return a.hasQuery == b.hasQuery &&

@@ -115,10 +115,9 @@ type proposer struct {
 }
 
 func newProposer(old *Lock, opts Options, listings []Listing) *proposer {
-	next := &Lock{publishers: clone(old.publishers), entries: clone(old.entries), tools: clone(old.tools), crlf: old.crlf}
 	p := &proposer{
 		Options:      opts,
-		lock:         next,
+		lock:         old.copyToEdit(),
 		identifiers:  map[string]int{},
 		sources:      map[string]bool{},
 		sites:        map[string]bool{},

@@ -43,17 +43,12 @@ func newAccess(opts Options) (access, error) {
 	}
 	// A proxy would bring other machines' requests to loopback, where they would use the gate's credentials.
 	for _, host := range a.hosts {
-		if a.token == nil && !isLoopback(host) {
+		if a.token == nil && !origin.IsLoopback(host) {
 			return a, problem.BadInput.Errorf("without a token, the gate answers on loopback only, and not as %s", host).
 				WithHint("set ARDGATE_TOKEN, or leave out --public-url and --allow-host")
 		}
 	}
 	return a, nil
-}
-
-func isLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return origin.Within(host, "localhost") || err == nil && address.IsLoopback()
 }
 
 func (a *access) setPublicURL(publicURL string) error {

@@ -10,7 +10,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 )
 
@@ -23,7 +22,7 @@ func holdsFirstList(e *gate.Entry) bool {
 // newHold returns the list that is held of an entry, with the way to complete it.
 func (w *Watcher) newHold(e *gate.Entry, held []byte) (*relay.Hold, error) {
 	identifier := strings.Clone(e.Identifier) // and not the manifest that it is part of
-	site := cmp.Or(identity.Owner(identifier), origin.SiteOf(e.Endpoints[0]))
+	site := identity.SiteOfEntry(identifier, e.Endpoints)
 	list := new(toollist.List)
 	if held != nil {
 		var err error
@@ -46,7 +45,7 @@ func (w *Watcher) holdTools(ctx context.Context, identifier string, seen jsondoc
 		return nil // a new verdict has taken over, and its filter counts
 	}
 	var listErr error
-	_, err := w.tracker.HoldTools(ctx, *entry, func(held []byte) []byte {
+	err := w.tracker.HoldTools(ctx, *entry, func(held []byte) []byte {
 		var more []byte
 		if more, listErr = toollist.Hold(held, seen); listErr != nil {
 			return held

@@ -67,14 +67,7 @@ func (m *machine) evidenceFiles() (paths []string) {
 }
 
 func TestARestartGetsTheRestOfTheGraceAndNoMore(t *testing.T) {
-	for _, c := range []struct{ url, page, want string }{
-		{home, down, "503 manifest_unavailable"},
-		{home, hangs, "503 manifest_unavailable"},
-		{home, "<html>", "503 manifest_unavailable"},
-		{didURL, down, "503 identity_unavailable"},
-		{cardURL(weather, "1"), down, "503 artifact_unavailable"},
-		{toolsURL, down, "503 artifact_unavailable"},
-	} {
+	for _, c := range siteOutages() {
 		onMachine(t, func(m *machine) {
 			m.publish(m.entry(weather, "1", m.tools(oneTool)))
 			m.restartAfter(0)

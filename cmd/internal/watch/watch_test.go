@@ -186,16 +186,22 @@ func TestAnAnswerCutsOffAtTheNextRefresh(t *testing.T) {
 	}
 }
 
-func TestAnOutageChangesNothingUntilTheGraceIsOver(t *testing.T) {
-	for _, c := range []struct{ url, page, want string }{
+// A siteOutage is a page in the place of a URL's own, and the refusal once the grace is over.
+type siteOutage struct{ url, page, want string }
+
+func siteOutages() []siteOutage {
+	return []siteOutage{
 		{home, down, "503 manifest_unavailable"},
 		{home, hangs, "503 manifest_unavailable"},
 		{home, "<html>", "503 manifest_unavailable"},
 		{didURL, down, "503 identity_unavailable"},
 		{cardURL(weather, "1"), down, "503 artifact_unavailable"},
 		{toolsURL, down, "503 artifact_unavailable"},
-		{home, "older", "403 rolled_back"},
-	} {
+	}
+}
+
+func TestAnOutageChangesNothingUntilTheGraceIsOver(t *testing.T) {
+	for _, c := range append(siteOutages(), siteOutage{home, "older", "403 rolled_back"}) {
 		inBubble(t, func(w *web) {
 			if c.page == "older" {
 				c.page = w.get(home)

@@ -56,7 +56,7 @@ func resolve(address, base string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if u.Scheme == "http" && !isLoopback(host) {
+	if u.Scheme == "http" && !origin.IsLoopback(host) {
 		return "", errors.New("is plain http, which only a server on this machine may use")
 	}
 
@@ -161,12 +161,4 @@ func checkHost(u *url.URL) (string, error) {
 		return "", errors.New("has a numeric host that clients read in different ways")
 	}
 	return host, nil
-}
-
-func isLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	if err != nil {
-		return origin.Within(host, "localhost")
-	}
-	return address.IsLoopback()
 }

@@ -62,3 +62,13 @@ func Owner(identifier string) string {
 	}
 	return origin.Site(domain)
 }
+
+// SiteOfEntry returns the site under which an entry is remembered: its [Owner] or,
+// if it names none, the site of its first endpoint.
+func SiteOfEntry(identifier string, endpoints []string) string {
+	site := Owner(identifier)
+	if site == "" && len(endpoints) > 0 {
+		return origin.SiteOf(endpoints[0])
+	}
+	return site
+}

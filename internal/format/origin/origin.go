@@ -119,6 +119,15 @@ func SiteOf(source string) string {
 	return Site(source)
 }
 
+// IsLoopback reports whether host is a loopback address, "localhost", or a name below that.
+func IsLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return Within(host, "localhost")
+	}
+	return address.IsLoopback()
+}
+
 // EndsInNumber reports whether browsers and C libraries would read host as an
 // IPv4 address, as they do 2130706433 and 0x7f.1.
 func EndsInNumber(host string) bool {

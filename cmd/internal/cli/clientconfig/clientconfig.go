@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -53,7 +54,7 @@ type server struct {
 func (c *Config) servers(result *gate.Result) []server {
 	var servers []server
 	for _, e := range result.Newest() {
-		endpoint, found := card.Preferred(endpointsOf(e))
+		endpoint, found := card.Preferred(watch.Endpoints(&e))
 		switch {
 		case found:
 			servers = append(servers, server{Entry: e, endpoint: endpoint})
@@ -100,18 +101,6 @@ func (c *Config) leavesToRelay(result *gate.Result) func(gate.Entry) bool {
 		c.leaveOut(e, "the policy restricts "+whose+", which a direct connection would not enforce: use --output connect")
 		return true
 	}
-}
-
-func endpointsOf(e gate.Entry) []card.Endpoint {
-	var endpoints []card.Endpoint
-	for _, i := range e.Interfaces {
-		endpoints = append(endpoints, card.Endpoint{
-			Protocol:  card.Protocol(i.Protocol),
-			Transport: card.Transport(i.Transport),
-			URL:       i.URL,
-		})
-	}
-	return endpoints
 }
 
 // A remote is a server that the client connects to by itself.

@@ -21,7 +21,7 @@ func TestAStateThatCouldNotBeReadBackIsNotSaved(t *testing.T) {
 	if _, err := os.Stat(path); err == nil {
 		t.Error("the file was written")
 	}
-	_, err = st.HoldTools(t.Context(), "a.example", "a", func([]byte) []byte { return []byte("{}") })
+	err = st.HoldTools(t.Context(), "a.example", "a", func([]byte) []byte { return []byte("{}") })
 	if err == nil || st.Tools("a.example", "a") != nil {
 		t.Errorf("a tool list that was not saved is held, with the error %v", err)
 	}

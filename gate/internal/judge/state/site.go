@@ -181,7 +181,11 @@ func distinctKeys(keys []string, except ...string) (distinct []string) {
 func (st *State) Tools(name, identifier string) []byte {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if list := st.siteOf(name).Tools[identifier]; list != "" {
+	return st.siteOf(name).toolsOf(identifier)
+}
+
+func (s site) toolsOf(identifier string) []byte {
+	if list := s.Tools[identifier]; list != "" {
 		return []byte(list)
 	}
 	return nil
@@ -189,14 +193,10 @@ func (st *State) Tools(name, identifier string) []byte {
 
 // HoldTools replaces an entry's tool list with what update returns for the one
 // that is stored by then, and saves it.
-func (st *State) HoldTools(ctx context.Context, name, identifier string, update func([]byte) []byte) ([]byte, error) {
-	var list []byte
-	err := st.edit(ctx, func() error {
-		var held []byte
-		if old := st.siteOf(name).Tools[identifier]; old != "" {
-			held = []byte(old)
-		}
-		list = update(held)
+func (st *State) HoldTools(ctx context.Context, name, identifier string, update func([]byte) []byte) error {
+	return st.edit(ctx, func() error {
+		held := st.siteOf(name).toolsOf(identifier)
+		list := update(held)
 		if err := st.checkRoom(name, textSize(string(list))-textSize(string(held))); err != nil {
 			return err
 		}
@@ -209,7 +209,6 @@ func (st *State) HoldTools(ctx context.Context, name, identifier string, update 
 		})
 		return nil
 	})
-	return list, err
 }
 
 // checkRoom keeps one publisher from growing the file until it cannot be read.

@@ -156,7 +156,7 @@ func TestStrangersCannotFillTheState(t *testing.T) {
 	if len(st.sites) != 7 || st.sites["partner.example"] == nil || st.sites["acme.example"] == nil {
 		t.Errorf("it keeps %v", slices.Collect(maps.Keys(st.sites)))
 	}
-	_, err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return []byte(large) })
+	err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return []byte(large) })
 	testpub.WantError(t, err, "state per publisher limit")
 }
 
