@@ -50,7 +50,8 @@ type AttestOptions struct {
 	// Remove removes the attestations of this Type, or only the one at URI.
 	// It is an error if there is none.
 	Remove bool
-	// HTTPClient fetches URI. Nil is a client that refuses private addresses.
+	// HTTPClient fetches URI, and the artifact that an SBOM or provenance is about.
+	// Nil is a client that refuses private addresses.
 	HTTPClient *http.Client
 }
 
@@ -85,7 +86,7 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 	if err != nil {
 		return Result{}, err
 	}
-	a := &attester{AttestOptions: o}
+	a := &attester{AttestOptions: o, pins: pinner{client: o.HTTPClient}}
 	a.targets, err = o.find(top, identifiers)
 	if err != nil {
 		return Result{}, err

@@ -19,18 +19,19 @@ import (
 type attester struct {
 	AttestOptions
 	notes
+	pins        pinner
 	targets     map[*catalog.Entry]bool
 	attestation jsondoc.Value // absent when removing
 	// done counts the entries that have gained the attestation, or lost it.
 	done int
 }
 
-func (a *attester) editEntries(_ context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
+func (a *attester) editEntries(ctx context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
 	for i, e := range entries {
 		if !a.targets[e] {
 			continue
 		}
-		edited, err := a.editEntry(e, values[i])
+		edited, err := a.editEntry(ctx, e, values[i])
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.Identifier(), err)
 		}
@@ -59,7 +60,7 @@ func (a *attester) editShell(doc *tree.Document, shell jsondoc.Value, entries en
 	return dropSnapshot(doc, shell, &a.notes), nil
 }
 
-func (a *attester) editEntry(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+func (a *attester) editEntry(ctx context.Context, e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
 	manifests := claims.Of(entry)
 	isIssuers := a.ownership(e, manifests)
 	if !a.Remove && !slices.ContainsFunc(manifests, isIssuers) {
@@ -73,7 +74,7 @@ func (a *attester) editEntry(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Val
 	for _, t := range manifests {
 		v := t.JSON
 		if isIssuers(t) {
-			edited, err := a.editManifest(e, t)
+			edited, err := a.editManifest(ctx, e, t)
 			if err != nil {
 				return "", err
 			}
@@ -100,11 +101,11 @@ func (a *attester) ownership(e *catalog.Entry, manifests []claims.TrustManifest)
 	}
 	isNamed := slices.ContainsFunc(manifests, func(t claims.TrustManifest) bool { return t.Party == a.Issuer })
 	return func(t claims.TrustManifest) bool {
-		return t.Party == a.Issuer || isAdoptable(t, domain) || (!isNamed && identity.Domain(t.Party) == domain)
+		return t.Party == a.Issuer || t.IsAdoptable(domain) || (!isNamed && identity.Domain(t.Party) == domain)
 	}
 }
 
-func (a *attester) editManifest(e *catalog.Entry, t claims.TrustManifest) (jsondoc.Value, error) {
+func (a *attester) editManifest(ctx context.Context, e *catalog.Entry, t claims.TrustManifest) (jsondoc.Value, error) {
 	if err := checkClaims(e, t); err != nil {
 		return "", err
 	}
@@ -113,11 +114,18 @@ func (a *attester) editManifest(e *catalog.Entry, t claims.TrustManifest) (jsond
 	if len(list) > limit.Attestations.Max {
 		return "", limit.Attestations.Exceeded()
 	}
-	if slices.EqualFunc(old, list, jsondoc.Equal) {
+	edited := t.JSON
+	if !slices.EqualFunc(old, list, jsondoc.Equal) {
+		edited = putList(unsigned(t), "attestations", list)
+	}
+	if !describesArtifact(a.attestation) {
+		return edited, nil
+	}
+	document, artifact := a.attestation.Get("digest").Text(), a.artifactOf(ctx, e)
+	if edited == t.JSON && t.AttestedFor(document) == artifact {
 		return t.JSON, nil
 	}
-	edited := putList(unsigned(t), "attestations", list)
-	return markAsNew(edited, a.attestation), nil
+	return claims.WithAttestedFor(unsigned(claims.Read(t.Format, edited)), document, artifact), nil
 }
 
 func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {

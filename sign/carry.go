@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -12,11 +13,12 @@ import (
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
-// CarryOver gives a manifest that a build has written afresh what the last
-// release of domain had: digests, signatures, attestations, other parties'
-// trust manifests, and withdrawals. It leaves out the entries that are
-// withdrawn. [Manifest] then keeps each signature that still holds, and
-// refuses changed bytes from the network, as if the file had been edited in place.
+// CarryOver gives a manifest what the last release of domain had, and m must not
+// lose: withdrawals, digests, and the signatures that still hold. An entry that a
+// build has written afresh also gets its attestations and other parties' trust
+// manifests, while one that has been signed says all that is claimed of it. The
+// entries that the last release withdrew are left out. [Manifest] then refuses
+// changed bytes from the network, as if the file had been edited in place.
 //
 // It checks no signature. Whatever previous claims will be signed again, so the
 // caller must have verified it.
@@ -34,9 +36,7 @@ func CarryOver(m, previous *catalog.Manifest, domain string) (Result, error) {
 	}
 
 	c := &carrier{domain: domain, previous: shellOf(before), pinned: map[string]catalog.Digest{}}
-	shell := shellOf(top)
-	c.isBehind = isBehind(shell, c.previous)
-	c.mergeWithdrawals(shell)
+	c.mergeWithdrawals(shellOf(top))
 	c.earlier = claims.Counterparts(before.AllEntries(), top.AllEntries())
 	for e := range before.All() {
 		if e.URL() != "" && e.Digest() != "" && e.Publisher() == domain {
@@ -55,8 +55,6 @@ type carrier struct {
 	domain string
 	// previous is the shell of the last release.
 	previous jsondoc.Value
-	// isBehind says that the manifest does not descend from the last release.
-	isBehind bool
 	// earlier holds each entry's counterpart in the last release.
 	earlier map[*catalog.Entry]*catalog.Entry
 	// pinned holds the last release's digests by URL.
@@ -65,32 +63,19 @@ type carrier struct {
 	// records are the withdrawals of both manifests, and carried those that only the last release had.
 	records []jsondoc.Value
 	carried []claims.Withdrawal
-	undone  []jsondoc.Value
 }
 
-// isBehind reports whether previous was signed later than root, or was edited
-// after the signing that root still shows.
-func isBehind(root, previous jsondoc.Value) bool {
-	ours, theirs := claims.LastSigned(root), claims.LastSigned(previous)
-	if ours.Equal(theirs) {
-		return root.Get("signature") != "" && previous.Get("signature") == ""
-	}
-	return ours.Before(theirs)
-}
-
-// mergeWithdrawals keeps every withdrawal of either manifest, unless it was undone since.
+// mergeWithdrawals keeps every withdrawal of either manifest, unless shell has undone it.
 func (c *carrier) mergeWithdrawals(shell jsondoc.Value) {
 	listed := withdrawalsIn(shell)
-	undoneBefore := claims.ReadPending(c.previous).Undone
-	c.undone = unite(claims.ReadPending(shell).Undone, undoneBefore)
-
+	restored := claims.Restored(shell)
 	for _, record := range withdrawalsIn(c.previous) {
 		i := slices.IndexFunc(listed, func(own jsondoc.Value) bool { return sameRelease(own, record) })
 		switch {
 		case i >= 0:
 			c.records = append(c.records, listed[i])
 			listed = slices.Delete(listed, i, i+1)
-		case !holds(claims.ReadPending(shell).Undone, record):
+		case !holds(restored, record):
 			c.records = append(c.records, record)
 			c.carried = append(c.carried, claims.Withdrawal{
 				Identifier: record.Get("identifier").Text(),
@@ -98,19 +83,11 @@ func (c *carrier) mergeWithdrawals(shell jsondoc.Value) {
 			})
 		}
 	}
-	for _, record := range listed {
-		if !c.isBehind || !holds(undoneBefore, record) {
-			c.records = append(c.records, record)
-		}
-	}
+	c.records = append(c.records, listed...)
 }
 
 func holds(list []jsondoc.Value, v jsondoc.Value) bool {
 	return slices.ContainsFunc(list, func(element jsondoc.Value) bool { return jsondoc.Equal(element, v) })
-}
-
-func unite(a, b []jsondoc.Value) []jsondoc.Value {
-	return slices.Collect(unionList(jsondoc.Array(a...), jsondoc.Array(b...), jsondoc.Equal).Elements())
 }
 
 func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, values []jsondoc.Value) error {
@@ -123,6 +100,9 @@ func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, value
 			values[i] = jsondoc.Absent
 			continue
 		}
+		if c.isSignedLater(e) {
+			continue
+		}
 		entry, err := c.carryTrustManifests(e, c.carryDigest(e, values[i]))
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.Identifier(), err)
@@ -130,6 +110,24 @@ func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, value
 		values[i] = entry
 	}
 	return nil
+}
+
+// isSignedLater reports whether e was signed after its counterpart, and so has nothing to learn from it.
+func (c *carrier) isSignedLater(e *catalog.Entry) bool {
+	return c.signedAt(e).After(c.signedAt(c.earlier[e]))
+}
+
+// signedAt returns when the publisher last signed e, which may be nil.
+func (c *carrier) signedAt(e *catalog.Entry) (latest time.Time) {
+	if e == nil {
+		return latest
+	}
+	for _, t := range c.ownOf(claims.OfEntry(e)) {
+		if isSigned(t) && t.Signature.IssuedAt.After(latest) {
+			latest = t.Signature.IssuedAt
+		}
+	}
+	return latest
 }
 
 // carryDigest keeps the guard against changed remote bytes. It goes by URL, so
@@ -140,7 +138,9 @@ func (c *carrier) carryDigest(e *catalog.Entry, entry jsondoc.Value) jsondoc.Val
 		digest = earlier.Digest()
 	}
 	// A digest that the source states is the publisher's word, unless an older signing wrote it.
-	isOld := c.isBehind && slices.ContainsFunc(c.ownOf(claims.Of(entry)), hasSubject)
+	isOld := slices.ContainsFunc(c.ownOf(claims.Of(entry)), func(t claims.TrustManifest) bool {
+		return t.Subject.Get("digest").Text() == string(e.Digest())
+	})
 	if digest == "" || (e.Digest() != "" && !isOld) {
 		return entry
 	}
@@ -166,13 +166,10 @@ func (c *carrier) editShell(doc *tree.Document, shell jsondoc.Value, _ entryList
 
 	// Consumers would call an older snapshot rolled back, so the last release's takes
 	// its place. Signing keeps that snapshot if it holds, or else dates the new one after it.
-	pending := claims.ReadPending(shell)
-	pending.Undone = c.undone
-	if c.isBehind {
+	if claims.LastSigned(shell).Before(claims.LastSigned(c.previous)) {
 		shell = shell.Set("signature", c.previous.Get("signature"))
-		pending.After = claims.ReadPending(c.previous).After
 	}
-	return pending.Write(shell), nil
+	return shell, nil
 }
 
 // ownOf returns the publisher's trust manifests among all.
@@ -185,7 +182,7 @@ func (c *carrier) ownOf(all []claims.TrustManifest) []claims.TrustManifest {
 func (c *carrier) isOwn(t claims.TrustManifest) bool {
 	signer := c.previous.Get("signature", "signer").Text()
 	isLastSigner := signer != "" && t.Party == signer
-	return isLastSigner || t.Party == identity.DIDPrefix+c.domain || isAdoptable(t, c.domain)
+	return isLastSigner || t.Party == identity.DIDPrefix+c.domain || t.IsAdoptable(c.domain)
 }
 
 // hasSubject tells a trust manifest that has been through signing from one that a source states.

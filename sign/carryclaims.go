@@ -1,6 +1,7 @@
 package sign
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -17,9 +18,9 @@ func (c *carrier) carryTrustManifests(e *catalog.Entry, entry jsondoc.Value) (js
 	now, before := claims.Of(entry), claims.OfEntry(c.earlier[e])
 	ownNow, ownBefore := c.ownOf(now), c.ownOf(before)
 
-	// An entry that was signed with the last release, or since, has lost nothing.
+	// An entry that has the last release's own signatures has lost nothing.
 	wasSigned := slices.ContainsFunc(ownNow, hasSubject)
-	if wasSigned && !c.isBehind {
+	if wasSigned && slices.EqualFunc(ownNow, ownBefore, hasSameSignature) {
 		return entry, nil
 	}
 	for _, t := range ownNow {
@@ -40,7 +41,7 @@ func (c *carrier) carryTrustManifests(e *catalog.Entry, entry jsondoc.Value) (js
 		isRestated := slices.ContainsFunc(now, func(other claims.TrustManifest) bool { return other.Party == t.Party })
 		if c.isOwn(t) {
 			t.JSON = restate(t, ownNow)
-		} else if isRestated {
+		} else if isRestated || wasSigned {
 			continue
 		}
 		merged = append(merged, t)
@@ -63,6 +64,10 @@ func (c *carrier) carryTrustManifests(e *catalog.Entry, entry jsondoc.Value) (js
 	return putList(entry, "trustManifests", plural), nil
 }
 
+func hasSameSignature(a, b claims.TrustManifest) bool {
+	return jsondoc.Equal(a.JSON.Get("signature"), b.JSON.Get("signature"))
+}
+
 // restate returns a trust manifest of the last release with the claims that the
 // publisher makes now. Its signature stays in it, and holds if they are the same.
 func restate(old claims.TrustManifest, now []claims.TrustManifest) jsondoc.Value {
@@ -74,26 +79,31 @@ func restate(old claims.TrustManifest, now []claims.TrustManifest) jsondoc.Value
 		stated = union(stated, claimsOf(t))
 	}
 
-	// What an attest command left in a signed entry is complete. A source, or an
-	// older release, knows nothing of the attestations that were added since.
-	isComplete := slices.ContainsFunc(now, func(t claims.TrustManifest) bool { return hasSubject(t) && !isSigned(t) })
+	// A build knows nothing of the attestations that were added to its output.
+	isComplete := slices.ContainsFunc(now, hasSubject)
 	attestations := mergeAttestations(old.Attestations, stated.Get("attestations"), isComplete)
 	stated = putList(stated, "attestations", attestations)
 	if former := old.Extensions.Get(formerIdentity); former != "" {
 		stated = stated.Set("extensions", stated.Get("extensions").Set(formerIdentity, former))
 	}
 	earlier := claimsOf(old)
-	if jsondoc.Equal(stated.OrAbsent(), earlier.OrAbsent()) {
-		return old.JSON
+	v := old.JSON
+	if !jsondoc.Equal(stated.OrAbsent(), earlier.OrAbsent()) {
+		v = v.Filter(func(name string) bool { return earlier.Get(name) == "" || stated.Get(name) != "" })
+		for name, claim := range stated.Members() {
+			v = put(v, name, claim)
+		}
 	}
 
-	v := old.JSON.Filter(func(name string) bool { return earlier.Get(name) == "" || stated.Get(name) != "" })
-	for name, claim := range stated.Members() {
-		v = put(v, name, claim)
-	}
+	// The subject is the last release's, and says nothing of a document that was attested since.
 	for _, a := range attestations {
-		if !holds(slices.Collect(old.Attestations.Elements()), a) {
-			v = markAsNew(v, a)
+		document := a.Get("digest").Text()
+		if document == "" || !describesArtifact(a) {
+			continue
+		}
+		artifact := cmp.Or(now[0].AttestedFor(document), old.AttestedFor(document))
+		if artifact != claims.Read(old.Format, v).AttestedFor(document) {
+			v = claims.WithAttestedFor(v, document, artifact)
 		}
 	}
 	return v

@@ -64,7 +64,9 @@ func (d *draft) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.warnOfOutdated(stated)
+	if err := d.checkOutdated(stated); err != nil {
+		return err
+	}
 
 	if err := d.placeSingular(stated); err != nil {
 		return err

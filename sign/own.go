@@ -1,7 +1,6 @@
 package sign
 
 import (
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -26,7 +25,7 @@ func (d *draft) sortOut() {
 
 // sortOne adds t to the signer's own if it is, and reports whether it stays in the entry.
 func (d *draft) sortOne(t claims.TrustManifest) (stays bool) {
-	if t.Party == d.signer.id || isAdoptable(t, d.signer.domain) {
+	if t.Party == d.signer.id || t.IsAdoptable(d.signer.domain) {
 		d.own = append(d.own, t)
 		return true
 	}
@@ -59,17 +58,6 @@ func (d *draft) sortOne(t claims.TrustManifest) (stays bool) {
 }
 
 const adoptHint = "a workload's claims are signed as yours only if %s names it"
-
-// isAdoptable reports whether t is unsigned, and meant as the word of domain's owner.
-func isAdoptable(t claims.TrustManifest, domain string) bool {
-	if isSigned(t) {
-		return false
-	}
-	if t.Format == catalog.ARD {
-		return t.Party == "" || identity.Aligned(t.Party, domain)
-	}
-	return t.Party == identity.DIDPrefix+domain
-}
 
 // isStale reports whether a signed trust manifest no longer fits the entry, or has expired.
 func (d *draft) isStale(t claims.TrustManifest) bool {

@@ -35,6 +35,7 @@ func (w *world) withdrawn(m jsondoc.Value, o sign.WithdrawOptions) jsondoc.Value
 func (w *world) withDocument(m jsondoc.Value, typ, content string) jsondoc.Value {
 	w.Helper()
 	o := sign.AttestOptions{Entry: weather, Type: typ, Content: strings.NewReader(content), Inline: true, Replace: true}
+	o.HTTPClient = w.server.Client()
 	return w.edited(sign.Attest(w.Context(), testpub.Parse(w, m), o))
 }
 
@@ -48,16 +49,16 @@ func TestEachSnapshotIsLaterThoughTheClockStands(t *testing.T) {
 	last := first
 	next := func(name string, m jsondoc.Value, o sign.Options) {
 		signed, _ := w.sign(m, o)
-		if !claims.LastSigned(signed).After(claims.LastSigned(last)) || strings.Contains(string(signed), "pending") {
+		if !claims.LastSigned(signed).After(claims.LastSigned(last)) {
 			t.Errorf("%s: from %s to %s", name, at(last, "signature/issuedAt"), signed)
 		}
 		last = signed
 	}
 	next("an edit by hand", edit(last, "description", `"new"`), sign.Options{})
-	next("an attestation", w.withDocument(last, "SOC2", "report"), sign.Options{})
+	next("an attestation", w.withDocument(last, "SOC2", "report"), w.after(last))
 	next("a build", manifest(`"description":"built"`), w.after(last))
 	next("an older release again", first, w.after(last))
-	next("a withdrawal", w.withdrawn(last, sign.WithdrawOptions{Entry: weather}), sign.Options{})
+	next("a withdrawal", w.withdrawn(last, sign.WithdrawOptions{Entry: weather}), w.after(last))
 
 	w.now = w.now.Add(-time.Hour)
 	_, notes := w.sign(last.SetText("note", "new"), sign.Options{})
@@ -130,28 +131,54 @@ func TestIdentifiersAreOpaqueAndVersionsStay(t *testing.T) {
 	}
 }
 
-func TestWhatDescribesAnArtifactIsNotCarriedUnnoticed(t *testing.T) {
-	for typ, warns := range map[string]bool{
-		"SBOM": true, "spdx-json": true, "SLSA-Provenance": true, "sigstore-bundle": true, "MCP-Tools": true, "SOC2": false,
+func TestWhatDescribesAnArtifactIsNotSignedForAnother(t *testing.T) {
+	for typ, outcome := range map[string]string{
+		"SBOM": "refused", "spdx-json": "refused", "SLSA-Provenance": "refused", "sigstore-bundle": "refused",
+		"MCP-Tools": "warned", "SOC2": "signed",
 	} {
 		w := newWorld(t)
-		first, _ := w.sign(w.withDocument(manifest(""), typ, "old"), sign.Options{})
+		attested := w.withDocument(manifest(""), typ, "old")
+		first, _ := w.sign(attested, sign.Options{})
 		w.server.Put(weatherURL, `{"name":"new"}`)
-		check := func(how string, m jsondoc.Value, o sign.Options, want bool) {
+		check := func(how string, m jsondoc.Value, o sign.Options, want string) {
 			o.Repin = true
 			result, err := w.try(m, o)
-			signed := w.edited(result, err)
-			if got := strings.Contains(notesOf(result), "was made for version 1"); got != want {
-				t.Errorf("%s, %s: notes %q", typ, how, notesOf(result))
+			got := "signed"
+			if strings.Contains(fmt.Sprint(err), "made for an earlier artifact") {
+				got = "refused"
+			} else if w.verified(w.edited(result, err)); strings.Contains(notesOf(result), "made for an earlier artifact") {
+				got = "warned"
 			}
-			w.equal(w.verified(signed), "ai-catalog, ard, snapshot")
+			if got != want {
+				t.Errorf("%s, %s: %s, want %s", typ, how, got, want)
+			}
 		}
-		check("in place", first, sign.Options{}, warns)
-		check("after another attestation", w.withDocument(first, "ISO", "x"), sign.Options{}, warns)
-		check("built", manifest(`"version":"2"`), w.after(first), warns)
-		check("built with the same", w.withDocument(manifest(""), typ, "old"), w.after(first), warns)
-		check("replaced", w.withDocument(first, typ, "new"), sign.Options{}, false)
-		check("built with another", w.withDocument(manifest(""), typ, "new"), w.after(first), false)
+		check("in place", first, sign.Options{}, outcome)
+		check("never signed", attested, sign.Options{}, outcome)
+		check("after another attestation", w.withDocument(first, "ISO", "x"), sign.Options{}, outcome)
+		check("built", manifest(`"version":"2"`), w.after(first), outcome)
+		check("built with the same", attested, w.after(first), outcome)
+		check("attested again", w.withDocument(first, typ, "old"), sign.Options{}, "signed")
+		check("built and attested again", w.withDocument(manifest(""), typ, "old"), w.after(first), "signed")
+		check("replaced", w.withDocument(first, typ, "new"), sign.Options{}, "signed")
+		check("built with another", w.withDocument(manifest(""), typ, "new"), w.after(first), "signed")
+	}
+}
+
+func TestOnlyAnUndoEndsAWithdrawal(t *testing.T) {
+	w := newWorld(t)
+	last, _ := w.sign(w.withdrawn(manifest(""), sign.WithdrawOptions{Entry: weather}), sign.Options{})
+	record := at(last, "extensions/"+claims.WithdrawnExtension+"/0")
+	leftOut := last.Set("extensions", last.Get("extensions").Without(claims.WithdrawnExtension))
+	format2 := leftOut.Set("extensions", `{"io.github.ardsign.pending":{"undone":[`+record+`]}}`)
+	undone := w.withdrawn(last, sign.WithdrawOptions{Entry: weather, Undo: true})
+	again := w.withdrawn(undone, sign.WithdrawOptions{Entry: weather})
+
+	for m, want := range map[jsondoc.Value]int{leftOut: 1, undone: 0, format2: 0, again: 1} {
+		signed, _ := w.sign(m, w.after(last))
+		if got := claims.Withdrawals(testpub.Parse(t, signed)); len(got) != want || strings.Contains(string(signed), "pending") {
+			t.Errorf("%d withdrawals, want %d, from %s", len(got), want, m)
+		}
 	}
 }
 
@@ -163,13 +190,12 @@ func TestCarryOver(t *testing.T) {
 	last, _ := w.sign(first, w.as(w.assessor, sign.Options{Contributor: true}))
 	last, _ = w.sign(w.withDocument(last, "ISO", "certificate"), sign.Options{})
 
-	// The source, and a copy of an older release, both come to the last one.
-	for _, m := range []jsondoc.Value{source, first} {
-		result, err := w.try(m, w.after(last))
-		if got := w.edited(result, err); result.Made > 0 || !jsondoc.Equal(got, last) {
-			t.Errorf("%d new signatures: %v", result.Made, jsondoc.Diff(last, got))
-		}
+	// The source comes to the last release, while a signed entry says all that is claimed of it.
+	result, err := w.try(source, w.after(last))
+	if got := w.edited(result, err); result.Made > 0 || !jsondoc.Equal(got, last) {
+		t.Errorf("%d new signatures: %v", result.Made, jsondoc.Diff(last, got))
 	}
+	w.is(w.edited(w.try(first, w.after(last))), "entries/0/trustManifest/attestations/1", "")
 
 	// A claim is the source's to change, and the rest stays.
 	changed := jsondoc.Value(strings.Replace(string(source), "acme.example/p", "acme.example/q", 1))

@@ -52,7 +52,7 @@ func (r *run) signSnapshot(doc *tree.Document, shell jsondoc.Value, entries entr
 		return "", err
 	}
 	after := claims.LastSigned(shell)
-	shell = claims.Pending{}.Write(shell)
+	shell = claims.WithRestored(shell, claims.Restored(shell))
 
 	old := claims.Snapshot(doc.Manifest)
 	if r.signer.keeps(catalog.Snapshot, old, shell, signedBytes) {
@@ -79,10 +79,7 @@ func dropSnapshot(doc *tree.Document, shell jsondoc.Value, n *notes) jsondoc.Val
 	}
 	n.warnf("removed the snapshot %s/signature, which no longer holds; the publisher, %s, must sign again",
 		pointerOf(doc), cmp.Or(old.Signer, "its host"))
-	if doc.Link != nil {
-		return shell.Without("signature")
-	}
-	return claims.Unsign(shell)
+	return shell.Without("signature")
 }
 
 // describe adds what a snapshot says of itself: its host, and its URL.

@@ -132,7 +132,7 @@ func (w *withdrawer) editShell(doc *tree.Document, shell jsondoc.Value, entries 
 		return shell, nil
 	}
 	if doc.Link == nil {
-		return claims.Unsign(edited), nil // with no warning: to sign again is part of every withdrawal
+		return edited.Without("signature"), nil // with no warning: to sign again is part of every withdrawal
 	}
 	return dropSnapshot(doc, edited, &w.notes), nil
 }
@@ -151,7 +151,8 @@ func (w *withdrawer) add(shell jsondoc.Value) (jsondoc.Value, error) {
 	} else {
 		records = append(records, record)
 	}
-	return putWithdrawals(shell, records), nil
+	restored := slices.DeleteFunc(claims.Restored(shell), func(old jsondoc.Value) bool { return sameRelease(old, record) })
+	return putWithdrawals(claims.WithRestored(shell, restored), records), nil
 }
 
 // remove undoes the withdrawal of one version, or all those of the identifier.
@@ -173,14 +174,13 @@ func (w *withdrawer) remove(shell jsondoc.Value) (jsondoc.Value, error) {
 	if len(undone) == 0 {
 		return "", problem.Refused.Errorf("there is no withdrawal of %s to undo",
 			strings.TrimSpace(w.record.Identifier+" "+w.record.Version)).
-			WithHint("if a build wrote this file afresh, first carry the last release over, as ardsign release does")
+			WithHint("if a build wrote this file afresh, sign it first, which carries the deployed withdrawals over")
 	}
 	w.notef("the entry is not put back; list it again if it is to be found")
 
 	// Without this, the record would come back from the last release.
-	pending := claims.ReadPending(shell)
-	pending.Undone = append(pending.Undone, undone...)
-	return putWithdrawals(pending.Write(shell), kept), nil
+	shell = claims.WithRestored(shell, append(claims.Restored(shell), undone...))
+	return putWithdrawals(shell, kept), nil
 }
 
 // withdrawalsIn returns a root's records as they are written, with any members that they have.

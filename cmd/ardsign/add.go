@@ -58,7 +58,7 @@ func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOp
 		return err
 	}
 	o.HTTPClient, o.Secrets = env.Client, flags.secrets
-	added, err := project.Add(ctx, o)
+	added, err := project.Add(ctx, a.deployed(env), o)
 	if err != nil {
 		return err
 	}

@@ -29,22 +29,21 @@ type attestFlags struct {
 func attestCommand(a *app) *cobra.Command {
 	var f attestFlags
 	cmd := &cobra.Command{
-		Use:   "attest MANIFEST --entry ID --type TYPE --uri URI",
+		Use:   "attest [MANIFEST] --entry ID --type TYPE --uri URI",
 		Short: "Add an attestation to entries, or remove one",
-		Long: `Pin a document, such as an audit report, by digest and list it in your trust
-manifest for each entry named. It takes the place of one with the same type and
-URI. The claim counts for nothing until you run release or sign.`,
-		Example: `  ardsign attest site/.well-known/ard.json --entry urn:air:acme.example:mcp:weather \
-      --type SOC2-Type2 --uri https://acme.example/soc2.pdf
-  ardsign attest ard.json --all --type SOC2-Type2 --uri https://acme.example/soc2.pdf --valid-until 2027-06-30
-  ardsign attest ard.json --entry urn:air:acme.example:mcp:weather --type SBOM --file sbom.json --inline
-  ardsign attest ard.json --entry urn:air:acme.example:mcp:weather --type SBOM --remove`,
-		Args: exactArgs("MANIFEST"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd.Context(), args[0], f) },
+		Long: `Pin a document, such as an audit report, by digest and attach it to each entry
+named: in a project's ardsign.claims.yaml, or else in MANIFEST. It takes the
+place of one with the same type and URI. The claim counts for nothing until you
+run release or sign.`,
+		Example: `  ardsign attest --all --type SOC2-Type2 --uri https://acme.example/soc2.pdf --valid-until 2027-06-30
+  ardsign attest --entry urn:air:acme.example:weather --type SBOM --file sbom.json --inline
+  ardsign attest --entry urn:air:acme.example:weather --type SBOM --remove`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd, args, f) },
 	}
 	fs := cmd.Flags()
 	fs.StringArrayVar(&f.Entries, "entry", nil, "an entry's `ID`; repeat it for several")
-	fs.BoolVar(&f.All, "all", false, "every entry of yours or, for an assessor, every entry")
+	fs.BoolVar(&f.All, "all", false, "every entry of yours, in a project later ones too; for an assessor, every entry")
 	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
 	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
@@ -63,15 +62,10 @@ URI. The claim counts for nothing until you run release or sign.`,
 	return cmd
 }
 
-func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
+func (a *app) attest(cmd *cobra.Command, args []string, f attestFlags) error {
 	if !f.All && len(f.Entries) == 0 {
 		return problem.BadInput.Errorf("no entry is named").WithHint("give --entry ID, or --all")
 	}
-	s, err := findSite(path)
-	if err != nil {
-		return err
-	}
-	f.Issuer = cmp.Or(f.Issuer, s.did)
 	if f.file != "" {
 		content, err := os.Open(f.file)
 		if err != nil {
@@ -91,34 +85,75 @@ func (a *app) attest(ctx context.Context, path string, f attestFlags) error {
 		f.Content = bytes.NewReader(data)
 	}
 
+	project, err := projectFor(cmd, args)
+	if err != nil && (len(args) == 0 || f.Issuer == "") {
+		return err
+	}
+	if project != nil && (f.Issuer == "" || identity.Domain(f.Issuer) == project.Domain) {
+		return a.attestInProject(cmd.Context(), project, f)
+	}
+	if len(args) == 0 {
+		args = []string{project.ManifestPath()} // another party signs its claims in the manifest itself
+	}
+	return a.attestIn(cmd.Context(), args[0], f)
+}
+
+func (a *app) attestInProject(ctx context.Context, project *publish.Project, f attestFlags) error {
+	network, err := a.network()
+	if err != nil {
+		return err
+	}
+	if err := a.completeAttest(&f, site{root: project.Site}, project.Domain); err != nil {
+		return err
+	}
+	result, err := project.Attest(ctx, network, f.AttestOptions)
+	if err != nil {
+		return err
+	}
+	return a.printAttested(project.ClaimsPath(), f, result, "ardsign release")
+}
+
+func (a *app) attestIn(ctx context.Context, path string, f attestFlags) error {
+	s, err := findSite(path)
+	if err != nil {
+		return err
+	}
+	f.Issuer = cmp.Or(f.Issuer, s.did)
 	var publisher string
-	result, next, err := editManifest(ctx, path, func(m *catalog.Manifest) (sign.Result, error) {
+	result, err := a.editManifest(ctx, path, func(m *catalog.Manifest) (sign.Result, error) {
 		publisher = f.publisher(m)
-		env, err := a.openSite(s, cmp.Or(identity.Domain(s.did), publisher))
-		if err != nil {
+		if err := a.completeAttest(&f, s, cmp.Or(identity.Domain(s.did), publisher)); err != nil {
 			return sign.Result{}, err
 		}
-		f.HTTPClient = env.Client
-		f.ValidUntil, err = a.readValidUntil(f.validUntil, env.Now())
-		if err != nil {
-			return sign.Result{}, err
-		}
-		result, err := sign.Attest(ctx, m, f.AttestOptions)
-		return result, publish.InFile(path, err)
+		return sign.Attest(ctx, m, f.AttestOptions)
 	})
 	if err != nil {
 		return err
 	}
+	if identity.Domain(result.Signer) != publisher {
+		return a.printAttested(path, f, result, "ardsign sign --contributor")
+	}
+	return a.printAttested(path, f, result, "ardsign sign")
+}
 
+// completeAttest sets the options that depend on the network's flags.
+func (a *app) completeAttest(f *attestFlags, s site, domain string) error {
+	env, err := a.openSite(s, domain)
+	if err != nil {
+		return err
+	}
+	f.HTTPClient = env.Client
+	f.ValidUntil, err = a.readValidUntil(f.validUntil, env.Now())
+	return err
+}
+
+func (a *app) printAttested(path string, f attestFlags, result sign.Result, next string) error {
 	verb, where := "added", ""
 	if f.Remove {
 		verb = "removed"
 	}
 	if result.Entries > 1 {
 		where = fmt.Sprintf(" in %d entries", result.Entries)
-	}
-	if identity.Domain(result.Signer) != publisher {
-		next = "ardsign sign --contributor"
 	}
 	summary := fmt.Sprintf("%s attestation %s by %s%s; now run %s", verb, f.Type, result.Signer, where, next)
 	return a.printEdit(path, result, summary)

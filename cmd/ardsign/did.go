@@ -43,7 +43,7 @@ key has signed.`,
 			if err != nil {
 				return err
 			}
-			edit, err := doc.add(cmd.Context(), public, func() error { return nil })
+			edit, err := a.addKey(cmd.Context(), doc, public, func() error { return nil })
 			if err != nil {
 				return err
 			}
@@ -96,7 +96,8 @@ nor one that a manifest in the document's folder still needs, unless forced.`,
 		Example: "  ardsign did remove 'did:web:acme.example#key-1' --did-doc site/.well-known/did.json",
 		Args:    exactArgs("KID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.removeKey(cmd.Context(), args[0], path, force)
+			// In .well-known the lock also keeps a manifest from being signed with the key meanwhile.
+			return a.editing(cmd.Context(), path, func() error { return a.removeKey(args[0], path, force) })
 		},
 	}
 	addDIDDocFlag(cmd, &path)
@@ -104,13 +105,7 @@ nor one that a manifest in the document's folder still needs, unless forced.`,
 	return cmd
 }
 
-func (a *app) removeKey(ctx context.Context, kid, path string, force bool) error {
-	// In .well-known this also keeps a manifest from being signed with the key meanwhile.
-	unlock, err := atomicfile.Lock(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer unlock()
+func (a *app) removeKey(kid, path string, force bool) error {
 	data, _, err := readDIDDocument(path)
 	if err != nil {
 		return err
@@ -126,7 +121,7 @@ func (a *app) removeKey(ctx context.Context, kid, path string, force bool) error
 	if err != nil {
 		return err
 	}
-	if err := writeDIDDocument(path, data, edit.Text); err != nil {
+	if err := atomicfile.Replace(path, data, edit.Text); err != nil {
 		return err
 	}
 	a.printf("%s: removed %s", path, edit.KeyID)
@@ -168,8 +163,10 @@ func addDIDDocFlag(cmd *cobra.Command, path *string) {
 	require(cmd, "did-doc")
 }
 
-// add publishes a key. It calls before once the key is known to fit, ahead of the write.
-func (f didFile) add(ctx context.Context, public crypto.PublicKey, before func() error) (author.Edit, error) {
+// addKey publishes a key. It calls before once the key is known to fit, ahead of the write.
+func (a *app) addKey(
+	ctx context.Context, f didFile, public crypto.PublicKey, before func() error,
+) (edit author.Edit, err error) {
 	// The lock needs the folder, and a refusal is to make none.
 	if _, _, err := f.with(public); err != nil {
 		return author.Edit{}, err
@@ -180,17 +177,15 @@ func (f didFile) add(ctx context.Context, public crypto.PublicKey, before func()
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
 		return author.Edit{}, err
 	}
-	unlock, err := atomicfile.Lock(ctx, f.path)
-	if err != nil {
-		return author.Edit{}, err
-	}
-	defer unlock()
-
-	old, edit, err := f.with(public)
-	if err != nil || !edit.Changed {
-		return edit, err
-	}
-	return edit, writeDIDDocument(f.path, old, edit.Text)
+	err = a.editing(ctx, f.path, func() error {
+		var old []byte
+		old, edit, err = f.with(public)
+		if err != nil || !edit.Changed {
+			return err
+		}
+		return atomicfile.Replace(f.path, old, edit.Text)
+	})
+	return edit, err
 }
 
 // with returns the file's bytes, nil if it is absent, and the document with a key added.
@@ -211,16 +206,6 @@ func (f didFile) with(public crypto.PublicKey) (old []byte, edit author.Edit, er
 		err = publish.InFile(f.path, err)
 	}
 	return old, edit, err
-}
-
-func writeDIDDocument(path string, old, edited []byte) error {
-	if err := atomicfile.Replace(path, old, edited); err != nil {
-		return err
-	}
-	if project := publish.Owning(path); project != nil {
-		return project.KeepDID(old, edited)
-	}
-	return nil
 }
 
 func readDIDDocument(path string) ([]byte, *didweb.Document, error) {

@@ -17,10 +17,11 @@ func initCommand(a *app) *cobra.Command {
 		Use:   "init DOMAIN --site DIR",
 		Short: "Set up a site for signing: keys, DID document, log and settings",
 		Long: `Make a signing key, a DID document and a transparency log for a site, and write
-ardsign.yaml and log.vkey here. Commit those two. The private keys go in
-.ardsign/, which git ignores, and never in the site.
+ardsign.yaml, ardsign.claims.yaml and log.vkey here. Commit those. The private
+keys go in .ardsign/, which git ignores, and never in the site.
 
-A manifest or DID document that the site has is adopted. Nothing is overwritten.`,
+The entries and keys that the site has, in its folder or deployed, are adopted.
+Nothing is overwritten. If the command is interrupted, run it again.`,
 		Example: `  ardsign init acme.example --site site
   ardsign init acme.example --site public --key hashivault://release`,
 		Args: exactArgs("DOMAIN"),
@@ -42,7 +43,12 @@ func (a *app) initSite(ctx context.Context, domain, site string, o publish.InitO
 		return err
 	}
 	o.Keys.Password, o.Keys.Timeout = a.password, a.net.Timeout
-	steps, err := project.Init(ctx, o)
+	network, err := a.network()
+	if err != nil {
+		return err
+	}
+	steps, notes, err := project.Init(ctx, network, o)
+	a.printNotes(notes)
 	if err != nil {
 		return err
 	}

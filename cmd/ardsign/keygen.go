@@ -59,7 +59,7 @@ func (a *app) keygen(ctx context.Context, path string, doc didFile, encrypt bool
 
 	// The key is saved before it is published, and removed if that fails.
 	isSaved := false
-	edit, err := doc.add(ctx, key.Public(), func() error {
+	edit, err := a.addKey(ctx, doc, key.Public(), func() error {
 		if err := saveKey(path, file); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ const passwordVariable = "ARDSIGN_PASSWORD"
 
 func publishCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
-		initCommand(a), addCommand(a), releaseCommand(a), attestCommand(a), withdrawCommand(a),
+		initCommand(a), addCommand(a), releaseCommand(a), attestCommand(a), withdrawCommand(a), rotateCommand(a),
 		signCommand(a), keygenCommand(a), didCommand(a),
 	}
 }
@@ -40,19 +40,13 @@ func (a *app) prompt(question string) ([]byte, error) {
 	return term.ReadPassword(int(in.Fd()))
 }
 
-// editManifest edits a manifest in place. It also returns the command that is to sign the result.
-func editManifest(ctx context.Context, path string, edit publish.Editor) (r sign.Result, next string, err error) {
-	if project := publish.Owning(path); project != nil {
-		r, err = project.Edit(ctx, path, edit)
-		return r, "ardsign release", err
-	}
-	r, err = publish.EditFile(ctx, path, edit)
-	if config := publish.Bypassed(path); err == nil && r.Changed && config != "" {
-		r.Notes = append(r.Notes, sign.Note{Warning: true, Message: "the project of " + config +
-			" keeps no copy of this edit, so release before the next build; " +
-			"it keeps one if you work in that folder, and the file names a valid domain and site"})
-	}
-	return r, "ardsign sign", err
+// editManifest edits a manifest in place.
+func (a *app) editManifest(ctx context.Context, path string, edit publish.Editor) (result sign.Result, err error) {
+	err = a.editing(ctx, path, func() error {
+		result, err = publish.EditFile(path, edit)
+		return err
+	})
+	return result, err
 }
 
 // An edited is the JSON report of sign, attest and withdraw.

@@ -34,9 +34,9 @@ the site's own folder, and write both well-known names with their proofs.
 
 Run it after each build, and on a schedule. It puts back what a build deleted,
 and signs nothing unless something changed or a signature has used half its
-life. So as not to sign a fork, it refuses a log that may be behind the deployed one.`,
+life. It refuses an old checkout, and a log that may be behind the deployed one.`,
 		Example: `  ardsign release
-  ardsign release --dry-run
+  ardsign release --check
   ardsign release --key env://SIGNING_KEY --log-key env://LOG_KEY`,
 		Args: exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -49,11 +49,13 @@ life. So as not to sign a fork, it refuses a log that may be behind the deployed
 	}
 	fs := cmd.Flags()
 	fs.BoolVar(&f.DryRun, "dry-run", false, dryRunUsage)
+	fs.BoolVar(&f.Check, "check", false, "say whether a release would succeed and what it would change, with no key")
 	f.key.addFlags(fs)
 	fs.StringVar(&f.LogKey, "log-key", "", "the log's private key: a `FILE`, or env://NAME")
 	addSigningFlags(fs, &f.Sign)
-	fs.BoolVar(&f.AssumeNewest, "assume-newest", false,
-		"go on though this checkout may be behind another machine's release")
+	fs.BoolVar(&f.Revert, "revert", false, "release a source that equals an earlier release, or lowers a version")
+	fs.BoolVar(&f.NewLog, "new-log", false, "start another log, since the key of this one is lost")
+	fs.BoolVar(&f.AssumeNewest, "assume-newest", false, "go on though the deployed log cannot be compared")
 	f.project.addFlags(cmd)
 	a.addCommonFlags(cmd)
 	return cmd
@@ -63,20 +65,20 @@ func (a *app) release(ctx context.Context, project *publish.Project, f releaseFl
 	if f.Sign.Expires == 0 {
 		return errNoExpiry
 	}
+	f.DryRun = f.DryRun || f.Check
 	if a.net.At != "" && !f.DryRun {
 		a.notef("--at is ignored without --dry-run: a log dates its leaves by its own clock")
 		a.net.At = ""
 	}
-	f.key.ref, err = project.KeyRef(f.key.ref)
-	if err != nil {
-		return err
-	}
-	f.LogKey, err = project.LogKeyRef(f.LogKey)
-	if err != nil {
-		return err
-	}
-	if err := a.openKey(ctx, f.key, &f.Sign); err != nil {
-		return err
+	f.Sign.SPIFFEIDs = a.net.SPIFFEIDs
+	if !f.Check {
+		f.key.ref, err = project.KeyRef(f.key.ref)
+		if err != nil {
+			return err
+		}
+		if err := a.openKey(ctx, f.key, &f.Sign); err != nil {
+			return err
+		}
 	}
 	if !f.DryRun {
 		// A --map may name the site, which a build has deleted.
@@ -88,21 +90,21 @@ func (a *app) release(ctx context.Context, project *publish.Project, f releaseFl
 	if err != nil {
 		return err
 	}
-	f.Live, f.Offline, f.Network = env.Client, a.net.Offline, a.networkWithout(project.Domain)
+	f.View, f.Sign.Now = a.networkWithout(project.Domain), env.Now
 	if a.net.LogPolicy != "" {
 		f.Witnesses = env.Log
 	}
 
 	bar := a.progress("signing")
 	f.Sign.Progress = bar.set
-	report, err := project.Release(ctx, f.ReleaseOptions)
+	report, err := project.Release(ctx, a.deployed(env), f.ReleaseOptions)
 	bar.stop()
 	a.printNotes(report.Notes)
 	a.printReleaseFindings(report, err != nil)
 	if err != nil {
 		return err
 	}
-	return a.printRelease(report, f.DryRun)
+	return a.printRelease(report, f.ReleaseOptions)
 }
 
 // networkWithout leaves out a --map of the whole domain. That stands for the
@@ -111,7 +113,7 @@ func (a *app) networkWithout(domain string) func(...fetch.Map) (verify.Options, 
 	flags := a.net
 	flags.Maps = slices.DeleteFunc(slices.Clone(flags.Maps), func(value string) bool {
 		address, _, _ := strings.Cut(value, "=")
-		return origin.URL(address) == "https://"+domain+"/"
+		return slices.Contains(publish.Origins(domain), origin.URL(address))
 	})
 	return func(maps ...fetch.Map) (verify.Options, error) {
 		env, err := flags.Open(maps...)
@@ -131,12 +133,12 @@ func (a *app) printReleaseFindings(r *publish.Release, failed bool) {
 	}
 }
 
-func (a *app) printRelease(r *publish.Release, isDryRun bool) error {
+func (a *app) printRelease(r *publish.Release, o publish.ReleaseOptions) error {
 	if a.json {
 		return a.printJSON(struct {
 			*publish.Release
 			DryRun bool `json:"dryRun,omitzero"`
-		}{r, isDryRun})
+		}{r, o.DryRun})
 	}
 	for _, change := range r.Changes {
 		a.printf("%s", change)
@@ -148,7 +150,9 @@ func (a *app) printRelease(r *publish.Release, isDryRun bool) error {
 	switch {
 	case !r.Changed:
 		a.printf("%s: unchanged, and valid until %s", r.Manifest, r.Expires.Format(time.DateOnly))
-	case isDryRun:
+	case o.Check:
+		a.printf("%s: would be released; nothing is written", r.Manifest)
+	case o.DryRun:
 		a.printf("%s: would be released, with %s; nothing is written", r.Manifest, signatures)
 	default:
 		a.printf("%s: released as %s, with %s, valid until %s", r.Manifest, r.Signer, signatures,

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,14 +18,17 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/sign"
 	"github.com/ardsign/ardsign/sign/keys"
+	"github.com/ardsign/ardsign/verify"
 )
 
 type signFlags struct {
@@ -70,7 +75,8 @@ func signCommand(a *app) *cobra.Command {
 		Short: "Pin a manifest's artifacts and sign it, in place",
 		Long: `Pin each of your entries' artifacts and attestations by digest, then sign the
 entries and the manifest. Its layout stays, and so does each signature that
-still holds with over half its life left.
+still holds with over half its life left. A withdrawal that the deployed manifest
+has is kept, even if MANIFEST leaves it out.
 
 When MANIFEST lies in a .well-known folder, your domain is read from that
 folder's parent, and your DID from the did.json there.
@@ -116,14 +122,16 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	}
 
 	target := cmp.Or(f.output, path)
-	writesFile := f.output != "-" && !f.dryRun
-	if writesFile {
-		unlock, err := lockOutput(ctx, path, target)
-		if err != nil {
-			return err
-		}
-		defer unlock()
+	if f.output == "-" || f.dryRun {
+		return a.signTo(ctx, target, path, f)
 	}
+	if _, err := os.Stat(path); err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: errors.Unwrap(err)}
+	}
+	return a.editing(ctx, target, func() error { return a.signTo(ctx, target, path, f) })
+}
+
+func (a *app) signTo(ctx context.Context, target, path string, f signFlags) error {
 	data, err := limit.Manifest.ReadFile(path)
 	if err != nil {
 		return err
@@ -140,21 +148,13 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 		}
 	}
 
-	source := m
-	var carried []sign.Note
-	if project := publish.Owning(target); project != nil {
-		source, carried, err = project.ToSign(m)
-		if err != nil {
-			return publish.InFile(path, err)
-		}
-	}
-	result, err := a.signManifest(ctx, source, path, &f)
+	result, err := a.signManifest(ctx, m, path, old, &f)
 	if err != nil {
 		return err
 	}
-	result.Notes = append(carried, result.Notes...)
-	if (target != path && f.output != "-") || source != m {
-		result.Changed = !bytes.Equal(old, result.Text)
+	result.Changed = !bytes.Equal(old, result.Text) && (target != path || string(result.Text) != m.Text())
+	if err := leak.Check(path, result.Text); err != nil {
+		return err
 	}
 	switch {
 	case f.dryRun:
@@ -162,47 +162,68 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	case f.output == "-":
 		return a.printManifest(result)
 	case result.Changed:
-		if err := writeSigned(target, old, result.Text); err != nil {
+		if err := atomicfile.Replace(target, old, result.Text); err != nil {
 			return err
 		}
 	}
 	return a.printEdit(target, result, "signed "+describeSigning(result))
 }
 
-// lockOutput locks the file that sign writes.
-func lockOutput(ctx context.Context, manifest, output string) (unlock func(), err error) {
-	unlock, err = atomicfile.Lock(ctx, output)
-	if err == nil {
-		return unlock, nil
-	}
-	if _, readErr := readManifest(manifest); readErr != nil {
-		return nil, readErr // which says more than that its folder is missing
-	}
-	return nil, err
-}
-
-func (a *app) signManifest(ctx context.Context, m *catalog.Manifest, path string, f *signFlags) (sign.Result, error) {
+// signManifest signs m, which was read from path. old is what the output holds.
+func (a *app) signManifest(
+	ctx context.Context, m *catalog.Manifest, path string, old []byte, f *signFlags,
+) (sign.Result, error) {
 	if err := a.openKey(ctx, f.key, &f.Options); err != nil {
 		return sign.Result{}, err
 	}
-	if err := a.situate(ctx, f, m, path); err != nil {
+	view, err := a.situate(f, m, path)
+	if err != nil {
+		return sign.Result{}, err
+	}
+	m, notes, err := a.continueRelease(ctx, m, cmp.Or(f.output, path), old, f, view)
+	if err != nil {
 		return sign.Result{}, err
 	}
 	bar := a.progress("signing")
 	defer bar.stop()
 	f.Progress = bar.set
 	result, err := sign.Manifest(ctx, m, f.Options)
+	result.Notes = append(notes, result.Notes...)
 	return result, publish.InFile(path, err)
 }
 
-func writeSigned(path string, old, signed []byte) error {
-	if err := atomicfile.Replace(path, old, signed); err != nil {
-		return err
+// continueRelease returns m with what it must not lose: a project's claims, or else the withdrawals that are out.
+func (a *app) continueRelease(
+	ctx context.Context, m *catalog.Manifest, target string, old []byte, f *signFlags, view verify.Options,
+) (*catalog.Manifest, []sign.Note, error) {
+	// At a URL it is the deployed manifest that is meant, and not the folder's.
+	network, err := a.network()
+	if err != nil {
+		return nil, nil, err
 	}
-	if project := publish.Owning(path); project != nil {
-		return project.Signed(signed)
+	view.HTTPClient = network.Live
+	domain := identity.Domain(f.signer())
+	if f.previous != "" {
+		f.Previous, err = publish.ReadPrevious(ctx, f.previous, domain, view)
+		return m, nil, err
 	}
-	return nil
+	if f.Contributor {
+		return m, nil, nil
+	}
+	if project := publish.Owning(".", target); project != nil && project.Domain == domain {
+		return project.Compose(ctx, network, m, f.signer())
+	}
+	return publish.KeepWithdrawals(ctx, m, publish.Predecessors{
+		Domain: domain, Output: old, URL: cmp.Or(f.URL, claims.ManifestURL(m), f.Location), Verify: view,
+	})
+}
+
+// signer returns the DID or SPIFFE ID that signs.
+func (f *signFlags) signer() string {
+	if f.Chain != nil && len(f.Chain[0].URIs) > 0 {
+		return f.Chain[0].URIs[0].String()
+	}
+	return f.DID
 }
 
 func describeSigning(r sign.Result) string {
@@ -254,54 +275,38 @@ func readOutput(path string) ([]byte, error) {
 	return data, nil
 }
 
-// situate fills in what follows from where the manifest lies: the signer's
-// DID, the folder that stands for a domain, the URL of the result, and the
-// release before it.
-func (a *app) situate(ctx context.Context, f *signFlags, m *catalog.Manifest, path string) error {
+// situate fills in what follows from where the manifest lies: the signer's DID,
+// the folder that stands for a domain, and the URL of the result. It returns a verifier's view of them.
+func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) (view verify.Options, err error) {
 	target := cmp.Or(f.output, path)
 	out, err := findSite(target)
 	if err != nil {
-		return err
+		return view, err
 	}
 	in, err := findSite(path)
 	if err != nil {
-		return err
+		return view, err
 	}
 	s := cmp.Or(out, in)
 	if f.Chain == nil && f.DID == "" {
 		f.DID, err = a.defaultDID(s, m)
 		if err != nil {
-			return err
+			return view, err
 		}
 	}
-	domain := identity.Domain(f.DID)
-	switch {
-	case f.Contributor: // the site is the publisher's
+	domain := identity.Domain(f.signer())
+	if f.Contributor { // the site is the publisher's
 		domain = identity.Domain(cmp.Or(s.did, m.Host()))
-	case f.Chain != nil && len(f.Chain[0].URIs) > 0:
-		domain = identity.Domain(f.Chain[0].URIs[0].String())
 	}
 	env, err := a.openSite(s, domain)
 	if err != nil {
-		return err
+		return view, err
 	}
 	f.HTTPClient, f.Resolver, f.Now = env.Client, env.Resolver, env.Now
 	if out.root != "" {
 		f.Location = "https://" + domain + "/.well-known/" + url.PathEscape(filepath.Base(target))
 	}
-	if f.previous == "" {
-		return nil
-	}
-
-	// At a URL it is the deployed manifest that is meant, and not the folder's.
-	live, err := a.net.Open()
-	if err != nil {
-		return err
-	}
-	options := env.Verify
-	options.HTTPClient = live.Client
-	f.Previous, err = publish.ReadPrevious(ctx, f.previous, domain, options)
-	return err
+	return env.Verify, nil
 }
 
 // defaultDID is safe to guess, since the key must then be in that DID's document.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // A site is a folder that is about to be deployed. The commands that publish
@@ -44,12 +44,7 @@ func (a *app) openSite(s site, domain string) (*netflags.Env, error) {
 	if s.root == "" || domain == "" {
 		return a.net.Open()
 	}
-	m, err := fetch.NewMap("https://"+domain+"/", s.root)
-	if err != nil {
-		return nil, err
-	}
-	m.Partial = true
-	return a.net.Open(m)
+	return a.net.Open(publish.SiteMaps(domain, s.root)...)
 }
 
 // readManifest reads a manifest from a file. Its errors name the file.

@@ -3,42 +3,43 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/sign"
 )
 
 func withdrawCommand(a *app) *cobra.Command {
-	var o sign.WithdrawOptions
+	var (
+		o     sign.WithdrawOptions
+		force bool
+	)
 	cmd := &cobra.Command{
-		Use:   "withdraw MANIFEST --entry ID --reason TEXT",
+		Use:   "withdraw [MANIFEST] --entry ID --reason TEXT",
 		Short: "Take back a release, so that its copies stop counting too",
-		Long: `Remove an entry, and record in the manifest that it is withdrawn. Once that is
-signed and deployed, consumers who keep a state file or read your log refuse the
-entry wherever a copy turns up. The entry need not be listed any more.`,
-		Example: `  ardsign withdraw site/.well-known/ard.json --entry urn:air:acme.example:mcp:weather \
-      --version 1.2.0 --reason compromised
-  ardsign withdraw site/.well-known/ard.json --entry urn:air:acme.example:mcp:weather --undo`,
-		Args: exactArgs("MANIFEST"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.withdraw(cmd.Context(), args[0], o) },
+		Long: `Record that an entry is withdrawn: in a project's ardsign.claims.yaml, or else in
+MANIFEST. Once that is released, consumers who have seen it or read your log
+refuse the entry wherever a copy turns up. The entry need not be listed any more.`,
+		Example: `  ardsign withdraw --entry urn:air:acme.example:weather --version 1.2.0 --reason compromised
+  ardsign withdraw --entry urn:air:acme.example:weather --undo`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.withdraw(cmd, args, o, force) },
 	}
 	fs := cmd.Flags()
 	fs.Var(&onlyOnce{value: &o.Entry}, "entry", "the entry's `ID`")
 	fs.Var(&onlyOnce{value: &o.Version}, "version", "only this `VERSION` (default: every version, future ones too)")
 	fs.StringVar(&o.Reason, "reason", "", "the `TEXT` that tells consumers why")
-	fs.BoolVar(&o.Undo, "undo", false, "remove the withdrawal; the entry is not put back")
+	fs.BoolVar(&o.Undo, "undo", false, "end the withdrawal")
+	fs.BoolVar(&force, "force", false, "in a project, withdraw a release that its log does not show")
 	a.addCommonFlags(cmd)
 	require(cmd, "entry")
 	return cmd
 }
 
-func (a *app) withdraw(ctx context.Context, path string, o sign.WithdrawOptions) error {
-	s, err := findSite(path)
+func (a *app) withdraw(cmd *cobra.Command, args []string, o sign.WithdrawOptions, force bool) error {
+	project, err := projectFor(cmd, args)
 	if err != nil {
 		return err
 	}
@@ -46,11 +47,16 @@ func (a *app) withdraw(ctx context.Context, path string, o sign.WithdrawOptions)
 	if err != nil {
 		return err
 	}
-	o.Signer, o.Now = s.did, env.Now
-	result, next, err := editManifest(ctx, path, func(m *catalog.Manifest) (sign.Result, error) {
-		result, err := sign.Withdraw(ctx, m, o)
-		return result, publish.InFile(path, err)
-	})
+	o.Now = env.Now
+	var result sign.Result
+	var path, next string
+	if project != nil {
+		path, next = project.ClaimsPath(), "ardsign release"
+		result, err = project.Withdraw(cmd.Context(), a.deployed(env), o, force)
+	} else {
+		path, next = args[0], "ardsign sign"
+		result, err = a.withdrawIn(cmd.Context(), path, o)
+	}
 	if err != nil {
 		return err
 	}
@@ -62,7 +68,16 @@ func (a *app) withdraw(ctx context.Context, path string, o sign.WithdrawOptions)
 	} else if o.Version == "" {
 		summary = "withdrew every version of " + release
 	}
-	return a.printEdit(path, result, fmt.Sprintf("%s; the manifest needs signing again, so now run %s", summary, next))
+	return a.printEdit(path, result, summary+"; now run "+next)
+}
+
+func (a *app) withdrawIn(ctx context.Context, path string, o sign.WithdrawOptions) (sign.Result, error) {
+	s, err := findSite(path)
+	if err != nil {
+		return sign.Result{}, err
+	}
+	o.Signer = s.did
+	return a.editManifest(ctx, path, func(m *catalog.Manifest) (sign.Result, error) { return sign.Withdraw(ctx, m, o) })
 }
 
 // An onlyOnce is a flag whose second value would silently replace its first,

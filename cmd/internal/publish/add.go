@@ -70,7 +70,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A
 
 // Add lists a file or a live MCP server in the manifest, or brings its entry up
 // to date. A file from outside the site is copied into it. Nothing is signed.
-func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
+func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Added, error) {
 	if o.Name != "" && !validName.MatchString(o.Name) {
 		return nil, problem.BadInput.Errorf("%q cannot end an identifier", o.Name).
 			WithHint("give %s only letters, digits, dots, hyphens and underscores", option.EntryName)
@@ -92,13 +92,10 @@ func (p *Project) Add(ctx context.Context, o AddOptions) (*Added, error) {
 			WithHint("give one with %s; a skill has its name in YAML front matter", option.EntryName)
 	}
 
-	unlock, err := p.lock(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
 	a := &adder{Project: p, AddOptions: o, artifact: art, files: map[string][]byte{}}
-	return &a.added, a.add(ctx)
+	result, err := p.edit(ctx, network, func(w *workspace) error { return a.add(ctx, w) })
+	a.added.Notes = append(result.Notes, a.added.Notes...)
+	return &a.added, err
 }
 
 func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {

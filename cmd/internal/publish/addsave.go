@@ -7,54 +7,67 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/sign"
 )
 
-func (a *adder) add(ctx context.Context) error {
-	file, err := a.readSource()
+// add lists the artifact in the site's manifest, and keeps a copy until it is released.
+func (a *adder) add(ctx context.Context, w *workspace) error {
+	file, source, err := w.current(ctx)
 	if err != nil {
 		return err
 	}
 	a.added.Manifest = file.path
-	before, _, err := a.current(file.manifest)
+	before, err := w.withWithdrawals(source)
 	if err != nil {
 		return InFile(file.path, err)
 	}
-	if before == nil {
-		// To start afresh would drop every entry of a release that was made elsewhere.
-		return problem.BadInput.Errorf("there is no manifest at %s", file.path).
-			WithHint("build the site or run ardsign release, which puts the last one back; " +
-				`a first one is the file {"entries": []}`)
-	}
-
-	m, err := a.list(before)
+	listed, err := a.list(before)
 	if err != nil {
 		return err
 	}
-	if a.artifact.tools != nil {
-		m, err = a.pinTools(ctx, m)
+	m := source
+	if listed != before {
+		m, err = withRoot(source, jsondoc.Of(source).Set("entries", jsondoc.Of(listed).Get("entries")).Without("signature"))
 		if err != nil {
 			return err
 		}
 	}
-	if err := a.writeFiles(before); err != nil {
+	i := slices.IndexFunc(m.Entries(), func(e *catalog.Entry) bool {
+		return e.Identifier() == a.added.Identifier && e.URL() == a.added.URL
+	})
+	entry := m.Entries()[i]
+	if err := leak.Check(file.path, []byte(entry.JSON())); err != nil {
 		return err
 	}
-	a.added.Changed = m.Text() != before.Text()
-	if !a.added.Changed {
+
+	w.claims.Section(a.added.Identifier)
+	isRetooled := a.artifact.tools != nil && a.pinTools(w, entry, w.ownEntries(m)[a.added.Identifier])
+	if err := a.writeFiles(w, before); err != nil {
+		return err
+	}
+	a.added.Changed = m != source || isRetooled
+	if a.added.Changed {
+		w.unreleased.putEntry(entry)
+		for name, data := range a.files {
+			w.unreleased.put(name, data)
+		}
+	}
+	if m == file.manifest {
 		return nil
 	}
-	_, err = a.save(file, []byte(m.Text()))
-	return err
+	return atomicfile.Replace(file.path, file.data, []byte(m.Text()))
 }
 
-// pinTools writes the server's tool list beside its card, and attests it.
-func (a *adder) pinTools(ctx context.Context, m *catalog.Manifest) (*catalog.Manifest, error) {
+// pinTools writes the server's tool list beside its card, attests it, and reports whether that is a change.
+func (a *adder) pinTools(w *workspace, e *catalog.Entry, namesakes []*catalog.Entry) bool {
 	name := a.pathFor(".tools.json")
 	a.files[name] = a.artifact.tools.JSON()
 
@@ -69,26 +82,26 @@ func (a *adder) pinTools(ctx context.Context, m *catalog.Manifest) (*catalog.Man
 		}
 	}
 
-	result, err := sign.Attest(ctx, m, sign.AttestOptions{
-		Entry:     a.added.Identifier,
-		Version:   a.added.Version,
+	attester := attester{workspace: w, AttestOptions: sign.AttestOptions{Type: toollist.AttestationType, Replace: true}}
+	return attester.addTo(e, claimsfile.Attestation{
 		Type:      toollist.AttestationType,
 		URI:       a.URL(escapePath(name)),
 		MediaType: "application/json",
-		Content:   bytes.NewReader(a.files[name]),
-		Replace:   true,
+		Digest:    string(catalog.Sum(a.files[name])),
+		Size:      int64(len(a.files[name])),
+		For:       string(e.Digest()),
+		Only:      claimsfile.SelectorOf(e, namesakes),
 	})
-	if err != nil {
-		return nil, InFile(a.added.Manifest, err)
-	}
-	return catalog.Parse(result.Text)
 }
 
 // writeFiles writes over no file but those that the manifest listed, or that add wrote.
-func (a *adder) writeFiles(before *catalog.Manifest) error {
+func (a *adder) writeFiles(w *workspace, before *catalog.Manifest) error {
 	listed := pinnedURLs(before)
 	isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == a.added.Identifier }
 	wasListed := slices.ContainsFunc(claims.Withdrawals(before), isWithdrawn)
+	for _, attestation := range w.claims.Of(a.added.Identifier).Attestations {
+		listed[attestation.URI] = catalog.Digest(attestation.Digest)
+	}
 	var names []string
 	for name, data := range a.files {
 		old, err := readIfPresent(a.inSite(name), limit.Artifact)
@@ -114,18 +127,6 @@ func (a *adder) writeFiles(before *catalog.Manifest) error {
 			return err
 		}
 		a.added.Files = append(a.added.Files, a.inSite(name))
-	}
-	return nil
-}
-
-// CheckAttestation refuses a file that must not be attested as the given type:
-// a private key, or a tool list for which every consumer would refuse the entry.
-func CheckAttestation(path, attestationType string, data []byte) error {
-	if err := leak.Check(path, data); err != nil || attestationType != toollist.AttestationType {
-		return err
-	}
-	if _, err := toollist.Parse(data); err != nil {
-		return problem.BadInput.Errorf("%s is not a tool list: %w", path, err)
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func claimsIn(e *catalog.Entry) []claim {
 
 // rootClaims returns what a root says beside its entries, withdrawals and signature.
 func rootClaims(m *catalog.Manifest) jsondoc.Value {
-	extensions := jsondoc.Value(m.Extensions()).Without(claims.WithdrawnExtension, claims.PendingExtension)
+	extensions := jsondoc.Value(m.Extensions()).Without(claims.WithdrawnExtension, claims.RestoredExtension)
 	return jsondoc.Of(m).Without("entries", "signature").Set("extensions", extensions.OrAbsent())
 }
 

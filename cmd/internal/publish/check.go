@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -118,4 +120,81 @@ func (r *releaser) firstExpiry(m *catalog.Manifest) time.Time {
 		}
 	}
 	return first.UTC()
+}
+
+// checkOtherName refuses to write over an ai-catalog.json that has entries of its own.
+func (r *releaser) checkOtherName() error {
+	other, err := catalog.Parse(r.before[catalogName])
+	if err != nil || r.source.path == r.wellKnown(catalogName) || r.history.has(other) {
+		return nil //nolint:nilerr // there is no such file, since one that cannot be read has been refused
+	}
+	isKnown := identifiersIn(r.source.manifest)
+	for _, e := range other.Entries() {
+		if !isKnown[e.Identifier()] {
+			return problem.BadInput.Errorf("%s lists %s, which %s does not, and both are to be one release",
+				r.wellKnown(catalogName), e.Identifier(), manifestName).
+				WithHint("move the entry into %s, or delete %s", manifestName, catalogName)
+		}
+	}
+	return nil
+}
+
+// checkSecrets refuses a secret in anything that the release would log or deploy.
+func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error {
+	published := map[string][]byte{r.ManifestPath(): []byte(m.Text()), r.wellKnown(didName): r.did}
+	for name, data := range r.missing {
+		published[r.inSite(name)] = data
+	}
+	for name, data := range published {
+		if err := leak.Check(name, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warnOfUnused names what the project claims, or has added, and the release does not show.
+func (r *releaser) warnOfUnused(m *catalog.Manifest) {
+	r.warnOfUnreleased(m)
+	isListed := identifiersIn(m)
+	for _, identifier := range r.claims.Identifiers() {
+		if !isListed[identifier] && len(r.claims.Of(identifier).Attestations) > 0 {
+			r.warnf("%s has attestations of %s, which is not listed", r.ClaimsPath(), identifier)
+		}
+	}
+	for _, record := range claims.Withdrawals(m) {
+		isClaimed := slices.ContainsFunc(r.claims.Of(record.Identifier).Withdrawn, func(w claimsfile.Withdrawal) bool {
+			return w.Version == record.Version
+		})
+		if !isClaimed && slices.Contains(r.history.withdrawals(), record) {
+			r.notef("%s stays withdrawn, though %s does not say so; only ardsign withdraw --undo ends that",
+				strings.TrimSpace(record.Identifier+" "+record.Version), claimsfile.Name)
+		}
+	}
+}
+
+// followRepin gives the claims the digests that a release has accepted from the network.
+func (r *releaser) followRepin(m *catalog.Manifest) {
+	sections := []*claimsfile.Section{&r.claims.All}
+	for _, identifier := range r.claims.Identifiers() {
+		sections = append(sections, r.claims.Section(identifier))
+	}
+	pinned := map[string]claimsfile.Attestation{}
+	for e := range tree.Inline(m).All() {
+		for _, t := range claims.OfEntry(e.Entry) {
+			for _, a := range attestationsIn(t) {
+				if t.Party == r.report.Signer {
+					pinned[a.Name()] = a
+				}
+			}
+		}
+	}
+	for _, section := range sections {
+		for i, a := range section.Attestations {
+			if now := pinned[a.Name()]; a.Digest != "" && now.Digest != "" && now.Digest != a.Digest {
+				section.Attestations[i].Digest, section.Attestations[i].Size = now.Digest, now.Size
+				section.Attestations[i].For = ""
+			}
+		}
+	}
 }

@@ -13,112 +13,74 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/ledger"
 	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/store"
 )
 
-// A history is what a log says of the project.
-type history struct {
-	leaves []tlog.Leaf
-	// last is the newest release, in canonical form, or nil. index is its leaf's.
-	last  *catalog.Manifest
-	index uint64
-	// did is the DID document that last was logged with, or nil.
-	did []byte
-}
-
-func (h history) has(m *catalog.Manifest) bool {
-	digest, err := m.Digest()
-	return err == nil && slices.ContainsFunc(h.leaves, func(leaf tlog.Leaf) bool { return leaf.Manifest == digest })
-}
-
-// readHistory trusts the log's key alone: a release is the project's own
-// even if the key that signed it has been removed since.
-func (p *Project) readHistory(ctx context.Context, log *logCopy) (history, error) {
-	var h history
-	if log == nil {
-		return h, nil
-	}
-	reader := log.reader()
-	var last tlog.Leaf
-	err := reader.Leaves(ctx, log.checkpoint, 0, func(index uint64, data []byte) error {
-		leaf, err := tlog.ParseLeaf(data)
-		if err != nil {
-			return nil //nolint:nilerr // a kind of leaf that a later version added is no release
-		}
-		h.leaves = append(h.leaves, leaf)
-		if leaf.Kind == tlog.Release && leaf.Host == p.Domain && leaf.URL == p.wellKnownURL(manifestName) {
-			last, h.index = leaf, index
-		}
+// fetchLog makes a whole copy of the newest in the run's own folder, unless the cache is
+// that. All later reading is then local, and a run that is refused leaves the cache as it was.
+func (r *releaser) fetchLog(ctx context.Context, log *projectLog) (err error) {
+	// A cache that drops dot-folders leaves a log that cannot be appended to.
+	if log.newest == nil || log.newest == log.cache && exists(filepath.Join(log.cacheDir, ".state")) {
 		return nil
-	})
-	if err != nil || last.Manifest == "" {
-		return h, err
 	}
-
-	signed, err := reader.Blob(ctx, last.Manifest)
-	if err != nil {
-		return h, err
+	if r.DryRun && log.newest != log.live {
+		return nil
 	}
-	evidence, err := readEvidence(ctx, reader, last)
-	if err != nil {
-		return h, err
-	}
-	doc, err := jsondoc.Parse(signed)
-	if err != nil {
-		return h, err
-	}
-	root := doc.Root.Set("signature", doc.Root.Get("signature").SetText("jws", evidence.JWS))
-	h.last, err = catalog.Parse(root.Indent())
-	if document := evidence.DIDDocuments[p.DID()]; document != nil {
-		h.did = jsondoc.Value(document).Indent()
-	}
-	return h, err
-}
-
-func readEvidence(ctx context.Context, reader *tlog.Reader, leaf tlog.Leaf) (tlog.Evidence, error) {
-	data, err := reader.Blob(ctx, leaf.Evidence)
-	if err != nil {
-		return tlog.Evidence{}, err
-	}
-	return tlog.ParseEvidence(data)
-}
-
-// importLog makes the newest copy the working log. It is built aside and then
-// moved, so the working log is never half of one.
-func (r *releaser) importLog(ctx context.Context) error {
-	dir, err := os.MkdirTemp(r.state(scratchFolder), "log")
+	log.fetched, err = os.MkdirTemp(r.temp, "log")
 	if err != nil {
 		return err
 	}
-	newest := r.logs.newest
-	if newest == nil {
-		err = store.Init(ctx, dir, r.logKey.Private())
-	} else if err = r.download(ctx, dir); err == nil {
-		_, err = ledger.Repair(ctx, dir, r.logKey)
+	if err := log.download(ctx, atomicfile.Scratch(r.temp)); err != nil {
+		return err
+	}
+	log.newest = &logCopy{log.newest.place, readFolder(log.fetched), log.newest.checkpoint}
+	return nil
+}
+
+// cacheLog makes the newest copy the cache, which is where leaves are added. It
+// is built aside and then moved, so the cache is never half of a log.
+func (r *releaser) cacheLog(ctx context.Context, log *projectLog) (err error) {
+	isPresent := log == r.log()
+	switch {
+	case log.newest == nil && isPresent:
+		log.fetched = filepath.Join(r.temp, "empty")
+		err = store.Init(ctx, log.fetched, r.logKey.Private())
+	case log.fetched == "":
+		return nil
+	case isPresent:
+		_, err = ledger.Repair(ctx, log.fetched, r.logKey)
+	default:
+		err = os.Mkdir(filepath.Join(log.fetched, ".state"), 0o755) // a former log takes no leaf, and needs nothing in it
 	}
 	if err != nil {
 		return err
 	}
 
-	err = os.Rename(r.state(workingLog), dir+".old")
+	err = os.Rename(log.cacheDir, log.fetched+".old")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.Rename(dir, r.state(workingLog))
+	if err := os.Rename(log.fetched, log.cacheDir); err != nil {
+		return err
+	}
+	if log.newest != nil {
+		log.newest.read = readFolder(log.cacheDir)
+	}
+	return nil
 }
 
-// download writes into dir all of the newest copy that its checkpoint vouches
+// download writes all of the newest copy that its checkpoint vouches
 // for, and nothing else that its server offers.
-func (r *releaser) download(ctx context.Context, dir string) error {
-	from := r.logs.newest
+func (log *projectLog) download(ctx context.Context, scratch atomicfile.Scratch) error {
+	from := log.newest
 	write := func(path string, data []byte) error {
-		return r.scratch().Write(filepath.Join(dir, filepath.FromSlash(path)), data)
+		return scratch.Write(filepath.Join(log.fetched, filepath.FromSlash(path)), data)
 	}
 
 	// A reader checks every tile on its way through the leaves.
@@ -133,10 +95,10 @@ func (r *releaser) download(ctx context.Context, dir string) error {
 		return fmt.Errorf("%s: %w", from.place, err)
 	}
 
-	leaves := r.history.leaves
+	leaves := log.leaves
 	artifacts := make([]map[catalog.Digest]bool, len(leaves))
 	err := parallel.Try(ctx, len(leaves), downloads, func(i int) (err error) {
-		artifacts[i], err = r.copyLeaf(ctx, leaves[i], write)
+		artifacts[i], err = log.copyLeaf(ctx, leaves[i], write)
 		return err
 	})
 	if err != nil {
@@ -151,7 +113,7 @@ func (r *releaser) download(ctx context.Context, dir string) error {
 	}
 	digests := slices.Sorted(maps.Keys(isNeeded))
 	err = parallel.Try(ctx, len(digests), downloads, func(i int) error {
-		data, err := r.blob(ctx, digests[i])
+		data, err := log.blob(ctx, digests[i])
 		if err == nil {
 			return write(tlog.BlobPath(digests[i]), data)
 		}
@@ -171,7 +133,7 @@ const downloads = 8
 
 // copyLeaf copies a leaf's own blobs. It returns the artifacts that the log may
 // hold with it, each true if the evidence says that it does.
-func (r *releaser) copyLeaf(
+func (log *projectLog) copyLeaf(
 	ctx context.Context, leaf tlog.Leaf, write func(path string, data []byte) error,
 ) (map[catalog.Digest]bool, error) {
 	blobs := map[catalog.Digest][]byte{}
@@ -179,7 +141,7 @@ func (r *releaser) copyLeaf(
 		if digest == "" {
 			continue
 		}
-		data, err := r.blob(ctx, digest)
+		data, err := log.blob(ctx, digest)
 		if err == nil {
 			err = write(tlog.BlobPath(digest), data)
 		}
@@ -209,54 +171,53 @@ func (r *releaser) copyLeaf(
 	return artifacts, nil
 }
 
-// blob returns a blob from the nearest copy of the log that has it.
-func (r *releaser) blob(ctx context.Context, digest catalog.Digest) ([]byte, error) {
-	err := fs.ErrNotExist
-	for _, c := range []*logCopy{r.logs.working, r.logs.site, r.logs.live} {
-		if c == nil {
-			continue
-		}
-		var data []byte
-		data, err = c.reader().Blob(ctx, digest)
-		if err == nil {
-			return data, nil
-		}
-	}
-	return nil, err
-}
-
-// exportLog brings the site's copy up to the working log. The checkpoint comes
-// last, so the copy is a whole log at every moment.
-func (r *releaser) exportLog() error {
-	working := os.DirFS(r.state(workingLog))
+// exportLog brings the site's copy of a log up to the cache, and reports whether it
+// wrote anything. The checkpoint comes last, so the copy is a whole log at every moment.
+func (r *releaser) exportLog(log *projectLog) (wrote bool, err error) {
+	cache := os.DirFS(log.cacheDir)
 	export := func(path string, data []byte) error {
-		target := r.inSite(logFolder + "/" + path)
+		target := r.inSite(log.folder + "/" + path)
 		if old, err := os.ReadFile(target); err == nil && bytes.Equal(old, data) {
 			return nil
 		}
-		r.wroteLog = true
+		wrote = true
 		return r.scratch().Write(target, data)
 	}
 	exportFile := func(path string) error {
-		data, err := fs.ReadFile(working, path)
+		data, err := fs.ReadFile(cache, path)
 		if err != nil {
 			return err
 		}
 		return export(path, data)
 	}
 
-	err := fs.WalkDir(working, ".", func(path string, entry fs.DirEntry, err error) error {
-		isPublic := strings.HasPrefix(path, "blob/") || strings.HasPrefix(path, "tile/")
-		if err != nil || entry.IsDir() || !isPublic {
+	var fullTiles []string
+	err = fs.WalkDir(cache, ".", func(path string, entry fs.DirEntry, err error) error {
+		isTile := strings.HasPrefix(path, "tile/")
+		if err != nil || entry.IsDir() || !isTile && !strings.HasPrefix(path, "blob/") {
 			return err
+		}
+		if isTile && !strings.Contains(path, partialSuffix) {
+			fullTiles = append(fullTiles, path)
 		}
 		return exportFile(path)
 	})
 	if err != nil {
-		return err
+		return wrote, err
 	}
-	if err := export("vkey", []byte(r.logKey.VKey+"\n")); err != nil {
-		return err
+	if err := export(vkeyName, []byte(log.vkey+"\n")); err != nil {
+		return wrote, err
 	}
-	return exportFile(checkpointName)
+	if err := exportFile(checkpointName); err != nil {
+		return wrote, err
+	}
+
+	// A reader takes a full tile for any of its partial versions.
+	for _, path := range fullTiles {
+		err = errors.Join(err, os.RemoveAll(r.inSite(log.folder+"/"+path+partialSuffix)))
+	}
+	return wrote, err
 }
+
+// partialSuffix turns a tile's path into that of the folder of its partial versions.
+const partialSuffix = ".p"

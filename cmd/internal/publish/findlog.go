@@ -9,25 +9,25 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
 
-// A log may be in three places: the state, the site's folder, and the live
-// site. Any of them can be missing or behind. To append to one that is behind
-// signs a fork, which every monitor reports and nobody can take back. The
-// functions here find the newest copy, and decide whether that is known to be
-// the newest there is.
+// A log may be in three places: the site's folder, the live site, and the state's
+// cache. Any of them can be missing or behind. The functions here find the newest copy.
 
-const checkpointName = "checkpoint"
+const (
+	checkpointName = "checkpoint"
+	vkeyName       = "vkey"
+)
 
 // A readFunc reads one file of a log. Its error for an absent file wraps [fs.ErrNotExist].
 type readFunc func(ctx context.Context, path string) ([]byte, error)
@@ -41,14 +41,39 @@ type logCopy struct {
 
 func (c *logCopy) reader() *tlog.Reader { return tlog.NewReader(c.read) }
 
-// logCopies is what was found. A copy is nil where there is none.
-type logCopies struct {
-	working, site, live *logCopy
-	// newest holds all that the others hold.
+// A projectLog is one of a project's logs. A copy is nil where there is none.
+type projectLog struct {
+	vkey string
+	// policy trusts the log's key, and asks for no witness. It is nil if that key is not known.
+	policy *tlog.Policy
+	// folder is its path in the site, and cacheDir its folder in the state.
+	folder, cacheDir string
+
+	cache, site, live *logCopy
+	// newest is the longest copy.
 	newest *logCopy
-	// outage says why the live site gave no answer about its log.
+	// leaves are those of newest.
+	leaves []tlog.Leaf
+	// fetched is the folder into which this run has copied newest, or "".
+	fetched string
+	// asked says that the live site has been. If that has no copy, either answer
+	// says what it served in its place, or outage why it served nothing.
+	asked  bool
+	answer answer
 	outage error
 }
+
+// An answer is what a site serves for a file that it does not give.
+type answer string
+
+const (
+	notFound  answer = "status 404"
+	forbidden answer = "status 403"
+	webPage   answer = "a web page"
+)
+
+func (a answer) Error() string      { return "the site answers with " + string(a) }
+func (answer) Is(target error) bool { return target == fs.ErrNotExist }
 
 func readFolder(dir string) readFunc {
 	return func(_ context.Context, path string) ([]byte, error) {
@@ -56,60 +81,162 @@ func readFolder(dir string) readFunc {
 	}
 }
 
+// readURL reads below base. For a missing file a bucket answers 403, and some hosts their home page.
 func readURL(client *http.Client, base string) readFunc {
 	return func(ctx context.Context, path string) ([]byte, error) {
 		request := fetch.Request{URL: base + "/" + path, Limit: limit.LogBlob, Retry: true}
 		data, resp, err := fetch.Get(ctx, client, request)
+		switch {
+		case fetch.IsNotFound(err):
+			err = notFound
+		case fetch.StatusOf(err) == http.StatusForbidden:
+			err = forbidden
+		case err == nil && resp.HTML && !strings.HasPrefix(path, "blob/"):
+			err = webPage
+		default:
+			return data, err
+		}
+		return nil, fmt.Errorf("%s: %w", request.URL, err)
+	}
+}
 
-		// For a missing file a bucket answers 403, and some hosts their home page.
-		isBlob := strings.HasPrefix(path, "blob/")
-		if fetch.IsNotFound(err) || fetch.StatusOf(err) == http.StatusForbidden || (err == nil && resp.HTML && !isBlob) {
-			return nil, fmt.Errorf("%s: %w", request.URL, fs.ErrNotExist)
+// log returns the present log.
+func (w *workspace) log() *projectLog { return w.logs[len(w.logs)-1] }
+
+// logAt returns the project's log of a number. The first is in ard-log, and the next in ard-log/2.
+func (p *Project) logAt(number int, vkey string) (*projectLog, error) {
+	log := &projectLog{vkey: vkey, folder: logFolder, cacheDir: p.state(workingLog)}
+	if number > 1 {
+		log.folder += "/" + strconv.Itoa(number)
+		log.cacheDir += "-" + strconv.Itoa(number)
+	}
+	if vkey == "" {
+		return log, nil
+	}
+	var err error
+	log.policy, err = tlog.NewPolicy(vkey)
+	return log, err
+}
+
+// readVKey returns the public key of the present log, or "".
+func (p *Project) readVKey() (string, error) {
+	for _, path := range []string{filepath.Join(p.Dir, VKeyFile), p.state(workingLog, vkeyName)} {
+		data, err := readIfPresent(path, limit.Key)
+		if err != nil {
+			return "", err
+		}
+		if data != nil {
+			vkey, err := text.DecodeString(data)
+			return strings.TrimSpace(vkey), InFile(path, err)
+		}
+	}
+	return "", nil
+}
+
+// nameLogs lists the project's logs, of which the last has vkey.
+func (w *workspace) nameLogs(vkey string) error {
+	w.logs = nil
+	vkeys := slices.DeleteFunc(slices.Clone(w.claims.FormerLogs), func(former string) bool { return former == vkey })
+	for i, vkey := range append(vkeys, vkey) {
+		log, err := w.logAt(i+1, vkey)
+		if err != nil {
+			return fmt.Errorf("the public key of %s: %w", log.folder, err)
+		}
+		w.logs = append(w.logs, log)
+	}
+	return nil
+}
+
+// peekAtLogs reads the history from the longest copies, without asking whether they agree.
+func (w *workspace) peekAtLogs(ctx context.Context, live bool) error {
+	if w.logs == nil {
+		vkey, err := w.readVKey()
+		if err != nil {
+			return err
+		}
+		if err := w.nameLogs(vkey); err != nil {
+			return err
+		}
+	}
+	for _, log := range w.logs {
+		if err := w.findCopies(ctx, log, live); err != nil {
+			return err
+		}
+	}
+	return w.readHistory(ctx)
+}
+
+// askLive reads the history from the live site too, unless it has been.
+func (w *workspace) askLive(ctx context.Context) error {
+	if w.log().asked {
+		return nil
+	}
+	return w.peekAtLogs(ctx, true)
+}
+
+// findCopies reads the checkpoint of each copy of a log.
+func (w *workspace) findCopies(ctx context.Context, log *projectLog, live bool) (err error) {
+	if log.policy == nil {
+		return nil
+	}
+	log.cache, err = log.open(ctx, log.cacheDir, readFolder(log.cacheDir))
+	if err != nil {
+		return err
+	}
+	log.site, err = log.open(ctx, w.inSite(log.folder), readFolder(w.inSite(log.folder)))
+	if err != nil {
+		return err
+	}
+	if live && !log.asked {
+		log.asked = true
+		if err := w.findLive(ctx, log); err != nil {
+			return err
+		}
+	}
+	log.chooseNewest()
+	return nil
+}
+
+func (log *projectLog) chooseNewest() {
+	log.newest = nil
+	for _, c := range []*logCopy{log.cache, log.site, log.live} {
+		if c != nil && (log.newest == nil || c.checkpoint.Size > log.newest.checkpoint.Size) {
+			log.newest = c
+		}
+	}
+}
+
+// findLive reads the deployed log. A CDN may answer with the checkpoint of an
+// earlier deployment, so it is asked again under a URL that it has not cached.
+func (w *workspace) findLive(ctx context.Context, log *projectLog) (err error) {
+	address := w.URL(log.folder)
+	read := readURL(w.Live, address)
+	log.live, err = log.open(ctx, address, func(ctx context.Context, path string) ([]byte, error) {
+		data, err := read(ctx, path)
+		if path == checkpointName {
+			log.answer, _ = errors.AsType[answer](err)
 		}
 		return data, err
-	}
-}
-
-// findLog reads the checkpoint of each copy, and refuses copies that are not one log.
-func (r *releaser) findLog(ctx context.Context) (logCopies, error) {
-	var found logCopies
-	var err error
-	found.working, err = r.openCopy(ctx, r.state(workingLog), readFolder(r.state(workingLog)))
-	if err != nil {
-		return found, err
-	}
-	found.site, err = r.openCopy(ctx, r.inSite(logFolder), readFolder(r.inSite(logFolder)))
-	if err != nil {
-		return found, err
-	}
-	found.live, err = r.openLive(ctx)
+	})
 	if problem.KindOf(err) == problem.Unavailable {
-		found.outage = err
-	} else if err != nil {
-		return found, err
+		log.outage = err
+		return nil
 	}
-
-	copies := []*logCopy{found.working, found.site, found.live}
-	for _, c := range copies {
-		if c != nil && (found.newest == nil || c.checkpoint.Size > found.newest.checkpoint.Size) {
-			found.newest = c
-		}
+	if err != nil {
+		return err
 	}
-	// The live site may serve its proofs though it gave no answer about its log.
-	for _, name := range []string{manifestName, catalogName} {
-		copies = append(copies,
-			r.inProof(ctx, r.URL(wellKnown), readURL(r.Live, r.URL(wellKnown)), name),
-			r.inProof(ctx, r.wellKnown(""), readFolder(r.wellKnown("")), name))
+	signed, err := read(ctx, checkpointName+"?"+rand.Text())
+	if err != nil {
+		return nil //nolint:nilerr // the first answer stands
 	}
-	for _, c := range copies {
-		if err := r.checkHolds(ctx, found.newest, c); err != nil {
-			return found, err
-		}
+	uncached, err := log.policy.Open(signed)
+	if err == nil && (log.live == nil || uncached.Size > log.live.checkpoint.Size) {
+		log.live = &logCopy{address, read, uncached}
 	}
-	return found, nil
+	return nil
 }
 
-func (r *releaser) openCopy(ctx context.Context, place string, read readFunc) (*logCopy, error) {
+func (log *projectLog) open(ctx context.Context, place string, read readFunc) (*logCopy, error) {
 	signed, err := read(ctx, checkpointName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -117,129 +244,37 @@ func (r *releaser) openCopy(ctx context.Context, place string, read readFunc) (*
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := r.ownLog.Open(signed)
-	if err != nil {
-		failure := problem.Refused.Errorf("the checkpoint in %s is not signed by the key %s", place, r.logKey.VKey)
-		if bytes.Contains(signed, []byte("\r\n")) {
-			return nil, failure.WithHint(
-				"its line ends were changed; keep git from that with the line %s/** -text in .gitattributes", logFolder)
-		}
-		return nil, failure.WithHint(
-			"give the log's own key with %s; if that is lost, remove the old log there to start a new one", option.LogKey)
+	checkpoint, err := log.policy.Open(signed)
+	if err == nil {
+		return &logCopy{place, read, checkpoint}, nil
 	}
-	return &logCopy{place, read, checkpoint}, nil
-}
-
-// openLive returns the deployed log. A CDN may answer with the checkpoint of an
-// earlier deployment, so it is asked again under a URL that it has not cached.
-func (r *releaser) openLive(ctx context.Context) (*logCopy, error) {
-	read := readURL(r.Live, r.LogURL())
-	cached, err := r.openCopy(ctx, r.LogURL(), read)
-	if err != nil {
-		return nil, err
-	}
-	query := "?" + rand.Text()
-	uncached, _ := r.openCopy(ctx, r.LogURL(), func(ctx context.Context, path string) ([]byte, error) {
-		return read(ctx, path+query)
-	})
-	if uncached != nil && (cached == nil || uncached.checkpoint.Size > cached.checkpoint.Size) {
-		return uncached, nil
-	}
-	return cached, nil
-}
-
-// inProof returns the checkpoint in a manifest's proof, or nil. It shows how far
-// the log has come even where a build or a deployment has dropped its folder.
-func (r *releaser) inProof(ctx context.Context, place string, read readFunc, manifest string) *logCopy {
-	proof, err := read(ctx, manifest+claims.ProofSuffix)
-	if err != nil {
-		return nil
-	}
-	proof, _ = text.Lines(proof) // what cannot be decoded holds no checkpoint
-	_, signed, _ := bytes.Cut(proof, []byte("\n\n"))
-	checkpoint, err := r.ownLog.Open(signed)
-	if err != nil {
-		return nil
-	}
-	return &logCopy{place: "the proof in " + place, checkpoint: checkpoint}
-}
-
-// checkHolds refuses unless newest begins with all that other has.
-func (r *releaser) checkHolds(ctx context.Context, newest, other *logCopy) error {
-	if other == nil {
-		return nil
-	}
-	if newest == nil || newest.checkpoint.Size < other.checkpoint.Size {
-		return problem.Refused.Errorf("%s shows a log of %s, and no copy of that is to be found, so a release would fork it",
-			other.place, text.Count(other.checkpoint.Size, "leaf", "leaves")).
-			WithHint("put the newest copy of the log in %s", r.inSite(logFolder))
-	}
-	err := newest.reader().Consistent(ctx, other.checkpoint, newest.checkpoint)
-	if errors.Is(err, tlog.ErrInconsistent) {
-		return problem.Refused.Errorf("the log has forked: %s and %s hold different releases", newest.place, other.place).
-			WithHint("only the deployed log can go on; if the other was never deployed, delete %s, %s and the proofs in %s",
-				r.state(workingLog), r.inSite(logFolder), r.wellKnown(""))
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", newest.place, err)
-	}
-	return nil
-}
-
-// checkLiveManifest refuses a new leaf if the live site, whose log is not to be
-// had, serves what looks like a later release. It is not verified, since it can
-// only stop one.
-func (r *releaser) checkLiveManifest(ctx context.Context) error {
-	data, err := readURL(r.Live, r.URL(wellKnown))(ctx, manifestName)
-	if err != nil || r.AssumeNewest || bytes.Equal(data, r.before[manifestName]) {
-		return nil //nolint:nilerr // what cannot be read shows nothing
-	}
-	live, err := catalog.Parse(data)
-	if err != nil {
-		return nil //nolint:nilerr // the same
-	}
-	_, vkey := claims.Log(live)
-	isLater := r.history.last == nil || lastSigned(live).After(lastSigned(r.history.last))
-	if vkey != r.logKey.VKey || claims.Snapshot(live) == nil || !isLater {
-		return nil
-	}
-	return problem.Refused.Errorf("%s was signed after the last release in the log at hand, so a release might fork it",
-		r.wellKnownURL(manifestName)).
-		WithHint("put the newest copy of the log in %s or, if that manifest was never logged, use %s",
-			r.inSite(logFolder), option.AssumeNewest)
-}
-
-// mayAppend says why the newest copy that was found might not be the newest there is.
-func (r *releaser) mayAppend(found logCopies) error {
-	isAnswering := fetch.StatusOf(found.outage) != 0
+	failure := problem.Refused.Errorf("the checkpoint in %s is not signed by the key %s", place, log.vkey)
 	switch {
-	case found.live != nil:
-		return nil
-
-	// The state is where this machine's releases are made, and none is deployed.
-	case found.working != nil && found.outage == nil:
-		return nil
-
-	// A new domain may not answer yet, and to go offline is the user's own choice.
-	case found.working != nil && ((found.newest.checkpoint.Size == 0 && !isAnswering) || r.Offline),
-		found.newest != nil && r.AssumeNewest:
-		return nil
-	case found.newest == nil && found.outage == nil && r.AssumeNewest:
-		return nil
-
-	case found.outage != nil && found.newest == nil:
-		return problem.Unavailable.Errorf("there is no log here, and the deployed one cannot be read: %w", found.outage).
-			WithHint("try again, or put the newest copy of the log in %s", r.inSite(logFolder))
-	case found.outage != nil:
-		return problem.Unavailable.Errorf("the deployed log cannot be read, so a release might fork it: %w", found.outage).
-			WithHint("try again or, if no other machine has released since %s was written, use %s",
-				found.newest.place, option.AssumeNewest)
-	case found.newest == nil:
-		return problem.Refused.Errorf("there is no log here and none at %s, so a release might fork one", r.LogURL()).
-			WithHint("put the newest copy in %s or, if this is the very first release, use %s",
-				r.inSite(logFolder), option.AssumeNewest)
+	case bytes.Contains(signed, []byte("\r\n")):
+		return nil, failure.WithHint(
+			"its line ends were changed; keep git from that with the line %s/** -text in .gitattributes", logFolder)
+	case bytes.Contains(signed, []byte("<<<<<<<")):
+		return nil, failure.WithHint("two releases were merged; keep the whole folder as the deployed side has it")
 	}
-	return problem.Refused.Errorf("there is no log at %s to show that %s is the newest, so a release might fork it",
-		r.LogURL(), found.newest.place).
-		WithHint("if no release was made since this checkout, use %s", option.AssumeNewest)
+	return nil, failure.WithHint("a domain has one project; work in the one whose %s is that log's", VKeyFile)
+}
+
+// blob returns a blob from the nearest copy of the log that has it.
+func (log *projectLog) blob(ctx context.Context, digest catalog.Digest) ([]byte, error) {
+	err := fs.ErrNotExist
+	copies := []*logCopy{log.cache, log.site, log.live}
+	if log.newest != log.live {
+		copies = slices.Insert(copies, 0, log.newest)
+	}
+	for _, c := range copies {
+		if c == nil {
+			continue
+		}
+		var data []byte
+		data, err = c.reader().Blob(ctx, digest)
+		if err == nil {
+			return data, nil
+		}
+	}
+	return nil, err
 }

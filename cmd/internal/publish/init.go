@@ -1,30 +1,31 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/logkey"
+	"github.com/ardsign/ardsign/sign"
 	"github.com/ardsign/ardsign/sign/keys"
-	"github.com/ardsign/ardsign/tlog/store"
+	"github.com/ardsign/ardsign/tlog"
 )
 
 // InitOptions name the keys that exist already. Those that are not named are made.
@@ -42,50 +43,73 @@ type Step struct {
 
 // An initializer is one call of [Project.Init].
 type initializer struct {
-	*Project
+	*workspace
 	InitOptions
-	steps []Step
+	deployed deployed
+	steps    []Step
 }
 
-// Init makes the keys, the DID document, the log and the configuration. It
-// adopts what the site has, and overwrites nothing. The configuration comes
-// last, so a run that failed can be repeated.
-func (p *Project) Init(ctx context.Context, o InitOptions) ([]Step, error) {
-	r := &initializer{Project: p, InitOptions: o}
+// Init makes the keys, the DID document, the claims and the configuration. It adopts
+// what the site has, in its folder or deployed, and overwrites nothing. The
+// configuration comes last, so a run that failed or was killed can be repeated.
+func (p *Project) Init(ctx context.Context, network Network, o InitOptions) ([]Step, []sign.Note, error) {
+	w, err := p.read(network)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &initializer{workspace: w, InitOptions: o}
+	err = r.run(ctx)
+	return r.steps, r.notes, err
+}
+
+func (r *initializer) run(ctx context.Context) error {
 	if err := r.check(); err != nil {
-		return nil, err
+		return err
 	}
 	public, err := r.givenKey(ctx)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	r.deployed, err = r.readDeployed(ctx, r.Key == "" || public != nil)
+	if err != nil {
+		return err
 	}
 
-	unlock, err := p.lock(ctx)
+	unlock, err := r.lock(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unlock()
 	if err := r.startLog(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if r.Key == "" {
-		public, err = r.makeKey(ctx)
+		var isNew bool
+		public, isNew, err = r.makeKey(ctx, signingKey)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		r.didKey(r.state(signingKey), isNew, "the signing key")
 	}
-	if public != nil {
-		if err := r.publishKey(public); err != nil {
-			return nil, err
-		}
+	if err := r.publishKey(public); err != nil {
+		return err
 	}
 	if err := r.adoptManifest(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := r.writeConfig(); err != nil {
-		return nil, err
+	if _, err := r.save(); err != nil {
+		return err
 	}
-	return r.steps, nil
+	r.did(r.ClaimsPath(), "wrote the claims")
+	return r.writeConfig()
+}
+
+func (r *initializer) didKey(file string, isNew bool, key string) {
+	if isNew {
+		r.did(file, "made "+key)
+	} else {
+		r.did(file, "kept "+key)
+	}
 }
 
 func (r *initializer) did(file, what string) { r.steps = append(r.steps, Step{file, what}) }
@@ -132,22 +156,6 @@ func (r *initializer) check() error {
 	return nil
 }
 
-// readDID returns the bytes of the project's DID document, or nil if there is no such file.
-func (p *Project) readDID(path string) ([]byte, error) {
-	data, err := readIfPresent(path, limit.DIDDocument)
-	if data == nil {
-		return nil, err
-	}
-	doc, err := didweb.ParseDocument(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if doc.ID() != p.DID() {
-		return nil, problem.BadInput.Errorf("%s is the document of %s, not of %s", path, doc.ID(), p.DID())
-	}
-	return data, nil
-}
-
 // givenKey returns the public half of the key that was named. It is nil if
 // none was, and for an SVID, which needs no DID document.
 func (r *initializer) givenKey(ctx context.Context) (crypto.PublicKey, error) {
@@ -169,105 +177,155 @@ func (r *initializer) givenKey(ctx context.Context) (crypto.PublicKey, error) {
 	return public, err
 }
 
-func (r *initializer) makeKey(ctx context.Context) (crypto.PublicKey, error) {
-	path := r.state(signingKey)
-	if exists(path) {
-		r.did(path, "kept the signing key")
-		return keys.Public(ctx, path, r.Keys)
-	}
-	key, file, err := keys.Generate(nil)
-	if err != nil {
-		return nil, err
-	}
-	r.did(path, "made the signing key")
-	return key.Public(), atomicfile.Create(path, file, 0o600)
-}
-
+// startLog makes the log's key, unless there is a log to continue.
 func (r *initializer) startLog(ctx context.Context) error {
+	log, _ := r.logAt(1, "")
+	read := readURL(r.Live, r.URL(log.folder))
+	signed, err := read(ctx, checkpointName)
+	answer, _ := errors.AsType[answer](err)
 	ref := cmp.Or(r.LogKey, r.state(logKey))
-	key, err := r.readLogKey(ref)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && r.LogKey == "":
-		key, err = logkey.ForNewLog(ref, r.logOrigin(), r.Site, func(key *logkey.Key) error {
-			return store.Init(ctx, r.state(workingLog), key.Private())
-		})
-		r.did(ref, "made the log's key, and an empty log")
-	case err == nil:
-		// This key may have signed a log already, so release must find that one.
-		r.did(ref, "kept the log's key")
+	isNew := r.LogKey == "" && !r.hasKeyFile(logKey)
+
+	// A second log under the deployed one's name could never continue it.
+	if vkey, _ := read(ctx, vkeyName); err == nil && isNew && isCheckpointOf(strings.TrimSpace(string(vkey)), signed) {
+		r.warnf("%s has a log already, and a domain has one project; if that project is lost, give release the log's key "+
+			"or, if that is lost too, run ardsign release --new-log", r.Domain)
+		return r.writeVKey(strings.TrimSpace(string(vkey)))
+	}
+	if isNew {
+		if err := r.scratch().Write(r.state(undeployedFile), []byte(answer)); err != nil {
+			return err
+		}
+	}
+
+	// A key that was given may have signed a log already, so release must find that one.
+	var key *logkey.Key
+	if r.LogKey == "" {
+		key, err = r.makeLogKey(ref, log)
+	} else {
+		key, err = logkey.Read(ref, r.Site)
 	}
 	if err != nil {
 		return err
 	}
-
-	vkey := filepath.Join(r.Dir, VKeyFile)
-	if exists(vkey) {
-		return nil
-	}
-	r.did(vkey, "wrote the log's public key")
-	return atomicfile.Replace(vkey, nil, []byte(key.VKey+"\n"))
+	r.didKey(ref, isNew, "the log's key")
+	return r.writeVKey(key.VKey)
 }
 
-// readLogKey refuses the key of any log but the project's.
-func (p *Project) readLogKey(ref string) (*logkey.Key, error) {
-	key, err := logkey.Read(ref, p.Site)
-	if err != nil {
-		return nil, err
+func isCheckpointOf(vkey string, signed []byte) bool {
+	policy, err := tlog.NewPolicy(vkey)
+	if err == nil {
+		_, err = policy.Open(signed)
 	}
-	path := filepath.Join(p.Dir, VKeyFile)
-	data, err := readIfPresent(path, limit.Key)
-	if data == nil {
-		return key, err
+	return err == nil
+}
+
+func (r *initializer) writeVKey(vkey string) error {
+	path := filepath.Join(r.Dir, VKeyFile)
+	if !exists(path) {
+		r.did(path, "wrote the log's public key")
+		return atomicfile.Replace(path, nil, []byte(vkey+"\n"))
 	}
-	vkey, err := text.DecodeString(data)
-	if err != nil || strings.TrimSpace(vkey) != key.VKey {
-		return nil, problem.BadInput.Errorf("%s is not the key of the log in %s", ref, path).
+	if written, err := r.readVKey(); err != nil || written != vkey {
+		return problem.BadInput.Errorf("%s is not the key of the log in %s", cmp.Or(r.LogKey, r.state(logKey)), path).
 			WithHint("name the key that the log was started with")
 	}
-	return key, nil
+	return nil
 }
 
+// publishKey adds a key, which may be nil, to the DID document of the site's folder or else of the live site.
 func (r *initializer) publishKey(public crypto.PublicKey) error {
 	path := r.wellKnown(didName)
 	old, err := r.readDID(path)
 	if err != nil {
 		return err
 	}
-	var edit author.Edit
-	if old == nil {
-		edit, err = author.New(r.DID(), public)
-	} else {
-		edit, err = author.Add(old, public)
+	adopted := old
+	if live, err := didweb.ParseDocument(r.deployed[didName]); old == nil && err == nil && live.ID() == r.DID() {
+		adopted = r.deployed[didName]
+		for _, key := range live.Keys() {
+			r.did(path, "adopted the key "+key.ID+" from "+r.wellKnownURL(didName))
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	document := adopted
+	if public != nil {
+		document, err = withKey(adopted, r.DID(), public)
+	}
+	if err != nil || document == nil {
+		return InFile(path, err)
 	}
 
-	if err := r.KeepDID(old, edit.Text); err != nil || !edit.Changed {
-		return err
+	r.claims.AddKeys(keysIn(document)...)
+	r.unreleased.put(wellKnown+"/"+didName, document)
+	if bytes.Equal(document, old) {
+		return nil
 	}
-	r.did(path, "published the key "+edit.KeyID)
-	return atomicfile.Replace(path, old, edit.Text)
+	if public != nil {
+		r.did(path, "published the key "+r.claims.Key(public).ID)
+	}
+	return r.scratch().ReplaceAll(r.wellKnown(""), []atomicfile.File{{Name: didName, Old: old, Data: document}})
 }
 
+// adoptManifest starts from the site's manifest, and adds the live entries that it lacks.
 func (r *initializer) adoptManifest() error {
 	file, err := r.readSource()
 	if err != nil {
 		return err
 	}
-
-	// Until there is a release, nothing else would have the manifest after a build.
-	kept := r.state(releasedFolder, adoptedName)
-	if file.manifest == nil {
-		empty := jsondoc.Absent.SetText("specVersion", "1.0").Set("entries", jsondoc.Array()).Indent()
+	m := file.manifest
+	if m != nil {
+		r.adopt(m, r.signersOf(m))
+		r.did(file.path, "adopted, with "+text.Count(len(m.Entries()), "entry", "entries"))
+	}
+	for _, name := range []string{manifestName, catalogName} {
+		if live := r.deployed.manifests()[name]; live != nil {
+			m, err = r.adoptLive(m, live, r.wellKnownURL(name), file.path)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if m == nil {
 		r.did(file.path, "started an empty manifest")
-		return errors.Join(atomicfile.Replace(file.path, nil, empty), r.scratch().Write(kept, empty))
+		m, err = catalog.Parse(jsondoc.Absent.SetText("specVersion", "1.0").Set("entries", jsondoc.Array()).Indent())
+		if err != nil {
+			return err
+		}
 	}
-	if !lastSigned(file.manifest).IsZero() {
-		kept = r.state(editedFolder, manifestName) // so that its claims carry over too
+
+	r.unreleased.put(wellKnown+"/"+manifestName, []byte(m.Text()))
+	if m == file.manifest {
+		return nil
 	}
-	r.did(file.path, "adopted, with "+text.Count(len(file.manifest.Entries()), "entry", "entries"))
-	return r.scratch().Write(kept, file.data)
+	written := atomicfile.File{Name: filepath.Base(file.path), Old: file.data, Data: []byte(m.Text())}
+	return r.scratch().ReplaceAll(r.wellKnown(""), []atomicfile.File{written})
+}
+
+// adoptLive returns m, which may be nil, with the entries that only the live manifest at address has.
+func (r *initializer) adoptLive(m, live *catalog.Manifest, address, path string) (*catalog.Manifest, error) {
+	if host := identity.Domain(live.Host()); m == nil && (host == "" || host == r.Domain) {
+		m, _ = withRoot(live, jsondoc.Of(live).Without("signature").Set("entries", "[]"))
+	} else if m == nil {
+		m, _ = catalog.Parse(jsondoc.Absent.Set("entries", "[]").Indent())
+	}
+	isKnown := identifiersIn(m)
+	var added []jsondoc.Value
+	for _, e := range live.Entries() {
+		if !isKnown[e.Identifier()] {
+			added = append(added, jsondoc.Of(e))
+			r.did(path, "adopted "+e.Identifier()+" from "+address)
+		}
+	}
+	adopted, err := withRoot(live, jsondoc.Of(live).Set("entries", jsondoc.Array(added...)))
+	if err != nil {
+		return nil, err
+	}
+	r.adopt(adopted, r.signersOf(live))
+	if len(added) == 0 {
+		return m, nil
+	}
+	entries := append(slices.Collect(jsondoc.Of(m).Get("entries").Elements()), added...)
+	return withRoot(m, jsondoc.Of(m).Set("entries", jsondoc.Array(entries...)).Without("signature"))
 }
 
 func (r *initializer) writeConfig() error {

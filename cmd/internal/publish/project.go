@@ -1,22 +1,27 @@
 // Package publish takes a site from a folder of files to a signed and logged
-// release, with no server. It is what init, add and release do.
+// release, with no server. It is what init, add, attest, withdraw, rotate and release do.
 //
 // A project has three places:
 //
-//	ardsign.yaml, log.vkey   its settings and the log's public key, which are committed
-//	the site                 all that is deployed, which a build may delete at any time
-//	.ardsign/                private keys and working state, which a fresh checkout lacks
+//	its own folder   settings, claims and the log's public key, which are committed
+//	the site         all that is deployed, which a build may delete at any time
+//	.ardsign/        private keys and a cache, which a fresh checkout lacks
 //
-// So nothing may depend on the site or the state alone. The log is the record:
-// it holds each release with its DID document and small artifacts, and is
-// deployed with the site.
+// A release is made of the source, the artifacts' bytes and the last release. The
+// source is the site's manifest and the claims file, and says all that is claimed.
+// The last release, which the log holds, gives only what must not be forgotten:
+// withdrawals, the digests of remote bytes, and the signatures that still hold.
 package publish
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -29,6 +34,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // The files that a project commits.
@@ -55,10 +61,10 @@ const (
 	signingKey  = "signing.key"
 	logKey      = "log.key"
 	workingLog  = "log"
-	// editedFolder holds the manifest and the DID document as a command last
-	// edited them, until the next release.
-	editedFolder = "edited"
-	// releasedFolder holds them as they were last released here.
+	// undeployedFile says that the log was started here, and has never been seen
+	// deployed. It holds how the site then answered for it.
+	undeployedFile = "undeployed"
+	// releasedFolder holds the last release in its layout, since the log has only its canonical form.
 	releasedFolder = "released"
 	// filesFolder holds what add wrote, by digest.
 	filesFolder   = "files"
@@ -70,13 +76,15 @@ type Project struct {
 	Domain string
 	// Dir holds the configuration, Site is what is deployed, and State is private.
 	Dir, Site, State string
+
+	// key is the signing key that the configuration names, if [OpenIn] read it.
+	key string
 }
 
 // Open returns the project whose configuration is in dir. It changes nothing.
 func Open(dir, domain, site string) (*Project, error) {
 	if domain == "" || site == "" {
-		return nil, problem.BadInput.Errorf("there is no %s here that names a domain and a site", ConfigFile).
-			WithHint("run this where that file is, or make it with ardsign init")
+		return nil, errNoProject
 	}
 	if !identity.IsDomain(domain) || !strings.Contains(domain, ".") {
 		return nil, problem.BadInput.Errorf("%q is not a domain", domain).
@@ -97,10 +105,10 @@ func Open(dir, domain, site string) (*Project, error) {
 	return p, nil
 }
 
-// Owning returns the project in the working directory if the file at path is
+// Owning returns the project in dir if the file at path is
 // its manifest or its DID document, and else nil.
-func Owning(path string) *Project {
-	p, err := openIn(".")
+func Owning(dir, path string) *Project {
+	p, err := OpenIn(dir)
 	if err != nil || !p.owns(path) {
 		return nil
 	}
@@ -113,26 +121,26 @@ func Owning(path string) *Project {
 // project is never used unasked, since anyone may have put it in a shared folder.
 func Bypassed(path string) string {
 	for dir, below := filepath.Dir(paths.Real(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
-		config := filepath.Join(dir, ConfigFile)
-		if !exists(config) {
-			continue
-		}
-		p, err := openIn(dir)
+		p, err := OpenIn(dir)
 		if errors.Is(err, errNoProject) {
 			continue // a consumer's settings may have the same name
 		}
 		if err != nil || p.owns(path) {
-			return config
+			return filepath.Join(dir, ConfigFile)
 		}
 	}
 	return ""
 }
 
-var errNoProject = errors.New("the settings name no domain and no site")
+var errNoProject = problem.BadInput.Errorf("there is no %s here that names a domain and a site", ConfigFile).
+	WithHint("run this where that file is, or make it with ardsign init")
 
-// openIn returns the project that the configuration in dir names.
-func openIn(dir string) (*Project, error) {
+// OpenIn returns the project that the configuration in dir names.
+func OpenIn(dir string) (*Project, error) {
 	data, err := limit.Config.ReadFile(filepath.Join(dir, ConfigFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errNoProject
+	}
 	if err == nil {
 		data, err = text.Decode(data)
 	}
@@ -140,9 +148,9 @@ func openIn(dir string) (*Project, error) {
 		return nil, err
 	}
 	// The other keys are not for the commands that edit one file.
-	var settings struct{ Domain, Site string }
+	var settings struct{ Domain, Site, Key string }
 	if err := yaml.Unmarshal(data, &settings); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", ConfigFile, err)
 	}
 	if settings.Domain == "" && settings.Site == "" {
 		return nil, errNoProject
@@ -150,7 +158,12 @@ func openIn(dir string) (*Project, error) {
 	if settings.Site != "" && !filepath.IsAbs(settings.Site) {
 		settings.Site = filepath.Join(dir, settings.Site)
 	}
-	return Open(dir, settings.Domain, settings.Site)
+	p, err := Open(dir, settings.Domain, settings.Site)
+	if err != nil {
+		return nil, err
+	}
+	p.key = settings.Key
+	return p, nil
 }
 
 func (p *Project) owns(path string) bool {
@@ -163,18 +176,21 @@ func (p *Project) owns(path string) bool {
 }
 
 // KeyRef returns ref or, if that is empty, the signing key that init made.
-func (p *Project) KeyRef(ref string) (string, error) { return p.secret(ref, signingKey, option.Key) }
-
-// LogKeyRef is [Project.KeyRef] for the log's key.
-func (p *Project) LogKeyRef(ref string) (string, error) {
-	return p.secret(ref, logKey, option.LogKey)
+func (p *Project) KeyRef(ref string) (string, error) {
+	return p.secret(ref, signingKey, option.Key, "rotate")
 }
 
-func (p *Project) secret(ref, name string, setting option.Name) (string, error) {
+// logKeyRef is [Project.KeyRef] for the log's key.
+func (p *Project) logKeyRef(ref string) (string, error) {
+	return p.secret(ref, logKey, option.LogKey, "release --new-log")
+}
+
+func (p *Project) secret(ref, name string, setting option.Name, ifLost string) (string, error) {
 	path := cmp.Or(ref, p.state(name))
 	if ref == "" && !exists(path) {
 		return "", problem.BadInput.Errorf("there is no key at %s", path).
-			WithHint("restore it, or name it with %s FILE or %s env://NAME", setting, setting)
+			WithHint("restore it, or name it with %s FILE or %s env://NAME; if it is lost, run ardsign %s",
+				setting, setting, ifLost)
 	}
 	return path, p.checkOutside(path)
 }
@@ -189,24 +205,11 @@ func (p *Project) checkOutside(ref string) error {
 	return nil
 }
 
-// checkStateOutside refuses a site that holds the state's keys, as after a build that copies the whole project.
-func (p *Project) checkStateOutside() error {
-	for _, name := range []string{signingKey, logKey} {
-		if err := p.checkOutside(p.inSite(stateFolder + "/" + name)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // DID returns the identity that a key signs for, unless it has an SVID.
 func (p *Project) DID() string { return identity.DIDPrefix + p.Domain }
 
 // URL returns the address of a slash-separated path in the site.
 func (p *Project) URL(path string) string { return "https://" + p.Domain + "/" + path }
-
-// LogURL returns where the log is served.
-func (p *Project) LogURL() string { return p.URL(logFolder) }
 
 // ManifestPath returns the manifest's file.
 func (p *Project) ManifestPath() string { return p.wellKnown(manifestName) }
@@ -214,7 +217,6 @@ func (p *Project) ManifestPath() string { return p.wellKnown(manifestName) }
 func (p *Project) wellKnownURL(name string) string { return p.URL(wellKnown + "/" + name) }
 func (p *Project) wellKnown(name string) string    { return filepath.Join(p.Site, wellKnown, name) }
 func (p *Project) inSite(path string) string       { return filepath.Join(p.Site, filepath.FromSlash(path)) }
-func (p *Project) logOrigin() string               { return p.Domain + "/" + logFolder }
 
 func (p *Project) state(names ...string) string {
 	return filepath.Join(p.State, filepath.Join(names...))
@@ -248,3 +250,53 @@ func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
+
+// lock keeps other commands from the state and the site's well-known files, and
+// makes both folders. It clears what a killed command left.
+func (p *Project) lock(ctx context.Context) (unlock func(), err error) {
+	if err := p.makeState(); err != nil {
+		return nil, err
+	}
+	unlockState, err := atomicfile.Lock(ctx, p.state(workingLog))
+	if err != nil {
+		return nil, err
+	}
+	leftovers, _ := filepath.Glob(p.state(scratchFolder, "*"))
+	for _, path := range leftovers {
+		_ = os.RemoveAll(path) // they are in nobody's way
+	}
+
+	if err := os.MkdirAll(p.wellKnown(""), 0o755); err != nil {
+		unlockState()
+		return nil, err
+	}
+	unlockSite, err := atomicfile.Lock(ctx, p.ManifestPath())
+	if err != nil {
+		unlockState()
+		return nil, err
+	}
+	return func() {
+		unlockSite()
+		unlockState()
+	}, nil
+}
+
+// pathOf returns the path in the site that an address is served from, with or without "www.".
+func (p *Project) pathOf(address string) (name string, isOwn bool) {
+	u, err := url.Parse(address)
+	if err != nil || u.RawQuery != "" || !origin.Among(address, p.origins()) {
+		return "", false
+	}
+	name = path.Clean(strings.TrimPrefix(u.Path, "/"))
+	return name, filepath.IsLocal(filepath.FromSlash(name))
+}
+
+func (p *Project) origins() []string { return Origins(p.Domain) }
+
+// Origins returns the URLs of a domain and its www twin, which one folder serves.
+func Origins(domain string) []string {
+	site := origin.Site(domain)
+	return []string{"https://" + site + "/", "https://www." + site + "/"}
+}
+
+func escapePath(name string) string { return (&url.URL{Path: name}).EscapedPath() }

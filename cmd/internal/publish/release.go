@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/evidence"
@@ -25,25 +25,26 @@ import (
 // ReleaseOptions say how to sign, and how to see the network.
 type ReleaseOptions struct {
 	// Sign holds the key and the choices of signing. The project sets who signs,
-	// the manifest's URL, the previous release, the clock and the client.
+	// the manifest's URL, the previous release and the client.
 	Sign sign.Options
-	// LogKey is a file or env://NAME.
+	// LogKey is a file or env://NAME. Empty is the key that init made.
 	LogKey string
 	// Witnesses, if set, names the witnesses that must cosign.
 	Witnesses *tlog.Policy
-
-	// Live reaches the site as it is deployed now. Offline says that the user
-	// has turned the network off.
-	Live    *http.Client
-	Offline bool
-	// Network returns the verifier's view of the web with maps in place of the site.
-	Network func(maps ...fetch.Map) (verify.Options, error)
+	// View returns the verifier's view of the web with maps in place of the site.
+	View func(maps ...fetch.Map) (verify.Options, error)
 
 	// AssumeNewest takes the user's word that no release was made but those of
 	// the log at hand, where the deployed log cannot show it.
 	AssumeNewest bool
+	// Revert releases a source that undoes what has been released or deployed.
+	Revert bool
+	// NewLog starts another log, for want of the present one's key.
+	NewLog bool
 	// DryRun writes nothing and logs nothing. Its signatures are thrown away.
 	DryRun bool
+	// Check is a DryRun that needs neither key.
+	Check bool
 }
 
 // A Release says what a run did or, in a dry run, would do.
@@ -69,34 +70,24 @@ type Release struct {
 
 // A releaser is one call of [Project.Release].
 type releaser struct {
-	*Project
+	*workspace
 	ReleaseOptions
 	report *Release
-
+	// temp is a folder that lasts as long as the run.
+	temp string
+	// logKey is nil in a check, and in a dry run that would start a new log.
 	logKey *logkey.Key
-	// ownLog trusts the log's key, and asks for no witness.
-	ownLog  *tlog.Policy
-	logs    logCopies
-	history history
 
 	// before holds the site's well-known files as they were read, nil if absent.
-	before map[string][]byte
+	before   map[string][]byte
+	deployed deployed
+	source   manifestFile
 	// did is the DID document to publish, or nil.
 	did []byte
 	// missing holds the files to put back in the site, by their paths in it.
 	missing map[string][]byte
 	// staged sees the site as it is about to be.
 	staged verify.Options
-
-	wroteLog bool
-}
-
-func (r *releaser) notef(format string, args ...any) {
-	r.report.Notes = append(r.report.Notes, sign.Note{Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *releaser) warnf(format string, args ...any) {
-	r.report.Notes = append(r.report.Notes, sign.Note{Warning: true, Message: fmt.Sprintf(format, args...)})
 }
 
 // Release pins, signs, lints and verifies the site, logs it, and writes the
@@ -106,14 +97,9 @@ func (r *releaser) warnf(format string, args ...any) {
 // Nothing in the site is touched before the release is logged, and then the
 // well-known files change together. The report is returned with an error too,
 // for its notes and findings.
-func (p *Project) Release(ctx context.Context, o ReleaseOptions) (*Release, error) {
-	r := &releaser{Project: p, ReleaseOptions: o, report: &Release{Manifest: p.ManifestPath(), Log: p.LogURL()}}
-	if err := p.checkStateOutside(); err != nil {
-		return r.report, err
-	}
-	if err := r.openLogKey(); err != nil {
-		return r.report, err
-	}
+func (p *Project) Release(ctx context.Context, network Network, o ReleaseOptions) (*Release, error) {
+	o.DryRun = o.DryRun || o.Check
+	r := &releaser{ReleaseOptions: o, report: &Release{Manifest: p.ManifestPath()}}
 	tempParent := "" // the system's, since a dry run writes nothing in the project
 	if !o.DryRun {
 		unlock, err := p.lock(ctx)
@@ -123,49 +109,29 @@ func (p *Project) Release(ctx context.Context, o ReleaseOptions) (*Release, erro
 		defer unlock()
 		tempParent = p.state(scratchFolder)
 	}
-	temp, err := os.MkdirTemp(tempParent, "ardsign")
+	var err error
+	r.temp, err = os.MkdirTemp(tempParent, "ardsign")
 	if err != nil {
 		return r.report, err
 	}
-	defer os.RemoveAll(temp)
-	return r.report, r.run(ctx, temp)
+	defer os.RemoveAll(r.temp)
+
+	r.workspace, err = p.read(network)
+	if err != nil {
+		return r.report, err
+	}
+	err = r.run(ctx)
+	r.report.Notes = r.notes
+	return r.report, err
 }
 
-func (r *releaser) openLogKey() (err error) {
-	r.logKey, err = r.readLogKey(r.LogKey)
+func (r *releaser) run(ctx context.Context) error {
+	appendErr, err := r.readPast(ctx)
 	if err != nil {
 		return err
 	}
-	r.ownLog, err = tlog.NewPolicy(r.logKey.VKey)
-	return err
-}
-
-func (r *releaser) run(ctx context.Context, temp string) (err error) {
-	r.logs, err = r.findLog(ctx)
+	m, err := r.make(ctx)
 	if err != nil {
-		return err
-	}
-	appendErr := r.mayAppend(r.logs)
-	if r.logs.newest == nil && appendErr != nil {
-		return appendErr
-	}
-	r.history, err = r.readHistory(ctx, r.logs.newest)
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.logs.newest.place, err)
-	}
-
-	source, err := r.gather(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.stage(temp); err != nil {
-		return err
-	}
-	m, err := r.sign(ctx, source)
-	if err != nil {
-		return err
-	}
-	if err := r.check(ctx, m); err != nil {
 		return err
 	}
 
@@ -173,108 +139,221 @@ func (r *releaser) run(ctx context.Context, temp string) (err error) {
 	if r.report.Changed && appendErr != nil {
 		return appendErr
 	}
-	if r.report.Changed && r.logs.live == nil {
-		if err := r.checkLiveManifest(ctx); err != nil {
-			return err
-		}
-		if r.logs.outage != nil || r.history.last != nil {
-			r.notef("the deployed log could not be compared, so deploy this only if no other machine has released since")
-		}
-	}
+	r.noteWhatToDeploy()
 	if r.DryRun {
 		return nil
 	}
-
-	if appendErr == nil && !r.isWorkingLogNewest() {
-		if err := r.importLog(ctx); err != nil {
-			return err
-		}
+	if err := r.saveSource(ctx, appendErr == nil); err != nil {
+		return err
 	}
-	proof, err := r.prove(ctx, m)
+	proof, err := r.prove(ctx, m, appendErr)
 	if err != nil {
 		return err
 	}
-	return r.write(m, proof, appendErr == nil || r.isWorkingLogNewest())
+	return r.write(m, proof, appendErr == nil || r.log().newest == r.log().cache)
 }
 
-// isWorkingLogNewest reports whether the state's log can be appended to as it
-// is. A cache that drops dot-folders leaves one that cannot.
-func (r *releaser) isWorkingLogNewest() bool {
-	return r.logs.working != nil && r.logs.working == r.logs.newest && exists(r.state(workingLog, ".state"))
-}
-
-// sign returns the release, and fills in how it differs from the last one.
-func (r *releaser) sign(ctx context.Context, source *catalog.Manifest) (*catalog.Manifest, error) {
-	o := r.Sign
-	if o.Chain == nil {
-		o.DID = r.DID()
-	}
-	o.URL = r.wellKnownURL(manifestName)
-	o.HTTPClient, o.Resolver, o.Now = r.staged.HTTPClient, r.staged.Resolver, r.staged.Now
-
-	// A checkout without did.json gets it from the newest leaf. So each change
-	// to it is a release, or a key that was removed would come back.
-	var keyChanges []Change
-	if r.history.did != nil && o.Chain == nil {
-		var err error
-		keyChanges, err = didChanges(r.history.did, r.did)
+// readPast reads the logs and the deployed site. appendErr says why no leaf may be added.
+func (r *releaser) readPast(ctx context.Context) (appendErr, err error) {
+	r.before = map[string][]byte{}
+	for _, name := range wellKnownFiles {
+		r.before[name], err = readIfPresent(r.wellKnown(name), limit.Manifest)
 		if err != nil {
 			return nil, err
 		}
 	}
-	source, err := r.describe(source, len(keyChanges) > 0)
+	if err := r.openLogs(ctx); err != nil {
+		return nil, err
+	}
+	r.report.Log = r.URL(r.log().folder)
+	r.deployed, err = r.readDeployed(ctx, r.Sign.Chain == nil && (!r.Check || len(r.claims.Keys) > 0))
 	if err != nil {
 		return nil, err
 	}
-
-	result, err := sign.Manifest(ctx, source, o)
-	if err != nil {
-		return nil, InFile(r.ManifestPath(), err)
+	for _, log := range r.logs {
+		if err := r.findCopies(ctx, log, true); err != nil {
+			return nil, err
+		}
+		if err := r.checkOneLog(ctx, log); err != nil {
+			return nil, err
+		}
 	}
-	m, err := catalog.Parse(result.Text)
-	if err != nil {
+	if err := r.checkFormerLogs(); err != nil {
 		return nil, err
 	}
+	appendErr = r.mayAppend()
+	if appendErr != nil && !r.mayRepeat() {
+		return nil, appendErr
+	}
 
-	report := r.report
-	report.Notes = append(report.Notes, result.Notes...)
-	report.Signer, report.Entries = result.Signer, result.Entries
-	report.Made, report.Kept = result.Made, result.Kept
-	report.Expires = r.firstExpiry(m)
-	report.Changed = r.history.last == nil || !isSameRelease(m, r.history.last)
-	if !report.Changed {
-		report.Index = new(r.history.index)
-		return r.asReleased(m), nil
+	if err := r.readHistory(ctx); err != nil {
+		return nil, err
 	}
-	report.Changes = Changes(r.history.last, m)
-	if len(keyChanges) > 0 && len(report.Changes) == 1 && report.Changes[0].Kind == "renewed" {
-		report.Changes = nil
+	if r.claimsRead == nil {
+		if err := r.migrate(); err != nil {
+			return nil, err
+		}
 	}
-	report.Changes = append(report.Changes, keyChanges...)
-	return m, nil
+	for _, log := range r.logs {
+		if err := r.fetchLog(ctx, log); err != nil {
+			return nil, err
+		}
+	}
+	return appendErr, nil
 }
 
-// describe names the log in the manifest's root, and may remove its snapshot so that it gets a new one.
-func (r *releaser) describe(m *catalog.Manifest, mustSignAnew bool) (*catalog.Manifest, error) {
-	root := jsondoc.Of(m)
-	extensions := root.Get("extensions")
-	if extensions == "" || extensions.IsObject() { // signing says what is wrong with any other
-		log := extensions.Get(claims.LogExtension).SetText("url", r.LogURL()).SetText("vkey", r.logKey.VKey)
-		root = root.Set("extensions", extensions.Set(claims.LogExtension, log))
+// make returns the release, signed and checked, and reports how it differs from the last one.
+func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
+	r.source, err = r.readSource()
+	if err != nil {
+		return nil, err
 	}
-	if mustSignAnew {
-		root = claims.Unsign(root)
+	if err := r.checkOtherName(); err != nil {
+		return nil, err
+	}
+	source, err := r.entriesOf(ctx, r.source)
+	if err != nil {
+		return nil, err
+	}
+	if r.source.manifest == nil && r.history.last == nil && len(source.Entries()) == 0 {
+		return nil, r.noManifest()
+	}
+	r.did, err = r.composeDID(ctx, r.Sign.Now())
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(r.checkSigningKey(), r.checkWithdrawals(ctx, source)); err != nil {
+		return nil, err
+	}
+
+	m, err = r.sign(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkSecrets(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.check(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.checkNotBehind(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.checkDeployed(ctx, m); err != nil {
+		return nil, err
+	}
+	r.warnOfUnused(m)
+	return r.compare(m)
+}
+
+// sign returns the source with its claims, signed.
+func (r *releaser) sign(ctx context.Context, source *catalog.Manifest) (*catalog.Manifest, error) {
+	o, did := r.Sign, r.did
+	var standIn standIn
+	if r.Check {
+		var err error
+		standIn, err = r.newStandIn()
+		if err != nil {
+			return nil, err
+		}
+		o.Key, o.Chain, did = standIn.key, standIn.chain, standIn.did
+		r.Sign.Chain = o.Chain
+	}
+	signer := r.DID()
+	if o.Chain == nil {
+		o.DID = signer
+	} else if len(o.Chain[0].URIs) > 0 {
+		signer = o.Chain[0].URIs[0].String()
+	}
+
+	r.recordContributions(source, append(r.signersOf(source, r.history.last), signer))
+	m, err := r.compose(source, signer)
+	if err == nil {
+		m, err = r.describe(m)
+	}
+	if err != nil {
+		return nil, InFile(r.source.path, err)
+	}
+	r.missing = r.findMissing(ctx, m)
+	r.staged, err = r.stage(did)
+	if err != nil {
+		return nil, err
+	}
+	standIn.trust(&r.staged)
+
+	o.URL = r.wellKnownURL(manifestName)
+	o.HTTPClient, o.Resolver = r.staged.HTTPClient, r.staged.Resolver
+	o.SPIFFEIDs = slices.Concat(o.SPIFFEIDs, r.signersOf(r.history.last)[1:])
+	result, err := sign.Manifest(ctx, m, o)
+	if err != nil {
+		return nil, InFile(r.source.path, err)
+	}
+	r.notes = append(r.notes, result.Notes...)
+	r.report.Signer, r.report.Entries = result.Signer, result.Entries
+	if !r.Check {
+		r.report.Made, r.report.Kept = result.Made, result.Kept
+	}
+	m, err = catalog.Parse(result.Text)
+	if err == nil && o.Repin {
+		r.followRepin(m)
+	}
+	return m, err
+}
+
+// describe names the logs in the manifest's root.
+func (r *releaser) describe(m *catalog.Manifest) (*catalog.Manifest, error) {
+	var former []jsondoc.Value
+	for _, log := range r.logs[:len(r.logs)-1] {
+		if log.newest != nil {
+			former = append(former, jsondoc.Absent.SetText("url", r.URL(log.folder)).SetText("vkey", log.vkey))
+		}
+	}
+	root := claims.WithRestored(jsondoc.Of(m), nil) // the claims file has them
+	extensions := root.Get("extensions")
+	log := extensions.Get(claims.LogExtension).SetText("url", r.report.Log).SetText("vkey", r.log().vkey)
+	if list := jsondoc.Array(former...).OrAbsent(); !jsondoc.Equal(log.Get("former"), list) {
+		log = log.Set("former", list)
+	}
+	root = root.Set("extensions", extensions.Set(claims.LogExtension, log))
+
+	// A checkout without did.json gets it from the newest leaf, so each change to it
+	// is a release. A snapshot that holds no signature still dates the next.
+	if r.hasNewDID() {
+		root = root.Set("signature", root.Get("signature").Without("jws"))
 	}
 	return withRoot(m, root)
 }
 
-// withRoot returns m with an edited root, in the layout that it had.
-func withRoot(m *catalog.Manifest, root jsondoc.Value) (*catalog.Manifest, error) {
-	text, err := jsondoc.Document{Text: m.Text(), Root: jsondoc.Of(m)}.Render(root)
-	if err != nil {
-		return nil, err
+func (r *releaser) hasNewDID() bool {
+	return r.history.did != nil && r.Sign.Chain == nil && !isSameJSON(r.history.did, r.did)
+}
+
+// compare reports how m differs from the last release. If it does not, it returns m with the bytes that it had.
+func (r *releaser) compare(m *catalog.Manifest) (*catalog.Manifest, error) {
+	report, last := r.report, r.history.last
+	report.Expires = r.firstExpiry(m)
+	report.Changed = last == nil || !isSameRelease(m, last)
+	if report.Changed {
+		report.Changes = Changes(last, m)
 	}
-	return catalog.Parse(text)
+	isRenewal := len(report.Changes) == 1 && report.Changes[0].Kind == "renewed"
+	if r.hasNewDID() {
+		keyChanges, err := didChanges(r.history.did, r.did)
+		if err != nil {
+			return nil, err
+		}
+		if isRenewal {
+			report.Changes = nil
+		}
+		report.Changes = append(report.Changes, keyChanges...)
+	} else if r.Check && isRenewal && !r.isDue(last) {
+		report.Changed, report.Changes, report.Expires = false, nil, r.firstExpiry(last)
+	}
+	if report.Changed {
+		return m, nil
+	}
+	report.Index = new(r.history.newest().index)
+	return catalog.Parse(r.inLayout(manifestName, []byte(m.Text())))
 }
 
 func isSameRelease(a, b *catalog.Manifest) bool {
@@ -283,9 +362,50 @@ func isSameRelease(a, b *catalog.Manifest) bool {
 	return errA == nil && errB == nil && x == y
 }
 
+// noteWhatToDeploy says what the deployed log could not show, or shows to be missing there.
+func (r *releaser) noteWhatToDeploy() {
+	log := r.log()
+	switch {
+	case log.live == nil && r.report.Changed && len(r.logs) == 1 && (log.outage != nil || r.history.last != nil):
+		r.notef("the deployed log could not be compared, so deploy this only if no other machine has released since")
+	case log.live != nil && !r.report.Changed && log.live.checkpoint.Size < log.newest.checkpoint.Size:
+		r.notef("the deployed site is behind the last release, so deploy this one")
+	}
+}
+
+// saveSource writes what the run has changed of the committed files, and readies the cache.
+func (r *releaser) saveSource(ctx context.Context, mayAppend bool) error {
+	isUndeployed, answerThen := r.isUndeployed()
+	wasMigrated := r.claimsRead == nil
+	changed, err := r.save()
+	if err != nil {
+		return err
+	}
+	if changed && !wasMigrated {
+		r.notef("%s has changed; commit it", r.ClaimsPath())
+	}
+	if err := r.saveNewLog(); err != nil {
+		return err
+	}
+
+	if isUndeployed && r.log().live == nil {
+		err = r.scratch().Write(r.state(undeployedFile), []byte(answerThen))
+	} else {
+		err = os.RemoveAll(r.state(undeployedFile))
+	}
+	// A copy of the log that may be behind must not become this machine's cache.
+	for _, log := range r.logs {
+		if err == nil && mayAppend {
+			err = r.cacheLog(ctx, log)
+		}
+	}
+	return err
+}
+
 // prove returns the proof of m, and logs m first if it is new.
-func (r *releaser) prove(ctx context.Context, m *catalog.Manifest) ([]byte, error) {
-	policy, err := cmp.Or(r.Witnesses, new(tlog.Policy)).WithLog(r.logKey.VKey)
+func (r *releaser) prove(ctx context.Context, m *catalog.Manifest, appendErr error) ([]byte, error) {
+	log := r.log()
+	policy, err := cmp.Or(r.Witnesses, new(tlog.Policy)).WithLog(log.vkey)
 	if err != nil {
 		return nil, err
 	}
@@ -298,7 +418,7 @@ func (r *releaser) prove(ctx context.Context, m *catalog.Manifest) ([]byte, erro
 	if _, err := policy.VerifyProof(proof, m); err == nil {
 		return proof, nil
 	}
-	proof, err = r.logs.newest.reader().Proof(ctx, r.logs.newest.checkpoint, r.history.index)
+	proof, err = log.newest.reader().Proof(ctx, log.newest.checkpoint, *r.report.Index)
 	if err != nil {
 		return nil, err
 	}
@@ -307,8 +427,8 @@ func (r *releaser) prove(ctx context.Context, m *catalog.Manifest) ([]byte, erro
 	}
 
 	// The witnesses are new. Appending a release again adds no leaf, and asks them.
-	if err := r.mayAppend(r.logs); err != nil {
-		return nil, err
+	if appendErr != nil {
+		return nil, appendErr
 	}
 	return r.appendToLog(ctx, m)
 }
@@ -316,7 +436,7 @@ func (r *releaser) prove(ctx context.Context, m *catalog.Manifest) ([]byte, erro
 // appendToLog returns a proof that the log has verified as a consumer will.
 func (r *releaser) appendToLog(ctx context.Context, m *catalog.Manifest) ([]byte, error) {
 	options := store.Options{Key: r.logKey.Private(), Witnesses: r.Witnesses, Verify: r.staged}
-	log, err := store.Open(ctx, r.state(workingLog), options)
+	log, err := store.Open(ctx, r.log().cacheDir, options)
 	if err != nil {
 		return nil, err
 	}
@@ -327,20 +447,4 @@ func (r *releaser) appendToLog(ctx context.Context, m *catalog.Manifest) ([]byte
 	}
 	r.report.Index = new(receipt.Index)
 	return receipt.Proof, nil
-}
-
-// InFile names the file in an error about its content, or in each that was joined.
-func InFile(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	var errs []error
-	for _, err := range joined.Unwrap() {
-		errs = append(errs, InFile(path, err))
-	}
-	return errors.Join(errs...)
 }

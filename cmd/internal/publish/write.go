@@ -14,15 +14,10 @@ import (
 
 // write puts a logged release in the site. All that the manifest refers to
 // comes first, so the site verifies wherever this stops.
-func (r *releaser) write(m *catalog.Manifest, proof []byte, hasWorkingLog bool) error {
-	if err := r.writeSite(m, proof, hasWorkingLog); err != nil {
+func (r *releaser) write(m *catalog.Manifest, proof []byte, isCached bool) error {
+	if err := r.writeSite(m, proof, isCached); err != nil {
 		return problem.BadInput.Errorf("%w", err).
 			WithHint("the release is logged, and the site's manifest is as it was; run this again, which logs nothing twice")
-	}
-
-	// A copy of the log that may be behind must not become this machine's state.
-	if !hasWorkingLog {
-		return nil
 	}
 	if err := r.scratch().Write(r.state(releasedFolder, manifestName), []byte(m.Text())); err != nil {
 		return err
@@ -32,17 +27,21 @@ func (r *releaser) write(m *catalog.Manifest, proof []byte, hasWorkingLog bool) 
 			return err
 		}
 	}
-	return os.RemoveAll(r.state(editedFolder))
+	return os.RemoveAll(r.unreleasedPath(""))
 }
 
-func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, hasWorkingLog bool) error {
-	if hasWorkingLog {
-		if err := r.exportLog(); err != nil {
+func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, isCached bool) error {
+	for _, log := range r.logs {
+		if !isCached || log.newest == nil && log != r.log() {
+			continue
+		}
+		wrote, err := r.exportLog(log)
+		if err != nil {
 			return err
 		}
-	}
-	if r.wroteLog && !r.report.Changed {
-		r.report.Restored = append(r.report.Restored, logFolder)
+		if wrote && !r.report.Changed {
+			r.report.Restored = append(r.report.Restored, log.folder)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.missing)) {
 		if err := r.scratch().Write(r.inSite(name), r.missing[name]); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/payload"
 )
@@ -176,4 +177,15 @@ func RootExtension(m *catalog.Manifest, name string) jsondoc.Value {
 // ManifestURL returns the address under which a manifest says it is published, or "".
 func ManifestURL(m *catalog.Manifest) string {
 	return RootExtension(m, ManifestExtension).Get("url").Text()
+}
+
+// IsAdoptable reports whether t is unsigned, and meant as the word of domain's owner.
+func (t TrustManifest) IsAdoptable(domain string) bool {
+	if t.Signature != nil {
+		return false
+	}
+	if t.Format == catalog.ARD {
+		return t.Party == "" || identity.Aligned(t.Party, domain)
+	}
+	return t.Party == identity.DIDPrefix+domain
 }

@@ -1,0 +1,257 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
+	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/tree"
+	"github.com/ardsign/ardsign/sign"
+)
+
+// Attest records one of the publisher's attestations in the claims file, or removes
+// it. With o.All it also covers the entries that are added later, unless it describes one artifact.
+func (p *Project) Attest(ctx context.Context, network Network, o sign.AttestOptions) (sign.Result, error) {
+	a := &attester{AttestOptions: o}
+	result, err := p.edit(ctx, network, func(w *workspace) error {
+		a.workspace = w
+		file, m, err := w.current(ctx)
+		if err != nil {
+			return err
+		}
+		if err := a.attest(ctx, m); err != nil {
+			return err
+		}
+		if err := a.removeStated(file); err != nil {
+			return err
+		}
+		if o.Remove && a.done == 0 {
+			return problem.Refused.Errorf("%s has no such attestation of type %s", p.DID(), o.Type).
+				WithHint("check %s and %s; another party's attestation needs its %s", option.Type, option.URI, option.Issuer)
+		}
+		return nil
+	})
+	result.Entries = a.done
+	result.Changed = result.Changed || a.editedManifest
+	return result, err
+}
+
+// An attester is one call of [Project.Attest].
+type attester struct {
+	*workspace
+	sign.AttestOptions
+	// done counts the entries that have gained the attestation, or lost it.
+	done           int
+	editedManifest bool
+}
+
+// anyEntry stands for the entries that an attestation of all is for, of which there may be none yet.
+const anyEntry = "any"
+
+func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
+	listed := a.ownEntries(m)
+	for identifier := range listed {
+		a.claims.Section(identifier)
+	}
+	if a.Remove {
+		return a.remove(ctx, m)
+	}
+
+	// Signing's own rules pin the document and find the entries, in a copy that claims nothing.
+	isForAll := a.All && a.Version == "" && !claims.DescribesArtifact(a.Type)
+	entries := jsondoc.Array(jsondoc.Absent.
+		SetText("identifier", identity.AIRPrefix+a.Domain+":"+anyEntry).SetText("type", "text/plain").Set("data", `""`))
+	blank, err := withRoot(m, jsondoc.Absent.Set("entries", entries))
+	if !isForAll {
+		blank, err = a.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+			return entry.Without("trustManifest", "trustManifests"), nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	a.Issuer = a.DID()
+	result, err := sign.Attest(ctx, blank, a.AttestOptions)
+	if err != nil {
+		return err
+	}
+	attested, err := catalog.Parse(result.Text)
+	if err != nil {
+		return err
+	}
+
+	for _, e := range tree.Inline(attested).AllEntries() {
+		manifests := claims.OfEntry(e)
+		if len(manifests) == 0 || manifests[0].Party != a.Issuer {
+			continue
+		}
+		if e.Publisher() != a.Domain {
+			return problem.BadInput.Errorf("%s is not an entry of %s", e.Identifier(), a.Domain)
+		}
+		attestation := attestationsIn(manifests[0])[0]
+		attestation.For = manifests[0].AttestedFor(attestation.Digest)
+		if isForAll {
+			a.done = len(listed)
+			a.addToAll(attestation)
+			return nil
+		}
+		a.done++
+		attestation.Only = claimsfile.SelectorOf(e, listed[e.Identifier()])
+		a.addTo(e, attestation)
+	}
+	return nil
+}
+
+// displaces reports whether the command takes old away, to make room for added or to remove it.
+func (a *attester) displaces(old claimsfile.Attestation) bool {
+	isEveryOne := a.Replace || a.Type == claims.ToolListType && !a.Remove || a.Remove && a.URI == ""
+	return old.Type == a.Type && (isEveryOne || old.URI == a.URI)
+}
+
+// put adds an attestation to a section, in place of those that it displaces there.
+func (a *attester) put(section *claimsfile.Section, added claimsfile.Attestation, picks func(claimsfile.Selector) bool) bool {
+	var list []claimsfile.Attestation
+	isPlaced := false
+	for _, old := range section.Attestations {
+		switch {
+		case !picks(old.Only):
+			list = append(list, old)
+		case old.Name() == added.Name():
+			// An end date belongs to the document that it was given for.
+			if old.Digest == added.Digest {
+				added.ValidUntil = cmp.Or(added.ValidUntil, old.ValidUntil)
+			}
+			added.MediaType, added.Other = cmp.Or(added.MediaType, old.MediaType), old.Other
+			list = append(list, added)
+			isPlaced = true
+		case !a.displaces(old):
+			list = append(list, old)
+		}
+	}
+	if !isPlaced {
+		list = append(list, added)
+	}
+	return setAttestations(section, list)
+}
+
+func setAttestations(section *claimsfile.Section, list []claimsfile.Attestation) (changed bool) {
+	if slices.EqualFunc(section.Attestations, list, func(a, b claimsfile.Attestation) bool { return reflect.DeepEqual(a, b) }) {
+		return false
+	}
+	section.Attestations, section.Edited = list, editTime()
+	return true
+}
+
+func (a *attester) addToAll(added claimsfile.Attestation) {
+	a.put(&a.claims.All, added, func(claimsfile.Selector) bool { return true })
+	for _, identifier := range a.claims.Identifiers() {
+		a.drop(a.claims.Section(identifier), func(old claimsfile.Attestation) bool { return old.Name() == added.Name() })
+	}
+}
+
+func (a *attester) addTo(e *catalog.Entry, added claimsfile.Attestation) (changed bool) {
+	if a.Replace {
+		a.except(e.Identifier())
+	}
+	return a.put(a.claims.Section(e.Identifier()), added, func(only claimsfile.Selector) bool { return only.Picks(e) })
+}
+
+// drop removes from a section what the command displaces, and whatever else also names.
+func (a *attester) drop(section *claimsfile.Section, also func(claimsfile.Attestation) bool) (changed bool) {
+	return setAttestations(section, slices.DeleteFunc(slices.Clone(section.Attestations), func(old claimsfile.Attestation) bool {
+		isPicked := a.Version == "" || old.Only.Version == "" || old.Only.Version == a.Version
+		return isPicked && a.displaces(old) || also != nil && also(old)
+	}))
+}
+
+// except takes one identifier out of the attestations of all that the command displaces.
+func (a *attester) except(identifier string) (changed bool) {
+	list := slices.Clone(a.claims.All.Attestations)
+	for i, old := range list {
+		if a.displaces(old) && !slices.Contains(old.Except, identifier) {
+			list[i].Except = append(slices.Clone(old.Except), identifier)
+		}
+	}
+	return setAttestations(&a.claims.All, list)
+}
+
+func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
+	if a.Content != nil || a.Inline || a.Replace || !a.ValidUntil.IsZero() {
+		_, err := sign.Attest(ctx, m, a.AttestOptions) // which refuses, and says why
+		return err
+	}
+	identifiers, isGoneFromAll := a.Entries, false
+	if a.All {
+		identifiers, isGoneFromAll = a.claims.Identifiers(), a.drop(&a.claims.All, nil)
+	}
+	for _, identifier := range identifiers {
+		if !a.claims.Knows(identifier) {
+			return problem.BadInput.Errorf("there is no entry %s", identifier)
+		}
+		isExcepted := !a.All && a.except(identifier)
+		if a.drop(a.claims.Section(identifier), nil) || isExcepted || isGoneFromAll {
+			a.done++
+		}
+	}
+	if isGoneFromAll {
+		a.done = max(a.done, 1)
+	}
+	return nil
+}
+
+// removeStated removes the displaced attestations that the manifest states itself, or holds unsigned.
+func (a *attester) removeStated(file manifestFile) error {
+	if file.manifest == nil {
+		return nil
+	}
+	signers := a.signersOf(file.manifest, a.history.last)
+	edited, err := a.editEntries(file.manifest, func(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+		if !a.All && !slices.Contains(a.Entries, e.Identifier()) || a.Version != "" && a.Version != e.Version() {
+			return entry, nil
+		}
+		manifests := claims.Of(entry)
+		for i, t := range manifests {
+			isEditable := slices.ContainsFunc(statedIn(t), a.displaces) || t.Signature == nil
+			if !a.isOwn(t, signers) || !isEditable || !slices.ContainsFunc(attestationsIn(t), a.displaces) {
+				continue
+			}
+			kept := slices.DeleteFunc(slices.Collect(t.Attestations.Elements()), func(v jsondoc.Value) bool {
+				return a.displaces(claimsfile.AttestationOf(v))
+			})
+			manifests[i].JSON = t.JSON.
+				Set("attestations", jsondoc.Array(kept...).OrAbsent()).
+				Without("signature", "issuedAt", "expiresAt")
+			a.claims.Section(e.Identifier()).Edited = editTime()
+		}
+		return withTrustManifests(entry, manifests), nil
+	})
+	if err != nil || edited == file.manifest {
+		return err
+	}
+	a.done, a.editedManifest = max(a.done, 1), true
+	a.notef("%s stated such an attestation itself, and no longer does; if a build writes it, take it out there", file.path)
+	return atomicfile.Replace(file.path, file.data, []byte(edited.Text()))
+}
+
+// CheckAttestation refuses a file that must not be attested as the given type:
+// a private key, or a tool list for which every consumer would refuse the entry.
+func CheckAttestation(path, attestationType string, data []byte) error {
+	if err := leak.Check(path, data); err != nil || attestationType != toollist.AttestationType {
+		return err
+	}
+	if _, err := toollist.Parse(data); err != nil {
+		return problem.BadInput.Errorf("%s is not a tool list: %w", path, err)
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
+	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
+)
+
+// An old checkout looks like a source in which someone took changes back. So a release
+// is refused if it returns a part of the manifest to how an earlier release had it,
+// where that is the one that the whole source equals, or the last that the checkout knows.
+
+// A part is what one edit changes: an identifier's entries, the claims about them, or the keys.
+type part struct {
+	kind       partKind
+	identifier string
+}
+
+type partKind string
+
+const (
+	entryPart  partKind = "the entry"
+	claimsPart partKind = "the attestations of"
+	keysPart   partKind = "the keys"
+)
+
+func (p part) String() string { return strings.TrimSpace(string(p.kind) + " " + p.identifier) }
+
+// A content is what a release says, whoever signed it and when.
+type content map[part]string
+
+// described returns an entry less its trust manifests.
+func described(e *catalog.Entry) jsondoc.Value {
+	return jsondoc.Of(e).Without("trustManifest", "trustManifests")
+}
+
+// contentOf leaves out what is withdrawn, since no checkout can bring that back by mistake.
+func contentOf(m *catalog.Manifest, withdrawals []claims.Withdrawal) content {
+	c := content{}
+	for e := range tree.Inline(m).All() {
+		if claims.IsWithdrawn(e.Entry, withdrawals) {
+			continue
+		}
+		entry := described(e.Entry)
+		if e.Nested != nil {
+			entry = entry.Without("data", "digest") // its entries are parts of their own
+		}
+		canonical, _ := entry.Canonical() // it has been signed, and so has that form
+		c[part{entryPart, e.Identifier()}] += string(canonical)
+
+		var attestations []string
+		for _, claim := range claimsIn(e.Entry) {
+			if claim.content != "" {
+				attestations = append(attestations, claim.name+" "+claim.content)
+			}
+		}
+		if slices.Sort(attestations); len(attestations) > 0 {
+			c[part{claimsPart, e.Identifier()}] += strings.Join(attestations, "\n")
+		}
+	}
+	return c
+}
+
+func (c content) withKeys(keys []didweb.Key) content {
+	var thumbprints []string
+	for _, key := range keys {
+		thumbprints = append(thumbprints, key.Thumbprint)
+	}
+	slices.Sort(thumbprints)
+	c[part{kind: keysPart}] = strings.Join(thumbprints, " ")
+	return c
+}
+
+// checkNotBehind refuses a release that would undo a later one.
+func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) error {
+	last := r.history.last
+	if last == nil || r.Revert {
+		return nil
+	}
+	withdrawals := append(claims.Withdrawals(m), claims.Withdrawals(last)...)
+	released := contentOf(last, withdrawals).withKeys(keysIn(r.history.did))
+	next := contentOf(m, withdrawals).withKeys(keysIn(r.did))
+	if r.Sign.Chain != nil { // a workload's release records no keys
+		released, next = released.withKeys(nil), next.withKeys(nil)
+	}
+	if maps.Equal(released, next) {
+		return nil
+	}
+	if err := checkVersions(last, m, withdrawals); err != nil {
+		return err
+	}
+
+	known := r.lastKnown()
+	if known == len(r.history.releases)-1 {
+		known = noRelease
+	}
+	if known == beforeFirst {
+		if undone := r.undoes(content{}, released, next, time.Time{}); undone != "" {
+			return behind("this checkout has none of the releases, and would undo what they did to " + undone)
+		}
+	}
+	for i, earlier := range slices.Backward(r.history.releases[:len(r.history.releases)-1]) {
+		signed, err := earlier.manifest(ctx)
+		if err != nil {
+			return err
+		}
+		keys, err := earlier.keys(ctx)
+		if err != nil {
+			return err
+		}
+		base := contentOf(signed, withdrawals).withKeys(keys)
+		isEqual := maps.Equal(base, next)
+		if !isEqual && i != known {
+			continue
+		}
+		if undone := r.undoes(base, released, next, lastSigned(signed)); undone != "" {
+			return behind(fmt.Sprintf("this source has %s as the release of %s did, and a later one has changed that",
+				undone, text.Time(earlier.leaf.Time)))
+		}
+		if isEqual {
+			return nil
+		}
+	}
+	return nil
+}
+
+// The results of [releaser.lastKnown] that are no position.
+const (
+	beforeFirst = -1
+	noRelease   = -2
+)
+
+// lastKnown returns the position of the last release that this checkout has a copy of.
+func (r *releaser) lastKnown() int {
+	log := r.log()
+	own := cmp.Or(log.site, log.cache)
+	if own == nil && !exists(r.state(undeployedFile)) {
+		return noRelease
+	}
+	for i, release := range slices.Backward(r.history.releases) {
+		if release.log != log || own != nil && release.index < own.checkpoint.Size {
+			return i
+		}
+	}
+	return beforeFirst
+}
+
+// undoes names the parts that next has as base did, which was signed at a time, and the
+// last release has otherwise. A part that a command has edited since is meant to be so.
+func (r *releaser) undoes(base, released, next content, signed time.Time) string {
+	parts := maps.Clone(released)
+	maps.Copy(parts, next)
+	var undone []string
+	for p := range parts {
+		edited := r.claims.KeysEdited
+		if p.kind != keysPart {
+			edited = r.claims.Of(p.identifier).Edited
+		}
+		isMeant := p.kind != entryPart && edited.After(signed) || p.kind == claimsPart && r.claims.All.Edited.After(signed)
+		if next[p] == base[p] && next[p] != released[p] && !isMeant {
+			undone = append(undone, p.String())
+		}
+	}
+	slices.Sort(undone)
+	return text.Shorten(strings.Join(undone, ", "), 500)
+}
+
+// ordered matches the versions that have an order, which a commit's hash does not.
+var ordered = regexp.MustCompile(`^v?\d+([.-]\d|$)`)
+
+func checkVersions(last, m *catalog.Manifest, withdrawals []claims.Withdrawal) error {
+	highestIn := func(m *catalog.Manifest) map[claims.Release]string {
+		highest := map[claims.Release]string{}
+		for e := range tree.Inline(m).All() {
+			key := claims.Release{Identifier: e.Identifier(), Type: e.Type()}
+			if ordered.MatchString(e.Version()) && !claims.IsWithdrawn(e.Entry, withdrawals) && card.Newer(e.Version(), highest[key]) {
+				highest[key] = e.Version()
+			}
+		}
+		return highest
+	}
+	released := highestIn(last)
+	var lowered []string
+	for key, version := range highestIn(m) {
+		if card.Newer(released[key], version) {
+			lowered = append(lowered, fmt.Sprintf("%s from %s to %s", key.Identifier, released[key], version))
+		}
+	}
+	if len(lowered) == 0 {
+		return nil
+	}
+	slices.Sort(lowered)
+	return behind("this source would lower " + text.Shorten(strings.Join(lowered, ", "), 500))
+}
+
+func behind(cause string) error {
+	return problem.Refused.Errorf("%s", cause).
+		WithHint("update this checkout or, if you mean to go back, release with %s", option.Revert)
+}
