@@ -4,7 +4,7 @@
 // A manifest is a JSON object with an "entries" array:
 //
 //	{"entries": [{
-//		"identifier": "urn:air:acme.example:mcp:weather",
+//		"identifier": "urn:air:acme.example:weather",
 //		"type": "application/mcp-server-card+json",
 //		"url": "https://acme.example/weather.json"
 //	}]}
@@ -25,6 +25,9 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/payload"
 )
+
+// SpecVersion is the revision of AI Catalog that this module implements, and writes as "specVersion".
+const SpecVersion = "0.9"
 
 // A Manifest is a parsed manifest. It never changes, and is safe to share.
 type Manifest struct {

@@ -59,6 +59,7 @@ func (l *linter) artifact(ctx context.Context, out *list, at string, entry *veri
 	}
 	if r.hasCard {
 		out.card(at+"/url", e, r.card, r.cardErr)
+		out.placeholder(at+"/url", r.placeholder)
 	}
 }
 
@@ -73,6 +74,7 @@ func (l *list) inlineArtifact(at string, e *catalog.Entry) {
 	if typ := mediatype.Parse(e.Type()); typ.IsCard() {
 		c, err := card.Read(typ, []byte(e.Data()), "")
 		l.card(at+"/data", e, c, err)
+		l.placeholder(at+"/data", card.CheckVersions([]byte(e.Data())))
 	}
 }
 

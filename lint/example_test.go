@@ -11,7 +11,7 @@ import (
 
 func ExampleFile() {
 	manifest, err := catalog.Parse([]byte(`{
-		"specVersion": "1.0",
+		"specVersion": "0.9",
 		"host": {"displayName": "Acme"},
 		"entries": [{
 			"identifier": "urn:air:acme.example:mcp:weather",

@@ -59,7 +59,7 @@ func entry(changes value) value {
 }
 
 func root(entries ...value) value {
-	return with(testpub.Manifest(entries...), `{"specVersion":"1.0","host":{"displayName":"Acme","identifier":"did:web:acme.example"}}`)
+	return with(testpub.Manifest(entries...), `{"specVersion":"0.9","host":{"displayName":"Acme","identifier":"did:web:acme.example"}}`)
 }
 
 func (w *world) signed(changes value, attestations ...value) value {
@@ -113,6 +113,7 @@ func TestEntryMembers(t *testing.T) {
 		`{"extensions":{"a/b":1,"com.acme.x":1}}`: "warning extension_key /extensions/a~1b",
 		`{"@id":"urn:air:acme.example:other"}`:    "error member_invalid /@id",
 		`{"provenance":{"source":"a"}}`:           "warning member_invalid /provenance",
+		`{"version":"${VERSION}"}`:                "error version_placeholder /version",
 		`{"type":"mcp"}`:                          "error type_invalid /type",
 		`{"type":null,"mediaType":"a/b"}`:         "error entry_malformed /type",
 		`{"url":"http://acme.example/a"}`:         "error url_invalid /url",
@@ -133,7 +134,7 @@ func TestRootMembers(t *testing.T) {
 	for changes, want := range map[value]string{
 		`{"specVersion":null}`:  "warning spec_version /specVersion",
 		`{"specVersion":1.0}`:   "warning spec_version /specVersion",
-		`{"specVersion":"2.0"}`: "warning spec_version /specVersion",
+		`{"specVersion":"1.0"}`: "warning spec_version /specVersion",
 		`{"host":null}`:         "warning host_missing /host",
 		`{"host":"acme"}`:       "warning member_invalid /host",
 		`{"host":{}}`:           "warning member_missing /host/displayName",
@@ -144,7 +145,7 @@ func TestRootMembers(t *testing.T) {
 	} {
 		w.file(with(root(), changes), want, "warning entries_empty /entries")
 	}
-	w.file(with(root(), `{"specVersion":"1.12"}`), "warning entries_empty /entries")
+	w.file(with(root(), `{"specVersion":"0.12"}`), "warning entries_empty /entries")
 }
 
 // wantText fails unless the last finding's message or fix holds want.

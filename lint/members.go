@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -46,8 +47,8 @@ func (l *list) specVersion(at string, version jsondoc.Value) {
 		l.add(specVersion, at, `AI Catalog requires "specVersion"`)
 	case parts == nil:
 		l.add(specVersion, at, `%.80s is not a string of the form "Major.Minor"`, version.Compact())
-	case parts[1] != "0" && parts[1] != "1":
-		l.add(specVersion, at, "consumers of AI Catalog 1 refuse version %s", version.Text())
+	case parts[1] != "0":
+		l.add(specVersion, at, "consumers of AI Catalog %s may refuse version %s", catalog.SpecVersion, version.Text())
 	}
 }
 
@@ -145,6 +146,7 @@ func (l *list) entry(d document, e *catalog.Entry) {
 	if e.URL() != "" && !origin.IsHTTPS(e.URL()) {
 		l.add(urlInvalid, at+"/url", "consumers do not fetch %q", e.URL())
 	}
+	l.placeholder(at+"/version", card.CheckVersion(e.Version()))
 	l.shape(entryShape, at, v)
 	l.shape(catalogEntryShape, at, v)
 	l.shape(publisherShape, at+"/publisher", v.Get("publisher"))
@@ -152,6 +154,13 @@ func (l *list) entry(d document, e *catalog.Entry) {
 	l.extensionKeys(at, v)
 	l.numbers(at, v)
 	l.queries(at+"/representativeQueries", v.Get("representativeQueries"))
+}
+
+// placeholder reports err, which names a version that was never filled in, unless it is nil.
+func (l *list) placeholder(at string, err error) {
+	if err != nil {
+		l.add(versionPlaceholder.withFix(problem.HintOf(err)), at, "%v", err)
+	}
 }
 
 func (l *list) malformed(d document, e *catalog.Entry) {

@@ -32,6 +32,8 @@ type reading struct {
 	hasCard bool // whether the document was read as a card
 	card    card.Card
 	cardErr error
+	// placeholder names a version in the card that was never filled in.
+	placeholder error
 }
 
 // get returns the request that a consumer makes for a document of some type.
@@ -97,4 +99,5 @@ func (l *linter) readUnpinned(ctx context.Context, r request) reading {
 func (found *reading) readCard(r request, body []byte) {
 	found.hasCard = true
 	found.card, found.cardErr = card.Read(mediatype.Parse(r.typ), body, r.url)
+	found.placeholder = card.CheckVersions(body)
 }

@@ -3,6 +3,7 @@ package lint
 import (
 	"fmt"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/option"
 )
 
@@ -44,7 +45,7 @@ var (
 	entryWithdrawn = newRule(Error, "entry_withdrawn",
 		"remove the entry, give it a new version, or undo the withdrawal with ardsign withdraw")
 	identifierRepeated = newRule(Warning, "identifier_repeated",
-		"give each type its own identifier, such as NAME;mcp and NAME;a2a")
+		"give each type its own identifier, such as urn:air:DOMAIN:NAME:mcp and urn:air:DOMAIN:NAME:agent")
 	identifierInvalid = newRule(Error, "identifier_invalid", "write it as urn:air:DOMAIN:NAME")
 	typeInvalid       = newRule(Error, "type_invalid",
 		"give the artifact's media type, such as application/mcp-server-card+json")
@@ -55,12 +56,13 @@ var (
 	numberUnsafe  = newRule(Error, "number_unsafe", "write the number as a string")
 	queriesCount  = newRule(Warning, "representative_queries",
 		"add 2 to 5 questions that a user might ask of this resource")
-	specVersion = newRule(Warning, "spec_version", `write "specVersion": "1.0"`)
+	specVersion = newRule(Warning, "spec_version", `write "specVersion": %q`, catalog.SpecVersion)
 	hostMissing = newRule(Warning, "host_missing",
 		`add "host": {"displayName": "NAME", "identifier": "did:web:DOMAIN"}`)
-	tooManyFindings = newRule(Error, "too_many_findings", "fix these, and run lint again")
-	extensionKey    = newRule(Warning, "extension_key", "use a URL or a reverse-DNS name, such as com.example.region")
-	nestingInvalid  = newRule(Error, "nested_invalid",
+	versionPlaceholder = newRule(Error, "version_placeholder", "")
+	tooManyFindings    = newRule(Error, "too_many_findings", "fix these, and run lint again")
+	extensionKey       = newRule(Warning, "extension_key", "use a URL or a reverse-DNS name, such as com.example.region")
+	nestingInvalid     = newRule(Error, "nested_invalid",
 		"point a nested entry at a manifest that does not lead back to this one, within the limits")
 )
 

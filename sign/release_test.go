@@ -122,11 +122,11 @@ func TestIdentifiersAreOpaqueAndVersionsStay(t *testing.T) {
 	for _, rest := range []string{"weather;mcp", "weather:mcp", "a/b@c"} {
 		m := manifest(`"identifier":"urn:air:acme.example:` + rest + `"`)
 		signed, _ := w.sign(m, sign.Options{})
-		w.is(signed, "specVersion", "1.0")
+		w.is(signed, "specVersion", "0.9")
 		w.equal(w.verified(signed), "ai-catalog, ard, snapshot")
 
-		signed, _ = w.sign(m.SetText("specVersion", "0.9"), sign.Options{})
-		w.is(signed, "specVersion", "0.9")
+		signed, _ = w.sign(m.SetText("specVersion", "1.0"), sign.Options{})
+		w.is(signed, "specVersion", "1.0")
 		w.equal(w.verified(signed), "ai-catalog, ard, snapshot")
 	}
 }

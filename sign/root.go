@@ -15,8 +15,6 @@ import (
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
-const specVersion = "1.0"
-
 // editShell signs the snapshot, or removes one that no longer holds. An inline
 // manifest is covered by its entry's digest, so it gets a snapshot only if it had ours.
 func (r *run) editShell(doc *tree.Document, shell jsondoc.Value, entries entryList) (jsondoc.Value, error) {
@@ -27,7 +25,7 @@ func (r *run) editShell(doc *tree.Document, shell jsondoc.Value, entries entryLi
 	edited := shell
 	isAICatalog := r.writes(catalog.AICatalog) || r.writes(catalog.Snapshot)
 	if isRoot && !r.Contributor && isAICatalog && shell.Get("specVersion") == "" {
-		edited = shell.SetText("specVersion", specVersion)
+		edited = shell.SetText("specVersion", catalog.SpecVersion)
 	}
 
 	switch {

@@ -24,7 +24,7 @@ func TestEachFormatBindsTheWholeEntry(t *testing.T) {
 	all, notes := w.sign(manifest(""), sign.Options{})
 	w.equal(notes, "")
 	w.equal(w.verified(all), "ai-catalog, ard, snapshot")
-	w.is(all, "specVersion", "1.0")
+	w.is(all, "specVersion", "0.9")
 	w.is(all, "host", `{"displayName":"acme.example","identifier":"did:web:acme.example"}`)
 	w.is(all, "entries/0/trustManifest/subject/url", weatherURL)
 	w.is(all, "entries/0/trustManifest/trustSchema/version", "1")

@@ -287,7 +287,7 @@ func (r *initializer) adoptManifest() error {
 	}
 	if m == nil {
 		r.did(file.path, "started an empty manifest")
-		m, err = catalog.Parse(jsondoc.Absent.SetText("specVersion", "1.0").Set("entries", jsondoc.Array()).Indent())
+		m, err = catalog.Parse(jsondoc.Absent.SetText("specVersion", catalog.SpecVersion).Set("entries", jsondoc.Array()).Indent())
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 // PassedOnRoot returns the members, other than entries, of a filtered manifest.
 // They are the source's only if there is one root, and its snapshot holds.
 func (r *Report) PassedOnRoot() jsondoc.Value {
-	const plain jsondoc.Value = `{"specVersion":"1.0"}`
+	const plain jsondoc.Value = `{"specVersion":"` + catalog.SpecVersion + `"}`
 	if len(r.Sources) != 1 || r.Sources[0].search != nil || len(r.Sources[0].Roots) != 1 {
 		return plain
 	}

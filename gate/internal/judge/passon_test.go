@@ -22,7 +22,7 @@ func TestFilteredPassesOnOnlyWhatIsVouchedFor(t *testing.T) {
 	claim := slices.Collect(signed.Get("trustManifests").Elements())[0]
 	padded := signed.Set("trustManifests", jsondoc.Array(claim.Set("additionalSignatures", `[{"signer":"did:web:bank.example"}]`)))
 	got := w.filtered(testpub.Manifest(padded).Set("host", `{"displayName":"A Bank"}`))
-	if want := testpub.Manifest(signed).SetText("specVersion", "1.0"); !jsondoc.Equal(got, want) {
+	if want := testpub.Manifest(signed).SetText("specVersion", "0.9"); !jsondoc.Equal(got, want) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 

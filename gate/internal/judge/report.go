@@ -77,7 +77,8 @@ func (r *Report) listDocument(d *Document, keep func(*Ruling) bool) {
 	}
 }
 
-// knownMajor is the newest major version of the specification that is read here.
+// knownMajor is the newest major version that gets no warning. AI Catalog's drafts
+// called themselves 1.0, so most sites do, and they hold nothing that is not read here.
 const knownMajor = 1
 
 func (r *Report) warnOfSpecVersion(d *Document) {
@@ -87,7 +88,8 @@ func (r *Report) warnOfSpecVersion(d *Document) {
 	version := d.node.SpecVersion()
 	major, _, _ := strings.Cut(version, ".")
 	if n, err := strconv.Atoi(major); err == nil && n > knownMajor {
-		r.warnf("%s has specVersion %q, and is read as %d.0: what is new in it is not checked", d.Name, version, knownMajor)
+		r.warnf("%s has specVersion %q, and is read as %s: what is new in it is not checked",
+			d.Name, version, catalog.SpecVersion)
 	}
 }
 
