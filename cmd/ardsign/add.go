@@ -16,18 +16,22 @@ func addCommand(a *app) *cobra.Command {
 		credentials credentialFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "add FILE|URL",
+		Use:   "add FILE|FOLDER|URL",
 		Short: "List a card, a skill, any file or a live MCP server in the manifest",
 		Long: `List an MCP Server Card or server.json, an A2A card, a skill or any other file in
 the manifest of the site that ardsign.yaml names. A file from outside the site is
 copied into it. Run it again to bring the entry up to date.
 
+A SKILL.md is packed with the files that it links to, and a skill's folder is
+packed whole, but for hidden files.
+
 Given the URL of a live MCP server, it writes the server's card, and pins its
-tools so that consumers notice when one changes.`,
+tools so that consumers notice when one changes. It uses the OAuth tokens that
+connect or tools has stored.`,
 		Example: `  ardsign add server.json
   ardsign add skills/pdf/SKILL.md
   ardsign add https://mcp.acme.example/mcp --name weather`,
-		Args: exactArgs("FILE|URL"),
+		Args: exactArgs("FILE|FOLDER|URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p, err := project.open(cmd)
 			if err != nil {
@@ -44,6 +48,7 @@ tools so that consumers notice when one changes.`,
 	fs.StringVar(&o.Description, "description", "", "the `TEXT` that describes the entry")
 	fs.StringArrayVar(&o.Queries, "query", nil, "a `TEXT` that should find the entry in a registry; give 2 to 5")
 	credentials.registerHeaders(fs)
+	credentials.registerStoredTokens(fs)
 	project.addFlags(cmd)
 	a.addCommonFlags(cmd)
 	return cmd
@@ -57,7 +62,7 @@ func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOp
 	if err := flags.open(a, env.Client, ""); err != nil {
 		return err
 	}
-	o.HTTPClient, o.Secrets = env.Client, flags.secrets
+	o.HTTPClient, o.Secrets, o.SignIn = env.Client, flags.secrets, &flags.signIn
 	added, err := project.Add(ctx, a.deployed(env), o)
 	if err != nil {
 		return err

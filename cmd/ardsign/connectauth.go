@@ -43,6 +43,13 @@ func (f *credentialFlags) registerHeaders(fs *pflag.FlagSet) {
 	fs.StringArrayVar(&f.origins, "header-origin", nil, "send credentials only to this origin: `[ID=]URL`")
 }
 
+// registerStoredTokens adds the flags of a command that uses OAuth tokens, and never signs in.
+func (f *credentialFlags) registerStoredTokens(fs *pflag.FlagSet) {
+	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil, "use only this authorization server's tokens: `[ID=]URL`")
+	netflags.NonEmptyVar(fs, &f.signIn.Folder, "token-dir",
+		"use the OAuth tokens in `DIR` (default ardsign/tokens in your configuration folder)")
+}
+
 // open reads the flags and the environment, for the entry with an identifier or, if
 // that is "", for a server's URL. Credentials are added to the requests of base.
 func (f *credentialFlags) open(a *app, base *http.Client, identifier string) error {

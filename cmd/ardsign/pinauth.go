@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -20,9 +19,7 @@ func (f *pinCredentials) register(fs *pflag.FlagSet) {
 	fs.StringArrayVar(&f.flags.headers, "header", nil,
 		"send a server a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
 	fs.StringArrayVar(&f.flags.origins, "header-origin", nil, "send a --header only to this origin: `[ID=]URL`")
-	fs.StringArrayVar(&f.flags.issuers, "oauth-issuer", nil, "use only this authorization server's tokens: `[ID=]URL`")
-	netflags.NonEmptyVar(fs, &f.flags.signIn.Folder, "token-dir",
-		"use the OAuth tokens in `DIR` (default ardsign/tokens in your configuration folder)")
+	f.flags.registerStoredTokens(fs)
 }
 
 // open reads the environment, and sets the credentials of pin.

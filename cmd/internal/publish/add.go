@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,17 +17,17 @@ import (
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/sign"
 )
 
 // AddOptions say what to list. All but Source come from the file if they are empty.
 type AddOptions struct {
-	// Source is a file, the URL of one, or the URL of a live MCP server.
+	// Source is a file, a skill's folder, the URL of a file, or the URL of a live MCP server.
 	Source string
 	// Name ends the identifier.
 	Name, Type, Version, Description string
@@ -38,6 +37,8 @@ type AddOptions struct {
 	HTTPClient *http.Client
 	// Secrets has the headers for a live server. Its card gets the names, and never the values.
 	Secrets credential.Secrets
+	// SignIn says where OAuth tokens for a live server are stored. It may be nil.
+	SignIn *credential.SignIn
 }
 
 // Added describes an entry that add wrote.
@@ -59,14 +60,25 @@ type Added struct {
 type artifact struct {
 	description
 	data []byte
-	// url is where it is served already. If that is "", add writes it into the
+	// source is where the file that was read is served, or "".
+	source string
+	// url is where data is served already. If that is "", add writes it into the
 	// site, under a name that ends in extension.
 	url, extension string
-	// tools is a live server's list, or nil.
-	tools *toollist.List
+	// remote says how to reach a live server, and tools is its list. Any other artifact has neither.
+	remote jsondoc.Value
+	tools  *toollist.List
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A-Za-z0-9._-]*)*$`)
+// warnOfLinks says that the files of a skill which is listed as it is are left out.
+func (art *artifact) warnOfLinks(fix string) {
+	if !art.isSkillText {
+		return
+	}
+	if links := linksIn(art.data); len(links) > 0 {
+		art.warnf("the entry does not cover what the skill links to: %s; %s", strings.Join(links, ", "), fix)
+	}
+}
 
 // Add lists a file or a live MCP server in the manifest, or brings its entry up
 // to date. A file from outside the site is copied into it. Nothing is signed.
@@ -89,7 +101,7 @@ func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Adde
 	}
 	if art.name == "" && o.Name == "" {
 		return nil, problem.BadInput.Errorf("no name for an identifier can be read from %s", o.Source).
-			WithHint("give one with %s; a skill has its name in YAML front matter", option.EntryName)
+			WithHint("give one with %s", option.EntryName)
 	}
 
 	a := &adder{Project: p, AddOptions: o, artifact: art, files: map[string][]byte{}}
@@ -100,30 +112,41 @@ func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Adde
 
 func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
 	path := o.Source
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return artifact{}, problem.BadInput.Errorf("%s is a folder, and an entry pins one file", path).
-			WithHint("name a file in it, such as %s, or a zip archive of it", skillFile)
+	info, err := os.Stat(path)
+	isFolder := err == nil && info.IsDir()
+	if isFolder {
+		path = filepath.Join(path, skillFile)
+	}
+	if isFolder && (!exists(path) || o.Type != "") {
+		return artifact{}, problem.BadInput.Errorf("%s is a folder, and only a skill's is packed", o.Source).
+			WithHint("name a file in it; or give it a %s, and leave out %s", skillFile, option.Type)
 	}
 	data, err := limit.Artifact.ReadFile(path)
 	if err != nil {
 		return artifact{}, err
 	}
-	if err := leak.Check(path, data); err != nil {
-		return artifact{}, err
-	}
-	d, err := describe(data, filepath.Base(path), o.Type)
+	d, err := describe(path, data, filepath.Base(path), o.Type)
 	if err != nil {
-		return artifact{}, fmt.Errorf("%s: %w", path, err)
+		return artifact{}, err
 	}
 
 	art := artifact{description: d, data: data, extension: strings.ToLower(filepath.Ext(path))}
+	if d.kind == kindSkill && art.extension == ".gz" {
+		art.extension = ".tar.gz"
+	}
 	name, err := filepath.Rel(paths.Real(p.Site), paths.Real(path))
 	if err == nil && filepath.IsLocal(name) {
-		art.url = p.URL(escapePath(filepath.ToSlash(name)))
+		art.source = p.URL(escapePath(filepath.ToSlash(name)))
+		art.url = art.source
 	}
 	if art.url == p.wellKnownURL(manifestName) || art.url == p.wellKnownURL(catalogName) {
 		return artifact{}, problem.BadInput.Errorf("%s is the manifest, which cannot list itself", path)
 	}
+	if art.isSkillText && o.Type == "" {
+		err := p.packSkill(&art, path, isFolder)
+		return art, err
+	}
+	art.warnOfLinks(fmt.Sprintf("leave out %s, and add packs them", option.Type))
 	return art, nil
 }
 
@@ -132,6 +155,8 @@ type adder struct {
 	*Project
 	AddOptions
 	artifact artifact
+	// oldFile is where in the site add last put the entry's artifact, or "".
+	oldFile string
 	// files holds what is to be written, by its path in the site.
 	files map[string][]byte
 	added Added
@@ -144,93 +169,120 @@ func (a *adder) warnf(format string, args ...any) {
 
 // list returns m with the artifact's entry in it.
 func (a *adder) list(m *catalog.Manifest) (*catalog.Manifest, error) {
-	art := a.artifact
-	rest := cmp.Or(a.Name, art.name)
-	if !strings.Contains(rest, ":") {
-		rest = art.kind + ":" + rest
-	}
-	a.added.Identifier = "urn:air:" + a.Domain + ":" + rest
-	a.added.Type = art.mediaType
-	a.added.Version = cmp.Or(a.Version, art.version)
-	a.added.URL = art.url
-	if art.url == "" {
-		name := a.pathFor(art.extension)
-		a.files[name] = art.data
-		a.added.URL = a.URL(escapePath(name))
-	}
-
-	i, err := a.findEntry(m)
+	old, err := a.findEntry(m)
 	if err != nil {
 		return nil, err
 	}
-	entries := slices.Collect(jsondoc.Of(m).Get("entries").Elements())
-	if i < 0 {
-		a.added.New = true
-		entries = append(entries, a.fillEntry(jsondoc.Absent))
-	} else {
-		a.continueEntry(m.Entries()[i])
-		entries[i] = a.fillEntry(entries[i])
+	if err := a.identify(m, old); err != nil {
+		return nil, err
 	}
-	for _, w := range claims.Withdrawals(m) {
-		if w.Covers(a.added.Identifier, a.added.Version) {
-			return nil, problem.Refused.Errorf("%s is withdrawn: %s", strings.TrimSpace(w.Identifier+" "+w.Version), w.Reason).
-				WithHint("give it another version or name, or undo the withdrawal with ardsign withdraw")
+	if a.artifact.tools != nil {
+		if err := a.writeCard(); err != nil {
+			return nil, err
 		}
 	}
-	if i >= 0 && entries[i] == jsondoc.Of(m.Entries()[i]) {
+	if err := a.checkRelease(m); err != nil {
+		return nil, err
+	}
+	if err := a.place(m, old); err != nil {
+		return nil, err
+	}
+
+	entries := slices.Collect(jsondoc.Of(m).Get("entries").Elements())
+	i := slices.Index(m.Entries(), old)
+	if old == nil {
+		i = len(entries)
+		entries = append(entries, jsondoc.Absent)
+	}
+	entry := a.fillEntry(entries[i])
+	if err := a.checkSecrets(entry); err != nil {
+		return nil, err
+	}
+	if entry == entries[i] {
 		return m, nil
 	}
+	entries[i] = entry
 	return withRoot(m, jsondoc.Of(m).Set("entries", jsondoc.Array(entries...)).Without("signature"))
 }
 
-// pathFor returns where in the site add keeps a file of the entry.
-func (a *adder) pathFor(suffix string) string {
-	rest := strings.TrimPrefix(a.added.Identifier, "urn:air:"+a.Domain+":")
-	return addedFolder + "/" + strings.ReplaceAll(rest, ":", "/") + suffix
-}
-
-// findEntry returns the index of the entry to bring up to date, or -1.
-func (a *adder) findEntry(m *catalog.Manifest) (int, error) {
-	var named []int
-	for i, e := range m.Entries() {
-		isNamed := e.Identifier() == a.added.Identifier
-		isAtURL := e.Publisher() == a.Domain && origin.URL(e.URL()) == origin.URL(a.added.URL)
-		if isAtURL && (isNamed || a.Name == "") {
-			return i, nil
-		}
-		if isNamed {
-			named = append(named, i)
-		}
+// identify settles the identifier, type and version. The entry that is listed, if any, gives what the artifact does not.
+func (a *adder) identify(m *catalog.Manifest, old *catalog.Entry) (err error) {
+	a.added.Notes = a.artifact.notes
+	a.added.Type = a.artifact.mediaType
+	a.added.Version = cmp.Or(a.Version, a.artifact.version)
+	a.added.New = old == nil
+	if old == nil {
+		a.added.Identifier, err = a.newIdentifier(m)
+		return err
 	}
-	switch {
-	case len(named) == 0:
-		return -1, nil
-	case len(named) == 1 && a.Name != "":
-		return named[0], nil
-	case len(named) == 1:
-		return 0, problem.Refused.Errorf("%s is listed already, with another artifact", a.added.Identifier).
-			WithHint("to replace that, say so with %s %s; to list both, give another name",
-				option.EntryName, a.artifact.name)
-	}
-	return 0, problem.Refused.Errorf("%s is listed in several versions", a.added.Identifier).
-		WithHint("edit its entries in %s, or give another %s", a.added.Manifest, option.EntryName)
-}
 
-// continueEntry keeps what the listed entry says and the artifact does not.
-func (a *adder) continueEntry(old *catalog.Entry) {
+	a.oldFile = a.addedFile(old)
 	a.added.Identifier = old.Identifier()
 	a.added.Version = cmp.Or(a.added.Version, old.Version())
 	// The entry may spell the artifact's type in its own way.
 	isSameType := mediatype.Parse(old.Type()) == mediatype.Type(a.added.Type)
-	if a.Type == "" && (a.artifact.kind == "file" || isSameType) {
+	if a.Type == "" && (a.artifact.kind == kindFile || isSameType) {
 		a.added.Type = old.Type()
 	}
+	return nil
+}
+
+// checkRelease refuses a version that is a placeholder, or that m withdraws.
+func (a *adder) checkRelease(m *catalog.Manifest) error {
+	if err := card.CheckVersion(a.added.Version); err != nil {
+		return problem.BadInput.Errorf("%v", err).WithHint("give the real one with %s", option.Version)
+	}
+	for _, w := range claims.Withdrawals(m) {
+		if w.Covers(a.added.Identifier, a.added.Version) {
+			return problem.Refused.Errorf("%s is withdrawn: %s", strings.TrimSpace(w.Identifier+" "+w.Version), w.Reason).
+				WithHint("give it another version or name, or undo the withdrawal with ardsign withdraw")
+		}
+	}
+	return nil
+}
+
+// place settles the entry's URL, and the file that is to be written for it.
+func (a *adder) place(m *catalog.Manifest, old *catalog.Entry) error {
+	if old != nil {
+		if err := a.checkSameServer(old); err != nil {
+			return err
+		}
+		a.warnIfUnversioned(old)
+	}
+	a.added.URL = a.artifact.url
+	if a.artifact.url != "" {
+		return nil
+	}
+	name := a.pathFor(a.artifact.extension)
+	a.added.URL = a.URL(escapePath(name))
+	if name != a.oldFile && pinnedURLs(m)[a.added.URL] != "" {
+		return problem.Refused.Errorf("%s is another entry's file, so it is not overwritten", a.inSite(name)).
+			WithHint("give another %s", option.EntryName)
+	}
+	a.files[name] = a.artifact.data
+	return nil
+}
+
+func (a *adder) warnIfUnversioned(old *catalog.Entry) {
 	isReleased := slices.ContainsFunc(claims.OfEntry(old), func(t claims.TrustManifest) bool { return t.Subject != "" })
 	isChanged := old.Digest() != "" && !old.Digest().Matches(a.artifact.data)
 	if isReleased && isChanged && old.Version() == a.added.Version {
 		a.warnf("the artifact changed and its version did not, so monitors will raise artifact_changed; "+
 			"give it a new version, in the file or with %s", option.Version)
 	}
+}
+
+// checkSecrets checks what add itself writes. A file was checked when it was read.
+func (a *adder) checkSecrets(entry jsondoc.Value) error {
+	if tools := a.artifact.tools; tools != nil {
+		if err := leak.Check("the card of "+a.Source, a.artifact.data); err != nil {
+			return err
+		}
+		if err := leak.Check("the tool list of "+a.Source, tools.JSON()); err != nil {
+			return err
+		}
+	}
+	return leak.Check("the entry "+a.added.Identifier, []byte(entry))
 }
 
 // fillEntry leaves the text that an entry has, since the publisher may have written it.

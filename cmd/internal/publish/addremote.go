@@ -3,8 +3,9 @@ package publish
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"maps"
+	"net/http"
 	"net/url"
 	"path"
 	"slices"
@@ -17,53 +18,80 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
+	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/secret"
 )
 
 // readRemote reads a live MCP server, or a file that stays where it is served.
 func (p *Project) readRemote(ctx context.Context, o AddOptions) (artifact, error) {
-	u, err := url.Parse(o.Source)
-	if err != nil || u.Hostname() == "" {
-		return artifact{}, problem.BadInput.Errorf("%q is not a URL", o.Source)
+	u, err := parseSource(o.Source)
+	if err != nil {
+		return artifact{}, err
 	}
-	if u.User != nil {
-		return artifact{}, problem.BadInput.Errorf("%s holds a user name, which would be published", u.Redacted()).
-			WithHint("send a credential with %s", option.Header)
-	}
-	isFile := typesByExtension[path.Ext(u.Path)] != ""
+	isFile := typesByExtension[strings.ToLower(path.Ext(u.Path))] != ""
 	if isFile || (o.Type != "" && mediatype.Parse(o.Type) != mediatype.MCPCard) {
 		return readServedFile(ctx, o, u)
 	}
 
 	// A server is asked first, since its answer to a GET may never end.
-	live, liveErr := p.readServer(ctx, o, u)
+	live, liveErr := readServer(ctx, o, u)
 	if liveErr == nil {
 		return live, nil
 	}
-	served, err := readServedFile(ctx, o, u)
-	if err != nil || served.kind == "file" {
+	data, err := fetchFile(ctx, o, u)
+	if err != nil {
 		return artifact{}, liveErr
 	}
-	return served, nil
+	served, err := describeServed(o, u, data)
+	if err == nil && served.kind == kindFile {
+		return artifact{}, liveErr
+	}
+	return served, err
+}
+
+// parseSource refuses the parts of a URL in which people pass secrets. Its errors do not repeat the URL.
+func parseSource(source string) (*url.URL, error) {
+	if strings.ContainsAny(source, "?#") {
+		return nil, problem.BadInput.Errorf("the URL has a query or a fragment, which would be published").
+			WithHint("leave it out, and send a server its key with %s NAME=VARIABLE; "+
+				"download a file that needs it, and add the copy", option.Header)
+	}
+	u, err := url.Parse(source)
+	if err != nil || u.Hostname() == "" {
+		return nil, problem.BadInput.Errorf("the URL cannot be read").WithHint("write it as https://HOST/PATH")
+	}
+	if u.User != nil {
+		return nil, problem.BadInput.Errorf("the URL holds a user name, which would be published").
+			WithHint("send a credential with %s NAME=VARIABLE", option.Header)
+	}
+	return u, nil
 }
 
 func readServedFile(ctx context.Context, o AddOptions, u *url.URL) (artifact, error) {
-	wantsPage := mediatype.Parse(cmp.Or(o.Type, typesByExtension[path.Ext(u.Path)])) == mediatype.HTML
-	request := fetch.Request{URL: o.Source, Accept: o.Type, Limit: limit.Artifact, RefuseHTML: !wantsPage}
-	data, _, err := fetch.Get(ctx, o.HTTPClient, request)
+	data, err := fetchFile(ctx, o, u)
 	if err != nil {
 		return artifact{}, err
 	}
-	d, err := describe(data, path.Base(u.Path), o.Type)
-	if err != nil {
-		return artifact{}, fmt.Errorf("%s: %w", o.Source, err)
-	}
-	return artifact{description: d, data: data, url: o.Source}, nil
+	return describeServed(o, u, data)
 }
 
-// readServer asks a live server for its tools, and writes its card.
-func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (artifact, error) {
+func fetchFile(ctx context.Context, o AddOptions, u *url.URL) ([]byte, error) {
+	wantsPage := mediatype.Parse(cmp.Or(o.Type, typesByExtension[strings.ToLower(path.Ext(u.Path))])) == mediatype.HTML
+	request := fetch.Request{URL: o.Source, Accept: o.Type, Limit: limit.Artifact, RefuseHTML: !wantsPage}
+	data, _, err := fetch.Get(ctx, o.HTTPClient, request)
+	return data, err
+}
+
+func describeServed(o AddOptions, u *url.URL, data []byte) (artifact, error) {
+	d, err := describe(o.Source, data, path.Base(u.Path), o.Type)
+	art := artifact{description: d, data: data, source: o.Source, url: o.Source}
+	art.warnOfLinks("add the skill's folder, or an archive of it")
+	return art, err
+}
+
+// readServer asks a live server for its tools, and for what its card will say.
+func readServer(ctx context.Context, o AddOptions, u *url.URL) (artifact, error) {
 	address, err := card.URL(o.Source, "")
 	if err != nil {
 		return artifact{}, problem.BadInput.Errorf("%w", err)
@@ -73,8 +101,13 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 	if err := o.Secrets.Check(address, owner); err != nil {
 		return artifact{}, err // the card would name a header that the server never got
 	}
-	client := o.Secrets.HTTPClient(o.HTTPClient, address, func() secret.Owner { return owner }, nil)
-	server, err := toolfetch.Describe(ctx, client, endpoint)
+	client := o.Secrets.HTTPClient(o.HTTPClient, address, func() secret.Owner { return owner }, o.SignIn)
+	// A pipeline must not wait for a browser, so only stored tokens are used.
+	server, err := toolfetch.Describe(upstream.Unattended(ctx), client, endpoint)
+	if refusal, ok := errors.AsType[*upstream.StatusError](err); ok && refusal.Status == http.StatusUnauthorized {
+		return artifact{}, problem.Unavailable.Errorf("%v", err).
+			WithHint("send a credential with %s NAME=VARIABLE, or sign in first with ardsign tools %s", option.Header, address)
+	}
 	if err != nil {
 		return artifact{}, err
 	}
@@ -82,7 +115,7 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 	info := func(name string) string { return server.Info.Get(name).Text() }
 	d := description{
 		mediaType: cmp.Or(o.Type, string(mediatype.MCPCard)),
-		kind:      "mcp",
+		kind:      kindMCP,
 		name:      cmp.Or(slug(path.Base("/"+info("name"))), slug(u.Hostname())),
 		title:     cmp.Or(info("title"), info("name")),
 		summary:   cmp.Or(o.Description, info("description")),
@@ -98,16 +131,5 @@ func (p *Project) readServer(ctx context.Context, o AddOptions, u *url.URL) (art
 		headers = append(headers, jsondoc.Absent.SetText("name", name).Set("isRequired", "true").Set("isSecret", "true"))
 	}
 	remote = remote.Set("headers", jsondoc.Array(headers...).OrAbsent())
-
-	// A server's name starts with its publisher's domain, reversed.
-	labels := strings.Split(p.Domain, ".")
-	slices.Reverse(labels)
-	name := strings.ReplaceAll(cmp.Or(o.Name, d.name), ":", "-")
-	serverCard := jsondoc.Absent.
-		SetText("name", strings.Join(labels, ".")+"/"+name).
-		SetText("title", d.title).
-		SetText("description", cmp.Or(d.summary, d.title, name)).
-		SetText("version", d.version).
-		Set("remotes", jsondoc.Array(remote))
-	return artifact{description: d, data: serverCard.Indent(), extension: ".json", tools: server.List}, nil
+	return artifact{description: d, extension: ".json", remote: remote, tools: server.List}, nil
 }

@@ -1,75 +1,131 @@
 package publish
 
 import (
-	"archive/zip"
-	"bytes"
 	"cmp"
+	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
-	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/sign"
 )
 
-// The types of a skill, as ARD's conformance test names them.
+// The kinds of artifact. Entries of different kinds may share a name.
 const (
-	skillText    = `text/markdown; profile="urn:air:agent-skills"`
-	skillArchive = "application/agent-skills+zip"
+	kindMCP     = "mcp"
+	kindAgent   = "agent"
+	kindSkill   = "skill"
+	kindCatalog = "catalog"
+	kindFile    = "file"
 )
+
+func kindOf(mediaType string) string {
+	switch parsed := mediatype.Parse(mediaType); {
+	case parsed == mediatype.MCPCard:
+		return kindMCP
+	case parsed == mediatype.A2ACard:
+		return kindAgent
+	case parsed == mediatype.Catalog:
+		return kindCatalog
+	case strings.Contains(strings.ToLower(mediaType), "skill"): // sites spell a skill's type in many ways
+		return kindSkill
+	}
+	return kindFile
+}
 
 // typesByExtension is fixed, since the system's table differs between machines.
 var typesByExtension = map[string]string{
 	".json": "application/json", ".yaml": "application/yaml", ".yml": "application/yaml", ".xml": "application/xml",
 	".md": "text/markdown", ".txt": "text/plain", ".csv": "text/csv", ".html": "text/html",
-	".pdf": "application/pdf", ".zip": "application/zip", ".gz": "application/gzip", ".wasm": "application/wasm",
+	".pdf": "application/pdf", ".zip": "application/zip", ".gz": "application/gzip", ".tgz": "application/gzip",
+	".tar": "application/x-tar", ".wasm": "application/wasm",
 }
 
 // A description is what a file says of itself. Any of it may be empty.
 type description struct {
-	mediaType string
-	// kind is the part of the identifier before the name.
-	kind                          string
+	mediaType, kind               string
 	name, title, summary, version string
 	queries                       []string
+	// isSkillText says that the file is a skill's Markdown, which may link to other files.
+	isSkillText bool
+	// notes are what the publisher should know of the file.
+	notes []sign.Note
 }
 
-// describe reads a file of a media type, or finds the type if that is "".
-func describe(data []byte, fileName, mediaType string) (description, error) {
-	doc, jsonErr := jsondoc.Parse(data)
-	extension := strings.ToLower(path.Ext(fileName))
-	if mediaType == "" && extension == ".json" && jsonErr != nil {
-		return description{}, jsonErr
-	}
-	header, skillType := readSkill(data, fileName)
-	mediaType = cmp.Or(mediaType, typeOfJSON(doc.Root), skillType, typesByExtension[extension], "application/octet-stream")
+func (d *description) notef(format string, args ...any) {
+	d.notes = append(d.notes, sign.Note{Message: fmt.Sprintf(format, args...)})
+}
 
-	d := description{mediaType: mediaType, kind: "file"}
-	parsed := mediatype.Parse(mediaType)
-	switch {
-	case parsed.IsCard():
-		if err := d.readCard(parsed, data, doc.Root); err != nil {
-			return description{}, err
-		}
-	case parsed == mediatype.Catalog:
-		d.kind = "catalog"
-	case skillType != "":
-		d.kind = "skill"
-		d.name, d.title, d.summary = header.Name, header.Name, header.Description
-		d.version = cmp.Or(header.Version, header.Metadata.Version)
+func (d *description) warnf(format string, args ...any) {
+	d.notes = append(d.notes, sign.Note{Warning: true, Message: fmt.Sprintf(format, args...)})
+}
+
+// describe reads a file of a media type, or finds the type if that is "". It
+// refuses a secret, and a placeholder for a version. Its errors name source.
+func describe(source string, data []byte, fileName, mediaType string) (description, error) {
+	if err := leak.Check(source, data); err != nil {
+		return description{}, err
+	}
+	d := description{mediaType: mediaType}
+	if err := d.read(data, fileName); err != nil {
+		return description{}, fmt.Errorf("%s: %w", source, err)
+	}
+	if err := card.CheckVersion(d.version); err != nil {
+		return description{}, fmt.Errorf("%s: %w", source, err)
 	}
 	d.name = slug(d.name)
 	if d.name == "" && !strings.EqualFold(fileName, skillFile) { // every skill has that name
 		d.name = slug(strings.TrimSuffix(fileName, path.Ext(fileName)))
 	}
 	return d, nil
+}
+
+func (d *description) read(data []byte, fileName string) error {
+	doc, jsonErr := jsondoc.Parse(data)
+	extension := strings.ToLower(path.Ext(fileName))
+	if d.mediaType == "" && extension == ".json" && jsonErr != nil {
+		return jsonErr
+	}
+	d.mediaType = cmp.Or(d.mediaType, typeOfJSON(doc.Root))
+	d.kind = kindOf(d.mediaType)
+	if d.kind == kindMCP || d.kind == kindAgent {
+		return d.readCard(data, doc.Root)
+	}
+
+	if isMarkdown(fileName) && (strings.EqualFold(fileName, skillFile) || hasSkillHeader(data)) {
+		d.mediaType, d.kind, d.isSkillText = cmp.Or(d.mediaType, skillText), kindSkill, true
+		return d.readSkill(data)
+	}
+	if archive := findSkillArchive(data); archive != nil {
+		d.mediaType, d.kind = cmp.Or(d.mediaType, archive.mediaType), kindSkill
+		return d.readArchive(archive)
+	}
+	d.mediaType = cmp.Or(d.mediaType, typesByExtension[extension], "application/octet-stream")
+	return nil
+}
+
+func isMarkdown(name string) bool { return strings.EqualFold(path.Ext(name), ".md") }
+
+func (d *description) readArchive(archive *skillArchive) error {
+	files, err := archive.unpack()
+	if err != nil {
+		return err
+	}
+	for _, name := range files.names() {
+		if err := leak.Check(name, files[name].data); err != nil {
+			return err
+		}
+	}
+	if err := d.readSkill(files[archive.main].data); err != nil {
+		return fmt.Errorf("%s: %w", archive.main, err)
+	}
+	return nil
 }
 
 // typeOfJSON tells a card or a manifest by its members, or returns "".
@@ -93,22 +149,25 @@ func typeOfJSON(root jsondoc.Value) string {
 	return ""
 }
 
-func (d *description) readCard(t mediatype.Type, data []byte, root jsondoc.Value) error {
-	c, err := card.Read(t, data, "")
+// cardText returns a member of a card, which one draft keeps under "serverInfo".
+func cardText(root jsondoc.Value, member string) string {
+	return cmp.Or(root.Get(member).Text(), root.Get("serverInfo", member).Text())
+}
+
+func (d *description) readCard(data []byte, root jsondoc.Value) error {
+	c, err := card.Read(mediatype.Parse(d.mediaType), data, "")
 	if err != nil {
 		return problem.Refused.Errorf("%w", err)
 	}
-	member := func(name string) string {
-		return cmp.Or(root.Get(name).Text(), root.Get("serverInfo", name).Text())
+	if err := card.CheckVersions(data); err != nil {
+		return err
 	}
-	d.kind = "mcp"
-	d.name = path.Base("/" + member("name")) // a server's name is NAMESPACE/NAME
-	d.title = cmp.Or(member("title"), strings.Trim(d.name, "/"))
-	d.summary = member("description")
+	d.name = path.Base("/" + cardText(root, "name")) // a server's name is NAMESPACE/NAME
+	d.title = cmp.Or(cardText(root, "title"), strings.Trim(d.name, "/"))
+	d.summary = cardText(root, "description")
 	d.version = c.Version
-	if t == mediatype.A2ACard {
-		d.kind = "agent"
-		d.name, d.title = member("name"), member("name")
+	if d.kind == kindAgent {
+		d.name, d.title = cardText(root, "name"), cardText(root, "name")
 	}
 	for skill := range root.Get("skills").Elements() {
 		d.queries = append(d.queries, skill.Get("examples").Texts()...)
@@ -119,63 +178,6 @@ func (d *description) readCard(t mediatype.Type, data []byte, root jsondoc.Value
 		}
 	}
 	return nil
-}
-
-// A skillHeader is the front matter of a SKILL.md.
-type skillHeader struct {
-	Name, Description, Version string
-	Metadata                   struct{ Version string }
-}
-
-const skillFile = "SKILL.md"
-
-// readSkill returns the header and media type of a skill. The type is "" for any other file.
-func readSkill(data []byte, fileName string) (skillHeader, string) {
-	if strings.EqualFold(path.Ext(fileName), ".md") {
-		header := readFrontMatter(data)
-		if strings.EqualFold(fileName, skillFile) || (header.Name != "" && header.Description != "") {
-			return header, skillText
-		}
-	}
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return skillHeader{}, ""
-	}
-	for _, member := range archive.File {
-		if path.Base(member.Name) == skillFile && strings.Count(member.Name, "/") <= 1 {
-			return readArchivedHeader(member), skillArchive
-		}
-	}
-	return skillHeader{}, ""
-}
-
-func readArchivedHeader(member *zip.File) skillHeader {
-	content, err := member.Open()
-	if err != nil {
-		return skillHeader{}
-	}
-	defer content.Close()
-	data, _ := limit.Card.ReadAll(content) // what cannot be read has no header
-	return readFrontMatter(data)
-}
-
-// readFrontMatter returns as much of a header as can be read.
-func readFrontMatter(data []byte) skillHeader {
-	var header skillHeader
-	lines, _ := text.Lines(data)
-	rest, opens := bytes.CutPrefix(lines, []byte("---\n"))
-	matter, _, closes := bytes.Cut(rest, []byte("\n---\n"))
-	if opens && closes && int64(len(matter)) <= limit.Config.Max {
-		_ = yaml.Unmarshal(matter, &header)
-	}
-	return header
-}
-
-var notInName = regexp.MustCompile(`[^a-z0-9._]+`)
-
-// slug returns a name in the characters that ARD allows in an identifier.
-func slug(name string) string {
-	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-._")
 }
 
 // representativeQueries returns up to five, from the file's own words.

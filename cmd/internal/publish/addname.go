@@ -1,0 +1,188 @@
+package publish
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A-Za-z0-9._-]*)*$`)
+
+var notInName = regexp.MustCompile(`[^a-z0-9._]+`)
+
+// slug returns a name in the characters that ARD allows in an identifier.
+func slug(name string) string {
+	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-._")
+}
+
+// name returns the entry's name, without its kind. Only a name that the user gave can hold a colon.
+func (a *adder) name() string {
+	name := cmp.Or(a.Name, a.artifact.name)
+	if strings.Count(name, ":") != 1 {
+		return name
+	}
+	if rest, ok := strings.CutSuffix(name, ":"+a.artifact.kind); ok {
+		return rest
+	}
+	return strings.TrimPrefix(name, a.artifact.kind+":")
+}
+
+func (a *adder) identifierOf(rest string) string { return "urn:air:" + a.Domain + ":" + rest }
+
+// identifiers returns those that the artifact may go by, the preferred one first:
+// NAME, NAME:KIND, and KIND:NAME, which is how AI Catalog's drafts ordered the two.
+func (a *adder) identifiers() []string {
+	name, kind := a.name(), a.artifact.kind
+	if strings.Contains(name, ":") {
+		return []string{a.identifierOf(name)}
+	}
+	return []string{a.identifierOf(name), a.identifierOf(name + ":" + kind), a.identifierOf(kind + ":" + name)}
+}
+
+// isNamesake reports whether e has the artifact's name and kind.
+func (a *adder) isNamesake(e *catalog.Entry) bool {
+	art := a.artifact
+	isSameKind := kindOf(e.Type()) == art.kind || e.Type() == art.mediaType
+	// An identifier that was given whole, or that states the kind, holds whatever the entry's type.
+	isGiven := strings.Contains(a.Name, ":") && e.Identifier() == a.identifierOf(a.Name)
+	statesKind := e.Identifier() != a.identifierOf(a.name()) && kindOf(e.Type()) == kindFile
+	return isGiven || slices.Contains(a.identifiers(), e.Identifier()) && (isSameKind || statesKind)
+}
+
+// findEntry returns the entry to bring up to date, or nil.
+func (a *adder) findEntry(m *catalog.Manifest) (*catalog.Entry, error) {
+	address := cmp.Or(a.artifact.source, a.URL(escapePath(a.pathFor(a.artifact.extension))))
+	var namesakes []*catalog.Entry
+	for _, e := range m.Entries() {
+		isAtURL := e.Publisher() == a.Domain && origin.URL(e.URL()) == origin.URL(address)
+		if isAtURL && (a.Name == "" || a.isNamesake(e)) {
+			return e, nil
+		}
+		if a.isNamesake(e) {
+			namesakes = append(namesakes, e)
+		}
+	}
+	if len(namesakes) == 0 {
+		return nil, nil
+	}
+	if len(namesakes) > 1 {
+		return nil, problem.Refused.Errorf("%s is listed in several versions", namesakes[0].Identifier()).
+			WithHint("edit its entries in %s, or give another %s", a.added.Manifest, option.EntryName)
+	}
+
+	// A skill's file changes its extension when the skill gains or loses other files.
+	isRepacked := a.artifact.kind == kindSkill && a.artifact.url == "" && a.addedFile(namesakes[0]) != ""
+	if a.Name == "" && !isRepacked {
+		return nil, a.nameTaken(namesakes[0], "another artifact")
+	}
+	return namesakes[0], nil
+}
+
+func (a *adder) nameTaken(e *catalog.Entry, by string) error {
+	return problem.Refused.Errorf("%s is listed already, with %s", e.Identifier(), by).
+		WithHint("to list both, give this one another name with %s; to replace that one, say so with %s %s",
+			option.EntryName, option.EntryName, strings.TrimPrefix(e.Identifier(), a.identifierOf("")))
+}
+
+// newIdentifier names an artifact that has no entry in m.
+func (a *adder) newIdentifier(m *catalog.Manifest) (string, error) {
+	if strings.Count(a.Name, ":") > 1 {
+		return "", problem.BadInput.Errorf("%q has more parts than AI Catalog reads", a.Name).
+			WithHint("give %s as NAME or NAME:KIND", option.EntryName)
+	}
+	free := slices.DeleteFunc(a.identifiers(), func(identifier string) bool {
+		return slices.ContainsFunc(m.Entries(), func(e *catalog.Entry) bool { return e.Identifier() == identifier })
+	})
+	// Under a new identifier, the artifact would escape what was withdrawn under an earlier one.
+	for _, identifier := range slices.Backward(free) {
+		isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == identifier }
+		if slices.ContainsFunc(claims.Withdrawals(m), isWithdrawn) {
+			return identifier, nil
+		}
+	}
+	if strings.Contains(a.Name, ":") {
+		return a.identifierOf(a.Name), nil
+	}
+	for _, identifier := range a.identifiers()[:2] {
+		if slices.Contains(free, identifier) {
+			return identifier, nil
+		}
+	}
+	return "", problem.Refused.Errorf("entries of other kinds are listed as %s and %[1]s:%s", a.name(), a.artifact.kind).
+		WithHint("give another name with %s", option.EntryName)
+}
+
+// pathFor returns where in the site add keeps a file of the entry.
+func (a *adder) pathFor(suffix string) string {
+	if stem, ok := strings.CutSuffix(a.oldFile, a.artifact.extension); ok && a.oldFile != "" {
+		return stem + suffix
+	}
+	if name := a.name(); strings.Contains(name, ":") {
+		return addedFolder + "/" + strings.ReplaceAll(name, ":", "/") + suffix
+	}
+	return addedFolder + "/" + a.artifact.kind + "/" + a.name() + suffix
+}
+
+// addedFile returns the path in the site of e's artifact if add put it there, and else "".
+func (a *adder) addedFile(e *catalog.Entry) string {
+	name, isOwn := a.pathOf(e.URL())
+	if !isOwn || !strings.HasPrefix(name, addedFolder+"/") {
+		return ""
+	}
+	return name
+}
+
+// checkSameServer keeps a server or an agent from taking the entry of another
+// whose name ends alike, unless the user has named that entry.
+func (a *adder) checkSameServer(old *catalog.Entry) error {
+	cardType := mediatype.Parse(a.artifact.mediaType)
+	if !cardType.IsCard() || a.artifact.url != "" || a.oldFile == "" || old.Digest().Matches(a.artifact.data) {
+		return nil
+	}
+	listed, err := limit.Card.ReadFile(a.inSite(a.oldFile))
+	if err != nil {
+		listed, err = limit.Card.ReadFile(a.keptFile(old.Digest()))
+	}
+	switch {
+	case err != nil && a.Name == "":
+		a.warnf("%s is not in the site, so this is taken for the same server by its name alone", a.oldFile)
+	case err != nil, a.artifact.isSameServer(cardType, listed):
+	case a.Name == "":
+		return a.nameTaken(old, "another server")
+	default:
+		a.warnf("this replaces the card of what seems to be another server")
+	}
+	return nil
+}
+
+// isSameServer compares a card with the one that is listed. A live server is known
+// by its address alone, since many go by the name of their framework. A card from
+// a file must have the same whole name, and keep an endpoint or its description.
+func (art artifact) isSameServer(t mediatype.Type, listed []byte) bool {
+	before, _ := card.Read(t, listed, "") // what is no card has no endpoint and no name
+	after, _ := card.Read(t, art.data, "")
+	keepsEndpoint := slices.ContainsFunc(after.Endpoints, func(e card.Endpoint) bool {
+		isAtURL := func(other card.Endpoint) bool { return origin.URL(other.URL) == origin.URL(e.URL) }
+		return slices.ContainsFunc(before.Endpoints, isAtURL)
+	})
+	if art.remote != jsondoc.Absent {
+		return keepsEndpoint
+	}
+
+	oldDoc, _ := jsondoc.Parse(listed)
+	newDoc, _ := jsondoc.Parse(art.data)
+	keeps := func(member string) bool { return cardText(oldDoc.Root, member) == cardText(newDoc.Root, member) }
+	lacksEndpoints := len(before.Endpoints) == 0 || len(after.Endpoints) == 0
+	return keeps("name") && (keepsEndpoint || lacksEndpoints || keeps("description"))
+}
