@@ -205,7 +205,7 @@ func (a *adder) list(m *catalog.Manifest) (*catalog.Manifest, error) {
 	return withRoot(m, jsondoc.Of(m).Set("entries", jsondoc.Array(entries...)).Without("signature"))
 }
 
-// identify settles the identifier, type and version. The entry that is listed, if any, gives what the artifact does not.
+// identify settles the identifier, type and version. The old entry, if any, gives what the artifact does not.
 func (a *adder) identify(m *catalog.Manifest, old *catalog.Entry) (err error) {
 	a.added.Notes = a.artifact.notes
 	a.added.Type = a.artifact.mediaType
@@ -232,8 +232,11 @@ func (a *adder) checkRelease(m *catalog.Manifest) error {
 	if err := card.CheckVersion(a.added.Version); err != nil {
 		return problem.BadInput.Errorf("%v", err).WithHint("give the real one with %s", option.Version)
 	}
+	// An identifier that states the kind is this artifact's, even if its entry now has another.
+	withKind := a.identifiers(a.artifact.kind)[1:]
 	for _, w := range claims.Withdrawals(m) {
-		if w.Covers(a.added.Identifier, a.added.Version) {
+		isSameRelease := w.Version != "" && w.Version == a.added.Version && slices.Contains(withKind, w.Identifier)
+		if isSameRelease || w.Covers(a.added.Identifier, a.added.Version) {
 			return problem.Refused.Errorf("%s is withdrawn: %s", strings.TrimSpace(w.Identifier+" "+w.Version), w.Reason).
 				WithHint("give it another version or name, or undo the withdrawal with ardsign withdraw")
 		}

@@ -40,10 +40,10 @@ func (a *adder) name() string {
 
 func (a *adder) identifierOf(rest string) string { return "urn:air:" + a.Domain + ":" + rest }
 
-// identifiers returns those that the artifact may go by, the preferred one first:
-// NAME, NAME:KIND, and KIND:NAME, which is how AI Catalog's drafts ordered the two.
-func (a *adder) identifiers() []string {
-	name, kind := a.name(), a.artifact.kind
+// identifiers returns those that an artifact of a kind may go by under the entry's
+// name: NAME, NAME:KIND, and KIND:NAME, which is how AI Catalog's drafts ordered the two.
+func (a *adder) identifiers(kind string) []string {
+	name := a.name()
 	if strings.Contains(name, ":") {
 		return []string{a.identifierOf(name)}
 	}
@@ -57,7 +57,7 @@ func (a *adder) isNamesake(e *catalog.Entry) bool {
 	// An identifier that was given whole, or that states the kind, holds whatever the entry's type.
 	isGiven := strings.Contains(a.Name, ":") && e.Identifier() == a.identifierOf(a.Name)
 	statesKind := e.Identifier() != a.identifierOf(a.name()) && kindOf(e.Type()) == kindFile
-	return isGiven || slices.Contains(a.identifiers(), e.Identifier()) && (isSameKind || statesKind)
+	return isGiven || slices.Contains(a.identifiers(art.kind), e.Identifier()) && (isSameKind || statesKind)
 }
 
 // findEntry returns the entry to bring up to date, or nil.
@@ -101,26 +101,27 @@ func (a *adder) newIdentifier(m *catalog.Manifest) (string, error) {
 		return "", problem.BadInput.Errorf("%q has more parts than AI Catalog reads", a.Name).
 			WithHint("give %s as NAME or NAME:KIND", option.EntryName)
 	}
-	free := slices.DeleteFunc(a.identifiers(), func(identifier string) bool {
+	isListed := func(identifier string) bool {
 		return slices.ContainsFunc(m.Entries(), func(e *catalog.Entry) bool { return e.Identifier() == identifier })
-	})
+	}
 	// Under a new identifier, the artifact would escape what was withdrawn under an earlier one.
-	for _, identifier := range slices.Backward(free) {
+	for _, identifier := range slices.Backward(a.identifiers(a.artifact.kind)) {
 		isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == identifier }
-		if slices.ContainsFunc(claims.Withdrawals(m), isWithdrawn) {
+		if !isListed(identifier) && slices.ContainsFunc(claims.Withdrawals(m), isWithdrawn) {
 			return identifier, nil
 		}
 	}
-	if strings.Contains(a.Name, ":") {
-		return a.identifierOf(a.Name), nil
+
+	identifier := a.identifierOf(cmp.Or(a.Name, a.artifact.name))
+	hasName := func(e *catalog.Entry) bool { return slices.Contains(a.identifiers(kindOf(e.Type())), e.Identifier()) }
+	if !strings.Contains(a.Name, ":") && slices.ContainsFunc(m.Entries(), hasName) {
+		identifier += ":" + a.artifact.kind
 	}
-	for _, identifier := range a.identifiers()[:2] {
-		if slices.Contains(free, identifier) {
-			return identifier, nil
-		}
+	if isListed(identifier) {
+		return "", problem.Refused.Errorf("%s is listed already, as another kind of artifact", identifier).
+			WithHint("give another name with %s", option.EntryName)
 	}
-	return "", problem.Refused.Errorf("entries of other kinds are listed as %s and %[1]s:%s", a.name(), a.artifact.kind).
-		WithHint("give another name with %s", option.EntryName)
+	return identifier, nil
 }
 
 // pathFor returns where in the site add keeps a file of the entry.

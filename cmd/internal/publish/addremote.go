@@ -59,7 +59,7 @@ func parseSource(source string) (*url.URL, error) {
 	}
 	u, err := url.Parse(source)
 	if err != nil || u.Hostname() == "" {
-		return nil, problem.BadInput.Errorf("the URL cannot be read").WithHint("write it as https://HOST/PATH")
+		return nil, problem.BadInput.Errorf("what was given is not a URL").WithHint("write it as https://HOST/PATH")
 	}
 	if u.User != nil {
 		return nil, problem.BadInput.Errorf("the URL holds a user name, which would be published").

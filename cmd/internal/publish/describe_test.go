@@ -4,6 +4,9 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"strings"
@@ -62,8 +65,12 @@ func TestDescribe(t *testing.T) {
 }
 
 func TestBadSkills(t *testing.T) {
-	key := "-----BEGIN PRIVATE KEY-----\n" + strings.Repeat("A", 64) + "\n-----END PRIVATE KEY-----\n"
-	link := func(target string) tar.Header { return tar.Header{Name: "a/b", Typeflag: tar.TypeSymlink, Linkname: target} }
+	der, err := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	testpub.WantError(t, err, "")
+	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+	link := func(target string) tar.Header {
+		return tar.Header{Name: "a/b", Typeflag: tar.TypeSymlink, Linkname: target}
+	}
 	whole := tarred(t, skill+strings.Repeat("Steps. ", 100_000))
 	for _, c := range []struct{ file, content, want string }{
 		{"SKILL.md", "# Title\n", "SKILL.md: line 1: there is no front matter"},
