@@ -36,7 +36,9 @@ func CarryOver(m, previous *catalog.Manifest, domain string) (Result, error) {
 	}
 
 	c := &carrier{domain: domain, previous: shellOf(before), pinned: map[string]catalog.Digest{}}
-	c.mergeWithdrawals(shellOf(top))
+	shell := shellOf(top)
+	c.isAhead = claims.LastSigned(shell).After(claims.LastSigned(c.previous))
+	c.mergeWithdrawals(shell)
 	c.earlier = claims.Counterparts(before.AllEntries(), top.AllEntries())
 	for e := range before.All() {
 		if e.URL() != "" && e.Digest() != "" && e.Publisher() == domain {
@@ -55,6 +57,8 @@ type carrier struct {
 	domain string
 	// previous is the shell of the last release.
 	previous jsondoc.Value
+	// isAhead says that the manifest has a later snapshot. An entry's own date is only to the second.
+	isAhead bool
 	// earlier holds each entry's counterpart in the last release.
 	earlier map[*catalog.Entry]*catalog.Entry
 	// pinned holds the last release's digests by URL.
@@ -114,7 +118,8 @@ func (c *carrier) editEntries(_ context.Context, entries []*catalog.Entry, value
 
 // isSignedLater reports whether e was signed after its counterpart, and so has nothing to learn from it.
 func (c *carrier) isSignedLater(e *catalog.Entry) bool {
-	return c.signedAt(e).After(c.signedAt(c.earlier[e]))
+	signed, earlier := c.signedAt(e), c.signedAt(c.earlier[e])
+	return signed.After(earlier) || c.isAhead && !signed.IsZero() && signed.Equal(earlier)
 }
 
 // signedAt returns when the publisher last signed e, which may be nil.
