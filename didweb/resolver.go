@@ -148,7 +148,7 @@ func (r *Resolver) fetch(ctx context.Context, did string) (*Document, error) {
 func explain(err error, domain string) error {
 	redirect, redirected := errors.AsType[*fetch.RedirectError](err)
 	switch {
-	case redirected && origin.Site(redirect.To.Hostname()) == origin.Site(domain):
+	case redirected && origin.SameSite(redirect.To.Hostname(), domain):
 		return problem.Unavailable.Errorf("%w", err).WithHint(
 			"only %s itself can speak for did:web:%[1]s; serve /.well-known/did.json there, "+
 				"and exempt that path from the redirect to %s", domain, redirect.To.Host)

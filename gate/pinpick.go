@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/lock"
+	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -24,12 +25,15 @@ type picker struct {
 	lock  *lock.Lock
 	named map[string]bool
 	// resolved holds the sites that are sources of the run, as domains.
-	resolved      map[string]bool
+	resolved map[string]bool
+	// asked holds the domains and URLs that the caller named.
+	asked         map[string]bool
 	allowUnpinned bool
 }
 
 func newPicker(pin PinOptions, old *lock.Lock) *picker {
 	p := &picker{PinOptions: pin, lock: old, named: map[string]bool{}, resolved: map[string]bool{}}
+	p.asked = map[string]bool{}
 	for _, identifier := range pin.Entries {
 		p.named[identifier] = true
 	}
@@ -48,6 +52,9 @@ func (p *picker) gather(
 	p.allowUnpinned = opts.Verify.AllowUnpinned
 	rules.Policy, rules.Lock, rules.Pin = nil, p.lock, p.mayPick
 	rules.ForceKeys = p.Force
+	for _, s := range sources {
+		p.asked[origin.URL(origin.WithoutQuery(s.Name))] = true
+	}
 	if p.Check && rules.State != nil {
 		rules.State, err = rules.State.Copy()
 		if err != nil {
@@ -103,7 +110,16 @@ func (p *picker) mayPick(e *judge.Entry) bool {
 	if !p.isAskedFor(e) {
 		return false
 	}
-	return domain == "" || !isForeign(e, origin.Site(domain)) || p.isWantedFrom(domain, e)
+	return domain == "" || !isForeign(e, origin.Site(domain)) || p.isWantedFrom(p.nameInLock(domain), e)
+}
+
+// nameInLock returns the name under which a domain or URL replaces and prunes
+// approvals. Twins share one, except in a run that reads both.
+func (p *picker) nameInLock(source string) string {
+	if recorded := p.lock.RecordedAs(source); !p.asked[recorded] {
+		return recorded
+	}
+	return source
 }
 
 // isWantedFrom reports whether a foreign entry is to be read all the same. A
@@ -127,8 +143,10 @@ type pinSource struct {
 	site    string
 	entries []*judge.Ruling
 	// publishes says that it is a site's own manifest, and not a mirror of others'.
-	publishes    bool
-	isIncomplete bool
+	publishes bool
+	// hasOwnEntries says that an identifier in it bears the name of site.
+	hasOwnEntries bool
+	isIncomplete  bool
 }
 
 // pick sorts a source's entries into those to approve and the others.
@@ -190,15 +208,17 @@ func (p *picker) newSource(o *judge.Evidence, entries []*judge.Ruling) *pinSourc
 	s := &pinSource{Evidence: o, entries: entries}
 	switch {
 	case o.Domain != "":
-		s.name, s.site, s.publishes = o.Domain, origin.Site(o.Domain), true
+		s.name, s.site = p.nameInLock(o.Domain), origin.Site(o.Domain)
 	case o.Manifest == nil:
-		s.name, s.site = origin.URL(o.Name), origin.SiteOf(o.Name)
-		s.publishes = slices.ContainsFunc(entries, func(e *judge.Ruling) bool {
-			return identity.Owner(e.Identifier) == s.site
-		})
+		s.name, s.site = p.nameInLock(origin.URL(o.Name)), origin.SiteOf(o.Name)
 	default:
 		s.name = localName(o.Name, p.Path)
+		return s
 	}
+	s.hasOwnEntries = slices.ContainsFunc(entries, func(e *judge.Ruling) bool {
+		return identity.Owner(e.Identifier) == s.site
+	})
+	s.publishes = o.Domain != "" || s.hasOwnEntries
 	return s
 }
 
@@ -253,11 +273,24 @@ func (p *picker) whySkipped(s *pinSource, e *judge.Ruling) string {
 	case s.Domain == "" && e.Verdict().Status != verify.Unsigned:
 		return "" // at a URL, a signature shows whose it is
 	case s.publishes:
-		return fmt.Sprintf("it bears the name of %s, and not of %s", owner, s.site) + needsName
-	case slices.Contains(sources, owner) || slices.Contains(sources, "www."+owner):
+		return fmt.Sprintf("it bears the name of %s, and not of %s", owner, s.site) + needsName + s.hintAtURL(owner)
+	case slices.ContainsFunc(sources, func(source string) bool { return origin.SameSite(source, owner) }):
 		return fmt.Sprintf("it was approved from %s itself", owner) + needsName
 	}
 	return ""
+}
+
+// hintAtURL names the way to approve a whole site whose identifiers bear the name of a parent
+// domain, or returns "". A URL speaks for others' unsigned entries only if its host has none there.
+func (s *pinSource) hintAtURL(owner string) string {
+	if s.Domain == "" || s.hasOwnEntries || !origin.Within(s.site, owner) {
+		return ""
+	}
+	root := s.Roots[0]
+	if root.Route == discover.JSONLD {
+		return "" // that URL is a page
+	}
+	return ", and to approve the whole site, pin " + origin.WithoutQuery(root.Name)
 }
 
 // warnOfMirror tells of unsigned entries that were taken on the word of a host that is not their publisher.

@@ -158,7 +158,7 @@ func (v *view) fitPublisher(domains []string) fit {
 	for _, domain := range domains {
 		isWithin := func(owner string) bool { return origin.Within(owner, origin.Site(domain)) }
 		// A lock can approve an entry that names no publisher, such as "urn:air:ACME.example:a" or "urn:uuid:1".
-		if differByWWW(publisher, domain) || slices.ContainsFunc(v.owners, isWithin) {
+		if origin.SameSite(publisher, domain) || slices.ContainsFunc(v.owners, isWithin) {
 			return fitsRespelled
 		}
 	}

@@ -31,11 +31,6 @@ func hostIn(name string) string {
 	return cmp.Or(hostOf(strings.TrimSpace(name)), origin.Host(name))
 }
 
-// differByWWW reports whether two lower-case domains name one site.
-func differByWWW(a, b string) bool {
-	return strings.TrimPrefix(a, "www.") == strings.TrimPrefix(b, "www.")
-}
-
 // fitMediaType compares a value of `type` with the type that an entry declares,
 // and the one that it is read as.
 func fitMediaType(want, declared string, readAs mediatype.Type) fit {

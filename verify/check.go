@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/payload"
 )
 
@@ -78,13 +79,13 @@ func (c *check) snapshot(s *claims.Signature) Signature {
 	return result
 }
 
-// operator checks that signer is the manifest's host, and the domain asked for.
+// operator checks that signer is the manifest's host, and the domain asked for or its twin.
 func (c *check) operator(signer string) Verdict {
 	host := c.manifest.Host()
 	if !identity.ProfileOf(signer).IsHost(signer, host) {
 		return OperatorMismatch.because("the root is signed by %s, but host.identifier is %q", signer, host)
 	}
-	if c.source.Domain != "" && identity.Domain(signer) != c.source.Domain {
+	if c.source.Domain != "" && !origin.SameSite(identity.Domain(signer), c.source.Domain) {
 		return OperatorMismatch.because("the manifest of %s is signed by %s", c.source.Domain, signer)
 	}
 	return verified

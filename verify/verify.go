@@ -82,7 +82,7 @@ func New(opts Options) (*Verifier, error) {
 // A Source is what the caller knows about a manifest beyond its bytes.
 type Source struct {
 	// Domain is set if the manifest was found by resolving it. A snapshot
-	// signature must then be that domain's.
+	// signature must then be that domain's, with or without "www.".
 	Domain string
 	// LoggedAt is a time at which a verified log proof shows that the manifest
 	// existed. An SVID that has since expired is judged as of then, so never

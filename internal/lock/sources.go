@@ -12,15 +12,15 @@ import (
 
 // A sourceIndex says which sources are pinned, and whose entries were approved from each.
 type sourceIndex struct {
-	// names holds each recorded source, as parseSource spells it.
-	names map[string]bool
+	// names holds the recorded sources, by how parseSource spells them.
+	names map[string][]string
 	// publishers holds those that were approved from any source on a site. The
 	// site "" has the approvals that record no source, as those of version 1 do.
 	publishers map[string]map[string]bool
 }
 
 func indexSources(entries map[string]*approvalSet) sourceIndex {
-	index := sourceIndex{names: map[string]bool{}, publishers: map[string]map[string]bool{}}
+	index := sourceIndex{names: map[string][]string{}, publishers: map[string]map[string]bool{}}
 	for identifier, set := range entries {
 		sources := set.sources
 		if len(sources) == 0 {
@@ -28,7 +28,9 @@ func indexSources(entries map[string]*approvalSet) sourceIndex {
 		}
 		for _, source := range sources {
 			name, site := parseSource(source)
-			index.names[name] = true
+			if !slices.Contains(index.names[name], source) {
+				index.names[name] = append(index.names[name], source)
+			}
 			if index.publishers[site] == nil {
 				index.publishers[site] = map[string]bool{}
 			}
@@ -51,6 +53,16 @@ func parseSource(source string) (name, site string) {
 // Sources returns the sources from which an identifier was approved, as [Listing] names them.
 func (l *Lock) Sources(identifier string) []string {
 	return slices.Clone(l.approvalsOf(identifier).sources)
+}
+
+// RecordedAs returns the lock's name for a domain or URL. That is the source
+// itself, unless the lock knows only its twin, with or without "www.".
+func (l *Lock) RecordedAs(source string) string {
+	name, _ := parseSource(source)
+	if recorded := l.sources.names[name]; len(recorded) == 1 {
+		return recorded[0]
+	}
+	return source
 }
 
 // Dropped returns an empty listing for each source that the lock approved entries
@@ -120,11 +132,11 @@ func (l *Lock) isStranger(source, identifier string) bool {
 // pinsSource reports whether a source is pinned. A pinned site covers every URL
 // on it. A pinned URL covers its domain but no other URL, since hosts are shared.
 func (l *Lock) pinsSource(name, site string) bool {
-	if l.publishers[site] != nil || l.sources.names[site] {
+	if l.publishers[site] != nil || l.sources.names[site] != nil {
 		return true
 	}
 	if name == site {
 		return l.sources.publishers[site] != nil
 	}
-	return l.sources.names[name]
+	return l.sources.names[name] != nil
 }

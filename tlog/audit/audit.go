@@ -15,6 +15,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -95,38 +96,51 @@ func (p *pass) leaves(ctx context.Context, start uint64, visit func(index uint64
 	})
 }
 
-// scan adds to the state each leaf of these hosts that it does not have yet.
+// scan adds to the state each leaf of these hosts, and of their twins, that it does not have yet.
 func (p *pass) scan(ctx context.Context, hosts ...string) error {
 	start := p.checkpoint.Size
-	wanted := map[string]*hostState{}
+	wanted := map[string][]*hostState{}
 	for _, host := range hosts {
-		wanted[host] = p.state.host(host)
-		start = min(start, wanted[host].Scanned)
+		h := p.state.host(host)
+		h.includeTwin()
+		start = min(start, h.Scanned)
+		for _, name := range origin.SiteNames(host) {
+			wanted[name] = append(wanted[name], h)
+		}
 	}
 	if start == p.checkpoint.Size {
 		return nil
 	}
 	err := p.leaves(ctx, start, func(index uint64, data []byte) error {
-		h := wanted[string(hostOf(data))]
-		if h == nil || index < h.Scanned {
-			return nil
-		}
-		l, err := parseLeaf(index, data)
-		if err != nil {
-			return err
-		}
-		if l.Leaf.Kind.Known() {
-			h.Leaves = append(h.Leaves, l)
-		} else {
-			h.Unknown = append(h.Unknown, index)
+		for _, h := range wanted[string(hostOf(data))] {
+			if err := h.add(index, data); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for _, h := range wanted {
-		h.Scanned = p.checkpoint.Size
+	for _, host := range hosts {
+		p.state.host(host).Scanned = p.checkpoint.Size
+	}
+	return nil
+}
+
+// add takes in one of the host's leaves, unless an earlier scan has.
+func (h *hostState) add(index uint64, data []byte) error {
+	if index < h.Scanned {
+		return nil
+	}
+	l, err := parseLeaf(index, data)
+	if err != nil {
+		return err
+	}
+	if l.Leaf.Kind.Known() {
+		h.Leaves = append(h.Leaves, l)
+	} else {
+		h.Unknown = append(h.Unknown, index)
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A comparison holds one record against all that its publisher showed before.
@@ -174,7 +174,7 @@ func (c *comparison) compareKeys() {
 		maps.Copy(known, byPublisher(b.Keys))
 	}
 	for _, k := range c.keys {
-		former := known[identity.Domain(k.Signer)]
+		former := known[siteOf(k.Signer)]
 		if len(former) > 0 && !slices.Contains(former, k) {
 			c.raise(KeyChanged, "signed by %s, and before by %s", k.describe(), former[len(former)-1].describe())
 		}
@@ -183,7 +183,7 @@ func (c *comparison) compareKeys() {
 	// Or naming a signer that nobody can look up would shed a signature unseen.
 	alreadyUnproven := setOf(c.last().Unproven)
 	for _, signer := range slices.Sorted(maps.Keys(c.unproven)) {
-		former := known[identity.Domain(signer)]
+		former := known[siteOf(signer)]
 		isSigner := func(k Key) bool { return k.Signer == signer }
 		if len(former) > 0 && !alreadyUnproven[signer] && !slices.ContainsFunc(former, isSigner) {
 			c.raise(KeyChanged, "said to be signed by %s, whose keys the log lacks, and before by %s",
@@ -220,7 +220,8 @@ func (c *comparison) compareEntry(e *entry, now, old *entryFacts, s *succession)
 func (c *comparison) compareURL(e *entry, now, old *entryFacts) {
 	past := c.past(e)
 	// Inline data was served by the host itself.
-	leftManifest := past.urls[""] && originOf(now.URL) == "https://"+c.Leaf.Host
+	isOnSite := func(host string) bool { return originOf(now.URL) == "https://"+host }
+	leftManifest := past.urls[""] && slices.ContainsFunc(origin.SiteNames(c.Leaf.Host), isOnSite)
 	onNewOrigin := now.URL != "" && !past.origins[originOf(now.URL)] && !leftManifest
 	// A new version may lie anywhere on a known origin, but a version stays where it is.
 	// Where none is stated, another artifact is a new version.

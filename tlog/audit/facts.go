@@ -92,11 +92,12 @@ func (v *view) facts(previous *manifestFacts) *manifestFacts {
 	}
 	signing := byPublisher(v.keys)
 	for _, k := range previous.Keys {
-		if signing[identity.Domain(k.Signer)] == nil {
+		if signing[siteOf(k.Signer)] == nil {
 			m.Keys = append(m.Keys, k)
 		}
 	}
-	if doc, err := didweb.ParseDocument(v.evidence.DIDDocuments[identity.DIDPrefix+v.Leaf.Host]); err == nil {
+	did := identity.DIDPrefix + signingName(v.manifest, v.Leaf.Host)
+	if doc, err := didweb.ParseDocument(v.evidence.DIDDocuments[did]); err == nil {
 		m.Authorized = thumbprints(doc)
 	}
 	if v.snapshot.Status == verify.Verified {

@@ -87,7 +87,7 @@ func (v *visit) namesOtherLog(m *catalog.Manifest) bool {
 // series lists the series that s stands for: that of the URL that serves it,
 // and that of the URL that it names.
 func (s *served) series(host string) []string {
-	return []string{series.Of(host, s.url), series.Of(host, s.named)}
+	return []string{seriesOf(host, s.url), seriesOf(host, s.named)}
 }
 
 // successor returns the first release that the site should serve rather than s.
@@ -108,7 +108,7 @@ func (w *hostPass) successor(s *served, in *site) (next indexedLeaf, found bool)
 	// Taking a later manifest away sends discovery back to an earlier one, which
 	// then stands for the missing series too. A page proves less, so it comes last.
 	candidate := series.Candidate{Series: s.series(w.name), Manifest: s.digest}
-	isLanding := series.Of(w.name, s.url) == in.landing
+	isLanding := seriesOf(w.name, s.url) == in.landing
 	for _, missing := range []answer{isAbsent, isPage} {
 		for name, got := range in.answers {
 			if isLanding && got == missing {

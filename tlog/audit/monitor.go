@@ -162,6 +162,8 @@ func (m *monitor) report() Report {
 		r.Unknown += len(w.Unknown) - known
 	}
 	slices.SortFunc(r.Releases, func(a, b Release) int { return cmp.Compare(a.Index, b.Index) })
+	// A site that is watched under both of its names has each record once.
+	r.Releases = slices.CompactFunc(r.Releases, func(a, b Release) bool { return a.Index == b.Index })
 
 	isIgnored := func(a Alert) bool { return slices.Contains(m.opts.Ignore, a.Code) }
 	for i := range r.Releases {

@@ -7,13 +7,17 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/log/series"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // needsObservation reports whether a served manifest, or what was fetched of its
 // artifacts, differs from the log's last record of its series.
 func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
 	if v.opts.Record == nil {
+		return false
+	}
+	// Twins share their series, so only the bare name is recorded where both are watched.
+	if site := origin.Site(v.host); site != v.host && slices.Contains(v.hosts, site) {
 		return false
 	}
 	// A release is not recorded while its successor may be on the way to the site.
@@ -24,7 +28,7 @@ func (v *visit) needsObservation(s *served, fetched map[string][]byte) bool {
 		switch {
 		case l.isRelease() && slices.Contains(s.series(v.host), l.series()):
 			return l.Leaf.Manifest != s.digest
-		case !l.isRelease() && l.series() == series.Of(v.host, s.url):
+		case !l.isRelease() && l.series() == seriesOf(v.host, s.url):
 			return l.Leaf.Manifest != s.digest || !keepsAll(v.hostPass.known().Manifests[l.series()], fetched)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 )
 
@@ -35,7 +36,10 @@ type baseline struct {
 	Contents map[string][]catalog.Digest `json:"contents,omitempty"`
 }
 
-func (l indexedLeaf) series() string { return series.Of(l.Leaf.Host, l.Leaf.URL) }
+// seriesOf names a series alike for both names of a site.
+func seriesOf(host, url string) string { return series.Of(origin.Site(host), url) }
+
+func (l indexedLeaf) series() string { return seriesOf(l.Leaf.Host, l.Leaf.URL) }
 
 func newPublisher() *publisher { return &publisher{Released: new(baseline).clone()} }
 
@@ -251,15 +255,17 @@ func (p *past) index() {
 	}
 }
 
-// byPublisher groups keys by the domain that they sign for.
+// byPublisher groups keys by the site that they sign for.
 func byPublisher(keys []Key) map[string][]Key {
 	groups := map[string][]Key{}
 	for _, k := range keys {
-		domain := identity.Domain(k.Signer)
-		groups[domain] = append(groups[domain], k)
+		site := siteOf(k.Signer)
+		groups[site] = append(groups[site], k)
 	}
 	return groups
 }
+
+func siteOf(signer string) string { return origin.Site(identity.Domain(signer)) }
 
 func setOf[T comparable](list []T) map[T]bool {
 	set := make(map[T]bool, len(list))

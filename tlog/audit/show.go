@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -93,7 +94,7 @@ func (p *pass) candidates(ctx context.Context, host string, q Query) (*hostState
 			return nil, err
 		}
 		l, err := parseLeaf(*q.Index, data)
-		if err != nil || l.Leaf.Host != host {
+		if err != nil || !origin.SameSite(l.Leaf.Host, host) {
 			return new(hostState), err
 		}
 		if l.isRelease() || !p.isSignedBySVID(ctx, l) {

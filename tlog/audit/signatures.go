@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -27,11 +28,12 @@ type identityCheck struct {
 // checkSignatures verifies a served manifest under today's keys, and under those
 // of its release. It returns an error if the signer's keys cannot be had for now.
 func (v *visit) checkSignatures(ctx context.Context, s *served, m *catalog.Manifest) error {
-	did := identity.DIDPrefix + v.host
+	domain := signingName(m, v.host)
+	did := identity.DIDPrefix + domain
 	hadKeys := v.hostPass.Authorized != nil || v.logged != nil
-	usesDID := signs(did, m, v.host)
+	usesDID := signs(did, m, domain)
 	if usesDID || hadKeys {
-		v.readIdentity(ctx, did)
+		v.readIdentity(ctx, domain)
 	}
 
 	source := verify.Source{Domain: v.host}
@@ -70,6 +72,20 @@ func (v *visit) otherKeysUnavailable(today verify.Signature, did string) error {
 	return err
 }
 
+// signingName returns the name under which a site signs m: that of its
+// snapshot or, without one, that of its entries. It is host if m shows neither.
+func signingName(m *catalog.Manifest, host string) string {
+	if s := claims.Snapshot(m); s != nil && origin.SameSite(identity.Domain(s.Signer), host) {
+		return identity.Domain(s.Signer)
+	}
+	for _, name := range append([]string{host}, origin.SiteNames(host)...) {
+		if signs(identity.DIDPrefix+name, m, name) {
+			return name
+		}
+	}
+	return host
+}
+
 // signs reports whether signer is said to sign m's root, or one of the host's own entries.
 func signs(signer string, m *catalog.Manifest, host string) bool {
 	if s := claims.Snapshot(m); s != nil && s.Signer == signer {
@@ -82,12 +98,13 @@ func signs(signer string, m *catalog.Manifest, host string) bool {
 }
 
 // readIdentity asks once for the host's DID document, as it is served.
-func (v *visit) readIdentity(ctx context.Context, did string) {
+func (v *visit) readIdentity(ctx context.Context, domain string) {
 	if v.identity.asked {
 		return
 	}
 	v.identity.asked = true
-	url := "https://" + v.host + "/.well-known/did.json"
+	did := identity.DIDPrefix + domain
+	url := "https://" + domain + "/.well-known/did.json"
 	request := fetch.Request{URL: url, Limit: limit.DIDDocument, SameOrigin: true, RefuseHTML: true}
 	data, _, err := fetch.Get(ctx, v.opts.HTTPClient, request)
 	_, leadsAway := errors.AsType[*fetch.RedirectError](err)

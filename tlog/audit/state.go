@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -43,6 +44,8 @@ type hostState struct {
 	// Scanned, and so cannot swallow an alert.
 	Reported uint64        `json:"reported"`
 	Leaves   []indexedLeaf `json:"leaves"`
+	// WithTwin says that Leaves has those of both of the site's names. Earlier releases kept one name's.
+	WithTwin bool `json:"withTwin,omitzero"`
 	// Unknown holds the indexes of the host's leaves of a later kind.
 	Unknown []uint64 `json:"unknown,omitempty"`
 
@@ -108,7 +111,7 @@ func (h *hostState) valid(host string) bool {
 	var next uint64
 	for _, l := range h.Leaves {
 		_, err := l.Leaf.Marshal()
-		if err != nil || l.Leaf.Host != host || l.Index < next || l.Index >= h.Scanned {
+		if err != nil || !origin.SameSite(l.Leaf.Host, host) || l.Index < next || l.Index >= h.Scanned {
 			return false
 		}
 		next = l.Index + 1
@@ -150,6 +153,17 @@ func (f stateFile) host(name string) *hostState {
 		f.Hosts[name] = &hostState{}
 	}
 	return f.Hosts[name]
+}
+
+// includeTwin has the log read again for a host whose state lacks its twin's
+// leaves. What was reported is not reported again.
+func (h *hostState) includeTwin() {
+	if h.WithTwin {
+		return
+	}
+	h.WithTwin = true
+	h.Scanned = 0
+	h.Leaves, h.Unknown, h.Publisher = nil, nil, nil
 }
 
 // within checks that no host claims more of the log than there is, which would

@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -73,7 +72,7 @@ type visit struct {
 	hostPass *hostPass
 	*site
 	identity identityCheck
-	// inMirror is set while the www host is read. Its manifest is not recorded, or
+	// inMirror is set while the host's twin is read. Its manifest is not recorded, or
 	// the two manifests of one series would each be recorded again on every pass.
 	inMirror bool
 	// small counts the memory of a visit that runs beside others. It is nil for
@@ -146,18 +145,19 @@ func (v *visit) run(ctx context.Context) {
 		if reachable {
 			v.fetch(ctx, url)
 		} else {
-			v.answers[url] = isFailure
+			v.answers[seriesOf(v.host, url)] = isFailure
 		}
 	}
 	discoveryFailures := len(v.failures)
 	visited := map[string]bool{}
+	onSite := "https://" + origin.Site(v.host) + "/"
 	for _, l := range slices.Backward(v.hostPass.Leaves) {
-		if !l.isRelease() || visited[l.series()] || !strings.HasPrefix(l.series(), "https://"+v.host+"/") {
+		if !l.isRelease() || visited[l.series()] || !strings.HasPrefix(l.series(), onSite) {
 			continue
 		}
 		visited[l.series()] = true
-		isOnWWW := strings.HasPrefix(origin.URL(l.Leaf.URL), "https://www."+v.host+"/")
-		if isOnWWW && reachable && v.answers[l.series()] != notAsked {
+		isOnTwin := l.Leaf.URL != "" && !strings.HasPrefix(origin.URL(l.Leaf.URL), "https://"+v.host+"/")
+		if isOnTwin && reachable && v.answers[l.series()] != notAsked {
 			v.fetchMirror(ctx, l.Leaf.URL)
 		} else {
 			v.fetch(ctx, l.Leaf.URL)
@@ -180,7 +180,7 @@ func (v *visit) discover(ctx context.Context) bool {
 		return false
 	}
 	found.Release() // hold counts it from here on
-	v.landing = series.Of(v.host, found.URL)
+	v.landing = seriesOf(v.host, found.URL)
 	if v.hold(len(found.Manifest.Text())) == nil {
 		v.add(ctx, found.URL, found.Manifest)
 	}
@@ -195,7 +195,7 @@ func (v *visit) raiseUnreadable(err error) {
 
 // fetch asks for the manifest of a series, once.
 func (v *visit) fetch(ctx context.Context, url string) {
-	asked := series.Of(v.host, url)
+	asked := seriesOf(v.host, url)
 	if v.answers[asked] != notAsked {
 		return
 	}
@@ -232,11 +232,11 @@ func (v *visit) fetch(ctx context.Context, url string) {
 	}
 }
 
-// fetchMirror asks the www host for a series that the host itself has answered
-// for. The host's answer stands, and a failure of the www host is ignored: only
+// fetchMirror asks the host's twin for a series that the host itself has answered
+// for. The host's answer stands, and a failure of the twin is ignored: only
 // a manifest that it should not serve counts.
 func (v *visit) fetchMirror(ctx context.Context, url string) {
-	asked := series.Of(v.host, url)
+	asked := seriesOf(v.host, url)
 	ownAnswer, failures := v.answers[asked], len(v.failures)
 	v.answers[asked] = notAsked
 	v.inMirror = true
@@ -258,7 +258,7 @@ func isMissing(err error) bool {
 func (v *visit) addCopy(url string, text catalog.Digest) bool {
 	for _, original := range v.served {
 		if original.text == text {
-			v.answers[series.Of(v.host, url)] = isManifest
+			v.answers[seriesOf(v.host, url)] = isManifest
 			v.served = append(v.served, &served{url: url, named: original.named, digest: original.digest})
 			return true
 		}
@@ -271,7 +271,7 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	if v.hold(entryWeight*len(m.Entries())) != nil {
 		return
 	}
-	v.answers[series.Of(v.host, url)] = isManifest
+	v.answers[seriesOf(v.host, url)] = isManifest
 	digest, err := m.Digest()
 	if err != nil {
 		v.raiseUnreadable(fmt.Errorf("%s: %w", url, err))

@@ -167,7 +167,7 @@ func (d *Document) isKeptBy(site string) bool {
 
 // isSignedForItsPlace reports whether a publisher's snapshot names the URL at which d was read.
 func (d *Document) isSignedForItsPlace(publisher string) bool {
-	isSigner := d.signer() != "" && origin.Site(d.signer()) == origin.Site(publisher)
+	isSigner := d.signer() != "" && origin.SameSite(d.signer(), publisher)
 	named := origin.WithoutQuery(d.namedURL)
 	return isSigner && origin.URL(named) == origin.URL(origin.WithoutQuery(d.Name))
 }

@@ -92,7 +92,7 @@ func (j *Judge) isReviewed(ev *Evidence, signers state.Signers, publisher, key s
 // fixedBy returns the nearest snapshot of a publisher, above d, that fixes d's bytes, or nil.
 func (d *Document) fixedBy(publisher string) *Document {
 	for ; d.node.IsFixed(); d = d.parent() {
-		if origin.Site(d.parent().signer()) == origin.Site(publisher) {
+		if origin.SameSite(d.parent().signer(), publisher) {
 			return d.parent()
 		}
 	}
@@ -135,7 +135,7 @@ func (h *history) noteKey(ev *Evidence, publisher, key string) (unseen []string)
 // looseKeys returns the publisher's keys on an entry, unless a snapshot of that publisher covers the entry.
 func (d *Document) looseKeys(e *verify.Entry) (keys []string) {
 	publisher := e.Claimed().Publisher()
-	if publisher == "" || origin.Site(d.signer()) == origin.Site(publisher) || d.fixedBy(publisher) != nil {
+	if publisher == "" || origin.SameSite(d.signer(), publisher) || d.fixedBy(publisher) != nil {
 		return nil
 	}
 	for _, s := range e.Signatures() {
@@ -224,7 +224,7 @@ func (r *Ruling) Successors() []string { return r.judge.Successors(r.Document, r
 
 // OwnLog returns the key of the log that the entry's publisher names as its own, in the snapshot that lists it, or "".
 func (r *Ruling) OwnLog() string {
-	if d := r.Document; d.signer() == r.publisher() && d.signer() != "" && d.namedLog != state.SharedLog {
+	if d := r.Document; r.isOfSite(d.signer()) && d.namedLog != state.SharedLog {
 		return d.namedLog
 	}
 	return ""

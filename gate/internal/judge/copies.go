@@ -181,7 +181,7 @@ func (w *publishersWord) isKnownToPublish(copied *Entry) bool {
 	if w.hasAnswered || w.hasListed {
 		return true
 	}
-	isInSnapshot := copied.Document.root().signer() == w.publisher
+	isInSnapshot := origin.SameSite(copied.Document.root().signer(), w.publisher)
 	return !isInSnapshot && w.state.WasServed(w.publisher, state.MainKey(w.publisher))
 }
 

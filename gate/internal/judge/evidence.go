@@ -207,7 +207,7 @@ func (e *Entry) publisher() string { return e.Claimed().Publisher() }
 
 // isOfSite reports whether the entry's publisher is domain, with or without "www.".
 func (e *Entry) isOfSite(domain string) bool {
-	return e.publisher() != "" && origin.Site(e.publisher()) == origin.Site(domain)
+	return e.publisher() != "" && origin.SameSite(e.publisher(), domain)
 }
 
 // An offer is one version of an entry, wherever it is listed.

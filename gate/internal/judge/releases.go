@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
 	"github.com/ardsign/ardsign/tlog"
 )
@@ -102,16 +103,19 @@ func (x *releaseIndex) add(first uint64, leaves []tlog.Leaf) {
 	}
 }
 
-// successor returns the first release that superseded a manifest, and its index in the log.
-func (x *releaseIndex) successor(o state.Observation) (_ series.Release, index uint64, found bool) {
+// successor returns the first release that superseded a manifest, under either of
+// its site's names, and its index in the log.
+func (x *releaseIndex) successor(o state.Observation) (first series.Release, index uint64, found bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	host := x.byHost[o.Publisher]
-	i := o.Candidate().Successor(host.releases)
-	if i < 0 {
-		return series.Release{}, 0, false
+	for _, name := range origin.SiteNames(o.Publisher) {
+		host := x.byHost[name]
+		i := o.Candidate().Successor(host.releases)
+		if i >= 0 && (!found || host.indexes[i] < index) {
+			first, index, found = host.releases[i], host.indexes[i], true
+		}
 	}
-	return host.releases[i], host.indexes[i], true
+	return first, index, found
 }
 
 // readWithdrawals reads the manifest of the newest release in each of a host's series.

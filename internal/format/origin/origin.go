@@ -111,6 +111,18 @@ func Site(host string) string {
 	return bare
 }
 
+// SameSite reports whether two hosts are equal, or are a domain and its "www." twin.
+func SameSite(a, b string) bool { return Site(a) == Site(b) }
+
+// SiteNames returns the hosts of host's [Site]: the bare name, and then its twin if it has one.
+func SiteNames(host string) []string {
+	site := Site(host)
+	if twin := "www." + site; Site(twin) == site {
+		return []string{site, twin}
+	}
+	return []string{site}
+}
+
 // SiteOf returns the [Site] that serves a source, which is a domain or a URL.
 func SiteOf(source string) string {
 	if served, err := Parse(source); err == nil {

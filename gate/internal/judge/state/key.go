@@ -37,5 +37,5 @@ func MainKey(domain string) string { return series.Main(origin.Site(domain)) }
 // IsOnSite reports whether a URL lies on a domain's own site, with or without "www.".
 func IsOnSite(url, domain string) bool {
 	o, err := origin.Parse(url)
-	return err == nil && origin.Site(o.Host()) == origin.Site(domain)
+	return err == nil && origin.SameSite(o.Host(), domain)
 }

@@ -88,7 +88,16 @@ func (st *State) Marks(o Observation) []Mark {
 
 func (st *State) marksOf(o Observation) (marks []Mark) {
 	for _, url := range o.urls() {
-		if m := st.byPublisher[o.Publisher][url]; m != nil {
+		marks = append(marks, st.marksAt(o.Publisher, url)...)
+	}
+	return marks
+}
+
+// marksAt returns a publisher's marks at a URL, under both of its site's names.
+// Otherwise a site that has changed the name that it signs with could be rolled back.
+func (st *State) marksAt(publisher, url string) (marks []Mark) {
+	for _, name := range origin.SiteNames(publisher) {
+		if m := st.byPublisher[name][url]; m != nil {
 			marks = append(marks, *m)
 		}
 	}
@@ -121,10 +130,11 @@ func (st *State) siteAfter(o Observation) *site {
 		next.MetAt = time.Now().UTC().Truncate(time.Second)
 	}
 	// Of several manifests by one key, the main one says which log is the publisher's.
-	main := st.byPublisher[o.Publisher][MainKey(o.Publisher)]
-	isBesideMain := main != nil && main.Key == o.Signer.Key && !slices.Contains(o.urls(), main.URL)
-	if isBesideMain && next.Signers.Find(main.Key).Log != "" {
-		o.Signer.Log = ""
+	for _, main := range st.marksAt(o.Publisher, MainKey(o.Publisher)) {
+		isBesideMain := main.Key == o.Signer.Key && !slices.Contains(o.urls(), main.URL)
+		if isBesideMain && next.Signers.Find(main.Key).Log != "" {
+			o.Signer.Log = ""
+		}
 	}
 
 	marks := st.marksOf(o)
@@ -268,7 +278,7 @@ func (st *State) sizeOf(name string) int {
 	for identifier, list := range s.Tools {
 		size += textSize(identifier + list)
 	}
-	for _, publisher := range []string{name, "www." + name} {
+	for _, publisher := range origin.SiteNames(name) {
 		for _, m := range st.byPublisher[publisher] {
 			size += m.size()
 		}

@@ -86,10 +86,9 @@ func (st *State) Newer(o Observation) (Mark, bool) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	candidate := o.Candidate()
-	for _, url := range candidate.Series {
-		m := st.byPublisher[o.Publisher][url]
-		if m != nil && candidate.SupersededBy(series.Release{Series: m.URL, Manifest: m.Digest, Time: m.IssuedAt}) {
-			return *m, true
+	for _, m := range st.marksOf(o) {
+		if candidate.SupersededBy(series.Release{Series: m.URL, Manifest: m.Digest, Time: m.IssuedAt}) {
+			return m, true
 		}
 	}
 	for _, place := range o.Places {
@@ -107,12 +106,11 @@ func (st *State) Newer(o Observation) (Mark, bool) {
 	return Mark{}, false
 }
 
-// WasServed reports whether a snapshot of a publisher has been served at a place.
+// WasServed reports whether a snapshot of a publisher's site has been served at a place.
 func (st *State) WasServed(publisher, place string) bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	m := st.byPublisher[publisher][place]
-	return m != nil && m.Served
+	return slices.ContainsFunc(st.marksAt(publisher, place), func(m Mark) bool { return m.Served })
 }
 
 // Candidate returns the manifest as one that a release may have superseded.
