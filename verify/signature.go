@@ -125,6 +125,6 @@ func (c *check) lasts(s Signature) Verdict {
 	if s.bySVID {
 		return SVIDExpired.because("the SVID expires at %s, within %s, and no log proof vouches for it", at, within)
 	}
-	return Expired.because("the signature expires at %s, within %s; renew it by signing with %s",
+	return Expired.because("the signature expires at %s, within %s; its publisher renews it with ardsign release %s",
 		at, within, option.Force)
 }

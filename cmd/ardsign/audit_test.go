@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,14 @@ func init() {
 	scriptCommands["clonedir"] = scriptCloneDir
 	scriptCommands["keptcheckpoint"] = scriptKeptCheckpoint
 	scriptCommands["setvkey"] = scriptSetVKey
+	scriptCommands["redirect-host"] = scriptRedirectHost
+}
+
+// redirect-host FROM TO sends every request for one host to the same path on another.
+func scriptRedirectHost(ts *testscript.TestScript, _ bool, args []string) {
+	scriptServer(ts).Handle("https://"+args[0]+"/*", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "https://"+args[1]+r.URL.Path, http.StatusMovedPermanently)
+	})
 }
 
 // setvkey FILE KEYFILE puts a log's public key in the place of VKEY.

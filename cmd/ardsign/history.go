@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -34,9 +36,9 @@ func historyCommand(a *app) *cobra.Command {
 		Long: `List every release and observation of a host, with its changes and alerts. Each
 is verified again from the keys that the log stored, as of the time it was logged.
 
-Without --log, it reads the log that the domain's manifest names. A key that is
-learned there proves only that the log agrees with itself; --state remembers it,
-and refuses another.
+Without --log, it reads the log that the domain's manifest names, and its former
+logs. A key that is learned there proves only that the log agrees with itself;
+--state remembers it, and takes a new log only on the known signing key's word.
 
 Exit status: 1 if the log is wrong or a release does not verify, 3 if the log
 cannot be reached. Past alerts are listed and do not fail it: monitor does that.`,
@@ -101,7 +103,7 @@ func (r *historyRun) findLog(ctx context.Context, host string) error {
 	}
 	url, err := r.auditor.FindLog(ctx, r.env.Client, host)
 	if err != nil {
-		return err
+		return r.finished(err)
 	}
 	r.notef("reading the log at %s", url)
 	if r.env.Log != nil {
@@ -145,7 +147,7 @@ func (r *historyRun) printManifest(ctx context.Context, host string, query audit
 		return nil, err
 	}
 	picked := record.Release
-	r.notef("%s %d of %s, %s", picked.Kind, picked.Index, text.Time(picked.Time), picked.Status)
+	r.notef("%s %d%s of %s, %s", picked.Kind, picked.Index, inLog(picked), text.Time(picked.Time), picked.Status)
 	if record.URLs > 1 {
 		r.notef("%s had %d manifests by then, and this is %s; pick another with --url", host, record.URLs, picked.URL)
 	}
@@ -183,10 +185,21 @@ func (r *historyRun) printHistory(h audit.History) error {
 		r.printRelease(release)
 		alerts += len(release.Alerts)
 	}
-	_, err := fmt.Fprintf(r.stdout, "%s: %s and %s, in %s of %s\n",
-		h.Host, text.Count(len(h.Releases), "record", "records"), text.Count(alerts, "alert", "alerts"),
-		text.Count(h.Checkpoint.Size, "leaf", "leaves"), text.Safe(h.Checkpoint.Origin))
+	var logs []string
+	for _, c := range slices.Concat(h.Former, []tlog.Checkpoint{h.Checkpoint}) {
+		logs = append(logs, text.Count(c.Size, "leaf", "leaves")+" of "+text.Safe(c.Origin))
+	}
+	_, err := fmt.Fprintf(r.stdout, "%s: %s and %s, in %s\n", h.Host,
+		text.Count(len(h.Releases), "record", "records"), text.Count(alerts, "alert", "alerts"), strings.Join(logs, ", "))
 	return err
+}
+
+// inLog names the log of a release, where a history has several.
+func inLog(release audit.Release) string {
+	if release.Log == "" {
+		return ""
+	}
+	return " in " + release.Log
 }
 
 func (r *historyRun) writePage(h audit.History) error {
@@ -201,7 +214,8 @@ func (r *historyRun) writePage(h audit.History) error {
 }
 
 func (r *auditRun) printRelease(release audit.Release) {
-	_, _ = fmt.Fprintf(r.stdout, "#%d  %s  %s  %s  %s\n", release.Index, text.Time(release.Time), release.Kind,
+	_, _ = fmt.Fprintf(r.stdout, "#%d%s  %s  %s  %s  %s\n",
+		release.Index, text.Safe(inLog(release)), text.Time(release.Time), release.Kind,
 		r.paint(colourOf(release.Status), string(release.Status)), text.Safe(cmp.Or(release.URL, release.Host)))
 	if release.Status == verify.Verified {
 		r.printf("    signed by %s", release.Signer)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
@@ -42,7 +43,9 @@ type Auditor struct {
 	// that failed. Each call proves that the log continues it.
 	seen []byte
 	// named is set if Policy is the audited site's own word.
-	named *namedLog
+	named *claims.NamedLog
+	// openNamed opens a log that the audited site names. It is set if Log is one.
+	openNamed func(url string) (*tlog.Reader, error)
 }
 
 // A pass is one call's view of the log, over its own copy of the state.
@@ -158,7 +161,7 @@ func parseLeaf(index uint64, data []byte) (indexedLeaf, error) {
 	if err != nil {
 		return indexedLeaf{}, problem.Refused.Errorf("leaf %d: %w", index, err)
 	}
-	return indexedLeaf{index, leaf}, nil
+	return indexedLeaf{Index: index, Leaf: leaf}, nil
 }
 
 func checkDomains(hosts ...string) error {

@@ -29,6 +29,9 @@ func (p *pass) savedCheckpoints() ([]tlog.Checkpoint, error) {
 	policy := p.Policy.WithoutWitnesses()
 	if p.state.Checkpoint != "" {
 		saved, err := policy.Open([]byte(p.state.Checkpoint))
+		if err != nil && p.hasLeft(policy) {
+			return nil, anotherLog(errLogLeft)
+		}
 		if err != nil {
 			return nil, anotherLog(err)
 		}

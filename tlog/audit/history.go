@@ -11,7 +11,7 @@ import (
 	"github.com/ardsign/ardsign/verify"
 )
 
-// A History is all that a log holds of one host, oldest first.
+// A History is all that a log, and its former logs, hold of one host, oldest first.
 type History struct {
 	Host     string    `json:"host"`
 	Releases []Release `json:"releases"`
@@ -21,11 +21,15 @@ type History struct {
 	// this shows only that the log agrees with itself.
 	KeyFromSite bool            `json:"keyFromSite,omitzero"`
 	Checkpoint  tlog.Checkpoint `json:"log"`
+	// Former holds the checkpoints of the host's earlier logs, oldest first.
+	Former []tlog.Checkpoint `json:"formerLogs,omitempty"`
 }
 
 // A Release is a leaf, judged. It may be an observation: see Kind. Its text
 // comes from a manifest, so escape it for display.
 type Release struct {
+	// Log is the origin of the log that Index is of. It is set only if the host has former logs.
+	Log      string         `json:"log,omitempty"`
 	Index    uint64         `json:"index"`
 	Time     time.Time      `json:"time"`
 	Kind     tlog.Kind      `json:"kind"`
@@ -72,8 +76,8 @@ type Key struct {
 	Thumbprint string `json:"thumbprint,omitempty"`
 }
 
-// History returns every release and observation of a domain. With a State, it
-// scans only the leaves that were added since.
+// History returns every release and observation of a domain, with or without
+// "www.". With a State, it scans only the leaves that were added since.
 func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 	if err := checkDomains(host); err != nil {
 		return History{}, err
@@ -86,13 +90,17 @@ func (a *Auditor) History(ctx context.Context, host string) (History, error) {
 	if err := p.scan(ctx, host); err != nil {
 		return History{}, err
 	}
-	h := p.state.host(host)
+	h, former, err := p.withFormer(ctx, host)
+	if err != nil {
+		return History{}, err
+	}
 	r := replay{Auditor: a, host: h, publisher: newPublisher()}
 	if err := r.run(ctx, 0); err != nil {
 		return History{}, err
 	}
 	p.commit()
 	return History{
-		Host: host, Checkpoint: p.checkpoint, Releases: r.releases, Unknown: len(h.Unknown), KeyFromSite: a.named != nil,
+		Host: host, Checkpoint: p.checkpoint, Former: former, Releases: r.releases,
+		Unknown: len(h.Unknown), KeyFromSite: a.named != nil,
 	}, nil
 }

@@ -1,11 +1,12 @@
 package audit
 
 import (
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -47,8 +48,10 @@ func (m *monitor) compareSite(w *hostPass) {
 // a later release replaces the manifest, and may still be on its way to the site.
 func (m *monitor) compareServed(w *hostPass, s *served) (deploying bool) {
 	position := w.firstRelease(s.digest)
-	if position < 0 && s.namesOtherLog {
-		w.live.raise(LogChanged, "%s names another log than %s, so its releases go unseen here", s.url, m.checkpoint.Origin)
+	if position < 0 && s.otherLog != nil {
+		w.live.raise(LogChanged, "%s names another log than %s, so its releases go unseen here; "+
+			"once the publisher confirms the change, start a new state file and %s",
+			s.url, m.checkpoint.Origin, howToFollow(*s.otherLog))
 	}
 	if position < 0 {
 		// A host that has no releases is not expected to log, if its manifests are recorded.
@@ -74,14 +77,22 @@ func (m *monitor) compareServed(w *hostPass, s *served) (deploying bool) {
 	return false
 }
 
-func (v *visit) namesOtherLog(m *catalog.Manifest) bool {
-	_, vkey := claims.Log(m)
-	named, err := tlog.NewPolicy(strings.TrimSpace(vkey))
+// otherLogIn returns the log that m names, if the host keeps the monitored log and that is another.
+func (v *visit) otherLogIn(m *catalog.Manifest) *claims.NamedLog {
+	log := logOf(m)
+	named, err := tlog.NewPolicy(log.VKey)
 	if err != nil || origin.SiteOf("https://"+v.checkpoint.Origin) != origin.Site(v.host) {
-		return false
+		return nil
 	}
-	_, err = named.Open(v.checkpoint.Signed)
-	return err != nil
+	if _, err := named.Open(v.checkpoint.Signed); err == nil {
+		return nil
+	}
+	return &claims.NamedLog{URL: shorten(log.URL), VKey: shorten(log.VKey)}
+}
+
+// howToFollow quotes the log's URL and key, since they are the site's text.
+func howToFollow(log claims.NamedLog) string {
+	return fmt.Sprintf("monitor with %s %q and %s %q", option.LogLocation, log.URL, option.Log, log.VKey)
 }
 
 // series lists the series that s stands for: that of the URL that serves it,

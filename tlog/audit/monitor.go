@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -74,6 +75,10 @@ func (a *Auditor) Monitor(ctx context.Context, domains []string, o MonitorOption
 	ctx, run := fetch.Begin(fetch.Retrying(ctx))
 	ctx, run = run.Afresh(ctx)
 	p, err := a.begin(ctx)
+	if errors.Is(err, errLogLeft) && a.State.file.Log != nil {
+		message := fmt.Sprintf("%s; %s", errLogLeft, howToFollow(*a.State.file.Log))
+		return Report{Alerts: []Alert{{Code: LogChanged, Message: message}}}, nil
+	}
 	if errors.Is(err, errLogReplaced) {
 		return Report{Alerts: []Alert{{Code: LogChanged, Message: err.Error()}}}, nil
 	}

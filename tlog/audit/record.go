@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,7 +51,7 @@ func isRecordError(err error) bool { return err != nil && problem.KindOf(err) ==
 
 // load reads a leaf's blobs, and checks that the leaf describes them.
 func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (*record, error) {
-	r := &record{indexedLeaf: l, log: a.Log}
+	r := &record{indexedLeaf: l, log: cmp.Or(l.place.log, a.Log)}
 	signed, err := r.blob(ctx, l.Leaf.Manifest)
 	if err != nil {
 		return nil, r.fail(problem.KindOf(err), err)
@@ -94,7 +95,7 @@ func (r *record) blob(ctx context.Context, d catalog.Digest) ([]byte, error) {
 }
 
 func (r *record) fail(kind problem.Kind, err error) error {
-	return kind.Errorf("leaf %d: %w", r.Index, err)
+	return kind.Errorf("leaf %d: %w", r.indexInLog(), err)
 }
 
 // restore joins the signed bytes and the JWS.

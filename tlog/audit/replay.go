@@ -172,7 +172,7 @@ func (r *replay) reopen(ctx context.Context, index uint64) (*view, error) {
 
 func newRelease(l indexedLeaf) Release {
 	return Release{
-		Index: l.Index, Time: l.Leaf.Time, Kind: l.Leaf.Kind,
+		Log: l.place.origin, Index: l.indexInLog(), Time: l.Leaf.Time, Kind: l.Leaf.Kind,
 		Host: l.Leaf.Host, URL: l.Leaf.URL, Manifest: l.Leaf.Manifest,
 	}
 }

@@ -19,7 +19,7 @@ var ErrNoRecord = errors.New("the log holds nothing")
 // A Query picks one of a host's records: the last release that meets it or, if
 // there is none, the last observation. The zero Query is met by all.
 type Query struct {
-	// Index, if set, is that of the leaf.
+	// Index, if set, is that of the leaf in the current log.
 	Index *uint64
 	// Until, if set, is the latest time at which it was logged.
 	Until *time.Time
@@ -101,8 +101,11 @@ func (p *pass) candidates(ctx context.Context, host string, q Query) (*hostState
 			return &hostState{Leaves: []indexedLeaf{l}}, nil
 		}
 	}
-	err := p.scan(ctx, host)
-	return p.state.host(host), err
+	if err := p.scan(ctx, host); err != nil || q.Index != nil {
+		return p.state.host(host), err
+	}
+	h, _, err := p.withFormer(ctx, host)
+	return h, err
 }
 
 // isSignedBySVID reports whether the verdict on an observation may rest on the

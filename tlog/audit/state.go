@@ -12,6 +12,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
@@ -33,8 +34,10 @@ type stateFile struct {
 	// GrewAt is when a checkpoint of this size was first seen.
 	GrewAt time.Time `json:"grewAt,omitzero"`
 	// Log is set if a site named the log and its key.
-	Log   *namedLog             `json:"log,omitzero"`
-	Hosts map[string]*hostState `json:"hosts"`
+	Log *claims.NamedLog `json:"log,omitzero"`
+	// Former holds the logs that came before this one, oldest first.
+	Former []formerLog           `json:"former,omitempty"`
+	Hosts  map[string]*hostState `json:"hosts"`
 }
 
 type hostState struct {
@@ -66,6 +69,8 @@ type hostState struct {
 type indexedLeaf struct {
 	Index uint64    `json:"index"`
 	Leaf  tlog.Leaf `json:"leaf"`
+	// place is set only in a history that joins several logs, which is never stored.
+	place place
 }
 
 // An unreadBlob is one that was missing or edited when a leaf was judged.

@@ -69,7 +69,9 @@ func (a *Auditor) Save(path string) error {
 // is, and keeps the newest verified checkpoint beside it, so that the next run
 // still catches a fork.
 func (a *Auditor) SaveSeen(path string) error {
-	if !a.seenIsAhead() {
+	// After a move to a new log, the file is still that of the old one.
+	hasMoved := a.State != nil && a.State.file.Checkpoint == "" && len(a.State.file.Former) > 0
+	if hasMoved || !a.seenIsAhead() {
 		return nil
 	}
 	if err := atomicfile.Write(path+seenSuffix, a.seen); err != nil {

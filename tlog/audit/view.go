@@ -127,11 +127,16 @@ func (v *view) judge(ctx context.Context, root *tree.Document, source verify.Sou
 	}
 }
 
-func (v *view) addKey(s verify.Signature) {
+func keyOf(s verify.Signature) Key {
 	k := Key{Signer: shorten(s.Signer)}
 	if !identity.ProfileOf(s.Signer).Certified() {
 		k.Thumbprint = s.Key
 	}
+	return k
+}
+
+func (v *view) addKey(s verify.Signature) {
+	k := keyOf(s)
 	if s.Status == verify.Verified && !v.hasKey[k] {
 		v.keys = append(v.keys, k)
 		v.hasKey[k] = true

@@ -54,8 +54,8 @@ type served struct {
 	// named is the URL that the manifest names for itself, or "".
 	named  string
 	digest catalog.Digest
-	// namesOtherLog says that the host keeps the log that is monitored, and the manifest names another.
-	namesOtherLog bool
+	// otherLog is set if the host keeps the log that is monitored, and the manifest names another.
+	otherLog *claims.NamedLog
 	// text is the digest of the bytes as they were served.
 	text catalog.Digest
 
@@ -281,7 +281,7 @@ func (v *visit) add(ctx context.Context, url string, m *catalog.Manifest) {
 	s := &served{url: url, digest: digest, text: catalog.Sum([]byte(m.Text())), mismatches: alertList{host: v.host}}
 	// No release has a longer URL. Without the clone, s would keep the manifest in memory.
 	s.named = strings.Clone(text.Shorten(claims.ManifestURL(m), int(limit.LogURL.Max)))
-	s.namesOtherLog = v.namesOtherLog(m)
+	s.otherLog = v.otherLogIn(m)
 	v.served = append(v.served, s)
 
 	keysErr := v.checkSignatures(ctx, s, m)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"fmt"
 	"html/template"
 	"slices"
 	"strings"
@@ -35,12 +36,21 @@ var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"safe":   text.Safe,
 		"values": values,
+		"anchor": anchor,
 		"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"base64": base64.StdEncoding.EncodeToString,
 		"count":  text.Count[int],
 		"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
 	}).Parse(source))
 })
+
+// anchor names a record on the page. Two logs may each have a leaf of one index.
+func anchor(r audit.Release) string {
+	if r.Log == "" {
+		return fmt.Sprintf("leaf-%d", r.Index)
+	}
+	return fmt.Sprintf("leaf-%d-%.4x", r.Index, sha256.Sum256([]byte(r.Log)))
+}
 
 // values returns what is shown of a member, before and after.
 func values(m audit.Member) (shown struct{ Old, New string }) {

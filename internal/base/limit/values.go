@@ -48,6 +48,7 @@ var (
 	DiffChanges    = Count{"changes per diff", 1000}
 	ReleaseChanges = Count{"changed members per release", 10_000}
 	LogPolicyItems = Count{"logs, witnesses and groups per log policy", 256}
+	FormerLogs     = Count{"former logs", 16}
 )
 
 // The bounds of a run. Those of one source are above all that the limits on a

@@ -5,13 +5,20 @@
 // message is searched, and a publisher's text in it stays as it was signed.
 package option
 
+import "sync/atomic"
+
 // A Name is the Go field of a setting. Format it with %s.
 type Name string
 
-var spell = func(n Name) string { return "option " + string(n) }
+var spelling atomic.Pointer[func(Name) string]
 
 // String returns the name as this program's user knows the setting.
-func (n Name) String() string { return spell(n) }
+func (n Name) String() string {
+	if spell := spelling.Load(); spell != nil {
+		return (*spell)(n)
+	}
+	return "option " + string(n)
+}
 
-// SpellWith sets how this program names settings. Call it before any message is made.
-func SpellWith(f func(Name) string) { spell = f }
+// SpellWith sets how this program names settings, in the messages that are made from now on.
+func SpellWith(spell func(Name) string) { spelling.Store(&spell) }

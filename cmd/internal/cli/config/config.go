@@ -22,6 +22,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
@@ -60,7 +61,7 @@ func (*configFlag) Type() string     { return "string" }
 //
 // The file is read before the arguments and required flags are checked. A
 // command whose usage starts with SOURCE or DOMAIN... gets the file's sources as
-// its arguments, if it is given none.
+// its arguments, if it is given none. Messages then name options by [FlagFor].
 func Enable(root *cobra.Command) {
 	for _, child := range root.Commands() {
 		Enable(child)
@@ -83,6 +84,7 @@ func Enable(root *cobra.Command) {
 	}
 	checkArgs, run := root.Args, root.RunE
 	root.Args = func(cmd *cobra.Command, args []string) error {
+		option.SpellWith(func(name option.Name) string { return FlagFor(cmd, name) })
 		if err := flag.apply(cmd); err != nil || checkArgs == nil {
 			return err
 		}

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/internal/base/option"
 )
@@ -28,6 +31,46 @@ var irregularFlags = map[option.Name]string{
 	option.SPIFFEIDs:     "--spiffe-id",
 	option.TrustedRoot:   "--sigstore-root",
 	option.Witnesses:     "--log-policy",
+}
+
+// homes holds the command to name with a flag, for a user whose own command lacks
+// it. It leaves out the options whose messages name the command themselves, as
+// they must for a flag with several meanings, such as --force.
+var homes = map[string][]option.Name{
+	"ardsign add":     {option.EntryName, option.Type},
+	"ardsign attest":  {option.Replace, option.URI, option.ValidUntil},
+	"ardsign connect": {option.CallTimeout, option.Header, option.OAuthIssuer, option.Origins},
+	"ardsign filter":  {option.TrustedRoot},
+	"ardsign monitor": {option.Ignore},
+	"ardsign release": {option.AssumeNewest, option.Key, option.LogKey, option.SVID, option.Chain, option.Unpinned},
+	"ardsign search":  {option.Context, option.Limit, option.Registry},
+	"ardsign sign": {
+		option.Contributor, option.DID, option.Formats, option.Issuer, option.Previous, option.ReleaseOnly, option.URL,
+	},
+	"ardsign verify": {
+		option.AllowPrivate, option.AllowUnpinned, option.ConnectTo, option.DIDDocuments, option.DNSServer, option.Grace,
+		option.Log, option.LogLocation, option.Maps, option.MaxSigners, option.Offline, option.SPIFFEBundles,
+		option.SPIFFEIDs, option.Timeout, option.Witnesses,
+	},
+	"ardsign withdraw": {option.Reason, option.Version},
+	"ardgate":          {option.Listen, option.PublicURL},
+	"ardlog":           {option.Accept},
+}
+
+// FlagFor spells an option for the user of cmd: as its flag or, if cmd lacks
+// that, as the flag of a command that has it.
+func FlagFor(cmd *cobra.Command, name option.Name) string {
+	flag := spellAsFlag(name)
+	bare, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+	if cmd.Flags().Lookup(bare) != nil {
+		return flag
+	}
+	for home, names := range homes {
+		if slices.Contains(names, name) {
+			return home + "'s " + flag
+		}
+	}
+	return flag
 }
 
 func spellAsFlag(name option.Name) string {
