@@ -214,6 +214,12 @@ func (o AttestOptions) pin(ctx context.Context) (jsondoc.Value, error) {
 	if err != nil {
 		return "", err
 	}
+	// This attestation may replace one at the same URI, so a server's page never counts as the first.
+	if err := p.checkPage(uri, o.MediaType, false); err != nil {
+		return "", problem.Refused.Errorf("the attestation: %w", err).
+			WithHint("%s, and pin a true copy with %s FILE; if it is a web page, give %s text/html",
+				serveTheDocument, option.Content, option.MediaType)
+	}
 	attestation := jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)
 	attestation = p.apply(attestation)
 	if !o.ValidUntil.IsZero() {
@@ -235,11 +241,12 @@ func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) 
 
 	if o.Content != nil {
 		hasher := catalog.Digest("").Hasher()
-		size, err := limit.Attestation.Copy(hasher, o.Content)
+		var start bodyStart
+		size, err := limit.Attestation.Copy(io.MultiWriter(hasher, &start), o.Content)
 		if err != nil {
 			return pin{}, "", fmt.Errorf("the attestation: %w", err)
 		}
-		return pin{digest: hasher.Digest(), size: size}, o.URI, nil
+		return pin{digest: hasher.Digest(), size: size, local: true, page: readPage(start, false)}, o.URI, nil
 	}
 
 	pins := pinner{client: o.HTTPClient}

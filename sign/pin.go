@@ -49,7 +49,15 @@ func (d *draft) artifactDigest(ctx context.Context) (catalog.Digest, error) {
 		return "", err
 	case p.notACard != nil:
 		return d.withoutCard(p)
-	case old != "" && old != p.digest:
+	case old == p.digest:
+		return old, nil
+	}
+	if err := p.checkPage(d.entry.URL(), d.entry.Type(), old == ""); err != nil {
+		return "", problem.Refused.Errorf("%w", err).
+			WithHint("serve the artifact itself there, with no sign-in; if it is a web page, give the entry the type %s; "+
+				"if it is a live endpoint, sign its URL alone with %s ID", mediatype.HTML, option.Unpinned)
+	}
+	if old != "" {
 		return p.digest, d.acceptChange(p)
 	}
 	return p.digest, nil
@@ -81,7 +89,7 @@ func (d *draft) withoutCard(p pin) (catalog.Digest, error) {
 
 	// A live server may answer a GET with any text. A page is more likely what
 	// a site serves for a missing file.
-	mayBeLive := !p.local && !p.isPage && d.entry.Digest() == ""
+	mayBeLive := !p.local && p.page == noPage && d.entry.Digest() == ""
 	if mayBeLive && d.AllowUnpinned && !d.Contributor {
 		return d.withoutArtifact(p.notACard)
 	}
@@ -146,6 +154,9 @@ func (d *draft) checkRepin(url string, old catalog.Digest, p pin) error {
 		WithHint("if you made that change, sign with %s; if not, the server may be compromised", option.Repin)
 }
 
+// serveTheDocument is the fix for a page in an attestation's place, which consumers would take for tampering.
+const serveTheDocument = "have its URI serve the document itself, or answer strangers with an error status such as 403"
+
 // pinAttestations gives a digest and a size to each attestation that has a uri.
 func (d *draft) pinAttestations(ctx context.Context, stated jsondoc.Value) (jsondoc.Value, error) {
 	list := slices.Collect(stated.Get("attestations").Elements())
@@ -184,7 +195,15 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Va
 			WithHint("pin it from a copy with ardsign attest %s FILE, "+
 				"or leave it unpinned with %s", option.Content, option.AllowUnpinned)
 	}
-	if old != "" && old != p.digest {
+	if old == p.digest {
+		return p.apply(a), nil
+	}
+	if err := p.checkPage(uri, a.Get("mediaType").Text(), old == ""); err != nil {
+		return "", problem.Refused.Errorf("%w", err).
+			WithHint("%s; if it is a web page, run ardsign attest again with %s %s",
+				serveTheDocument, option.MediaType, mediatype.HTML)
+	}
+	if old != "" {
 		if err := d.checkRepin(uri, old, p); err != nil {
 			return "", err
 		}

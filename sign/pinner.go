@@ -29,15 +29,15 @@ type pin struct {
 	local bool
 	// notACard says why the bytes are no card, if a card was asked for.
 	notACard error
-	// isPage says that the bytes are HTML.
-	isPage bool
+	// page says whether the bytes are HTML.
+	page page
 }
 
 // pinBytes pins data with the algorithm of like.
 func pinBytes(data []byte, like catalog.Digest) pin {
 	h := like.Hasher()
 	_, _ = h.Write(data)
-	return pin{digest: h.Digest(), size: int64(len(data)), local: true}
+	return pin{digest: h.Digest(), size: int64(len(data)), local: true, page: readPage(data, false)}
 }
 
 // A pinner fetches each URL once. It is safe for concurrent use.
@@ -62,16 +62,20 @@ func (p *pinner) download(ctx context.Context, r fetch.Request, like catalog.Dig
 	mediaType := mediatype.Parse(r.Accept)
 	hasher := like.Hasher()
 	body := card.Head{Keep: mediaType.IsCard()}
-	resp, err := fetch.Do(ctx, p.client, r, io.MultiWriter(hasher, &body))
+	var start bodyStart
+	resp, err := fetch.Do(ctx, p.client, r, io.MultiWriter(hasher, &body, &start))
+	if err != nil {
+		return pin{}, err
+	}
+	asked, err := url.Parse(r.URL)
 	if err != nil {
 		return pin{}, err
 	}
 
 	// A server that redirects to one of the user's files has still chosen it.
-	asked, err := url.Parse(r.URL)
-	isLocal := resp.Local && err == nil && resp.URL == asked.String()
+	isLocal := resp.Local && resp.URL == asked.String()
 
-	pinned := pin{digest: hasher.Digest(), size: body.Size, local: isLocal, isPage: resp.HTML}
+	pinned := pin{digest: hasher.Digest(), size: body.Size, local: isLocal, page: readServedPage(start, asked, resp)}
 	if mediaType.IsCard() {
 		pinned.notACard = checkCard(mediaType, body.Bytes)
 	}

@@ -77,6 +77,15 @@ var (
 	SigstoreRoot   = Size{"Sigstore trusted root size", 4 << 20}
 )
 
+// The bounds on what is looked at before it is published. What lies past them is not read.
+var (
+	PageStart     = Size{"start of a page", 256 << 10}
+	SearchedFile  = Size{"bytes searched per file", 64 << 20}
+	SearchedMedia = Size{"bytes searched per media file", 64 << 10}
+	Unpacked      = Size{"bytes unpacked per file", 256 << 20}
+	Wrappings     = Count{"archives and encodings around a key", 6}
+)
+
 // The bounds on a configuration file.
 var (
 	Config       = Size{"configuration size", 4 << 20}

@@ -34,6 +34,7 @@ const (
 	Maps          Name = "Maps"
 	MaxSigners    Name = "MaxSigners"
 	NewLog        Name = "NewLog"
+	MediaType     Name = "MediaType"
 	OAuthIssuer   Name = "OAuthIssuer"
 	Offline       Name = "Offline"
 	Origins       Name = "Origins"
