@@ -217,8 +217,8 @@ func (o AttestOptions) pin(ctx context.Context) (jsondoc.Value, error) {
 	// This attestation may replace one at the same URI, so a server's page never counts as the first.
 	if err := p.checkPage(uri, o.MediaType, false); err != nil {
 		return "", problem.Refused.Errorf("the attestation: %w", err).
-			WithHint("%s, and pin a true copy with %s FILE; if it is a web page, give %s text/html",
-				serveTheDocument, option.Content, option.MediaType)
+			WithHint("%s, and pin a true copy with %s FILE%s",
+				serveTheDocument, option.Content, p.page.adviseType(option.MediaType.String()))
 	}
 	attestation := jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)
 	attestation = p.apply(attestation)

@@ -116,6 +116,14 @@ func (p pin) checkPage(uri, mediaType string, isFirst bool) error {
 	return problem.Refused.Errorf("%s is an HTML page, and nothing says that it should be", name)
 }
 
+// adviseType returns the end of a hint that names the setting which admits a true web page. None admits a sign-in.
+func (p page) adviseType(setting string) string {
+	if p == signIn {
+		return ""
+	}
+	return "; if it is meant to be a web page, give " + setting + " text/html"
+}
+
 func endingOf(uri string) string {
 	u, err := url.Parse(uri)
 	if err != nil {

@@ -96,7 +96,8 @@ func (c pageCase) expect(w *world, err error) {
 	case c.want == "":
 	case problem.KindOf(err) != problem.Refused || !strings.Contains(err.Error(), c.want):
 		w.Errorf("got %v, want a refusal with %q", err, c.want)
-	case strings.Contains(problem.HintOf(err), "Repin") || !strings.Contains(problem.HintOf(err), "text/html"):
+	case strings.Contains(problem.HintOf(err), "Repin"),
+		strings.Contains(problem.HintOf(err), "text/html") == (c.want == "leads to a sign-in"):
 		w.Errorf("the hint is %q", problem.HintOf(err))
 	}
 }

@@ -54,8 +54,8 @@ func (d *draft) artifactDigest(ctx context.Context) (catalog.Digest, error) {
 	}
 	if err := p.checkPage(d.entry.URL(), d.entry.Type(), old == ""); err != nil {
 		return "", problem.Refused.Errorf("%w", err).
-			WithHint("serve the artifact itself there, with no sign-in; if it is a web page, give the entry the type %s; "+
-				"if it is a live endpoint, sign its URL alone with %s ID", mediatype.HTML, option.Unpinned)
+			WithHint("serve the artifact itself there, with no sign-in%s; if it is a live endpoint, "+
+				"sign its URL alone with %s ID", p.page.adviseType("the entry the type"), option.Unpinned)
 	}
 	if old != "" {
 		return p.digest, d.acceptChange(p)
@@ -200,8 +200,7 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Va
 	}
 	if err := p.checkPage(uri, a.Get("mediaType").Text(), old == ""); err != nil {
 		return "", problem.Refused.Errorf("%w", err).
-			WithHint("%s; if it is a web page, run ardsign attest again with %s %s",
-				serveTheDocument, option.MediaType, mediatype.HTML)
+			WithHint("%s%s", serveTheDocument, p.page.adviseType("it the mediaType"))
 	}
 	if old != "" {
 		if err := d.checkRepin(uri, old, p); err != nil {
