@@ -39,8 +39,8 @@ func logInitCommand(a *app) *cobra.Command {
 		Short: "Start an empty log in a folder",
 		Long: `Start an empty log in a folder, and print its public key (vkey) for verifiers.
 
-The private key is made if FILE does not exist. Keep the whole folder, .state
-included; any static host can serve it.`,
+The private key is made if FILE does not exist: never in a site, and git is told
+to ignore it. Keep the whole folder, .state included; any static host can serve it.`,
 		Example: "  ardsign log init log --origin log.acme.example --log-key log.key > log.vkey",
 		Args:    exactArgs("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,6 +48,11 @@ included; any static host can serve it.`,
 				return err
 			}
 			_, keyErr := logkey.Read(keyRef, args[0])
+			if errors.Is(keyErr, fs.ErrNotExist) {
+				if err := a.prepareKeyFile(keyRef); err != nil {
+					return err
+				}
+			}
 			key, err := logkey.ForNewLog(keyRef, origin, args[0], func(key *logkey.Key) error {
 				return store.Init(cmd.Context(), args[0], key.Private())
 			})
