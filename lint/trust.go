@@ -71,7 +71,7 @@ func (l *linter) trust(out *list, d document, entry *verify.Entry) {
 		host = d.source.Domain
 	}
 	verdict := entry.Verdict()
-	isForeign := verdict.Status == verify.Unsigned && host != "" && host != e.Publisher()
+	isForeign := verdict.Status == verify.Unsigned && host != "" && !origin.SameSite(host, e.Publisher())
 	switch {
 	case isForeign && e.IsNested():
 		out.add(publisherForeign.withFix("put your own domain in the identifier of the link, and sign it"), at+"/identifier",

@@ -50,6 +50,7 @@ key has signed.`,
 			if !edit.Changed {
 				a.notef("%s has this key already", doc.path)
 			}
+			a.warnIfUnresolvable(edit.KeyID)
 			a.printf("%s", edit.KeyID)
 			return nil
 		},

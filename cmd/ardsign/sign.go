@@ -18,7 +18,6 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -37,6 +36,8 @@ type signFlags struct {
 	output, previous string
 	formats          []string
 	dryRun           bool
+	// site is where the manifest lies.
+	site site
 }
 
 // keyFlags name a signing key.
@@ -153,9 +154,6 @@ func (a *app) signTo(ctx context.Context, target, path string, f signFlags) erro
 		return err
 	}
 	result.Changed = !bytes.Equal(old, result.Text) && (target != path || string(result.Text) != m.Text())
-	if err := leak.Check(path, result.Text); err != nil {
-		return err
-	}
 	switch {
 	case f.dryRun:
 		return a.printDryRun(target, cmp.Or(f.Previous, m), result)
@@ -188,8 +186,15 @@ func (a *app) signManifest(
 	defer bar.stop()
 	f.Progress = bar.set
 	result, err := sign.Manifest(ctx, m, f.Options)
+	if err != nil {
+		return sign.Result{}, publish.InFile(path, err)
+	}
 	result.Notes = append(notes, result.Notes...)
-	return result, publish.InFile(path, err)
+	signed, err := catalog.Parse(result.Text)
+	if err != nil {
+		return sign.Result{}, err
+	}
+	return result, publish.CheckSecrets(signed, path, identity.Domain(result.Signer), f.site.root)
 }
 
 // continueRelease returns m with what it must not lose: a project's claims, or else the withdrawals that are out.
@@ -288,6 +293,7 @@ func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) (view veri
 		return view, err
 	}
 	s := cmp.Or(out, in)
+	f.site = s
 	if f.Chain == nil && f.DID == "" {
 		f.DID, err = a.defaultDID(s, m)
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -44,9 +43,6 @@ func (a *adder) add(ctx context.Context, w *workspace) error {
 		return e.Identifier() == a.added.Identifier && e.URL() == a.added.URL
 	})
 	entry := m.Entries()[i]
-	if err := leak.Check(file.path, []byte(entry.JSON())); err != nil {
-		return err
-	}
 
 	w.claims.Section(a.added.Identifier)
 	isRetooled := a.artifact.tools != nil && a.pinTools(w, entry, w.ownEntries(m)[a.added.Identifier])

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -134,20 +133,6 @@ func (r *releaser) checkOtherName() error {
 			return problem.BadInput.Errorf("%s lists %s, which %s does not, and both are to be one release",
 				r.wellKnown(catalogName), e.Identifier(), manifestName).
 				WithHint("move the entry into %s, or delete %s", manifestName, catalogName)
-		}
-	}
-	return nil
-}
-
-// checkSecrets refuses a secret in anything that the release would log or deploy.
-func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error {
-	published := map[string][]byte{r.ManifestPath(): []byte(m.Text()), r.wellKnown(didName): r.did}
-	for name, data := range r.missing {
-		published[r.inSite(name)] = data
-	}
-	for name, data := range published {
-		if err := leak.Check(name, data); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -105,6 +105,14 @@ func (h history) has(m *catalog.Manifest) bool {
 	return err == nil && slices.ContainsFunc(h.releases, func(r release) bool { return r.leaf.Manifest == digest })
 }
 
+// lastWorkload returns the SPIFFE ID that signed the last release, or "".
+func (h history) lastWorkload() string {
+	if h.last == nil || !identity.ProfileOf(h.newest().leaf.Signer).Certified() {
+		return ""
+	}
+	return h.newest().leaf.Signer
+}
+
 func (h history) withdrawals() []claims.Withdrawal {
 	if h.last == nil {
 		return nil

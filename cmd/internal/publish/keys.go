@@ -192,15 +192,25 @@ func (r *releaser) checkRemovedKeys(ctx context.Context, keys []didweb.Key) erro
 	return nil
 }
 
-// checkSigningKey refuses a key that rotate has replaced, as in a pipeline whose secret is still the old one.
+// checkSigningKey refuses a key that rotate has replaced, as in a pipeline whose secret
+// is still the old one. But a new log is named by the key that consumers know, while that is listed.
 func (r *releaser) checkSigningKey() error {
 	if r.Sign.Key == nil || r.Sign.Chain != nil {
 		return nil
 	}
 	key := r.claims.Key(r.Sign.Key.Public())
-	if key == nil || key.Until.IsZero() {
-		return nil
+	last, hasLast := r.history.lastKey()
+	opensLog := hasLast && r.history.newest().log != r.log()
+	switch {
+	case key == nil, opensLog && key.Is(last.Public):
+	case opensLog && r.claims.Key(last.Public) != nil:
+		return problem.Refused.Errorf("consumers accept a new log only from the key that they know, %s", last.ID).
+			WithHint("sign this one release with it, by %s; if it is lost too, delete it from %s", option.Key, claimsfile.Name)
+	case opensLog:
+		r.warnf("both keys are new, which to a consumer is a takeover until it runs ardsign forget %s", r.Domain)
+	case !key.Until.IsZero():
+		return problem.Refused.Errorf("%s has a successor, and signs no more", key.ID).
+			WithHint("give %s the key that ardsign rotate made or adopted; in a pipeline, update its secret", option.Key)
 	}
-	return problem.Refused.Errorf("%s has a successor, and signs no more", key.ID).
-		WithHint("give %s the key that ardsign rotate made or adopted; in a pipeline, update its secret", option.Key)
+	return nil
 }

@@ -46,7 +46,7 @@ func (w *workspace) readDeployed(ctx context.Context, signsAsDID bool) (deployed
 func (p *Project) redirected(to string) error {
 	failure := problem.Refused.Errorf("%s redirects to %s, so no consumer could read the keys of %s",
 		p.wellKnownURL(didName), to, p.DID())
-	if origin.Site(to) == origin.Site(p.Domain) {
+	if origin.SameSite(to, p.Domain) {
 		return failure.WithHint("serve that one file without the redirect, or start the project with ardsign init %s", to)
 	}
 	return failure.WithHint("serve that file from %s itself", p.Domain)

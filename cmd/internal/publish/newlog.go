@@ -9,11 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/format/jws"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 )
 
@@ -70,6 +71,9 @@ func (r *releaser) startLog(ctx context.Context, vkey string) (string, error) {
 	if !slices.Contains(r.claims.FormerLogs, vkey) {
 		r.claims.FormerLogs = append(r.claims.FormerLogs, vkey)
 	}
+	if len(r.claims.FormerLogs) > limit.FormerLogs.Max {
+		return "", limit.FormerLogs.Exceeded()
+	}
 	next, _ := r.logAt(len(r.claims.FormerLogs)+1, "")
 	ref := cmp.Or(r.LogKey, r.state(nextLogKey))
 	// A run that was killed may have put its key in place, and not yet its public key.
@@ -97,6 +101,12 @@ func (p *Project) makeLogKey(ref string, log *projectLog) (*logkey.Key, error) {
 	key, err := logkey.Read(ref, p.Site)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return key, err
+	}
+	if err := leak.CheckKeyPlace(ref, p.Site); err != nil {
+		return nil, err
+	}
+	if _, err := leak.KeepFromGit(ref); err != nil {
+		return nil, err
 	}
 	return logkey.ForNewLog(ref, p.Domain+"/"+log.folder, p.Site, func(*logkey.Key) error { return nil })
 }
@@ -145,9 +155,5 @@ func (r *releaser) saveNewLog() error {
 	}
 	r.warnf("this starts the log %s: back up its key %s, give that to your pipeline, commit %s and %s, "+
 		"and give the new %[3]s to whoever has the old one", r.report.Log, cmp.Or(r.LogKey, r.state(logKey)), VKeyFile, claimsfile.Name)
-	last, found := r.history.lastKey()
-	if thumbprint, _ := jws.Thumbprint(r.Sign.Key.Public()); found && thumbprint != last.Thumbprint {
-		r.warnf("both keys are new, which to a consumer is a takeover until it runs ardsign forget %s", r.Domain)
-	}
 	return nil
 }

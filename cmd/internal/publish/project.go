@@ -295,8 +295,11 @@ func (p *Project) origins() []string { return Origins(p.Domain) }
 
 // Origins returns the URLs of a domain and its www twin, which one folder serves.
 func Origins(domain string) []string {
-	site := origin.Site(domain)
-	return []string{"https://" + site + "/", "https://www." + site + "/"}
+	var urls []string
+	for _, host := range origin.SiteNames(domain) {
+		urls = append(urls, "https://"+host+"/")
+	}
+	return urls
 }
 
 func escapePath(name string) string { return (&url.URL{Path: name}).EscapedPath() }

@@ -283,7 +283,9 @@ func (r *releaser) sign(ctx context.Context, source *catalog.Manifest) (*catalog
 
 	o.URL = r.wellKnownURL(manifestName)
 	o.HTTPClient, o.Resolver = r.staged.HTTPClient, r.staged.Resolver
-	o.SPIFFEIDs = slices.Concat(o.SPIFFEIDs, r.signersOf(r.history.last)[1:])
+	if workload := r.history.lastWorkload(); workload != "" {
+		o.SPIFFEIDs = append(slices.Clone(o.SPIFFEIDs), workload)
+	}
 	result, err := sign.Manifest(ctx, m, o)
 	if err != nil {
 		return nil, InFile(r.source.path, err)

@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/sign/keys"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -34,9 +33,9 @@ func (r *releaser) newStandIn() (s standIn, err error) {
 	if err != nil {
 		return s, err
 	}
-	if signers := r.signersOf(r.history.last); identity.ProfileOf(signers[len(signers)-1]).Certified() {
+	if workload := r.history.lastWorkload(); workload != "" {
 		s.did = r.did
-		return s, s.certify(signers[len(signers)-1], r.Sign.Now())
+		return s, s.certify(workload, r.Sign.Now())
 	}
 	if r.history.did != nil && len(keysIn(r.did)) == 0 {
 		return s, problem.Refused.Errorf("%s lists no key", r.ClaimsPath()).WithHint("make one with ardsign rotate")

@@ -38,12 +38,15 @@ var irregularFlags = map[option.Name]string{
 // they must for a flag with several meanings, such as --force.
 var homes = map[string][]option.Name{
 	"ardsign add":     {option.EntryName, option.Type},
-	"ardsign attest":  {option.Replace, option.URI, option.ValidUntil},
+	"ardsign attest":  {option.MediaType, option.Replace, option.URI, option.ValidUntil},
 	"ardsign connect": {option.CallTimeout, option.Header, option.OAuthIssuer, option.Origins},
 	"ardsign filter":  {option.TrustedRoot},
 	"ardsign monitor": {option.Ignore},
-	"ardsign release": {option.AssumeNewest, option.Key, option.LogKey, option.SVID, option.Chain, option.Unpinned},
-	"ardsign search":  {option.Context, option.Limit, option.Registry},
+	"ardsign release": {
+		option.AssumeNewest, option.Chain, option.Key, option.LogKey, option.NewLog, option.Revert, option.SVID,
+		option.Unpinned,
+	},
+	"ardsign search": {option.Context, option.Limit, option.Registry},
 	"ardsign sign": {
 		option.Contributor, option.DID, option.Formats, option.Issuer, option.Previous, option.ReleaseOnly, option.URL,
 	},

@@ -50,6 +50,8 @@ type File struct {
 	KeysEdited time.Time `yaml:"keysEdited,omitempty"`
 	// FormerLogs holds the public keys of the logs before the present one, oldest first.
 	FormerLogs []string `yaml:"formerLogs,omitempty"`
+	// SampleKeys lists the paths in the site whose private keys are meant to be public.
+	SampleKeys []string `yaml:"sampleKeys,omitempty"`
 	// All holds the attestations of every entry that the project publishes.
 	All     Section             `yaml:"all"`
 	Entries map[string]*Section `yaml:"entries"`
