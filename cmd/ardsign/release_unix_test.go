@@ -47,7 +47,7 @@ func fileText(t *testing.T, path string) string {
 func newProject(t *testing.T) {
 	t.Chdir(t.TempDir())
 	putFile(t, "notes.txt", "notes")
-	mustRun(t, "init acme.example --site site")
+	mustRun(t, "init acme.example --site site --offline")
 	mustRun(t, "add notes.txt")
 }
 
@@ -92,7 +92,7 @@ func TestAnEditMadeWhileACommandWaitsIsKept(t *testing.T) {
 	})
 	for _, line := range []string{
 		"sign " + siteManifest + " --key .ardsign/signing.key",
-		"attest " + siteManifest + " --all --type Report --uri https://cdn.example/slow",
+		"attest " + siteManifest + " --all --type Report --uri https://cdn.example/slow --did did:web:assessor.example",
 		"release",
 	} {
 		putFile(t, siteManifest, manifest)

@@ -293,6 +293,9 @@ func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) (view veri
 		return view, err
 	}
 	s := cmp.Or(out, in)
+	if project := publish.Owning(".", target); project != nil {
+		s.did = project.DID() // a build may have deleted did.json
+	}
 	f.site = s
 	if f.Chain == nil && f.DID == "" {
 		f.DID, err = a.defaultDID(s, m)

@@ -17,7 +17,7 @@ on:
         default: false
 permissions:
   contents: read
-# Two releases at once would each continue the same log, and so fork it.
+# Releases are deployed in the order in which they were logged.
 concurrency:
   group: ardsign-release
   cancel-in-progress: false
@@ -25,9 +25,13 @@ jobs:
   release:
     runs-on: ubuntu-latest
     environment: release
+    permissions:
+      contents: write
     steps:
       - uses: actions/checkout@v5
         with:
+          # A run that has waited, or is run again, needs the log that the last one pushed.
+          ref: main
           persist-credentials: false
       - name: Build the site
         run: echo "Write the site into site/ here. A site that is committed needs no build."
@@ -39,19 +43,25 @@ jobs:
           persist-credentials: false
       - name: Install ardsign
         uses: ./ardsign
-      # The cache remembers a release whose deployment failed or is still on its
-      # way. It holds no key, and without it the deployed log is continued.
-      - uses: actions/cache@v5
-        with:
-          path: .ardsign/log
-          key: ard-log-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ard-log-
+      - name: Put back the log
+        run: git ls-files -z --deleted site/ard-log site/ard | xargs -0 -r git checkout --
       - name: Release
         env:
           SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           LOG_KEY: ${{ secrets.LOG_KEY }}
           FIRST: ${{ inputs.first == true }}
         run: ardsign release --key env://SIGNING_KEY --log-key env://LOG_KEY --assume-newest="$FIRST"
+      # The push fails if main has moved, so of two releases only one is ever deployed.
+      - name: Push the log
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          git add --force --all site/ard-log ardsign.claims.yaml
+          [ ! -d site/ard ] || git add --force site/ard
+          git rm -r --quiet --cached --ignore-unmatch ardsign.unreleased
+          git diff --cached --quiet || git -c user.name=ardsign -c user.email=ardsign@example.invalid commit -m 'Log a release'
+          login=$(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')
+          git -c "http.extraheader=Authorization: Basic $login" push origin HEAD:main
       - uses: actions/upload-pages-artifact@v5
         with:
           path: site
@@ -70,19 +80,3 @@ jobs:
     steps:
       - id: deploy
         uses: actions/deploy-pages@v5
-
-  # GitHub turns off the schedule of a public repository after 60 days without
-  # activity, and the signatures would then expire.
-  keep-schedule:
-    if: github.event_name == 'schedule'
-    runs-on: ubuntu-latest
-    permissions:
-      contents: write
-    steps:
-      - uses: actions/checkout@v5
-      - name: Commit after 30 days without a commit
-        run: |
-          if [ -z "$(git log -1 --since='30 days ago' --format=%H)" ]; then
-            git -c user.name=ardsign -c user.email=ardsign@example.invalid commit --allow-empty -m 'Keep the schedule on'
-            git push
-          fi

@@ -259,11 +259,15 @@ func (a *adder) place(m *catalog.Manifest, old *catalog.Entry) error {
 	name := a.pathFor(a.artifact.extension)
 	a.added.URL = a.URL(escapePath(name))
 	if name != a.oldFile && pinnedURLs(m)[a.added.URL] != "" {
-		return problem.Refused.Errorf("%s is another entry's file, so it is not overwritten", a.inSite(name)).
-			WithHint("give another %s", option.EntryName)
+		return a.fileTaken(name)
 	}
 	a.files[name] = a.artifact.data
 	return nil
+}
+
+func (a *adder) fileTaken(name string) error {
+	return problem.Refused.Errorf("%s is another entry's file, so it is not overwritten", a.inSite(name)).
+		WithHint("give another %s", option.EntryName)
 }
 
 func (a *adder) warnIfUnversioned(old *catalog.Entry) {

@@ -95,8 +95,11 @@ func (a *adder) writeFiles(w *workspace, before *catalog.Manifest) error {
 	listed := pinnedURLs(before)
 	isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == a.added.Identifier }
 	wasListed := slices.ContainsFunc(claims.Withdrawals(before), isWithdrawn)
-	for _, attestation := range w.claims.Of(a.added.Identifier).Attestations {
-		listed[attestation.URI] = catalog.Digest(attestation.Digest)
+	attestedFor := map[string]string{}
+	for _, identifier := range w.claims.Identifiers() {
+		for _, attestation := range w.claims.Of(identifier).Attestations {
+			attestedFor[attestation.URI] = identifier
+		}
 	}
 	var names []string
 	for name, data := range a.files {
@@ -104,7 +107,11 @@ func (a *adder) writeFiles(w *workspace, before *catalog.Manifest) error {
 		if err != nil {
 			return err
 		}
-		isOurs := wasListed || listed[a.URL(escapePath(name))] != "" || exists(a.keptFile(catalog.Sum(old)))
+		address := a.URL(escapePath(name))
+		if owner := attestedFor[address]; owner != "" && owner != a.added.Identifier {
+			return a.fileTaken(name)
+		}
+		isOurs := wasListed || listed[address] != "" || attestedFor[address] != "" || exists(a.keptFile(catalog.Sum(old)))
 		if old != nil && !bytes.Equal(old, data) && !isOurs {
 			return problem.BadInput.Errorf("%s exists and is no entry's, so it is not overwritten", a.inSite(name)).
 				WithHint("remove it, or give another %s", option.EntryName)

@@ -86,6 +86,9 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 	if err != nil {
 		return err
 	}
+	if err := leak.Check("the attestation", result.Text); err != nil {
+		return err
+	}
 	attested, err := catalog.Parse(result.Text)
 	if err != nil {
 		return err

@@ -132,7 +132,7 @@ func (r *releaser) mayAppend() error {
 
 	cause := cmp.Or[error](log.outage, log.answer)
 	kind := problem.Unavailable
-	if log.answer == notFound {
+	if log.outage == nil {
 		kind = problem.Refused
 	}
 	failure := kind.Errorf("the log at %s cannot be read, so a release might fork it: %w", r.URL(log.folder), cause)

@@ -121,16 +121,17 @@ func KeepWithdrawals(ctx context.Context, m *catalog.Manifest, p Predecessors) (
 
 // withoutDeployed decides whether m may be signed though the deployed manifest cannot be read.
 func withoutDeployed(m *catalog.Manifest, cause error) ([]sign.Note, error) {
-	// A manifest that has been signed in place has kept its own withdrawals.
-	wasSigned := claims.ManifestURL(m) != "" && m.Host() != ""
-	if wasSigned || fetch.IsNotFound(cause) || errors.Is(cause, fetch.ErrNotMapped) {
+	lookup, isLookup := errors.AsType[*net.DNSError](cause)
+	if fetch.IsNotFound(cause) || errors.Is(cause, fetch.ErrNotMapped) || isLookup && lookup.IsNotFound {
 		return nil, nil
 	}
-	// A domain that does not exist yet has deployed nothing.
-	if _, hasNoAddress := errors.AsType[*net.DNSError](cause); hasNoAddress {
-		return []sign.Note{{Message: fmt.Sprintf("no deployed withdrawals were looked for: %v", cause)}}, nil
+	const doubt = "the deployed manifest may have withdrawals to keep, and cannot be read"
+	// A manifest that was signed in place has its own, and a site that gives no answer may not exist yet.
+	wasSigned := claims.ManifestURL(m) != "" && m.Host() != ""
+	if wasSigned || fetch.StatusOf(cause) == 0 {
+		return []sign.Note{{Warning: true, Message: fmt.Sprintf("%s: %v", doubt, cause)}}, nil
 	}
-	return nil, problem.Unavailable.Errorf("the deployed manifest may have withdrawals to keep, and cannot be read: %w", cause).
+	return nil, problem.Unavailable.Errorf("%s: %w", doubt, cause).
 		WithHint("try again, or name the last release with %s; if nothing is deployed yet, sign with %s",
 			option.Previous, option.Offline)
 }
