@@ -3,12 +3,14 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -162,4 +164,67 @@ func checkNothingIsLeft(t *testing.T) {
 		return err
 	})
 	testpub.WantError(t, err, "")
+}
+
+func TestInitSurvivesKills(t *testing.T) {
+	k := newKiller(t)
+	const initialize = "init acme.example --site site --offline"
+	for !k.isDone() {
+		t.Chdir(t.TempDir())
+		k.run(initialize)
+		if _, err := os.Stat("ardsign.yaml"); err != nil {
+			mustRun(t, initialize)
+		}
+		putFile(t, "notes.txt", "notes")
+		mustRun(t, "add notes.txt")
+		mustRun(t, "release --offline")
+		mustRun(t, "verify acme.example --log-vkey log.vkey --offline --map https://acme.example/=site")
+		checkNothingIsLeft(t)
+	}
+}
+
+// BenchmarkReleaseFromGit counts the requests of one more release from a fresh checkout that has the log.
+func BenchmarkReleaseFromGit(b *testing.B) {
+	server := testpub.NewServer(b)
+	live := b.TempDir()
+	server.Handle("https://acme.example/*", http.FileServer(http.Dir(live)).ServeHTTP)
+	run := func(args ...string) {
+		var out bytes.Buffer
+		if newApp(nil, &out, &out).run(b.Context(), args) != 0 {
+			b.Fatal(&out)
+		}
+	}
+	releases := 0
+	change := func() {
+		releases++
+		testpub.WantError(b, os.WriteFile("notes.txt", []byte(strconv.Itoa(releases)), 0o600), "")
+		run("add", "notes.txt", "--version", strconv.Itoa(releases))
+	}
+	b.Chdir(b.TempDir())
+	run("init", "acme.example", "--site", "site", "--offline")
+	for releases < 1000 {
+		change()
+		run("release", "--offline")
+	}
+	testpub.WantError(b, os.CopyFS(live, os.DirFS("site")), "")
+	files := 0
+	testpub.WantError(b, filepath.WalkDir(live, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files++
+		}
+		return err
+	}), "")
+
+	requests := 0
+	for b.Loop() {
+		for _, cache := range []string{"log", "released", "files", "undeployed"} {
+			testpub.WantError(b, os.RemoveAll(filepath.Join(".ardsign", cache)), "")
+		}
+		change()
+		before := len(server.Requests())
+		run(append([]string{"release"}, server.Flags()...)...)
+		requests = len(server.Requests()) - before
+	}
+	b.ReportMetric(float64(requests), "requests")
+	b.ReportMetric(float64(files), "site-files")
 }

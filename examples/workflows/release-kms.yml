@@ -16,6 +16,10 @@ on:
         description: No release has ever been deployed
         type: boolean
         default: false
+      revert:
+        description: The source goes back to an earlier release on purpose
+        type: boolean
+        default: false
 permissions:
   contents: read
 # Releases are deployed in the order in which they were logged.
@@ -55,10 +59,11 @@ jobs:
         env:
           LOG_KEY_SECRET: ${{ vars.LOG_KEY_SECRET }}
           FIRST: ${{ inputs.first == true }}
+          REVERT: ${{ inputs.revert == true }}
         run: |
           LOG_KEY=$(aws secretsmanager get-secret-value --secret-id "$LOG_KEY_SECRET" --query SecretString --output text)
           export LOG_KEY
-          ardsign release --log-key env://LOG_KEY --assume-newest="$FIRST"
+          ardsign release --log-key env://LOG_KEY --assume-newest="$FIRST" --revert="$REVERT"
       # The push fails if main has moved, so of two releases only one is ever deployed.
       - name: Push the log
         env:

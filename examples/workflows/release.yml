@@ -15,6 +15,10 @@ on:
         description: No release has ever been deployed
         type: boolean
         default: false
+      revert:
+        description: The source goes back to an earlier release on purpose
+        type: boolean
+        default: false
 permissions:
   contents: read
 # Releases are deployed in the order in which they were logged.
@@ -50,7 +54,8 @@ jobs:
           SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           LOG_KEY: ${{ secrets.LOG_KEY }}
           FIRST: ${{ inputs.first == true }}
-        run: ardsign release --key env://SIGNING_KEY --log-key env://LOG_KEY --assume-newest="$FIRST"
+          REVERT: ${{ inputs.revert == true }}
+        run: ardsign release --key env://SIGNING_KEY --log-key env://LOG_KEY --assume-newest="$FIRST" --revert="$REVERT"
       # The push fails if main has moved, so of two releases only one is ever deployed.
       - name: Push the log
         env:
