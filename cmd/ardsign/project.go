@@ -43,8 +43,9 @@ func projectFor(cmd *cobra.Command, args []string) (*publish.Project, error) {
 	}
 	project := publish.Owning(filepath.Dir(config.Path(cmd)), args[0])
 	if elsewhere := publish.Bypassed(args[0]); project == nil && elsewhere != "" {
-		return nil, problem.BadInput.Errorf("%s is the manifest of the project of %s, which keeps its claims in a file of its own",
-			args[0], elsewhere).WithHint("run this in that folder, and see that the file names a valid domain and site")
+		return nil, problem.BadInput.Errorf("the project of %s keeps its claims in a file of its own, and not in %s",
+			elsewhere, args[0]).
+			WithHint("run this in that folder, and see that the file names a valid domain and site")
 	}
 	return project, nil
 }

@@ -5,23 +5,18 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
-	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/sign"
 )
 
@@ -56,30 +51,6 @@ type Added struct {
 	Notes []sign.Note `json:"notes"`
 }
 
-// An artifact is what an entry is about to describe.
-type artifact struct {
-	description
-	data []byte
-	// source is where the file that was read is served, or "".
-	source string
-	// url is where data is served already. If that is "", add writes it into the
-	// site, under a name that ends in extension.
-	url, extension string
-	// remote says how to reach a live server, and tools is its list. Any other artifact has neither.
-	remote jsondoc.Value
-	tools  *toollist.List
-}
-
-// warnOfLinks says that the files of a skill which is listed as it is are left out.
-func (art *artifact) warnOfLinks(fix string) {
-	if !art.isSkillText {
-		return
-	}
-	if links := linksIn(art.data); len(links) > 0 {
-		art.warnf("the entry does not cover what the skill links to: %s; %s", strings.Join(links, ", "), fix)
-	}
-}
-
 // Add lists a file or a live MCP server in the manifest, or brings its entry up
 // to date. A file from outside the site is copied into it. Nothing is signed.
 func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Added, error) {
@@ -103,51 +74,16 @@ func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Adde
 		return nil, problem.BadInput.Errorf("no name for an identifier can be read from %s", o.Source).
 			WithHint("give one with %s", option.EntryName)
 	}
+	if art.skill != nil {
+		for _, warning := range art.skill.Warnings {
+			art.warnf("%s", warning)
+		}
+	}
 
 	a := &adder{Project: p, AddOptions: o, artifact: art, files: map[string][]byte{}}
 	result, err := p.edit(ctx, network, func(w *workspace) error { return a.add(ctx, w) })
-	a.added.Notes = append(result.Notes, a.added.Notes...)
+	a.added.Notes = slices.Concat(result.Notes, art.notes, a.added.Notes)
 	return &a.added, err
-}
-
-func (p *Project) readFile(_ context.Context, o AddOptions) (artifact, error) {
-	path := o.Source
-	info, err := os.Stat(path)
-	isFolder := err == nil && info.IsDir()
-	if isFolder {
-		path = filepath.Join(path, skillFile)
-	}
-	if isFolder && (!exists(path) || o.Type != "") {
-		return artifact{}, problem.BadInput.Errorf("%s is a folder, and only a skill's is packed", o.Source).
-			WithHint("name a file in it; or give it a %s, and leave out %s", skillFile, option.Type)
-	}
-	data, err := limit.Artifact.ReadFile(path)
-	if err != nil {
-		return artifact{}, err
-	}
-	d, err := describe(path, data, filepath.Base(path), o.Type)
-	if err != nil {
-		return artifact{}, err
-	}
-
-	art := artifact{description: d, data: data, extension: strings.ToLower(filepath.Ext(path))}
-	if d.kind == kindSkill && art.extension == ".gz" {
-		art.extension = ".tar.gz"
-	}
-	name, err := filepath.Rel(paths.Real(p.Site), paths.Real(path))
-	if err == nil && filepath.IsLocal(name) {
-		art.source = p.URL(escapePath(filepath.ToSlash(name)))
-		art.url = art.source
-	}
-	if art.url == p.wellKnownURL(manifestName) || art.url == p.wellKnownURL(catalogName) {
-		return artifact{}, problem.BadInput.Errorf("%s is the manifest, which cannot list itself", path)
-	}
-	if art.isSkillText && o.Type == "" {
-		err := p.packSkill(&art, path, isFolder)
-		return art, err
-	}
-	art.warnOfLinks(fmt.Sprintf("leave out %s, and add packs them", option.Type))
-	return art, nil
 }
 
 // An adder is one call of [Project.Add], once the artifact has been read.
@@ -207,7 +143,6 @@ func (a *adder) list(m *catalog.Manifest) (*catalog.Manifest, error) {
 
 // identify settles the identifier, type and version. The old entry, if any, gives what the artifact does not.
 func (a *adder) identify(m *catalog.Manifest, old *catalog.Entry) (err error) {
-	a.added.Notes = a.artifact.notes
 	a.added.Type = a.artifact.mediaType
 	a.added.Version = cmp.Or(a.Version, a.artifact.version)
 	a.added.New = old == nil

@@ -37,7 +37,7 @@ func (w *workspace) adopt(m *catalog.Manifest, signers []string) {
 			continue
 		}
 		section := w.claims.Section(record.Identifier)
-		if !slices.ContainsFunc(section.Withdrawn, func(old claimsfile.Withdrawal) bool { return old.Version == record.Version }) {
+		if section.Withdrawal(record.Version) == nil {
 			section.Withdrawn = append(section.Withdrawn, claimsfile.Withdrawal{
 				Version: record.Version, Reason: cmp.Or(record.Reason, "withdrawn"), Time: record.Time,
 				Unlogged: w.history.last == nil,

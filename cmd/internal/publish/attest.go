@@ -123,7 +123,9 @@ func (a *attester) displaces(old claimsfile.Attestation) bool {
 }
 
 // put adds an attestation to a section, in place of those that it displaces there.
-func (a *attester) put(section *claimsfile.Section, added claimsfile.Attestation, picks func(claimsfile.Selector) bool) bool {
+func (a *attester) put(
+	section *claimsfile.Section, added claimsfile.Attestation, picks func(claimsfile.Selector) bool,
+) (changed bool) {
 	var list []claimsfile.Attestation
 	isPlaced := false
 	for _, old := range section.Attestations {
@@ -149,7 +151,7 @@ func (a *attester) put(section *claimsfile.Section, added claimsfile.Attestation
 }
 
 func setAttestations(section *claimsfile.Section, list []claimsfile.Attestation) (changed bool) {
-	if slices.EqualFunc(section.Attestations, list, func(a, b claimsfile.Attestation) bool { return reflect.DeepEqual(a, b) }) {
+	if len(list)+len(section.Attestations) == 0 || reflect.DeepEqual(section.Attestations, list) {
 		return false
 	}
 	section.Attestations, section.Edited = list, editTime()
@@ -158,8 +160,9 @@ func setAttestations(section *claimsfile.Section, list []claimsfile.Attestation)
 
 func (a *attester) addToAll(added claimsfile.Attestation) {
 	a.put(&a.claims.All, added, func(claimsfile.Selector) bool { return true })
+	a.URI = added.URI // which an inline document did not have until now
 	for _, identifier := range a.claims.Identifiers() {
-		a.drop(a.claims.Section(identifier), func(old claimsfile.Attestation) bool { return old.Name() == added.Name() })
+		a.drop(a.claims.Section(identifier))
 	}
 }
 
@@ -170,12 +173,13 @@ func (a *attester) addTo(e *catalog.Entry, added claimsfile.Attestation) (change
 	return a.put(a.claims.Section(e.Identifier()), added, func(only claimsfile.Selector) bool { return only.Picks(e) })
 }
 
-// drop removes from a section what the command displaces, and whatever else also names.
-func (a *attester) drop(section *claimsfile.Section, also func(claimsfile.Attestation) bool) (changed bool) {
-	return setAttestations(section, slices.DeleteFunc(slices.Clone(section.Attestations), func(old claimsfile.Attestation) bool {
+// drop removes from a section what the command displaces.
+func (a *attester) drop(section *claimsfile.Section) (changed bool) {
+	kept := slices.DeleteFunc(slices.Clone(section.Attestations), func(old claimsfile.Attestation) bool {
 		isPicked := a.Version == "" || old.Only.Version == "" || old.Only.Version == a.Version
-		return isPicked && a.displaces(old) || also != nil && also(old)
-	}))
+		return isPicked && a.displaces(old)
+	})
+	return setAttestations(section, kept)
 }
 
 // except takes one identifier out of the attestations of all that the command displaces.
@@ -196,14 +200,14 @@ func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
 	}
 	identifiers, isGoneFromAll := a.Entries, false
 	if a.All {
-		identifiers, isGoneFromAll = a.claims.Identifiers(), a.drop(&a.claims.All, nil)
+		identifiers, isGoneFromAll = a.claims.Identifiers(), a.drop(&a.claims.All)
 	}
 	for _, identifier := range identifiers {
 		if !a.claims.Knows(identifier) {
 			return problem.BadInput.Errorf("there is no entry %s", identifier)
 		}
 		isExcepted := !a.All && a.except(identifier)
-		if a.drop(a.claims.Section(identifier), nil) || isExcepted || isGoneFromAll {
+		if a.drop(a.claims.Section(identifier)) || isExcepted || isGoneFromAll {
 			a.done++
 		}
 	}

@@ -69,7 +69,8 @@ func contentOf(m *catalog.Manifest, withdrawals []claims.Withdrawal) content {
 				attestations = append(attestations, claim.name+" "+claim.content)
 			}
 		}
-		if slices.Sort(attestations); len(attestations) > 0 {
+		slices.Sort(attestations)
+		if len(attestations) > 0 {
 			c[part{claimsPart, e.Identifier()}] += strings.Join(attestations, "\n")
 		}
 	}
@@ -167,17 +168,22 @@ func (r *releaser) undoes(base, released, next content, signed time.Time) string
 	maps.Copy(parts, next)
 	var undone []string
 	for p := range parts {
-		edited := r.claims.KeysEdited
-		if p.kind != keysPart {
-			edited = r.claims.Of(p.identifier).Edited
-		}
-		isMeant := p.kind != entryPart && edited.After(signed) || p.kind == claimsPart && r.claims.All.Edited.After(signed)
-		if next[p] == base[p] && next[p] != released[p] && !isMeant {
+		if next[p] == base[p] && next[p] != released[p] && !r.wasEditedAfter(p, signed) {
 			undone = append(undone, p.String())
 		}
 	}
 	slices.Sort(undone)
 	return text.Shorten(strings.Join(undone, ", "), 500)
+}
+
+func (r *releaser) wasEditedAfter(p part, signed time.Time) bool {
+	switch p.kind {
+	case keysPart:
+		return r.claims.KeysEdited.After(signed)
+	case claimsPart:
+		return r.claims.Of(p.identifier).Edited.After(signed) || r.claims.All.Edited.After(signed)
+	}
+	return false
 }
 
 // ordered matches the versions that have an order, which a commit's hash does not.
@@ -188,7 +194,8 @@ func checkVersions(last, m *catalog.Manifest, withdrawals []claims.Withdrawal) e
 		highest := map[claims.Release]string{}
 		for e := range tree.Inline(m).All() {
 			key := claims.Release{Identifier: e.Identifier(), Type: e.Type()}
-			if ordered.MatchString(e.Version()) && !claims.IsWithdrawn(e.Entry, withdrawals) && card.Newer(e.Version(), highest[key]) {
+			counts := ordered.MatchString(e.Version()) && !claims.IsWithdrawn(e.Entry, withdrawals)
+			if counts && card.Newer(e.Version(), highest[key]) {
 				highest[key] = e.Version()
 			}
 		}

@@ -148,38 +148,10 @@ func (r *releaser) warnOfUnused(m *catalog.Manifest) {
 		}
 	}
 	for _, record := range claims.Withdrawals(m) {
-		isClaimed := slices.ContainsFunc(r.claims.Of(record.Identifier).Withdrawn, func(w claimsfile.Withdrawal) bool {
-			return w.Version == record.Version
-		})
+		isClaimed := r.claims.Of(record.Identifier).Withdrawal(record.Version) != nil
 		if !isClaimed && slices.Contains(r.history.withdrawals(), record) {
 			r.notef("%s stays withdrawn, though %s does not say so; only ardsign withdraw --undo ends that",
 				strings.TrimSpace(record.Identifier+" "+record.Version), claimsfile.Name)
-		}
-	}
-}
-
-// followRepin gives the claims the digests that a release has accepted from the network.
-func (r *releaser) followRepin(m *catalog.Manifest) {
-	sections := []*claimsfile.Section{&r.claims.All}
-	for _, identifier := range r.claims.Identifiers() {
-		sections = append(sections, r.claims.Section(identifier))
-	}
-	pinned := map[string]claimsfile.Attestation{}
-	for e := range tree.Inline(m).All() {
-		for _, t := range claims.OfEntry(e.Entry) {
-			for _, a := range attestationsIn(t) {
-				if t.Party == r.report.Signer {
-					pinned[a.Name()] = a
-				}
-			}
-		}
-	}
-	for _, section := range sections {
-		for i, a := range section.Attestations {
-			if now := pinned[a.Name()]; a.Digest != "" && now.Digest != "" && now.Digest != a.Digest {
-				section.Attestations[i].Digest, section.Attestations[i].Size = now.Digest, now.Size
-				section.Attestations[i].For = ""
-			}
 		}
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/cmd/internal/publish/skill"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/sign"
 )
 
 // The kinds of artifact. Entries of different kinds may share a name.
@@ -52,18 +52,15 @@ type description struct {
 	mediaType, kind               string
 	name, title, summary, version string
 	queries                       []string
-	// isSkillText says that the file is a skill's Markdown, which may link to other files.
-	isSkillText bool
+	// skill is set if the file is one.
+	skill *skill.Skill
 	// notes are what the publisher should know of the file.
-	notes []sign.Note
+	notes
 }
 
-func (d *description) notef(format string, args ...any) {
-	d.notes = append(d.notes, sign.Note{Message: fmt.Sprintf(format, args...)})
-}
-
-func (d *description) warnf(format string, args ...any) {
-	d.notes = append(d.notes, sign.Note{Warning: true, Message: fmt.Sprintf(format, args...)})
+// isSkillText reports whether the file is a skill's Markdown, which may link to other files.
+func (d *description) isSkillText() bool {
+	return d.skill != nil && d.skill.MediaType == skill.TextType
 }
 
 // describe reads a file of a media type, or finds the type if that is "". It
@@ -80,7 +77,7 @@ func describe(source string, data []byte, fileName, mediaType string) (descripti
 		return description{}, fmt.Errorf("%s: %w", source, err)
 	}
 	d.name = slug(d.name)
-	if d.name == "" && !strings.EqualFold(fileName, skillFile) { // every skill has that name
+	if d.name == "" && !strings.EqualFold(fileName, skill.File) { // every skill has that name
 		d.name = slug(strings.TrimSuffix(fileName, path.Ext(fileName)))
 	}
 	return d, nil
@@ -98,34 +95,15 @@ func (d *description) read(data []byte, fileName string) error {
 		return d.readCard(data, doc.Root)
 	}
 
-	if isMarkdown(fileName) && (strings.EqualFold(fileName, skillFile) || hasSkillHeader(data)) {
-		d.mediaType, d.kind, d.isSkillText = cmp.Or(d.mediaType, skillText), kindSkill, true
-		return d.readSkill(data)
-	}
-	if archive := findSkillArchive(data); archive != nil {
-		d.mediaType, d.kind = cmp.Or(d.mediaType, archive.mediaType), kindSkill
-		return d.readArchive(archive)
-	}
-	d.mediaType = cmp.Or(d.mediaType, typesByExtension[extension], "application/octet-stream")
-	return nil
-}
-
-func isMarkdown(name string) bool { return strings.EqualFold(path.Ext(name), ".md") }
-
-func (d *description) readArchive(archive *skillArchive) error {
-	files, err := archive.unpack()
-	if err != nil {
+	var err error
+	d.skill, err = skill.Read(data, fileName)
+	if d.skill == nil {
+		d.mediaType = cmp.Or(d.mediaType, typesByExtension[extension], "application/octet-stream")
 		return err
 	}
-	for _, name := range files.names() {
-		if err := leak.Check(name, files[name].data); err != nil {
-			return err
-		}
-	}
-	if err := d.readSkill(files[archive.main].data); err != nil {
-		return fmt.Errorf("%s: %w", archive.main, err)
-	}
-	return nil
+	d.mediaType, d.kind = cmp.Or(d.mediaType, d.skill.MediaType), kindSkill
+	d.name, d.title, d.summary, d.version = d.skill.Name, d.skill.Name, d.skill.Description, d.skill.Version
+	return err
 }
 
 // typeOfJSON tells a card or a manifest by its members, or returns "".

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"crypto/ed25519"
@@ -11,17 +12,22 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/fstest"
 
+	"github.com/ardsign/ardsign/cmd/internal/publish/skill"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
-const skill = "---\r\nname: PDF Forms\r\ndescription: Fills in forms\r\n---\r\nSteps.\r\n"
+const markdown = "---\r\nname: PDF Forms\r\ndescription: Fills in forms\r\n---\r\nSteps.\r\n"
 
-func zipped(t *testing.T, files members) string {
-	data, err := files.zip()
-	testpub.WantError(t, err, "")
-	return string(data)
+// zipped returns a zip of one file.
+func zipped(t *testing.T, name, content string) string {
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	testpub.WantError(t, archive.AddFS(fstest.MapFS{name: {Data: []byte(content)}}), "")
+	testpub.WantError(t, archive.Close(), "")
+	return packed.String()
 }
 
 // tarred returns a tar.gz with a SKILL.md, and other members that have no content.
@@ -47,13 +53,13 @@ func TestDescribe(t *testing.T) {
 		{"agent.json", `{"name":"A/B tester","supportedInterfaces":[]}`, a2a, "a-b-tester"},
 		{"package.json", `{"name":"left-pad","version":"1.0.0"}`, "application/json", "package"},
 		{"team.json", `{"specVersion":"1.0","entries":[]}`, string(mediatype.Catalog), "team"},
-		{"forms.md", skill, skillText, "pdf-forms"},
-		{"SKILL.md", "\xff\xfe" + strings.Join(strings.Split(skill, ""), "\x00") + "\x00", skillText, "pdf-forms"},
+		{"forms.md", markdown, skill.TextType, "pdf-forms"},
+		{"SKILL.md", "\xff\xfe" + strings.Join(strings.Split(markdown, ""), "\x00") + "\x00", skill.TextType, "pdf-forms"},
 		{"post.md", "---\ntitle: [\n---\n", "text/markdown", "post"},
 		{"README.md", "# Title\n", "text/markdown", "readme"},
-		{"x.zip", zipped(t, members{"pdf/SKILL.md": {data: []byte(skill)}}), skillZip, "pdf-forms"},
-		{"x.tar.gz", tarred(t, skill), skillGzip, "pdf-forms"},
-		{"x.zip", zipped(t, members{"a/b/SKILL.md": {}}), "application/zip", "x"},
+		{"x.zip", zipped(t, "pdf/SKILL.md", markdown), skill.ZipType, "pdf-forms"},
+		{"x.tar.gz", tarred(t, markdown), skill.GzipType, "pdf-forms"},
+		{"x.zip", zipped(t, "a/b/SKILL.md", ""), "application/zip", "x"},
 		{"x.tgz", "\x1f\x8b", "application/gzip", "x"},
 		{"model.bin", "\x00\x01", "application/octet-stream", "model"},
 	} {
@@ -71,7 +77,7 @@ func TestBadSkills(t *testing.T) {
 	link := func(target string) tar.Header {
 		return tar.Header{Name: "a/b", Typeflag: tar.TypeSymlink, Linkname: target}
 	}
-	whole := tarred(t, skill+strings.Repeat("Steps. ", 100_000))
+	whole := tarred(t, markdown+strings.Repeat("Steps. ", 100_000))
 	for _, c := range []struct{ file, content, want string }{
 		{"SKILL.md", "# Title\n", "SKILL.md: line 1: there is no front matter"},
 		{"SKILL.md", "---\nname: a\n", "line 1: the front matter has no end"},
@@ -87,13 +93,13 @@ func TestBadSkills(t *testing.T) {
 		{"SKILL.md", "---\nname: a\ndescription: b\nversion: $V\n---\n", "is a placeholder"},
 		{"SKILL.md", "-\x00-\x00-\x00", "UTF-16"},
 		{"x.tgz", tarred(t, "---\nname: a\ndescription:\n---\n"), "x.tgz: SKILL.md: line 3: description"},
-		{"x.tgz", tarred(t, skill, tar.Header{Name: "../a"}), "../a leads out of the archive"},
-		{"x.tgz", tarred(t, skill, tar.Header{Name: "/a"}), "/a leads out of the archive"},
-		{"x.tgz", tarred(t, skill, link("../../c")), "a/b leads out of the archive"},
-		{"x.tgz", tarred(t, skill, link("/c")), "a/b leads out of the archive"},
-		{"x.tgz", tarred(t, skill, link("../c"), tar.Header{Name: "./", Typeflag: tar.TypeDir}), ""},
+		{"x.tgz", tarred(t, markdown, tar.Header{Name: "../a"}), "../a leads out of the archive"},
+		{"x.tgz", tarred(t, markdown, tar.Header{Name: "/a"}), "/a leads out of the archive"},
+		{"x.tgz", tarred(t, markdown, link("../../c")), "a/b leads out of the archive"},
+		{"x.tgz", tarred(t, markdown, link("/c")), "a/b leads out of the archive"},
+		{"x.tgz", tarred(t, markdown, link("../c"), tar.Header{Name: "./", Typeflag: tar.TypeDir}), ""},
 		{"x.tgz", whole[:len(whole)/2], "cannot be unpacked"},
-		{"x.tgz", tarred(t, skill+key), "private key"},
+		{"x.tgz", tarred(t, markdown+key), "private key"},
 	} {
 		_, err := describe(c.file, []byte(c.content), c.file, "")
 		testpub.WantError(t, err, c.want)
@@ -102,7 +108,7 @@ func TestBadSkills(t *testing.T) {
 
 func TestASkillThatClientsMayRefuse(t *testing.T) {
 	long := "---\nname: PDF\ndescription: " + strings.Repeat("a", longestSkillDescription+1) + "\n---\n"
-	d, err := describe(skillFile, []byte(long), skillFile, "")
+	d, err := describe(skill.File, []byte(long), skill.File, "")
 	if err != nil || len(d.notes) != 2 || !strings.HasPrefix(d.notes[0].Message, "line 2: ") {
 		t.Errorf("%v: %v", d.notes, err)
 	}

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -62,6 +63,12 @@ type projectLog struct {
 	answer answer
 	outage error
 }
+
+// absence says why there is no live copy.
+func (log *projectLog) absence() error { return cmp.Or[error](log.outage, log.answer) }
+
+// isSilent reports whether the live site gave no answer at all.
+func (log *projectLog) isSilent() bool { return log.outage != nil && fetch.StatusOf(log.outage) == 0 }
 
 // An answer is what a site serves for a file that it does not give.
 type answer string

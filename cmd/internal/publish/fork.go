@@ -2,7 +2,6 @@ package publish
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -105,7 +103,10 @@ func (r *releaser) mayAppend() error {
 	log := r.log()
 	isUndeployed, answerThen := r.isUndeployed()
 	isEmpty := log.newest == nil || log.newest.checkpoint.Size == 0
-	isSilent := log.outage != nil && fetch.StatusOf(log.outage) == 0
+	// A new domain may not answer yet, and its host may have a way of its own to say "no such file".
+	isAsAtInit := log.isSilent() || log.answer != "" && log.answer == answerThen
+	// A new log lies inside the folder of the one before it.
+	isFormerServed := len(r.logs) > 1 && r.logs[len(r.logs)-2].live != nil && r.deployed[manifestName] != nil
 	switch {
 	case log.live != nil:
 		return nil
@@ -113,15 +114,11 @@ func (r *releaser) mayAppend() error {
 		return nil
 
 	// To go offline is the user's own choice, on the machine where the releases are made.
-	case r.Offline && isSilent && (log.cache != nil || isUndeployed || r.Check):
+	case r.Offline && log.isSilent() && (log.cache != nil || isUndeployed || r.Check):
 		return nil
-
-	// A new domain may not answer yet, and its host may have a way of its own to say "no such file".
-	case isUndeployed && (log.answer == notFound || isEmpty && (isSilent || log.answer != "" && log.answer == answerThen)):
+	case isUndeployed && log.answer == notFound, isUndeployed && isEmpty && isAsAtInit:
 		return nil
-
-	// A new log lies inside the folder of the one before it, which is served.
-	case len(r.logs) > 1 && log.outage == nil && r.logs[len(r.logs)-2].live != nil && r.deployed[manifestName] != nil:
+	case isFormerServed && log.outage == nil:
 		return nil
 	case r.NewLog && isEmpty: // [releaser.checkFormerLogs] has asked for the log before it
 		return nil
@@ -130,12 +127,11 @@ func (r *releaser) mayAppend() error {
 		return nil
 	}
 
-	cause := cmp.Or[error](log.outage, log.answer)
 	kind := problem.Unavailable
 	if log.outage == nil {
 		kind = problem.Refused
 	}
-	failure := kind.Errorf("the log at %s cannot be read, so a release might fork it: %w", r.URL(log.folder), cause)
+	failure := kind.Errorf("the log at %s cannot be read, so a release might fork it: %w", r.URL(log.folder), log.absence())
 	if isEmpty {
 		return failure.WithHint("try again, or put the newest copy in %s; if this is the very first release, use %s",
 			r.inSite(log.folder), option.AssumeNewest)
@@ -147,5 +143,7 @@ func (r *releaser) mayAppend() error {
 // mayRepeat reports whether a run that adds no leaf can do without the deployed log.
 // Behind a filter or in an outage it cannot: its site may be an old one, which a pipeline would then deploy.
 func (r *releaser) mayRepeat() bool {
-	return r.log().newest != nil && (r.Offline || r.log().answer == notFound)
+	log := r.log()
+	isUndeployed, _ := r.isUndeployed()
+	return log.newest != nil && (r.Offline || log.answer == notFound || isUndeployed && log.isSilent())
 }

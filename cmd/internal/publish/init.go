@@ -1,27 +1,21 @@
 package publish
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/sign"
 	"github.com/ardsign/ardsign/sign/keys"
@@ -184,7 +178,8 @@ func (r *initializer) startLog(ctx context.Context) error {
 	signed, err := read(ctx, checkpointName)
 	answer, _ := errors.AsType[answer](err)
 	ref := cmp.Or(r.LogKey, r.state(logKey))
-	isNew := r.LogKey == "" && !r.hasKeyFile(logKey)
+	dropIfEmpty(r.state(logKey))
+	isNew := r.LogKey == "" && !exists(ref)
 
 	// A second log under the deployed one's name could never continue it.
 	if vkey, _ := read(ctx, vkeyName); err == nil && isNew && isCheckpointOf(strings.TrimSpace(string(vkey)), signed) {
@@ -231,101 +226,6 @@ func (r *initializer) writeVKey(vkey string) error {
 			WithHint("name the key that the log was started with")
 	}
 	return nil
-}
-
-// publishKey adds a key, which may be nil, to the DID document of the site's folder or else of the live site.
-func (r *initializer) publishKey(public crypto.PublicKey) error {
-	path := r.wellKnown(didName)
-	old, err := r.readDID(path)
-	if err != nil {
-		return err
-	}
-	adopted := old
-	if live, err := didweb.ParseDocument(r.deployed[didName]); old == nil && err == nil && live.ID() == r.DID() {
-		adopted = r.deployed[didName]
-		for _, key := range live.Keys() {
-			r.did(path, "adopted the key "+key.ID+" from "+r.wellKnownURL(didName))
-		}
-	}
-	document := adopted
-	if public != nil {
-		document, err = withKey(adopted, r.DID(), public)
-	}
-	if err != nil || document == nil {
-		return InFile(path, err)
-	}
-
-	r.claims.AddKeys(keysIn(document)...)
-	r.unreleased.put(wellKnown+"/"+didName, document)
-	if bytes.Equal(document, old) {
-		return nil
-	}
-	if public != nil {
-		r.did(path, "published the key "+r.claims.Key(public).ID)
-	}
-	return r.scratch().ReplaceAll(r.wellKnown(""), []atomicfile.File{{Name: didName, Old: old, Data: document}})
-}
-
-// adoptManifest starts from the site's manifest, and adds the live entries that it lacks.
-func (r *initializer) adoptManifest() error {
-	file, err := r.readSource()
-	if err != nil {
-		return err
-	}
-	m := file.manifest
-	if m != nil {
-		r.adopt(m, r.signersOf(m))
-		r.did(file.path, "adopted, with "+text.Count(len(m.Entries()), "entry", "entries"))
-	}
-	for _, name := range []string{manifestName, catalogName} {
-		if live := r.deployed.manifests()[name]; live != nil {
-			m, err = r.adoptLive(m, live, r.wellKnownURL(name), file.path)
-			if err != nil {
-				return err
-			}
-		}
-	}
-	if m == nil {
-		r.did(file.path, "started an empty manifest")
-		m, err = catalog.Parse(jsondoc.Absent.SetText("specVersion", catalog.SpecVersion).Set("entries", jsondoc.Array()).Indent())
-		if err != nil {
-			return err
-		}
-	}
-
-	r.unreleased.put(wellKnown+"/"+manifestName, []byte(m.Text()))
-	if m == file.manifest {
-		return nil
-	}
-	written := atomicfile.File{Name: filepath.Base(file.path), Old: file.data, Data: []byte(m.Text())}
-	return r.scratch().ReplaceAll(r.wellKnown(""), []atomicfile.File{written})
-}
-
-// adoptLive returns m, which may be nil, with the entries that only the live manifest at address has.
-func (r *initializer) adoptLive(m, live *catalog.Manifest, address, path string) (*catalog.Manifest, error) {
-	if host := identity.Domain(live.Host()); m == nil && (host == "" || host == r.Domain) {
-		m, _ = withRoot(live, jsondoc.Of(live).Without("signature").Set("entries", "[]"))
-	} else if m == nil {
-		m, _ = catalog.Parse(jsondoc.Absent.Set("entries", "[]").Indent())
-	}
-	isKnown := identifiersIn(m)
-	var added []jsondoc.Value
-	for _, e := range live.Entries() {
-		if !isKnown[e.Identifier()] {
-			added = append(added, jsondoc.Of(e))
-			r.did(path, "adopted "+e.Identifier()+" from "+address)
-		}
-	}
-	adopted, err := withRoot(live, jsondoc.Of(live).Set("entries", jsondoc.Array(added...)))
-	if err != nil {
-		return nil, err
-	}
-	r.adopt(adopted, r.signersOf(live))
-	if len(added) == 0 {
-		return m, nil
-	}
-	entries := append(slices.Collect(jsondoc.Of(m).Get("entries").Elements()), added...)
-	return withRoot(m, jsondoc.Of(m).Set("entries", jsondoc.Array(entries...)).Without("signature"))
 }
 
 func (r *initializer) writeConfig() error {

@@ -144,6 +144,7 @@ func withKey(document []byte, did string, public crypto.PublicKey) ([]byte, erro
 
 // checkSiteKeys refuses a change of keys that was made in did.json alone, and would be undone.
 func (r *releaser) checkSiteKeys(ctx context.Context, inSite []didweb.Key) error {
+	path := r.wellKnown(didName)
 	for _, key := range inSite {
 		if r.claims.Key(key.Public) != nil {
 			continue
@@ -153,22 +154,23 @@ func (r *releaser) checkSiteKeys(ctx context.Context, inSite []didweb.Key) error
 			return err
 		}
 		if !wasReleased && !hasKey(keysIn(r.unreleased.files[wellKnown+"/"+didName]), key) {
-			return problem.Refused.Errorf("%s authorizes %s, which %s does not list", r.wellKnown(didName), key.ID, claimsfile.Name).
+			return problem.Refused.Errorf("%s authorizes %s, which %s does not list", path, key.ID, claimsfile.Name).
 				WithHint("if the key is yours, publish it with ardsign did add; if not, take it out")
 		}
 	}
 
 	// A site that is as the last release left it has had no build that could have dropped a key.
-	isInPlace := r.history.last != nil && r.source.manifest != nil && lastSigned(r.source.manifest).Equal(lastSigned(r.history.last))
+	source, last := r.source.manifest, r.history.last
+	isInPlace := source != nil && last != nil && lastSigned(source).Equal(lastSigned(last))
 	for _, key := range keysIn(r.history.did) {
 		if hasKey(inSite, key) || r.claims.Key(key.Public) == nil {
 			continue
 		}
 		if isInPlace {
-			return problem.Refused.Errorf("%s was taken out of %s, but %s decides the keys", key.ID, r.wellKnown(didName), claimsfile.Name).
+			return problem.Refused.Errorf("%s was taken out of %s, but %s decides the keys", key.ID, path, claimsfile.Name).
 				WithHint("to remove the key, delete it there too; to keep it, delete did.json, which is then put back")
 		}
-		r.notef("%s lacks %s, which is put back; to remove a key, delete it from %s", r.wellKnown(didName), key.ID, claimsfile.Name)
+		r.notef("%s lacks %s, which is put back; to remove a key, delete it from %s", path, key.ID, claimsfile.Name)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ type deployed map[string][]byte
 func (w *workspace) readDeployed(ctx context.Context, signsAsDID bool) (deployed, error) {
 	files := deployed{}
 	for _, name := range wellKnownFiles {
-		request := fetch.Request{URL: w.wellKnownURL(name), Limit: limit.Manifest, RefuseHTML: true, SameOrigin: name == didName}
+		request := fetch.Request{URL: w.wellKnownURL(name), Limit: limit.Manifest, RefuseHTML: true}
+		request.SameOrigin = name == didName
 		data, _, err := fetch.Get(ctx, w.Live, request)
 		if redirect, ok := errors.AsType[*fetch.RedirectError](err); ok && signsAsDID {
 			return nil, w.redirected(redirect.To.Hostname())

@@ -39,7 +39,7 @@ func (w *workspace) migrate() error {
 	if err := w.migrateKeys(); err != nil {
 		return err
 	}
-	w.notef("the project's attestations, withdrawals and keys now live in %s; read that file, and commit it", w.ClaimsPath())
+	w.notef("the project's attestations, withdrawals and keys now live in %s; read and commit it", w.ClaimsPath())
 	return nil
 }
 

@@ -3,13 +3,9 @@ package publish
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
-	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -17,9 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 )
-
-// nextLogKey, in the state, is the key of a new log until that log is the project's.
-const nextLogKey = "next-log.key"
 
 // openLogs names the project's logs, and reads the key of the present one.
 func (r *releaser) openLogs(ctx context.Context) error {
@@ -88,27 +81,10 @@ func (r *releaser) startLog(ctx context.Context, vkey string) (string, error) {
 		return "", err
 	}
 	if slices.Contains(r.claims.FormerLogs, r.logKey.VKey) {
-		return "", problem.BadInput.Errorf("%s is the key of a former log", ref).WithHint("leave out %s, and a key is made", option.LogKey)
+		return "", problem.BadInput.Errorf("%s is the key of a former log", ref).
+			WithHint("leave out %s, and a key is made", option.LogKey)
 	}
 	return r.logKey.VKey, nil
-}
-
-// makeLogKey returns the key at ref. If there is no such file, it makes one for a log.
-func (p *Project) makeLogKey(ref string, log *projectLog) (*logkey.Key, error) {
-	if info, err := os.Stat(ref); err == nil && info.Size() == 0 {
-		_ = os.Remove(ref) // a killed command left it, and reading it says what is wrong if it stays
-	}
-	key, err := logkey.Read(ref, p.Site)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return key, err
-	}
-	if err := leak.CheckKeyPlace(ref, p.Site); err != nil {
-		return nil, err
-	}
-	if _, err := leak.KeepFromGit(ref); err != nil {
-		return nil, err
-	}
-	return logkey.ForNewLog(ref, p.Domain+"/"+log.folder, p.Site, func(*logkey.Key) error { return nil })
 }
 
 // checkUnused lets a run finish the new log that an earlier one began. A log that has a release goes on.
@@ -134,7 +110,7 @@ func (r *releaser) checkFormerLogs() error {
 		if log.live != nil || isSettled || r.AssumeNewest {
 			continue
 		}
-		return problem.Unavailable.Errorf("the former log at %s cannot be read: %w", r.URL(log.folder), cmp.Or[error](log.outage, log.answer)).
+		return problem.Unavailable.Errorf("the former log at %s cannot be read: %w", r.URL(log.folder), log.absence()).
 			WithHint("try again or, if %s has all that there is of it, use %s", r.inSite(log.folder), option.AssumeNewest)
 	}
 	return nil
@@ -154,6 +130,7 @@ func (r *releaser) saveNewLog() error {
 		return err
 	}
 	r.warnf("this starts the log %s: back up its key %s, give that to your pipeline, commit %s and %s, "+
-		"and give the new %[3]s to whoever has the old one", r.report.Log, cmp.Or(r.LogKey, r.state(logKey)), VKeyFile, claimsfile.Name)
+		"and give the new %[3]s to whoever has the old one",
+		r.report.Log, cmp.Or(r.LogKey, r.state(logKey)), VKeyFile, claimsfile.Name)
 	return nil
 }

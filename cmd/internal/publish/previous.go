@@ -138,7 +138,10 @@ func withoutDeployed(m *catalog.Manifest, cause error) ([]sign.Note, error) {
 
 func carryWithdrawals(m, previous *catalog.Manifest, domain string) (*catalog.Manifest, []sign.Note, error) {
 	extensions := jsondoc.Absent.Set(claims.WithdrawnExtension, claims.RootExtension(previous, claims.WithdrawnExtension))
-	root := jsondoc.Absent.Set("entries", "[]").Set("extensions", extensions).Set("signature", jsondoc.Of(previous).Get("signature"))
+	root := jsondoc.Absent.
+		Set("entries", "[]").
+		Set("extensions", extensions).
+		Set("signature", jsondoc.Of(previous).Get("signature"))
 	withdrawals, err := catalog.Parse([]byte(root))
 	if err != nil || len(claims.Withdrawals(previous)) == 0 {
 		return m, nil, err

@@ -14,8 +14,6 @@
 package publish
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,9 +25,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -53,22 +49,6 @@ const (
 	logFolder   = "ard-log"
 	// addedFolder holds the files that add writes, and release puts back.
 	addedFolder = "ard"
-)
-
-// The names in the state.
-const (
-	stateFolder = ".ardsign"
-	signingKey  = "signing.key"
-	logKey      = "log.key"
-	workingLog  = "log"
-	// undeployedFile says that the log was started here, and has never been seen
-	// deployed. It holds how the site then answered for it.
-	undeployedFile = "undeployed"
-	// releasedFolder holds the last release in its layout, since the log has only its canonical form.
-	releasedFolder = "released"
-	// filesFolder holds what add wrote, by digest.
-	filesFolder   = "files"
-	scratchFolder = "tmp"
 )
 
 // A Project is one domain's site.
@@ -175,36 +155,6 @@ func (p *Project) owns(path string) bool {
 	return false
 }
 
-// KeyRef returns ref or, if that is empty, the signing key that init made.
-func (p *Project) KeyRef(ref string) (string, error) {
-	return p.secret(ref, signingKey, option.Key, "rotate")
-}
-
-// logKeyRef is [Project.KeyRef] for the log's key.
-func (p *Project) logKeyRef(ref string) (string, error) {
-	return p.secret(ref, logKey, option.LogKey, "release --new-log")
-}
-
-func (p *Project) secret(ref, name string, setting option.Name, ifLost string) (string, error) {
-	path := cmp.Or(ref, p.state(name))
-	if ref == "" && !exists(path) {
-		return "", problem.BadInput.Errorf("there is no key at %s", path).
-			WithHint("restore it, or name it with %s FILE or %s env://NAME; if it is lost, run ardsign %s",
-				setting, setting, ifLost)
-	}
-	return path, p.checkOutside(path)
-}
-
-// checkOutside refuses a private key that would be deployed.
-func (p *Project) checkOutside(ref string) error {
-	// What names no file may be a key pasted in its place, and is never shown.
-	if exists(ref) && paths.Within(ref, p.Site) {
-		return problem.BadInput.Errorf("the private key %s lies in the site %s, which is deployed", ref, p.Site).
-			WithHint("move it out; if it was ever deployed, replace it")
-	}
-	return nil
-}
-
 // DID returns the identity that a key signs for, unless it has an SVID.
 func (p *Project) DID() string { return identity.DIDPrefix + p.Domain }
 
@@ -218,25 +168,6 @@ func (p *Project) wellKnownURL(name string) string { return p.URL(wellKnown + "/
 func (p *Project) wellKnown(name string) string    { return filepath.Join(p.Site, wellKnown, name) }
 func (p *Project) inSite(path string) string       { return filepath.Join(p.Site, filepath.FromSlash(path)) }
 
-func (p *Project) state(names ...string) string {
-	return filepath.Join(p.State, filepath.Join(names...))
-}
-
-func (p *Project) scratch() atomicfile.Scratch { return atomicfile.Scratch(p.state(scratchFolder)) }
-
-// makeState makes the state's folder, which only its owner can read and git ignores.
-func (p *Project) makeState() error {
-	if err := os.MkdirAll(p.state(scratchFolder), 0o700); err != nil {
-		return err
-	}
-	// A killed run may have left the file empty.
-	ignore := p.state(".gitignore")
-	if info, err := os.Stat(ignore); err == nil && info.Size() > 0 {
-		return nil
-	}
-	return atomicfile.Write(ignore, []byte("*\n"))
-}
-
 // readIfPresent returns nil for a file that does not exist.
 func readIfPresent(path string, bound limit.Size) ([]byte, error) {
 	data, err := bound.ReadFile(path)
@@ -249,36 +180,6 @@ func readIfPresent(path string, bound limit.Size) ([]byte, error) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// lock keeps other commands from the state and the site's well-known files, and
-// makes both folders. It clears what a killed command left.
-func (p *Project) lock(ctx context.Context) (unlock func(), err error) {
-	if err := p.makeState(); err != nil {
-		return nil, err
-	}
-	unlockState, err := atomicfile.Lock(ctx, p.state(workingLog))
-	if err != nil {
-		return nil, err
-	}
-	leftovers, _ := filepath.Glob(p.state(scratchFolder, "*"))
-	for _, path := range leftovers {
-		_ = os.RemoveAll(path) // they are in nobody's way
-	}
-
-	if err := os.MkdirAll(p.wellKnown(""), 0o755); err != nil {
-		unlockState()
-		return nil, err
-	}
-	unlockSite, err := atomicfile.Lock(ctx, p.ManifestPath())
-	if err != nil {
-		unlockState()
-		return nil, err
-	}
-	return func() {
-		unlockSite()
-		unlockState()
-	}, nil
 }
 
 // pathOf returns the path in the site that an address is served from, with or without "www.".

@@ -3,22 +3,16 @@ package publish
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/log/evidence"
 	"github.com/ardsign/ardsign/internal/log/logkey"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/lint"
 	"github.com/ardsign/ardsign/sign"
 	"github.com/ardsign/ardsign/tlog"
-	"github.com/ardsign/ardsign/tlog/store"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -246,124 +240,6 @@ func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
 	return r.compare(m)
 }
 
-// sign returns the source with its claims, signed.
-func (r *releaser) sign(ctx context.Context, source *catalog.Manifest) (*catalog.Manifest, error) {
-	o, did := r.Sign, r.did
-	var standIn standIn
-	if r.Check {
-		var err error
-		standIn, err = r.newStandIn()
-		if err != nil {
-			return nil, err
-		}
-		o.Key, o.Chain, did = standIn.key, standIn.chain, standIn.did
-		r.Sign.Chain = o.Chain
-	}
-	signer := r.DID()
-	if o.Chain == nil {
-		o.DID = signer
-	} else if len(o.Chain[0].URIs) > 0 {
-		signer = o.Chain[0].URIs[0].String()
-	}
-
-	r.recordContributions(source, append(r.signersOf(source, r.history.last), signer))
-	m, err := r.compose(source, signer)
-	if err == nil {
-		m, err = r.describe(m)
-	}
-	if err != nil {
-		return nil, InFile(r.source.path, err)
-	}
-	r.missing = r.findMissing(ctx, m)
-	r.staged, err = r.stage(did)
-	if err != nil {
-		return nil, err
-	}
-	standIn.trust(&r.staged)
-
-	o.URL = r.wellKnownURL(manifestName)
-	o.HTTPClient, o.Resolver = r.staged.HTTPClient, r.staged.Resolver
-	if workload := r.history.lastWorkload(); workload != "" {
-		o.SPIFFEIDs = append(slices.Clone(o.SPIFFEIDs), workload)
-	}
-	result, err := sign.Manifest(ctx, m, o)
-	if err != nil {
-		return nil, InFile(r.source.path, err)
-	}
-	r.notes = append(r.notes, result.Notes...)
-	r.report.Signer, r.report.Entries = result.Signer, result.Entries
-	if !r.Check {
-		r.report.Made, r.report.Kept = result.Made, result.Kept
-	}
-	m, err = catalog.Parse(result.Text)
-	if err == nil && o.Repin {
-		r.followRepin(m)
-	}
-	return m, err
-}
-
-// describe names the logs in the manifest's root.
-func (r *releaser) describe(m *catalog.Manifest) (*catalog.Manifest, error) {
-	var former []jsondoc.Value
-	for _, log := range r.logs[:len(r.logs)-1] {
-		if log.newest != nil {
-			former = append(former, jsondoc.Absent.SetText("url", r.URL(log.folder)).SetText("vkey", log.vkey))
-		}
-	}
-	root := claims.WithRestored(jsondoc.Of(m), nil) // the claims file has them
-	extensions := root.Get("extensions")
-	log := extensions.Get(claims.LogExtension).SetText("url", r.report.Log).SetText("vkey", r.log().vkey)
-	if list := jsondoc.Array(former...).OrAbsent(); !jsondoc.Equal(log.Get("former"), list) {
-		log = log.Set("former", list)
-	}
-	root = root.Set("extensions", extensions.Set(claims.LogExtension, log))
-
-	// A checkout without did.json gets it from the newest leaf, so each change to it
-	// is a release. A snapshot that holds no signature still dates the next.
-	if r.hasNewDID() {
-		root = root.Set("signature", root.Get("signature").Without("jws"))
-	}
-	return withRoot(m, root)
-}
-
-func (r *releaser) hasNewDID() bool {
-	return r.history.did != nil && r.Sign.Chain == nil && !isSameJSON(r.history.did, r.did)
-}
-
-// compare reports how m differs from the last release. If it does not, it returns m with the bytes that it had.
-func (r *releaser) compare(m *catalog.Manifest) (*catalog.Manifest, error) {
-	report, last := r.report, r.history.last
-	report.Expires = r.firstExpiry(m)
-	report.Changed = last == nil || !isSameRelease(m, last)
-	if report.Changed {
-		report.Changes = Changes(last, m)
-	}
-	isRenewal := len(report.Changes) == 1 && report.Changes[0].Kind == "renewed"
-	if r.hasNewDID() {
-		keyChanges, err := didChanges(r.history.did, r.did)
-		if err != nil {
-			return nil, err
-		}
-		if isRenewal {
-			report.Changes = nil
-		}
-		report.Changes = append(report.Changes, keyChanges...)
-	} else if r.Check && isRenewal && !r.isDue(last) {
-		report.Changed, report.Changes, report.Expires = false, nil, r.firstExpiry(last)
-	}
-	if report.Changed {
-		return m, nil
-	}
-	report.Index = new(r.history.newest().index)
-	return catalog.Parse(r.inLayout(manifestName, []byte(m.Text())))
-}
-
-func isSameRelease(a, b *catalog.Manifest) bool {
-	x, errA := a.Digest()
-	y, errB := b.Digest()
-	return errA == nil && errB == nil && x == y
-}
-
 // noteWhatToDeploy says what the deployed log could not show, or shows to be missing there.
 func (r *releaser) noteWhatToDeploy() {
 	log := r.log()
@@ -373,80 +249,4 @@ func (r *releaser) noteWhatToDeploy() {
 	case log.live != nil && !r.report.Changed && log.live.checkpoint.Size < log.newest.checkpoint.Size:
 		r.notef("the deployed site is behind the last release, so deploy this one")
 	}
-}
-
-// saveSource writes what the run has changed of the committed files, and readies the cache.
-func (r *releaser) saveSource(ctx context.Context, mayAppend bool) error {
-	isUndeployed, answerThen := r.isUndeployed()
-	wasMigrated := r.claimsRead == nil
-	changed, err := r.save()
-	if err != nil {
-		return err
-	}
-	if changed && !wasMigrated {
-		r.notef("%s has changed; commit it", r.ClaimsPath())
-	}
-	if err := r.saveNewLog(); err != nil {
-		return err
-	}
-
-	if isUndeployed && r.log().live == nil {
-		err = r.scratch().Write(r.state(undeployedFile), []byte(answerThen))
-	} else {
-		err = os.RemoveAll(r.state(undeployedFile))
-	}
-	// A copy of the log that may be behind must not become this machine's cache.
-	for _, log := range r.logs {
-		if err == nil && mayAppend {
-			err = r.cacheLog(ctx, log)
-		}
-	}
-	return err
-}
-
-// prove returns the proof of m, and logs m first if it is new.
-func (r *releaser) prove(ctx context.Context, m *catalog.Manifest, appendErr error) ([]byte, error) {
-	log := r.log()
-	policy, err := cmp.Or(r.Witnesses, new(tlog.Policy)).WithLog(log.vkey)
-	if err != nil {
-		return nil, err
-	}
-	if r.report.Changed {
-		return r.appendToLog(ctx, m)
-	}
-
-	// The proof that is there stays, since its cosignatures are the earliest.
-	proof := r.before[manifestName+claims.ProofSuffix]
-	if _, err := policy.VerifyProof(proof, m); err == nil {
-		return proof, nil
-	}
-	proof, err = log.newest.reader().Proof(ctx, log.newest.checkpoint, *r.report.Index)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := policy.VerifyProof(proof, m); err == nil {
-		return proof, nil
-	}
-
-	// The witnesses are new. Appending a release again adds no leaf, and asks them.
-	if appendErr != nil {
-		return nil, appendErr
-	}
-	return r.appendToLog(ctx, m)
-}
-
-// appendToLog returns a proof that the log has verified as a consumer will.
-func (r *releaser) appendToLog(ctx context.Context, m *catalog.Manifest) ([]byte, error) {
-	options := store.Options{Key: r.logKey.Private(), Witnesses: r.Witnesses, Verify: r.staged}
-	log, err := store.Open(ctx, r.log().cacheDir, options)
-	if err != nil {
-		return nil, err
-	}
-	artifacts, _ := evidence.LocalArtifacts(ctx, r.staged.HTTPClient, m)
-	receipt, err := log.Append(ctx, m, artifacts)
-	if err := errors.Join(err, log.Close()); err != nil {
-		return nil, err
-	}
-	r.report.Index = new(receipt.Index)
-	return receipt.Proof, nil
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,9 +26,6 @@ import (
 
 // overlap is how long a replaced key stays listed, for the caches and mirrors that serve what it signed.
 const overlap = 7 * 24 * time.Hour
-
-// nextKey, in the state, is the key that rotate has made and not yet put in place.
-const nextKey = "next.key"
 
 // RotateOptions name the next signing key.
 type RotateOptions struct {
@@ -54,7 +50,7 @@ type Rotation struct {
 // Rotate makes or adopts the key that the next release signs with.
 func (p *Project) Rotate(ctx context.Context, network Network, o RotateOptions) (*Rotation, error) {
 	if o.Key == "" && strings.Contains(p.key, "://") {
-		return nil, problem.BadInput.Errorf("%s names the key %s, and a key in a file would not be its like", ConfigFile, p.key).
+		return nil, problem.BadInput.Errorf("%s names the key %s, which is no file", ConfigFile, p.key).
 			WithHint("create the next key there, and name it with %s", option.Key)
 	}
 	if err := p.checkOutside(o.Key); err != nil {
@@ -97,40 +93,6 @@ func (w *workspace) nextPublicKey(ctx context.Context, o RotateOptions) (crypto.
 	return key.Signer.Public(), nil
 }
 
-// makeKey returns the public half of a key in the state, which it makes if there is none.
-func (p *Project) makeKey(ctx context.Context, name string) (public crypto.PublicKey, isNew bool, err error) {
-	path := p.state(name)
-	if p.hasKeyFile(name) {
-		public, err = keys.Public(ctx, path, keys.Options{})
-		return public, false, err
-	}
-	key, file, err := keys.Generate(nil)
-	if err != nil {
-		return nil, false, err
-	}
-	return key.Public(), true, atomicfile.Create(path, file, 0o600)
-}
-
-// hasKeyFile reports whether the state holds a key. It removes the empty file that a killed command may leave.
-func (p *Project) hasKeyFile(name string) bool {
-	info, err := os.Stat(p.state(name))
-	if err == nil && info.Size() == 0 {
-		return os.Remove(p.state(name)) != nil
-	}
-	return err == nil
-}
-
-// putKeyInPlace renames a key of the state. The one that had the name is kept under another.
-func (p *Project) putKeyInPlace(from, to string) error {
-	if exists(p.state(to)) {
-		former := to + "." + time.Now().UTC().Format("20060102T150405.000")
-		if err := os.Rename(p.state(to), p.state(former)); err != nil {
-			return err
-		}
-	}
-	return os.Rename(p.state(from), p.state(to))
-}
-
 // replaceKeys lists next in the claims, in place of the project's signing keys. Any other key stays.
 func (w *workspace) replaceKeys(ctx context.Context, next crypto.PublicKey, o RotateOptions, rotation *Rotation) error {
 	edit, err := author.New(w.DID(), next)
@@ -153,13 +115,14 @@ func (w *workspace) replaceKeys(ctx context.Context, next crypto.PublicKey, o Ro
 
 	var kept []claimsfile.Key
 	for _, key := range w.listedKeys(time.Now()) {
-		isSigning := slices.Contains(signing, key)
-		if isSigning || o.Stolen && !key.Until.IsZero() {
+		isSigning, wasReplaced := slices.Contains(signing, key), !key.Until.IsZero()
+		switch {
+		case o.Stolen && (isSigning || wasReplaced):
+			rotation.Replaced = append(rotation.Replaced, key.ID)
+			continue
+		case isSigning:
 			rotation.Replaced = append(rotation.Replaced, key.ID)
 			key.Until = rotation.Until
-			if o.Stolen {
-				continue
-			}
 		}
 		kept = append(kept, key)
 	}
@@ -175,14 +138,14 @@ func (w *workspace) signingKeys(ctx context.Context, next crypto.PublicKey) ([]c
 	others := slices.DeleteFunc(slices.Clone(w.claims.Keys), func(key claimsfile.Key) bool {
 		return !key.Until.IsZero() || key.Is(next)
 	})
-	if len(others) == 0 && w.claims.Key(next) != nil && !w.hasKeyFile(nextKey) {
+	if len(others) == 0 && w.claims.Key(next) != nil && !exists(w.state(nextKey)) {
 		return nil, problem.BadInput.Errorf("%s is the signing key already", w.claims.Key(next).ID).
 			WithHint("name another key, or leave out %s to make one", option.Key)
 	}
 	if len(others) <= 1 {
 		return others, nil
 	}
-	if err := w.peekAtLogs(ctx, true); err != nil {
+	if err := w.askLive(ctx); err != nil {
 		return nil, err
 	}
 	last, _ := w.history.lastKey()

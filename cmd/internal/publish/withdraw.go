@@ -25,9 +25,10 @@ func (p *Project) Withdraw(
 	o.Signer = p.DID()
 	removed := 0
 	result, err := p.edit(ctx, network, func(w *workspace) error {
-		// A withdrawal that only the deployed log has can be undone too.
-		if err := w.peekAtLogs(ctx, o.Undo); err != nil {
-			return err
+		if o.Undo { // of what may be in the deployed log alone
+			if err := w.askLive(ctx); err != nil {
+				return err
+			}
 		}
 		_, source, err := w.current(ctx)
 		if err != nil {
@@ -55,22 +56,22 @@ func (p *Project) Withdraw(
 func (w *workspace) withdraw(ctx context.Context, source *catalog.Manifest, o sign.WithdrawOptions, force bool) error {
 	record := claimsfile.Withdrawal{Version: o.Version, Reason: o.Reason, Time: o.Now().UTC().Format(time.RFC3339)}
 	withdrawal := claims.Withdrawal{Identifier: o.Entry, Version: o.Version}
-	err := w.checkExisted(ctx, source, withdrawal)
-	if err != nil && !force {
-		if err := w.peekAtLogs(ctx, true); err != nil {
+	isUnknown := w.checkExisted(ctx, source, withdrawal) != nil
+	record.Unlogged = isUnknown && force
+	if isUnknown && !force {
+		if err := w.askLive(ctx); err != nil {
 			return err
 		}
 		if err := w.checkExisted(ctx, source, withdrawal); err != nil {
 			return err
 		}
 	}
-	record.Unlogged = err != nil && force
 
 	section := w.claims.Section(o.Entry)
 	isSameVersion := func(old claimsfile.Withdrawal) bool { return old.Version == o.Version }
 	section.Restored = slices.DeleteFunc(section.Restored, isSameVersion)
-	if i := slices.IndexFunc(section.Withdrawn, isSameVersion); i >= 0 {
-		section.Withdrawn[i].Reason = o.Reason
+	if old := section.Withdrawal(o.Version); old != nil {
+		old.Reason = o.Reason
 	} else {
 		section.Withdrawn = append(section.Withdrawn, record)
 	}

@@ -27,7 +27,7 @@ type Network struct {
 type workspace struct {
 	*Project
 	Network
-	notes []sign.Note
+	notes
 
 	claims *claimsfile.File
 	// claimsRead holds the bytes of the claims file, and claimsThen what they were written as before any edit.
@@ -39,12 +39,15 @@ type workspace struct {
 	history history
 }
 
-func (w *workspace) notef(format string, args ...any) {
-	w.notes = append(w.notes, sign.Note{Message: fmt.Sprintf(format, args...)})
+// notes are remarks for the user.
+type notes []sign.Note
+
+func (n *notes) notef(format string, args ...any) {
+	*n = append(*n, sign.Note{Message: fmt.Sprintf(format, args...)})
 }
 
-func (w *workspace) warnf(format string, args ...any) {
-	w.notes = append(w.notes, sign.Note{Warning: true, Message: fmt.Sprintf(format, args...)})
+func (n *notes) warnf(format string, args ...any) {
+	*n = append(*n, sign.Note{Warning: true, Message: fmt.Sprintf(format, args...)})
 }
 
 // ClaimsPath returns the claims file.

@@ -2,6 +2,9 @@ package publish
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -10,6 +13,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/log/evidence"
+	"github.com/ardsign/ardsign/tlog"
+	"github.com/ardsign/ardsign/tlog/store"
 )
 
 // write puts a logged release in the site. All that the manifest refers to
@@ -71,4 +77,80 @@ func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, isCached bool) e
 		return nil
 	}
 	return r.scratch().ReplaceAll(r.wellKnown(""), files)
+}
+
+// saveSource writes what the run has changed of the committed files, and readies the cache.
+func (r *releaser) saveSource(ctx context.Context, mayAppend bool) error {
+	isUndeployed, answerThen := r.isUndeployed()
+	wasMigrated := r.claimsRead == nil
+	changed, err := r.save()
+	if err != nil {
+		return err
+	}
+	if changed && !wasMigrated {
+		r.notef("%s has changed; commit it", r.ClaimsPath())
+	}
+	if err := r.saveNewLog(); err != nil {
+		return err
+	}
+
+	if isUndeployed && r.log().live == nil {
+		err = r.scratch().Write(r.state(undeployedFile), []byte(answerThen))
+	} else {
+		err = os.RemoveAll(r.state(undeployedFile))
+	}
+	// A copy of the log that may be behind must not become this machine's cache.
+	for _, log := range r.logs {
+		if err == nil && mayAppend {
+			err = r.cacheLog(ctx, log)
+		}
+	}
+	return err
+}
+
+// prove returns the proof of m, and logs m first if it is new.
+func (r *releaser) prove(ctx context.Context, m *catalog.Manifest, appendErr error) ([]byte, error) {
+	log := r.log()
+	policy, err := cmp.Or(r.Witnesses, new(tlog.Policy)).WithLog(log.vkey)
+	if err != nil {
+		return nil, err
+	}
+	if r.report.Changed {
+		return r.appendToLog(ctx, m)
+	}
+
+	// The proof that is there stays, since its cosignatures are the earliest.
+	proof := r.before[manifestName+claims.ProofSuffix]
+	if _, err := policy.VerifyProof(proof, m); err == nil {
+		return proof, nil
+	}
+	proof, err = log.newest.reader().Proof(ctx, log.newest.checkpoint, *r.report.Index)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := policy.VerifyProof(proof, m); err == nil {
+		return proof, nil
+	}
+
+	// The witnesses are new. Appending a release again adds no leaf, and asks them.
+	if appendErr != nil {
+		return nil, appendErr
+	}
+	return r.appendToLog(ctx, m)
+}
+
+// appendToLog returns a proof that the log has verified as a consumer will.
+func (r *releaser) appendToLog(ctx context.Context, m *catalog.Manifest) ([]byte, error) {
+	options := store.Options{Key: r.logKey.Private(), Witnesses: r.Witnesses, Verify: r.staged}
+	log, err := store.Open(ctx, r.log().cacheDir, options)
+	if err != nil {
+		return nil, err
+	}
+	artifacts, _ := evidence.LocalArtifacts(ctx, r.staged.HTTPClient, m)
+	receipt, err := log.Append(ctx, m, artifacts)
+	if err := errors.Join(err, log.Close()); err != nil {
+		return nil, err
+	}
+	r.report.Index = new(receipt.Index)
+	return receipt.Proof, nil
 }

@@ -52,6 +52,8 @@ func (f *Format) Load(data []byte) (Node, error) {
 	root := Node{&doc, f}
 	if doc.Kind == yaml.DocumentNode && len(doc.Content) == 1 {
 		root = root.child(doc.Content[0])
+		// An editor of the file must find its first and last comments.
+		root.HeadComment, root.FootComment = doc.HeadComment, doc.FootComment
 	}
 	if !root.IsMapping() {
 		return Node{}, problem.BadInput.Errorf("it holds no keys").WithHint("%s", f.Shape)

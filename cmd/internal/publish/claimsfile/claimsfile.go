@@ -82,6 +82,15 @@ type Withdrawal struct {
 	Unlogged bool `yaml:"unlogged,omitempty"`
 }
 
+// Withdrawal returns the section's withdrawal of exactly that version, or nil.
+func (s Section) Withdrawal(version string) *Withdrawal {
+	i := slices.IndexFunc(s.Withdrawn, func(w Withdrawal) bool { return w.Version == version })
+	if i < 0 {
+		return nil
+	}
+	return &s.Withdrawn[i]
+}
+
 // New returns a file that claims nothing.
 func New() *File { return &File{Version: version, Entries: map[string]*Section{}} }
 
@@ -135,7 +144,7 @@ func (f *File) check(domain string) error {
 	return nil
 }
 
-func (s *Section) check() error {
+func (s Section) check() error {
 	for _, a := range s.Attestations {
 		if err := a.check(); err != nil {
 			return err

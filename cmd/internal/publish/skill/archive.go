@@ -1,4 +1,4 @@
-package publish
+package skill
 
 import (
 	"archive/tar"
@@ -33,14 +33,14 @@ func (m members) names() []string { return slices.Sorted(maps.Keys(m)) }
 // zip packs m. Nothing is compressed or dated, so the same files give the same bytes anywhere.
 func (m members) zip() ([]byte, error) {
 	var packed bytes.Buffer
-	archive := zip.NewWriter(&packed)
+	writer := zip.NewWriter(&packed)
 	for _, name := range m.names() {
 		header := &zip.FileHeader{Name: name, Modified: time.Date(1980, time.January, 1, 0, 0, 0, 0, time.UTC)}
 		header.SetMode(0o644)
 		if m[name].mode&0o100 != 0 {
 			header.SetMode(0o755)
 		}
-		w, err := archive.CreateHeader(header)
+		w, err := writer.CreateHeader(header)
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +48,7 @@ func (m members) zip() ([]byte, error) {
 			return nil, err
 		}
 	}
-	if err := archive.Close(); err != nil {
+	if err := writer.Close(); err != nil {
 		return nil, err
 	}
 	return packed.Bytes(), limit.Artifact.Check(int64(packed.Len()))
@@ -58,11 +58,11 @@ func (m members) zip() ([]byte, error) {
 type visitor func(name string, mode fs.FileMode, content io.Reader) error
 
 func walkZip(data []byte, visit visitor) error {
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	reader, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return err
 	}
-	for _, file := range archive.File {
+	for _, file := range reader.File {
 		content, err := file.Open()
 		if err != nil {
 			return err
@@ -80,16 +80,16 @@ func walkTarGzip(data []byte, visit visitor) error {
 	if err != nil {
 		return err
 	}
-	archive := tar.NewReader(io.LimitReader(unzipped, limit.Artifact.Max))
+	reader := tar.NewReader(io.LimitReader(unzipped, limit.Artifact.Max))
 	for {
-		header, err := archive.Next()
+		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		mode, content := header.FileInfo().Mode(), io.Reader(archive)
+		mode, content := header.FileInfo().Mode(), io.Reader(reader)
 		if header.Linkname != "" {
 			mode, content = fs.ModeSymlink, strings.NewReader(header.Linkname)
 		}
@@ -99,8 +99,8 @@ func walkTarGzip(data []byte, visit visitor) error {
 	}
 }
 
-// A skillArchive is a zip or a tar.gz with a SKILL.md at its top, or in a folder there.
-type skillArchive struct {
+// An archive is a zip or a tar.gz with a SKILL.md at its top, or in a folder there.
+type archive struct {
 	mediaType string
 	data      []byte
 	walk      func([]byte, visitor) error
@@ -108,17 +108,17 @@ type skillArchive struct {
 	main string
 }
 
-// findSkillArchive returns nil if data is no archive of a skill.
-func findSkillArchive(data []byte) *skillArchive {
-	a := &skillArchive{mediaType: skillZip, data: data, walk: walkZip}
+// findArchive returns nil if data is no archive of a skill.
+func findArchive(data []byte) *archive {
+	a := &archive{mediaType: ZipType, data: data, walk: walkZip}
 	if bytes.HasPrefix(data, []byte("\x1f\x8b")) {
-		a.mediaType, a.walk = skillGzip, walkTarGzip
+		a.mediaType, a.walk = GzipType, walkTarGzip
 	}
 	// What cannot be walked as far as a SKILL.md is some other file.
 	_ = a.walk(data, func(name string, _ fs.FileMode, _ io.Reader) error {
 		name = memberPath(name)
-		isNested := path.Base(name) == skillFile && strings.Count(name, "/") == 1
-		if name == skillFile || isNested && a.main == "" {
+		isNested := path.Base(name) == File && strings.Count(name, "/") == 1
+		if name == File || isNested && a.main == "" {
 			a.main = name
 		}
 		return nil
@@ -133,7 +133,7 @@ func findSkillArchive(data []byte) *skillArchive {
 func memberPath(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }
 
 // unpack returns the archive's files. It refuses a path or a link that leads out of it, as clients must.
-func (a *skillArchive) unpack() (members, error) {
+func (a *archive) unpack() (members, error) {
 	files := members{}
 	var size int64
 	err := a.walk(a.data, func(name string, mode fs.FileMode, content io.Reader) error {

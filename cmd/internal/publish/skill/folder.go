@@ -1,4 +1,4 @@
-package publish
+package skill
 
 import (
 	"fmt"
@@ -30,8 +30,8 @@ var (
 	mention = regexp.MustCompile(`\b(?:scripts|references|assets)/[\pL\pN_./-]*[\pL\pN_]|[\pL\pN_./-]+\.md\b`)
 )
 
-// linksIn returns the relative paths that a Markdown file links to.
-func linksIn(data []byte) []string {
+// Links returns the relative paths that a Markdown file links to.
+func Links(data []byte) []string {
 	markdown, _ := text.DecodeString(data)
 	var targets []string
 	for _, pattern := range linkPatterns {
@@ -47,24 +47,24 @@ func linksIn(data []byte) []string {
 
 // A packer gathers the files of a skill from its folder.
 type packer struct {
-	*artifact
+	*Skill
 	// folder is where the skill really lies, and main is its Markdown file there.
 	folder, main string
 	files        members
 	size         int64
 }
 
-// packSkill makes art, the Markdown file at mainPath, into an archive if the
-// skill has other files: all of its folder, or those that it links to.
-func (p *Project) packSkill(art *artifact, mainPath string, isWhole bool) error {
-	k := &packer{artifact: art, folder: paths.Real(filepath.Dir(mainPath)), main: filepath.Base(mainPath)}
-	k.files = members{skillFile: {data: art.data}}
-	holdsSite := paths.Within(p.Site, k.folder)
+// Pack makes s, the Markdown file at mainPath, into an archive if the skill has other
+// files: all of its folder, or those that it links to. The folder site is never packed whole.
+func (s *Skill) Pack(mainPath string, isWhole bool, site string) error {
+	k := &packer{Skill: s, folder: paths.Real(filepath.Dir(mainPath)), main: filepath.Base(mainPath)}
+	k.files = members{File: {data: s.Data}}
+	holdsSite := paths.Within(site, k.folder)
 	if isWhole && holdsSite {
 		return problem.BadInput.Errorf("%s holds the site, and so more than a skill", filepath.Dir(mainPath)).
-			WithHint("name its %s, which brings only the files that it links to", skillFile)
+			WithHint("name its %s, which brings only the files that it links to", File)
 	}
-	if err := k.follow(skillFile); err != nil {
+	if err := k.follow(File); err != nil {
 		return err
 	}
 
@@ -73,7 +73,7 @@ func (p *Project) packSkill(art *artifact, mainPath string, isWhole bool) error 
 		if err := k.takeFolder("."); err != nil {
 			return err
 		}
-	case k.main == skillFile && !holdsSite:
+	case k.main == File && !holdsSite:
 		if err := k.warnOfRest(); err != nil {
 			return err
 		}
@@ -82,15 +82,14 @@ func (p *Project) packSkill(art *artifact, mainPath string, isWhole bool) error 
 		return nil
 	}
 	packed, err := k.files.zip()
-	art.data, art.mediaType, art.extension, art.url = packed, skillZip, ".zip", ""
-	art.notef("packed %s", strings.Join(k.files.names(), ", "))
+	s.Data, s.MediaType, s.Packed = packed, ZipType, k.files.names()
 	return err
 }
 
 // follow takes the files that the Markdown file called name links to or mentions.
 func (k *packer) follow(name string) error {
 	data := k.files[name].data
-	for _, target := range linksIn(data) {
+	for _, target := range Links(data) {
 		linked := k.resolve(name, target)
 		if reason := k.whyLeftOut(linked); reason != "" {
 			k.warnf("%s links to %s, which %s and is left out", name, target, reason)
@@ -113,10 +112,15 @@ func (k *packer) follow(name string) error {
 // reads it from that file's folder, and Agent Skills from the skill's.
 func (k *packer) resolve(from, target string) string {
 	beside := path.Join(path.Dir(from), target)
-	if path.IsAbs(target) || !exists(k.onDisk(beside)) && exists(k.onDisk(target)) {
+	if path.IsAbs(target) || !k.has(beside) && k.has(target) {
 		return path.Clean(target)
 	}
 	return beside
+}
+
+func (k *packer) has(name string) bool {
+	_, err := os.Stat(k.onDisk(name))
+	return err == nil
 }
 
 func (k *packer) onDisk(name string) string { return filepath.Join(k.folder, filepath.FromSlash(name)) }
