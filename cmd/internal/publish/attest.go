@@ -162,7 +162,11 @@ func (a *attester) addToAll(added claimsfile.Attestation) {
 	a.put(&a.claims.All, added, func(claimsfile.Selector) bool { return true })
 	a.URI = added.URI // which an inline document did not have until now
 	for _, identifier := range a.claims.Identifiers() {
-		a.drop(a.claims.Section(identifier))
+		section := a.claims.Section(identifier)
+		a.drop(section)
+		if i := slices.Index(section.Except, added.Name()); i >= 0 {
+			section.Except, section.Edited = slices.Delete(section.Except, i, i+1), editTime()
+		}
 	}
 }
 
@@ -184,13 +188,14 @@ func (a *attester) drop(section *claimsfile.Section) (changed bool) {
 
 // except takes one identifier out of the attestations of all that the command displaces.
 func (a *attester) except(identifier string) (changed bool) {
-	list := slices.Clone(a.claims.All.Attestations)
-	for i, old := range list {
-		if a.displaces(old) && !slices.Contains(old.Except, identifier) {
-			list[i].Except = append(slices.Clone(old.Except), identifier)
+	for _, old := range a.claims.Inherited(identifier) {
+		if a.displaces(old) {
+			section := a.claims.Section(identifier)
+			section.Except, section.Edited = append(section.Except, old.Name()), editTime()
+			changed = true
 		}
 	}
-	return setAttestations(&a.claims.All, list)
+	return changed
 }
 
 func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {

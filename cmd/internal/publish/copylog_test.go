@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -24,11 +23,10 @@ func TestAFullTileReplacesItsPartialVersions(t *testing.T) {
 	var checkpoints []tlog.Checkpoint
 	for _, leaves := range []int{1, 1, 256} {
 		written.Add(slices.Repeat([][]byte{[]byte("leaf")}, leaves)...)
-		testpub.WantError(t, os.RemoveAll(log.cacheDir), "")
+		checkpoints = append(checkpoints, written.Checkpoint())
 		written.Save(log.cacheDir)
 		_, err := r.exportLog(log)
 		testpub.WantError(t, err, "")
-		checkpoints = append(checkpoints, written.Checkpoint())
 	}
 
 	for _, path := range []string{"tile/0/000.p", "tile/entries/000.p"} {

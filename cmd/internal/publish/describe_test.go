@@ -107,10 +107,10 @@ func TestBadSkills(t *testing.T) {
 }
 
 func TestASkillThatClientsMayRefuse(t *testing.T) {
-	long := "---\nname: PDF\ndescription: " + strings.Repeat("a", longestSkillDescription+1) + "\n---\n"
+	long := "---\nname: PDF\ndescription: " + strings.Repeat("a", 1025) + "\n---\n"
 	d, err := describe(skill.File, []byte(long), skill.File, "")
-	if err != nil || len(d.notes) != 2 || !strings.HasPrefix(d.notes[0].Message, "line 2: ") {
-		t.Errorf("%v: %v", d.notes, err)
+	if err != nil || len(d.skill.Warnings) != 2 || !strings.HasPrefix(d.skill.Warnings[0], "line 2: ") {
+		t.Errorf("%v: %v", d.skill, err)
 	}
 }
 

@@ -25,8 +25,6 @@ type Attestation struct {
 	// For is the [claims.ArtifactName] that an SBOM or the like describes.
 	For  string   `yaml:"for,omitempty"`
 	Only Selector `yaml:"only,omitempty,flow"`
-	// Except lists the identifiers that an attestation of all entries is not for.
-	Except []string `yaml:"except,omitempty"`
 }
 
 // A Contribution is another party's trust manifest, as JSON.
@@ -135,12 +133,19 @@ func parseObject(text string) (jsondoc.Value, error) {
 	return doc.Root, err
 }
 
+// Inherited returns the attestations of all that an identifier is not excepted from.
+func (f *File) Inherited(identifier string) []Attestation {
+	return slices.DeleteFunc(slices.Clone(f.All.Attestations), func(a Attestation) bool {
+		return slices.Contains(f.Of(identifier).Except, a.Name())
+	})
+}
+
 // AttestationsOf returns those of an entry that the project publishes. One in its
 // own section takes the place of a namesake that is for all.
 func (f *File) AttestationsOf(e *catalog.Entry) []Attestation {
 	var list []Attestation
-	for _, a := range slices.Concat(f.All.Attestations, f.Of(e.Identifier()).Attestations) {
-		if a.Only.Picks(e) && !slices.Contains(a.Except, e.Identifier()) {
+	for _, a := range slices.Concat(f.Inherited(e.Identifier()), f.Of(e.Identifier()).Attestations) {
+		if a.Only.Picks(e) {
 			list = slices.DeleteFunc(list, func(earlier Attestation) bool { return earlier.Name() == a.Name() })
 			list = append(list, a)
 		}

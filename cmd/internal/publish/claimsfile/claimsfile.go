@@ -66,6 +66,8 @@ type Section struct {
 	// taken back from one that an old checkout never had.
 	Edited       time.Time     `yaml:"edited,omitempty"`
 	Attestations []Attestation `yaml:"attestations,omitempty"`
+	// Except names the attestations of all that are not for this identifier, as [Attestation.Name] does.
+	Except []string `yaml:"except,omitempty"`
 	// Contributions are other parties' trust manifests.
 	Contributions []Contribution `yaml:"contributions,omitempty"`
 	Withdrawn     []Withdrawal   `yaml:"withdrawn,omitempty"`
@@ -124,7 +126,7 @@ func (f *File) check(domain string) error {
 			return err
 		}
 	}
-	if len(f.All.Contributions)+len(f.All.Withdrawn)+len(f.All.Restored) > 0 {
+	if len(f.All.Except)+len(f.All.Contributions)+len(f.All.Withdrawn)+len(f.All.Restored) > 0 {
 		return problem.BadInput.Errorf("all: only attestations can be for every entry")
 	}
 	if err := f.All.check(); err != nil {
