@@ -140,6 +140,7 @@ func (a *attester) put(
 			added.MediaType, added.Other = cmp.Or(added.MediaType, old.MediaType), old.Other
 			list = append(list, added)
 			isPlaced = true
+		case old.Type == added.Type && old.For != "" && old.For != added.For: // it describes an earlier artifact
 		case !a.displaces(old):
 			list = append(list, old)
 		}
