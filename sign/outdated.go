@@ -5,7 +5,6 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -42,9 +41,7 @@ func (d *draft) checkOutdated(stated jsondoc.Value) error {
 		case typ == claims.ToolListType:
 			d.warnf("its tool list was made for an earlier artifact, %s; if the tools changed, run ardsign add again", earlier)
 		default:
-			return problem.Refused.Errorf("attestation %s was made for an earlier artifact, %s", typ, earlier).
-				WithHint("attach the new one with ardsign attest --replace, or drop it with ardsign attest --remove; " +
-					"if it still holds, attest it again")
+			return claims.Outdated(typ, earlier)
 		}
 	}
 	return nil

@@ -63,6 +63,12 @@ func KeepFromGit(path string) (ignoreFile string, err error) {
 	return ignoreFile, appendTo(ignoreFile, line)
 }
 
+// IsIgnored reports whether git says that it ignores a file.
+func IsIgnored(path string) bool {
+	isIgnored, _ := askGit(path, "check-ignore", "--quiet") // without git, nothing is known to be
+	return isIgnored
+}
+
 // patternSigns are the characters that a .gitignore does not take literally.
 var patternSigns = regexp.MustCompile(`[\\*?\[ ]`)
 

@@ -172,8 +172,12 @@ func (a *adder) checkRelease(m *catalog.Manifest) error {
 	for _, w := range claims.Withdrawals(m) {
 		isSameRelease := w.Version != "" && w.Version == a.added.Version && slices.Contains(withKind, w.Identifier)
 		if isSameRelease || w.Covers(a.added.Identifier, a.added.Version) {
+			other := "version"
+			if w.Version == "" {
+				other = "name"
+			}
 			return problem.Refused.Errorf("%s is withdrawn: %s", strings.TrimSpace(w.Identifier+" "+w.Version), w.Reason).
-				WithHint("give it another version or name, or undo the withdrawal with ardsign withdraw")
+				WithHint("give it another %s, or end the withdrawal with ardsign withdraw --undo", other)
 		}
 	}
 	return nil

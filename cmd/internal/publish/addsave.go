@@ -51,9 +51,8 @@ func (a *adder) add(ctx context.Context, w *workspace) error {
 	}
 	a.added.Changed = m != source || isRetooled
 	if a.added.Changed {
-		w.unreleased.putEntry(entry)
-		for name, data := range a.files {
-			w.unreleased.put(name, data)
+		if err := w.unreleased.putEntry(entry, a.files); err != nil {
+			return err
 		}
 	}
 	if m == file.manifest {

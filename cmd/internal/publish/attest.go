@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -26,14 +25,11 @@ func (p *Project) Attest(ctx context.Context, network Network, o sign.AttestOpti
 	a := &attester{AttestOptions: o}
 	result, err := p.edit(ctx, network, func(w *workspace) error {
 		a.workspace = w
-		file, m, err := w.current(ctx)
+		_, m, err := w.current(ctx)
 		if err != nil {
 			return err
 		}
 		if err := a.attest(ctx, m); err != nil {
-			return err
-		}
-		if err := a.removeStated(file); err != nil {
 			return err
 		}
 		if o.Remove && a.done == 0 {
@@ -43,7 +39,6 @@ func (p *Project) Attest(ctx context.Context, network Network, o sign.AttestOpti
 		return nil
 	})
 	result.Entries = a.done
-	result.Changed = result.Changed || a.editedManifest
 	return result, err
 }
 
@@ -52,8 +47,7 @@ type attester struct {
 	*workspace
 	sign.AttestOptions
 	// done counts the entries that have gained the attestation, or lost it.
-	done           int
-	editedManifest bool
+	done int
 }
 
 // anyEntry stands for the entries that an attestation of all is for, of which there may be none yet.
@@ -106,12 +100,15 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 		attestation.For = manifests[0].AttestedFor(attestation.Digest)
 		if isForAll {
 			a.done = len(listed)
-			a.addToAll(attestation)
+			a.addToAll(attestation, listed)
 			return nil
 		}
 		a.done++
 		attestation.Only = claimsfile.SelectorOf(e, listed[e.Identifier()])
-		a.addTo(e, attestation)
+		i := slices.IndexFunc(listed[e.Identifier()], func(other *catalog.Entry) bool {
+			return claims.ReleaseOf(other) == claims.ReleaseOf(e)
+		})
+		a.addTo(listed[e.Identifier()][i], attestation)
 	}
 	return nil
 }
@@ -148,33 +145,34 @@ func (a *attester) put(
 	if !isPlaced {
 		list = append(list, added)
 	}
-	return setAttestations(section, list)
+	return a.setAttestations(section, list)
 }
 
-func setAttestations(section *claimsfile.Section, list []claimsfile.Attestation) (changed bool) {
+func (a *attester) setAttestations(section *claimsfile.Section, list []claimsfile.Attestation) (changed bool) {
 	if len(list)+len(section.Attestations) == 0 || reflect.DeepEqual(section.Attestations, list) {
 		return false
 	}
-	section.Attestations, section.Edited = list, editTime()
+	section.Attestations = list
+	section.Touch(a.Type)
 	return true
 }
 
-func (a *attester) addToAll(added claimsfile.Attestation) {
+func (a *attester) addToAll(added claimsfile.Attestation, listed map[string][]*catalog.Entry) {
 	a.put(&a.claims.All, added, func(claimsfile.Selector) bool { return true })
 	a.URI = added.URI // which an inline document did not have until now
 	for _, identifier := range a.claims.Identifiers() {
 		section := a.claims.Section(identifier)
 		a.drop(section)
+		a.except(identifier, a.statedOf(listed[identifier]...), added.Name())
 		if i := slices.Index(section.Except, added.Name()); i >= 0 {
-			section.Except, section.Edited = slices.Delete(section.Except, i, i+1), editTime()
+			section.Except = slices.Delete(section.Except, i, i+1)
+			section.Touch(a.Type)
 		}
 	}
 }
 
 func (a *attester) addTo(e *catalog.Entry, added claimsfile.Attestation) (changed bool) {
-	if a.Replace {
-		a.except(e.Identifier())
-	}
+	a.except(e.Identifier(), slices.Concat(a.claims.Inherited(e.Identifier()), a.statedOf(e)), added.Name())
 	return a.put(a.claims.Section(e.Identifier()), added, func(only claimsfile.Selector) bool { return only.Picks(e) })
 }
 
@@ -184,19 +182,33 @@ func (a *attester) drop(section *claimsfile.Section) (changed bool) {
 		isPicked := a.Version == "" || old.Only.Version == "" || old.Only.Version == a.Version
 		return isPicked && a.displaces(old)
 	})
-	return setAttestations(section, kept)
+	return a.setAttestations(section, kept)
 }
 
-// except takes one identifier out of the attestations of all that the command displaces.
-func (a *attester) except(identifier string) (changed bool) {
-	for _, old := range a.claims.Inherited(identifier) {
-		if a.displaces(old) {
-			section := a.claims.Section(identifier)
-			section.Except, section.Edited = append(section.Except, old.Name()), editTime()
+// except keeps from one identifier those attestations that the command displaces, but for
+// the one with the name kept. They are for all, or the manifest states them.
+func (a *attester) except(identifier string, attestations []claimsfile.Attestation, kept string) (changed bool) {
+	section := a.claims.Section(identifier)
+	for _, old := range attestations {
+		if a.displaces(old) && old.Name() != kept && !slices.Contains(section.Except, old.Name()) {
+			section.Except = append(section.Except, old.Name())
+			section.Touch(a.Type)
 			changed = true
 		}
 	}
 	return changed
+}
+
+// statedOf returns the attestations that the manifest itself states of entries.
+func (a *attester) statedOf(entries ...*catalog.Entry) (stated []claimsfile.Attestation) {
+	for _, e := range entries {
+		for _, t := range claims.OfEntry(e) {
+			if a.isOwn(t, a.signersOf(a.history.last)) {
+				stated = append(stated, statedIn(t)...)
+			}
+		}
+	}
+	return stated
 }
 
 func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
@@ -204,6 +216,7 @@ func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
 		_, err := sign.Attest(ctx, m, a.AttestOptions) // which refuses, and says why
 		return err
 	}
+	listed := a.ownEntries(m)
 	identifiers, isGoneFromAll := a.Entries, false
 	if a.All {
 		identifiers, isGoneFromAll = a.claims.Identifiers(), a.drop(&a.claims.All)
@@ -212,7 +225,8 @@ func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
 		if !a.claims.Knows(identifier) {
 			return problem.BadInput.Errorf("there is no entry %s", identifier)
 		}
-		isExcepted := !a.All && a.except(identifier)
+		others := slices.Concat(a.claims.Inherited(identifier), a.statedOf(listed[identifier]...))
+		isExcepted := a.except(identifier, others, "")
 		if a.drop(a.claims.Section(identifier)) || isExcepted || isGoneFromAll {
 			a.done++
 		}
@@ -221,40 +235,6 @@ func (a *attester) remove(ctx context.Context, m *catalog.Manifest) error {
 		a.done = max(a.done, 1)
 	}
 	return nil
-}
-
-// removeStated removes the displaced attestations that the manifest states itself, or holds unsigned.
-func (a *attester) removeStated(file manifestFile) error {
-	if file.manifest == nil {
-		return nil
-	}
-	signers := a.signersOf(file.manifest, a.history.last)
-	edited, err := a.editEntries(file.manifest, func(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
-		if !a.All && !slices.Contains(a.Entries, e.Identifier()) || a.Version != "" && a.Version != e.Version() {
-			return entry, nil
-		}
-		manifests := claims.Of(entry)
-		for i, t := range manifests {
-			isEditable := slices.ContainsFunc(statedIn(t), a.displaces) || t.Signature == nil
-			if !a.isOwn(t, signers) || !isEditable || !slices.ContainsFunc(attestationsIn(t), a.displaces) {
-				continue
-			}
-			kept := slices.DeleteFunc(slices.Collect(t.Attestations.Elements()), func(v jsondoc.Value) bool {
-				return a.displaces(claimsfile.AttestationOf(v))
-			})
-			manifests[i].JSON = t.JSON.
-				Set("attestations", jsondoc.Array(kept...).OrAbsent()).
-				Without("signature", "issuedAt", "expiresAt")
-			a.claims.Section(e.Identifier()).Edited = editTime()
-		}
-		return withTrustManifests(entry, manifests), nil
-	})
-	if err != nil || edited == file.manifest {
-		return err
-	}
-	a.done, a.editedManifest = max(a.done, 1), true
-	a.notef("%s stated such an attestation itself, and no longer does; if a build writes it, take it out there", file.path)
-	return atomicfile.Replace(file.path, file.data, []byte(edited.Text()))
 }
 
 // CheckAttestation refuses a file that must not be attested as the given type:

@@ -11,42 +11,48 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
-// An old checkout looks like a source in which someone took changes back. So a release
-// is refused if it returns a part of the manifest to how an earlier release had it,
-// where that is the one that the whole source equals, or the last that the checkout knows.
+// An old checkout looks like a source in which someone took changes back. So a release is
+// refused if it returns a part of the manifest to how an earlier release had it: one that
+// the whole source equals, or any from the last that the checkout has a copy of.
 
-// A part is what one edit changes: an identifier's entries, the claims about them, or the keys.
+// A part is what one edit changes: an identifier's entries, one kind of claim about them, or the keys.
+// The zero part is the keys.
 type part struct {
-	kind       partKind
 	identifier string
+	// claim is the type of the publisher's attestations, or another party. It is "" for the entries themselves.
+	claim string
 }
 
-type partKind string
-
-const (
-	entryPart  partKind = "the entry"
-	claimsPart partKind = "the attestations of"
-	keysPart   partKind = "the keys"
-)
-
-func (p part) String() string { return strings.TrimSpace(string(p.kind) + " " + p.identifier) }
+func (p part) String() string {
+	switch {
+	case p == part{}:
+		return "the keys"
+	case p.claim == "":
+		return "the entry " + p.identifier
+	}
+	return "the " + p.claim + " attestations of " + p.identifier
+}
 
 // A content is what a release says, whoever signed it and when.
 type content map[part]string
 
-// described returns an entry less its trust manifests.
-func described(e *catalog.Entry) jsondoc.Value {
-	return jsondoc.Of(e).Without("trustManifest", "trustManifests")
+// described returns an entry in canonical form, less its trust manifests and any other members named.
+func described(e *catalog.Entry, without ...string) string {
+	entry := jsondoc.Of(e).Without("trustManifest", "trustManifests").Without(without...)
+	canonical, _ := entry.Canonical() // signing refuses what has no such form
+	return string(canonical)
 }
 
 // contentOf leaves out what is withdrawn, since no checkout can bring that back by mistake.
@@ -58,20 +64,23 @@ func contentOf(m *catalog.Manifest, withdrawals []claims.Withdrawal) content {
 		}
 		entry := described(e.Entry)
 		if e.Nested != nil {
-			entry = entry.Without("data", "digest") // its entries are parts of their own
+			entry = described(e.Entry, "data", "digest") // its entries are parts of their own
 		}
-		canonical, _ := entry.Canonical() // it has been signed, and so has that form
-		c[part{entryPart, e.Identifier()}] += string(canonical)
+		c[part{e.Identifier(), ""}] += entry
 
-		var attestations []string
-		for _, claim := range claimsIn(e.Entry) {
-			if claim.content != "" {
-				attestations = append(attestations, claim.name+" "+claim.content)
+		documents := map[part][]string{}
+		for _, t := range claims.OfEntry(e.Entry) {
+			for _, a := range attestationsIn(t) {
+				key := part{e.Identifier(), a.Type}
+				if identity.Domain(t.Party) != e.Publisher() {
+					key.claim = t.Party
+				}
+				documents[key] = append(documents[key], a.Name()+" "+a.Digest+" "+a.ValidUntil)
 			}
 		}
-		slices.Sort(attestations)
-		if len(attestations) > 0 {
-			c[part{claimsPart, e.Identifier()}] += strings.Join(attestations, "\n")
+		for key, list := range documents {
+			slices.Sort(list)
+			c[key] += strings.Join(slices.Compact(list), "\n")
 		}
 	}
 	return c
@@ -83,7 +92,7 @@ func (c content) withKeys(keys []didweb.Key) content {
 		thumbprints = append(thumbprints, key.Thumbprint)
 	}
 	slices.Sort(thumbprints)
-	c[part{kind: keysPart}] = strings.Join(thumbprints, " ")
+	c[part{}] = strings.Join(thumbprints, " ")
 	return c
 }
 
@@ -103,6 +112,10 @@ func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) erro
 		return nil
 	}
 	if err := checkVersions(last, m, withdrawals); err != nil {
+		return err
+	}
+
+	if err := r.checkIgnoredManifest(released, next); err != nil {
 		return err
 	}
 
@@ -126,14 +139,15 @@ func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) erro
 		}
 		base := contentOf(signed, withdrawals).withKeys(keys)
 		isEqual := maps.Equal(base, next)
-		if !isEqual && i != known {
+		mayBeItsOwn := known != noRelease && i >= known
+		if !isEqual && !mayBeItsOwn {
 			continue
 		}
 		if undone := r.undoes(base, released, next, lastSigned(signed)); undone != "" {
 			return behind(fmt.Sprintf("this source has %s as the release of %s did, and a later one has changed that",
 				undone, text.Time(earlier.leaf.Time)))
 		}
-		if isEqual {
+		if isEqual && !mayBeItsOwn {
 			return nil
 		}
 	}
@@ -177,13 +191,32 @@ func (r *releaser) undoes(base, released, next content, signed time.Time) string
 }
 
 func (r *releaser) wasEditedAfter(p part, signed time.Time) bool {
-	switch p.kind {
-	case keysPart:
+	if p == (part{}) {
 		return r.claims.KeysEdited.After(signed)
-	case claimsPart:
-		return r.claims.Of(p.identifier).Edited.After(signed) || r.claims.All.Edited.After(signed)
 	}
-	return false
+	return r.claims.Of(p.identifier).Edited[p.claim].After(signed) || r.claims.All.Edited[p.claim].After(signed)
+}
+
+// checkIgnoredManifest refuses to drop an entry by the word of a manifest that git ignores
+// and no build has written. Pulling does not update that file, so the log cannot show its age.
+func (r *releaser) checkIgnoredManifest(released, next content) error {
+	if r.source.manifest == nil {
+		return nil
+	}
+	signers := r.signersOf(r.history.last)
+	isLeftOver := slices.ContainsFunc(r.source.manifest.Entries(), func(e *catalog.Entry) bool {
+		name, _ := r.pathOf(e.URL())
+		return r.wasSigned(e, signers) || strings.HasPrefix(name, addedFolder+"/")
+	})
+	for p := range released {
+		isDropped := p.identifier != "" && p.claim == "" && next[p] == ""
+		if isDropped && isLeftOver && leak.IsIgnored(r.source.path) {
+			return problem.Refused.Errorf("%s lacks %s, and git ignores that file, so it may be an old one", r.source.path, p).
+				WithHint("delete %s, which is then put back; if you mean to drop the entry, release with %s",
+					r.wellKnown(""), option.Revert)
+		}
+	}
+	return nil
 }
 
 // ordered matches the versions that have an order, which a commit's hash does not.

@@ -21,6 +21,10 @@ func (p *Project) Compose(
 	if err != nil {
 		return nil, nil, err
 	}
+	m, err = w.withoutDropped(ctx, m)
+	if err != nil {
+		return nil, nil, err
+	}
 	m, err = w.compose(m, signer)
 	return m, w.notes, err
 }
@@ -32,6 +36,8 @@ type composer struct {
 	signers []string
 	// earlier holds each entry's counterpart in the last release.
 	earlier map[claims.Release]*catalog.Entry
+	// isFormat2 says that the manifest holds edits which the migration has put in the claims file.
+	isFormat2 bool
 }
 
 // compose returns what signer is to sign: the source's entries, with the claims
@@ -39,6 +45,7 @@ type composer struct {
 func (w *workspace) compose(source *catalog.Manifest, signer string) (*catalog.Manifest, error) {
 	last := w.history.last
 	c := &composer{workspace: w, signers: append(w.signersOf(source, last), signer)}
+	c.isFormat2 = claims.RootExtension(source, claims.PendingExtension) != ""
 	c.earlier = map[claims.Release]*catalog.Entry{}
 	if last != nil {
 		for e, counterpart := range claims.Counterparts(tree.Inline(last).AllEntries(), tree.Inline(source).AllEntries()) {
@@ -90,6 +97,13 @@ func (p *Project) isOwn(t claims.TrustManifest, signers []string) bool {
 	return slices.Contains(signers, t.Party) || t.IsAdoptable(p.Domain)
 }
 
+// wasSigned tells an entry that has been through the publisher's signing from one that a build has written afresh.
+func (p *Project) wasSigned(e *catalog.Entry, signers []string) bool {
+	return slices.ContainsFunc(claims.OfEntry(e), func(t claims.TrustManifest) bool {
+		return p.isOwn(t, signers) && t.Subject != ""
+	})
+}
+
 // handOver leaves signer the trust manifests that another of the publisher's identities signed.
 func (c *composer) handOver(m *catalog.Manifest, signer string) (*catalog.Manifest, error) {
 	return c.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
@@ -123,12 +137,11 @@ func withTrustManifests(entry jsondoc.Value, manifests []claims.TrustManifest) j
 func (c *composer) withClaims(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
 	manifests := claims.OfEntry(e)
 	isOwn := func(t claims.TrustManifest) bool { return c.isOwn(t, c.signers) }
-	wasSigned := slices.ContainsFunc(manifests, func(t claims.TrustManifest) bool { return isOwn(t) && t.Subject != "" })
 	if !slices.ContainsFunc(manifests, isOwn) {
 		own := claims.Read(catalog.AICatalog, jsondoc.Absent.SetText("contributor", c.DID()))
 		manifests = slices.Insert(manifests, 0, own)
 	}
-	if !wasSigned {
+	if !c.wasSigned(e, c.signers) {
 		manifests = c.withContributions(e, manifests)
 	}
 

@@ -1,6 +1,8 @@
 package publish
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 
@@ -48,4 +50,26 @@ func InFile(path string, err error) error {
 		errs = append(errs, InFile(path, err))
 	}
 	return errors.Join(errs...)
+}
+
+// Record runs an edit of the site's manifest or DID document under the project's
+// lock, and has the claims file follow it: its keys, and other parties' trust manifests.
+func (p *Project) Record(ctx context.Context, network Network, edit func() error) ([]sign.Note, error) {
+	result, err := p.edit(ctx, network, func(w *workspace) error {
+		keysBefore, _ := w.siteKeys() // the edit says what is wrong with a file that it needs
+		before, _ := w.readSource()
+		if err := edit(); err != nil {
+			return err
+		}
+		keys, _ := w.siteKeys()
+		w.followKeys(keysBefore, keys)
+
+		after, _ := w.readSource()
+		if after.manifest != nil && !bytes.Equal(before.data, after.data) {
+			w.dropContributions(before.manifest, after.manifest)
+			w.recordContributions(after.manifest, w.signersOf(before.manifest, after.manifest, w.history.last))
+		}
+		return nil
+	})
+	return result.Notes, err
 }

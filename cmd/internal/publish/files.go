@@ -24,7 +24,7 @@ func (r *releaser) findMissing(ctx context.Context, m *catalog.Manifest) map[str
 	missing := map[string][]byte{}
 	for address, digest := range pinnedURLs(m) {
 		name, isOwn := r.pathOf(address)
-		unreleased := r.unreleased.files[name]
+		unreleased := r.unreleased.file(name)
 		isUnreleased := unreleased != nil && digest.Matches(unreleased)
 		switch {
 		// Without a manifest, a file of that name is an earlier release's.

@@ -94,7 +94,9 @@ func (r *releaser) isUndeployed() (bool, answer) {
 	data, err := os.ReadFile(r.state(undeployedFile))
 	// Format 2 kept no such record, and took its working log's word.
 	isFormat2 := r.claimsRead == nil && r.log().cache != nil
-	return (err == nil || isFormat2) && r.log().newest == r.log().cache, answer(data)
+	// A release on another machine has removed what init left for the first.
+	isUnreleased := r.log().cache != nil || r.unreleased.files[wellKnown+"/"+manifestName] != nil
+	return (err == nil || isFormat2) && isUnreleased && r.log().newest == r.log().cache, answer(data)
 }
 
 // mayAppend says why the newest copy that was found might not be the newest there is.
@@ -104,7 +106,7 @@ func (r *releaser) mayAppend() error {
 	isUndeployed, answerThen := r.isUndeployed()
 	isEmpty := log.newest == nil || log.newest.checkpoint.Size == 0
 	// A new domain may not answer yet, and its host may have a way of its own to say "no such file".
-	isAsAtInit := log.isSilent() || log.answer != "" && log.answer == answerThen
+	isAsAtInit := log.answer == answerThen && (log.outage == nil || log.isSilent()) || isUnknownHost(log.outage)
 	// A new log lies inside the folder of the one before it.
 	isFormerServed := len(r.logs) > 1 && r.logs[len(r.logs)-2].live != nil && r.deployed[manifestName] != nil
 	switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -121,17 +122,32 @@ func (h history) withdrawals() []claims.Withdrawal {
 }
 
 // find returns the position of the newest release that is wanted, or -1.
-func (h history) find(ctx context.Context, isWanted func(release, *catalog.Manifest) bool) (int, error) {
+func (h history) find(ctx context.Context, isWanted func(*catalog.Manifest) bool) (int, error) {
 	for i, r := range slices.Backward(h.releases) {
 		m, err := r.manifest(ctx)
 		if err != nil {
 			return -1, err
 		}
-		if isWanted(r, m) {
+		if isWanted(m) {
 			return i, nil
 		}
 	}
 	return -1, nil
+}
+
+// findEntry returns the newest released entry of an identifier that is wanted, or nil.
+func (h history) findEntry(
+	ctx context.Context, identifier string, isWanted func(*catalog.Entry) bool,
+) (found *catalog.Entry, err error) {
+	_, err = h.find(ctx, func(m *catalog.Manifest) bool {
+		for _, e := range tree.Inline(m).AllEntries() {
+			if e.Identifier() == identifier && isWanted(e) {
+				found = e
+			}
+		}
+		return found != nil
+	})
+	return found, err
 }
 
 // hasAuthorized reports whether any release has listed a key.

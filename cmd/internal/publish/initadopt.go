@@ -93,14 +93,20 @@ func (r *initializer) adoptLive(m, live *catalog.Manifest, address, path string)
 		m = emptyManifest()
 	}
 	isKnown := identifiersIn(m)
-	var added []jsondoc.Value
+	listed := r.ownEntries(m)
+	var added, claimed []jsondoc.Value
 	for _, e := range live.Entries() {
+		// An entry that a build has written afresh says nothing of the live one's claims.
+		isSignedHere := func(own *catalog.Entry) bool { return r.wasSigned(own, r.signersOf(m, live)) }
+		if !slices.ContainsFunc(listed[e.Identifier()], isSignedHere) {
+			claimed = append(claimed, jsondoc.Of(e))
+		}
 		if !isKnown[e.Identifier()] {
 			added = append(added, jsondoc.Of(e))
 			r.did(path, "adopted "+e.Identifier()+" from "+address)
 		}
 	}
-	adopted, err := withRoot(live, jsondoc.Of(live).Set("entries", jsondoc.Array(added...)))
+	adopted, err := withRoot(live, jsondoc.Of(live).Set("entries", jsondoc.Array(claimed...)))
 	if err != nil {
 		return nil, err
 	}

@@ -56,13 +56,13 @@ func (w *workspace) followKeys(before, after []didweb.Key) {
 	for _, key := range before {
 		if !hasKey(after, key) {
 			w.claims.RemoveKey(key.Public)
-			w.claims.KeysEdited = editTime()
+			w.claims.KeysEdited = claimsfile.Now()
 		}
 	}
 	for _, key := range after {
 		if !hasKey(before, key) {
 			w.claims.AddKeys(key)
-			w.claims.KeysEdited = editTime()
+			w.claims.KeysEdited = claimsfile.Now()
 		}
 	}
 }

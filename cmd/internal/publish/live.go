@@ -110,13 +110,13 @@ func (r *releaser) checkSeen(ctx context.Context, name string, live, m *catalog.
 			unseen[e.Identifier()] = true
 		}
 	}
-	areAllSeen := func(_ release, seen *catalog.Manifest) bool {
+	areAllSeen := func(seen *catalog.Manifest) bool {
 		for identifier := range identifiersIn(seen) {
 			delete(unseen, identifier)
 		}
 		return len(unseen) == 0
 	}
-	if r.Revert || areAllSeen(release{}, m) {
+	if r.Revert || areAllSeen(m) {
 		return nil
 	}
 	if found, err := r.history.find(ctx, areAllSeen); found >= 0 || err != nil {

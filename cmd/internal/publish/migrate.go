@@ -2,10 +2,10 @@ package publish
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
@@ -14,7 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/sign"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // A project of format 2 has no claims file. Its claims are in its last release, in
@@ -28,22 +28,24 @@ const (
 )
 
 // migrate gives a project of format 2 its claims.
-func (w *workspace) migrate() error {
+func (w *workspace) migrate(ctx context.Context) error {
 	if w.log().newest == nil && w.log().outage != nil && !w.Offline {
 		return problem.Unavailable.Errorf("%s must be made from the last release, which cannot be read: %w",
 			claimsfile.Name, w.log().outage).WithHint("try again, or put the newest copy of the log in %s", w.inSite(logFolder))
 	}
-	if err := w.migrateManifest(); err != nil {
+	if err := w.migrateManifest(ctx); err != nil {
 		return err
 	}
 	if err := w.migrateKeys(); err != nil {
 		return err
 	}
+	// Format 2 took its working log's word while the site had none.
+	w.wasUndeployed = w.log().cache != nil && w.log().live == nil
 	w.notef("the project's attestations, withdrawals and keys now live in %s; read and commit it", w.ClaimsPath())
 	return nil
 }
 
-func (w *workspace) migrateManifest() error {
+func (w *workspace) migrateManifest(ctx context.Context) error {
 	site, err := w.readSource()
 	if err != nil {
 		return err
@@ -56,100 +58,159 @@ func (w *workspace) migrateManifest() error {
 	if err != nil {
 		return err
 	}
-	last := w.history.last
-	if site.manifest == nil {
-		w.keepUnreleased(cmp.Or(edited.manifest, adopted.manifest))
+	if last := w.history.last; last != nil {
+		w.adopt(last, w.signersOf(last))
 	}
-
-	// A copy of a release claims nothing that the last one has not decided since.
-	m := last
-	var undone []jsondoc.Value
-	for _, newer := range []*catalog.Manifest{edited.manifest, site.manifest} {
-		if newer == nil || w.history.has(newer) {
+	for _, m := range []*catalog.Manifest{cmp.Or(edited.manifest, adopted.manifest), site.manifest} {
+		if m == nil || w.history.has(m) {
 			continue
 		}
-		undone = append(undone, claims.Restored(jsondoc.Of(newer))...)
-		m, err = w.continueFrom(m, newer, undone)
+		e, err := w.readOldEdit(ctx, m)
 		if err != nil {
-			return InFile(site.path, err)
+			return err
 		}
-	}
-	if m == nil {
-		return nil
-	}
-
-	// Format 2 kept each attestation until it was removed, so none is left as the manifest's own.
-	signers := w.signersOf(last, site.manifest)
-	m, err = w.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
-		manifests := claims.Of(entry)
-		for i, t := range manifests {
-			if w.isOwn(t, signers) && t.Subject == "" {
-				manifests[i].JSON = t.JSON.Set("subject", "{}")
-			}
+		w.applyOldEdit(e)
+		if site.manifest == nil {
+			return w.keepEntries(e)
 		}
-		return withTrustManifests(entry, manifests), nil
-	})
-	if err != nil {
-		return err
-	}
-	w.adopt(m, signers)
-	for _, record := range undone {
-		section := w.claims.Section(record.Get("identifier").Text())
-		restored := claimsfile.Withdrawal{Version: record.Get("version").Text(), Time: record.Get("time").Text()}
-		if !slices.Contains(section.Restored, restored) {
-			section.Restored = append(section.Restored, restored)
-		}
-	}
-	// An unreleased edit may have taken a claim back.
-	if edited.manifest != nil || editName(site.manifest) != "" {
-		w.claims.All.Edited = editTime()
 	}
 	return nil
 }
 
-// editName returns the name that format 2 gave the last edit of m, which may be nil.
-func editName(m *catalog.Manifest) string {
-	if m == nil {
-		return ""
-	}
-	return claims.RootExtension(m, "io.github.ardsign.pending").Get("edit").Text()
+// An oldEdit is a manifest of format 2 that is no release.
+type oldEdit struct {
+	*catalog.Manifest
+	// base is the release that it was made from, or nil.
+	base *catalog.Manifest
+	// since holds base and the releases after it. What they have is no news.
+	since []*catalog.Manifest
 }
 
-// continueFrom returns newer with what it lacks of earlier, which may be nil.
-func (w *workspace) continueFrom(earlier, newer *catalog.Manifest, undone []jsondoc.Value) (*catalog.Manifest, error) {
-	newer, err := withRoot(newer, claims.WithRestored(jsondoc.Of(newer), undone))
-	if err != nil || earlier == nil {
-		return newer, err
+func (w *workspace) readOldEdit(ctx context.Context, m *catalog.Manifest) (oldEdit, error) {
+	signed, _ := claims.ParseTime(claims.RootExtension(m, claims.PendingExtension).Get("after").Text())
+	if lastSigned(m).After(signed) {
+		signed = lastSigned(m)
 	}
-	result, err := sign.CarryOver(newer, earlier, w.Domain)
-	if err != nil {
-		return nil, err
+	e := oldEdit{Manifest: m}
+	found, err := w.history.find(ctx, func(released *catalog.Manifest) bool {
+		e.since = append(e.since, released)
+		return !lastSigned(released).After(signed)
+	})
+	if found >= 0 {
+		e.base = e.since[len(e.since)-1]
 	}
-	return catalog.Parse(result.Text)
+	return e, err
 }
 
-// keepUnreleased keeps the entries that were added before a build deleted the site. m may be nil.
-func (w *workspace) keepUnreleased(m *catalog.Manifest) {
-	switch {
-	case m == nil:
-		return
-	case w.history.last == nil:
-		w.unreleased.put(wellKnown+"/"+manifestName, []byte(m.Text()))
-	default:
-		for _, e := range m.Entries() {
-			isReleased := func(old *catalog.Entry) bool { return jsondoc.Equal(described(old), described(e)) }
-			if !slices.ContainsFunc(w.history.last.Entries(), isReleased) {
-				w.unreleased.putEntry(e)
+// attestationsOf returns the publisher's attestations in manifests, which may be nil, by identifier.
+func (w *workspace) attestationsOf(manifests ...*catalog.Manifest) map[string][]claimsfile.Attestation {
+	all := map[string][]claimsfile.Attestation{}
+	for _, m := range manifests {
+		if m == nil {
+			continue
+		}
+		signers := w.signersOf(m, w.history.last)
+		for _, e := range tree.Inline(m).AllEntries() {
+			for _, t := range claims.OfEntry(e) {
+				if w.isOwn(t, signers) {
+					all[e.Identifier()] = append(all[e.Identifier()], attestationsIn(t)...)
+				}
 			}
 		}
 	}
-	for address, digest := range pinnedURLs(m) {
-		name, isOwn := w.pathOf(address)
-		data, err := limit.Artifact.ReadFile(w.keptFile(digest))
-		if isOwn && err == nil && strings.HasPrefix(name, addedFolder+"/") {
-			w.unreleased.put(name, data)
+	return all
+}
+
+// applyOldEdit makes the changes to the claims that an edit made, and no release has had yet.
+func (w *workspace) applyOldEdit(edit oldEdit) {
+	signers := w.signersOf(edit.Manifest, w.history.last)
+	before, after, since := w.attestationsOf(edit.base), w.attestationsOf(edit.Manifest), w.attestationsOf(edit.since...)
+	for identifier, namesakes := range w.ownEntries(edit.Manifest) {
+		section := w.claims.Section(identifier)
+		for _, a := range before[identifier] {
+			// An entry that a build has written afresh lacks attestations that nobody removed.
+			if indexOf(after[identifier], a) < 0 && w.wasSigned(namesakes[0], signers) {
+				removeClaim(section, a)
+			}
+		}
+		w.claimUnreleased(section, namesakes, since[identifier], signers)
+	}
+	if len(edit.since) <= 1 {
+		w.recordContributions(edit.Manifest, signers)
+	}
+
+	var released []claims.Withdrawal
+	for _, m := range edit.since {
+		released = append(released, claims.Withdrawals(m)...)
+	}
+	for _, record := range claims.Withdrawals(edit.Manifest) {
+		if !slices.Contains(released, record) {
+			w.adoptWithdrawal(record, true)
 		}
 	}
+	for _, record := range claims.Restored(jsondoc.Of(edit)) {
+		section := w.claims.Section(record.Get("identifier").Text())
+		restored := claimsfile.Withdrawal{Version: record.Get("version").Text(), Time: record.Get("time").Text()}
+		section.Withdrawn = slices.DeleteFunc(section.Withdrawn, func(old claimsfile.Withdrawal) bool {
+			return old.Version == restored.Version && old.Time == restored.Time
+		})
+		if !slices.Contains(section.Restored, restored) {
+			section.Restored = append(section.Restored, restored)
+		}
+	}
+}
+
+func removeClaim(section *claimsfile.Section, a claimsfile.Attestation) {
+	section.Attestations = slices.DeleteFunc(section.Attestations, func(old claimsfile.Attestation) bool {
+		return old.Name() == a.Name()
+	})
+	section.Touch(a.Type)
+}
+
+// claimUnreleased adds to a section each attestation of its entries that is not among those released.
+func (w *workspace) claimUnreleased(
+	section *claimsfile.Section, namesakes []*catalog.Entry, released []claimsfile.Attestation, signers []string,
+) {
+	for _, e := range namesakes {
+		for _, t := range claims.OfEntry(e) {
+			for _, a := range attestationsIn(t) {
+				isReleased := slices.ContainsFunc(released, func(old claimsfile.Attestation) bool {
+					return old.Name() == a.Name() && (a.Digest == "" || old.Digest == a.Digest && old.ValidUntil == a.ValidUntil)
+				})
+				if w.isOwn(t, signers) && !isReleased {
+					removeClaim(section, a)
+					section.Attestations = append(section.Attestations, claimOf(a, t, claimsfile.SelectorOf(e, namesakes)))
+				}
+			}
+		}
+	}
+}
+
+// keepEntries keeps those that were added before a build deleted the site.
+func (w *workspace) keepEntries(edit oldEdit) error {
+	if w.history.last == nil {
+		w.unreleased.put(wellKnown+"/"+manifestName, []byte(edit.Text()))
+	}
+	isReleased := map[string]bool{}
+	for _, m := range edit.since {
+		for _, e := range m.Entries() {
+			isReleased[described(e)] = true
+		}
+	}
+	for _, e := range edit.Entries() {
+		if isReleased[described(e)] {
+			continue
+		}
+		files := map[string][]byte{}
+		name, isOwn := w.pathOf(e.URL())
+		if data, err := limit.Artifact.ReadFile(w.keptFile(e.Digest())); isOwn && err == nil {
+			files[name] = data
+		}
+		if err := w.unreleased.putEntry(e, files); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // migrateKeys takes the keys of the site's DID document, or else of an edit of the last release's.
@@ -165,9 +226,11 @@ func (w *workspace) migrateKeys() error {
 	if document == nil && edited != nil && w.isEditOfLastDID() {
 		document = edited
 		w.unreleased.put(wellKnown+"/"+didName, edited)
+	} else if document == nil && edited != nil && !isSameJSON(edited, w.history.did) {
+		w.warnf("a change of keys that was made here is left out, since another machine has released other keys")
 	}
-	if edited != nil {
-		w.claims.KeysEdited = editTime()
+	if edited != nil && w.isEditOfLastDID() {
+		w.claims.KeysEdited = claimsfile.Now()
 	}
 	if document == nil {
 		document = w.history.did
@@ -195,11 +258,15 @@ func (w *workspace) isEditOfLastDID() bool {
 			return true
 		}
 	}
-	w.warnf("a change of keys that was made here is left out, since another machine has released other keys")
 	return false
 }
 
-// dropFormat2 removes the copies that the claims file has replaced.
-func (p *Project) dropFormat2() error {
-	return errors.Join(os.RemoveAll(p.state(editedFolder)), os.RemoveAll(p.state(releasedFolder, adoptedName)))
+// finishMigration removes the copies that the claims file has replaced.
+func (w *workspace) finishMigration() error {
+	if w.wasUndeployed {
+		if err := w.scratch().Write(w.state(undeployedFile), nil); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.RemoveAll(w.state(editedFolder)), os.RemoveAll(w.state(releasedFolder, adoptedName)))
 }

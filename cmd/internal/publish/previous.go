@@ -121,8 +121,7 @@ func KeepWithdrawals(ctx context.Context, m *catalog.Manifest, p Predecessors) (
 
 // withoutDeployed decides whether m may be signed though the deployed manifest cannot be read.
 func withoutDeployed(m *catalog.Manifest, cause error) ([]sign.Note, error) {
-	lookup, isLookup := errors.AsType[*net.DNSError](cause)
-	if fetch.IsNotFound(cause) || errors.Is(cause, fetch.ErrNotMapped) || isLookup && lookup.IsNotFound {
+	if fetch.IsNotFound(cause) || errors.Is(cause, fetch.ErrNotMapped) || isUnknownHost(cause) {
 		return nil, nil
 	}
 	const doubt = "the deployed manifest may have withdrawals to keep, and cannot be read"
@@ -134,6 +133,12 @@ func withoutDeployed(m *catalog.Manifest, cause error) ([]sign.Note, error) {
 	return nil, problem.Unavailable.Errorf("%s: %w", doubt, cause).
 		WithHint("try again, or name the last release with %s; if nothing is deployed yet, sign with %s",
 			option.Previous, option.Offline)
+}
+
+// isUnknownHost reports whether err is the DNS's word that a domain does not exist.
+func isUnknownHost(err error) bool {
+	lookup, ok := errors.AsType[*net.DNSError](err)
+	return ok && lookup.IsNotFound
 }
 
 func carryWithdrawals(m, previous *catalog.Manifest, domain string) (*catalog.Manifest, []sign.Note, error) {

@@ -184,7 +184,7 @@ func (r *releaser) readPast(ctx context.Context) (appendErr, err error) {
 		return nil, err
 	}
 	if r.claimsRead == nil {
-		if err := r.migrate(); err != nil {
+		if err := r.migrate(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -220,11 +220,18 @@ func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
 		return nil, err
 	}
 
+	source, err = r.withoutDropped(ctx, source)
+	if err != nil {
+		return nil, err
+	}
 	m, err = r.sign(ctx, source)
 	if err != nil {
 		return nil, err
 	}
 	if err := r.checkSecrets(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.checkOutdated(ctx, m); err != nil {
 		return nil, err
 	}
 	if err := r.check(ctx, m); err != nil {

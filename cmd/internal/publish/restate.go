@@ -61,7 +61,7 @@ func (c *composer) restate(e *catalog.Entry, t claims.TrustManifest) jsondoc.Val
 	wanted := c.claims.AttestationsOf(e)
 	var names []jsondoc.Value
 	for _, a := range statedIn(t) {
-		if indexOf(wanted, a) < 0 {
+		if indexOf(wanted, a) < 0 && !slices.Contains(c.claims.Of(e.Identifier()).Except, a.Name()) {
 			wanted = append(wanted, a)
 			names = append(names, jsondoc.String(statedName(a)))
 		}
@@ -129,7 +129,7 @@ func (c *composer) checkUnedited(e *catalog.Entry, t claims.TrustManifest) error
 		i := indexOf(listed, a)
 		return indexOf(c.claims.AttestationsOf(e), a) >= 0 && (i < 0 || listed[i].ValidUntil != a.ValidUntil)
 	})
-	isEdited := isAdded
+	isEdited := isAdded && !c.isFormat2
 	if t.Signature != nil { // an old release differs too, and is intact
 		isEdited = (isAdded || isLost) && c.isBroken(t)
 	}

@@ -107,7 +107,7 @@ func (w *workspace) replaceKeys(ctx context.Context, next crypto.PublicKey, o Ro
 		return err
 	}
 	w.claims.AddKeys(edit.Document.Keys()...)
-	w.claims.KeysEdited = editTime()
+	w.claims.KeysEdited = claimsfile.Now()
 	rotation.KeyID = w.claims.Key(next).ID
 	if !o.Stolen {
 		rotation.Until = time.Now().UTC().Add(overlap).Truncate(time.Second)

@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -11,6 +12,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
+
+var loggedFolder = regexp.MustCompile(`^` + logFolder + `(/\d+)?/(blob|tile)$`)
 
 // checkSecrets refuses a secret in anything that the release would log or deploy.
 func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error {
@@ -27,7 +30,9 @@ func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error 
 	}
 
 	// A log only grows, so what is in it could never be taken out to let a release go on.
-	skip := func(name string) bool { return name == logFolder || slices.Contains(r.claims.SampleKeys, name) }
+	skip := func(name string) bool {
+		return loggedFolder.MatchString(name) || slices.Contains(r.claims.SampleKeys, name)
+	}
 	if err := leak.CheckFolder(ctx, r.Site, skip); err != nil {
 		return problem.KindOf(err).Errorf("%w", err).
 			WithHint("%s; if it is a sample that is meant to be public, list its path under sampleKeys in %s",

@@ -81,7 +81,6 @@ func (w *workspace) withdraw(ctx context.Context, source *catalog.Manifest, o si
 func (w *workspace) restore(before *catalog.Manifest, o sign.WithdrawOptions) {
 	undo := claims.Withdrawal{Identifier: o.Entry, Version: o.Version}
 	section := w.claims.Section(o.Entry)
-	section.Edited = editTime()
 	section.Withdrawn = slices.DeleteFunc(section.Withdrawn, func(record claimsfile.Withdrawal) bool {
 		return undo.Covers(o.Entry, record.Version)
 	})
@@ -114,7 +113,7 @@ func (w *workspace) checkExisted(ctx context.Context, source *catalog.Manifest, 
 	if lists(source) {
 		return nil
 	}
-	found, err := w.history.find(ctx, func(_ release, m *catalog.Manifest) bool { return lists(m) })
+	found, err := w.history.find(ctx, lists)
 	if found >= 0 || err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"time"
 
 	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
@@ -37,6 +36,8 @@ type workspace struct {
 	// logs holds the former logs, and then the present one.
 	logs    []*projectLog
 	history history
+	// wasUndeployed is set by a migration that found the log only here.
+	wasUndeployed bool
 }
 
 // notes are remarks for the user.
@@ -85,7 +86,7 @@ func (p *Project) open(ctx context.Context, network Network) (*workspace, error)
 	if err := w.peekAtLogs(ctx, true); err != nil {
 		return nil, err
 	}
-	return w, w.migrate()
+	return w, w.migrate(ctx)
 }
 
 // edit changes the project under its lock.
@@ -129,8 +130,5 @@ func (w *workspace) save() (changed bool, err error) {
 		}
 		w.claimsRead, w.claimsThen = text, text
 	}
-	return changed, w.dropFormat2()
+	return changed, w.finishMigration()
 }
-
-// editTime dates an edit finely enough to be compared with a snapshot.
-func editTime() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

@@ -81,7 +81,7 @@ func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, isCached bool) e
 
 // saveSource writes what the run has changed of the committed files, and readies the cache.
 func (r *releaser) saveSource(ctx context.Context, mayAppend bool) error {
-	isUndeployed, answerThen := r.isUndeployed()
+	isUndeployed, _ := r.isUndeployed()
 	wasMigrated := r.claimsRead == nil
 	changed, err := r.save()
 	if err != nil {
@@ -94,9 +94,7 @@ func (r *releaser) saveSource(ctx context.Context, mayAppend bool) error {
 		return err
 	}
 
-	if isUndeployed && r.log().live == nil {
-		err = r.scratch().Write(r.state(undeployedFile), []byte(answerThen))
-	} else {
+	if !isUndeployed || r.log().live != nil {
 		err = os.RemoveAll(r.state(undeployedFile))
 	}
 	// A copy of the log that may be behind must not become this machine's cache.

@@ -18,6 +18,7 @@ var (
 	LockCopy    = Size{"lock file copy size", 64 << 10}
 	CELMember   = Size{"CEL member size", 1 << 20}
 	State       = Size{"state file size", 256 << 20}
+	Unreleased  = Size{"unreleased file size", 16 << 20}
 	LogArtifact = Size{"logged artifact size", 1 << 20}
 	LogBlob     = Size{"log blob size", 64 << 20}
 	LogRequest  = Size{"log request size", 16 << 20}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -25,6 +26,13 @@ func DescribesArtifact(attestationType string) bool {
 // ArtifactName names an artifact by its digest or, if it has none, by its entry's version.
 func ArtifactName(digest catalog.Digest, version string) string {
 	return cmp.Or(string(digest), "version "+cmp.Or(version, "none"))
+}
+
+// Outdated returns the refusal of an attestation that describes an earlier artifact.
+func Outdated(attestationType, artifact string) error {
+	return problem.Refused.Errorf("attestation %s was made for an earlier artifact, %s", attestationType, artifact).
+		WithHint("attach the new one with ardsign attest --replace, or drop it with ardsign attest --remove; " +
+			"if it still holds, attest it again")
 }
 
 // forMember maps, in the entry extension of a trust manifest, the digest of an

@@ -12,19 +12,19 @@ import (
 // the last release, so signing needs this word. No verifier reads it.
 const RestoredExtension = "io.github.ardsign.restored"
 
-// pendingExtension is where format 2 left notes for the next signing.
-const pendingExtension = "io.github.ardsign.pending"
+// PendingExtension is where format 2 left notes for the next signing.
+const PendingExtension = "io.github.ardsign.pending"
 
 // Restored returns the records of the withdrawals that a root has undone.
 func Restored(root jsondoc.Value) []jsondoc.Value {
 	records := slices.Collect(root.Get("extensions", RestoredExtension).Elements())
-	return slices.AppendSeq(records, root.Get("extensions", pendingExtension, "undone").Elements())
+	return slices.AppendSeq(records, root.Get("extensions", PendingExtension, "undone").Elements())
 }
 
 // WithRestored returns root with records as all that [Restored] finds in it.
 func WithRestored(root jsondoc.Value, records []jsondoc.Value) jsondoc.Value {
 	extensions := root.Get("extensions")
-	edited := extensions.Without(pendingExtension)
+	edited := extensions.Without(PendingExtension)
 	list := jsondoc.Array(records...).OrAbsent()
 	if !jsondoc.Equal(extensions.Get(RestoredExtension), list) {
 		edited = edited.Set(RestoredExtension, list)

@@ -11,13 +11,14 @@
 //	      uri: https://acme.example/soc2.pdf
 //	entries:
 //	  urn:air:acme.example:notes:
+//
 //	  urn:air:acme.example:weather:
 //	    withdrawn:
 //	      - version: 1.1.0
 //	        reason: compromised
 //
-// Each entry has a line of its own even while nothing is claimed of it, so that
-// git can merge the edits of two entries.
+// Each entry has a line of its own even while nothing is claimed of it, and a blank
+// line after it, so that git can merge the edits of two entries.
 package claimsfile
 
 import (
@@ -46,7 +47,7 @@ type File struct {
 	Version int `yaml:"version"`
 	// Keys are those that did.json authorizes.
 	Keys []Key `yaml:"keys,omitempty"`
-	// KeysEdited is [Section.Edited] for the keys.
+	// KeysEdited is like [Section.Edited], for the keys.
 	KeysEdited time.Time `yaml:"keysEdited,omitempty"`
 	// FormerLogs holds the public keys of the logs before the present one, oldest first.
 	FormerLogs []string `yaml:"formerLogs,omitempty"`
@@ -62,11 +63,12 @@ type File struct {
 
 // A Section is what is claimed of one identifier, or of all.
 type Section struct {
-	// Edited is when a command last changed the section. It tells a claim that was
-	// taken back from one that an old checkout never had.
-	Edited       time.Time     `yaml:"edited,omitempty"`
-	Attestations []Attestation `yaml:"attestations,omitempty"`
-	// Except names the attestations of all that are not for this identifier, as [Attestation.Name] does.
+	// Edited says when a command last changed the attestations of a type, or a party's
+	// contributions. It tells a claim that was taken back from one that an old checkout never had.
+	Edited       map[string]time.Time `yaml:"edited,omitempty"`
+	Attestations []Attestation        `yaml:"attestations,omitempty"`
+	// Except holds the [Attestation.Name] of those that are not for this identifier, though
+	// they are for all or the manifest states them.
 	Except []string `yaml:"except,omitempty"`
 	// Contributions are other parties' trust manifests.
 	Contributions []Contribution `yaml:"contributions,omitempty"`
@@ -83,6 +85,17 @@ type Withdrawal struct {
 	// Unlogged is the publisher's word that the release exists, though its log does not have it.
 	Unlogged bool `yaml:"unlogged,omitempty"`
 }
+
+// Touch records an edit of the attestations of a type, or of a party's contributions.
+func (s *Section) Touch(typeOrParty string) {
+	if s.Edited == nil {
+		s.Edited = map[string]time.Time{}
+	}
+	s.Edited[typeOrParty] = Now()
+}
+
+// Now dates an edit finely enough to be compared with a snapshot.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 // Withdrawal returns the section's withdrawal of exactly that version, or nil.
 func (s Section) Withdrawal(version string) *Withdrawal {

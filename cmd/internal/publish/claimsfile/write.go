@@ -1,7 +1,9 @@
 package claimsfile
 
 import (
+	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -21,7 +23,21 @@ func (f *File) Marshal() ([]byte, error) {
 	if f.read != nil {
 		keepWritten(&root, f.read)
 	}
-	return yaml.Dump(&root, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	text, err := yaml.Dump(&root, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	return spaceEntries(text), err
+}
+
+// sectionLines matches an entry's section with the comments above it, and any blank lines below.
+var sectionLines = regexp.MustCompile(`(?m)^((?:  #.*\n)*  [^\s#].*\n(?:\n*    .*\n)*)\n*`)
+
+// spaceEntries ends each entry's section with one blank line. A claim is added above that line and
+// a new entry below it, so that git sees two edits.
+func spaceEntries(text []byte) []byte {
+	head, entries, found := bytes.Cut(text, []byte("\nentries:\n"))
+	if !found {
+		return text
+	}
+	return slices.Concat(head, []byte("\nentries:\n"), sectionLines.ReplaceAll(entries, []byte("$1\n")))
 }
 
 // blankEmpty leaves an empty section's key alone on its line, so that the first
