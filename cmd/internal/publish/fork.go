@@ -133,7 +133,8 @@ func (r *releaser) mayAppend() error {
 	if log.outage == nil {
 		kind = problem.Refused
 	}
-	failure := kind.Errorf("the log at %s cannot be read, so a release might fork it: %w", r.URL(log.folder), log.absence())
+	failure := kind.Errorf("the log at %s cannot be read, so a release might fork it: %w",
+		r.URL(log.folder), log.absence())
 	if isEmpty {
 		return failure.WithHint("try again, or put the newest copy in %s; if this is the very first release, use %s",
 			r.inSite(log.folder), option.AssumeNewest)
