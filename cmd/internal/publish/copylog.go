@@ -2,6 +2,7 @@ package publish
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,7 @@ func (r *releaser) cacheLog(ctx context.Context, log *projectLog) (err error) {
 	if err := os.Rename(log.fetched, log.cacheDir); err != nil {
 		return err
 	}
+	log.fetched = ""
 	if log.newest != nil {
 		log.newest.read = readFolder(log.cacheDir)
 	}
@@ -171,10 +173,10 @@ func (log *projectLog) copyLeaf(
 	return artifacts, nil
 }
 
-// exportLog brings the site's copy of a log up to the cache, and reports whether it
+// exportLog brings the site's copy of a log up to the newest, and reports whether it
 // wrote anything. The checkpoint comes last, so the copy is a whole log at every moment.
 func (r *releaser) exportLog(log *projectLog) (wrote bool, err error) {
-	cache := os.DirFS(log.cacheDir)
+	newest := os.DirFS(cmp.Or(log.fetched, log.cacheDir))
 	export := func(path string, data []byte) error {
 		target := r.inSite(log.folder + "/" + path)
 		if old, err := os.ReadFile(target); err == nil && bytes.Equal(old, data) {
@@ -184,7 +186,7 @@ func (r *releaser) exportLog(log *projectLog) (wrote bool, err error) {
 		return r.scratch().Write(target, data)
 	}
 	exportFile := func(path string) error {
-		data, err := fs.ReadFile(cache, path)
+		data, err := fs.ReadFile(newest, path)
 		if err != nil {
 			return err
 		}
@@ -192,7 +194,7 @@ func (r *releaser) exportLog(log *projectLog) (wrote bool, err error) {
 	}
 
 	var fullTiles []string
-	err = fs.WalkDir(cache, ".", func(path string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(newest, ".", func(path string, entry fs.DirEntry, err error) error {
 		isTile := strings.HasPrefix(path, "tile/")
 		if err != nil || entry.IsDir() || !isTile && !strings.HasPrefix(path, "blob/") {
 			return err

@@ -55,7 +55,7 @@ type projectLog struct {
 	newest *logCopy
 	// leaves are those of newest.
 	leaves []tlog.Leaf
-	// fetched is the folder into which this run has copied newest, or "".
+	// fetched is the folder into which this run has copied newest, until that becomes the cache.
 	fetched string
 	// asked says that the live site has been. If that has no copy, either answer
 	// says what it served in its place, or outage why it served nothing.

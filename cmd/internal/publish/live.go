@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -29,16 +30,20 @@ type deployed map[string][]byte
 
 // readDeployed refuses a site whose DID document redirects, since no consumer follows that.
 func (w *workspace) readDeployed(ctx context.Context, signsAsDID bool) (deployed, error) {
+	contents, errs := make([][]byte, len(wellKnownFiles)), make([]error, len(wellKnownFiles))
+	parallel.Each(len(wellKnownFiles), len(wellKnownFiles), func(i int) {
+		request := fetch.Request{URL: w.wellKnownURL(wellKnownFiles[i]), Limit: limit.Manifest, RefuseHTML: true}
+		request.SameOrigin = wellKnownFiles[i] == didName
+		contents[i], _, errs[i] = fetch.Get(ctx, w.Live, request)
+	})
+
 	files := deployed{}
-	for _, name := range wellKnownFiles {
-		request := fetch.Request{URL: w.wellKnownURL(name), Limit: limit.Manifest, RefuseHTML: true}
-		request.SameOrigin = name == didName
-		data, _, err := fetch.Get(ctx, w.Live, request)
-		if redirect, ok := errors.AsType[*fetch.RedirectError](err); ok && signsAsDID {
+	for i, name := range wellKnownFiles {
+		if redirect, ok := errors.AsType[*fetch.RedirectError](errs[i]); ok && signsAsDID {
 			return nil, w.redirected(redirect.To.Hostname())
 		}
-		if err == nil {
-			files[name] = data
+		if errs[i] == nil {
+			files[name] = contents[i]
 		}
 	}
 	return files, ctx.Err()

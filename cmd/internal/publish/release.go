@@ -144,7 +144,7 @@ func (r *releaser) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.write(m, proof, appendErr == nil || r.log().newest == r.log().cache)
+	return r.write(m, proof)
 }
 
 // readPast reads the logs and the deployed site. appendErr says why no leaf may be added.

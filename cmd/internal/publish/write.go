@@ -20,8 +20,8 @@ import (
 
 // write puts a logged release in the site. All that the manifest refers to
 // comes first, so the site verifies wherever this stops.
-func (r *releaser) write(m *catalog.Manifest, proof []byte, isCached bool) error {
-	if err := r.writeSite(m, proof, isCached); err != nil {
+func (r *releaser) write(m *catalog.Manifest, proof []byte) error {
+	if err := r.writeSite(m, proof); err != nil {
 		return problem.BadInput.Errorf("%w", err).
 			WithHint("the release is logged, and the site's manifest is as it was; run this again, which logs nothing twice")
 	}
@@ -36,9 +36,9 @@ func (r *releaser) write(m *catalog.Manifest, proof []byte, isCached bool) error
 	return os.RemoveAll(r.unreleasedPath(""))
 }
 
-func (r *releaser) writeSite(m *catalog.Manifest, proof []byte, isCached bool) error {
+func (r *releaser) writeSite(m *catalog.Manifest, proof []byte) error {
 	for _, log := range r.logs {
-		if !isCached || log.newest == nil && log != r.log() {
+		if log.newest == nil && log != r.log() {
 			continue
 		}
 		wrote, err := r.exportLog(log)
