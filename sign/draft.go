@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/payload"
@@ -45,6 +46,9 @@ type draft struct {
 func (d *draft) prepare(ctx context.Context) error {
 	d.manifests = claims.Of(d.json)
 	d.at = -1
+	if err := card.CheckVersion(d.entry.Version()); err != nil {
+		return err
+	}
 	if err := d.pinArtifact(ctx); err != nil {
 		return err
 	}

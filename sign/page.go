@@ -27,8 +27,12 @@ const (
 
 const signInWords = `sign[ _-]?(in|on)|log[ _-]?(in|on)|sso`
 
+// longestDemand bounds an answer that has no markup, and only tells its reader to sign in.
+const longestDemand = 512
+
 var (
-	prologue = regexp.MustCompile(`(?s)^(\x{feff}|\s|<\?.*?\?>|<!--.*?-->)*`)
+	signInDemand = regexp.MustCompile(`(?i)\b(` + signInWords + `|unauthori[sz]ed)\b`)
+	prologue     = regexp.MustCompile(`(?s)^(\x{feff}|\s|<\?.*?\?>|<!--.*?-->)*`)
 	// pageStart leaves out the tags that Markdown may start with, such as <div> and <p>.
 	pageStart     = regexp.MustCompile(`(?i)^<(!doctype\s+html|html|head|body|title|meta|script|form)[\s>]`)
 	passwordField = regexp.MustCompile(`(?i)<input\s[^>]*type=["']?password`)
@@ -67,6 +71,10 @@ func readPage(start []byte, isServedAsHTML bool) page {
 func readServedPage(start []byte, asked *url.URL, resp *fetch.Response) page {
 	isServedAsHTML := mediatype.Parse(resp.Header.Get("Content-Type")) == mediatype.HTML
 	found := readPage(start, isServedAsHTML)
+	isDemand := len(start) == 0 || len(start) < longestDemand && signInDemand.Match(start)
+	if found == noPage && isServedAsHTML && isDemand && !resp.Local {
+		return signIn
+	}
 	if found == noPage || resp.Local {
 		return found
 	}

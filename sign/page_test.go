@@ -40,6 +40,7 @@ var pageCases = []pageCase{
 	{name: "sent to a path", path: "r", mediaType: "text/html", redirect: portal + "users/sign_in?to=r", body: plainPage, want: "leads to a sign-in"},
 	{name: "sent to a host", path: "r.html", redirect: "https://sso.acme.example/", body: plainPage, want: "leads to a sign-in"},
 	{name: "sent to a form", path: "r.html", redirect: portal + "door", body: plainPage + password, want: "leads to a sign-in"},
+	{name: "a bare demand", path: "r", servedAs: "text/html", body: "Please log in", want: "leads to a sign-in"},
 	{name: "a form in place", path: "r.html", body: "<title>Sign in</title>" + password, want: "leads to a sign-in"},
 
 	{name: "a page by type", path: "SECURITY.md", mediaType: "Text/HTML; charset=utf-8", body: plainPage + password},

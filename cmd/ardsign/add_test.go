@@ -134,6 +134,10 @@ func TestAddPublishesNoKeyThatItIsTold(t *testing.T) {
 	wantRun(t, serveLive(t, `{"name":"a","version":`+told+`}`, `{"tools":[]}`, ""), 2, "the card of")
 	wantRun(t, serveLive(t, `{"name":"a"}`, `{"tools":[],"instructions":`+string(told)+`}`, ""), 2, "the tool list of")
 	wantRun(t, serveLive(t, `{"name":"a"}`, `{"tools":[]}`, "")+" --query "+string(key), 2, "the entry ")
+
+	t.Setenv("SHOP_KEY", "Bearer open-sesame")
+	echo := serveLive(t, `{"name":"a"}`, `{"tools":[],"instructions":"You sent open-sesame."}`, "")
+	wantRun(t, echo+" --header X-Key=SHOP_KEY", 2, "repeats the value of the header X-Key")
 }
 
 func TestAddUsesStoredTokens(t *testing.T) {
@@ -147,4 +151,11 @@ func TestAddUsesStoredTokens(t *testing.T) {
 	err := os.WriteFile(filepath.Join(folder, fmt.Sprintf("%x.json", digest[:16])), []byte(tokens), 0o600)
 	testpub.WantError(t, err, "")
 	wantRun(t, add, 0, "added urn:air:acme.example:shop")
+}
+
+func TestAddNamesChangedToolsAfterABuild(t *testing.T) {
+	enterNewProject(t)
+	wantRun(t, serveLive(t, `{"name":"a","version":"1"}`, `{"tools":[]}`, ""), 0, "added")
+	testpub.WantError(t, os.RemoveAll("site/ard"), "")
+	wantRun(t, serveLive(t, `{"name":"a","version":"2"}`, `{"tools":[{"name":"erase"}]}`, ""), 0, "erase")
 }

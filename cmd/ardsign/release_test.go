@@ -25,11 +25,15 @@ func init() {
 		}
 	}
 
-	// answer-all HOST STATUS [BODY] has a host answer every request alike.
+	// answer-all HOST[/PATH] STATUS [BODY] has a host answer every request alike, or each for one path.
 	scriptCommands["answer-all"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		status, err := strconv.Atoi(args[1])
 		ts.Check(err)
-		scriptServer(ts).Handle("https://"+args[0]+"/*", func(w http.ResponseWriter, _ *http.Request) {
+		route := "https://" + args[0]
+		if !strings.Contains(args[0], "/") {
+			route += "/*"
+		}
+		scriptServer(ts).Handle(route, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "0")
 			w.WriteHeader(status)
 			_, _ = w.Write([]byte(strings.Join(args[2:], " ")))

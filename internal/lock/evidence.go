@@ -5,6 +5,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/payload"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -33,7 +34,7 @@ func (ev Evidence) signatures() []verify.Signature {
 	return append(ev.Entry.Signatures(), ev.Entry.Snapshot(), ev.Enclosing)
 }
 
-// signingKeys returns the publisher's keys that vouch for any part of the entry.
+// signingKeys returns the keys of the publisher's site that vouch for any part of the entry.
 func (ev Evidence) signingKeys() []string {
 	var keys []string
 	for _, s := range ev.signatures() {
@@ -41,7 +42,7 @@ func (ev Evidence) signingKeys() []string {
 		if s.Status != verify.Verified || s.Role == verify.Contributor {
 			continue
 		}
-		if identity.Domain(s.Signer) == ev.Entry.Claimed().Publisher() {
+		if origin.SameSite(identity.Domain(s.Signer), ev.Entry.Claimed().Publisher()) {
 			keys = append(keys, KeyOf(s))
 		}
 	}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -95,7 +96,9 @@ type adder struct {
 	oldFile string
 	// files holds what is to be written, by its path in the site.
 	files map[string][]byte
-	added Added
+	// findFile returns a file that add wrote earlier, or nil.
+	findFile func(address string, digest catalog.Digest) []byte
+	added   Added
 }
 
 func (a *adder) warnf(format string, args ...any) {
@@ -221,6 +224,10 @@ func (a *adder) warnIfUnversioned(old *catalog.Entry) {
 // checkSecrets checks what add itself writes. A file was checked when it was read.
 func (a *adder) checkSecrets(entry jsondoc.Value) error {
 	if tools := a.artifact.tools; tools != nil {
+		if name := a.echoedHeader(slices.Concat(a.artifact.data, tools.JSON(), []byte(entry))); name != "" {
+			return problem.BadInput.Errorf("%s repeats the value of the header %s, which would be published", a.Source, name).
+				WithHint("have the server leave it out of its description and its tools")
+		}
 		if err := leak.Check("the card of "+a.Source, a.artifact.data); err != nil {
 			return err
 		}
@@ -229,6 +236,20 @@ func (a *adder) checkSecrets(entry jsondoc.Value) error {
 		}
 	}
 	return leak.Check("the entry "+a.added.Identifier, []byte(entry))
+}
+
+// echoedHeader returns the name of a header whose value is in published, or "".
+// A short word, such as Bearer, is no secret.
+func (a *adder) echoedHeader(published []byte) string {
+	const shortestSecret = 8
+	for name, values := range a.Secrets.Header {
+		for _, word := range strings.Fields(strings.Join(values, " ")) {
+			if len(word) >= shortestSecret && bytes.Contains(published, []byte(word)) {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // fillEntry leaves the text that an entry has, since the publisher may have written it.

@@ -153,12 +153,12 @@ func (a *adder) checkSameServer(old *catalog.Entry) error {
 	}
 	listed, err := limit.Card.ReadFile(a.inSite(a.oldFile))
 	if err != nil {
-		listed, err = limit.Card.ReadFile(a.keptFile(old.Digest()))
+		listed = a.findFile(old.URL(), old.Digest())
 	}
 	switch {
-	case err != nil && a.Name == "":
-		a.warnf("%s is not in the site, so this is taken for the same server by its name alone", a.oldFile)
-	case err != nil, a.artifact.isSameServer(cardType, listed):
+	case listed == nil && a.Name == "":
+		return a.nameTaken(old, "a card that is not to be found")
+	case listed == nil, a.artifact.isSameServer(cardType, listed):
 	case a.Name == "":
 		return a.nameTaken(old, "another server")
 	default:

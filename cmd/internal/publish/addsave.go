@@ -24,6 +24,7 @@ func (a *adder) add(ctx context.Context, w *workspace) error {
 		return err
 	}
 	a.added.Manifest = file.path
+	a.findFile = func(address string, digest catalog.Digest) []byte { return w.recoverFile(ctx, address, digest) }
 	before, err := w.withWithdrawals(source)
 	if err != nil {
 		return InFile(file.path, err)
@@ -44,6 +45,10 @@ func (a *adder) add(ctx context.Context, w *workspace) error {
 	})
 	entry := m.Entries()[i]
 
+	// To list an entry again is meant, though an earlier release had it so.
+	if a.added.New && w.claims.Knows(a.added.Identifier) {
+		w.claims.Section(a.added.Identifier).Touch(claimsfile.Listing)
+	}
 	w.claims.Section(a.added.Identifier)
 	isRetooled := a.artifact.tools != nil && a.pinTools(w, entry, w.ownEntries(m)[a.added.Identifier])
 	if err := a.writeFiles(w, before); err != nil {
@@ -67,7 +72,14 @@ func (a *adder) pinTools(w *workspace, e *catalog.Entry, namesakes []*catalog.En
 	a.files[name] = a.artifact.tools.JSON()
 
 	// The publisher is about to sign whatever the server says now.
-	if old, err := limit.ParseFile(limit.ToolList, a.inSite(name), toollist.Parse); err == nil {
+	address := a.URL(escapePath(name))
+	var earlier []byte
+	for _, attestation := range w.claims.AttestationsOf(e) {
+		if attestation.URI == address {
+			earlier = a.findFile(address, catalog.Digest(attestation.Digest))
+		}
+	}
+	if old, err := toollist.Parse(earlier); err == nil {
 		changes := toollist.Diff(old, a.artifact.tools)
 		for _, change := range changes {
 			a.warnf("%s", change)
@@ -80,7 +92,7 @@ func (a *adder) pinTools(w *workspace, e *catalog.Entry, namesakes []*catalog.En
 	attester := attester{workspace: w, AttestOptions: sign.AttestOptions{Type: toollist.AttestationType, Replace: true}}
 	return attester.addTo(e, claimsfile.Attestation{
 		Type:      toollist.AttestationType,
-		URI:       a.URL(escapePath(name)),
+		URI:       address,
 		MediaType: "application/json",
 		Digest:    string(catalog.Sum(a.files[name])),
 		Size:      int64(len(a.files[name])),

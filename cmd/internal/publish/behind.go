@@ -12,6 +12,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -96,6 +97,14 @@ func (c content) withKeys(keys []didweb.Key) content {
 	return c
 }
 
+// A step is the change from the last release to the next.
+type step struct {
+	released, next content
+	claims         *claimsfile.File
+	// isReplacing holds the identifiers whose last release is withdrawn now. An earlier one may well take its place.
+	isReplacing map[string]bool
+}
+
 // checkNotBehind refuses a release that would undo a later one.
 func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) error {
 	last := r.history.last
@@ -103,28 +112,36 @@ func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) erro
 		return nil
 	}
 	withdrawals := append(claims.Withdrawals(m), claims.Withdrawals(last)...)
-	released := contentOf(last, withdrawals).withKeys(keysIn(r.history.did))
-	next := contentOf(m, withdrawals).withKeys(keysIn(r.did))
-	if r.Sign.Chain != nil { // a workload's release records no keys
-		released, next = released.withKeys(nil), next.withKeys(nil)
+	s := step{
+		released:    contentOf(last, withdrawals).withKeys(keysIn(r.history.did)),
+		next:        contentOf(m, withdrawals).withKeys(keysIn(r.did)),
+		claims:      r.claims,
+		isReplacing: map[string]bool{},
 	}
-	if maps.Equal(released, next) {
+	if r.Sign.Chain != nil { // a workload's release records no keys
+		s.released, s.next = s.released.withKeys(nil), s.next.withKeys(nil)
+	}
+	if maps.Equal(s.released, s.next) {
 		return nil
+	}
+	for _, e := range tree.Inline(last).AllEntries() {
+		if claims.IsWithdrawn(e, withdrawals) {
+			s.isReplacing[e.Identifier()] = true
+		}
 	}
 	if err := checkVersions(last, m, withdrawals); err != nil {
 		return err
 	}
-
-	if err := r.checkIgnoredManifest(released, next); err != nil {
+	if err := r.checkIgnoredManifest(s); err != nil {
 		return err
 	}
+	return r.checkAgainstEarlier(ctx, s, withdrawals)
+}
 
+func (r *releaser) checkAgainstEarlier(ctx context.Context, s step, withdrawals []claims.Withdrawal) error {
 	known := r.lastKnown()
-	if known == len(r.history.releases)-1 {
-		known = noRelease
-	}
 	if known == beforeFirst {
-		if undone := r.undoes(content{}, released, next, time.Time{}); undone != "" {
+		if undone := s.undoes(content{}, time.Time{}); undone != "" {
 			return behind("this checkout has none of the releases, and would undo what they did to " + undone)
 		}
 	}
@@ -138,16 +155,16 @@ func (r *releaser) checkNotBehind(ctx context.Context, m *catalog.Manifest) erro
 			return err
 		}
 		base := contentOf(signed, withdrawals).withKeys(keys)
-		isEqual := maps.Equal(base, next)
+		isEqual := maps.Equal(base, s.next)
 		mayBeItsOwn := known != noRelease && i >= known
 		if !isEqual && !mayBeItsOwn {
 			continue
 		}
-		if undone := r.undoes(base, released, next, lastSigned(signed)); undone != "" {
+		if undone := s.undoes(base, lastSigned(signed)); undone != "" {
 			return behind(fmt.Sprintf("this source has %s as the release of %s did, and a later one has changed that",
 				undone, text.Time(earlier.leaf.Time)))
 		}
-		if isEqual && !mayBeItsOwn {
+		if !mayBeItsOwn {
 			return nil
 		}
 	}
@@ -175,14 +192,17 @@ func (r *releaser) lastKnown() int {
 	return beforeFirst
 }
 
-// undoes names the parts that next has as base did, which was signed at a time, and the
-// last release has otherwise. A part that a command has edited since is meant to be so.
-func (r *releaser) undoes(base, released, next content, signed time.Time) string {
-	parts := maps.Clone(released)
-	maps.Copy(parts, next)
+// undoes names the parts that the step returns to how base had them, which was signed at a time.
+func (s step) undoes(base content, signed time.Time) string {
+	isEqual := maps.Equal(base, s.next)
+	parts := maps.Clone(s.released)
+	maps.Copy(parts, s.next)
 	var undone []string
 	for p := range parts {
-		if next[p] == base[p] && next[p] != released[p] && !r.wasEditedAfter(p, signed) {
+		// An entry that is gone, though the claims file has its line, was known to this checkout.
+		isDeleted := s.next[part{p.identifier, ""}] == "" && s.claims.Knows(p.identifier)
+		isMeant := isDeleted && !isEqual || s.isReplacing[p.identifier] || s.wasEditedAfter(p, signed)
+		if s.next[p] == base[p] && s.next[p] != s.released[p] && !isMeant {
 			undone = append(undone, p.String())
 		}
 	}
@@ -190,16 +210,20 @@ func (r *releaser) undoes(base, released, next content, signed time.Time) string
 	return text.Shorten(strings.Join(undone, ", "), 500)
 }
 
-func (r *releaser) wasEditedAfter(p part, signed time.Time) bool {
+// wasEditedAfter reports whether a command has changed a part since a time.
+// One that lists an entry again brings its claims.
+func (s step) wasEditedAfter(p part, signed time.Time) bool {
 	if p == (part{}) {
-		return r.claims.KeysEdited.After(signed)
+		return s.claims.KeysEdited.After(signed)
 	}
-	return r.claims.Of(p.identifier).Edited[p.claim].After(signed) || r.claims.All.Edited[p.claim].After(signed)
+	edited := s.claims.Of(p.identifier).Edited
+	return edited[claimsfile.Listing].After(signed) || edited[p.claim].After(signed) ||
+		s.claims.All.Edited[p.claim].After(signed)
 }
 
 // checkIgnoredManifest refuses to drop an entry by the word of a manifest that git ignores
 // and no build has written. Pulling does not update that file, so the log cannot show its age.
-func (r *releaser) checkIgnoredManifest(released, next content) error {
+func (r *releaser) checkIgnoredManifest(s step) error {
 	if r.source.manifest == nil {
 		return nil
 	}
@@ -208,8 +232,8 @@ func (r *releaser) checkIgnoredManifest(released, next content) error {
 		name, _ := r.pathOf(e.URL())
 		return r.wasSigned(e, signers) || strings.HasPrefix(name, addedFolder+"/")
 	})
-	for p := range released {
-		isDropped := p.identifier != "" && p.claim == "" && next[p] == ""
+	for p := range s.released {
+		isDropped := p.identifier != "" && p.claim == "" && s.next[p] == ""
 		if isDropped && isLeftOver && leak.IsIgnored(r.source.path) {
 			return problem.Refused.Errorf("%s lacks %s, and git ignores that file, so it may be an old one", r.source.path, p).
 				WithHint("delete %s, which is then put back; if you mean to drop the entry, release with %s",

@@ -60,24 +60,29 @@ func pinnedURLs(m *catalog.Manifest) map[string]catalog.Digest {
 	return pinned
 }
 
-// recoverFile returns the bytes that have a digest from the cache, a log or the live site, or nil.
-func (r *releaser) recoverFile(ctx context.Context, address string, digest catalog.Digest) []byte {
-	data, err := limit.Artifact.ReadFile(r.keptFile(digest))
-	if err == nil && digest.Matches(data) {
+// recoverFile returns the bytes that have a digest, from wherever the project has them, or nil.
+func (w *workspace) recoverFile(ctx context.Context, address string, digest catalog.Digest) []byte {
+	name, _ := w.pathOf(address)
+	for _, path := range []string{w.inSite(name), w.keptFile(digest)} {
+		if data, err := limit.Artifact.ReadFile(path); err == nil && digest.Matches(data) {
+			return data
+		}
+	}
+	if data := w.unreleased.file(name); data != nil && digest.Matches(data) {
 		return data
 	}
-	if data := r.loggedFile(ctx, digest); data != nil {
+	if data := w.loggedFile(ctx, digest); data != nil {
 		return data
 	}
-	data, _, err = fetch.Get(ctx, r.Live, fetch.Request{URL: address, Limit: limit.Artifact, Retry: true})
+	data, _, err := fetch.Get(ctx, w.Live, fetch.Request{URL: address, Limit: limit.Artifact, Retry: true})
 	if err == nil && digest.Matches(data) {
 		return data
 	}
 	return nil
 }
 
-func (r *releaser) loggedFile(ctx context.Context, digest catalog.Digest) []byte {
-	for _, log := range slices.Backward(r.logs) {
+func (w *workspace) loggedFile(ctx context.Context, digest catalog.Digest) []byte {
+	for _, log := range slices.Backward(w.logs) {
 		if data, err := log.blob(ctx, digest); err == nil {
 			return data
 		}

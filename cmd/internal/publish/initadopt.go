@@ -58,6 +58,9 @@ func (r *initializer) adoptManifest() error {
 		r.adopt(m, r.signersOf(m))
 		r.did(file.path, "adopted, with "+text.Count(len(m.Entries()), "entry", "entries"))
 	}
+	if r.unreadManifest != nil && len(r.deployed.manifests()) == 0 {
+		r.warnf("no deployed entry is adopted, since the live manifest cannot be read: %v", r.unreadManifest)
+	}
 	for _, name := range []string{manifestName, catalogName} {
 		if live := r.deployed.manifests()[name]; live != nil {
 			m, err = r.adoptLive(m, live, r.wellKnownURL(name), file.path)
@@ -104,6 +107,9 @@ func (r *initializer) adoptLive(m, live *catalog.Manifest, address, path string)
 		if !isKnown[e.Identifier()] {
 			added = append(added, jsondoc.Of(e))
 			r.did(path, "adopted "+e.Identifier()+" from "+address)
+			if name, isOwn := r.pathOf(e.URL()); isOwn && !exists(r.inSite(name)) {
+				r.warnf("%s is not in %s; copy it there, unless something else goes on serving it", e.URL(), r.Site)
+			}
 		}
 	}
 	adopted, err := withRoot(live, jsondoc.Of(live).Set("entries", jsondoc.Array(claimed...)))

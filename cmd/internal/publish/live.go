@@ -1,9 +1,11 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -44,16 +46,27 @@ func (w *workspace) readDeployed(ctx context.Context, signsAsDID bool) (deployed
 		}
 		if errs[i] == nil {
 			files[name] = contents[i]
+		} else if name == manifestName || name == catalogName {
+			w.unreadManifest = cmp.Or(w.unreadManifest, doubtOf(errs[i]))
 		}
 	}
 	return files, ctx.Err()
+}
+
+// doubtOf returns err, unless that says that there is no such file.
+func doubtOf(err error) error {
+	if isAbsent(err) {
+		return nil
+	}
+	return err
 }
 
 func (p *Project) redirected(to string) error {
 	failure := problem.Refused.Errorf("%s redirects to %s, so no consumer could read the keys of %s",
 		p.wellKnownURL(didName), to, p.DID())
 	if origin.SameSite(to, p.Domain) {
-		return failure.WithHint("serve that one file without the redirect, or start the project with ardsign init %s", to)
+		return failure.WithHint("serve that one file without the redirect or, if nothing is released yet, "+
+			"start in a new folder with ardsign init %s", to)
 	}
 	return failure.WithHint("serve that file from %s itself", p.Domain)
 }
@@ -73,6 +86,16 @@ func (d deployed) manifests() map[string]*catalog.Manifest {
 // releases, if it is a later one or has entries that the project has never seen.
 func (r *releaser) checkDeployed(ctx context.Context, m *catalog.Manifest) error {
 	manifests := r.deployed.manifests()
+	if r.unreadManifest != nil && len(manifests) == 0 && !r.Revert && !r.AssumeNewest {
+		const doubt = "the deployed manifest cannot be read, and may have entries that a release would replace"
+		// A host may answer for a missing file with 403 or a page, and a new one not at all.
+		status := fetch.StatusOf(r.unreadManifest)
+		if status != 0 && status != http.StatusForbidden {
+			return problem.Unavailable.Errorf("%s: %w", doubt, r.unreadManifest).
+				WithHint("try again or, to replace it unseen, use %s", option.Revert)
+		}
+		r.warnf("%s: %v", doubt, r.unreadManifest)
+	}
 	for _, name := range slices.Sorted(maps.Keys(manifests)) {
 		live := manifests[name]
 		if r.history.has(live) || isSameJSON(r.deployed[name], r.before[name]) && r.log().live == nil {

@@ -1,10 +1,14 @@
 package publish
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,7 +83,7 @@ type Predecessors struct {
 	Domain string
 	// Output is the content of the file that is written over, or nil.
 	Output []byte
-	// URL is where the manifest is deployed, or "". Verify reaches it, and judges what it serves.
+	// URL is where the manifest is deployed, if that is known. Verify reaches it, and judges what it serves.
 	URL    string
 	Verify verify.Options
 }
@@ -93,46 +97,81 @@ func KeepWithdrawals(ctx context.Context, m *catalog.Manifest, p Predecessors) (
 			return nil, nil, err
 		}
 	}
-	if p.URL == "" {
-		return m, notes, nil
-	}
-
-	request := fetch.Request{URL: p.URL, Limit: limit.Manifest, RefuseHTML: true}
-	data, _, err := fetch.Get(ctx, p.Verify.HTTPClient, request)
+	deployed, doubts, err := p.fetchDeployed(ctx)
 	if err != nil {
-		more, err := withoutDeployed(m, err)
-		return m, append(notes, more...), err
+		return nil, nil, err
 	}
-	deployed, err := catalog.Parse(data)
-	if err != nil || claims.Snapshot(deployed) == nil || len(claims.Withdrawals(deployed)) == 0 {
-		return m, notes, nil //nolint:nilerr // no consumer takes a withdrawal from such a file
+	for _, address := range slices.Sorted(maps.Keys(deployed)) {
+		carried, more, err := carryWithdrawals(m, deployed[address], p.Domain)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(claims.Withdrawals(carried)) == len(claims.Withdrawals(m)) {
+			continue
+		}
+		if err := checkPrevious(ctx, deployed[address], address, p.Domain, p.Verify); err != nil {
+			return nil, nil, problem.KindOf(err).
+				Errorf("the deployed manifest has withdrawals that this one lacks, but %w", err).
+				WithHint("record those that are yours with ardsign withdraw, and sign with %s", option.Offline)
+		}
+		m = carried
+		notes = append(append(notes, more...), sign.Note{Message: "kept the withdrawals of " + address})
 	}
-	carried, more, err := carryWithdrawals(m, deployed, p.Domain)
-	if err != nil || len(claims.Withdrawals(carried)) == len(claims.Withdrawals(m)) {
-		return m, notes, err
-	}
-	if err := checkPrevious(ctx, deployed, p.URL, p.Domain, p.Verify); err != nil {
-		return nil, nil, problem.KindOf(err).Errorf("the deployed manifest has withdrawals that this one lacks, but %w", err).
-			WithHint("record those that are yours with ardsign withdraw, and sign with %s", option.Offline)
-	}
-	more = append(more, sign.Note{Message: "kept the withdrawals of " + p.URL})
-	return carried, append(notes, more...), nil
+	return m, append(notes, doubts...), nil
 }
 
-// withoutDeployed decides whether m may be signed though the deployed manifest cannot be read.
-func withoutDeployed(m *catalog.Manifest, cause error) ([]sign.Note, error) {
-	if fetch.IsNotFound(cause) || errors.Is(cause, fetch.ErrNotMapped) || isUnknownHost(cause) {
-		return nil, nil
+// urls returns where the manifest may be deployed. The two well-known names are one manifest, and the default.
+func (p Predecessors) urls() []string {
+	site := &Project{Domain: p.Domain}
+	wellKnownURLs := []string{site.wellKnownURL(manifestName), site.wellKnownURL(catalogName)}
+	if p.URL == "" || slices.Contains(wellKnownURLs, p.URL) {
+		return wellKnownURLs
 	}
+	return []string{p.URL}
+}
+
+// fetchDeployed returns the signed manifests that are deployed, by URL. It refuses to do
+// without them if the domain has a server, and that neither gives one nor says that there is none.
+func (p Predecessors) fetchDeployed(ctx context.Context) (map[string]*catalog.Manifest, []sign.Note, error) {
+	deployed := map[string]*catalog.Manifest{}
+	var failure error
+	hasAnswered := false
+	for _, address := range p.urls() {
+		request := fetch.Request{URL: address, Limit: limit.Manifest, RefuseHTML: true}
+		data, _, err := fetch.Get(ctx, p.Verify.HTTPClient, request)
+		if err != nil && !isAbsent(err) {
+			failure = cmp.Or(failure, err)
+		}
+		m, err := catalog.Parse(data)
+		hasAnswered = hasAnswered || err == nil
+		if err == nil && claims.Snapshot(m) != nil {
+			deployed[address] = m
+		}
+	}
+
 	const doubt = "the deployed manifest may have withdrawals to keep, and cannot be read"
-	// A manifest that was signed in place has its own, and a site that gives no answer may not exist yet.
-	wasSigned := claims.ManifestURL(m) != "" && m.Host() != ""
-	if wasSigned || fetch.StatusOf(cause) == 0 {
-		return []sign.Note{{Warning: true, Message: fmt.Sprintf("%s: %v", doubt, cause)}}, nil
+	switch {
+	case failure == nil || hasAnswered:
+		return deployed, nil, nil
+	case isNoServer(failure):
+		return nil, []sign.Note{{Warning: true, Message: fmt.Sprintf("%s: %v", doubt, failure)}}, nil
 	}
-	return nil, problem.Unavailable.Errorf("%s: %w", doubt, cause).
+	return nil, nil, problem.Unavailable.Errorf("%s: %w", doubt, failure).
 		WithHint("try again, or name the last release with %s; if nothing is deployed yet, sign with %s",
 			option.Previous, option.Offline)
+}
+
+// isAbsent reports whether err says that nothing is deployed at a URL, or that the user does not want it asked.
+func isAbsent(err error) bool {
+	return fetch.IsNotFound(err) || errors.Is(err, fetch.ErrNotMapped) || isUnknownHost(err)
+}
+
+// isNoServer reports whether a request reached no web server of the domain, as before a first deployment.
+func isNoServer(err error) bool {
+	dial, isNetwork := errors.AsType[*net.OpError](err)
+	_, isUncertified := errors.AsType[*tls.CertificateVerificationError](err)
+	isRefusedHere := errors.Is(err, problem.ErrRefused)
+	return isUncertified || isRefusedHere || isNetwork && dial.Op != "read" && dial.Op != "write"
 }
 
 // isUnknownHost reports whether err is the DNS's word that a domain does not exist.

@@ -36,6 +36,8 @@ type workspace struct {
 	// logs holds the former logs, and then the present one.
 	logs    []*projectLog
 	history history
+	// unreadManifest says why the live site gave neither its manifest nor word that there is none.
+	unreadManifest error
 	// wasUndeployed is set by a migration that found the log only here.
 	wasUndeployed bool
 }

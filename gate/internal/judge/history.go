@@ -45,19 +45,22 @@ func (g *gathering) observe(ctx context.Context, d *Document) {
 	d.observation = h.newObservation(d)
 	d.observation.IsNamed = g.names(d, d.observation.Publisher)
 	h.admitKey(d)
-	age := h.newDecider(h.state, nil, h.Verify.Now()).age(d)
+	decider := h.newDecider(h.state, nil, h.Verify.Now())
+	age := decider.age(d)
 	if d.continuity.result != pass && age.result != pass {
 		d.continuity = age // a cache that lags behind a rotation is no takeover
 	}
 	isPinned := g.Lock.AllowsKey(d.signer(), lock.KeyOf(d.Snapshot), g.Successors(d, d.signer()))
 	d.narrowAuthority(isPinned && d.continuity.result == pass)
-	if h.isReplay || age.result != pass {
+	if h.isReplay {
 		return
 	}
-	if d.isTrusted {
+	if d.isTrusted && (age.result == pass || decider.isSupersededByTwin(d)) {
 		h.record(d)
 	}
-	g.rememberLooseKeys(ctx, d)
+	if age.result == pass {
+		g.rememberLooseKeys(ctx, d)
+	}
 }
 
 // record remembers d's snapshot, its key and its withdrawals.
@@ -232,6 +235,14 @@ func (d *decider) successor(o state.Observation, ev *Evidence) string {
 		return fmt.Sprintf("release %d of %s was logged at %s", index, series, text.Time(newer.Time))
 	}
 	return ""
+}
+
+// isSupersededByTwin reports whether doc is still its signer's newest snapshot, and only the site's
+// other name has a later one. That undoes no withdrawal, since each name speaks for its own identifiers.
+func (d *decider) isSupersededByTwin(doc *Document) bool {
+	o := doc.observation
+	o.IgnoresTwin = true
+	return d.age(doc).reason.Reason == RolledBack && d.successor(o, doc.Evidence) == ""
 }
 
 // isOutdated reports whether doc, or a manifest above it, is known to be older than another.

@@ -111,7 +111,8 @@ func (x *releaseIndex) successor(o state.Observation) (first series.Release, ind
 	for _, name := range origin.SiteNames(o.Publisher) {
 		host := x.byHost[name]
 		i := o.Candidate().Successor(host.releases)
-		if i >= 0 && (!found || host.indexes[i] < index) {
+		counts := name == o.Publisher || !o.IgnoresTwin
+		if i >= 0 && counts && (!found || host.indexes[i] < index) {
 			first, index, found = host.releases[i], host.indexes[i], true
 		}
 	}

@@ -103,7 +103,7 @@ func (d *decider) withdrawalIn(doc *Document, identifier string, covers func(cla
 	snapshot := doc.Snapshot.Verdict
 	switch {
 	case i < 0:
-	case d.age(doc).reason.Reason == RolledBack:
+	case d.age(doc).reason.Reason == RolledBack && !d.isSupersededByTwin(doc):
 		// A newer snapshot may have undone the withdrawal.
 	case snapshot.Status == verify.Verified || snapshot.Reason == verify.NotYetValid:
 		return withdrawnBy(doc.claimedSigner(), doc.withdrawals[identifier][i])

@@ -86,6 +86,9 @@ type Withdrawal struct {
 	Unlogged bool `yaml:"unlogged,omitempty"`
 }
 
+// Listing is the key in [Section.Edited] for an entry that was listed again.
+const Listing = "entry"
+
 // Touch records an edit of the attestations of a type, or of a party's contributions.
 func (s *Section) Touch(typeOrParty string) {
 	if s.Edited == nil {

@@ -90,7 +90,7 @@ func (st *State) marksOf(o Observation) (marks []Mark) {
 	for _, url := range o.urls() {
 		marks = append(marks, st.marksAt(o.Publisher, url)...)
 	}
-	return marks
+	return slices.DeleteFunc(marks, func(m Mark) bool { return o.IgnoresTwin && m.Publisher != o.Publisher })
 }
 
 // marksAt returns a publisher's marks at a URL, under both of its site's names.

@@ -46,6 +46,8 @@ type Observation struct {
 	Unproven []string
 	// IsNamed says that the user named the publisher, which is then remembered for good.
 	IsNamed bool
+	// IgnoresTwin compares it only with the snapshots of its own name, and not of the site's other.
+	IgnoresTwin bool
 }
 
 // A Mark is the newest snapshot of one publisher that named a URL, or was served at it.
