@@ -98,7 +98,7 @@ type adder struct {
 	files map[string][]byte
 	// findFile returns a file that add wrote earlier, or nil.
 	findFile func(address string, digest catalog.Digest) []byte
-	added   Added
+	added    Added
 }
 
 func (a *adder) warnf(format string, args ...any) {

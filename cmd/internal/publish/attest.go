@@ -3,6 +3,7 @@ package publish
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -12,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/tree"
@@ -50,9 +50,6 @@ type attester struct {
 	done int
 }
 
-// anyEntry stands for the entries that an attestation of all is for, of which there may be none yet.
-const anyEntry = "any"
-
 func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 	listed := a.ownEntries(m)
 	for identifier := range listed {
@@ -62,32 +59,11 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 		return a.remove(ctx, m)
 	}
 
-	// Signing's own rules pin the document and find the entries, in a copy that claims nothing.
 	isForAll := a.All && a.Version == "" && !claims.DescribesArtifact(a.Type)
-	entries := jsondoc.Array(jsondoc.Absent.
-		SetText("identifier", identity.AIRPrefix+a.Domain+":"+anyEntry).SetText("type", "text/plain").Set("data", `""`))
-	blank, err := withRoot(m, jsondoc.Absent.Set("entries", entries))
-	if !isForAll {
-		blank, err = a.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
-			return entry.Without("trustManifest", "trustManifests"), nil
-		})
-	}
+	attested, err := a.tryOn(ctx, m, isForAll)
 	if err != nil {
 		return err
 	}
-	a.Issuer = a.DID()
-	result, err := sign.Attest(ctx, blank, a.AttestOptions)
-	if err != nil {
-		return err
-	}
-	if err := leak.Check("the attestation", result.Text); err != nil {
-		return err
-	}
-	attested, err := catalog.Parse(result.Text)
-	if err != nil {
-		return err
-	}
-
 	for _, e := range tree.Inline(attested).AllEntries() {
 		manifests := claims.OfEntry(e)
 		if len(manifests) == 0 || manifests[0].Party != a.Issuer {
@@ -113,7 +89,30 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 	return nil
 }
 
-// displaces reports whether the command takes old away, to make room for added or to remove it.
+// tryOn attests a copy of m that claims nothing, so that signing's own rules pin the document and find the entries.
+func (a *attester) tryOn(ctx context.Context, m *catalog.Manifest, isForAll bool) (*catalog.Manifest, error) {
+	blank, err := a.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+		return entry.Without("trustManifest", "trustManifests"), nil
+	})
+	if isForAll { // one entry stands for all, of which there may be none yet
+		const anyEntry = `{"entries": [{"identifier": "urn:air:%s:any", "type": "text/plain", "data": ""}]}`
+		blank, err = catalog.Parse(fmt.Appendf(nil, anyEntry, a.Domain))
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.Issuer = a.DID()
+	result, err := sign.Attest(ctx, blank, a.AttestOptions)
+	if err != nil {
+		return nil, err
+	}
+	if err := leak.Check("the attestation", result.Text); err != nil {
+		return nil, err
+	}
+	return catalog.Parse(result.Text)
+}
+
+// displaces reports whether the command takes old away, to remove it or to make room for another.
 func (a *attester) displaces(old claimsfile.Attestation) bool {
 	isEveryOne := a.Replace || a.Type == claims.ToolListType && !a.Remove || a.Remove && a.URI == ""
 	return old.Type == a.Type && (isEveryOne || old.URI == a.URI)

@@ -202,7 +202,9 @@ func (s step) undoes(base content, signed time.Time) string {
 		// An entry that is gone, though the claims file has its line, was known to this checkout.
 		isDeleted := s.next[part{p.identifier, ""}] == "" && s.claims.Knows(p.identifier)
 		isMeant := isDeleted && !isEqual || s.isReplacing[p.identifier] || s.wasEditedAfter(p, signed)
-		if s.next[p] == base[p] && s.next[p] != s.released[p] && !isMeant {
+		// A release that lacks an entry says nothing of its claims.
+		isInBase := p.claim == "" || base[part{p.identifier, ""}] != ""
+		if isInBase && s.next[p] == base[p] && s.next[p] != s.released[p] && !isMeant {
 			undone = append(undone, p.String())
 		}
 	}

@@ -29,9 +29,14 @@ const (
 
 // migrate gives a project of format 2 its claims.
 func (w *workspace) migrate(ctx context.Context) error {
-	if w.log().newest == nil && w.log().outage != nil && !w.Offline {
-		return problem.Unavailable.Errorf("%s must be made from the last release, which cannot be read: %w",
-			claimsfile.Name, w.log().outage).WithHint("try again, or put the newest copy of the log in %s", w.inSite(logFolder))
+	switch log := w.log(); {
+	case log.newest != nil, log.policy == nil, log.answer == notFound, isUnknownHost(log.outage):
+	case w.Offline:
+		w.warnf("no release is at hand, so %s has only what the site's folder claims", claimsfile.Name)
+	default:
+		return problem.Unavailable.
+			Errorf("%s must be made from the last release, which cannot be read: %w", claimsfile.Name, log.absence()).
+			WithHint("try again, or put the newest copy of the log in %s", w.inSite(logFolder))
 	}
 	if err := w.migrateManifest(ctx); err != nil {
 		return err

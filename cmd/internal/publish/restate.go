@@ -66,7 +66,7 @@ func (c *composer) restate(e *catalog.Entry, t claims.TrustManifest) jsondoc.Val
 			names = append(names, jsondoc.String(statedName(a)))
 		}
 	}
-	// The released ones keep their order, so that their signature holds.
+	// The released ones keep their order, so that their signature holds. As a uint, a new one's -1 comes last.
 	order := attestationsIn(released)
 	slices.SortStableFunc(wanted, func(a, b claimsfile.Attestation) int {
 		return cmp.Compare(uint(indexOf(order, a)), uint(indexOf(order, b)))
