@@ -182,19 +182,15 @@ func (a *app) signManifest(
 	if err != nil {
 		return sign.Result{}, err
 	}
+	if err := publish.CheckSecrets(m, path, identity.Domain(f.signer()), f.site.root); err != nil {
+		return sign.Result{}, err
+	}
 	bar := a.progress("signing")
 	defer bar.stop()
 	f.Progress = bar.set
 	result, err := sign.Manifest(ctx, m, f.Options)
-	if err != nil {
-		return sign.Result{}, publish.InFile(path, err)
-	}
 	result.Notes = append(notes, result.Notes...)
-	signed, err := catalog.Parse(result.Text)
-	if err != nil {
-		return sign.Result{}, err
-	}
-	return result, publish.CheckSecrets(signed, path, identity.Domain(result.Signer), f.site.root)
+	return result, publish.InFile(path, err)
 }
 
 // continueRelease returns m with what it must not lose: a project's claims, or else the withdrawals that are out.

@@ -200,7 +200,7 @@ func (a *adder) place(m *catalog.Manifest, old *catalog.Entry) error {
 	}
 	name := a.pathFor(a.artifact.extension)
 	a.added.URL = a.URL(escapePath(name))
-	if name != a.oldFile && pinnedURLs(m)[a.added.URL] != "" {
+	if name != a.oldFile && linkedURLs(m)[a.added.URL] != "" {
 		return a.fileTaken(name)
 	}
 	a.files[name] = a.artifact.data

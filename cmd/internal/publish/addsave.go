@@ -103,7 +103,7 @@ func (a *adder) pinTools(w *workspace, e *catalog.Entry, namesakes []*catalog.En
 
 // writeFiles writes over no file but those that the manifest listed, or that add wrote.
 func (a *adder) writeFiles(w *workspace, before *catalog.Manifest) error {
-	listed := pinnedURLs(before)
+	listed := linkedURLs(before)
 	isWithdrawn := func(w claims.Withdrawal) bool { return w.Identifier == a.added.Identifier }
 	wasListed := slices.ContainsFunc(claims.Withdrawals(before), isWithdrawn)
 	attestedFor := map[string]string{}

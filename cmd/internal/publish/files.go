@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -22,13 +23,13 @@ import (
 // paths in the site. Any other file is the build's to write.
 func (r *releaser) findMissing(ctx context.Context, m *catalog.Manifest) map[string][]byte {
 	missing := map[string][]byte{}
-	for address, digest := range pinnedURLs(m) {
+	for address, digest := range linkedURLs(m) {
 		name, isOwn := r.pathOf(address)
 		unreleased := r.unreleased.file(name)
 		isUnreleased := unreleased != nil && digest.Matches(unreleased)
 		switch {
 		// Without a manifest, a file of that name is an earlier release's.
-		case !isOwn || exists(r.inSite(name)) && (r.source.manifest != nil || !isUnreleased):
+		case !isOwn || digest == "" || exists(r.inSite(name)) && (r.source.manifest != nil || !isUnreleased):
 		case isUnreleased:
 			missing[name] = unreleased
 		case strings.HasPrefix(name, addedFolder+"/"):
@@ -42,22 +43,21 @@ func (r *releaser) findMissing(ctx context.Context, m *catalog.Manifest) map[str
 	return missing
 }
 
-// pinnedURLs returns the digest of each artifact and attestation that has one, by URL.
-func pinnedURLs(m *catalog.Manifest) map[string]catalog.Digest {
-	pinned := map[string]catalog.Digest{}
+// linkedURLs returns the URL of each artifact and attestation, with its digest or "".
+func linkedURLs(m *catalog.Manifest) map[string]catalog.Digest {
+	linked := map[string]catalog.Digest{}
 	for e := range tree.Inline(m).All() {
-		if e.URL() != "" && e.Digest() != "" {
-			pinned[e.URL()] = e.Digest()
-		}
+		linked[e.URL()] = cmp.Or(e.Digest(), linked[e.URL()])
 		for _, t := range claims.OfEntry(e.Entry) {
 			for a := range t.Attestations.Elements() {
-				if digest, err := catalog.ParseDigest(a.Get("digest").Text()); err == nil {
-					pinned[a.Get("uri").Text()] = digest
-				}
+				digest, _ := catalog.ParseDigest(a.Get("digest").Text()) // signing reports one that is malformed
+				uri := a.Get("uri").Text()
+				linked[uri] = cmp.Or(digest, linked[uri])
 			}
 		}
 	}
-	return pinned
+	delete(linked, "")
+	return linked
 }
 
 // recoverFile returns the bytes that have a digest, from wherever the project has them, or nil.

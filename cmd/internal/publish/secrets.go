@@ -41,14 +41,14 @@ func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error 
 	return nil
 }
 
-// CheckSecrets refuses a secret in the manifest at path, or in a file that it pins
+// CheckSecrets refuses a secret in the manifest at path, or in a file that it links to
 // in the folder that serves domain. That folder may be "".
 func CheckSecrets(m *catalog.Manifest, path, domain, folder string) error {
 	if err := leak.Check(path, []byte(m.Text())); err != nil || folder == "" {
 		return err
 	}
 	p := &Project{Domain: domain, Site: folder}
-	for _, address := range slices.Sorted(maps.Keys(pinnedURLs(m))) {
+	for _, address := range slices.Sorted(maps.Keys(linkedURLs(m))) {
 		name, isOwn := p.pathOf(address)
 		if !isOwn {
 			continue
