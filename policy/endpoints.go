@@ -4,11 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -158,7 +157,7 @@ func hostOf(url string) string {
 	return o.Host()
 }
 
-var templateVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$?\{[^{}]*\}|<[^<>]*>`) })
+var templateVariable = lazy.Regexp(`\$?\{[^{}]*\}|<[^<>]*>`)
 
 // hostOfOmitted returns the host that a less careful client would connect to,
 // or "" if that cannot be told. A template's host is judged by its fixed end.

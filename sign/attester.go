@@ -116,7 +116,7 @@ func (a *attester) editManifest(ctx context.Context, e *catalog.Entry, t claims.
 	}
 	edited := t.JSON
 	if !slices.EqualFunc(old, list, jsondoc.Equal) {
-		edited = putList(unsigned(t), "attestations", list)
+		edited = putList(t.Unsigned(), "attestations", list)
 	}
 	if !describesArtifact(a.attestation) {
 		return edited, nil
@@ -125,7 +125,7 @@ func (a *attester) editManifest(ctx context.Context, e *catalog.Entry, t claims.
 	if edited == t.JSON && t.AttestedFor(document) == artifact {
 		return t.JSON, nil
 	}
-	return claims.WithAttestedFor(unsigned(claims.Read(t.Format, edited)), document, artifact), nil
+	return claims.WithAttestedFor(claims.Read(t.Format, edited).Unsigned(), document, artifact), nil
 }
 
 func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {

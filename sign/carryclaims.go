@@ -53,15 +53,7 @@ func (c *carrier) carryTrustManifests(e *catalog.Entry, entry jsondoc.Value) (js
 	}
 
 	// The entry's own trust manifests come last, so its singular one wins.
-	var plural []jsondoc.Value
-	for _, t := range merged {
-		if t.Format == catalog.ARD {
-			entry = entry.Set("trustManifest", t.JSON)
-		} else {
-			plural = append(plural, t.JSON)
-		}
-	}
-	return putList(entry, "trustManifests", plural), nil
+	return claims.WithTrustManifests(entry, merged), nil
 }
 
 func hasSameSignature(a, b claims.TrustManifest) bool {

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -31,17 +31,17 @@ const signInWords = `sign[ _-]?(in|on)|log[ _-]?(in|on)|sso`
 const longestDemand = 512
 
 var (
-	signInDemand = regexp.MustCompile(`(?i)\b(` + signInWords + `|unauthori[sz]ed)\b`)
-	prologue     = regexp.MustCompile(`(?s)^(\x{feff}|\s|<\?.*?\?>|<!--.*?-->)*`)
+	signInDemand = lazy.Regexp(`(?i)\b(` + signInWords + `|unauthori[sz]ed)\b`)
+	prologue     = lazy.Regexp(`(?s)^(\x{feff}|\s|<\?.*?\?>|<!--.*?-->)*`)
 	// pageStart leaves out the tags that Markdown may start with, such as <div> and <p>.
-	pageStart     = regexp.MustCompile(`(?i)^<(!doctype\s+html|html|head|body|title|meta|script|form)[\s>]`)
-	passwordField = regexp.MustCompile(`(?i)<input\s[^>]*type=["']?password`)
-	signInTitle   = regexp.MustCompile(`(?i)<(title|h1|body)[^>]*>[^<]*\b(` + signInWords + `)\b`)
-	signInAddress = regexp.MustCompile(`(?i)[/._-](` + signInWords +
+	pageStart     = lazy.Regexp(`(?i)^<(!doctype\s+html|html|head|body|title|meta|script|form)[\s>]`)
+	passwordField = lazy.Regexp(`(?i)<input\s[^>]*type=["']?password`)
+	signInTitle   = lazy.Regexp(`(?i)<(title|h1|body)[^>]*>[^<]*\b(` + signInWords + `)\b`)
+	signInAddress = lazy.Regexp(`(?i)[/._-](` + signInWords +
 		`|o?auth[0-9]?|authorize|authenticate|saml2?|idp|sessions?/new|accounts\.\w+)([/._-]|$)`)
 
-	pageEnding     = regexp.MustCompile(`(?i)^\.[sx]?html?$`)
-	documentEnding = regexp.MustCompile(
+	pageEnding     = lazy.Regexp(`(?i)^\.[sx]?html?$`)
+	documentEnding = lazy.Regexp(
 		`(?i)^\.(pdf|jsonl?|xml|ya?ml|txt|md|csv|zip|t?gz|tar|spdx|cdx|sig|sigstore|jw[st]|pem|docx?|xlsx?|png|jpe?g|svg)$`)
 )
 
@@ -56,12 +56,12 @@ func (s *bodyStart) Write(p []byte) (int, error) {
 
 // readPage judges bytes by their start.
 func readPage(start []byte, isServedAsHTML bool) page {
-	start = start[len(prologue.Find(start)):]
+	start = start[len(prologue().Find(start)):]
 	isFragment := isServedAsHTML && mediatype.Parse(http.DetectContentType(start)) == mediatype.HTML
 	switch {
-	case !isFragment && !pageStart.Match(start):
+	case !isFragment && !pageStart().Match(start):
 		return noPage
-	case passwordField.Match(start), signInTitle.Match(start):
+	case passwordField().Match(start), signInTitle().Match(start):
 		return likelySignIn
 	}
 	return plainPage
@@ -71,7 +71,7 @@ func readPage(start []byte, isServedAsHTML bool) page {
 func readServedPage(start []byte, asked *url.URL, resp *fetch.Response) page {
 	isServedAsHTML := mediatype.Parse(resp.Header.Get("Content-Type")) == mediatype.HTML
 	found := readPage(start, isServedAsHTML)
-	isDemand := len(start) == 0 || len(start) < longestDemand && signInDemand.Match(start)
+	isDemand := len(start) == 0 || len(start) < longestDemand && signInDemand().Match(start)
 	if found == noPage && isServedAsHTML && isDemand && !resp.Local {
 		return signIn
 	}
@@ -83,7 +83,7 @@ func readServedPage(start []byte, asked *url.URL, resp *fetch.Response) page {
 		return found
 	}
 	isSentToSignIn := isSignInAddress(final) && !isSignInAddress(asked)
-	isSignInForm := passwordField.Match(start) && signInTitle.Match(start)
+	isSignInForm := passwordField().Match(start) && signInTitle().Match(start)
 	isSentToForm := found == likelySignIn && path.Base(final.Path) != path.Base(asked.Path)
 	if isSentToSignIn || isSignInForm || isSentToForm {
 		return signIn
@@ -91,7 +91,7 @@ func readServedPage(start []byte, asked *url.URL, resp *fetch.Response) page {
 	return found
 }
 
-func isSignInAddress(u *url.URL) bool { return signInAddress.MatchString("/" + u.Host + u.Path) }
+func isSignInAddress(u *url.URL) bool { return signInAddress().MatchString("/" + u.Host + u.Path) }
 
 // checkPage refuses an HTML page that stands where another document should.
 // The document's media type, and failing that its URI, says whether it is a page.
@@ -112,9 +112,9 @@ func (p pin) checkPage(uri, mediaType string, isFirst bool) error {
 		return nil
 	case declared != "" && declared != "application/octet-stream":
 		return problem.Refused.Errorf("%s is an HTML page, and not %s", name, declared)
-	case pageEnding.MatchString(ending):
+	case pageEnding().MatchString(ending):
 		return nil
-	case documentEnding.MatchString(ending):
+	case documentEnding().MatchString(ending):
 		return problem.Refused.Errorf("%s is an HTML page, and not a %s file", name, ending)
 	case p.page == likelySignIn:
 		return problem.Refused.Errorf("%s looks like a sign-in page", name)

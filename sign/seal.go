@@ -156,11 +156,3 @@ func snapshotPayload(entries []jsondoc.Value) (payloadFunc, error) {
 		return withEntries(jsondoc.Value(data), canonical), err
 	}, cmp.Or(errs...)
 }
-
-// unsigned returns a trust manifest less its signature.
-func unsigned(t claims.TrustManifest) jsondoc.Value {
-	if t.Signature == nil {
-		return t.JSON
-	}
-	return t.JSON.Without("signature", "issuedAt", "expiresAt")
-}

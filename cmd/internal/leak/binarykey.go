@@ -3,10 +3,11 @@ package leak
 import (
 	"bytes"
 	"encoding/hex"
-	"regexp"
 
 	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/ardsign/ardsign/internal/base/lazy"
 )
 
 // binaryKey names the form of a private key among the bytes of data, or returns "".
@@ -97,10 +98,10 @@ func isOpenSSHKey(data cryptobyte.String) bool {
 
 // pgpSecretPacket matches, in hex, the start of a Secret-Key packet of RFC 9580:
 // its tag and length, then a version, a time, an algorithm and the first bytes of a key.
-var pgpSecretPacket = regexp.MustCompile(`^(94..|95....|c5..|c5....)` +
+var pgpSecretPacket = lazy.Regexp(`^(94..|95....|c5..|c5....)` +
 	`(04.{8}((01|11)(04|08|0c|10)00|(13|16)0[5-9a]2[ab])|0[56].{8}(01|13|16|1b|1c)0000)`)
 
 func isPGPKey(data []byte) bool {
 	isTagged := len(data) >= maxExcerpt && (data[0] == 0x94 || data[0] == 0x95 || data[0] == 0xc5)
-	return isTagged && pgpSecretPacket.MatchString(hex.EncodeToString(data[:16]))
+	return isTagged && pgpSecretPacket().MatchString(hex.EncodeToString(data[:16]))
 }

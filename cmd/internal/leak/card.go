@@ -3,11 +3,11 @@ package leak
 import (
 	"bytes"
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -16,20 +16,20 @@ import (
 // Sites write cards in many shapes, so these patterns go by a member's name, as [words] spells it.
 var (
 	// cardMember, at the root, tells a card, a manifest or a DID document from other JSON.
-	cardMember = regexp.MustCompile(`^(entries|remotes|packages|url|endpoints?|transports?|server(_info|_url)?|` +
+	cardMember = lazy.Regexp(`^(entries|remotes|packages|url|endpoints?|transports?|server(_info|_url)?|` +
 		`mcp_servers|(supported|additional)_interfaces|skills|service|headers|environment_variables)$`)
 	// illustration is a member whose content is shown, and never sent.
-	illustration = regexp.MustCompile(`(^|_)(examples?|(in|out)put_schema|icons?|logo|image)(_url)?$`)
-	inputList    = regexp.MustCompile(`(^|_)(headers|env|variables|arguments|args)$`)
-	urlMember    = regexp.MustCompile(`(^|_)(url|uri|endpoint)s?$`)
+	illustration = lazy.Regexp(`(^|_)(examples?|(in|out)put_schema|icons?|logo|image)(_url)?$`)
+	inputList    = lazy.Regexp(`(^|_)(headers|env|variables|arguments|args)$`)
+	urlMember    = lazy.Regexp(`(^|_)(url|uri|endpoint)s?$`)
 	// secretMember leaves out a bare key or signature, which is public in a manifest.
-	secretMember = regexp.MustCompile(`(^|_)(api_?key|token|secret|password|authorization|bearer|credentials)$`)
+	secretMember = lazy.Regexp(`(^|_)(api_?key|token|secret|password|authorization|bearer|credentials)$`)
 
-	authorization = regexp.MustCompile(`(?i)^(proxy-)?authorization$`)
+	authorization = lazy.Regexp(`(?i)^(proxy-)?authorization$`)
 	// bareFlag matches an argument whose value may be the next one.
-	bareFlag = regexp.MustCompile(`^-[\w-]+$`)
+	bareFlag = lazy.Regexp(`^-[\w-]+$`)
 	// setTo matches an argument such as API_KEY=…, --token=… or "Authorization: …".
-	setTo = regexp.MustCompile(`^([\w-]+)(?:=|: )(.*)$`)
+	setTo = lazy.Regexp(`^([\w-]+)(?:=|: )(.*)$`)
 )
 
 // checkCards refuses a card or a manifest that holds a credential. Other files pass.
@@ -42,7 +42,7 @@ func checkCards(name string, data []byte) error {
 		return nil
 	}
 	for member := range doc.Root.Members() {
-		if cardMember.MatchString(words(member)) {
+		if cardMember().MatchString(words(member)) {
 			c := cardCheck{file: name, roles: map[string]role{}}
 			return c.walk(doc.Root, role{})
 		}
@@ -74,10 +74,10 @@ func (c *cardCheck) roleOf(name string) role {
 	if !isKnown {
 		spelled := words(name)
 		r = role{
-			isIllustration: illustration.MatchString(spelled),
-			isInputList:    inputList.MatchString(spelled),
-			isURL:          urlMember.MatchString(spelled),
-			isSecret:       secretMember.MatchString(spelled),
+			isIllustration: illustration().MatchString(spelled),
+			isInputList:    inputList().MatchString(spelled),
+			isURL:          urlMember().MatchString(spelled),
+			isSecret:       secretMember().MatchString(spelled),
 		}
 		c.roles[name] = r
 	}
@@ -95,7 +95,7 @@ func (c *cardCheck) walk(v jsondoc.Value, r role) error {
 			return err
 		}
 		index++
-		flag = bareFlag.FindString(element.Text())
+		flag = bareFlag().FindString(element.Text())
 	}
 	for name, member := range v.Members() {
 		if err := c.descend(name, member, c.roleOf(name), r.isInputList, name); err != nil {
@@ -131,14 +131,15 @@ func declared(input jsondoc.Value) jsondoc.Value {
 // checkInput checks a header, a variable or an argument. It is an object as in server.json, or only its value.
 func (c *cardCheck) checkInput(name string, input jsondoc.Value) error {
 	name = cmp.Or(input.Get("name").Text(), input.Get("valueHint").Text(), name)
-	isSecret := declared(input).IsTrue() || authorization.MatchString(name)
-	isPublic := declared(input) == "false"
+	word := declared(input)
+	isSecret := word.IsTrue() || authorization().MatchString(name)
+	isPublic := word == "false"
 	for _, v := range []jsondoc.Value{input, input.Get("value"), input.Get("default")} {
 		value := v.Text()
 		if _, err := strconv.Atoi(string(v)); err == nil {
 			value = string(v)
 		}
-		pair := setTo.FindStringSubmatch(value)
+		pair := setTo().FindStringSubmatch(value)
 		isNamedSecret := isCredential(name, value) || pair != nil && isCredential(pair[1], pair[2])
 		if isSecret && isLiteral(value) || isIssued(value) {
 			return c.refuse("a secret value")
@@ -162,7 +163,7 @@ func (c *cardCheck) checkInput(name string, input jsondoc.Value) error {
 func (c *cardCheck) checkVariables(secret jsondoc.Value) error {
 	for name, variable := range secret.Get("variables").Members() {
 		value := cmp.Or(variable.Get("value").Text(), variable.Get("default").Text())
-		isWhole := scheme.ReplaceAllString(secret.Get("value").Text(), "") == "{"+name+"}"
+		isWhole := scheme().ReplaceAllString(secret.Get("value").Text(), "") == "{"+name+"}"
 		if isLiteral(value) && (isWhole || declared(variable) != "false" && looksRandom(value, 12)) {
 			return c.refuse("a secret value in a variable")
 		}
@@ -179,7 +180,7 @@ func (c *cardCheck) checkText(v jsondoc.Value, r role) error {
 		}
 	case r.isSecret:
 		// Outside an input, such a member mostly holds prose, a URL or a public address.
-		value := scheme.ReplaceAllString(v.Text(), "")
+		value := scheme().ReplaceAllString(v.Text(), "")
 		isBare := !strings.ContainsAny(value, " :") && !strings.HasPrefix(value, "0x")
 		if isIssued(value) || isBare && looksRandom(value, 16) {
 			return c.refuse("a secret value")

@@ -7,10 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
@@ -56,7 +56,7 @@ func KeepFromGit(path string) (ignoreFile string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	line := "/" + patternSigns.ReplaceAllString(name, `\$0`) + "\n"
+	line := "/" + patternSigns().ReplaceAllString(name, `\$0`) + "\n"
 	if len(old) > 0 && !bytes.HasSuffix(old, []byte("\n")) {
 		line = "\n" + line
 	}
@@ -70,7 +70,7 @@ func IsIgnored(path string) bool {
 }
 
 // patternSigns are the characters that a .gitignore does not take literally.
-var patternSigns = regexp.MustCompile(`[\\*?\[ ]`)
+var patternSigns = lazy.Regexp(`[\\*?\[ ]`)
 
 // appendTo loses no line that another command adds meanwhile.
 func appendTo(path, line string) error {
@@ -117,7 +117,7 @@ func askGit(path string, args ...string) (bool, error) {
 
 // folderAbove returns the nearest folder above path that holds a slash-separated name, or "".
 func folderAbove(path, name string) string {
-	for dir, below := filepath.Dir(paths.Real(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
+	for dir := range paths.Above(path) {
 		if _, err := os.Stat(filepath.Join(dir, filepath.FromSlash(name))); err == nil {
 			return dir
 		}

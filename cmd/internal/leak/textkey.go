@@ -3,13 +3,15 @@ package leak
 import (
 	"bytes"
 	"regexp"
+
+	"github.com/ardsign/ardsign/internal/base/lazy"
 )
 
 // A textForm is a way to write a private key as text.
 type textForm struct {
 	name string
 	// mark starts with a literal, which makes it quick to find.
-	mark *regexp.Regexp
+	mark func() *regexp.Regexp
 	// isKey judges what stands before and after the mark, each cut to the reach of one key.
 	isKey func(before, after []byte) bool
 }
@@ -21,25 +23,25 @@ const (
 )
 
 var textForms = []textForm{
-	{"PEM", regexp.MustCompile(`BEGIN [A-Z0-9 ]*(?:PRIVATE|SECRET) KEY(?: BLOCK)? ?-{4,5}`), isPEMBody},
-	{"JWK", regexp.MustCompile(`kty` + assignment), isPrivateJWK},
-	{"a log's key", regexp.MustCompile(`PRIVATE\+KEY\+[^\s+]{1,255}\+[0-9a-f]{8}\+`), startsWithSecret},
-	{"age", regexp.MustCompile(`AGE-SECRET-KEY-(?:PQ-)?1`), startsWithSecret},
-	{"PuTTY", regexp.MustCompile(`Private-Lines: \d+\s+`), startsWithSecret},
-	{"minisign", regexp.MustCompile(`encrypted secret key\s*[\r\n]\s*RW`), startsWithSecret},
-	{"XML", regexp.MustCompile(`<InverseQ>\s*`), startsWithSecret},
-	{"a DID's key", regexp.MustCompile(`private` + didEncoding), startsWithSecret},
-	{"a DID's key", regexp.MustCompile(`secret` + didEncoding), startsWithSecret},
+	{"PEM", lazy.Regexp(`BEGIN [A-Z0-9 ]*(?:PRIVATE|SECRET) KEY(?: BLOCK)? ?-{4,5}`), isPEMBody},
+	{"JWK", lazy.Regexp(`kty` + assignment), isPrivateJWK},
+	{"a log's key", lazy.Regexp(`PRIVATE\+KEY\+[^\s+]{1,255}\+[0-9a-f]{8}\+`), startsWithSecret},
+	{"age", lazy.Regexp(`AGE-SECRET-KEY-(?:PQ-)?1`), startsWithSecret},
+	{"PuTTY", lazy.Regexp(`Private-Lines: \d+\s+`), startsWithSecret},
+	{"minisign", lazy.Regexp(`encrypted secret key\s*[\r\n]\s*RW`), startsWithSecret},
+	{"XML", lazy.Regexp(`<InverseQ>\s*`), startsWithSecret},
+	{"a DID's key", lazy.Regexp(`private` + didEncoding), startsWithSecret},
+	{"a DID's key", lazy.Regexp(`secret` + didEncoding), startsWithSecret},
 }
 
 // textKey returns the form and the offset of a private key in unescaped text. The form is "" if there is none.
 func textKey(plain []byte) (form string, offset int) {
 	for _, f := range textForms {
-		if literal, _ := f.mark.LiteralPrefix(); !bytes.Contains(plain, []byte(literal)) {
+		if literal, _ := f.mark().LiteralPrefix(); !bytes.Contains(plain, []byte(literal)) {
 			continue
 		}
 		// What lies between two marks belongs to no other, so each byte is judged at most twice.
-		marks := append(f.mark.FindAllIndex(plain, -1), []int{len(plain)})
+		marks := append(f.mark().FindAllIndex(plain, -1), []int{len(plain)})
 		previous := 0
 		for i, mark := range marks[:len(marks)-1] {
 			before := plain[max(previous, mark[0]-keyReach):mark[0]]
@@ -79,17 +81,17 @@ func isFiller(digits []byte) bool {
 }
 
 var (
-	pemLine  = regexp.MustCompile(base64Digit + `{16,}`)
-	ellipsis = regexp.MustCompile(`\.\.\.|…`)
+	pemLine  = lazy.Regexp(base64Digit + `{16,}`)
+	ellipsis = lazy.Regexp(`\.\.\.|…`)
 	// clearStart matches the base64 of the fields that come before the secret in DER and in OpenSSH.
-	clearStart = regexp.MustCompile(`^(MI[G-J]|b3BlbnNzaC1r)`)
+	clearStart = lazy.Regexp(`^(MI[G-J]|b3BlbnNzaC1r)`)
 )
 
 // isPEMBody tells a key from a header in prose or code, and from a sample that is cut short.
 // Quotes, tags or comment signs may stand between its lines.
 func isPEMBody(_, after []byte) bool {
 	body, rest, _ := bytes.Cut(after, []byte("----"))
-	digits := bytes.Join(pemLine.FindAll(body, -1), nil)
+	digits := bytes.Join(pemLine().FindAll(body, -1), nil)
 	decoded := decode(digits)
 	if binaryKey(decoded) != "" {
 		return true
@@ -98,12 +100,12 @@ func isPEMBody(_, after []byte) bool {
 	// An encrypted key has no structure to go by.
 	isClosed := bytes.HasPrefix(bytes.TrimLeft(rest, "- "), []byte("END"))
 	isMostlyDigits := 3*len(digits) >= len(bytes.Join(bytes.Fields(body), nil))
-	isExcerpt := ellipsis.Match(body) || len(decoded) < maxExcerpt && clearStart.Match(digits)
+	isExcerpt := ellipsis().Match(body) || len(decoded) < maxExcerpt && clearStart().Match(digits)
 	return isClosed && isMostlyDigits && !isExcerpt && len(digits) >= minKey*4/3 && !isFiller(digits)
 }
 
 // jwkSecret matches the private member of a JWK in JSON, JavaScript or YAML.
-var jwkSecret = regexp.MustCompile(`(?:^|[\s,"'])(?:(?:d|priv)` + assignment + `([\w+/-]{42,})|k` +
+var jwkSecret = lazy.Regexp(`(?:^|[\s,"'])(?:(?:d|priv)` + assignment + `([\w+/-]{42,})|k` +
 	assignment + `([\w+/-]{22,}))`)
 
 // isPrivateJWK looks at the object that the member kty stands in.
@@ -111,7 +113,7 @@ func isPrivateJWK(before, after []byte) bool {
 	before = before[1+bytes.LastIndexAny(before, "{}"):]
 	after, _, _ = bytes.Cut(after, []byte("}"))
 	isSymmetric := bytes.HasPrefix(after, []byte("oct"))
-	for _, match := range append(jwkSecret.FindAllSubmatch(before, -1), jwkSecret.FindAllSubmatch(after, -1)...) {
+	for _, match := range append(jwkSecret().FindAllSubmatch(before, -1), jwkSecret().FindAllSubmatch(after, -1)...) {
 		if isMixedCase(match[1]) || isSymmetric && isMixedCase(match[2]) {
 			return true
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -83,7 +82,7 @@ func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Adde
 
 	a := &adder{Project: p, AddOptions: o, artifact: art, files: map[string][]byte{}}
 	result, err := p.edit(ctx, network, func(w *workspace) error { return a.add(ctx, w) })
-	a.added.Notes = slices.Concat(result.Notes, art.notes, a.added.Notes)
+	a.added.Notes = slices.Concat(result.Notes, art.notes, a.notes)
 	return &a.added, err
 }
 
@@ -99,11 +98,7 @@ type adder struct {
 	// findFile returns a file that add wrote earlier, or nil.
 	findFile func(address string, digest catalog.Digest) []byte
 	added    Added
-}
-
-func (a *adder) warnf(format string, args ...any) {
-	note := sign.Note{Warning: true, Entry: a.added.Identifier, Message: fmt.Sprintf(format, args...)}
-	a.added.Notes = append(a.added.Notes, note)
+	notes
 }
 
 // list returns m with the artifact's entry in it.

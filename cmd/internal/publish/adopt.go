@@ -18,17 +18,16 @@ func (w *workspace) adopt(m *catalog.Manifest, signers []string) {
 	for identifier, namesakes := range w.ownEntries(m) {
 		section := w.claims.Section(identifier)
 		for _, e := range namesakes {
-			for _, t := range claims.OfEntry(e) {
-				if w.isOwn(t, signers) {
-					w.adoptAttestations(section, t, e, claimsfile.SelectorOf(e, namesakes))
-				}
+			for _, t := range w.ownOf(e, signers) {
+				w.adoptAttestations(section, t, e, claimsfile.SelectorOf(e, namesakes))
 			}
 		}
 	}
 	w.recordContributions(m, signers)
 
+	isLogged := w.history.has(m)
 	for _, record := range claims.Withdrawals(m) {
-		w.adoptWithdrawal(record, !w.history.has(m))
+		w.adoptWithdrawal(record, !isLogged)
 	}
 }
 
@@ -49,8 +48,9 @@ func (w *workspace) adoptWithdrawal(record claims.Withdrawal, mayBeUnlogged bool
 func (w *workspace) adoptAttestations(
 	section *claimsfile.Section, t claims.TrustManifest, e *catalog.Entry, only claimsfile.Selector,
 ) {
+	stated := statedIn(t)
 	for _, a := range attestationsIn(t) {
-		if indexOf(statedIn(t), a) >= 0 || indexOf(w.claims.AttestationsOf(e), a) >= 0 {
+		if indexOf(stated, a) >= 0 || indexOf(w.claims.AttestationsOf(e), a) >= 0 {
 			continue
 		}
 		section.Attestations = append(section.Attestations, claimOf(a, t, only))

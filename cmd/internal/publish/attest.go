@@ -200,11 +200,10 @@ func (a *attester) except(identifier string, attestations []claimsfile.Attestati
 
 // statedOf returns the attestations that the manifest itself states of entries.
 func (a *attester) statedOf(entries ...*catalog.Entry) (stated []claimsfile.Attestation) {
+	signers := a.signersOf(a.history.last)
 	for _, e := range entries {
-		for _, t := range claims.OfEntry(e) {
-			if a.isOwn(t, a.signersOf(a.history.last)) {
-				stated = append(stated, statedIn(t)...)
-			}
+		for _, t := range a.ownOf(e, signers) {
+			stated = append(stated, statedIn(t)...)
 		}
 	}
 	return stated

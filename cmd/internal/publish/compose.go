@@ -69,15 +69,11 @@ func (w *workspace) compose(source *catalog.Manifest, signer string) (*catalog.M
 		return m, err
 	}
 
-	carried, err := sign.CarryOver(m, last, w.Domain)
+	m, carried, err := carryOver(m, last, w.Domain)
 	if err != nil {
 		return nil, err
 	}
-	w.notes = append(w.notes, carried.Notes...)
-	m, err = catalog.Parse(carried.Text)
-	if err != nil {
-		return nil, err
-	}
+	w.notes = append(w.notes, carried...)
 	return c.handOver(m, signer)
 }
 
@@ -97,11 +93,14 @@ func (p *Project) isOwn(t claims.TrustManifest, signers []string) bool {
 	return slices.Contains(signers, t.Party) || t.IsAdoptable(p.Domain)
 }
 
+// ownOf returns the trust manifests of e that are the publisher's word.
+func (p *Project) ownOf(e *catalog.Entry, signers []string) []claims.TrustManifest {
+	return slices.DeleteFunc(claims.OfEntry(e), func(t claims.TrustManifest) bool { return !p.isOwn(t, signers) })
+}
+
 // wasSigned tells an entry that has been through the publisher's signing from one that a build has written afresh.
 func (p *Project) wasSigned(e *catalog.Entry, signers []string) bool {
-	return slices.ContainsFunc(claims.OfEntry(e), func(t claims.TrustManifest) bool {
-		return p.isOwn(t, signers) && t.Subject != ""
-	})
+	return slices.ContainsFunc(p.ownOf(e, signers), func(t claims.TrustManifest) bool { return t.Subject != "" })
 }
 
 // handOver leaves signer the trust manifests that another of the publisher's identities signed.
@@ -109,28 +108,12 @@ func (c *composer) handOver(m *catalog.Manifest, signer string) (*catalog.Manife
 	return c.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
 		manifests := claims.Of(entry)
 		for i, t := range manifests {
-			if c.isOwn(t, c.signers) && t.Signature != nil && t.Party != signer {
-				manifests[i].JSON = t.JSON.Without("signature", "issuedAt", "expiresAt")
+			if c.isOwn(t, c.signers) && t.Party != signer {
+				manifests[i].JSON = t.Unsigned()
 			}
 		}
-		return withTrustManifests(entry, manifests), nil
+		return claims.WithTrustManifests(entry, manifests), nil
 	})
-}
-
-func withTrustManifests(entry jsondoc.Value, manifests []claims.TrustManifest) jsondoc.Value {
-	isSame := func(a, b claims.TrustManifest) bool { return a.JSON == b.JSON }
-	if slices.EqualFunc(claims.Of(entry), manifests, isSame) {
-		return entry
-	}
-	var plural []jsondoc.Value
-	for _, t := range manifests {
-		if t.Format == catalog.ARD {
-			entry = entry.Set("trustManifest", t.JSON)
-		} else {
-			plural = append(plural, t.JSON)
-		}
-	}
-	return entry.Set("trustManifests", jsondoc.Array(plural...).OrAbsent())
 }
 
 // withClaims returns an entry whose trust manifests say all that is claimed of it.
@@ -155,7 +138,7 @@ func (c *composer) withClaims(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Va
 		}
 		manifests[i].JSON = c.restate(e, t)
 	}
-	return withTrustManifests(entry, manifests), nil
+	return claims.WithTrustManifests(entry, manifests), nil
 }
 
 // withContributions adds those of the claims file whose party has none in the entry.

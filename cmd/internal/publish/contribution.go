@@ -62,7 +62,7 @@ func (w *workspace) withoutDropped(ctx context.Context, m *catalog.Manifest) (*c
 				kept = append(kept, t)
 			}
 		}
-		return withTrustManifests(entry, kept), nil
+		return claims.WithTrustManifests(entry, kept), nil
 	})
 }
 

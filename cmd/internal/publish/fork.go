@@ -95,7 +95,7 @@ func (r *releaser) isUndeployed() (bool, answer) {
 	// Format 2 kept no such record, and took its working log's word.
 	isFormat2 := r.claimsRead == nil && r.log().cache != nil
 	// A release on another machine has removed what init left for the first.
-	isUnreleased := r.log().cache != nil || r.unreleased.files[wellKnown+"/"+manifestName] != nil
+	isUnreleased := r.log().cache != nil || r.unreleased.files[firstManifest] != nil
 	return (err == nil || isFormat2) && isUnreleased && r.log().newest == r.log().cache, answer(data)
 }
 

@@ -30,6 +30,8 @@ type release struct {
 	log   *projectLog
 	index uint64
 	leaf  tlog.Leaf
+	// signed is set for the newest, which every search starts at.
+	signed *catalog.Manifest
 }
 
 func (w *workspace) readHistory(ctx context.Context) error {
@@ -46,7 +48,7 @@ func (w *workspace) readHistory(ctx context.Context) error {
 			}
 			log.leaves = append(log.leaves, leaf)
 			if leaf.Kind == tlog.Release && leaf.Host == w.Domain && leaf.URL == w.wellKnownURL(manifestName) {
-				h.releases = append(h.releases, release{log, index, leaf})
+				h.releases = append(h.releases, release{log: log, index: index, leaf: leaf})
 			}
 			return nil
 		})
@@ -59,11 +61,12 @@ func (w *workspace) readHistory(ctx context.Context) error {
 		return nil
 	}
 
-	newest := h.newest()
+	newest := &h.releases[len(h.releases)-1]
 	signed, err := newest.manifest(ctx)
 	if err != nil {
 		return err
 	}
+	newest.signed = signed
 	evidence, err := newest.evidence(ctx)
 	if err != nil {
 		return err
@@ -80,6 +83,9 @@ func (h history) newest() release { return h.releases[len(h.releases)-1] }
 
 // manifest returns the release's signed bytes, which lack the snapshot's JWS.
 func (r release) manifest(ctx context.Context) (*catalog.Manifest, error) {
+	if r.signed != nil {
+		return r.signed, nil
+	}
 	data, err := r.log.blob(ctx, r.leaf.Manifest)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.log.newest.place, err)

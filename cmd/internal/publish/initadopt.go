@@ -37,7 +37,7 @@ func (r *initializer) publishKey(public crypto.PublicKey) error {
 	}
 
 	r.claims.AddKeys(keysIn(document)...)
-	r.unreleased.put(wellKnown+"/"+didName, document)
+	r.unreleased.put(firstDID, document)
 	if bytes.Equal(document, old) {
 		return nil
 	}
@@ -58,11 +58,12 @@ func (r *initializer) adoptManifest() error {
 		r.adopt(m, r.signersOf(m))
 		r.did(file.path, "adopted, with "+text.Count(len(m.Entries()), "entry", "entries"))
 	}
-	if r.unreadManifest != nil && len(r.deployed.manifests()) == 0 {
+	manifests := r.deployed.manifests()
+	if r.unreadManifest != nil && len(manifests) == 0 {
 		r.warnf("no deployed entry is adopted, since the live manifest cannot be read: %v", r.unreadManifest)
 	}
 	for _, name := range []string{manifestName, catalogName} {
-		if live := r.deployed.manifests()[name]; live != nil {
+		if live := manifests[name]; live != nil {
 			m, err = r.adoptLive(m, live, r.wellKnownURL(name), file.path)
 			if err != nil {
 				return err
@@ -74,7 +75,7 @@ func (r *initializer) adoptManifest() error {
 		m = emptyManifest()
 	}
 
-	r.unreleased.put(wellKnown+"/"+manifestName, []byte(m.Text()))
+	r.unreleased.put(firstManifest, []byte(m.Text()))
 	if m == file.manifest {
 		return nil
 	}
@@ -97,10 +98,11 @@ func (r *initializer) adoptLive(m, live *catalog.Manifest, address, path string)
 	}
 	isKnown := identifiersIn(m)
 	listed := r.ownEntries(m)
+	signers := r.signersOf(m, live)
+	isSignedHere := func(own *catalog.Entry) bool { return r.wasSigned(own, signers) }
 	var added, claimed []jsondoc.Value
 	for _, e := range live.Entries() {
 		// An entry that a build has written afresh says nothing of the live one's claims.
-		isSignedHere := func(own *catalog.Entry) bool { return r.wasSigned(own, r.signersOf(m, live)) }
 		if !slices.ContainsFunc(listed[e.Identifier()], isSignedHere) {
 			claimed = append(claimed, jsondoc.Of(e))
 		}

@@ -102,7 +102,7 @@ func (r *releaser) composeDID(ctx context.Context, now time.Time) ([]byte, error
 			return nil, err
 		}
 	} else if document = r.history.did; document == nil {
-		document = r.unreleased.files[wellKnown+"/"+didName]
+		document = r.unreleased.files[firstDID]
 	}
 
 	listed := r.listedKeys(now)
@@ -153,7 +153,7 @@ func (r *releaser) checkSiteKeys(ctx context.Context, inSite []didweb.Key) error
 		if err != nil {
 			return err
 		}
-		if !wasReleased && !hasKey(keysIn(r.unreleased.files[wellKnown+"/"+didName]), key) {
+		if !wasReleased && !hasKey(keysIn(r.unreleased.files[firstDID]), key) {
 			return problem.Refused.Errorf("%s authorizes %s, which %s does not list", path, key.ID, claimsfile.Name).
 				WithHint("if the key is yours, publish it with ardsign did add; if not, take it out")
 		}
@@ -178,8 +178,9 @@ func (r *releaser) checkSiteKeys(ctx context.Context, inSite []didweb.Key) error
 // checkRemovedKeys refuses to authorize again a key that a release has removed.
 // It may have been stolen, and an old checkout still has it.
 func (r *releaser) checkRemovedKeys(ctx context.Context, keys []didweb.Key) error {
+	lastKeys := keysIn(r.history.did)
 	for _, key := range keys {
-		if r.AssumeNewest || hasKey(keysIn(r.history.did), key) {
+		if r.AssumeNewest || hasKey(lastKeys, key) {
 			continue
 		}
 		wasReleased, err := r.history.hasAuthorized(ctx, key)

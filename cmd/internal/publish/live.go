@@ -46,19 +46,11 @@ func (w *workspace) readDeployed(ctx context.Context, signsAsDID bool) (deployed
 		}
 		if errs[i] == nil {
 			files[name] = contents[i]
-		} else if name == manifestName || name == catalogName {
-			w.unreadManifest = cmp.Or(w.unreadManifest, doubtOf(errs[i]))
+		} else if (name == manifestName || name == catalogName) && !isAbsent(errs[i]) {
+			w.unreadManifest = cmp.Or(w.unreadManifest, errs[i])
 		}
 	}
 	return files, ctx.Err()
-}
-
-// doubtOf returns err, unless that says that there is no such file.
-func doubtOf(err error) error {
-	if isAbsent(err) {
-		return nil
-	}
-	return err
 }
 
 func (p *Project) redirected(to string) error {

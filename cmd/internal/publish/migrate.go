@@ -116,10 +116,8 @@ func (w *workspace) attestationsOf(manifests ...*catalog.Manifest) map[string][]
 		}
 		signers := w.signersOf(m, w.history.last)
 		for _, e := range tree.Inline(m).AllEntries() {
-			for _, t := range claims.OfEntry(e) {
-				if w.isOwn(t, signers) {
-					all[e.Identifier()] = append(all[e.Identifier()], attestationsIn(t)...)
-				}
+			for _, t := range w.ownOf(e, signers) {
+				all[e.Identifier()] = append(all[e.Identifier()], attestationsIn(t)...)
 			}
 		}
 	}
@@ -177,12 +175,12 @@ func (w *workspace) claimUnreleased(
 	section *claimsfile.Section, namesakes []*catalog.Entry, released []claimsfile.Attestation, signers []string,
 ) {
 	for _, e := range namesakes {
-		for _, t := range claims.OfEntry(e) {
+		for _, t := range w.ownOf(e, signers) {
 			for _, a := range attestationsIn(t) {
 				isReleased := slices.ContainsFunc(released, func(old claimsfile.Attestation) bool {
 					return old.Name() == a.Name() && (a.Digest == "" || old.Digest == a.Digest && old.ValidUntil == a.ValidUntil)
 				})
-				if w.isOwn(t, signers) && !isReleased {
+				if !isReleased {
 					removeClaim(section, a)
 					section.Attestations = append(section.Attestations, claimOf(a, t, claimsfile.SelectorOf(e, namesakes)))
 				}
@@ -194,7 +192,7 @@ func (w *workspace) claimUnreleased(
 // keepEntries keeps those that were added before a build deleted the site.
 func (w *workspace) keepEntries(edit oldEdit) error {
 	if w.history.last == nil {
-		w.unreleased.put(wellKnown+"/"+manifestName, []byte(edit.Text()))
+		w.unreleased.put(firstManifest, []byte(edit.Text()))
 	}
 	isReleased := map[string]bool{}
 	for _, m := range edit.since {
@@ -228,13 +226,14 @@ func (w *workspace) migrateKeys() error {
 	if err != nil {
 		return err
 	}
-	if document == nil && edited != nil && w.isEditOfLastDID() {
+	isEdited := edited != nil && w.isEditOfLastDID()
+	if document == nil && isEdited {
 		document = edited
-		w.unreleased.put(wellKnown+"/"+didName, edited)
+		w.unreleased.put(firstDID, edited)
 	} else if document == nil && edited != nil && !isSameJSON(edited, w.history.did) {
 		w.warnf("a change of keys that was made here is left out, since another machine has released other keys")
 	}
-	if edited != nil && w.isEditOfLastDID() {
+	if isEdited {
 		w.claims.KeysEdited = claimsfile.Now()
 	}
 	if document == nil {

@@ -20,9 +20,9 @@ func (p *Project) pairingsIn(m *catalog.Manifest) (artifacts map[pairing][]strin
 	artifacts, types = map[pairing][]string{}, map[pairing]string{}
 	signers := p.signersOf(m)
 	for _, e := range tree.Inline(m).AllEntries() {
-		for _, t := range claims.OfEntry(e) {
+		for _, t := range p.ownOf(e, signers) {
 			for _, a := range attestationsIn(t) {
-				if p.isOwn(t, signers) && a.Digest != "" && claims.DescribesArtifact(a.Type) && a.Type != claims.ToolListType {
+				if a.Digest != "" && claims.DescribesArtifact(a.Type) && a.Type != claims.ToolListType {
 					key := pairing{e.Identifier(), a.Digest}
 					artifacts[key] = append(artifacts[key], claims.ArtifactName(e.Digest(), e.Version()))
 					types[key] = a.Type

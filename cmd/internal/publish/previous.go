@@ -190,7 +190,11 @@ func carryWithdrawals(m, previous *catalog.Manifest, domain string) (*catalog.Ma
 	if err != nil || len(claims.Withdrawals(previous)) == 0 {
 		return m, nil, err
 	}
-	result, err := sign.CarryOver(m, withdrawals, domain)
+	return carryOver(m, withdrawals, domain)
+}
+
+func carryOver(m, previous *catalog.Manifest, domain string) (*catalog.Manifest, []sign.Note, error) {
+	result, err := sign.CarryOver(m, previous, domain)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -100,7 +100,7 @@ func Owning(dir, path string) *Project {
 // directory, or one that cannot be read. It is "" if there is none. Such a
 // project is never used unasked, since anyone may have put it in a shared folder.
 func Bypassed(path string) string {
-	for dir, below := filepath.Dir(paths.Real(path)), ""; dir != below; dir, below = filepath.Dir(dir), dir {
+	for dir := range paths.Above(path) {
 		p, err := OpenIn(dir)
 		if errors.Is(err, errNoProject) {
 			continue // a consumer's settings may have the same name

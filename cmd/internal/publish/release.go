@@ -69,7 +69,7 @@ type releaser struct {
 	report *Release
 	// temp is a folder that lasts as long as the run.
 	temp string
-	// logKey is nil in a check, and in a dry run that would start a new log.
+	// logKey is nil in a check, unless that starts a new log.
 	logKey *logkey.Key
 
 	// before holds the site's well-known files as they were read, nil if absent.

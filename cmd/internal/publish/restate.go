@@ -46,10 +46,8 @@ func indexOf(list []claimsfile.Attestation, a claimsfile.Attestation) int {
 // released returns the publisher's trust manifest for an entry in the last release, or an empty one.
 func (c *composer) released(e *catalog.Entry) claims.TrustManifest {
 	if earlier := c.earlier[claims.ReleaseOf(e)]; earlier != nil {
-		for _, t := range claims.OfEntry(earlier) {
-			if c.isOwn(t, c.signers) {
-				return t
-			}
+		if own := c.ownOf(earlier, c.signers); len(own) > 0 {
+			return own[0]
 		}
 	}
 	return claims.TrustManifest{}
@@ -121,13 +119,14 @@ func (c *composer) checkUnedited(e *catalog.Entry, t claims.TrustManifest) error
 		return nil
 	}
 	listed, released := attestationsIn(t), attestationsIn(c.released(e))
-	claimed := slices.Concat(statedIn(t), c.claims.AttestationsOf(e))
+	inClaimsFile := c.claims.AttestationsOf(e)
+	claimed := slices.Concat(statedIn(t), inClaimsFile)
 	isAdded := slices.ContainsFunc(listed, func(a claimsfile.Attestation) bool {
 		return indexOf(claimed, a) < 0 && indexOf(released, a) < 0
 	})
 	isLost := slices.ContainsFunc(released, func(a claimsfile.Attestation) bool {
 		i := indexOf(listed, a)
-		return indexOf(c.claims.AttestationsOf(e), a) >= 0 && (i < 0 || listed[i].ValidUntil != a.ValidUntil)
+		return indexOf(inClaimsFile, a) >= 0 && (i < 0 || listed[i].ValidUntil != a.ValidUntil)
 	})
 	isEdited := isAdded && !c.isFormat2
 	if t.Signature != nil { // an old release differs too, and is intact

@@ -60,7 +60,7 @@ func (w *workspace) entriesOf(ctx context.Context, source manifestFile) (*catalo
 	if err := w.askLive(ctx); err != nil {
 		return nil, err
 	}
-	text := w.unreleased.files[wellKnown+"/"+manifestName]
+	text := w.unreleased.files[firstManifest]
 	if w.history.last != nil {
 		text = []byte(w.history.last.Text())
 	}
@@ -69,7 +69,7 @@ func (w *workspace) entriesOf(ctx context.Context, source manifestFile) (*catalo
 	}
 	m, err := catalog.Parse(text)
 	if err != nil {
-		return nil, InFile(w.unreleasedPath(wellKnown+"/"+manifestName), err)
+		return nil, InFile(w.unreleasedPath(firstManifest), err)
 	}
 	return w.withUnreleased(m)
 }

@@ -27,6 +27,12 @@ const UnreleasedFolder = "ardsign.unreleased"
 // them. The folder's other files have the paths that they have in the site.
 const entriesFolder = "entries/"
 
+// These hold the manifest and the DID document that a first release starts from.
+const (
+	firstManifest = wellKnown + "/" + manifestName
+	firstDID      = wellKnown + "/" + didName
+)
+
 // An addedEntry is an entry with its files, by their paths in the site. Those are in base64,
 // or git would take their removal here, and their arrival in the log, for a move.
 type addedEntry struct {

@@ -2,6 +2,7 @@
 package paths
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,4 +47,14 @@ func Within(path, dir string) bool {
 		}
 	}
 	return false
+}
+
+// Above yields the folders that really hold path, the nearest first.
+func Above(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		dir := filepath.Dir(Real(path))
+		for yield(dir) && dir != filepath.Dir(dir) {
+			dir = filepath.Dir(dir)
+		}
+	}
 }

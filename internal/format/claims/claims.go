@@ -6,6 +6,7 @@ package claims
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -177,6 +178,30 @@ func RootExtension(m *catalog.Manifest, name string) jsondoc.Value {
 // ManifestURL returns the address under which a manifest says it is published, or "".
 func ManifestURL(m *catalog.Manifest) string {
 	return RootExtension(m, ManifestExtension).Get("url").Text()
+}
+
+// Unsigned returns t without its signature and the times that came with that.
+func (t TrustManifest) Unsigned() jsondoc.Value {
+	if t.Signature == nil {
+		return t.JSON
+	}
+	return t.JSON.Without("signature", "issuedAt", "expiresAt")
+}
+
+// WithTrustManifests returns an entry that lists manifests. Of several singular ones, the last counts.
+func WithTrustManifests(entry jsondoc.Value, manifests []TrustManifest) jsondoc.Value {
+	var plural []jsondoc.Value
+	for _, t := range manifests {
+		if t.Format == catalog.ARD {
+			entry = entry.Set("trustManifest", t.JSON)
+		} else {
+			plural = append(plural, t.JSON)
+		}
+	}
+	if slices.Equal(slices.Collect(entry.Get("trustManifests").Elements()), plural) {
+		return entry
+	}
+	return entry.Set("trustManifests", jsondoc.Array(plural...).OrAbsent())
 }
 
 // IsAdoptable reports whether t is unsigned, and meant as the word of domain's owner.

@@ -5,11 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -72,9 +71,7 @@ func (r *LineReader) skipRest(start []byte, more bool) error {
 }
 
 // trailingID finds an id that is a message's last member, where the TypeScript SDK puts it.
-var trailingID = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`"id":\s*(0|[1-9][0-9]*|"[\w-]*")\s*(,\s*"jsonrpc":\s*"2\.0"\s*)?\}\s*$`)
-})
+var trailingID = lazy.Regexp(`"id":\s*(0|[1-9][0-9]*|"[\w-]*")\s*(,\s*"jsonrpc":\s*"2\.0"\s*)?\}\s*$`)
 
 // leadingMembers reads an id from the start of a message, and whether it is a result.
 func leadingMembers(start []byte) Message {

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -41,7 +40,7 @@ func (m *misses) add(place string, cause error) {
 }
 
 // localPort finds this machine's port in a network error. Each connection has another.
-var localPort = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:[0-9]+->`) })
+var localPort = lazy.Regexp(`:[0-9]+->`)
 
 func sameCause(a, b error) bool {
 	return localPort().ReplaceAllString(a.Error(), "") == localPort().ReplaceAllString(b.Error(), "")

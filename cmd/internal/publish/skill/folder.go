@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -20,14 +21,14 @@ import (
 
 var (
 	// linkPatterns find the target of an inline link or image, of a reference, and of an HTML attribute.
-	linkPatterns = []*regexp.Regexp{
-		regexp.MustCompile(`\]\(\s*(<[^>\n]+>|(?:[^\s()]|\([^\s()]*\))+)`),
-		regexp.MustCompile(`(?m)^ {0,3}\[[^\]^\n]+\]:[ \t]*(<[^>\n]+>|\S+)`),
-		regexp.MustCompile(`\b(?:href|src)=["']([^"'\n]+)`),
+	linkPatterns = []func() *regexp.Regexp{
+		lazy.Regexp(`\]\(\s*(<[^>\n]+>|(?:[^\s()]|\([^\s()]*\))+)`),
+		lazy.Regexp(`(?m)^ {0,3}\[[^\]^\n]+\]:[ \t]*(<[^>\n]+>|\S+)`),
+		lazy.Regexp(`\b(?:href|src)=["']([^"'\n]+)`),
 	}
 	// mention finds a path in running text, which is how Agent Skills names a script.
 	// Only Markdown and the specification's three folders count: "save your credentials.json" means no file of the skill.
-	mention = regexp.MustCompile(`\b(?:scripts|references|assets)/[\pL\pN_./-]*[\pL\pN_]|[\pL\pN_./-]+\.md\b`)
+	mention = lazy.Regexp(`\b(?:scripts|references|assets)/[\pL\pN_./-]*[\pL\pN_]|[\pL\pN_./-]+\.md\b`)
 )
 
 // Links returns the relative paths that a Markdown file links to.
@@ -35,7 +36,7 @@ func Links(data []byte) []string {
 	markdown, _ := text.DecodeString(data)
 	var targets []string
 	for _, pattern := range linkPatterns {
-		for _, match := range pattern.FindAllStringSubmatch(markdown, -1) {
+		for _, match := range pattern().FindAllStringSubmatch(markdown, -1) {
 			u, err := url.Parse(strings.Trim(match[1], "<>"))
 			if err == nil && u.Scheme == "" && u.Host == "" && u.Path != "" && !slices.Contains(targets, u.Path) {
 				targets = append(targets, u.Path)
@@ -98,7 +99,7 @@ func (k *packer) follow(name string) error {
 		}
 	}
 	markdown, _ := text.DecodeString(data)
-	for _, target := range mention.FindAllString(markdown, -1) {
+	for _, target := range mention().FindAllString(markdown, -1) {
 		if mentioned := k.resolve(name, target); k.whyLeftOut(mentioned) == "" {
 			if err := k.take(mentioned); err != nil {
 				return err

@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/ardsign/ardsign/cmd/internal/leak"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -37,8 +37,8 @@ const frontMatterShape = `a skill starts with the lines "---", "name: NAME", "de
 
 var (
 	frontMatterFormat = yamldoc.Format{Shape: frontMatterShape, Values: limit.ConfigValues}
-	validName         = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}]+(-[\p{Ll}\p{Lo}\p{N}]+)*$`)
-	headerKeys        = regexp.MustCompile(`(?m)^(name|description):`)
+	validName         = lazy.Regexp(`^[\p{Ll}\p{Lo}\p{N}]+(-[\p{Ll}\p{Lo}\p{N}]+)*$`)
+	headerKeys        = lazy.Regexp(`(?m)^(name|description):`)
 )
 
 // A Skill is what its front matter says, and the file that holds it.
@@ -104,7 +104,7 @@ func frontMatter(data []byte) ([]byte, error) {
 // hasHeader reports whether a Markdown file means to be a skill, even if its YAML is broken.
 func hasHeader(data []byte) bool {
 	matter, _ := frontMatter(data)
-	return len(headerKeys.FindAll(matter, 2)) == 2
+	return len(headerKeys().FindAll(matter, 2)) == 2
 }
 
 // readHeader reads the front matter of a SKILL.md. Its errors name a line.
@@ -140,7 +140,7 @@ func (s *Skill) readKey(key, value yamldoc.Node) (err error) {
 	switch key.Value {
 	case "name":
 		s.Name, err = value.Text("name")
-		if !validName.MatchString(s.Name) || utf8.RuneCountInString(s.Name) > longestName {
+		if !validName().MatchString(s.Name) || utf8.RuneCountInString(s.Name) > longestName {
 			s.warnf("line %d: clients may refuse a name that is not up to %d lower-case letters, digits and hyphens",
 				key.Line, longestName)
 		}
