@@ -43,7 +43,7 @@ func (v *Verifier) CheckArtifact(ctx context.Context, e *Entry, w io.Writer) (ca
 	if e.claimed.IsNested() {
 		request.Limit = limit.Manifest
 	}
-	got, err := v.download(ctx, request, e.claimed.Digest(), w)
+	got, err := fetch.Sum(ctx, v.opts.HTTPClient, request, e.claimed.Digest(), w)
 	if err != nil {
 		if e.Authentic() {
 			e.verdict = ArtifactUnavailable.from(err)
@@ -51,18 +51,6 @@ func (v *Verifier) CheckArtifact(ctx context.Context, e *Entry, w io.Writer) (ca
 		return "", err
 	}
 	return e.compare(got)
-}
-
-// download returns the digest of a body, in the algorithm of like, and copies it to w if that is set.
-func (v *Verifier) download(
-	ctx context.Context, request fetch.Request, like catalog.Digest, w io.Writer,
-) (catalog.Digest, error) {
-	if w == nil {
-		return fetch.Sum(ctx, v.opts.HTTPClient, request, like)
-	}
-	hasher := like.Hasher()
-	_, err := fetch.Do(ctx, v.opts.HTTPClient, request, tee(hasher, w))
-	return hasher.Digest(), err
 }
 
 func checkInline(e *Entry, w io.Writer) (catalog.Digest, error) {
@@ -110,7 +98,7 @@ func (e *Entry) compare(got catalog.Digest) (catalog.Digest, error) {
 		}
 	}
 	for i := range e.attestations {
-		e.attestations[i].disown()
+		e.attestations[i].disown("it is about another artifact than the one that is served")
 	}
 	return got, err
 }

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
@@ -27,17 +30,17 @@ import (
 type AttestationStatus string
 
 const (
-	// AttestationVerified is signed, and the bytes match.
+	// AttestationVerified is signed, and the bytes match. A report that is not public is signed by its digest alone.
 	AttestationVerified AttestationStatus = "verified"
 	// AttestationMismatched is signed, but the bytes differ.
 	AttestationMismatched AttestationStatus = "mismatch"
-	// AttestationUnavailable is signed and pinned, but could not be fetched.
+	// AttestationUnavailable is signed and pinned, but could not be fetched, or a login page stands in its place.
 	AttestationUnavailable AttestationStatus = "unavailable"
 	// AttestationUnpinned is signed, but has no usable digest.
 	AttestationUnpinned AttestationStatus = "unpinned"
 	// AttestationUnchecked is signed and pinned, and was not fetched.
 	AttestationUnchecked AttestationStatus = "unchecked"
-	// AttestationUnsigned stands in a trust manifest that did not verify.
+	// AttestationUnsigned stands in a trust manifest, or in an assessor's statement, that did not verify.
 	AttestationUnsigned AttestationStatus = "unsigned"
 	// AttestationExpired is signed, but past its "validUntil". It is not fetched.
 	AttestationExpired AttestationStatus = "expired"
@@ -47,7 +50,7 @@ const (
 // to. Its bytes are checked; what it says is not.
 type Attestation struct {
 	Type string `json:"type"`
-	// Issuer is the verified signer of the trust manifest that lists it, or "".
+	// Issuer is the verified signer of the trust manifest that lists it or of the statement that it is, or "".
 	Issuer string `json:"issuer,omitempty"`
 	// Role is the issuer's.
 	Role Role `json:"role,omitempty"`
@@ -60,14 +63,37 @@ type Attestation struct {
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 	URI     string `json:"uri,omitempty"`
+	// ValidUntil is the end that its issuer gave it, or zero.
+	ValidUntil time.Time `json:"validUntil,omitzero"`
+	// AttachedBy is set for an assessor's statement. It is the identity under which the publisher attached that.
+	AttachedBy string `json:"-"`
 	// SignedAt is that of the issuer's signature. ExpiresAt is that signature's
-	// end, or the attestation's "validUntil" if that comes first.
+	// end, or ValidUntil if that comes first.
 	SignedAt  time.Time `json:"-"`
 	ExpiresAt time.Time `json:"-"`
 
-	size       jsondoc.Value
-	validUntil jsondoc.Value
-	stalled    bool
+	signature *Signature
+	size      jsondoc.Value
+	// endErr says why its "validUntil" cannot be read.
+	endErr  error
+	stalled bool
+}
+
+// Signature returns the verdict on the signature that covers a. If a has no Issuer, that says whose it claims to be.
+func (a Attestation) Signature() Signature {
+	if a.signature == nil {
+		return Signature{}
+	}
+	return *a.signature
+}
+
+// AsPublishers returns an assessor's statement as the word of the publisher that attached
+// it, for a reader who does not know that assessor. Any other attestation stays as it is.
+func (a Attestation) AsPublishers() Attestation {
+	if a.AttachedBy != "" && a.Issuer != "" {
+		a.Issuer, a.Role, a.SelfAsserted = a.AttachedBy, Publisher, true
+	}
+	return a
 }
 
 func (a *Attestation) set(status AttestationStatus, message string) {
@@ -77,9 +103,9 @@ func (a *Attestation) set(status AttestationStatus, message string) {
 	}
 }
 
-func (a *Attestation) disown() {
+func (a *Attestation) disown(why string) {
 	a.Issuer, a.Role, a.SelfAsserted = "", "", true
-	a.set(AttestationUnsigned, "no verified signature covers it")
+	a.set(AttestationUnsigned, why)
 }
 
 // isSuperseded reports whether the signer of s has since signed another trust
@@ -90,17 +116,27 @@ func (e *Entry) isSuperseded(s *Signature) bool {
 	})
 }
 
-// addAttestations lists those of t, whose signature has the verdict s.
-func (e *Entry) addAttestations(t claims.TrustManifest, s Signature, now time.Time) {
+// addAttestations lists in e those of t, whose signature has the verdict s.
+func (c *check) addAttestations(e *Entry, t claims.TrustManifest, s *Signature) {
 	count := 0
 	for v := range t.Attestations.Elements() {
 		count++
 		if count > limit.Attestations.Max {
 			return // the trust manifest is malformed
 		}
-		a := newAttestation(v, s, now)
-		a.SelfAsserted = a.SelfAsserted || e.isPublisher(s.Signer)
-
+		a, digestErr := readAttestation(v)
+		a.signature = s
+		if st := c.statements[a.URI]; st != nil && s.Role == Publisher && !claims.DescribesArtifact(a.Type) {
+			a.signature, digestErr = st.vouch(&a, e.claimed.Publisher(), s), nil
+		}
+		a.SignedAt, a.ExpiresAt = a.signature.IssuedAt, earlier(a.signature.ExpiresAt, a.ValidUntil)
+		if a.signature.ok() {
+			a.Issuer, a.Role = a.signature.Signer, a.signature.Role
+			a.SelfAsserted = origin.SameSite(identity.Domain(a.Issuer), e.claimed.Publisher())
+			a.setUnfetched(digestErr, c.now)
+		} else {
+			a.disown(a.whyUnsigned(e.claimed, t))
+		}
 		// A party lists one attestation in each format.
 		if !slices.ContainsFunc(e.attestations, a.isSame) {
 			e.attestations = append(e.attestations, a)
@@ -109,49 +145,76 @@ func (e *Entry) addAttestations(t claims.TrustManifest, s Signature, now time.Ti
 }
 
 func (a Attestation) isSame(b Attestation) bool {
-	return a.Issuer == b.Issuer && a.Type == b.Type && a.URI == b.URI && a.Digest == b.Digest &&
-		a.size == b.size && a.validUntil == b.validUntil
+	return a.Issuer == b.Issuer && a.Type == b.Type && a.URI == b.URI && a.Digest == b.Digest && a.size == b.size &&
+		a.signature.Signer == b.signature.Signer && a.signature.Reason == b.signature.Reason &&
+		a.AttachedBy == b.AttachedBy && a.ValidUntil.Equal(b.ValidUntil) && (a.endErr == nil) == (b.endErr == nil)
 }
 
-func newAttestation(v jsondoc.Value, s Signature, now time.Time) Attestation {
-	a := Attestation{
-		Type: v.Get("type").Text(), URI: v.Get("uri").Text(), size: v.Get("size"), validUntil: v.Get("validUntil"),
+// readAttestation returns what an attestation claims. The error says why it has no usable digest.
+func readAttestation(v jsondoc.Value) (a Attestation, digestErr error) {
+	a = Attestation{Type: v.Get("type").Text(), URI: v.Get("uri").Text(), size: v.Get("size")}
+	if end := v.Get("validUntil"); end != jsondoc.Absent {
+		a.ValidUntil, a.endErr = claims.ParseTime(end.Text())
+		if a.endErr == nil && a.ValidUntil.IsZero() {
+			a.endErr = errors.New("it is the first instant of the calendar")
+		}
 	}
-	var digestErr error
+	if v.Get("digest") == jsondoc.Absent {
+		return a, errors.New("it has no digest")
+	}
 	a.Digest, digestErr = catalog.ParseDigest(v.Get("digest").Text())
-	if !s.ok() {
-		a.disown()
-		return a
-	}
-	a.Issuer, a.Role, a.SignedAt, a.ExpiresAt = s.Signer, s.Role, s.IssuedAt, s.ExpiresAt
+	return a, digestErr
+}
 
+// setUnfetched gives a signed attestation the status that it has before any request.
+func (a *Attestation) setUnfetched(digestErr error, now time.Time) {
 	switch {
-	case v.Get("digest") == "":
-		a.set(AttestationUnpinned, "it has no digest")
+	case a.endErr != nil:
+		// The issuer meant it to end, and nothing says that it has not.
+		a.set(AttestationExpired, "validUntil: "+a.endErr.Error())
+	case !a.ValidUntil.IsZero() && !now.Before(a.ValidUntil):
+		a.set(AttestationExpired, "it was valid until "+text.Time(a.ValidUntil))
 	case digestErr != nil:
 		a.set(AttestationUnpinned, digestErr.Error())
+	case a.isPrivate():
+		a.set(AttestationVerified, "the report is not public, and is signed by its digest")
 	default:
 		a.set(AttestationUnchecked, "it was not fetched")
 	}
-	if a.validUntil != "" {
-		a.applyValidUntil(now)
-	}
-	return a
 }
 
-func (a *Attestation) applyValidUntil(now time.Time) {
-	end, err := claims.ParseTime(a.validUntil.Text())
-	if err != nil {
-		// The issuer meant it to end, and nothing says that it has not.
-		a.set(AttestationExpired, "validUntil: "+err.Error())
-		return
+func (a *Attestation) isPrivate() bool { return claims.IsPrivate(a.Type, a.URI, a.Digest) }
+
+// whyUnsigned says why a's signature does not count for e. t is the trust manifest that lists a.
+func (a *Attestation) whyUnsigned(e *catalog.Entry, t claims.TrustManifest) string {
+	s := a.signature
+	if s.Status == Unsigned {
+		return "no signature covers it"
 	}
-	if a.ExpiresAt.IsZero() || end.Before(a.ExpiresAt) {
-		a.ExpiresAt = end
+	what := "the signature of "
+	if a.AttachedBy != "" {
+		what = "the statement of "
 	}
-	if !now.Before(end) {
-		a.set(AttestationExpired, "it was valid until "+text.Time(end))
+	what += text.Shorten(cmp.Or(s.Signer, "nobody"), 300)
+
+	version := t.Subject.Get("version").Text()
+	isAuthentic := s.Reason == SubjectMismatch || s.Reason == EntryModified
+	isOfEarlierRelease := t.Subject.Get("identifier").Text() == e.Identifier() && version != e.Version()
+	switch {
+	case isAuthentic && isOfEarlierRelease && version != "" && a.AttachedBy == "":
+		return fmt.Sprintf("%s signed for %s only", s.Signer, text.Shorten(version, 100))
+	case s.Status == Inconclusive:
+		return what + " cannot be checked: " + s.Message
 	}
+	return what + " does not hold: " + s.Message
+}
+
+// earlier returns the earlier of two ends. The zero time is no end.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // CheckAttestation reads attestation i of [Entry.Attestations], if it is
@@ -171,6 +234,9 @@ func (v *Verifier) ReadAttestation(ctx context.Context, e *Entry, i int, w io.Wr
 	a := &e.attestations[i]
 	if e.verdict.Status == Invalid {
 		return errors.New("the attestations of an invalid entry are not read")
+	}
+	if a.isPrivate() && a.Status == AttestationVerified {
+		return problem.Refused.Errorf("the attestation %q is not public", a.Type)
 	}
 	switch {
 	case a.Status != AttestationUnchecked && a.Status != AttestationVerified:
@@ -212,10 +278,15 @@ func (v *Verifier) compareAttestation(ctx context.Context, a *Attestation, w io.
 	if a.isInline() {
 		got, err = sumDataURI(a.URI, bound, a.Digest, w)
 	} else {
-		got, err = v.download(ctx, fetch.Request{URL: a.URI, Limit: bound}, a.Digest, w)
+		// Whoever serves the report could as well answer 403, so to call a page an outage gives nothing away.
+		request := fetch.Request{URL: a.URI, Limit: bound, RefuseHTML: true}
+		got, err = fetch.Sum(ctx, v.opts.HTTPClient, request, a.Digest, w)
 	}
+
 	a.stalled = stall.Is(err)
 	switch {
+	case errors.Is(err, fetch.ErrHTML):
+		a.set(AttestationUnavailable, err.Error()+", such as a login page, stands in its place")
 	case hasSize && bound.Met(err):
 		// Longer bytes than were signed for are other bytes.
 		a.set(AttestationMismatched, err.Error())
@@ -228,7 +299,7 @@ func (v *Verifier) compareAttestation(ctx context.Context, a *Attestation, w io.
 	}
 }
 
-// sumDataURI is [Verifier.download] for a data: URI.
+// sumDataURI is [fetch.Sum] for a data: URI.
 func sumDataURI(uri string, bound limit.Size, like catalog.Digest, w io.Writer) (catalog.Digest, error) {
 	inline, err := dataurl.DecodeString(uri)
 	if err != nil {

@@ -25,7 +25,8 @@ type check struct {
 
 	parties     map[string]*party // by signer; complete before any signature is checked
 	toLookUp    []*party
-	credentials sync.Map // credentialKey to func() credential
+	statements  map[string]*attached // by URI; complete at the same time
+	credentials sync.Map             // credentialKey to func() credential
 }
 
 // run reads the claims, asks the network about all signers at once, and then
@@ -118,7 +119,7 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	}
 	for i, t := range manifests {
 		if !e.isSuperseded(&e.signatures[i]) {
-			e.addAttestations(t, e.signatures[i], c.now)
+			c.addAttestations(e, t, &e.signatures[i])
 		}
 	}
 	e.verdict = conclude(e.claimed, e.signatures)

@@ -47,8 +47,8 @@ func (b *signerBudget) admit(did string, most int) error {
 	return nil
 }
 
-// listParties fills c.parties with the signers of a manifest. Publishers come
-// before contributors, so that strangers cannot use up the budget.
+// listParties fills c.parties with the signers of a manifest. Publishers and their
+// assessors come before contributors, so that strangers cannot use up the budget.
 func (c *check) listParties(r *Result, root *claims.Signature, read [][]claims.TrustManifest) {
 	c.parties = map[string]*party{}
 	c.addParty(root, r.signers)
@@ -63,6 +63,9 @@ func (c *check) listParties(r *Result, root *claims.Signature, read [][]claims.T
 					c.addParty(t.Signature, r.signers)
 				}
 			}
+		}
+		if publishers {
+			c.listStatements(r, read)
 		}
 	}
 }

@@ -145,7 +145,7 @@ func (in *inspection) check(ctx context.Context, e *tree.Entry) finding {
 		return finding{}
 	}
 	request := fetch.Request{URL: e.URL(), Accept: e.Type(), Limit: limit.Artifact, RefuseHTML: true}
-	digest, err := fetch.Sum(ctx, in.opts.HTTPClient, request, e.Digest())
+	digest, err := fetch.Sum(ctx, in.opts.HTTPClient, request, e.Digest(), nil)
 	return finding{digest: digest, err: err}
 }
 

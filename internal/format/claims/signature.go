@@ -9,6 +9,9 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
+// Statement is the format of an assessor's statement, which lies in no trust manifest of its own.
+const Statement catalog.Format = "statement"
+
 // Typ returns the "typ" that a format demands of its JWS header, or "" if it allows none.
 func Typ(f catalog.Format) string {
 	switch f {
@@ -16,6 +19,8 @@ func Typ(f catalog.Format) string {
 		return "ai-catalog-trust-manifest+jws"
 	case catalog.Snapshot:
 		return "ai-catalog+jws"
+	case Statement:
+		return "vc+jwt"
 	default:
 		return ""
 	}

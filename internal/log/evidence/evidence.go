@@ -17,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -59,7 +60,7 @@ func (g Gatherer) Snapshot(ctx context.Context, m *catalog.Manifest) (tlog.Evide
 // one among its artifacts, and has no keys in e.
 func (a Artifacts) OtherSigners(e tlog.Evidence) []string {
 	var signers []string
-	seen := map[string]bool{}
+	seen, isRead := map[string]bool{}, map[string]bool{}
 	add := func(s *claims.Signature) {
 		if !hasKeys(s) || seen[s.Signer] || len(seen) == limit.Signers.Max {
 			return
@@ -75,6 +76,15 @@ func (a Artifacts) OtherSigners(e tlog.Evidence) []string {
 		}
 		for _, t := range claims.OfEntry(entry.Entry) {
 			add(t.Signature)
+			for _, uri := range statement.URIsIn(t) {
+				if isRead[uri] {
+					continue
+				}
+				isRead[uri] = true
+				if attached := statement.Attached(uri); attached != nil {
+					add(attached.Signature)
+				}
+			}
 		}
 		if entry.Nested != nil {
 			add(claims.Snapshot(entry.Nested.Manifest))

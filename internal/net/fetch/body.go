@@ -94,6 +94,10 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 		resp.Header.Del("Content-Length")
 	} else if resp.ContentLength > c.Limit.Max && !c.Truncate {
 		a.size = resp.ContentLength
+		if c.sniffsExcess {
+			start, _ := io.ReadAll(io.LimitReader(dog.Reader(resp.Body), sniffSize)) // it is refused in any case
+			a.HTML = isHTML(start, a.Header)
+		}
 		return nil
 	}
 	if c.stream == nil || c.shared && !a.Local {
@@ -117,6 +121,10 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 		return err
 	}
 	a.complete = a.size < most
+	if !a.complete && c.sniffsExcess && len(to.start) < sniffSize {
+		more, _ := io.ReadAll(io.LimitReader(dog.Reader(body), sniffSize)) // it is refused in any case
+		to.start = append(to.start, more...)
+	}
 	a.HTML = isHTML(to.start, a.Header)
 	c.streamed = c.stream != nil
 	if c.hasher != nil && a.complete {
@@ -217,6 +225,9 @@ func isHTML(start []byte, header http.Header) bool {
 	if !bytes.HasPrefix(start, []byte("<")) {
 		return false
 	}
-	return strings.HasPrefix(http.DetectContentType(start), "text/html") ||
-		strings.Contains(strings.ToLower(header.Get("Content-Type")), "html")
+	return strings.HasPrefix(http.DetectContentType(start), "text/html") || isTypedHTML(header)
+}
+
+func isTypedHTML(header http.Header) bool {
+	return strings.Contains(strings.ToLower(header.Get("Content-Type")), "html")
 }

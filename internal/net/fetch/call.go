@@ -28,6 +28,8 @@ type call struct {
 
 	// countsBody says that a body which is wanted whole counts as [manifestBytes].
 	countsBody bool
+	// sniffsExcess reads the start of a body that is declared to be past the limit, to see if it is a page.
+	sniffsExcess bool
 	// reserved is how much of the body has been counted.
 	reserved int64
 }
@@ -64,7 +66,7 @@ func newCall(ctx context.Context, client *http.Client, r Request) *call {
 	return &call{Request: r, run: run, client: OrDefault(client), shared: shared}
 }
 
-// do returns an answer that meets all the bounds of the request.
+// do returns an answer that meets all the bounds of the request, or an error and any answer that does not.
 func (c *call) do(ctx context.Context) (*answer, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -78,7 +80,7 @@ func (c *call) do(ctx context.Context) (*answer, error) {
 		return nil, err
 	}
 	if err := c.check(a); err != nil {
-		return nil, err
+		return a, err
 	}
 	if c.RefuseHTML && a.HTML && a.Status == http.StatusOK {
 		return nil, ErrHTML

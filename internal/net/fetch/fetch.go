@@ -8,6 +8,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -77,18 +78,21 @@ func Do(ctx context.Context, client *http.Client, r Request, w io.Writer) (*Resp
 	if err != nil {
 		return nil, c.failure(err)
 	}
-	if final, ok := ctx.Value(finalURLKey{}).(*string); ok {
-		*final = a.URL
-	}
 	return a.response(), nil
 }
 
 type finalURLKey struct{}
 
-// NotingFinalURL returns a context under which [Do] stores where redirects led.
+// NotingFinalURL returns a context under which [Sum] stores where redirects led.
 // It is for one request that another package makes on the caller's behalf.
 func NotingFinalURL(ctx context.Context, final *string) context.Context {
 	return context.WithValue(ctx, finalURLKey{}, final)
+}
+
+func noteFinalURL(ctx context.Context, a *answer) {
+	if final, ok := ctx.Value(finalURLKey{}).(*string); ok {
+		*final = a.URL
+	}
 }
 
 // Get is [Do] for a body that is wanted whole. Only r.Limit bounds its memory, so
@@ -130,31 +134,52 @@ func (c *call) use(ctx context.Context, parse func(body []byte, resp *Response) 
 	return parse(body, a.response())
 }
 
-// Sum returns the digest of a body, in the algorithm of like or else SHA-256.
-// A run remembers it even if the body is too large to keep. An HTML page whose
-// digest is like is what the caller asked for, so r.RefuseHTML lets it pass.
-func Sum(ctx context.Context, client *http.Client, r Request, like catalog.Digest) (catalog.Digest, error) {
-	refuseHTML := r.RefuseHTML
+// Sum returns the digest of a body, in the algorithm of like or else SHA-256, and
+// copies the body to w if that is not nil. A run remembers the digest even if the
+// body is too large to keep.
+//
+// Under r.RefuseHTML, a body whose digest is like passes whatever it is. Any other
+// fails with [ErrHTML] if it is a page, or a redirect led to something typed as one, even past the limit.
+func Sum(
+	ctx context.Context, client *http.Client, r Request, like catalog.Digest, w io.Writer,
+) (catalog.Digest, error) {
+	refusesPages := r.RefuseHTML
 	r.RefuseHTML, r.Truncate = false, false
 	c := newCall(ctx, client, r)
-	c.hasher = like.Hasher()
-	c.stream = c.hasher
+	c.sniffsExcess = refusesPages
 	defer c.releaseBody()
-	a, err := c.do(ctx)
-	if err != nil {
+
+	a, digest, err := c.sum(ctx, like, w)
+	isOtherBody := r.Limit.Met(err) || err == nil && digest != like
+	switch {
+	case refusesPages && isOtherBody && a != nil && (a.HTML || a.URL != r.URL && isTypedHTML(a.Header)):
+		return "", c.failure(ErrHTML)
+	case err != nil:
 		return "", c.failure(err)
 	}
-	digest := a.digest
-	if !c.streamed && !c.takesDigest(a) {
-		if err := a.body.copyTo(c.hasher, a.size); err != nil {
-			return "", c.failure(err)
-		}
-		digest = c.hasher.Digest()
-	}
-	if refuseHTML && a.HTML && digest != like {
-		return "", c.failure(ErrHTML)
-	}
+	noteFinalURL(ctx, a)
 	return digest, nil
+}
+
+// sum also returns the answer that it refuses, if there is one.
+func (c *call) sum(ctx context.Context, like catalog.Digest, w io.Writer) (*answer, catalog.Digest, error) {
+	hasher := like.Hasher()
+	if w == nil {
+		c.hasher, c.stream = hasher, hasher
+	} else {
+		c.stream, c.Retry = io.MultiWriter(hasher, w), false
+	}
+	a, err := c.do(ctx)
+	switch {
+	case err != nil:
+		return a, "", err
+	case c.takesDigest(a):
+		return a, a.digest, nil
+	case !c.streamed:
+		hasher = cmp.Or(c.hasher, hasher) // a retry has begun another
+		err = a.body.copyTo(c.stream, a.size)
+	}
+	return a, hasher.Digest(), err
 }
 
 func (c *call) failure(cause error) error {

@@ -266,19 +266,19 @@ func TestSumRemembersALargeBody(t *testing.T) {
 	s, ctx := serveText(200, body), begin(t.Context())
 	sha512 := catalog.Digest("sha512:")
 	for _, like := range []catalog.Digest{"", "", sha512} {
-		got, err := Sum(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, like)
+		got, err := Sum(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, like, nil)
 		if err != nil || !got.Matches([]byte(body)) || !strings.HasPrefix(string(got), string(like)) {
 			t.Errorf("got %s, %v", got, err)
 		}
 	}
-	if _, err := Sum(ctx, s.Client, Request{URL: acme, Limit: upTo(5)}, sha512); !limit.Is(err) {
+	if _, err := Sum(ctx, s.Client, Request{URL: acme, Limit: upTo(5)}, sha512, nil); !limit.Is(err) {
 		t.Errorf("got %v", err)
 	}
 	s.wantAsked(t, 2)
 
 	s = serveText(200, "small")
 	want(ctx, t, s, Request{}, "small")
-	if got, _ := Sum(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, sha512); !got.Matches([]byte("small")) {
+	if got, _ := Sum(ctx, s.Client, Request{URL: acme, Limit: limit.Artifact}, sha512, nil); !got.Matches([]byte("small")) {
 		t.Errorf("got %s", got)
 	}
 	s.wantAsked(t, 1)
@@ -396,7 +396,7 @@ func TestASmallSourceEndsWhenItGrows(t *testing.T) {
 	} {
 		ctx, run := Begin(t.Context())
 		ctx, small, finish := run.SmallSource(ctx)
-		_, err := Sum(ctx, s.Client, Request{URL: acme + "streamed", Limit: limit.Artifact}, "")
+		_, err := Sum(ctx, s.Client, Request{URL: acme + "streamed", Limit: limit.Artifact}, "", nil)
 		if err != nil || small.Hold(assuredMemory) != nil || ctx.Err() != nil {
 			t.Fatalf("%s: a small source is refused: %v", name, err)
 		}
@@ -590,7 +590,7 @@ func TestRetry(t *testing.T) {
 			}
 			s.asked.Store(0)
 			r := Request{URL: acme, Limit: limit.Page, Retry: true}
-			if got, _ := Sum(t.Context(), s.Client, r, ""); got.Matches([]byte("ok")) != (c.outcome == "ok") {
+			if got, _ := Sum(t.Context(), s.Client, r, "", nil); got.Matches([]byte("ok")) != (c.outcome == "ok") {
 				t.Errorf("%s: the digest is %s", name, got)
 			}
 			s.asked.Store(0)
@@ -623,8 +623,8 @@ func TestHTML(t *testing.T) {
 		s := serveText(200, c.body, "Content-Type", c.contentType)
 		r := Request{URL: acme, Limit: limit.Page, RefuseHTML: true}
 		_, _, err := Get(t.Context(), s.Client, r)
-		_, otherErr := Sum(t.Context(), s.Client, r, catalog.Sum(nil))
-		_, pinnedErr := Sum(t.Context(), s.Client, r, catalog.Sum([]byte(c.body)))
+		_, otherErr := Sum(t.Context(), s.Client, r, catalog.Sum(nil), nil)
+		_, pinnedErr := Sum(t.Context(), s.Client, r, catalog.Sum([]byte(c.body)), nil)
 		if errors.Is(err, ErrHTML) != c.isHTML || errors.Is(otherErr, ErrHTML) != c.isHTML || pinnedErr != nil {
 			t.Errorf("%q: %v, %v, %v", c.body, err, otherErr, pinnedErr)
 		}

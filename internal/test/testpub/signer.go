@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,6 +66,21 @@ func Entry(identifier, url string, artifact jsondoc.Value) jsondoc.Value {
 func Attestation(typ, uri, content string) jsondoc.Value {
 	return jsondoc.Absent.SetText("type", typ).SetText("uri", uri).
 		SetText("digest", string(catalog.Sum([]byte(content)))).Set("size", jsondoc.Int(int64(len(content))))
+}
+
+// Statement returns the attestation by which a publisher attaches s's statement about a subject.
+// It lasts as long as s's signatures, and s.Claims edits its payload.
+func (s *Signer) Statement(subject, typ, report string) jsondoc.Value {
+	about := jsondoc.Absent.SetText("type", typ).SetText("digest", string(catalog.Sum([]byte(report))))
+	credential := jsondoc.Value(`{"@context":["https://www.w3.org/ns/credentials/v2"],`+
+		`"type":["VerifiableCredential","AssessmentCredential"]}`).
+		SetText("issuer", s.ID).
+		SetText("validFrom", text.Time(s.IssuedAt)).
+		SetText("validUntil", text.Time(s.ExpiresAt)).
+		Set("credentialSubject", jsondoc.Absent.SetText("id", subject).Set("report", about))
+	signed := []byte(edit(s.Claims, credential))
+	compact := strings.Replace(s.JWS(claims.Statement, signed), "..", "."+base64url(signed)+".", 1)
+	return Attestation(typ, "data:application/vc+jwt;base64,"+base64.StdEncoding.EncodeToString([]byte(compact)), compact)
 }
 
 // Manifest returns an unsigned manifest.
