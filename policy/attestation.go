@@ -1,81 +1,142 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
 )
 
-// requireAttestation looks for one attestation that meets need. If none does
-// yet, it asks for those that might.
+// requireAttestation looks for the attestation or review that meets need for longest.
+// It asks for those attestations that might outlast it, or do in place of none.
 func (c *check) requireAttestation(need attestationNeed) *Decision {
+	var best *verify.Attestation
 	var unchecked []int
-	why := "there is none"
-	outage := false
-	for i, a := range c.attestations {
-		if a.Type != need.typ {
+	why := shortfall{text: "there is none"}
+	for i, listed := range c.attestations {
+		if listed.Type != need.typ {
 			continue
 		}
-		if fault := c.fault(need, a); fault != "" {
-			why = fault
-			continue
-		}
-		if c.bytesKnown(a) || need.reviewed(a) {
-			c.outcome.lapsesAt(a.ExpiresAt)
-			if need.signedWithin > 0 {
-				c.outcome.lapsesAt(a.SignedAt.Add(need.signedWithin))
+		a := need.view(asClaimed(listed))
+		switch fault := c.fault(need, a); {
+		case !c.accepts(need, a):
+			why.note(ofAnotherIssuer, fault)
+		case fault != "":
+			why.note(unfit, fault)
+		case listed.Issuer == "":
+			why.note(outOfReach, a.Message)
+		case c.bytesKnown(a) || need.reviewed(a):
+			if best == nil || need.prefers(a, *best) {
+				best = &a
 			}
-			return nil
-		}
-		if a.Status == verify.AttestationUnchecked {
+		case a.Status == verify.AttestationUnchecked:
 			unchecked = append(unchecked, i)
-			continue
+		case a.Status == verify.AttestationUnavailable:
+			why.note(outOfReach, "the one listed is unavailable: "+a.Message)
+		default:
+			why.note(unfit, "the one listed does not match: "+a.Message)
 		}
-		why = fmt.Sprintf("its status is %s: %s", a.Status, a.Message)
-		outage = outage || a.Status == verify.AttestationUnavailable
-	}
-	if len(unchecked) > 0 {
-		return &Decision{CheckAttestations: unchecked}
 	}
 
-	for _, a := range c.ofUnavailableIssuers() {
-		if a.Type == need.typ && c.fault(need, a) == "" {
-			why = a.Message
-			outage = true
+	review := c.reviewFor(need)
+	if review != nil && !c.Now.Before(review.until) {
+		why.note(unfit, "our review ended "+review.end+after(": ", review.note))
+		review = nil
+	}
+	isBetter := func(verify.Attestation) bool { return true }
+	switch {
+	case review != nil && (best == nil || outlasts(review.until, need.endOf(*best))):
+		c.restOnReview(review)
+		isBetter = func(a verify.Attestation) bool { return outlasts(need.endOf(a), review.until) }
+	case best != nil:
+		c.restOn(need, *best)
+		isBetter = func(a verify.Attestation) bool { return need.prefers(a, *best) }
+	case len(unchecked) == 0:
+		denial := c.deny(AttestationMissing, "it needs a %s attestation from %s, and %s", need.typ, need.from(), why.text)
+		denial.Outage = why.rank == outOfReach
+		return denial
+	}
+	for _, i := range unchecked {
+		if isBetter(c.attestations[i]) {
+			c.outcome.checkFirst = append(c.outcome.checkFirst, i)
 		}
 	}
-	from := "the publisher"
-	if len(need.issuers) > 0 {
-		from = strings.Join(need.issuers, " or ")
+	return nil
+}
+
+// A shortfall is the most telling of the reasons for which attestations do not meet a need.
+type shortfall struct {
+	rank shortfallRank
+	text string
+}
+
+// A greater shortfallRank is nearer to meeting the need.
+type shortfallRank int
+
+const (
+	ofAnotherIssuer shortfallRank = iota + 1
+	unfit
+	outOfReach
+)
+
+func (s *shortfall) note(rank shortfallRank, text string) {
+	if rank >= s.rank {
+		s.rank, s.text = rank, text
 	}
-	denial := c.deny(AttestationMissing, "it needs a %s attestation from %s, and %s", need.typ, from, why)
-	denial.Outage = outage
-	return denial
+}
+
+// from names the accepted issuers, for a message.
+func (need attestationNeed) from() string {
+	if len(need.issuers) == 0 {
+		return "the publisher"
+	}
+	words := map[string]string{publisherWord: "the publisher", reviewedWord: "our own reviews"}
+	var names []string
+	for _, issuer := range need.issuers {
+		names = append(names, cmp.Or(words[issuer], issuer))
+	}
+	return strings.Join(names, " or ")
+}
+
+// view returns a as need reads it: the statement of an assessor that it does not name is only the publisher's word.
+func (need attestationNeed) view(a verify.Attestation) verify.Attestation {
+	if need.takesPublishers() && !identity.Match(need.issuers, a.Issuer) {
+		return a.AsPublishers()
+	}
+	return a
+}
+
+func (need attestationNeed) takesPublishers() bool {
+	return len(need.issuers) == 0 || slices.Contains(need.issuers, publisherWord)
+}
+
+// accepts reports whether an attestation's issuer is one that need takes.
+func (c *check) accepts(need attestationNeed, a verify.Attestation) bool {
+	isNamed := identity.Match(need.issuers, a.Issuer)
+	if a.Role == verify.Publisher {
+		return c.rule.accepts(a.Issuer) && (isNamed || need.takesPublishers())
+	}
+	return isNamed
 }
 
 // fault says why an attestation cannot meet need, whatever its bytes are.
 func (c *check) fault(need attestationNeed, a verify.Attestation) string {
-	accepted := a.Role == verify.Publisher
-	if len(need.issuers) > 0 {
-		accepted = identity.Match(need.issuers, a.Issuer)
-	}
-	if a.Role == verify.Publisher && !c.rule.accepts(a.Issuer) {
-		accepted = false
-	}
-
 	switch {
-	case a.Status == verify.AttestationUnsigned:
+	case a.Status == verify.AttestationUnsigned && a.Signature().Status == verify.Unsigned:
 		return "the one listed is not signed"
-	case !accepted:
+	case !c.accepts(need, a) && a.Status == verify.AttestationUnsigned:
+		return "the one listed only claims to be from " + text.Shorten(cmp.Or(a.Issuer, "nobody"), 300)
+	case !c.accepts(need, a):
 		return "the one listed is from " + a.Issuer
-	case a.Status == verify.AttestationExpired || c.pastItsEnd(a):
+	case a.Status == verify.AttestationUnsigned:
+		return a.Message
+	case c.pastItsEnd(a):
+		return "the one listed has expired, at " + text.Time(a.ExpiresAt)
+	case a.Status == verify.AttestationExpired:
 		return "the one listed has expired"
 	case a.Status == verify.AttestationUnpinned || a.Digest == "":
 		return "the one listed is not pinned by a digest"
@@ -127,35 +188,19 @@ func (ev *evaluation) ownUnchecked() []int {
 	return unchecked
 }
 
-// ofUnavailableIssuers returns the attestations whose issuer's key could not be
-// fetched, as the manifest claims them. Package verify calls them unsigned. They
-// meet no requirement, but an outage must not make an advisory vanish either.
-func (ev *evaluation) ofUnavailableIssuers() []verify.Attestation {
-	unavailable := func(s verify.Signature) bool { return s.Reason == verify.IdentityUnavailable }
-	if !slices.ContainsFunc(ev.signatures, unavailable) {
-		return nil
+// asClaimed gives an attestation that package verify calls unsigned the issuer that it claims.
+// It still meets no requirement. If that issuer's key could not be fetched its status is
+// unavailable, since an outage must neither pass for an answer nor make an advisory vanish.
+func asClaimed(a verify.Attestation) verify.Attestation {
+	if a.Issuer != "" {
+		return a
 	}
-	var claimed []verify.Attestation
-	manifests := claims.OfEntry(ev.claimed) // in the order of the signatures
-	for i, s := range ev.signatures {
-		if !unavailable(s) || manifests[i].Attestations.Len() > limit.Attestations.Max {
-			continue
-		}
-		for listed := range manifests[i].Attestations.Elements() {
-			claimed = append(claimed, verify.Attestation{
-				Type:         listed.Get("type").Text(),
-				URI:          listed.Get("uri").Text(),
-				Digest:       catalog.Digest(listed.Get("digest").Text()),
-				Issuer:       s.Signer,
-				Role:         s.Role,
-				SelfAsserted: ev.isPublisher(s.Signer),
-				SignedAt:     s.IssuedAt,
-				Status:       verify.AttestationUnavailable,
-				Message:      "its issuer's key could not be fetched: " + s.Message,
-			})
-		}
+	s := a.Signature()
+	a.Issuer, a.Role, a.SelfAsserted = s.Signer, s.Role, s.Role == verify.Publisher
+	if s.Reason == verify.IdentityUnavailable {
+		a.Status = verify.AttestationUnavailable
 	}
-	return claimed
+	return a
 }
 
 // A shownAttestation is one that an expression may see.
@@ -169,12 +214,16 @@ type shownAttestation struct {
 // shownAttestations returns what the rule's expression may see, or else the
 // attestations to fetch first.
 func (c *check) shownAttestations() (shown []shownAttestation, unchecked []int) {
-	for i, a := range slices.Concat(c.attestations, c.ofUnavailableIssuers()) {
+	for i, listed := range c.attestations {
+		a := asClaimed(listed)
+		if !c.rule.knows(a.Issuer) {
+			a = a.AsPublishers()
+		}
 		// One that is past its end is absent by its issuer's own word.
 		if !c.rule.shows(a) || c.pastItsEnd(a) {
 			continue
 		}
-		issuerVerified := i < len(c.attestations)
+		issuerVerified := listed.Issuer != ""
 		switch {
 		case a.Status == verify.AttestationExpired:
 			// Its end cannot be read, so it may still be meant.
@@ -195,11 +244,14 @@ func (c *check) shownAttestations() (shown []shownAttestation, unchecked []int) 
 // itself as a contributor, so an expression that never reads an attestation's
 // issuer sees only the publisher's, and those of the issuers that r names.
 func (r *rule) shows(a verify.Attestation) bool {
-	if a.Issuer == "" {
+	if a.Status == verify.AttestationUnsigned {
 		return false
 	}
 	if a.Role == verify.Publisher {
 		return r.accepts(a.Issuer)
 	}
-	return r.cel.reads.issuer || r.namesIssuer(a.Issuer)
+	return r.knows(a.Issuer)
 }
+
+// knows reports whether r's expression can tell an issuer from a stranger.
+func (r *rule) knows(issuer string) bool { return r.cel.reads.issuer || r.namesIssuer(issuer) }

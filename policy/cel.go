@@ -119,8 +119,28 @@ func (c *check) requireExpression() *Decision {
 	}
 	if denial != nil {
 		denial.Message += describeUnread(shown)
+		return denial
 	}
-	return denial
+	c.announceNeeded(vars, shown)
+	return nil
+}
+
+// announceNeeded announces the attestations that lapse soon, if the expression does not hold without them.
+func (c *check) announceNeeded(vars *variables, shown []shownAttestation) {
+	endsSoon := func(a shownAttestation) bool {
+		return !a.unread && !c.nearEnd(attestationNeed{}, a.Attestation).IsZero()
+	}
+	if !slices.ContainsFunc(shown, endsSoon) {
+		return
+	}
+	if c.holdsEitherWay(vars, slices.DeleteFunc(slices.Clone(shown), endsSoon)) == nil {
+		return
+	}
+	for _, a := range shown {
+		if endsSoon(a) {
+			c.restOn(attestationNeed{}, a.Attestation)
+		}
+	}
 }
 
 // holdsEitherWay runs the expression with and without each attestation whose

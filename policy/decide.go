@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/lock"
@@ -52,14 +50,17 @@ func (p *Policy) Decide(in Input) Decision {
 		if ev.claimed.IsNested() {
 			denial.Warnings = p.warnOfExclusion(ev.claimed)
 		}
-		return *denial
+		// Whoever mends the first fault should not meet a deny only then.
+		return denial.alsoFailing(p.exclusions(ev.claimed)...)
 	}
 
-	d := ev.decide()
+	var o outcome
+	d := ev.decide(&o)
 	if ev.presumed {
-		denial := ev.notVerified()
-		denial.Outage = d.Reason == "" || d.Outage
-		return *denial
+		answers := slices.DeleteFunc(o.denials, func(d *Decision) bool { return d.Outage })
+		denial := ev.notVerified().alsoFailing(answers...)
+		denial.Outage = len(answers) == 0
+		return denial
 	}
 	return d
 }
@@ -68,14 +69,27 @@ func (p *Policy) Decide(in Input) Decision {
 // not. It says whether to leave a nested manifest unopened, and allows nothing.
 // A deny with `endpoints` excludes no manifest, since each entry in it has its own.
 func (p *Policy) Excludes(e *catalog.Entry) (rule string, excluded bool) {
+	denials := p.exclusions(e)
+	if len(denials) == 0 {
+		return "", false
+	}
+	return denials[0].Rule, true
+}
+
+func (p *Policy) exclusions(e *catalog.Entry) (denials []*Decision) {
+	if len(p.deny) == 0 {
+		return nil
+	}
 	v := p.claimedView(e)
 	for _, r := range p.deny {
 		if !r.warns && r.excludes(v) {
-			return r.name, true
+			denials = append(denials, r.deny(Denied, denyMatches))
 		}
 	}
-	return "", false
+	return denials
 }
+
+const denyMatches = "a deny rule matches"
 
 // warnOfExclusion names each deny on trial that would leave a nested manifest
 // unopened. Its entry need not be signed for that, or for those in it to be allowed.
@@ -84,7 +98,7 @@ func (p *Policy) warnOfExclusion(link *catalog.Entry) []string {
 	v := p.claimedView(link)
 	for _, r := range p.deny {
 		if r.warns && r.excludes(v) {
-			advice.warn(outcome{denial: deny(r.name, Denied, "a deny rule matches, so nothing in it would be read")})
+			advice.warnOf(r.deny(Denied, "a deny rule matches, so nothing in it would be read"))
 		}
 	}
 	return advice.warnings
@@ -128,27 +142,22 @@ func (ev *evaluation) admit() *Decision {
 	return nil
 }
 
-// decide judges an entry that was admitted.
-func (ev *evaluation) decide() Decision {
-	// The outcome gathers what can deny the entry. Advice gathers what cannot:
-	// the rules that only warn, and those that an exception waives.
-	var o outcome
+// decide judges an entry that was admitted. o gathers what can deny it.
+func (ev *evaluation) decide(o *outcome) Decision {
+	// Advice gathers what cannot: the rules that only warn, and those that an exception waives.
 	var advice advice
 
-	ev.applyDeny(&o, &advice)
-	admitting := ev.selectRules(&o, &advice)
+	ev.applyDeny(o, &advice)
+	admitting := ev.selectRules(o, &advice)
 	for _, r := range ev.binding {
-		if o.refused() {
-			break
-		}
-		ev.applyRule(r, &o, &advice)
+		ev.applyRule(r, o, &advice)
 	}
 	o.add(lockDenial(ev.Lock.CheckSource(ev.Source, ev.claimed.Identifier())))
 	o.checkLater = append(o.checkLater, ev.ownUnchecked()...)
 	o.add(ev.checkArtifact())
 
-	if o.denial != nil {
-		d := *o.denial
+	if len(o.denials) > 0 {
+		d := o.denial()
 		d.Warnings = advice.warnings
 		return d
 	}
@@ -159,7 +168,7 @@ func (ev *evaluation) decide() Decision {
 			return pending.next()
 		}
 	}
-	return ev.allow(admitting, o.until, &advice)
+	return ev.allow(admitting, o, &advice)
 }
 
 // applyDeny holds the entry to the items of `deny`.
@@ -177,7 +186,7 @@ func (ev *evaluation) applyDeny(o *outcome, advice *advice) {
 		case uncovered != "":
 			result.add(ev.notCovered(r, "the rule reads %q, which the signature does not cover", uncovered))
 		default:
-			result.add(deny(r.name, Denied, "a deny rule matches"))
+			result.add(r.deny(Denied, denyMatches))
 		}
 		if r.warns {
 			advice.warn(result)
@@ -200,7 +209,7 @@ func (ev *evaluation) selectRules(o *outcome, advice *advice) (admitting *rule) 
 			// Whoever serves the manifest could edit that member, and so pick the rules.
 			denial := ev.notCovered(r, "the rule reads %q, which the signature does not cover", uncovered)
 			if r.warns {
-				advice.warn(outcome{denial: denial})
+				advice.warnOf(denial)
 				continue
 			}
 			o.add(denial)
@@ -221,6 +230,9 @@ func (ev *evaluation) selectRules(o *outcome, advice *advice) (admitting *rule) 
 	}
 	for _, r := range warning {
 		advice.warn(ev.require(r, false))
+		if r.tools != nil {
+			advice.tools = append(advice.tools, *r.tools)
+		}
 	}
 	return admitting
 }
@@ -231,23 +243,28 @@ func (ev *evaluation) applyRule(r *rule, o *outcome, advice *advice) {
 	waived := exception != nil && ev.Now.Before(exception.until)
 	result := ev.require(r, !waived)
 	if !waived {
-		if exception != nil && result.denial != nil {
-			result.denial.Message += "; " + exception.describeEnd("ended")
+		if exception != nil {
+			for _, denial := range result.denials {
+				denial.Message += "; " + exception.describeEnd("ended")
+			}
 		}
 		o.merge(result)
 		ev.needsToolList = ev.needsToolList || r.requiresToolList()
 		return
 	}
-
-	if result.denial != nil {
+	if len(result.denials) > 0 {
 		advice.relyOn(exception)
 		o.lapsesAt(exception.until)
 		return
 	}
 	// The rule is met, or may prove to be. Should that lapse, the exception takes over.
 	advice.requests.merge(result.requests)
+	o.reviews = append(o.reviews, result.reviews...)
 	if !result.until.IsZero() {
 		o.lapsesAt(latest(result.until, exception.until))
+	}
+	if ev.isNear(exception.until) {
+		o.notices = append(o.notices, result.notices...)
 	}
 }
 
@@ -272,18 +289,12 @@ func (ev *evaluation) checkArtifact() *Decision {
 	return denial
 }
 
-func (ev *evaluation) allow(admitting *rule, until time.Time, advice *advice) Decision {
-	d := Decision{Allow: true, Rule: admitting.name, Until: until, Warnings: advice.warnings}
-
-	// A contributor's signature matters only through the attestations that a rule took.
-	for _, s := range ev.signatures {
-		if s.Status == verify.Verified && s.Role != verify.Contributor {
-			d.Until = earliest(d.Until, s.ExpiresAt)
-		}
-	}
-	for _, s := range ev.snapshots() {
-		if s.Status == verify.Verified {
-			d.Until = earliest(d.Until, s.ExpiresAt)
+func (ev *evaluation) allow(admitting *rule, o *outcome, advice *advice) Decision {
+	ev.restOnSignatures(o)
+	d := Decision{Allow: true, Rule: admitting.name, Until: o.until, Warnings: append(advice.warnings, o.notices...)}
+	for _, review := range o.reviews {
+		if !slices.Contains(d.Reviews, review) {
+			d.Reviews = append(d.Reviews, review)
 		}
 	}
 
@@ -293,12 +304,12 @@ func (ev *evaluation) allow(admitting *rule, until time.Time, advice *advice) De
 			d.Tools.lists = append(d.Tools.lists, *r.tools)
 		}
 	}
-	d.Tools.pinned = ev.needsToolList
+	d.Tools.onTrial, d.Tools.pinned = advice.tools, ev.needsToolList
 
 	var names []string
 	for _, exception := range advice.exceptions {
 		names = append(names, exception.name)
-		if exception.until.Sub(ev.Now) <= exceptionNotice {
+		if ev.isNear(exception.until) {
 			d.Warnings = append(d.Warnings, exception.describeEnd("ends")+": "+exception.reason)
 		}
 	}
@@ -348,13 +359,9 @@ func (ev *evaluation) notVerified() *Decision {
 }
 
 func (ev *evaluation) notCovered(r *rule, format string, args ...any) *Decision {
-	denial := deny(r.name, NotCovered, format, args...)
+	denial := r.deny(NotCovered, format, args...)
 	denial.Outage = ev.signerUnavailable(r)
 	return denial
-}
-
-func deny(rule string, reason Reason, format string, args ...any) *Decision {
-	return &Decision{Rule: rule, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 func isTrustMember(name string) bool { return name == "trustManifest" || name == "trustManifests" }

@@ -69,13 +69,13 @@ func (ev *evaluation) checkDeniedEndpoints(r *rule) *Decision {
 		return d
 	}
 	if found.err != nil {
-		return deny(r.name, Denied, "a deny rule may match, since its endpoints are not known: %s",
+		return r.deny(Denied, "a deny rule may match, since its endpoints are not known: %s",
 			problem.Describe(found.err))
 	}
 	for _, owner := range append([]string{ev.claimed.Publisher()}, ev.view.owners...) {
 		for _, to := range found.all {
 			if matchesAny(r.endpoints, to.host, owner) {
-				return deny(r.name, Denied, "a deny rule matches its endpoint %s", to)
+				return r.deny(Denied, "a deny rule matches its endpoint %s", to)
 			}
 		}
 	}

@@ -3,11 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"time"
 )
-
-// exceptionNotice is how long before its end an exception warns.
-const exceptionNotice = 14 * 24 * time.Hour
 
 // An exception waives what some rules require of the entries that it matches.
 type exception struct {
@@ -15,10 +11,7 @@ type exception struct {
 	match  []condition
 	waives []string // names of rules
 	reason string
-	// until is the first instant at which it no longer holds.
-	until time.Time
-	// end is that for people: "on 2027-03-31", or "at" an instant.
-	end string
+	term
 }
 
 func (e *exception) describeEnd(verb string) string {
@@ -33,10 +26,7 @@ func (ev *evaluation) exceptionTo(r *rule) *exception {
 		if !slices.Contains(e.waives, r.name) {
 			continue
 		}
-		// An exception lets entries in, so it takes no other spelling, and
-		// nothing that whoever serves the manifest could have edited.
-		fit, uncovered := ev.viewFor(r).match(e.match)
-		if fit != fitsAsWritten || uncovered != "" {
+		if !ev.viewFor(r).admits(e.match) {
 			continue
 		}
 		if last == nil || e.until.After(last.until) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,8 @@ type condition struct {
 	// words holds the other values, which fit in any letter case.
 	words []string
 
+	// labelled holds, for a condition on our labels, the match of each item that gives one of them.
+	labelled [][]condition
 	// doubt is about the path or the first value that is likely to match nothing.
 	// isDead says that this goes for the whole condition.
 	doubt  error
@@ -122,16 +125,27 @@ func (v *view) match(conditions []condition) (worst fit, uncovered string) {
 	worst = fitsAsWritten
 	for i := range conditions {
 		c := &conditions[i]
-		if c.path != "publisher" && !v.covers(c.first) {
+		switch {
+		case c.path == labelKey:
+			fit, path := v.matchLabel(c)
+			worst, uncovered = min(worst, fit), cmp.Or(path, uncovered)
+		case c.path != "publisher" && !v.covers(c.first):
 			uncovered = c.path
-			continue
+		default:
+			worst = min(worst, v.fit(c))
 		}
-		worst = min(worst, v.fit(c))
 		if worst == fitsNot {
 			return fitsNot, ""
 		}
 	}
 	return worst, uncovered
+}
+
+// admits is match for an exception or a review. Those let entries in, so they take
+// no other spelling, and nothing that whoever serves the manifest could have edited.
+func (v *view) admits(conditions []condition) bool {
+	fit, uncovered := v.match(conditions)
+	return fit == fitsAsWritten && uncovered == ""
 }
 
 func (v *view) fit(c *condition) fit {

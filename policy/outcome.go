@@ -4,15 +4,19 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ardsign/ardsign/verify"
 )
 
 // An outcome gathers the results of checks. Every check runs on what is known
 // so far, so a denial that needs no request always comes before any request.
 type outcome struct {
-	denial *Decision
+	denials []*Decision
 	requests
-	// until is when the first thing that met a check lapses, or zero.
-	until time.Time
+	// until is when the first thing that met a check lapses, or zero. notices announce those that soon will.
+	until   time.Time
+	notices []string
+	reviews []verify.Attestation
 }
 
 // add takes the result of a check: nil if it passed, a request, or a denial.
@@ -23,20 +27,26 @@ func (o *outcome) add(d *Decision) {
 		o.checkFirst = append(o.checkFirst, d.CheckAttestations...)
 		o.artifact = o.artifact || d.CheckArtifact
 		o.provenance = o.provenance || d.CheckProvenance
-	case o.denial == nil, o.denial.Outage && !d.Outage:
-		// An answer takes the place of an outage: a relay rides out the one, but not the other.
-		o.denial = d
+	default:
+		o.denials = append(o.denials, d)
 	}
 }
 
 func (o *outcome) merge(other outcome) {
-	o.add(other.denial)
+	o.denials = append(o.denials, other.denials...)
 	o.requests.merge(other.requests)
 	o.lapsesAt(other.until)
+	o.notices = append(o.notices, other.notices...)
+	o.reviews = append(o.reviews, other.reviews...)
 }
 
-// refused reports whether no further check could change the outcome.
-func (o *outcome) refused() bool { return o.denial != nil && !o.denial.Outage }
+// denial joins the denials. The first answer leads, since a relay rides out an outage but no answer.
+func (o *outcome) denial() Decision {
+	leading := max(0, slices.IndexFunc(o.denials, isAnswer))
+	return o.denials[leading].alsoFailing(o.denials...)
+}
+
+func isAnswer(d *Decision) bool { return !d.Outage }
 
 func (o *outcome) lapsesAt(t time.Time) { o.until = earliest(o.until, t) }
 
@@ -77,36 +87,29 @@ func (r *requests) next() Decision {
 type advice struct {
 	requests   requests
 	warnings   []string
+	tools      []toolList
 	exceptions []*exception // those that the entry needs
 }
 
 // warn takes the outcome of a rule in `mode: warn`.
 func (a *advice) warn(result outcome) {
-	d := result.denial
-	if d == nil {
+	if len(result.denials) == 0 {
 		a.requests.merge(result.requests)
 		return
 	}
-	a.warnings = append(a.warnings, fmt.Sprintf("the rule %s would deny it with %s: %s", d.Rule, d.Reason, d.Message))
+	for _, f := range result.denial().Failures() {
+		warning := fmt.Sprintf("the rule %s would deny it with %s: %s", f.Rule, f.Reason, f.Message)
+		if f.Description != "" {
+			warning += " (" + f.Description + ")"
+		}
+		a.warnings = append(a.warnings, warning)
+	}
 }
+
+func (a *advice) warnOf(denial *Decision) { a.warn(outcome{denials: []*Decision{denial}}) }
 
 func (a *advice) relyOn(e *exception) {
 	if !slices.Contains(a.exceptions, e) {
 		a.exceptions = append(a.exceptions, e)
 	}
-}
-
-// earliest returns the earlier of two ends. The zero time is no end.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

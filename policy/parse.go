@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
@@ -16,8 +15,9 @@ import (
 type parser struct {
 	policy *Policy
 	// waived holds each name under a `waives`, to be checked once all rules are read.
-	waived []node
-	warned map[string]bool
+	waived     []node
+	warned     map[string]bool
+	labellings []labelling
 }
 
 // Parse reads a policy file, and compiles its expressions. An unknown key is
@@ -33,9 +33,14 @@ func Parse(data []byte) (*Policy, error) {
 	}
 
 	p := &parser{policy: &Policy{digest: catalog.Sum(data)}, warned: map[string]bool{}}
+	if err := p.readLabelsFirst(root); err != nil {
+		return nil, err
+	}
 	err = readFields(root, "the policy",
 		field{"version", readVersion},
 		field{"readAs", p.readReadAs},
+		field{"labels", func(node) error { return nil }},
+		listField("reviews", p.readReview),
 		listField("rules", p.readRule),
 		listField("deny", p.readDeny),
 		listField("exceptions", p.readException),
@@ -52,7 +57,19 @@ func Parse(data []byte) (*Policy, error) {
 	if err := p.policy.checkDoubts(); err != nil {
 		return nil, err
 	}
+	p.warnOfIdleReviews()
 	return p.policy, nil
+}
+
+// readLabelsFirst reads `labels`, wherever the file has them, since any match may test one.
+func (p *parser) readLabelsFirst(root node) error {
+	labels := listField("labels", p.readLabelling)
+	return root.Pairs("the policy", func(key, value node) error {
+		if key.Value != labels.key {
+			return nil
+		}
+		return labels.read(value)
+	})
 }
 
 // warnf notes what is legal, but unlikely to be meant.
@@ -87,10 +104,13 @@ func (p *parser) readReadAs(n node) error {
 
 // ruleFields returns the keys that `rules` and `deny` have in common.
 func (p *parser) ruleFields(r *rule) []field {
-	var description string // is for those who read the file
 	return []field{
 		textField("name", &r.name),
-		textField("description", &description),
+		{"description", func(n node) error {
+			description, err := n.Text("description")
+			r.description = strings.Join(strings.Fields(description), " ") // it is shown on one line
+			return err
+		}},
 		{"mode", func(n node) error {
 			mode, err := oneOf(n, "mode", "enforce", "warn")
 			r.warns = mode == "warn"
@@ -120,7 +140,7 @@ func (p *parser) readDeny(n node) error {
 }
 
 func (p *parser) readTools(n node, r *rule) error {
-	var list toolList
+	list := toolList{rule: r}
 	readDenied := func(item node) error {
 		if err := checkGlob(item.Value); err != nil {
 			return item.Errorf("%w", err)
@@ -171,25 +191,6 @@ func (p *parser) readException(n node) error {
 				WithHint("write waives: [RULE], until: 2027-03-31 and reason: TEXT")
 		}
 	}
-	return nil
-}
-
-func (e *exception) readUntil(n node) error {
-	until, err := n.Text("until")
-	if err != nil {
-		return err
-	}
-	if day, err := time.Parse(time.DateOnly, until); err == nil {
-		// The day is included. It is taken in UTC, so that every machine agrees.
-		e.until = day.AddDate(0, 0, 1)
-		e.end = "on " + until
-		return nil
-	}
-	e.until, err = claims.ParseTime(until)
-	if err != nil {
-		return n.Errorf("until must be a date such as 2027-03-31, or an instant such as 2027-03-31T17:00:00Z")
-	}
-	e.end = "at " + until
 	return nil
 }
 

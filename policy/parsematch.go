@@ -27,12 +27,18 @@ func (p *parser) matchField(into *[]condition) field {
 }
 
 func (p *parser) readCondition(key, value node) (condition, error) {
+	if key.Value == labelKey {
+		return p.readLabelCondition(value)
+	}
 	first, _, _ := strings.Cut(key.Value, ".")
 	c := condition{path: key.Value, first: first}
 	if isTrustMember(first) || first == "signer" || first == "signers" || first == "attestations" {
 		return c, key.Errorf("%w", errTrustPath)
 	}
 	pathFix := doubtPath(c.path)
+	if len(p.labellings) > 0 && isNearMiss(foldKey(c.path), labelKey) {
+		pathFix = "did you mean " + labelKey + "?"
+	}
 	pathDoubt := p.doubt(key, "match", orCEL(pathFix))
 	if pathFix != unknownMember {
 		c.doubt = pathDoubt

@@ -57,7 +57,7 @@ func (r *rule) readAttestation(n node) error {
 	var need attestationNeed
 	err := readFields(n, "an attestation",
 		textField("type", &need.typ),
-		textsField("issuers", &need.issuers, checkSigner),
+		textsField("issuers", &need.issuers, checkIssuer),
 		digestsField("digests", &need.digests),
 		digestsField("onlyDigests", &need.digests), // its name in stored policies
 		durationField("signedWithin", &need.signedWithin),
@@ -115,6 +115,14 @@ func checkSigner(s string) error {
 	if !identity.IsSignerPattern(s) {
 		return problem.BadInput.Errorf("%q is not a signer", s).
 			WithHint("write did:web:acme.example, spiffe://acme.example/ci/release or spiffe://acme.example/ci/*")
+	}
+	return nil
+}
+
+func checkIssuer(s string) error {
+	if s != reviewedWord && s != publisherWord && !identity.IsSignerPattern(s) {
+		return problem.BadInput.Errorf("%q is not an issuer", s).
+			WithHint("write %s, %s, did:web:assessor.example or a SPIFFE ID", reviewedWord, publisherWord)
 	}
 	return nil
 }

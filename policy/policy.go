@@ -8,7 +8,7 @@
 //	  - name: regulated
 //	    match: {type: [application/mcp-server-card+json]}
 //	    require:
-//	      attestations: [{type: SOC2-Type2}]
+//	      attestations: [{type: SOC2-Type2, issuers: [did:web:assessor.example]}]
 //	deny:
 //	  - name: withdrawn
 //	    match: {identifier: [urn:air:acme.example:mcp:legacy]}
@@ -36,6 +36,7 @@ type Policy struct {
 	rules      []*rule
 	deny       []*rule
 	exceptions []*exception
+	reviews    []*review
 	readAs     map[string]mediatype.Type
 	warnings   []string
 	digest     catalog.Digest
@@ -181,7 +182,7 @@ type Decision struct {
 	Message string
 	// Diff lists what changed since a lock's approval, one value to a line.
 	Diff []string
-	// Until is when the first signature, attestation, exception or time limit
+	// Until is when the first signature, attestation, review, exception or time limit
 	// that an allowance rests on lapses, or zero if none does.
 	Until time.Time
 	// Outage says that the entry is denied only because something could not be
@@ -191,8 +192,10 @@ type Decision struct {
 	// denied. If it needs several, commas part their names.
 	Exception string
 	// Warnings lists what the rules in `mode: warn` would deny the entry for,
-	// and says when its exception is about to end.
+	// and which of its grounds end within 14 days.
 	Warnings []string
+	// Reviews holds the policy's own `reviews` that an allowance rests on. Their Status is [Reviewed].
+	Reviews []verify.Attestation
 	// Tools says which tools and prompts of an allowed server may be used.
 	Tools ToolRules
 
@@ -203,6 +206,10 @@ type Decision struct {
 	CheckArtifact bool
 	// CheckProvenance asks for [Input.Provenance]. It is set only once the artifact is verified.
 	CheckProvenance bool
+
+	// description and others are what [Decision.Failures] adds to Rule, Reason and Message.
+	description string
+	others      []Failure
 }
 
 // The names under which no rule of the file decides.

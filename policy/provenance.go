@@ -35,7 +35,7 @@ func (c *check) requireProvenance() *Decision {
 	if why == "" {
 		// A Build does not say which bundle it came from, so the first to lapse counts.
 		for _, a := range bundles {
-			c.outcome.lapsesAt(a.ExpiresAt)
+			c.restOn(attestationNeed{}, a)
 		}
 		return nil
 	}
@@ -55,7 +55,8 @@ func (c *check) requireProvenance() *Decision {
 // ownBundles returns the publisher's attestations that could prove a build.
 func (c *check) ownBundles() []verify.Attestation {
 	var bundles []verify.Attestation
-	for _, a := range slices.Concat(c.attestations, c.ofUnavailableIssuers()) {
+	for _, listed := range c.attestations {
+		a := asClaimed(listed)
 		if a.Type == claims.ProvenanceType && c.fault(attestationNeed{}, a) == "" {
 			bundles = append(bundles, a)
 		}

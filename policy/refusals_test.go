@@ -9,12 +9,12 @@ import (
 	"github.com/ardsign/ardsign/policy"
 )
 
-func TestAnAttestationUnderAFalseSignatureIsCalledUnsigned(t *testing.T) {
+func TestAnAttestationUnderAFalseSignatureIsOnlyAClaim(t *testing.T) {
 	w := newWorld(t)
 	w.assessor.Key = testpub.NewKey(t)
 	forged := w.assessor.SignRelease(aic, w.acme.Sign(aic, entry), report)
 	d := w.decide(requiring("attestations: [type: SOC2-Type2]"), forged, policy.AttestationMissing)
-	wantText(t, d.Message, "the one listed is not signed")
+	wantText(t, d.Message, "the one listed only claims to be from did:web:assessor.example")
 }
 
 // Where a lock holds no copy, the digest is all that stands in the way.

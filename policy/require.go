@@ -37,9 +37,7 @@ func (ev *evaluation) require(r *rule, enforced bool) outcome {
 	c.outcome.add(c.requirePinnedTools())
 	c.outcome.add(c.requireProvenance())
 	c.outcome.add(c.requireEndpoints())
-	if !c.outcome.refused() {
-		c.outcome.add(c.requireExpression())
-	}
+	c.outcome.add(c.requireExpression())
 	return c.outcome
 }
 
@@ -116,8 +114,11 @@ func (c *check) requireRecentSignature() *Decision {
 			newestUnavailable = latest(newestUnavailable, s.IssuedAt)
 		}
 	}
-	if c.Now.Before(newest.Add(within)) {
-		c.outcome.lapsesAt(newest.Add(within))
+	if end := newest.Add(within); c.Now.Before(end) {
+		c.outcome.lapsesAt(end)
+		if c.isDue(newest, end) {
+			c.announce("its signature is too old for the rule %s from %s, unless it is renewed", c.rule.name, text.Time(end))
+		}
 		return nil
 	}
 
@@ -135,7 +136,7 @@ func (c *check) requirePinnedTools() *Decision {
 	}
 	// With no issuers, only the publisher's own attestation counts.
 	d := c.requireAttestation(attestationNeed{typ: claims.ToolListType})
-	if d != nil && d.Reason != "" {
+	if d != nil {
 		d.Reason = ToolsNotPinned
 		d.Message = "no lock holds its tool list, so " + d.Message
 	}
@@ -160,5 +161,5 @@ func (ev *evaluation) isPublisher(signer string) bool {
 }
 
 func (c *check) deny(reason Reason, format string, args ...any) *Decision {
-	return deny(c.rule.name, reason, format, args...)
+	return c.rule.deny(reason, format, args...)
 }

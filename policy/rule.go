@@ -11,8 +11,8 @@ import (
 
 // A rule is one item of `rules` or of `deny`.
 type rule struct {
-	name  string
-	match []condition
+	name, description string
+	match             []condition
 	// warns is `mode: warn`: the rule reports what it would deny, and decides nothing.
 	warns bool
 	// endpoints holds the hosts that a rule requires, or that trip a deny.
@@ -37,7 +37,7 @@ type rule struct {
 type attestationNeed struct {
 	typ          string
 	issuers      []string
-	digests      []catalog.Digest // if set, the only ones that count; they were reviewed, and are not fetched
+	digests      []catalog.Digest // if set, the only ones that count; they were read, and are not fetched
 	signedWithin time.Duration
 }
 

@@ -10,12 +10,15 @@ import (
 // zero value restricts nothing: whether the entry is allowed is [Decision.Allow].
 type ToolRules struct {
 	lists []toolList
+	// onTrial holds those of the rules in `mode: warn`, which hide nothing.
+	onTrial []toolList
 	// pinned says that a rule requires the tools to be pinned.
 	pinned bool
 }
 
 // A toolList is one rule's `tools`.
 type toolList struct {
+	rule  *rule
 	allow []string // if empty, every name that is not denied
 	deny  []string
 }
@@ -37,8 +40,64 @@ func (t ToolRules) Restricts() bool { return len(t.lists) > 0 || t.pinned }
 // Equal reports whether t and other hold the same lists.
 func (t ToolRules) Equal(other ToolRules) bool {
 	return slices.EqualFunc(t.lists, other.lists, func(a, b toolList) bool {
-		return slices.Equal(a.allow, b.allow) && slices.Equal(a.deny, b.deny)
+		return slices.Equal(a.allow, b.allow) && slices.Equal(a.deny, b.deny) &&
+			a.rule.name == b.rule.name && a.rule.description == b.rule.description
 	})
+}
+
+// DeniedBy names, with their descriptions, the rules that keep a tool or prompt from a client.
+func (t ToolRules) DeniedBy(name string) string {
+	var rules []string
+	for _, list := range t.lists {
+		if !list.allows(name) {
+			rules = append(rules, nameRule(list.rule.name, list.rule.description))
+		}
+	}
+	return strings.Join(rules, " and ")
+}
+
+// HasLists reports whether any rule, enforced or on trial, picks tools by name.
+func (t ToolRules) HasLists() bool { return len(t.lists)+len(t.onTrial) > 0 }
+
+// A ToolEffect is what one rule's `tools` do to a known list of tools and prompts.
+type ToolEffect struct {
+	Rule string `json:"rule"`
+	// OnTrial says that the rule is in `mode: warn`, so that it only would hide them.
+	OnTrial bool     `json:"onTrial,omitzero"`
+	Hides   []string `json:"hides"`
+	// Lacks holds the names, not patterns, that the rule spells out and the list does not have.
+	Lacks []string `json:"lacks,omitempty"`
+}
+
+// Effects returns that of each rule on the tools and prompts with the names in known.
+func (t ToolRules) Effects(known []string) []ToolEffect {
+	var effects []ToolEffect
+	for _, list := range slices.Concat(t.lists, t.onTrial) {
+		effects = append(effects, ToolEffect{
+			Rule:    list.rule.name,
+			OnTrial: list.rule.warns,
+			Hides:   slices.DeleteFunc(slices.Clone(known), list.allows),
+			Lacks:   list.namesBeyond(known),
+		})
+	}
+	return effects
+}
+
+// namesBeyond leaves out patterns: one such as "delete_*" is often meant for tools that are yet to come.
+func (l toolList) namesBeyond(known []string) (names []string) {
+	isName := func(pattern string) bool { return !strings.ContainsAny(pattern, `*?[\`) }
+	for _, name := range l.allow {
+		if isName(name) && !slices.Contains(known, name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range l.deny {
+		isDenied := func(tool string) bool { return !toolList{deny: []string{name}}.allows(tool) }
+		if isName(name) && !slices.ContainsFunc(known, isDenied) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (l toolList) allows(name string) bool {
