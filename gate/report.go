@@ -17,6 +17,8 @@ type Report struct {
 	Time time.Time `json:"time"`
 	// Tool is the version of the program that made it, which that program sets.
 	Tool string `json:"tool,omitempty"`
+	// Simulated says that Time is not when it was made. The program sets this too.
+	Simulated bool `json:"simulated,omitzero"`
 	// Policy and Lock are the digests of the files that it was decided under.
 	Policy catalog.Digest `json:"policy,omitempty"`
 	Lock   catalog.Digest `json:"lock,omitempty"`
@@ -66,11 +68,12 @@ type EntryReport struct {
 	// Verdict is that of verification. For a verified entry that is denied, its
 	// reason and message are the policy's.
 	verify.Verdict
-	Signer       string               `json:"signer,omitempty"`
-	Covers       verify.Coverage      `json:"covers,omitempty"`
-	Unpinned     bool                 `json:"unpinned,omitzero"`
-	Logged       *bool                `json:"logged,omitempty"`
-	Manifests    []verify.Signature   `json:"manifests"`
+	Signer    string             `json:"signer,omitempty"`
+	Covers    verify.Coverage    `json:"covers,omitempty"`
+	Unpinned  bool               `json:"unpinned,omitzero"`
+	Logged    *bool              `json:"logged,omitempty"`
+	Manifests []verify.Signature `json:"manifests"`
+	// Attestations end with the policy's own reviews that an allowance rests on.
 	Attestations []verify.Attestation `json:"attestations"`
 	// Endpoints come only from what was verified or approved. NoEndpoint says why such a card gave none.
 	Endpoints  []Endpoint `json:"endpoints"`
@@ -82,6 +85,12 @@ type EntryReport struct {
 	Denial       string        `json:"denial,omitempty"`
 	DenialReason policy.Reason `json:"denialReason,omitempty"`
 	Diff         []string      `json:"diff,omitempty"`
+	// Failures holds every rule that is known to deny it, starting with Rule.
+	Failures []policy.Failure `json:"failures,omitempty"`
+	// Lapses is the first moment at which the grounds of an allowance end.
+	Lapses time.Time `json:"lapses,omitzero"`
+	// Tools says what the rules do to the tools of an allowed server, if its tool list is known.
+	Tools []policy.ToolEffect `json:"tools,omitempty"`
 	// Outage says that it is denied only because something could not be had.
 	Outage bool `json:"outage,omitzero"`
 	// Warnings stand in the report's warnings too.
@@ -183,6 +192,7 @@ func reportEntry(e *judge.Ruling, indexes map[*judge.Document]int) EntryReport {
 	}
 	if decision := e.Decision(); decision != nil {
 		r.addDecision(decision)
+		r.Tools = e.ToolEffects()
 	}
 	return r
 }
@@ -190,11 +200,12 @@ func reportEntry(e *judge.Ruling, indexes map[*judge.Document]int) EntryReport {
 func (r *EntryReport) addDecision(d *policy.Decision) {
 	r.Rule, r.Exception = d.Rule, d.Exception
 	if d.Allow {
-		r.Decision = "allow"
+		r.Decision, r.Lapses = "allow", d.Until.UTC()
+		r.Attestations = append(r.Attestations, d.Reviews...)
 		return
 	}
 	r.Decision, r.Denial, r.DenialReason, r.Diff = "deny", d.Message, d.Reason, d.Diff
-	r.Outage = d.Outage
+	r.Outage, r.Failures = d.Outage, d.Failures()
 	if r.Status == verify.Verified {
 		r.Reason, r.Message = verify.Reason(d.Reason), d.Message
 	}

@@ -119,6 +119,8 @@ type Refusal struct {
 	Diff []string
 	// Outage says that it is refused only because something could not be had.
 	Outage bool
+	// Failures holds every rule that is known to deny it, starting with Rule.
+	Failures []policy.Failure
 }
 
 // Transport returns a RoundTripper that reaches the endpoints of the allowed

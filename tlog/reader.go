@@ -18,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // ErrInconsistent is wrapped by the error for two checkpoints that cannot both
@@ -43,8 +44,10 @@ func NewReader(read func(ctx context.Context, path string) ([]byte, error)) *Rea
 // request is repeated after a reset, status 429 or a server's error.
 func Open(location string, client *http.Client) *Reader {
 	if !strings.Contains(location, "://") {
-		return NewReader(func(_ context.Context, path string) ([]byte, error) {
-			return sizeLimit(path).ReadFile(filepath.Join(location, filepath.FromSlash(path)))
+		return NewReader(func(ctx context.Context, path string) ([]byte, error) {
+			return fetch.Kept(ctx, "log:"+path, sizeLimit(path), func() ([]byte, error) {
+				return sizeLimit(path).ReadFile(filepath.Join(location, filepath.FromSlash(path)))
+			})
 		})
 	}
 	return NewReader(remote{prefix: strings.TrimRight(location, "/") + "/", client: client}.read)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -27,6 +28,10 @@ type app struct {
 	// net and json are set by addCommonFlags.
 	net  netflags.Flags
 	json bool
+	// evidencePath is the value of --evidence, and recorder is set once the run is being recorded.
+	evidencePath string
+	recorder     *evidence.Recorder
+
 	// started says that the command line was understood.
 	started bool
 }

@@ -42,7 +42,11 @@ func describeVerdict(v *watch.Verdict) string {
 	if allowance.Filter != nil && allowance.Filter.Hold != nil {
 		tools = "its tools are held as they were first seen"
 	}
-	return fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
+	description := fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
+	if exception := v.MCPEntry().Exception; exception != "" {
+		description += "; " + allowedByException(exception)
+	}
+	return description
 }
 
 func (c *connection) reportVerdict(v *watch.Verdict) {

@@ -10,6 +10,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here"
@@ -38,6 +39,10 @@ func (c *consumer) options() (gate.Options, error) {
 	if err == nil && c.proof != "" && opts.Log == nil {
 		err = problem.BadInput.Errorf("--proof names no log to trust").WithHint("add --log-vkey or --log-policy")
 	}
+	if err == nil && c.recorder != nil {
+		opts.Verify.Now = c.stopClock(opts.Verify.Now)
+		opts.Verify.SPIFFEBundles = keptBundles(opts.Verify.SPIFFEBundles)
+	}
 	return opts, err
 }
 
@@ -61,6 +66,9 @@ func (c *consumer) readSources(ctx context.Context, args []string) ([]gate.Sourc
 		if err != nil {
 			return nil, err
 		}
+		if src.Proof != nil {
+			src.Proof = keptProof(i, src.Proof)
+		}
 		sources[i] = src
 	}
 	return sources, nil
@@ -75,9 +83,16 @@ func (c *consumer) readSource(ctx context.Context, arg string, stdin io.Reader) 
 	return src, err
 }
 
+// ownReport sets what only the command knows of a report.
+func (a *app) ownReport(r *gate.Report) { r.Tool, r.Simulated = toolVersion(), a.net.At != "" }
+
 // presentReport makes a report the command's own, and prints its warnings.
 func (a *app) presentReport(r *gate.Report) {
-	r.Tool = toolVersion()
+	a.ownReport(r)
+	if r.Simulated {
+		a.notef("this is a simulation: what is served now, judged as of %s; for what stood then, "+
+			"use ardsign replay or ardsign history --at", text.Time(r.Time))
+	}
 	for _, warning := range r.Warnings {
 		a.warnf("%s", warning)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
+	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -78,6 +79,7 @@ manifest incomplete.
 	}
 	f.addFlags(cmd)
 	f.addProofFlag(cmd)
+	f.addEvidenceFlag(cmd)
 	return cmd
 }
 
@@ -99,13 +101,19 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 		return problem.BadInput.Errorf("--output connect cannot repeat --at, since connect judges as of now").
 			WithHint("remove --at, or choose another output")
 	}
+	ctx, done, err := f.beginEvidence(ctx, evidence.Filter)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if f.recorder != nil {
+		f.recorder.Output = f.output
+	}
 	opts, err := f.options()
 	if err != nil {
 		return err
 	}
-	opts.Keep = func(e *catalog.Entry) bool {
-		return f.output == outputCards && mediatype.Parse(opts.Policy.TypeOf(e)).IsCard()
-	}
+	opts.Keep = keeps(f.output, opts.Policy)
 	bar := f.progress("verifying")
 	opts.Progress = bar.set
 	g, err := gate.New(opts)
@@ -130,12 +138,21 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 	return nil
 }
 
+// keeps picks the entries whose artifacts an output needs.
+func keeps(output string, rules *policy.Policy) func(*catalog.Entry) bool {
+	return func(e *catalog.Entry) bool { return output == outputCards && mediatype.Parse(rules.TypeOf(e)).IsCard() }
+}
+
 func (f *filter) print(result *gate.Result, opts gate.Options) error {
 	f.presentReport(result.Report)
+	if err := f.saveReport(result.Report, opts, f.sources); err != nil {
+		return err
+	}
 	if f.json {
 		return result.Report.WriteJSON(f.stdout)
 	}
-	if err := f.printDecisions(result); err != nil {
+	// The table goes to standard error, since the result is the manifest.
+	if err := f.printDecisions(result, f.stderr); err != nil {
 		return err
 	}
 	// Most sites sign nothing, so this is the first refusal that a new user meets.

@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -135,18 +137,25 @@ func (t table) claims(e *gate.EntryReport) {
 			from = "from " + a.Issuer
 		}
 		line := fmt.Sprintf("attestation %s, %s: %s", a.Type, from, a.Status)
-		if a.Status == verify.AttestationUnavailable || a.Status == verify.AttestationMismatched ||
-			a.Status == verify.AttestationExpired {
+		switch a.Status {
+		case verify.AttestationUnavailable, verify.AttestationMismatched, verify.AttestationExpired:
 			line += ": " + a.Message
+		case verify.AttestationUnsigned:
+			if a.AttachedBy != "" {
+				line += ": " + a.Message // a statement has no line of its own above
+			}
+		default:
+			if !a.ValidUntil.IsZero() {
+				line += ", valid until " + text.Time(a.ValidUntil)
+			}
 		}
 		t.detail(line)
 	}
 }
 
-// printDecisions prints the table of filter and search. It goes to standard
-// error, since their result is the manifest.
-func (a *app) printDecisions(result *gate.Result) error {
-	t := table{newApp(a.stdin, a.stderr, a.stderr), bufio.NewWriter(a.stderr), len("allow") + 2}
+// printDecisions prints the table of filter and search to w.
+func (a *app) printDecisions(result *gate.Result, w io.Writer) error {
+	t := table{newApp(a.stdin, w, a.stderr), bufio.NewWriter(w), len("allow") + 2}
 	total := 0
 	for i := range result.Report.Entries {
 		e := &result.Report.Entries[i]
@@ -157,8 +166,7 @@ func (a *app) printDecisions(result *gate.Result) error {
 		case e.Decision == "allow":
 			t.allowance(e)
 		default:
-			t.row(red, e.Decision, entryName(e), "rule "+e.Rule)
-			t.detail(denialOf(e))
+			t.denial(e)
 		}
 		for _, line := range e.Diff {
 			t.detail("  " + line)
@@ -172,14 +180,43 @@ func (a *app) printDecisions(result *gate.Result) error {
 func (t table) allowance(e *gate.EntryReport) {
 	t.row(green, e.Decision, entryName(e), "rule "+e.Rule)
 	if e.Exception != "" {
-		t.detail("it is allowed only by the exception " + e.Exception)
+		t.detail(allowedByException(e.Exception))
 	}
 	if e.Logged != nil && !*e.Logged {
 		t.detail("it is not logged under its publisher; `logged: true` would deny it")
 	}
 	for _, a := range e.Attestations {
-		if a.Issuer != "" && a.SelfAsserted {
+		switch {
+		case a.Status == policy.Reviewed:
+			t.detail(strings.TrimSuffix("our review of its "+a.Type+" counts: "+a.Message, ": "))
+		case a.Issuer != "" && a.SelfAsserted:
 			t.detail("attestation " + a.Type + " is self-asserted")
+		}
+	}
+	for _, effect := range e.Tools {
+		if !effect.OnTrial {
+			t.detail("rule " + effect.Rule + " hides " + cmp.Or(strings.Join(effect.Hides, ", "), "none of its tools"))
+		}
+	}
+}
+
+func allowedByException(names string) string { return "it is allowed by an exception: " + names }
+
+// denial prints every failure, under the name of its rule.
+func (t table) denial(e *gate.EntryReport) {
+	t.row(red, e.Decision, entryName(e), "rule "+e.Rule)
+	for i, f := range e.Failures {
+		startsRule := i == 0 || f.Rule != e.Failures[i-1].Rule
+		switch {
+		case i > 0 && startsRule:
+			t.detail(strings.TrimSuffix("and rule "+f.Rule+": "+f.Description, ": "))
+		case i == 0 && f.Description != "":
+			t.detail(f.Description)
+		}
+		if i == 0 {
+			t.detail(denialOf(e))
+		} else {
+			t.detail(string(f.Reason) + ": " + f.Message)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
+	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -31,11 +32,17 @@ the snapshot signature if there is one, and the log proof if one is asked for.
 		RunE: func(cmd *cobra.Command, args []string) error { return c.verify(cmd.Context(), args) },
 	}
 	c.addProofFlag(cmd)
+	c.addEvidenceFlag(cmd)
 	c.addFlags(cmd)
 	return cmd
 }
 
 func (c *consumer) verify(ctx context.Context, args []string) error {
+	ctx, done, err := c.beginEvidence(ctx, evidence.Verify)
+	if err != nil {
+		return err
+	}
+	defer done()
 	opts, err := c.options()
 	if err != nil {
 		return err
@@ -56,6 +63,9 @@ func (c *consumer) verify(ctx context.Context, args []string) error {
 	}
 
 	c.presentReport(report)
+	if err := c.saveReport(report, opts, sources); err != nil {
+		return err
+	}
 	if c.json {
 		err = report.WriteJSON(c.stdout)
 	} else {

@@ -31,7 +31,7 @@ func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lo
 // noteDecision hears of each new verdict. It hears of an allowance before any client can use it.
 func (g *Gateway) noteDecision(v *watch.Verdict) {
 	if v.Refusal != nil {
-		g.logRefusal(v.Identifier, v.Refusal, v.Rule, v.Diff)
+		g.logRefusal(v.Identifier, v.Refusal, v.Rule, v.Failures, v.Diff)
 		return
 	}
 	g.logAllowed(v.Entry)
@@ -43,16 +43,21 @@ func (g *Gateway) logAllowed(e *gate.Entry) {
 	if e.Exception != "" {
 		attrs = append(attrs, "exception", e.Exception)
 	}
+	if !e.Until.IsZero() {
+		attrs = append(attrs, "lapses", e.Until.UTC())
+	}
 	g.log.Info("decision", attrs...)
 }
 
-func (g *Gateway) logRefusal(identifier string, r *relay.Refusal, rule string, diff []string) {
+func (g *Gateway) logRefusal(
+	identifier string, r *relay.Refusal, rule string, failures []policy.Failure, diff []string,
+) {
 	outcome := "denied"
 	if r.Outage {
 		outcome = "unavailable"
 	}
 	attrs := []any{"entry", identifier, "outcome", outcome, "rule", rule, "reason", r.Reason}
-	attrs = append(attrs, "message", r.Message)
+	attrs = append(attrs, "message", r.Message, "failures", failures)
 	if len(diff) > 0 {
 		attrs = append(attrs, "diff", diff)
 	}
@@ -66,7 +71,7 @@ func (g *Gateway) logUpstream(result *gate.Result) {
 	}
 	for _, r := range result.Refused {
 		refusal := &relay.Refusal{Reason: string(r.Reason), Message: r.Message, Outage: r.Outage}
-		g.logRefusal(text.Shorten(r.Identifier, maxName), refusal, r.Rule, r.Diff)
+		g.logRefusal(text.Shorten(r.Identifier, maxName), refusal, r.Rule, r.Failures, r.Diff)
 	}
 }
 

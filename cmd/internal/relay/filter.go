@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ type Filter struct {
 	// Pins are approved lists, each of which must hold a definition. With none,
 	// any definition passes.
 	Pins []*toollist.List
-	// Allows, if set, applies the policy's `tools` to a name.
-	Allows func(name string) bool
+	// DeniedBy, if set, applies the policy's `tools` to a name. It names the rules that deny it, or returns "".
+	DeniedBy func(name string) string
 	// Hold is set if the server's pin is the first list that a relay saw. Pins has
 	// that list once it is whole.
 	Hold *Hold
@@ -35,13 +36,21 @@ func (f *Filter) pinsPrompts() bool { return f.isPinned() && len(f.pins()[0].Pro
 
 // checkPolicy refuses a name that the policy denies.
 func (f *Filter) checkPolicy(kind toollist.Kind, name string) *Refusal {
+	rules := f.deniedBy(name)
+	if rules == "" {
+		return nil
+	}
+	message := toollist.Label(kind, name) + " is denied by the policy, in " + rules
+	return &Refusal{Reason: ReasonToolDenied, Message: message}
+}
+
+func (f *Filter) deniedBy(name string) string {
+	if f.DeniedBy == nil {
+		return ""
+	}
 	// A server might cut or trim the name before it looks it up.
 	trimmed, _, _ := strings.Cut(name, "\x00")
-	trimmed = strings.TrimSpace(trimmed)
-	if f.Allows != nil && (!f.Allows(name) || !f.Allows(trimmed)) {
-		return &Refusal{Reason: ReasonToolDenied, Message: toollist.Label(kind, name) + " is denied by the policy"}
-	}
-	return nil
+	return cmp.Or(f.DeniedBy(name), f.DeniedBy(strings.TrimSpace(trimmed)))
 }
 
 // checkName refuses a name that no definition could make acceptable.
@@ -135,7 +144,7 @@ func (f *Filter) diff(kind toollist.Kind, element jsondoc.Value) []string {
 func (f *Filter) hiddenByName(kind toollist.Kind, element jsondoc.Value, refusal *Refusal) Notice {
 	label := toollist.Label(kind, element.Get("name").Text())
 	if refusal.Reason == ReasonToolDenied {
-		return Notice{Message: "hid " + label + ", which the policy denies"}
+		return Notice{Message: "hid " + label + ", which the policy denies, in " + f.deniedBy(element.Get("name").Text())}
 	}
 	n := f.unapproved("hid "+label+", which is not in the approved tool list", nil)
 	if d, err := toollist.NewDefinition(element); err == nil {

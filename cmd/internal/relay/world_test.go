@@ -32,7 +32,12 @@ var poisoned = strings.NewReplacer(
 
 // pinned approves a list, and denies names that start with "delete".
 func pinned(t *testing.T, lists ...string) *relay.Filter {
-	f := &relay.Filter{Allows: func(name string) bool { return !strings.HasPrefix(name, "delete") }}
+	f := &relay.Filter{DeniedBy: func(name string) string {
+		if strings.HasPrefix(name, "delete") {
+			return "rule careful"
+		}
+		return ""
+	}}
 	for _, text := range lists {
 		list, err := toollist.Parse([]byte(text))
 		if err != nil {

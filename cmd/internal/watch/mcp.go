@@ -169,7 +169,7 @@ func (w *Watcher) newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 	}
 	f.Filter = new(relay.Filter)
 	if e.Tools.Restricts() {
-		f.Allows = e.Tools.Allows
+		f.DeniedBy = e.Tools.DeniedBy
 	}
 	for _, data := range e.ToolLists {
 		list, err := toollist.Parse(data)

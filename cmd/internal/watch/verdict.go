@@ -26,10 +26,11 @@ type Verdict struct {
 	// Entry is the first of Entries, or nil.
 	Entry *gate.Entry
 	// Refusal says why Entry is nil. Rule is the policy's that refused it, if one
-	// did, and Diff what has changed since a lock approved it.
-	Refusal *relay.Refusal
-	Rule    string
-	Diff    []string
+	// did, Failures are all that did, and Diff is what has changed since a lock approved it.
+	Refusal  *relay.Refusal
+	Rule     string
+	Failures []policy.Failure
+	Diff     []string
 	// Outdated is done once a different verdict has taken over.
 	Outdated context.Context
 
@@ -165,7 +166,8 @@ func newVerdict(decided gate.Verdict) *Verdict {
 	case len(v.Entries) > 0:
 		v.Entry = &v.Entries[0]
 	case len(v.refused) > 0:
-		v.Refusal, v.Rule, v.Diff = refusalOf(v.refused[0]), v.refused[0].Rule, v.refused[0].Diff
+		first := v.refused[0]
+		v.Refusal, v.Rule, v.Failures, v.Diff = refusalOf(first), first.Rule, first.Failures, first.Diff
 	default:
 		return nil
 	}
@@ -184,7 +186,11 @@ func refusalOf(r gate.Refusal) *relay.Refusal {
 	default:
 		reason = string(r.Cause)
 	}
-	return newRefusal(cmp.Or(r.Identifier, "the entry"), reason, r.Message, r.Outage)
+	var failures []string
+	for _, f := range r.Failures {
+		failures = append(failures, f.String())
+	}
+	return newRefusal(cmp.Or(r.Identifier, "the entry"), reason, strings.Join(failures, "; "), r.Outage)
 }
 
 func newRefusal(identifier, reason, message string, outage bool) *relay.Refusal {

@@ -349,7 +349,7 @@ func TestASwappedPolicyHoldsWhileTheSourceIsDown(t *testing.T) {
 		for range 2 {
 			w.want(weather, "403 denied")
 			w.want(notes, "1")
-			if filter := w.Verdict(notes).MCP().Filter; filter == nil || filter.Allows("rm") {
+			if filter := w.Verdict(notes).MCP().Filter; filter == nil || filter.DeniedBy("rm") == "" {
 				w.t.Error("the new rule on tools does not hold")
 			}
 			w.pass(oneRefresh)

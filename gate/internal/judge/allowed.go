@@ -1,7 +1,6 @@
 package judge
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -128,11 +127,19 @@ func (a Allowed) ToolLists() (lists [][]byte, isUnavailable bool) {
 	return append(lists, e.toolLists...), e.toolsErr != nil
 }
 
-// Attestations returns those that are verified, and whose issuers count.
+// Attestations returns those that are verified, and whose issuers count. The statement
+// of an assessor that the policy does not name counts as the publisher's own word.
 func (a Allowed) Attestations() []verify.Attestation {
-	return slices.DeleteFunc(a.Verified().Attestations(), func(one verify.Attestation) bool {
-		return one.Status != verify.AttestationVerified || !a.judge.counts(one)
-	})
+	counted := []verify.Attestation{}
+	for _, one := range a.Verified().Attestations() {
+		if !a.judge.counts(one) {
+			one = one.AsPublishers()
+		}
+		if one.Status == verify.AttestationVerified && a.judge.counts(one) {
+			counted = append(counted, one)
+		}
+	}
+	return counted
 }
 
 // A Refusal is an entry that must not be connected to. Package gate describes its fields.
@@ -146,6 +153,7 @@ type Refusal struct {
 	Message                   string
 	Diff                      []string
 	Outage                    bool
+	Failures                  []policy.Failure
 }
 
 // Refusal says why the entry is not allowed.
@@ -155,7 +163,7 @@ func (r *Ruling) Refusal() Refusal {
 		Identifier: r.Name(), Type: r.Type, Version: r.Version,
 		Status: verdict.Status, Cause: verdict.Reason,
 		Rule: decision.Rule, Reason: decision.Reason, Message: decision.Message, Diff: decision.Diff,
-		Outage: decision.Outage,
+		Outage: decision.Outage, Failures: decision.Failures(),
 	}
 	if r.Document != nil {
 		refusal.Source = r.Document.Evidence.Name

@@ -17,8 +17,9 @@ type task struct {
 	gathering *gathering
 	node      *tree.Entry
 	// siblings is the verification of the manifest that lists it.
-	siblings   *verify.Result
-	isComplete bool
+	siblings         *verify.Result
+	isComplete       bool
+	hasReadToolNames bool
 }
 
 // completeAll completes each entry whose standing passes. Only now is it known
@@ -141,6 +142,8 @@ func (t *task) checkForPolicy(ctx context.Context) policy.Decision {
 			t.readArtifact(ctx, keepSmall)
 		case t.provenance == nil && d.CheckProvenance:
 			t.readProvenance(ctx)
+		case d.Allow && d.Tools.HasLists() && !g.skipsToolNames && !t.hasReadToolNames:
+			t.readToolNames(ctx)
 		case d.Allow && isWanted && !t.isKept:
 			t.isKept = true
 			t.readToolLists(ctx)

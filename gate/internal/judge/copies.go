@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -203,10 +204,10 @@ func restates(copied, own *Entry) bool {
 	return !slices.ContainsFunc(attestations, own.supersedes) && jsondoc.Equal(members(copied), members(own))
 }
 
-// supersedes reports whether e has a newer trust manifest by the issuer of a, which lacks a.
+// supersedes reports whether e has a newer trust manifest by the party that listed a, which lacks a.
 func (e *Entry) supersedes(a verify.Attestation) bool {
 	isNewer := func(s verify.Signature) bool {
-		return s.Status == verify.Verified && s.Signer == a.Issuer && s.IssuedAt.After(a.SignedAt)
+		return s.Status == verify.Verified && s.Signer == cmp.Or(a.AttachedBy, a.Issuer) && s.IssuedAt.After(a.SignedAt)
 	}
 	return slices.ContainsFunc(e.Verified.Signatures(), isNewer) && !lists(e.Verified.Attestations(), a)
 }

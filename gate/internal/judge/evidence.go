@@ -182,6 +182,8 @@ type Entry struct {
 	toolLists [][]byte
 	// toolsErr says why a signed tool list could not be fetched.
 	toolsErr error
+	// toolNames holds, in order, those in its known tool lists. They are read only if a rule picks tools by name.
+	toolNames []string
 	// attestedUntil is the end of the first attestation whose content is used.
 	attestedUntil time.Time
 	warnings      []string

@@ -9,6 +9,7 @@
 //	history.go    remembers snapshots, and reads the log
 //	succession.go asks the known logs about a new key
 //	restart.go    reads the last good evidence of an earlier process
+//	excerpt.go    adds what was remembered to a run that is recorded
 //
 // It then decides once, with no I/O. Each rule of the threat model has a home:
 //
@@ -75,6 +76,8 @@ type Judge struct {
 	releases *releaseIndex
 	// relays says that tool lists will be enforced, so an entry needs all that its publisher signed.
 	relays bool
+	// skipsToolNames spares a service for many entries the parsing of every tool list at each refresh.
+	skipsToolNames bool
 }
 
 // New returns a Judge.
@@ -109,6 +112,7 @@ func (j *Judge) Run(ctx context.Context, sources ...Source) (*Report, error) {
 		}
 		r.list(ev, func(*Ruling) bool { return true })
 	}
+	r.warnOfUnknownTools()
 	return r, nil
 }
 
@@ -119,6 +123,10 @@ func (j *Judge) judge(ctx context.Context, queries []query) (*Report, error) {
 	h := j.newHistory(ctx)
 	if h.stateErr != nil {
 		return nil, h.stateErr
+	}
+	before, err := h.beginExcerpt(ctx)
+	if err != nil {
+		return nil, err
 	}
 
 	records := make([]*record, len(queries))
@@ -140,6 +148,11 @@ func (j *Judge) judge(ctx context.Context, queries []query) (*Report, error) {
 		return nil, err
 	}
 
+	if before != nil {
+		if err := recordExcerpt(ctx, before, records); err != nil {
+			return nil, err
+		}
+	}
 	d := j.newDecider(h.state, records, now)
 	return d.newReport(records, d.decideAll()), nil
 }

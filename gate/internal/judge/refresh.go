@@ -151,6 +151,7 @@ func (t *Tracker) summarize(rec *record, d *decider, rulings []*Ruling) Refresh 
 	var refresh Refresh
 	report := d.newReport([]*record{rec}, rulings)
 	report.list(rec.Evidence, func(*Ruling) bool { return true })
+	report.warnOfUnknownTools()
 	refresh.Warnings = report.Warnings
 	if rec.completeness.result != pass {
 		refresh.Transient = append(refresh.Transient, rec.Name)

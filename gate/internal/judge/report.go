@@ -133,7 +133,9 @@ func (r *Ruling) Decision() *policy.Decision {
 	case r.judge.Policy == nil:
 		return nil
 	case outcome.result == pass:
-		return r.basis().decision
+		decision := *r.basis().decision
+		decision.Until = outcome.until
+		return &decision
 	}
 	return new(outcome.asDenial())
 }
@@ -143,7 +145,7 @@ func (r *Ruling) Warnings() []string {
 	if r.decision == nil {
 		return r.warnings
 	}
-	return slices.Concat(r.decision.Warnings, r.warnings)
+	return slices.Concat(r.basis().decision.Warnings, r.trialWarnings(), r.warnings)
 }
 
 // Digest returns what the artifact is pinned to: by the entry, or by the lock that approved it.

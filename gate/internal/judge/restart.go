@@ -3,6 +3,7 @@ package judge
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -105,7 +106,8 @@ func (g *gathering) replay(ctx context.Context, batch state.Batch) (restored []*
 	defer file.Close()
 
 	// A source that hangs may have used up the time of the refresh.
-	ctx = fetch.Replaying(context.WithoutCancel(ctx), &file.Reader)
+	answers := fetch.Replay{Open: func(member string) (io.ReadCloser, error) { return file.Open(member) }}
+	ctx = answers.Begin(context.WithoutCancel(ctx))
 	h := &history{Judge: g.Judge, state: g.history.state, visit: new(visit), isReplay: true}
 	ev := g.gather(ctx, h, query{Source: g.Source, selects: g.selects, homes: g.homes})
 	ev.archive = batch.Archive

@@ -138,6 +138,7 @@ func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, 
 	for _, ruling := range r.Rulings {
 		ruling.Score = &answers[ruling].Score
 	}
+	r.warnOfUnknownTools()
 	return r, nil
 }
 

@@ -89,7 +89,7 @@ func (t *Tracker) Swap(rules Rules) error {
 	if err != nil {
 		return err
 	}
-	j.releases, j.relays = t.judge.releases, true
+	j.releases, j.relays, j.skipsToolNames = t.judge.releases, true, t.Identifier == ""
 	t.judge = j
 	t.decide(maps.Keys(t.memories))
 	return nil

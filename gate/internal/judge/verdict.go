@@ -197,6 +197,7 @@ func refusalOf(identifier, version string, why check) *Refusal {
 	return &Refusal{
 		Identifier: identifier, Version: version, Status: why.reason.Status, Cause: why.reason.Reason,
 		Reason: policy.NotVerified, Message: why.message(), Outage: why.result == unknown,
+		Failures: denial(policy.NotVerified, why.message(), false).Failures(),
 	}
 }
 

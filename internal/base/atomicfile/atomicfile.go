@@ -24,19 +24,24 @@ var ErrChanged = errors.New("the file changed after it was read, so it is left a
 // Write replaces the file at path, or makes it. The file keeps its mode, and
 // a symbolic link keeps pointing at it.
 func Write(path string, data []byte) error {
-	return write(path, data, func() error { return nil })
+	return write(path, contentOf(data), func() error { return nil })
+}
+
+// Stream is [Write] for bytes that are too many to hold. fill may be called twice, each time for an empty file.
+func Stream(path string, fill func(io.Writer) error) error {
+	return write(path, fill, func() error { return nil })
 }
 
 // Replace is like [Write], but refuses with [ErrChanged] unless the file still
 // holds old. A nil old means that there was no file.
 func Replace(path string, old, data []byte) error {
-	return write(path, data, func() error { return holds(path, old) })
+	return write(path, contentOf(data), func() error { return holds(path, old) })
 }
 
 // ReplaceIf is [Replace] for a caller that does not hold the old bytes. It asks
 // isUnchanged at the last moment, and refuses with [ErrChanged] if that is false.
 func ReplaceIf(path string, data []byte, isUnchanged func() bool) error {
-	return write(path, data, func() error {
+	return write(path, contentOf(data), func() error {
 		if !isUnchanged() {
 			return ErrChanged
 		}
@@ -73,7 +78,7 @@ func holds(path string, old []byte) error {
 
 // write calls check once the new bytes are on disk, just before they take the
 // file's place.
-func write(path string, data []byte, check func() error) error {
+func write(path string, fill content, check func() error) error {
 	target := paths.Real(path)
 	if info, err := os.Stat(target); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
@@ -86,10 +91,10 @@ func write(path string, data []byte, check func() error) error {
 	above, isWellKnown := aboveWellKnown(folder)
 	var err error
 	if isWellKnown {
-		err = replace(target, above, data, check)
+		err = replace(target, above, fill, check)
 	}
 	if !isWellKnown || (err != nil && !errors.Is(err, ErrChanged)) {
-		err = replace(target, folder, data, check)
+		err = replace(target, folder, fill, check)
 	}
 	if err != nil {
 		return pathError("write", path, err)
@@ -103,16 +108,23 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fill(f, data), f.Close()); err != nil {
+	if err := errors.Join(contentOf(data).writeTo(f), f.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
 }
 
-func fill(f *os.File, data []byte) error {
-	_, err := f.Write(data)
-	return errors.Join(err, f.Sync())
+// A content writes all the bytes of a file. It may be called again for another.
+type content func(io.Writer) error
+
+func contentOf(data []byte) content {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
 }
+
+func (c content) writeTo(f *os.File) error { return errors.Join(c(f), f.Sync()) }
 
 // aboveWellKnown returns the parent of the .well-known that folder is, or lies in.
 func aboveWellKnown(folder string) (above string, found bool) {

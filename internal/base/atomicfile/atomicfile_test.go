@@ -42,7 +42,7 @@ func TestNothingTemporaryIsInWellKnown(t *testing.T) {
 	}
 	defer unlock()
 	var files []os.DirEntry
-	err = write(path, []byte("{}"), func() (err error) {
+	err = write(path, contentOf([]byte("{}")), func() (err error) {
 		files, err = os.ReadDir(folder)
 		return err
 	})

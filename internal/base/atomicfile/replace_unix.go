@@ -12,7 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-func replace(path, tempDir string, data []byte, check func() error) error {
+func replace(path, tempDir string, fill content, check func() error) error {
 	pending, err := renameio.NewPendingFile(path,
 		renameio.WithTempDir(tempDir), renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
 	if err != nil {
@@ -20,7 +20,7 @@ func replace(path, tempDir string, data []byte, check func() error) error {
 	}
 	defer func() { _ = pending.Cleanup() }()
 
-	if err := fill(pending.File, data); err != nil {
+	if err := fill.writeTo(pending.File); err != nil {
 		return err
 	}
 	if err := check(); err != nil {

@@ -7,12 +7,12 @@ import (
 )
 
 // replace stands in for renameio, which is empty on Windows.
-func replace(path, tempDir string, data []byte, check func() error) error {
+func replace(path, tempDir string, fill content, check func() error) error {
 	f, err := os.CreateTemp(tempDir, ".ardsign-*")
 	if err != nil {
 		return err
 	}
-	err = errors.Join(fill(f, data), f.Close())
+	err = errors.Join(fill.writeTo(f), f.Close())
 	if err == nil {
 		err = check()
 	}

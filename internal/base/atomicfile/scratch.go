@@ -19,7 +19,7 @@ func (s Scratch) Write(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	if replace(paths.Real(path), string(s), data, func() error { return nil }) == nil {
+	if replace(paths.Real(path), string(s), contentOf(data), func() error { return nil }) == nil {
 		return nil
 	}
 	return Write(path, data) // the scratch folder may be on another disk
@@ -86,7 +86,7 @@ func (s Scratch) stage(folder, next string, files []File) error {
 		isTarget := func(other File) bool { return filepath.Join(folder, other.Name) == target }
 		switch {
 		case isTarget(f):
-			err = replace(filepath.Join(next, f.Name), string(s), f.Data, func() error { return nil })
+			err = replace(filepath.Join(next, f.Name), string(s), contentOf(f.Data), func() error { return nil })
 		case !slices.ContainsFunc(files, isTarget):
 			err = errors.ErrUnsupported
 		}

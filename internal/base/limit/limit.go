@@ -114,8 +114,26 @@ func (s Size) ReadFile(path string) ([]byte, error) {
 
 // ParseFile reads a file within a limit, and parses it. Its errors name the file.
 func ParseFile[T any](bound Size, path string, parse func([]byte) (T, error)) (T, error) {
+	return ParseFileIn(nil, bound, path, parse)
+}
+
+// Files stands in for the file system, for a run that records what it reads or replays that.
+type Files interface {
+	ReadFile(bound Size, path string) ([]byte, error)
+}
+
+// ReadFileIn is [Size.ReadFile] from files, unless that is nil.
+func (s Size) ReadFileIn(files Files, path string) ([]byte, error) {
+	if files == nil {
+		return s.ReadFile(path)
+	}
+	return files.ReadFile(s, path)
+}
+
+// ParseFileIn is [ParseFile] from files, unless that is nil.
+func ParseFileIn[T any](files Files, bound Size, path string, parse func([]byte) (T, error)) (T, error) {
 	var none T
-	data, err := bound.ReadFile(path)
+	data, err := bound.ReadFileIn(files, path)
 	if err != nil {
 		return none, err
 	}

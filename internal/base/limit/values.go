@@ -105,6 +105,15 @@ var (
 	Evidence       = Size{"evidence per source", 128 << 20}
 )
 
+// The bounds on a file of evidence, on its zip directory, and on its members.
+var (
+	EvidenceFile      = Size{"evidence file size", 2 << 30}
+	EvidenceDirectory = Size{"evidence directory size", 32 << 20}
+	EvidenceReport    = Size{"evidence report size", 256 << 20}
+	EvidenceRun       = Size{"evidence settings size", 16 << 20}
+	EvidenceHead      = Size{"evidence answer head size", 2 << 20}
+)
+
 // The bounds on what one pass of a monitor takes from all its sites together.
 var (
 	ObservedPerPass  = Size{"observations per run", 64 << 20}

@@ -10,9 +10,11 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 const (
@@ -53,8 +55,19 @@ func newResolver(server string, timeout time.Duration) (*resolver, error) {
 // lookup returns the records of one type at name, or at the end of its CNAMEs.
 func lookup[T dns.RR](ctx context.Context, r *resolver, name string, recordType uint16) ([]T, error) {
 	name = dns.Fqdn(name)
-	answer, err := r.ask(ctx, new(dns.Msg).SetQuestion(name, recordType).SetEdns0(udpSize, false))
+	question := new(dns.Msg).SetQuestion(name, recordType).SetEdns0(udpSize, false)
+	packed, err := fetch.Kept(ctx, "dns:"+name+" "+dns.TypeToString[recordType], limit.Page, func() ([]byte, error) {
+		answer, err := r.ask(ctx, question)
+		if err != nil {
+			return nil, err
+		}
+		return (&dns.Msg{Answer: answer.Answer}).Pack()
+	})
 	if err != nil {
+		return nil, err
+	}
+	answer := new(dns.Msg)
+	if err := answer.Unpack(packed); err != nil {
 		return nil, err
 	}
 	var records []T

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
@@ -46,11 +45,11 @@ func sameCause(a, b error) bool {
 	return localPort().ReplaceAllString(a.Error(), "") == localPort().ReplaceAllString(b.Error(), "")
 }
 
-// explain names each cause once. The error wraps them all.
-func (m misses) explain(domain string) error {
+// explain names each cause once, after a headline. The error wraps them all, and has the first hint among them.
+func (m misses) explain(domain, headline, otherHint string) error {
 	var hint string
 	var formats []string
-	args := []any{domain}
+	args := []any{headline}
 	for _, x := range m {
 		places := make([]string, len(x.places))
 		for i, place := range x.places {
@@ -65,8 +64,8 @@ func (m misses) explain(domain string) error {
 			hint = problem.HintOf(x.cause)
 		}
 	}
-	return problem.Unavailable.Errorf("no manifest found for %s: "+strings.Join(formats, "; "), args...).
-		WithHint("%s", cmp.Or(hint, "a publisher serves its manifest at https://"+domain+ARDPath))
+	return problem.Unavailable.Errorf("%s: "+strings.Join(formats, "; "), args...).
+		WithHint("%s", cmp.Or(hint, otherHint))
 }
 
 // bare strips from an error of package fetch the URL that it starts with.
@@ -86,15 +85,20 @@ type noManifest struct{ error }
 func (n noManifest) Unwrap() []error { return []error{n.error, ErrNoManifest} }
 
 func (s *search) noteSilence(err error) {
-	dns, isDNS := errors.AsType[*net.DNSError](err)
-	isNoSuchHost := isDNS && dns.IsNotFound
-	s.wasSilent = s.wasSilent || isTransient(err) && !isNoSuchHost
+	if s.silence == nil && isTransient(err) && !fetch.IsNoSuchHost(err) {
+		s.silence = err
+	}
 }
 
+// whyNotFound tells a site that is down from one that has no manifest.
 func (s *search) whyNotFound() error {
-	err := s.misses.explain(s.domain)
-	if s.wasSilent {
-		return err
+	if s.silence == nil {
+		hint := "a publisher serves its manifest at " + s.origin + ARDPath
+		return noManifest{s.misses.explain(s.domain, "no manifest found for "+s.domain, hint)}
 	}
-	return noManifest{err}
+	headline := "the site of " + s.domain + " cannot be read"
+	if status := fetch.StatusOf(s.silence); status != 0 {
+		headline = fmt.Sprintf("the site of %s answers %d", s.domain, status)
+	}
+	return s.misses.explain(s.domain, headline, "")
 }

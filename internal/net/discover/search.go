@@ -40,9 +40,9 @@ type search struct {
 	warnings []string
 	// sawOutage says that some address may answer with a manifest the next time.
 	sawOutage bool
-	// wasSilent says that some address of a domain that exists gave no answer.
-	wasSilent bool
-	err       error // ends the search
+	// silence is the first failure of an address, at a domain that exists, to give an answer.
+	silence error
+	err     error // ends the search
 }
 
 func newSearch(ctx context.Context, client *http.Client, domain string, opts Options) *search {

@@ -13,31 +13,47 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // An Archive holds the answers to a run's plain requests, so that the run can be
 // made again without a network. It vouches for nothing: whoever replays it checks
 // each answer as if it were new.
 //
-// Its file is a zip with a member for each request. A member's name is the digest
-// of the URL and the Accept header, since a query may hold a token. Its content is
-// a line of JSON with the status and headers, and then the body as it was sent.
+// Its file is a zip with a member for each request, named by the digest of the URL and the
+// Accept header. The member is a line of JSON, an [archivedHead], and then the body as it
+// was sent. A query may hold a token, so every URL is stored as [origin.Veil] spells it.
 type Archive struct {
+	// isWhole says that it also holds what a run must otherwise ask afresh: see [NewWholeArchive].
+	isWhole bool
+	bound   limit.Size
+
 	mu      sync.Mutex
 	spool   spool
 	answers map[string]archived
-	// err says why the archive is not whole, or that it is closed.
+	// err says why the archive lacks an answer, or that it is closed.
 	err error
 }
 
 // NewArchive returns an empty Archive, which may keep a temporary file in folder until it is closed.
 func NewArchive(folder string) *Archive {
-	return &Archive{spool: spool{folder: folder}, answers: map[string]archived{}}
+	return &Archive{bound: limit.Evidence, spool: spool{folder: folder}, answers: map[string]archived{}}
+}
+
+// NewWholeArchive is [NewArchive] for the record of a past decision. It also holds the
+// answers to fresh requests, and what [Kept] reads. Those are roots of trust, so nothing
+// that decides about the present may replay such an archive.
+func NewWholeArchive(folder string) *Archive {
+	a := NewArchive(folder)
+	a.isWhole, a.bound = true, limit.EvidenceFile
+	return a
 }
 
 // Close frees what the archive holds.
@@ -50,84 +66,113 @@ func (a *Archive) Close() {
 
 // archived is the content of one member.
 type archived struct {
+	head   archivedHead
 	pieces []piece
 	size   int
 }
 
 type archivedHead struct {
-	Status int         `json:"status"`
-	Header http.Header `json:"header"`
+	// URL is for people. It is the name that [Kept] was given, for what is no request.
+	URL    string      `json:"url,omitempty"`
+	Status int         `json:"status,omitzero"`
+	Header http.Header `json:"header,omitempty"`
+	// Local says that a mapped file answered.
+	Local bool `json:"local,omitzero"`
+	// Partial says that the body was not read to its end. Length is then its declared length, or -1.
+	Partial bool  `json:"partial,omitzero"`
+	Length  int64 `json:"length,omitzero"`
+	// Failure is why there is no answer or, with a Status, why its body broke off.
+	Failure *archivedError `json:"failure,omitempty"`
+}
+
+func (a archived) isComplete() bool {
+	return a.head.Status == http.StatusOK && !a.head.Partial && a.head.Failure == nil
 }
 
 // archivedHeaders are those that bear on what is read.
 var archivedHeaders = []string{"Content-Encoding", "Content-Type", "Link", "Location"}
 
-// An interceptor stands between a plain request and the transport that would carry it.
-type interceptor func(next http.RoundTripper, req *http.Request) (*http.Response, error)
-
-type interceptorKey struct{}
-
-// IsArchived reports whether ctx records or replays an archive. No cache that outlives the run may then be used.
-func IsArchived(ctx context.Context) bool { return ctx.Value(interceptorKey{}) != nil }
-
-// intercepted returns the transport for a plain request under ctx.
-func intercepted(ctx context.Context, next http.RoundTripper) http.RoundTripper {
-	intercept, _ := ctx.Value(interceptorKey{}).(interceptor)
-	if intercept == nil {
-		return next
-	}
-	return interception{intercept, cmp.Or(next, http.DefaultTransport)}
-}
-
-type interception struct {
-	intercept interceptor
-	next      http.RoundTripper
-}
-
-func (i interception) RoundTrip(req *http.Request) (*http.Response, error) {
-	return i.intercept(i.next, req)
-}
-
-func memberOf(req *http.Request) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(req.URL.String()+"\n"+req.Header.Get("Accept"))))
+func memberOf(url, accept string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(origin.Veil(url)+"\n"+accept)))
 }
 
 // Recording returns a context whose answers are added to a.
 func (a *Archive) Recording(ctx context.Context) context.Context {
-	return context.WithValue(ctx, interceptorKey{}, interceptor(a.record))
+	return context.WithValue(ctx, tapeKey{}, a)
 }
 
-func (a *Archive) record(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (a *Archive) holdsAll() bool { return a.isWhole }
+
+func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+	url := req.URL.String()
+	b := &archivedBody{archive: a, member: memberOf(url, req.Header.Get("Accept")), ctx: req.Context()}
+	b.head.URL = origin.Veil(url)
 	resp, err := next.RoundTrip(req)
 	if err != nil {
+		b.finish(err)
 		return nil, err
 	}
-	head := archivedHead{Status: resp.StatusCode, Header: http.Header{}}
+	if a.has(b.member) {
+		return resp, nil // a mapped file is read for each entry that names it
+	}
+
+	b.head.Status, b.head.Header, b.head.Local = resp.StatusCode, http.Header{}, resp.Proto == localProto
 	for _, name := range archivedHeaders {
 		for _, value := range resp.Header.Values(name) {
-			head.Header.Add(name, value)
+			b.head.Header.Add(name, value)
 		}
 	}
-	line, err := json.Marshal(head, json.Deterministic(true))
-	if err == nil {
-		body := &archivedBody{body: resp.Body, archive: a, member: memberOf(req)}
-		body.keep(append(line, '\n'))
-		resp.Body = body
+	if location := resp.Header.Get("Location"); location != "" {
+		b.head.Header.Set("Location", origin.Veil(location))
 	}
+	if resp.StatusCode == http.StatusOK {
+		b.head.Partial, b.head.Length = true, resp.ContentLength
+	} else {
+		b.head.Header.Del("Content-Encoding")
+	}
+	b.body, resp.Body = resp.Body, b
 	return resp, nil
+}
+
+func (a *Archive) has(member string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.answers[member].isComplete()
+}
+
+func (a *Archive) kept(name string, _ limit.Size, read func() ([]byte, error)) ([]byte, error) {
+	data, err := read()
+	b := &archivedBody{archive: a, member: memberOf(name, ""), ctx: context.Background()}
+	b.head.URL = name
+	if err == nil && !a.has(b.member) {
+		b.head.Status = http.StatusOK
+		b.keep(data)
+	}
+	b.finish(err)
+	return data, err
 }
 
 // An archivedBody adds to its archive as much as was read of it.
 type archivedBody struct {
 	body    io.ReadCloser
+	ctx     context.Context
 	archive *Archive
 	member  string
 	archived
+	readErr error
 }
 
 func (b *archivedBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
-	b.keep(p[:n])
+	// The body of an error or a redirect bears on nothing, and may repeat a token.
+	if b.head.Status == http.StatusOK {
+		b.keep(p[:n])
+	}
+	if errors.Is(err, io.EOF) {
+		b.head.Partial, b.head.Length = false, 0
+	} else if err != nil {
+		b.readErr = err
+	}
 	return n, err
 }
 
@@ -135,7 +180,7 @@ func (b *archivedBody) keep(p []byte) {
 	a := b.archive
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.err = cmp.Or(a.err, limit.Evidence.Check(a.spool.size+int64(len(p))))
+	a.err = cmp.Or(a.err, a.bound.Check(a.spool.size+int64(len(p))))
 	if a.err == nil && len(p) > 0 {
 		b.pieces, a.err = a.spool.add(b.pieces, p)
 		b.size += len(p)
@@ -143,58 +188,78 @@ func (b *archivedBody) keep(p []byte) {
 }
 
 func (b *archivedBody) Close() error {
+	b.finish(b.readErr)
+	return b.body.Close()
+}
+
+// finish stores the answer, unless an earlier one to the same request tells more.
+func (b *archivedBody) finish(err error) {
+	if err := cmp.Or(context.Cause(b.ctx), err); err != nil {
+		b.head.Failure = archiveError(err)
+	}
 	a := b.archive
 	a.mu.Lock()
-	// A URL may be asked for twice, and read further the second time.
-	if a.err == nil && b.size >= a.answers[b.member].size {
+	defer a.mu.Unlock()
+	// A URL may be asked for again after a failure, or to be read further.
+	earlier := a.answers[b.member]
+	if a.err == nil && !earlier.isComplete() && (b.isComplete() || b.size >= earlier.size) {
 		a.answers[b.member] = b.archived
 	}
-	a.mu.Unlock()
-	return b.body.Close()
 }
 
 // Write writes the archive's file. The same answers give the same bytes.
 func (a *Archive) Write(w io.Writer) error {
+	file := zip.NewWriter(w)
+	if err := a.AddTo(file, ""); err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// AddTo adds the answers to a zip, under names that start with prefix.
+func (a *Archive) AddTo(file *zip.Writer, prefix string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.err != nil {
 		return a.err
 	}
-	file, buffer := zip.NewWriter(w), make([]byte, chunkSize)
+	buffer := make([]byte, chunkSize)
 	for _, name := range slices.Sorted(maps.Keys(a.answers)) {
-		member, err := file.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
+		answer := a.answers[name]
+		line, err := json.Marshal(answer.head, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 		if err != nil {
 			return err
 		}
-		if err := a.spool.copyTo(member, a.answers[name].pieces, buffer); err != nil {
+		member, err := file.CreateHeader(&zip.FileHeader{Name: prefix + name, Method: zip.Store})
+		if err != nil {
+			return err
+		}
+		if _, err := member.Write(append(line, '\n')); err != nil {
+			return err
+		}
+		if err := a.spool.copyTo(member, answer.pieces, buffer); err != nil {
 			return err
 		}
 	}
-	return file.Close()
+	return nil
 }
 
-// Replaying begins a run whose plain requests are answered from the file of an archive, or not at all.
-func Replaying(ctx context.Context, file *zip.Reader) context.Context {
-	replay := func(_ http.RoundTripper, req *http.Request) (*http.Response, error) {
-		member, err := file.Open(memberOf(req))
+// Find returns the URL of an answer that holds text in a header, or within the size of a manifest from its start.
+func (a *Archive) Find(text string) (url string, found bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	buffer := make([]byte, chunkSize)
+	for _, answer := range a.answers {
+		var sent bytes.Buffer
+		_ = a.spool.copyTo(&sent, answer.pieces, buffer) // AddTo meets the same error
+		body, err := decompress(&sent, isGzipped(answer.head.Header))
 		if err != nil {
-			return nil, errors.New("it is not in the evidence")
+			continue
 		}
-		defer member.Close()
-		data, err := limit.Evidence.ReadAll(member)
-		if err != nil {
-			return nil, err
+		start, _ := io.ReadAll(io.LimitReader(body, limit.Manifest.Max)) // what can be read is searched
+		if bytes.Contains(start, []byte(text)) || strings.Contains(fmt.Sprint(answer.head.Header), text) {
+			return answer.head.URL, true
 		}
-		line, body, _ := bytes.Cut(data, []byte("\n"))
-		var head archivedHead
-		if err := json.Unmarshal(line, &head); err != nil {
-			return nil, err
-		}
-		resp := &http.Response{StatusCode: head.Status, Header: head.Header, Request: req}
-		resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-		return resp, nil
 	}
-	ctx = context.WithValue(ctx, runKey{}, nil)
-	ctx, _ = Begin(context.WithValue(ctx, interceptorKey{}, interceptor(replay)))
-	return ctx
+	return "", false
 }

@@ -49,7 +49,7 @@ func TestAnArchiveAnswersAsTheServerDid(t *testing.T) {
 	server.Put("https://a.example/later", "changed")
 	stored, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
 	testpub.WantError(t, err, "")
-	ctx = fetch.Replaying(ctx, stored)
+	ctx = (&fetch.Replay{Open: func(name string) (io.ReadCloser, error) { return stored.Open(name) }}).Begin(ctx)
 	for _, path := range paths {
 		if got := get(ctx, path, false); got != want[path] || want["large"] != large {
 			t.Errorf("%s: got %.80q, want %.80q", path, got, want[path])

@@ -66,6 +66,10 @@ func (w *wire) copyTo(to io.Writer, size int64) error {
 	return err
 }
 
+func isGzipped(header http.Header) bool {
+	return strings.EqualFold(header.Get("Content-Encoding"), "gzip")
+}
+
 func decompress(r io.Reader, gzipped bool) (io.Reader, error) {
 	if !gzipped {
 		return r, nil
@@ -88,7 +92,7 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 	if a.Status != http.StatusOK && !c.AnyStatus {
 		return nil
 	}
-	gzipped := strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")
+	gzipped := isGzipped(resp.Header)
 	if gzipped {
 		resp.Header.Del("Content-Encoding")
 		resp.Header.Del("Content-Length")

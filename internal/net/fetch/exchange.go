@@ -19,7 +19,7 @@ import (
 // did wrong is in the answer. An error is the caller's own, and says nothing of
 // the URL: its context ended, its budget is spent, or its writer failed.
 func (c *call) ask(ctx context.Context) (a *answer, err error) {
-	if !c.Retry {
+	if !c.Retry || IsReplaying(ctx) {
 		return c.exchange(ctx)
 	}
 	interrupted := DefaultBackoff(c.client).Do(ctx, func() (http.Header, bool) {
@@ -97,9 +97,7 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 	maps.Copy(req.Header, c.Header)
 
 	bounded := *c.client
-	if c.shared {
-		bounded.Transport = intercepted(ctx, bounded.Transport)
-	}
+	bounded.Transport = c.taped(ctx, bounded.Transport)
 	bounded.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		next.Header.Del("Referer") // which holds the last URL's query
 		if len(via) > limit.Redirects.Max {

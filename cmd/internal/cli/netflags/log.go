@@ -8,6 +8,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -19,7 +20,7 @@ func (f *Flags) log() (*tlog.Policy, error) {
 	}
 	policy := new(tlog.Policy) // which asks for no witness
 	if f.LogPolicy != "" {
-		data, err := limit.Policy.ReadFile(f.LogPolicy)
+		data, err := limit.Policy.ReadFileIn(f.Files, f.LogPolicy)
 		if err != nil {
 			return nil, fmt.Errorf("--log-policy: %w", err)
 		}
@@ -31,7 +32,7 @@ func (f *Flags) log() (*tlog.Policy, error) {
 	if f.LogVKey == "" {
 		return policy, nil
 	}
-	vkey, err := readVKey(f.LogVKey)
+	vkey, err := f.readVKey(f.LogVKey)
 	if err == nil {
 		policy, err = policy.WithLog(vkey)
 	}
@@ -42,9 +43,9 @@ func (f *Flags) log() (*tlog.Policy, error) {
 }
 
 // readVKey returns the key in the file called arg, or arg if it is a key itself.
-func readVKey(arg string) (string, error) {
+func (f *Flags) readVKey(arg string) (string, error) {
 	vkey := strings.TrimSpace(arg)
-	data, err := ReadLines(arg, limit.Key)
+	data, err := limit.ParseFileIn(f.Files, limit.Key, arg, text.Lines)
 	if err == nil {
 		vkey = strings.TrimSpace(string(data))
 	} else if strings.Count(vkey, "+") < 2 || errors.Is(err, fs.ErrPermission) {

@@ -38,6 +38,8 @@ type Flags struct {
 	CACerts       []string
 	AllowPrivate  []string
 	Timeout       time.Duration
+	// Files, if set, reads those files that bear on a decision.
+	Files limit.Files
 }
 
 // Register adds the flags to fs.
@@ -87,7 +89,7 @@ func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 		}
 		env.Now = func() time.Time { return at }
 	}
-	documents, err := readDocuments(f.DIDDocs)
+	documents, err := f.readDocuments()
 	if err != nil {
 		return nil, err
 	}
@@ -172,10 +174,10 @@ func readRoots(paths []string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-func readDocuments(paths []string) ([]*didweb.Document, error) {
+func (f *Flags) readDocuments() ([]*didweb.Document, error) {
 	var docs []*didweb.Document
-	for _, path := range paths {
-		data, err := limit.DIDDocument.ReadFile(path)
+	for _, path := range f.DIDDocs {
+		data, err := limit.DIDDocument.ReadFileIn(f.Files, path)
 		if err != nil {
 			return nil, fmt.Errorf("--did-doc: %w", err)
 		}

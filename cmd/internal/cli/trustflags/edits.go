@@ -43,7 +43,7 @@ const denyAll = "{version: 1, rules: [{}], deny: [{name: policy-or-lock-unreadab
 // error it returns no policy, and the last stays in force. But the edit that spoiled a
 // file may have been a denial, so after the grace it returns one that denies everything.
 func (w *Edits) Read() (*policy.Policy, *policy.Lock, error) {
-	rules, lock, err := w.flags.readPolicy()
+	rules, lock, err := w.flags.readPolicy(nil)
 	if err == nil {
 		w.graceEnd, w.isGraceOver = time.Time{}, false
 		return rules, lock, nil

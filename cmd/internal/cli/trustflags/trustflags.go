@@ -80,31 +80,31 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	if f.Policy == "" {
 		return opts, nil
 	}
-	if opts.Policy, opts.Lock, err = f.readPolicy(); err != nil {
+	if opts.Policy, opts.Lock, err = f.readPolicy(net.Files); err != nil {
 		return gate.Options{}, err
 	}
-	opts.Provenance, err = f.openProvenance(env)
+	opts.Provenance, err = f.openProvenance(env, net.Files)
 	return opts, err
 }
 
 // readPolicy reads the policy and, if one is named, the lock.
-func (f *Flags) readPolicy() (*policy.Policy, *policy.Lock, error) {
-	rules, err := limit.ParseFile(limit.Policy, f.Policy, policy.Parse)
+func (f *Flags) readPolicy(files limit.Files) (*policy.Policy, *policy.Lock, error) {
+	rules, err := limit.ParseFileIn(files, limit.Policy, f.Policy, policy.Parse)
 	if err != nil || f.Lock == "" {
 		return rules, nil, err
 	}
-	lock, err := limit.ParseFile(limit.Lock, f.Lock, policy.ParseLock)
+	lock, err := limit.ParseFileIn(files, limit.Lock, f.Lock, policy.ParseLock)
 	return rules, lock, err
 }
 
 // openProvenance makes no request: the default root is fetched when a rule first needs it.
-func (f *Flags) openProvenance(env *netflags.Env) (gate.ProvenanceVerifier, error) {
+func (f *Flags) openProvenance(env *netflags.Env, files limit.Files) (gate.ProvenanceVerifier, error) {
 	opts := provenance.Options{HTTPClient: env.Client}
 	if f.SigstoreRoot == "" {
 		return provenance.New(opts)
 	}
 	var err error
-	if opts.TrustedRoot, err = limit.SigstoreRoot.ReadFile(f.SigstoreRoot); err != nil {
+	if opts.TrustedRoot, err = limit.SigstoreRoot.ReadFileIn(files, f.SigstoreRoot); err != nil {
 		return nil, err
 	}
 	verifier, err := provenance.New(opts)

@@ -22,7 +22,7 @@ func hashQuery(url string) string {
 	if !found {
 		return url
 	}
-	return address + "?" + Hash(query)
+	return address + "?" + origin.QueryDigest(query)
 }
 
 // Hash returns a short name for some strings, from which they cannot be read.

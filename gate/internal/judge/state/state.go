@@ -7,6 +7,7 @@
 //	file.go      the file that processes share
 //	evidence.go  the last good evidence, in a folder beside that file
 //	forget.go    dropping a publisher
+//	excerpt.go   the part that a recorded run rests on
 package state
 
 import (

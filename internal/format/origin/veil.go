@@ -1,0 +1,33 @@
+package origin
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+// veilPrefix starts a query that stands for another.
+const veilPrefix = "veiled-query="
+
+// Veil returns a URL, or a reference to one, as it may be stored where it must still be told
+// from others: with a digest in place of its query, and no fragment. A veiled URL stays as it is.
+func Veil(rawURL string) string {
+	rawURL, _, _ = strings.Cut(rawURL, "#")
+	address, query, _ := strings.Cut(rawURL, "?")
+	if query == "" {
+		return rawURL
+	}
+	return address + "?" + veilPrefix + QueryDigest(normalEscapes(query))
+}
+
+// QueryDigest returns a short name for a query, from which it cannot be read. A veiled query keeps its name.
+func QueryDigest(query string) string {
+	const size = 16
+	digest, isVeiled := strings.CutPrefix(query, veilPrefix)
+	if sum, err := hex.DecodeString(digest); isVeiled && err == nil && len(sum) == size {
+		return digest
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "[%q]", query))
+	return hex.EncodeToString(sum[:size])
+}
