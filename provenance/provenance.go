@@ -5,11 +5,14 @@
 package provenance
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/sigstore/sigstore-go/pkg/bundle"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 
@@ -22,8 +25,8 @@ import (
 
 // Options say whom a [Verifier] trusts. The zero value trusts Sigstore's public instance.
 type Options struct {
-	// TrustedRoot is the content of a trusted_root.json. It replaces the root
-	// of the public instance, and then nothing is fetched or cached.
+	// TrustedRoot is the content of a trusted_root.json, or of several, one to a line.
+	// It replaces the root of the public instance, and then nothing is fetched or cached.
 	TrustedRoot []byte
 	// HTTPClient fetches the public instance's root, through TUF. If it is
 	// nil, a client is used that refuses private addresses.
@@ -36,7 +39,7 @@ type Options struct {
 
 // A Verifier verifies bundles. It is safe for concurrent use.
 type Verifier struct {
-	trustedRoot func(context.Context) (*root.TrustedRoot, error)
+	trustedRoots func(context.Context) ([]*root.TrustedRoot, error)
 }
 
 // New returns a Verifier. It makes no request: the public instance's root is
@@ -44,18 +47,18 @@ type Verifier struct {
 func New(opts Options) (*Verifier, error) {
 	if opts.TrustedRoot == nil {
 		source := newTUFSource(opts.HTTPClient, opts.CacheDir, time.Now)
-		return &Verifier{trustedRoot: source.trustedRoot}, nil
+		return &Verifier{trustedRoots: source.trustedRoots}, nil
 	}
-	trusted, err := parseRoot(opts.TrustedRoot)
+	roots, err := parseRoots(opts.TrustedRoot)
 	if err != nil {
 		return nil, problem.BadInput.Errorf("not a Sigstore trusted root: %w", err).
-			WithHint("give one trusted_root.json, as cosign trusted-root create writes it")
+			WithHint("give a trusted_root.json, or several, one to a line, as gh attestation trusted-root prints them")
 	}
-	return &Verifier{trustedRoot: func(context.Context) (*root.TrustedRoot, error) { return trusted, nil }}, nil
+	return &Verifier{trustedRoots: func(context.Context) ([]*root.TrustedRoot, error) { return roots, nil }}, nil
 }
 
 // Verify checks that bundle is a signature or an in-toto attestation over one
-// of subjects, made with a certificate from the trusted root's authority, and
+// of subjects, made with a certificate from a trusted root's authority, and
 // returns who made it, and which of subjects it names.
 //
 // Who made it comes from the certificate alone, since a workflow can write
@@ -77,21 +80,15 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle %w", err)
 	}
 
-	if v.trustedRoot == nil {
+	if v.trustedRoots == nil {
 		return policy.Build{}, problem.Unavailable.Errorf("this Verifier has no trusted root: make one with New")
 	}
-	trusted, err := v.trustedRoot(ctx)
+	roots, err := v.trustedRoots(ctx)
 	if err != nil {
 		return policy.Build{}, problem.Unavailable.Errorf("no trusted root for Sigstore: %w", err).
 			WithHint("give a trusted_root.json with %s", option.TrustedRoot)
 	}
-	verifier, err := verify.NewVerifier(trusted, evidenceFor(trusted)...)
-	if err != nil {
-		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle cannot be verified: %w", err)
-	}
-
-	// sigstore-go calls it unsafe to name no identity. Here the caller's policy names it.
-	result, err := verifier.Verify(parsed, verify.NewPolicy(subject, verify.WithoutIdentitiesUnsafe()))
+	result, err := verifyUnderOne(roots, parsed, subject)
 	if err != nil {
 		return policy.Build{}, problem.Refused.Errorf("the Sigstore bundle does not verify: %s", firstLine(err))
 	}
@@ -99,6 +96,46 @@ func (v *Verifier) Verify(ctx context.Context, bundle []byte, subjects []catalog
 	build := buildOf(result.Signature.Certificate)
 	build.Subjects = found // one signature covers all that a statement names
 	return build, nil
+}
+
+// verifyUnderOne tries each root by itself. Merged, one root's log could vouch for another's
+// certificate. If all refuse, the error is that of the root whose authority issued the certificate.
+func verifyUnderOne(
+	roots []*root.TrustedRoot, b *bundle.Bundle, subject verify.ArtifactPolicyOption,
+) (*verify.VerificationResult, error) {
+	var telling error
+	for _, trusted := range roots {
+		result, err := verifyUnder(trusted, b, subject)
+		if err == nil {
+			return result, nil
+		}
+		if telling == nil && (len(roots) == 1 || hasIssued(trusted, b)) {
+			telling = err
+		}
+	}
+	return nil, cmp.Or(telling, fmt.Errorf("none of the %d trusted roots issued its certificate", len(roots)))
+}
+
+func verifyUnder(
+	trusted *root.TrustedRoot, b *bundle.Bundle, subject verify.ArtifactPolicyOption,
+) (*verify.VerificationResult, error) {
+	verifier, err := verify.NewVerifier(trusted, evidenceFor(trusted)...)
+	if err != nil {
+		return nil, err
+	}
+	// sigstore-go calls it unsafe to name no identity. Here the caller's policy names it.
+	return verifier.Verify(b, verify.NewPolicy(subject, verify.WithoutIdentitiesUnsafe()))
+}
+
+// hasIssued reports whether b's certificate is from one of a root's authorities. It only chooses a message.
+func hasIssued(trusted *root.TrustedRoot, b *bundle.Bundle) bool {
+	content, err := b.VerificationContent()
+	if err != nil || content.Certificate() == nil {
+		return false
+	}
+	leaf := content.Certificate()
+	_, err = verify.VerifyLeafCertificate(leaf.NotBefore, leaf, trusted)
+	return err == nil
 }
 
 // evidenceFor returns what a bundle must carry under a root. The root decides,

@@ -160,6 +160,71 @@ func TestRefusals(t *testing.T) {
 	testpub.WantError(t, err, "signed certificate timestamp")
 }
 
+func oneLine(trustedRoot []byte) jsondoc.Value { return jsondoc.Value(trustedRoot).Compact() }
+
+func TestSeveralRoots(t *testing.T) {
+	first, second := testsigstore.New(), testsigstore.New()
+	a, b := oneLine(first.TrustedRoot()), oneLine(second.TrustedRoot())
+	utf16 := []byte{0xff, 0xfe}
+	for _, c := range []byte(a + "\r\n" + b + "\r\n") {
+		utf16 = append(utf16, c, 0)
+	}
+	for _, file := range []string{
+		string(a + "\n" + b), string("\ufeff\r\n" + a + "\r\n \r\n" + b + "\r\n\r\n"), string(utf16),
+		string(a.Indent()) + "\n" + string(b.Indent()),
+	} {
+		verifier := newVerifier(t, []byte(file))
+		for instance, want := range map[*testsigstore.Instance]string{
+			first: "", second: "", testsigstore.New(): "none of the 2 trusted roots issued its certificate",
+		} {
+			_, err := verifier.Verify(t.Context(), instance.Attest(release, artifact), []catalog.Digest{artifact})
+			testpub.WantError(t, err, want)
+		}
+	}
+}
+
+func TestRootsAreNotMerged(t *testing.T) {
+	ours, theirs := testsigstore.New(), testsigstore.New()
+	a, b := oneLine(ours.TrustedRoot()), oneLine(theirs.TrustedRoot())
+	good := jsondoc.Value(ours.Attest(release, artifact))
+	unlogged := good.Set("verificationMaterial", good.Get("verificationMaterial").Without("tlogEntries"))
+	ours.ClaimCTLog = true
+
+	for name, test := range map[string]struct {
+		issuing, other, bundle jsondoc.Value
+		want                   string
+	}{
+		"another root's log": {a.Set("tlogs", b.Get("tlogs")), b.Set("tlogs", a.Get("tlogs")), good, "log entries"},
+		"a root with no log": {a, b.Without("tlogs"), unlogged, "log entries"},
+		"a root with no CT":  {oneLine(ours.TrustedRoot()), b, good, "signed certificate timestamp"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, file := range []jsondoc.Value{test.issuing + "\n" + test.other, test.other + "\n" + test.issuing} {
+				_, err := newVerifier(t, []byte(file)).Verify(t.Context(), []byte(test.bundle), []catalog.Digest{artifact})
+				testpub.WantError(t, err, test.want)
+			}
+		})
+	}
+
+	// Nor does one root's demand fall on another's bundle.
+	verifier := newVerifier(t, []byte(oneLine(ours.TrustedRoot())+"\n"+b))
+	_, err := verifier.Verify(t.Context(), theirs.Attest(release, artifact), []catalog.Digest{artifact})
+	testpub.WantError(t, err, "")
+}
+
+func TestABadRootIsNamedByItsLine(t *testing.T) {
+	good := string(oneLine(testsigstore.New().TrustedRoot()))
+	for file, want := range map[string]string{
+		"{}\n" + good:                         "on line 1: unsupported",
+		good + "\r\n\r\n{}\r\n":               "on line 3: unsupported",
+		good + "\n" + good[:40] + "\n" + good: "on line 2: line 2, column 41",
+		good + "\n" + good + "\nDone.":        "on line 3: line 3, column 1",
+	} {
+		_, err := provenance.New(provenance.Options{TrustedRoot: []byte(file)})
+		testpub.WantError(t, err, want)
+	}
+}
+
 func TestBadTrustedRoot(t *testing.T) {
 	// An empty file must not fall back on the public instance.
 	for _, trustedRoot := range []string{"", "{}", "[]", "<html>"} {

@@ -1,32 +1,57 @@
 package provenance
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/tuf"
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
-func parseRoot(data []byte) (*root.TrustedRoot, error) {
-	if int64(len(data)) > limit.SigstoreRoot.Max {
-		return nil, limit.SigstoreRoot.Exceeded()
+// parseRoots reads one trusted root, or several in a row. It returns at least one.
+func parseRoots(data []byte) ([]*root.TrustedRoot, error) {
+	if err := limit.SigstoreRoot.Check(int64(len(data))); err != nil {
+		return nil, err
 	}
-	doc, err := jsondoc.Parse(data)
+	data, err := text.Decode(data)
 	if err != nil {
 		return nil, err
 	}
-	return root.NewTrustedRootFromJSON([]byte(doc.Root))
+	var roots []*root.TrustedRoot
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for {
+		rest := bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")
+		if len(rest) == 0 && len(roots) > 0 {
+			return roots, nil
+		}
+		linesAbove := func() int { return bytes.Count(data[:len(data)-len(rest)], []byte("\n")) }
+		value, err := decoder.ReadValue()
+		if err != nil {
+			// jsondoc has the plainer words, and the blank lines keep its positions true.
+			_, cause := jsondoc.ParseUTF8(append(bytes.Repeat([]byte("\n"), linesAbove()), rest...))
+			return nil, fmt.Errorf("the root on line %d: %w", linesAbove()+1, cmp.Or(cause, err))
+		}
+		trusted, err := root.NewTrustedRootFromJSON(value)
+		if err != nil {
+			return nil, fmt.Errorf("the root on line %d: %w", linesAbove()+1, err)
+		}
+		roots = append(roots, trusted)
+	}
 }
 
 const (
@@ -48,7 +73,7 @@ type tufSource struct {
 	now         func() time.Time
 
 	lock    *semaphore.Weighted // a mutex that a cancelled caller stops waiting for
-	trusted *root.TrustedRoot
+	trusted []*root.TrustedRoot
 	err     error
 	until   time.Time // when trusted or err goes out of date
 }
@@ -64,9 +89,9 @@ func newTUFSource(client *http.Client, cacheDir string, now func() time.Time) *t
 	}
 }
 
-// trustedRoot returns the current root. An old one never stands in for it,
+// trustedRoots returns the current root. An old one never stands in for it,
 // since the root is also how Sigstore retires a key.
-func (s *tufSource) trustedRoot(ctx context.Context) (*root.TrustedRoot, error) {
+func (s *tufSource) trustedRoots(ctx context.Context) ([]*root.TrustedRoot, error) {
 	if err := s.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -87,7 +112,7 @@ func (s *tufSource) trustedRoot(ctx context.Context) (*root.TrustedRoot, error) 
 	return trusted, err
 }
 
-func (s *tufSource) load(ctx context.Context) (*root.TrustedRoot, error) {
+func (s *tufSource) load(ctx context.Context) ([]*root.TrustedRoot, error) {
 	cacheDir, cacheErr := writableCache(s.cacheDir)
 	client, err := tuf.New(&tuf.Options{
 		RepositoryBaseURL: s.mirror,
@@ -104,7 +129,7 @@ func (s *tufSource) load(ctx context.Context) (*root.TrustedRoot, error) {
 	if err != nil {
 		return nil, withoutPrefixes(err)
 	}
-	return parseRoot(data)
+	return parseRoots(data)
 }
 
 // writableCache creates dir, or the default if dir is empty, and tries it.

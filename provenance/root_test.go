@@ -101,7 +101,7 @@ func (m *mirror) publish(expires time.Time) {
 func (m *mirror) verifier(client *http.Client, cacheDir string) *Verifier {
 	source := newTUFSource(client, cacheDir, func() time.Time { return m.now })
 	source.mirror, source.initialRoot = mirrorURL, m.initialRoot
-	return &Verifier{trustedRoot: source.trustedRoot}
+	return &Verifier{trustedRoots: source.trustedRoots}
 }
 
 func verifyFrom(ctx context.Context, v *Verifier, instance *testsigstore.Instance) error {
