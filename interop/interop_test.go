@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,9 +24,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testpeer"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/sign"
 )
@@ -92,6 +95,63 @@ func TestJOSEAcceptsOurSPIFFESignatures(t *testing.T) {
 		})
 		checkSigned(t, sign.Options{Key: key, Chain: []*x509.Certificate{leaf}}, "{}")
 	}
+}
+
+// ardsign returns the built command, which runs offline in dir, with its home there too.
+func ardsign(t *testing.T, dir string) func(args string) string {
+	program := testpeer.Build(t, "github.com/ardsign/ardsign/cmd/ardsign")
+	return func(args string) string {
+		cmd := exec.CommandContext(t.Context(), program, strings.Fields(args)...)
+		cmd.Dir = dir
+		cmd.Env = []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "XDG_CACHE_HOME=" + dir, "XDG_STATE_HOME=" + dir}
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("ardsign %s: %v\n%s", args, err, out)
+		}
+		return string(out)
+	}
+}
+
+func TestStatementsPassBetweenUsAndJOSE(t *testing.T) {
+	signed, err := node(t, "sign-statement.js")
+	if err != nil {
+		t.Fatalf("%v\n%s", err, signed)
+	}
+	dir := t.TempDir()
+	run := ardsign(t, dir)
+	read := func(name string) string { return string(must(os.ReadFile(filepath.Join(dir, name)))) }
+	write := func(name, content string) { must(0, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)) }
+
+	t.Run("jose verifies ours", func(t *testing.T) {
+		write("report.pdf", "report")
+		run("keygen --did did:web:assessor.example --key assessor.key --did-doc did.json")
+		run("endorse acme.example --did did:web:assessor.example --key assessor.key --did-doc did.json --offline " +
+			"--type SOC2-Type2 --file report.pdf -o soc2.jwt --valid-until " + time.Now().AddDate(1, 0, 0).Format(time.DateOnly))
+		out, err := node(t, "verify-statement.js", read("soc2.jwt"), read("did.json"))
+		if want := fmt.Sprintf("SOC2-Type2 %s\n", catalog.Sum([]byte("report"))); err != nil || out != want {
+			t.Errorf("got %q, %v; want %q", out, err, want)
+		}
+		otherKey := jsondoc.Value(signed).Get("didDocument", "verificationMethod")
+		methods := slices.Collect(jsondoc.Value(read("did.json")).Get("verificationMethod").Elements())
+		forged := methods[0].Set("publicKeyJwk", slices.Collect(otherKey.Elements())[0].Get("publicKeyJwk"))
+		doc := jsondoc.Value(read("did.json")).Set("verificationMethod", jsondoc.Array(forged))
+		if out, _ := node(t, "verify-statement.js", read("soc2.jwt"), string(doc)); !strings.Contains(out, "JWSSignatureVerificationFailed") {
+			t.Errorf("under another key: %s", out)
+		}
+	})
+
+	t.Run("we verify jose's", func(t *testing.T) {
+		write("jose.jwt", jsondoc.Value(signed).Get("statement").Text())
+		write("jose.json", string(jsondoc.Value(signed).Get("didDocument")))
+		write("ard.json", sample)
+		const documents = " --offline --did-doc acme.json --did-doc jose.json"
+		run("keygen --did did:web:acme.example --key acme.key --did-doc acme.json")
+		run("attest ard.json --statement jose.jwt" + documents)
+		run("sign ard.json --key acme.key --did did:web:acme.example" + documents)
+		if out := run("verify ard.json" + documents); !strings.Contains(out, "SOC2-Type2, from did:web:assessor.example: verified") {
+			t.Error(out)
+		}
+	})
 }
 
 func TestOurJCSIsNodes(t *testing.T) {

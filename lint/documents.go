@@ -145,6 +145,9 @@ func (l *linter) attestation(ctx context.Context, out *list, at string, v jsondo
 		l.unreadable(out, at+"/uri", r.err, false, false)
 	case digest == "":
 		// Only its head was read.
+	case r.digest != digest && r.isPage:
+		out.add(urlRestricted, at+"/uri",
+			"%s serves a page, such as a login, so consumers find the attestation unavailable", uri)
 	case r.digest != digest:
 		const fix = "attach the current document with ardsign attest and sign again, or restore the old one"
 		out.add(digestDrifted.withFix(fix), at+"/digest",

@@ -28,6 +28,8 @@ type reading struct {
 	// digest and size are those of a pinned document.
 	digest catalog.Digest
 	size   int64
+	// isPage says that a consumer would take a pinned document for an HTML page.
+	isPage bool
 
 	hasCard bool // whether the document was read as a card
 	card    card.Card
@@ -65,6 +67,7 @@ func (l *linter) readPinned(ctx context.Context, r request) reading {
 		return reading{err: err}
 	}
 	found := reading{mediaType: contentTypeOf(resp.Header), digest: hasher.Digest(), size: body.Size}
+	found.isPage = resp.HTML || resp.URL != r.url && found.mediaType == mediatype.HTML
 	if r.wantCard {
 		found.readCard(r, body.Bytes)
 	}

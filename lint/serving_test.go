@@ -133,6 +133,8 @@ func TestDocuments(t *testing.T) {
 	w.domain("error url_dead" + at + "uri")
 	w.Handle(reportURL, status(401))
 	w.domain("warning url_restricted" + at + "uri")
+	w.Put(reportURL, "<!doctype html><title>Sign in</title>")
+	w.domain("warning url_restricted" + at + "uri")
 	w.Put(reportURL, "edited")
 	w.domain("error digest_drifted" + at + "digest")
 	w.Put(reportURL, "report")

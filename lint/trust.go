@@ -62,6 +62,7 @@ func (l *linter) trust(out *list, d document, entry *verify.Entry) {
 	for i, s := range entry.Signatures() {
 		l.signature(out, manifests[i].at+"/signature", s)
 	}
+	out.statements(at, entry)
 	if e.Err() != nil || e.Publisher() == "" {
 		return // reported with the entry's members
 	}
@@ -117,7 +118,8 @@ func (l *linter) attestationMembers(out *list, at string, v jsondoc.Value) {
 	out.shape(attestationShape, at, v)
 	out.shape(validityShape, at, v)
 	typ, uri := v.Get("type").Text(), v.Get("uri").Text()
-	if uri != "" && !origin.IsHTTPS(uri) && !strings.HasPrefix(uri, "data:") {
+	isPrivate := claims.IsPrivate(typ, uri, catalog.Digest(v.Get("digest").Text()))
+	if uri != "" && !origin.IsHTTPS(uri) && !strings.HasPrefix(uri, "data:") && !isPrivate {
 		const fix = "give an https URL or a data: URI"
 		out.add(urlInvalid.as(Warning).withFix(fix), at+"/uri", "consumers do not fetch %q", uri)
 	}
@@ -128,6 +130,18 @@ func (l *linter) attestationMembers(out *list, at string, v jsondoc.Value) {
 	if err == nil && !l.now.Before(validUntil) {
 		out.add(attestationExpired, at+"/validUntil",
 			"the attestation %q expired at %s, and meets no policy's rule", typ, text.Time(validUntil))
+	}
+}
+
+// statements reports each assessor's statement that is known not to hold. The entry verifies without it.
+func (l *list) statements(at string, entry *verify.Entry) {
+	if !entry.Authentic() {
+		return // nothing that it attaches holds, and its own signature is reported
+	}
+	for _, a := range entry.Attestations() {
+		if s := a.Signature(); a.AttachedBy != "" && s.Status == verify.Invalid {
+			l.add(statementInvalid, at, "the %s statement of %s does not hold: %s", a.Type, s.Signer, s.Message)
+		}
 	}
 }
 

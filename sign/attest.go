@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -12,9 +11,11 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -34,7 +35,8 @@ type AttestOptions struct {
 	Issuer string
 	// Type says what is attested, such as "SOC2-Type2".
 	Type string
-	// URI is where the evidence is served: an https or a data: URI.
+	// URI is where the evidence is served: an https or a data: URI. Without one, Content is
+	// pinned by its digest alone, in place of the last such report of its Type.
 	URI string
 	// MediaType is that of the evidence, and may be empty.
 	MediaType string
@@ -44,6 +46,9 @@ type AttestOptions struct {
 	Content io.Reader
 	// Inline stores Content, of up to 64 KiB, as a data: URI in place of URI.
 	Inline bool
+	// Statement is an assessor's statement about the publisher, as [Endorse] returns it. It gives
+	// the type, the content and the end, and takes the place of that assessor's last one of its type.
+	Statement string
 	// Replace also removes the issuer's other attestations of this Type. A tool
 	// list, of type "MCP-Tools", always does.
 	Replace bool
@@ -53,6 +58,10 @@ type AttestOptions struct {
 	// HTTPClient fetches URI, and the artifact that an SBOM or provenance is about.
 	// Nil is a client that refuses private addresses.
 	HTTPClient *http.Client
+	// Resolver finds the DID document of a Statement's assessor. Nil resolves with HTTPClient.
+	Resolver *didweb.Resolver
+	// Now is the clock. Nil is [time.Now].
+	Now func() time.Time
 }
 
 // Attest pins an attestation once, and adds it to the issuer's trust manifests in
@@ -67,7 +76,7 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 		return Result{}, problem.BadInput.Errorf("an attestation is for all entries or for named ones, not both")
 	}
 	namesNoEntry := !o.All && len(identifiers) == 0 || slices.Contains(identifiers, "")
-	if o.Type == "" || namesNoEntry {
+	if o.Type == "" && o.Statement == "" || namesNoEntry {
 		return Result{}, problem.BadInput.Errorf("an attestation needs an entry and a type").
 			WithHint("give %s ID and %s TYPE", option.Entry, option.Type)
 	}
@@ -91,8 +100,13 @@ func Attest(ctx context.Context, m *catalog.Manifest, o AttestOptions) (Result, 
 	if err != nil {
 		return Result{}, err
 	}
+	if o.Statement != "" {
+		if err := a.useStatement(ctx); err != nil {
+			return Result{}, err
+		}
+	}
 	if !o.Remove {
-		a.attestation, err = o.pin(ctx)
+		a.attestation, err = a.pin(ctx)
 		if err != nil {
 			return Result{}, err
 		}
@@ -119,23 +133,37 @@ func (o AttestOptions) check() error {
 		}
 	}
 	switch {
+	case o.Statement != "" && o.Remove:
+		return problem.BadInput.Errorf("a statement is removed by its type and URI alone")
+	case o.Statement != "" && (o.Content != nil || o.Inline || o.URI != "" || o.MediaType != "" || !o.ValidUntil.IsZero()):
+		return problem.BadInput.Errorf("a statement is attached as it is, and says itself when it ends").
+			WithHint("leave out %s, %s, %s, %s and %s",
+				option.URI, option.Content, option.Inline, option.MediaType, option.ValidUntil)
 	case o.Remove && (o.Content != nil || o.Inline || o.Replace || !o.ValidUntil.IsZero()):
 		return problem.BadInput.Errorf("an attestation is removed by its type and URI alone").
 			WithHint("leave out %s, %s, %s and %s",
 				option.Content, option.Inline, option.Replace, option.ValidUntil)
-	case o.Remove:
+	case o.Remove, o.Statement != "":
+		return nil
+	case o.isPrivate() && claims.DescribesArtifact(o.Type):
+		return problem.BadInput.Errorf("an attestation of type %s describes an artifact, so consumers must be able to read it",
+			o.Type).WithHint("say where it will be served with %s https://…, or embed it with %s", option.URI, option.Inline)
+	case o.isPrivate():
 		return nil
 	case o.Inline && (o.Content == nil || o.URI != ""):
 		return problem.BadInput.Errorf("an inline attestation has content and no URI").
 			WithHint("give %s FILE, and leave out %s", option.Content, option.URI)
 	case !o.Inline && !origin.IsHTTPS(o.URI) && !strings.HasPrefix(o.URI, "data:"):
 		return problem.BadInput.Errorf("the attestation's URI %q is neither https nor data:", o.URI).
-			WithHint("say where it will be served with %s https://…, "+
-				"or embed a small file with %s FILE %s",
+			WithHint("say where it will be served with %s https://…, or give %s FILE: "+
+				"alone for a report that is not public, or with %s to embed it",
 				option.URI, option.Content, option.Inline)
 	}
 	return nil
 }
+
+// isPrivate reports whether the evidence is served nowhere.
+func (o AttestOptions) isPrivate() bool { return o.Content != nil && o.URI == "" && !o.Inline }
 
 // publisherOf returns the one domain that publishes the identifiers or, if there are none, m.
 func publisherOf(m *catalog.Manifest, identifiers []string) (string, error) {
@@ -217,11 +245,14 @@ func (o AttestOptions) pin(ctx context.Context) (jsondoc.Value, error) {
 	// This attestation may replace one at the same URI, so a server's page never counts as the first.
 	if err := p.checkPage(uri, o.MediaType, false); err != nil {
 		return "", problem.Refused.Errorf("the attestation: %w", err).
-			WithHint("%s, and pin a true copy with %s FILE%s",
+			WithHint("%s, or pin a true copy with %s FILE%s",
 				serveTheDocument, option.Content, p.page.adviseType(option.MediaType.String()))
 	}
 	attestation := jsondoc.Absent.SetText("type", o.Type).SetText("uri", uri).SetText("mediaType", o.MediaType)
 	attestation = p.apply(attestation)
+	if o.isPrivate() {
+		attestation = attestation.Without("size") // which only bounds a download
+	}
 	if !o.ValidUntil.IsZero() {
 		attestation = attestation.SetText("validUntil", o.ValidUntil.UTC().Format(time.RFC3339))
 	}
@@ -239,14 +270,13 @@ func (o AttestOptions) read(ctx context.Context) (p pin, uri string, err error) 
 		return pinBytes(data, ""), "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data), nil
 	}
 
+	if o.isPrivate() {
+		p, err = pinReport(o.Content)
+		return p, claims.PrivateURI(p.digest), err
+	}
 	if o.Content != nil {
-		hasher := catalog.Digest("").Hasher()
-		var start bodyStart
-		size, err := limit.Attestation.Copy(io.MultiWriter(hasher, &start), o.Content)
-		if err != nil {
-			return pin{}, "", fmt.Errorf("the attestation: %w", err)
-		}
-		return pin{digest: hasher.Digest(), size: size, local: true, page: readPage(start, false)}, o.URI, nil
+		p, err = pinCopy(o.Content)
+		return p, o.URI, err
 	}
 
 	pins := pinner{client: o.HTTPClient}

@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
@@ -144,7 +145,8 @@ func (a *attester) editList(old []jsondoc.Value) []jsondoc.Value {
 			continue
 		}
 		isRemoved := a.Remove && (a.URI == "" || a.URI == v.Get("uri").Text())
-		if !replaces && !isRemoved {
+		isSucceeded := statement.Replaces(a.attestation.Get("uri").Text(), v.Get("uri").Text())
+		if !replaces && !isRemoved && !isSucceeded {
 			list = append(list, v)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
 )
 
 // carryTrustManifests returns an entry with the trust manifests of its
@@ -102,8 +103,8 @@ func restate(old claims.TrustManifest, now []claims.TrustManifest) jsondoc.Value
 }
 
 // mergeAttestations returns the stated attestations, each with the digest that
-// it had, and, unless those are complete, the earlier ones too. A new SBOM takes
-// the place of the old, where a new audit report joins the others.
+// it had, and, unless those are complete, the earlier ones too. A new SBOM or statement
+// takes the place of the old, where an audit report at a new URL joins the others.
 func mergeAttestations(earlier, stated jsondoc.Value, isComplete bool) []jsondoc.Value {
 	added := slices.Collect(stated.Elements())
 	all := slices.Clone(added)
@@ -115,8 +116,10 @@ func mergeAttestations(earlier, stated jsondoc.Value, isComplete bool) []jsondoc
 			added = slices.Delete(added, i, i+1)
 			continue
 		}
-		hasSameType := func(a jsondoc.Value) bool { return jsondoc.Equal(a.Get("type"), old.Get("type")) }
-		isReplaced := describesArtifact(old) && slices.ContainsFunc(all, hasSameType)
+		isReplaced := slices.ContainsFunc(all, func(a jsondoc.Value) bool {
+			return jsondoc.Equal(a.Get("type"), old.Get("type")) &&
+				(describesArtifact(old) || statement.Replaces(a.Get("uri").Text(), old.Get("uri").Text()))
+		})
 		if !isComplete && !isReplaced {
 			merged = append(merged, old)
 		}

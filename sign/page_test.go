@@ -110,7 +110,11 @@ func TestAPageIsPinnedOnlyWhereOneIsMeant(t *testing.T) {
 			c.serve(w)
 			c.expect(w, c.attest(w, sign.AttestOptions{}))
 			for _, old := range []string{"", sum("the report")} {
-				for _, m := range []jsondoc.Value{c.attestation(old), c.artifact(old)} {
+				manifests := []jsondoc.Value{c.artifact(old)}
+				if old == "" {
+					manifests = append(manifests, c.attestation(old))
+				}
+				for _, m := range manifests {
 					_, err := w.try(m, sign.Options{Repin: old != "" && c.want == ""})
 					c.expect(w, err)
 					_, err = w.try(m, sign.Options{Repin: true, AllowUnpinned: true})
@@ -121,14 +125,48 @@ func TestAPageIsPinnedOnlyWhereOneIsMeant(t *testing.T) {
 	}
 }
 
+func TestAPageInAReportsPlaceStopsNothingAndIsNotPinned(t *testing.T) {
+	const digest = "entries/0/trustManifest/attestations/0/digest"
+	cases := []pageCase{
+		{name: "undeclared", path: "r", body: plainPage},
+		{name: "a login for a web page", path: "r.html", body: "<title>Log in</title>"},
+	}
+	for _, c := range pageCases {
+		if c.want != "" {
+			cases = append(cases, c)
+		}
+	}
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			w := newWorld(t)
+			c.serve(w)
+			for _, repin := range []bool{false, true} {
+				signed, notes := w.sign(c.attestation(sum("the report")), sign.Options{Repin: repin})
+				w.is(signed, digest, sum("the report"))
+				w.contains(notes, "warning: kept the digest of attestation SOC2")
+			}
+		})
+	}
+
+	// A page that may be the report itself is pinned anew only when that is asked for.
+	for _, c := range []pageCase{{path: "r.html", body: plainPage}, {path: "r", servedAs: "text/html", body: "<app-root>"}} {
+		w := newWorld(t)
+		c.serve(w)
+		signed, _ := w.sign(c.attestation(sum("the report")), sign.Options{})
+		w.is(signed, digest, sum("the report"))
+		signed, _ = w.sign(signed, sign.Options{Repin: true})
+		w.is(signed, digest, sum(c.body))
+	}
+}
+
 func TestAPageThatNothingDeclaresReplacesNoDocument(t *testing.T) {
 	w := newWorld(t)
 	c := pageCase{path: "report", body: plainPage, want: "nothing says that it should be"}
 	c.serve(w)
 	c.expect(w, c.attest(w, sign.AttestOptions{}))
+	_, err := w.try(c.artifact(sum("the report")), sign.Options{Repin: true})
+	c.expect(w, err)
 	for _, build := range []func(string) jsondoc.Value{c.attestation, c.artifact} {
-		_, err := w.try(build(sum("the report")), sign.Options{Repin: true})
-		c.expect(w, err)
 		w.sign(build(""), sign.Options{})
 		w.sign(build(sum("the earlier page")), w.local(portal+c.path, plainPage))
 	}

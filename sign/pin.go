@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -154,14 +155,15 @@ func (d *draft) checkRepin(url string, old catalog.Digest, p pin) error {
 		WithHint("if you made that change, sign with %s; if not, the server may be compromised", option.Repin)
 }
 
-// serveTheDocument is the fix for a page in an attestation's place, which consumers would take for tampering.
-const serveTheDocument = "have its URI serve the document itself, or answer strangers with an error status such as 403"
+// serveTheDocument is the fix for a page in the place of an attestation that has yet to be pinned.
+const serveTheDocument = "have its URI serve the document itself"
 
-// pinAttestations gives a digest and a size to each attestation that has a uri.
+// pinAttestations gives a digest and a size to each attestation that has an address.
 func (d *draft) pinAttestations(ctx context.Context, stated jsondoc.Value) (jsondoc.Value, error) {
 	list := slices.Collect(stated.Get("attestations").Elements())
 	for i, a := range list {
-		if a.Get("uri").Text() == "" {
+		uri := a.Get("uri").Text()
+		if uri == "" || claims.IsPrivate(a.Get("type").Text(), uri, catalog.Digest(a.Get("digest").Text())) {
 			continue
 		}
 		pinned, err := d.pinAttestation(ctx, a)
@@ -198,9 +200,16 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Va
 	if old == p.digest {
 		return p.apply(a), nil
 	}
-	if err := p.checkPage(uri, a.Get("mediaType").Text(), old == ""); err != nil {
-		return "", problem.Refused.Errorf("%w", err).
-			WithHint("%s%s", serveTheDocument, p.page.adviseType("it the mediaType"))
+	pageErr := p.checkPage(uri, a.Get("mediaType").Text(), old == "")
+	if old != "" && origin.IsHTTPS(uri) && (pageErr != nil || d.mayBeLogin(p)) {
+		d.warnf("kept the digest of attestation %s, which consumers will find unavailable: "+
+			"%s serves a page, such as a login, in its place", typ, origin.WithoutQuery(uri))
+		return a, nil
+	}
+	if pageErr != nil {
+		return "", problem.Refused.Errorf("%w", pageErr).
+			WithHint("%s, or pin a true copy with ardsign attest %s FILE%s",
+				serveTheDocument, option.Content, p.page.adviseType("it the mediaType"))
 	}
 	if old != "" {
 		if err := d.checkRepin(uri, old, p); err != nil {
@@ -209,6 +218,12 @@ func (d *draft) pinAttestation(ctx context.Context, a jsondoc.Value) (jsondoc.Va
 		d.warnf("attestation %s changed and is pinned anew", typ)
 	}
 	return p.apply(a), nil
+}
+
+// mayBeLogin judges the bytes that have taken the place of an attestation, which may be a web page itself.
+func (d *draft) mayBeLogin(p pin) bool {
+	isPage := p.page != noPage || p.isHTML
+	return !p.local && isPage && (!d.Repin || p.page == likelySignIn)
 }
 
 // apply writes p into an attestation.

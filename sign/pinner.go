@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -31,6 +32,8 @@ type pin struct {
 	notACard error
 	// page says whether the bytes are HTML.
 	page page
+	// isHTML is a consumer's judgement of the same, which also takes in fragments.
+	isHTML bool
 }
 
 // pinBytes pins data with the algorithm of like.
@@ -38,6 +41,26 @@ func pinBytes(data []byte, like catalog.Digest) pin {
 	h := like.Hasher()
 	_, _ = h.Write(data)
 	return pin{digest: h.Digest(), size: int64(len(data)), local: true, page: readPage(data, false)}
+}
+
+// pinCopy pins the user's copy of an attestation.
+func pinCopy(content io.Reader) (pin, error) {
+	hasher := catalog.Digest("").Hasher()
+	var start bodyStart
+	size, err := limit.Attestation.Copy(io.MultiWriter(hasher, &start), content)
+	if err != nil {
+		return pin{}, fmt.Errorf("the attestation: %w", err)
+	}
+	return pin{digest: hasher.Digest(), size: size, local: true, page: readPage(start, false)}, nil
+}
+
+// pinReport is [pinCopy] for a report that no consumer will fetch, so that nobody else would find it empty.
+func pinReport(content io.Reader) (pin, error) {
+	p, err := pinCopy(content)
+	if err == nil && p.size == 0 {
+		return pin{}, problem.BadInput.Errorf("the report is empty")
+	}
+	return p, err
 }
 
 // A pinner fetches each URL once. It is safe for concurrent use.
@@ -76,6 +99,7 @@ func (p *pinner) download(ctx context.Context, r fetch.Request, like catalog.Dig
 	isLocal := resp.Local && resp.URL == asked.String()
 
 	pinned := pin{digest: hasher.Digest(), size: body.Size, local: isLocal, page: readServedPage(start, asked, resp)}
+	pinned.isHTML = resp.HTML
 	if mediaType.IsCard() {
 		pinned.notACard = checkCard(mediaType, body.Bytes)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -54,7 +55,7 @@ func newSigner(ctx context.Context, o Options, n *notes) (s *signer, err error) 
 	s.profile = identity.ProfileOf(s.id)
 	s.kid = header.Kid
 	s.public = o.Key.Public()
-	for _, f := range allFormats {
+	for _, f := range slices.Concat(allFormats, []catalog.Format{claims.Statement}) {
 		header.Typ = claims.Typ(f)
 		s.formats[f], err = jws.NewSigner(o.Key, header)
 		if err != nil {

@@ -17,13 +17,16 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/internal/format/statement"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/sign"
 )
 
 type attestFlags struct {
 	sign.AttestOptions
-	file, validUntil string
+	file, statementFile, validUntil string
+	// assessor is the issuer of the statement, if there is one.
+	assessor string
 }
 
 func attestCommand(a *app) *cobra.Command {
@@ -34,8 +37,14 @@ func attestCommand(a *app) *cobra.Command {
 		Long: `Pin a document, such as an audit report, by digest and attach it to each entry
 named: in a project's ardsign.claims.yaml, or else in MANIFEST. It takes the
 place of one with the same type and URI. The claim counts for nothing until you
-run release or sign.`,
+run release or sign.
+
+With --file alone, the report stays private: only its digest is published.
+--statement attaches what an assessor made with ardsign endorse, to every entry
+unless you name some.`,
 		Example: `  ardsign attest --all --type SOC2-Type2 --uri https://acme.example/soc2.pdf --valid-until 2027-06-30
+  ardsign attest --all --type ISO27001 --file certificate.pdf
+  ardsign attest --statement soc2.jwt
   ardsign attest --entry urn:air:acme.example:weather --type SBOM --file sbom.json --inline
   ardsign attest --entry urn:air:acme.example:weather --type SBOM --remove`,
 		Args: cobra.MaximumNArgs(1),
@@ -47,22 +56,28 @@ run release or sign.`,
 	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
 	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
-	fs.StringVar(&f.file, "file", "", "read the document from `FILE`, and not from its URI")
+	fs.StringVar(&f.file, "file", "", "read the document from `FILE`; without --uri or --inline it stays private")
+	netflags.NonEmptyVar(fs, &f.statementFile, "statement", "attach the assessor's statement in `FILE`")
 	fs.StringVar(&f.MediaType, "media-type", "", "the document's media `TYPE`")
 	netflags.NonEmptyVar(fs, &f.validUntil, "valid-until", "the last `DATE` on which it counts, or an RFC 3339 instant")
 	fs.StringVar(&f.Issuer, "did", "",
 		"the `DID` or SPIFFE ID that makes the claim (default: that of did.json, or the publisher)")
 	fs.BoolVar(&f.Inline, "inline", false, "store --file, of up to 64 KiB, in the manifest as a data: URI")
 	fs.BoolVar(&f.Replace, "replace", false, "also remove your other attestations of this type")
-	fs.BoolVar(&f.Remove, "remove", false, "remove your attestations of this type, or only the one at --uri")
+	fs.BoolVar(&f.Remove, "remove", false, "remove your attestations of this type, or only that of --uri or --statement")
 	a.addCommonFlags(cmd)
-	require(cmd, "type")
-	cmd.MarkFlagsOneRequired("entry", "all")
+	cmd.MarkFlagsOneRequired("type", "statement")
 	cmd.MarkFlagsMutuallyExclusive("entry", "all")
 	return cmd
 }
 
 func (a *app) attest(cmd *cobra.Command, args []string, f attestFlags) error {
+	if f.statementFile != "" {
+		if err := f.readStatement(); err != nil {
+			return err
+		}
+	}
+	f.All = f.All || len(f.Entries) == 0 && (f.Statement != "" || f.Remove) && !cmd.Flags().Changed("all")
 	if !f.All && len(f.Entries) == 0 {
 		return problem.BadInput.Errorf("no entry is named").WithHint("give --entry ID, or --all")
 	}
@@ -96,6 +111,25 @@ func (a *app) attest(cmd *cobra.Command, args []string, f attestFlags) error {
 		args = []string{project.ManifestPath()} // another party signs its claims in the manifest itself
 	}
 	return a.attestIn(cmd.Context(), args[0], f)
+}
+
+func (f *attestFlags) readStatement() error {
+	data, err := limit.Inline.ReadFile(f.statementFile)
+	if err != nil {
+		return err
+	}
+	s, err := statement.ParseFile(data)
+	if err != nil {
+		return problem.BadInput.Errorf("%s is not an assessor's statement: %w", f.statementFile, err).
+			WithHint("give the file that ardsign endorse wrote; a report itself goes with --file")
+	}
+	f.Type, f.assessor = cmp.Or(f.Type, s.Type), s.Issuer
+	if f.Remove && f.URI == "" {
+		f.URI = statement.URI(s.Compact)
+	} else {
+		f.Statement = s.Compact
+	}
+	return nil
 }
 
 func (a *app) attestInProject(ctx context.Context, project *publish.Project, f attestFlags) error {
@@ -142,8 +176,14 @@ func (a *app) completeAttest(f *attestFlags, s site, domain string) error {
 	if err != nil {
 		return err
 	}
-	f.HTTPClient = env.Client
-	f.ValidUntil, err = a.readValidUntil(f.validUntil, env.Now())
+	f.HTTPClient, f.Resolver, f.Now = env.Client, env.Resolver, env.Now
+	if f.validUntil == "" {
+		return nil
+	}
+	f.ValidUntil, err = parseValidUntil(f.validUntil)
+	if err == nil && f.ValidUntil.Before(env.Now()) {
+		a.warnf("--valid-until %s has passed, so the attestation is expired and meets no rule", text.Time(f.ValidUntil))
+	}
 	return err
 }
 
@@ -155,7 +195,11 @@ func (a *app) printAttested(path string, f attestFlags, result sign.Result, next
 	if result.Entries > 1 {
 		where = fmt.Sprintf(" in %d entries", result.Entries)
 	}
-	summary := fmt.Sprintf("%s attestation %s by %s%s; now run %s", verb, f.Type, result.Signer, where, next)
+	if f.file != "" && f.URI == "" && !f.Inline {
+		a.notef("%s stays private, and only its digest is published; if consumers should read it, give --uri", f.file)
+	}
+	issuer := cmp.Or(f.assessor, result.Signer)
+	summary := fmt.Sprintf("%s attestation %s by %s%s; now run %s", verb, f.Type, issuer, where, next)
 	return a.printEdit(path, result, summary)
 }
 
@@ -175,20 +219,14 @@ func (f attestFlags) publisher(m *catalog.Manifest) string {
 	return domain
 }
 
-// readValidUntil takes a date to mean all of that day, in UTC.
-func (a *app) readValidUntil(value string, now time.Time) (time.Time, error) {
-	if value == "" {
-		return time.Time{}, nil
-	}
+// parseValidUntil takes a date to mean all of that day, in UTC.
+func parseValidUntil(value string) (time.Time, error) {
 	until, err := netflags.ParseTime(value)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("--valid-until: %w", err)
 	}
 	if len(value) == len(time.DateOnly) {
 		until = until.AddDate(0, 0, 1).Add(-time.Second)
-	}
-	if until.Before(now) {
-		a.warnf("--valid-until %s has passed, so the attestation is expired and meets no rule", text.Time(until))
 	}
 	return until, nil
 }

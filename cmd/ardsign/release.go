@@ -127,7 +127,8 @@ func (a *app) networkWithout(domain string) func(...fetch.Map) (verify.Options, 
 // printReleaseFindings shows warnings only with a new release, so that a scheduled run is silent.
 func (a *app) printReleaseFindings(r *publish.Release, failed bool) {
 	for _, f := range r.Findings {
-		if f.Severity == lint.Error || (r.Changed && !failed) {
+		isInNotes := f.Code == "attestation_expired" // once, and not for each entry
+		if f.Severity == lint.Error || (r.Changed && !failed && !isInNotes) {
 			a.say("lint "+string(f.Severity), f.Code+" at "+f.Location+": "+f.Message+"; "+f.Fix)
 		}
 	}

@@ -111,12 +111,14 @@ hashivault://, or a sigstore plugin's), or spiffe:// for the Workload API.`,
 	return cmd
 }
 
+var errTwoOutputs = problem.BadInput.Errorf("--json and -o - would both write to stdout").WithHint("leave out one")
+
 func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	switch {
 	case f.Expires == 0:
 		return errNoExpiry
 	case f.output == "-" && a.json:
-		return problem.BadInput.Errorf("--json and -o - would both write to stdout").WithHint("leave out one")
+		return errTwoOutputs
 	}
 	for _, name := range f.formats {
 		f.Formats = append(f.Formats, catalog.Format(strings.TrimSpace(name)))
@@ -143,7 +145,7 @@ func (a *app) signTo(ctx context.Context, target, path string, f signFlags) erro
 	}
 	old := data
 	if target != path && f.output != "-" {
-		old, err = readOutput(target)
+		old, err = readOutput(target, "manifest", catalog.Parse)
 		if err != nil {
 			return err
 		}
@@ -254,9 +256,9 @@ func (a *app) printDryRun(path string, before *catalog.Manifest, r sign.Result) 
 	return a.printEdited(report, "would be signed "+describeSigning(r)+"; nothing is written")
 }
 
-// readOutput returns what the file of -o holds, or nil if there is none. It
-// keeps a slip of -o from destroying a key or a DID document.
-func readOutput(path string) ([]byte, error) {
+// readOutput returns what the file of -o holds, or nil if there is none. It keeps a slip of -o
+// from destroying a key or a DID document: only a file of the kind that parse reads is written over.
+func readOutput[T any](path, kind string, parse func([]byte) (T, error)) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, nil //nolint:nilerr // there is nothing to lose, and the write will say what is wrong
@@ -266,11 +268,11 @@ func readOutput(path string) ([]byte, error) {
 	}
 	data, err := limit.Manifest.ReadFile(path)
 	if err == nil {
-		_, err = catalog.Parse(data)
+		_, err = parse(data)
 	}
 	if err != nil {
 		// The cause is left out, since it could quote a secret.
-		return nil, problem.BadInput.Errorf("%s exists and is not a manifest, so it is not overwritten", path).
+		return nil, problem.BadInput.Errorf("%s exists and is not a %s, so it is not overwritten", path, kind).
 			WithHint("give -o another file, or remove this one first")
 	}
 	return data, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/sign"
@@ -74,6 +75,7 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 		}
 		attestation := attestationsIn(manifests[0])[0]
 		attestation.For = manifests[0].AttestedFor(attestation.Digest)
+		a.Type, a.URI = attestation.Type, attestation.URI // which the options may have left to the document
 		if isForAll {
 			a.done = len(listed)
 			a.addToAll(attestation, listed)
@@ -89,11 +91,18 @@ func (a *attester) attest(ctx context.Context, m *catalog.Manifest) error {
 	return nil
 }
 
-// tryOn attests a copy of m that claims nothing, so that signing's own rules pin the document and find the entries.
+// tryOn attests a copy of m with no claims and no snapshots, so that signing's own rules pin the
+// document and find the entries.
 func (a *attester) tryOn(ctx context.Context, m *catalog.Manifest, isForAll bool) (*catalog.Manifest, error) {
-	blank, err := a.editEntries(m, func(_ *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+	blank, err := a.editEntries(m, func(e *catalog.Entry, entry jsondoc.Value) (jsondoc.Value, error) {
+		if data := entry.Get("data"); e.IsNested() && data.IsObject() {
+			entry = entry.Set("data", data.Without("signature"))
+		}
 		return entry.Without("trustManifest", "trustManifests"), nil
 	})
+	if err == nil {
+		blank, err = withRoot(blank, jsondoc.Of(blank).Without("signature"))
+	}
 	if isForAll { // one entry stands for all, of which there may be none yet
 		const anyEntry = `{"entries": [{"identifier": "urn:air:%s:any", "type": "text/plain", "data": ""}]}`
 		blank, err = catalog.Parse(fmt.Appendf(nil, anyEntry, a.Domain))
@@ -106,6 +115,7 @@ func (a *attester) tryOn(ctx context.Context, m *catalog.Manifest, isForAll bool
 	if err != nil {
 		return nil, err
 	}
+	a.notes = append(a.notes, result.Notes...)
 	if err := leak.Check("the attestation", result.Text); err != nil {
 		return nil, err
 	}
@@ -115,7 +125,7 @@ func (a *attester) tryOn(ctx context.Context, m *catalog.Manifest, isForAll bool
 // displaces reports whether the command takes old away, to remove it or to make room for another.
 func (a *attester) displaces(old claimsfile.Attestation) bool {
 	isEveryOne := a.Replace || a.Type == claims.ToolListType && !a.Remove || a.Remove && a.URI == ""
-	return old.Type == a.Type && (isEveryOne || old.URI == a.URI)
+	return old.Type == a.Type && (isEveryOne || old.URI == a.URI || !a.Remove && statement.Replaces(a.URI, old.URI))
 }
 
 // put adds an attestation to a section, in place of those that it displaces there.
@@ -158,7 +168,6 @@ func (a *attester) setAttestations(section *claimsfile.Section, list []claimsfil
 
 func (a *attester) addToAll(added claimsfile.Attestation, listed map[string][]*catalog.Entry) {
 	a.put(&a.claims.All, added, func(claimsfile.Selector) bool { return true })
-	a.URI = added.URI // which an inline document did not have until now
 	for _, identifier := range a.claims.Identifiers() {
 		section := a.claims.Section(identifier)
 		a.drop(section)

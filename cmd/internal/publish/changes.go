@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
@@ -128,7 +130,11 @@ func claimsIn(e *catalog.Entry) []claim {
 		}
 		for a := range t.Attestations.Elements() {
 			content := a.Get("uri").Text() + " " + a.Get("validUntil").Text() + " " + a.Get("digest").Text()
-			add(claim{"attestation " + a.Get("type").Text(), content})
+			name := "attestation " + a.Get("type").Text()
+			if s := statement.Attached(a.Get("uri").Text()); s != nil {
+				name += " by " + s.Issuer + " until " + s.ValidUntil.UTC().Format(time.DateOnly)
+			}
+			add(claim{name, content})
 		}
 	}
 	return all

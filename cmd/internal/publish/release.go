@@ -244,6 +244,7 @@ func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
 		return nil, err
 	}
 	r.warnOfUnused(m)
+	r.warnOfLapses(m)
 	return r.compare(m)
 }
 

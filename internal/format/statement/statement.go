@@ -113,6 +113,17 @@ type Signed struct {
 	Signature *claims.Signature
 	// Payload is what that JWS signs.
 	Payload []byte
+	// Compact is the whole JWS.
+	Compact string
+}
+
+// ParseFile is [Parse] for a file as a user has saved it.
+func ParseFile(data []byte) (*Signed, error) {
+	content, err := text.DecodeSettings(data)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(strings.TrimSpace(string(content)))
 }
 
 // Parse reads a compact JWS. It fails for anything that is not meant as a statement.
@@ -137,7 +148,7 @@ func Parse(compact string) (*Signed, error) {
 		return nil, fmt.Errorf("it is no credential of the type %s", credentialType)
 	}
 
-	s := &Signed{Payload: payload}
+	s := &Signed{Payload: payload, Compact: compact}
 	malformed := s.read(doc.Root)
 	s.Signature = &claims.Signature{
 		Signer: s.Issuer, Profile: identity.DIDWeb.Name(), JWS: parts[0] + ".." + parts[2],
@@ -210,6 +221,20 @@ func Attached(uri string) *Signed {
 	}
 	s, _ := Parse(strings.TrimSpace(string(inline.Data))) // any other credential is a document like the rest
 	return s
+}
+
+// Replaces reports whether an attestation at uri takes the place of one of its type at old, though
+// the two differ. It does if both are statements of one assessor, or reports that are served nowhere.
+func Replaces(uri, old string) bool {
+	if strings.HasPrefix(uri, "ni:") {
+		return old == "" || strings.HasPrefix(old, "ni:")
+	}
+	earlier := Attached(old)
+	if earlier == nil {
+		return false
+	}
+	next := Attached(uri)
+	return next != nil && next.Issuer == earlier.Issuer
 }
 
 // URIsIn returns the URIs of those attestations in t that may attach a statement.
