@@ -94,10 +94,11 @@ var (
 	attestationUnpinned = newRule(Warning, "attestation_unpinned",
 		"run ardsign sign, or give ardsign attest the document with %s", option.Content)
 	attestationExpired = newRule(Warning, "attestation_expired", "attach a current one with ardsign attest, or remove it")
-	statementInvalid   = newRule(Warning, "statement_invalid", "ask the assessor for a new one, or remove it with ardsign attest")
-	expiresSoon        = newRule(Warning, "expires_soon", "run ardsign sign with %s", option.Force)
-	expired            = newRule(Error, "expired", signAgain)
-	unchecked          = newRule(Warning, "unchecked",
+	statementInvalid   = newRule(Warning, "statement_invalid",
+		"ask the assessor for a new one, or remove it with ardsign attest")
+	expiresSoon = newRule(Warning, "expires_soon", "run ardsign sign with %s", option.Force)
+	expired     = newRule(Error, "expired", signAgain)
+	unchecked   = newRule(Warning, "unchecked",
 		"run without %s, or supply the file with %s or %s", option.Offline, option.Maps, option.DIDDocuments)
 )
 

@@ -146,8 +146,8 @@ func (o AttestOptions) check() error {
 	case o.Remove, o.Statement != "":
 		return nil
 	case o.isPrivate() && claims.DescribesArtifact(o.Type):
-		return problem.BadInput.Errorf("an attestation of type %s describes an artifact, so consumers must be able to read it",
-			o.Type).WithHint("say where it will be served with %s https://…, or embed it with %s", option.URI, option.Inline)
+		return problem.BadInput.Errorf("the type %s describes an artifact, so consumers must be able to read it", o.Type).
+			WithHint("say where it will be served with %s https://…, or embed it with %s", option.URI, option.Inline)
 	case o.isPrivate():
 		return nil
 	case o.Inline && (o.Content == nil || o.URI != ""):

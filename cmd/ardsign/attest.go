@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -27,6 +28,8 @@ type attestFlags struct {
 	file, statementFile, validUntil string
 	// assessor is the issuer of the statement, if there is one.
 	assessor string
+	// isInSite says that file would be deployed.
+	isInSite bool
 }
 
 func attestCommand(a *app) *cobra.Command {
@@ -170,13 +173,14 @@ func (a *app) attestIn(ctx context.Context, path string, f attestFlags) error {
 	return a.printAttested(path, f, result, "ardsign sign")
 }
 
-// completeAttest sets the options that depend on the network's flags.
+// completeAttest sets the options that depend on the site and on the network's flags.
 func (a *app) completeAttest(f *attestFlags, s site, domain string) error {
 	env, err := a.openSite(s, domain)
 	if err != nil {
 		return err
 	}
 	f.HTTPClient, f.Resolver, f.Now = env.Client, env.Resolver, env.Now
+	f.isInSite = s.root != "" && paths.Within(f.file, s.root)
 	if f.validUntil == "" {
 		return nil
 	}
@@ -195,7 +199,10 @@ func (a *app) printAttested(path string, f attestFlags, result sign.Result, next
 	if result.Entries > 1 {
 		where = fmt.Sprintf(" in %d entries", result.Entries)
 	}
-	if f.file != "" && f.URI == "" && !f.Inline {
+	isPrivate := f.file != "" && f.URI == "" && !f.Inline
+	if isPrivate && f.isInSite {
+		a.warnf("%s lies in the site, so deploying publishes it; move it out, or give its --uri", f.file)
+	} else if isPrivate {
 		a.notef("%s stays private, and only its digest is published; if consumers should read it, give --uri", f.file)
 	}
 	issuer := cmp.Or(f.assessor, result.Signer)

@@ -185,6 +185,9 @@ func _(report *lint.Report) {
 
 // docs/publishing.md: signing.
 func _(content io.Reader, result sign.Result) {
+	are[string](must(sign.Endorse(ctx, sign.EndorseOptions{
+		Key: nil, DID: name, Publisher: name, Type: name, Report: content, ValidUntil: time.Time{},
+	})).Statement, sign.AttestOptions{}.Statement)
 	are[sign.Result](
 		must(sign.Manifest(ctx, manifest, sign.Options{
 			Key: signer, DID: name, Chain: []*x509.Certificate{}, SPIFFEIDs: names,
