@@ -3,17 +3,14 @@ package lint
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// notice is how long before a signature lapses it is worth a warning.
-const notice = 14 * 24 * time.Hour
 
 // signatureFix returns the fix for a reason that signing again does not fix, or "".
 func signatureFix(reason verify.Reason) string {
@@ -63,7 +60,7 @@ func (l *linter) signature(out *list, at string, s verify.Signature) {
 		out.add(r.as(Warning), at, "%s", s.Message)
 	case s.Status == verify.Invalid:
 		out.add(r, at, "%s", s.Message)
-	case expires && s.ExpiresAt.Sub(l.now) < notice:
+	case expires && s.ExpiresAt.Sub(l.now) < lapse.Notice:
 		out.add(expiresSoon.withFix(renewal(s)), at, "the signature of %s lapses at %s", s.Signer, text.Time(s.ExpiresAt))
 	}
 }

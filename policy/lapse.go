@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// notice is how long before their end the grounds of an allowance are announced.
-const notice = 14 * 24 * time.Hour
 
 // A term is the `until` of an exception or a review.
 type term struct {
@@ -40,7 +38,9 @@ func (t *term) readUntil(n node) error {
 }
 
 // isNear reports whether an end is to be announced. The zero time is no end.
-func (ev *evaluation) isNear(end time.Time) bool { return !end.IsZero() && end.Sub(ev.Now) <= notice }
+func (ev *evaluation) isNear(end time.Time) bool {
+	return !end.IsZero() && end.Sub(ev.Now) <= lapse.Notice
+}
 
 // isDue is isNear for a signature, which its signer renews once half of its life is
 // over. A short-lived one would otherwise be announced from the moment that it is made.
@@ -60,7 +60,7 @@ func (need attestationNeed) endOf(a verify.Attestation) time.Time {
 		end = a.ValidUntil
 	}
 	if need.signedWithin > 0 {
-		end = earliest(end, a.SignedAt.Add(need.signedWithin))
+		end = lapse.Earliest(end, a.SignedAt.Add(need.signedWithin))
 	}
 	return end
 }
@@ -101,7 +101,7 @@ func (ev *evaluation) restOnSignatures(o *outcome) {
 	for _, signatures := range [][]verify.Signature{ev.signatures, snapshots[:]} {
 		for _, s := range signatures {
 			counts := s.Status == verify.Verified && s.Role != verify.Contributor
-			if counts && !earliest(first.ExpiresAt, s.ExpiresAt).Equal(first.ExpiresAt) {
+			if counts && !lapse.Earliest(first.ExpiresAt, s.ExpiresAt).Equal(first.ExpiresAt) {
 				first = s
 			}
 		}
@@ -113,16 +113,8 @@ func (ev *evaluation) restOnSignatures(o *outcome) {
 	}
 }
 
-// earliest returns the earlier of two ends. The zero time is no end.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // outlasts reports whether the end a comes after b. The zero time is no end.
-func outlasts(a, b time.Time) bool { return !earliest(a, b).Equal(a) }
+func outlasts(a, b time.Time) bool { return !lapse.Earliest(a, b).Equal(a) }
 
 func latest(a, b time.Time) time.Time {
 	if b.After(a) {

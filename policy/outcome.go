@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -48,7 +49,7 @@ func (o *outcome) denial() Decision {
 
 func isAnswer(d *Decision) bool { return !d.Outage }
 
-func (o *outcome) lapsesAt(t time.Time) { o.until = earliest(o.until, t) }
+func (o *outcome) lapsesAt(t time.Time) { o.until = lapse.Earliest(o.until, t) }
 
 // requests holds the checks that wait for the network, in the order of asking.
 type requests struct {

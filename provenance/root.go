@@ -113,6 +113,15 @@ func (s *tufSource) trustedRoots(ctx context.Context) ([]*root.TrustedRoot, erro
 }
 
 func (s *tufSource) load(ctx context.Context) ([]*root.TrustedRoot, error) {
+	data, err := fetch.Kept(ctx, "sigstore-root", limit.SigstoreRoot, func() ([]byte, error) { return s.download(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	return parseRoots(data)
+}
+
+// download returns the trusted root as TUF has verified it, from the cache or the mirror.
+func (s *tufSource) download(ctx context.Context) ([]byte, error) {
 	cacheDir, cacheErr := writableCache(s.cacheDir)
 	client, err := tuf.New(&tuf.Options{
 		RepositoryBaseURL: s.mirror,
@@ -126,10 +135,7 @@ func (s *tufSource) load(ctx context.Context) ([]*root.TrustedRoot, error) {
 		return nil, withoutPrefixes(err)
 	}
 	data, err := client.GetTarget("trusted_root.json")
-	if err != nil {
-		return nil, withoutPrefixes(err)
-	}
-	return parseRoots(data)
+	return data, withoutPrefixes(err)
 }
 
 // writableCache creates dir, or the default if dir is empty, and tries it.

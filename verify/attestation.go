@@ -15,6 +15,7 @@ import (
 	"github.com/vincent-petithory/dataurl"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -129,7 +130,7 @@ func (c *check) addAttestations(e *Entry, t claims.TrustManifest, s *Signature) 
 		if st := c.statements[a.URI]; st != nil && s.Role == Publisher && !claims.DescribesArtifact(a.Type) {
 			a.signature, digestErr = st.vouch(&a, e.claimed.Publisher(), s), nil
 		}
-		a.SignedAt, a.ExpiresAt = a.signature.IssuedAt, earlier(a.signature.ExpiresAt, a.ValidUntil)
+		a.SignedAt, a.ExpiresAt = a.signature.IssuedAt, lapse.Earliest(a.signature.ExpiresAt, a.ValidUntil)
 		if a.signature.ok() {
 			a.Issuer, a.Role = a.signature.Signer, a.signature.Role
 			a.SelfAsserted = origin.SameSite(identity.Domain(a.Issuer), e.claimed.Publisher())
@@ -207,14 +208,6 @@ func (a *Attestation) whyUnsigned(e *catalog.Entry, t claims.TrustManifest) stri
 		return what + " cannot be checked: " + s.Message
 	}
 	return what + " does not hold: " + s.Message
-}
-
-// earlier returns the earlier of two ends. The zero time is no end.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // CheckAttestation reads attestation i of [Entry.Attestations], if it is

@@ -3,6 +3,7 @@ package verify
 import (
 	"sync"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/statement"
@@ -56,7 +57,7 @@ func (c *check) statementSignature(signed *statement.Signed) Signature {
 // word. carrier is the verdict on the publisher's trust manifest that lists a.
 func (st *attached) vouch(a *Attestation, publisher string, carrier *Signature) *Signature {
 	a.AttachedBy, a.Digest, a.URI, a.size = carrier.Signer, st.Digest, "", ""
-	a.ValidUntil = earlier(a.ValidUntil, st.ValidUntil)
+	a.ValidUntil = lapse.Earliest(a.ValidUntil, st.ValidUntil)
 
 	s := st.signature()
 	if s.Reason == Expired {

@@ -86,7 +86,6 @@ func appendChange(changes []Change, key listing, old, now *gate.EntryReport) []C
 }
 
 func outcomeOf(e *gate.EntryReport) Outcome {
-	// A denied link is an outage only if the policy would now open its manifest.
 	if e.Outage {
 		return Unknown
 	}

@@ -8,13 +8,11 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/statement"
 )
-
-// lapseNotice is how long before an attestation ends that each release says so.
-const lapseNotice = 14 * 24 * time.Hour
 
 // warnOfLapses names each attestation that has ended or is about to, once for all the entries that have it.
 func (r *releaser) warnOfLapses(m *catalog.Manifest) {
@@ -22,7 +20,7 @@ func (r *releaser) warnOfLapses(m *catalog.Manifest) {
 	warnings := map[string]bool{}
 	for _, namesakes := range r.ownEntries(m) {
 		for _, e := range namesakes {
-			for name, end := range lapsesIn(e, now.Add(lapseNotice)) {
+			for name, end := range lapsesIn(e, now.Add(lapse.Notice)) {
 				verb := " lapses at "
 				if !now.Before(end) {
 					verb = " lapsed at "

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -115,7 +116,7 @@ func (d *decider) policyCheck(e *Entry, decision *policy.Decision) check {
 	case !decision.Allow:
 		return check{result: fail, denial: decision}
 	}
-	until := earliest(decision.Until, e.attestedUntil)
+	until := lapse.Earliest(decision.Until, e.attestedUntil)
 	if hasLapsed(until, d.now) {
 		return invalid(verify.Expired, "its allowance expired at %s", text.Time(until))
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -48,7 +49,7 @@ func (t *task) ownAttestations(ctx context.Context, typ string, bound limit.Size
 			if err != nil {
 				held.drop()
 			} else {
-				t.attestedUntil = earliest(t.attestedUntil, a.ExpiresAt)
+				t.attestedUntil = lapse.Earliest(t.attestedUntil, a.ExpiresAt)
 			}
 			if !yield(held.content(), err) {
 				return

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -54,18 +55,10 @@ func combine(first check, others ...check) check {
 		case c.result < combined.result:
 			combined = c
 		case combined.result == pass:
-			combined.until = earliest(combined.until, c.until)
+			combined.until = lapse.Earliest(combined.until, c.until)
 		}
 	}
 	return combined
-}
-
-// earliest returns the earlier of two ends. The zero time is no end.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // invalid returns a check that fails because something is wrong.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
@@ -49,7 +50,7 @@ func (rec *record) accept(ev *Evidence, started time.Time, refresh time.Duration
 	// The grace runs from the first refresh that fails to confirm an entry.
 	for _, a := range rec.allowances() {
 		if a.graceEnd.IsZero() {
-			a.graceEnd = earliest(rec.due, started).Add(grace)
+			a.graceEnd = lapse.Earliest(rec.due, started).Add(grace)
 		}
 	}
 	rec.dropOldest()
@@ -148,12 +149,12 @@ func (rec *record) findLapsed(set map[string]bool, now time.Time, offset time.Du
 		}
 		end := a.graceEnd
 		if !a.until.IsZero() {
-			end = earliest(end, a.until.Add(offset))
+			end = lapse.Earliest(end, a.until.Add(offset))
 		}
 		a.isLapsed = hasLapsed(a.graceEnd, now)
 		if hasLapsed(end, now) {
 			set[a.found.Identifier] = true
 		}
-		rec.nextLapse = earliest(rec.nextLapse, end)
+		rec.nextLapse = lapse.Earliest(rec.nextLapse, end)
 	}
 }

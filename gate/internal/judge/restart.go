@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -94,7 +95,7 @@ func (g *gathering) restore(ctx context.Context) {
 // replay returns the allowances of a batch that still hold.
 func (g *gathering) replay(ctx context.Context, batch state.Batch) (restored []*allowance) {
 	s := g.shelving
-	graceEnd := earliest(batch.GraceFrom, g.started).Add(g.Grace)
+	graceEnd := lapse.Earliest(batch.GraceFrom, g.started).Add(g.Grace)
 	if hasLapsed(graceEnd, calendar()) {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
@@ -191,7 +192,7 @@ func (t *Tracker) expire() (next time.Time) {
 		if hasLapsed(rec.nextLapse, now) {
 			rec.findLapsed(lapsed, now, offset)
 		}
-		next = earliest(next, rec.nextLapse)
+		next = lapse.Earliest(next, rec.nextLapse)
 	}
 	if len(lapsed) == 0 {
 		return next
