@@ -17,7 +17,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/verify"
@@ -26,6 +28,8 @@ import (
 type historyRun struct {
 	auditRun
 	html, show, url string
+	// at is the moment of --at, or nil.
+	at *time.Time
 }
 
 func historyCommand(a *app) *cobra.Command {
@@ -36,6 +40,9 @@ func historyCommand(a *app) *cobra.Command {
 		Long: `List every release and observation of a host, with its changes and alerts. Each
 is verified again from the keys that the log stored, as of the time it was logged.
 
+With --at, print a table of what the host had released at that time, judged as of
+then. A logged release is no proof that the site served it.
+
 Without --log, it reads the log that the domain's manifest names, and its former
 logs. A key that is learned there proves only that the log agrees with itself;
 --state remembers it, and takes a new log only on the known signing key's word.
@@ -44,6 +51,7 @@ Exit status: 1 if the log is wrong or a release does not verify, 3 if the log
 cannot be reached. Past alerts are listed and do not fail it: monitor does that.`,
 		Example: `  ardsign history acme.example --state acme.json
   ardsign history acme.example --log log --log-vkey log.vkey
+  ardsign history acme.example --log log --log-vkey log.vkey --at 2026-03-03
   ardsign history acme.example --log log --log-vkey log.vkey --show 2026-03-31
   ardsign history acme.example --log log --log-vkey log.vkey --html history.html`,
 		Args: exactArgs("DOMAIN"),
@@ -55,6 +63,7 @@ cannot be reached. Past alerts are listed and do not fail it: monitor does that.
 	cmd.Flags().StringVar(&r.url, "url", "", "keep to the manifest that is released under this `URL`")
 	cmd.MarkFlagsMutuallyExclusive("html", "url")
 	a.addCommonFlags(cmd)
+	cmd.Flags().Lookup("at").Usage = "show what had been released at this `TIME`; a date means its end, in UTC"
 	return cmd
 }
 
@@ -68,19 +77,24 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 		return err
 	}
 	query.URL = r.url
+	if err := r.parseAt(); err != nil {
+		return err
+	}
 	if err := r.open(); err != nil {
 		return err
 	}
+	r.auditor.Now = nil // the grace and the state go by the real clock, whatever --at asks about
 	if err := r.findLog(ctx, host); err != nil {
 		return err
 	}
 
-	var printed []audit.Release
+	var printed audit.History
 	if r.show == "" || r.html != "" {
 		printed, err = r.tell(ctx, host)
 	}
 	if r.show != "" && err == nil {
-		printed, err = r.printManifest(ctx, host, query)
+		printed = audit.History{}
+		printed.Releases, err = r.printManifest(ctx, host, query)
 	}
 	if err != nil {
 		return err
@@ -88,12 +102,32 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	for _, release := range printed {
-		if err := release.Err(); err != nil {
-			return err
-		}
+	return printed.Err()
+}
+
+func (r *historyRun) parseAt() error {
+	if r.net.At == "" {
+		return nil
 	}
+	if r.show != "" {
+		return problem.BadInput.Errorf("--show cannot be used with --at").
+			WithHint("--show takes a time too, and prints the manifest in place of the table")
+	}
+	at, err := parseMoment(r.net.At)
+	if err != nil {
+		return problem.BadInput.Errorf("--at %s: neither a date nor a time", r.net.At).
+			WithHint("write 2026-03-31 or 2026-03-31T12:00:00Z")
+	}
+	r.at = &at
 	return nil
+}
+
+// parseMoment reads a time, or a date for its end in UTC.
+func parseMoment(s string) (time.Time, error) {
+	if day, err := time.Parse(time.DateOnly, s); err == nil {
+		return audit.EndOfDay(day), nil
+	}
+	return claims.ParseTime(s)
 }
 
 // findLog asks the site for the log, unless --log names it.
@@ -124,11 +158,7 @@ func parseShow(s string) (audit.Query, error) {
 	if index, err := strconv.ParseUint(s, 10, 64); err == nil {
 		return audit.Query{Index: &index}, nil
 	}
-	if day, err := time.Parse(time.DateOnly, s); err == nil {
-		endOfDay := day.AddDate(0, 0, 1).Add(-time.Nanosecond)
-		return audit.Query{Until: &endOfDay}, nil
-	}
-	at, err := claims.ParseTime(s)
+	at, err := parseMoment(s)
 	if err != nil {
 		return audit.Query{}, problem.BadInput.Errorf("--show %s: neither an index nor a time", s).
 			WithHint("write 41, 2026-03-31 or 2026-03-31T12:00:00Z")
@@ -147,7 +177,7 @@ func (r *historyRun) printManifest(ctx context.Context, host string, query audit
 		return nil, err
 	}
 	picked := record.Release
-	r.notef("%s %d%s of %s, %s", picked.Kind, picked.Index, inLog(picked), text.Time(picked.Time), picked.Status)
+	r.notef("%s %d%s of %s, %s", picked.Kind, picked.Index, inLog(picked.Leaf), text.Time(picked.Time), picked.Status)
 	if record.URLs > 1 {
 		r.notef("%s had %d manifests by then, and this is %s; pick another with --url", host, record.URLs, picked.URL)
 	}
@@ -155,51 +185,82 @@ func (r *historyRun) printManifest(ctx context.Context, host string, query audit
 	return []audit.Release{picked}, err
 }
 
-// tell prints the whole history, unless --show has the output, and writes its page.
-func (r *historyRun) tell(ctx context.Context, host string) ([]audit.Release, error) {
-	h, err := r.auditor.History(ctx, host)
-	if err := r.finished(err); err != nil {
-		return nil, err
+// readHistory returns what --json prints. Without at, it is the whole history and has no table.
+func readHistory(ctx context.Context, a *audit.Auditor, host string, at *time.Time, url string) (audit.History, error) {
+	if at != nil {
+		return a.HistoryAt(ctx, host, at, url)
 	}
-	if r.url != "" {
-		h.Releases = slices.DeleteFunc(h.Releases, func(release audit.Release) bool { return release.URL != r.url })
+	h, err := a.History(ctx, host)
+	if url != "" {
+		h.Releases = slices.DeleteFunc(h.Releases, func(release audit.Release) bool { return release.URL != url })
+	}
+	return h, err
+}
+
+// tell prints the history, unless --show has the output, and writes its page.
+func (r *historyRun) tell(ctx context.Context, host string) (h audit.History, err error) {
+	if r.html == "" {
+		h, err = readHistory(ctx, r.auditor, host, r.at, r.url)
+	} else {
+		h, err = r.auditor.HistoryAt(ctx, host, r.at, r.url) // a page always has the table
+	}
+	if err := r.finished(err); err != nil {
+		return h, err
 	}
 	if r.show == "" {
 		if err := r.printHistory(h); err != nil {
-			return nil, err
+			return h, err
 		}
 	}
-	return h.Releases, r.writePage(h)
+	return h, r.writePage(h)
+}
+
+func countAlerts(h audit.History) (n int) {
+	for _, release := range h.Releases {
+		n += len(release.Alerts)
+	}
+	return n
 }
 
 func (r *historyRun) printHistory(h audit.History) error {
-	if len(h.Releases) == 0 {
+	switch {
+	case r.at != nil:
+		r.noteLimits(h)
+	case len(h.Releases) == 0:
 		r.notef("%s holds nothing of %s", h.Checkpoint.Origin, h.Host)
 	}
 	r.noteUnknown(h.Unknown)
+	if r.at == nil {
+		h.Standing = nil
+	}
 	if r.json {
 		return r.printJSON(h)
 	}
-	alerts := 0
+	if r.at != nil {
+		return r.printStanding(h)
+	}
 	for _, release := range h.Releases {
 		r.printRelease(release)
-		alerts += len(release.Alerts)
+	}
+	if len(h.Releases) > 0 {
+		r.printf("%s", historypage.NoProofOfDeployment)
 	}
 	var logs []string
 	for _, c := range slices.Concat(h.Former, []tlog.Checkpoint{h.Checkpoint}) {
 		logs = append(logs, text.Count(c.Size, "leaf", "leaves")+" of "+text.Safe(c.Origin))
 	}
 	_, err := fmt.Fprintf(r.stdout, "%s: %s and %s, in %s\n", h.Host,
-		text.Count(len(h.Releases), "record", "records"), text.Count(alerts, "alert", "alerts"), strings.Join(logs, ", "))
+		text.Count(len(h.Releases), "record", "records"), text.Count(countAlerts(h), "alert", "alerts"),
+		strings.Join(logs, ", "))
 	return err
 }
 
 // inLog names the log of a release, where a history has several.
-func inLog(release audit.Release) string {
-	if release.Log == "" {
+func inLog(leaf audit.Leaf) string {
+	if leaf.Log == "" {
 		return ""
 	}
-	return " in " + release.Log
+	return " in " + leaf.Log
 }
 
 func (r *historyRun) writePage(h audit.History) error {
@@ -215,13 +276,12 @@ func (r *historyRun) writePage(h audit.History) error {
 
 func (r *auditRun) printRelease(release audit.Release) {
 	_, _ = fmt.Fprintf(r.stdout, "#%d%s  %s  %s  %s  %s\n",
-		release.Index, text.Safe(inLog(release)), text.Time(release.Time), release.Kind,
+		release.Index, text.Safe(inLog(release.Leaf)), text.Time(release.Time), release.Kind,
 		r.paint(colourOf(release.Status), string(release.Status)), text.Safe(cmp.Or(release.URL, release.Host)))
-	if release.Status == verify.Verified {
-		r.printf("    signed by %s", release.Signer)
-	} else {
+	if release.Status != verify.Verified {
 		r.printf("    %s", release.Message)
 	}
+	r.printSigners(release)
 	for _, did := range release.Local {
 		r.printf("    local: the log read the document of %s from a file", did)
 	}
@@ -229,8 +289,7 @@ func (r *auditRun) printRelease(release audit.Release) {
 		r.printf("    not compared: the entries of %s, which cannot be opened from the log", name)
 	}
 	for _, w := range release.Withdrawn {
-		r.printf("    withdrawn %s, %s: %s",
-			w.Identifier, cmp.Or(w.Version, "every version"), cmp.Or(w.Reason, "no reason"))
+		r.printf("    %s", describeWithdrawal(w))
 	}
 	for _, w := range release.Restored {
 		r.printf("    restored %s, %s: its withdrawal is undone", w.Identifier, cmp.Or(w.Version, "every version"))
@@ -245,6 +304,38 @@ func (r *auditRun) printRelease(release audit.Release) {
 		r.printAlert("    ", alert)
 	}
 	r.printf("")
+}
+
+func (r *auditRun) printSigners(release audit.Release) {
+	for _, k := range release.Keys {
+		// An index may hold the entries of hundreds of other publishers.
+		if origin.SameSite(identity.Domain(k.Signer), release.Host) {
+			r.printf("    signed by %s", k)
+		}
+	}
+	for _, c := range release.Contributors {
+		what := "contributor "
+		if c.Statement != "" {
+			what = c.Statement + " statement of "
+		}
+		verdict := statusAndReason(c.Verdict)
+		if c.Status == verify.Verified && c.Thumbprint != "" {
+			verdict += " with the key " + c.Thumbprint
+		}
+		r.printf("    %s%s%s, on %s: %s", what, c.Signer, localMark(release.Local, c.Signer), c.Subject(), verdict)
+	}
+	for _, c := range release.KeyChanges {
+		if c.Old.Signer == c.New.Signer {
+			r.printf("    key of %s: %s -> %s", c.New.Signer, c.Old.Thumbprint, c.New.Thumbprint)
+		} else {
+			r.printf("    signer: %s -> %s", c.Old, c.New)
+		}
+	}
+}
+
+func describeWithdrawal(w audit.Withdrawal) string {
+	return fmt.Sprintf("withdrawn %s, %s: %s",
+		w.Identifier, cmp.Or(w.Version, "every version"), cmp.Or(w.Reason, "no reason"))
 }
 
 func (r *auditRun) printChange(c audit.Change) {

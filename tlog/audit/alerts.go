@@ -32,6 +32,11 @@ const (
 	// SignatureRemoved is a snapshot or a publisher's signature that no longer
 	// verifies, or a contributor's that is gone.
 	SignatureRemoved Code = "signature_removed"
+	// ContributorInvalid is a signature or a statement in another party's name
+	// that its stored keys refuse, or that it made about another publisher.
+	ContributorInvalid Code = "contributor_invalid"
+	// Expired is a live manifest in which its host's snapshot or signatures have expired.
+	Expired Code = "expired"
 	// KeyChanged is a publisher that signs with a new key or SPIFFE ID.
 	KeyChanged Code = "key_changed"
 	// KeyAdded is a live DID document that authorizes a new key.
@@ -57,6 +62,7 @@ const (
 var ignorable = []Code{
 	ArtifactChanged, URLChanged, EndpointChanged, NotCompared, AttestationRemoved, SignatureRemoved,
 	KeyChanged, KeyAdded, LogChanged, IdentityMissing, ManifestAdded, Unlogged, Superseded, RecordUnreadable,
+	ContributorInvalid, Expired,
 }
 
 func checkIgnored(codes []Code) error {

@@ -26,6 +26,8 @@ type comparison struct {
 	pasts    map[string]*past
 	// carried holds what previous pinned each version to.
 	carried map[pin]bool
+
+	keyChanges []KeyChange
 }
 
 type pin struct {
@@ -81,6 +83,8 @@ func (c *comparison) run(ctx context.Context) (*manifestFacts, error) {
 	m := c.facts(c.previous)
 	c.compareSnapshot()
 	c.compareKeys()
+	m.ContributorKeys = c.compareContributorKeys()
+	c.compareForgeries(entries)
 	for i, e := range c.entries {
 		identifier := shorten(name(e.Entry))
 		m.Entries[identifier] = append(m.Entries[identifier], entries[i])
@@ -176,7 +180,8 @@ func (c *comparison) compareKeys() {
 	for _, k := range c.keys {
 		former := known[siteOf(k.Signer)]
 		if len(former) > 0 && !slices.Contains(former, k) {
-			c.raise(KeyChanged, "signed by %s, and before by %s", k.describe(), former[len(former)-1].describe())
+			c.raise(KeyChanged, "signed by %s, and before by %s", k.String(), former[len(former)-1].String())
+			c.keyChanges = append(c.keyChanges, KeyChange{former[len(former)-1], k})
 		}
 	}
 
@@ -187,16 +192,9 @@ func (c *comparison) compareKeys() {
 		isSigner := func(k Key) bool { return k.Signer == signer }
 		if len(former) > 0 && !alreadyUnproven[signer] && !slices.ContainsFunc(former, isSigner) {
 			c.raise(KeyChanged, "said to be signed by %s, whose keys the log lacks, and before by %s",
-				signer, former[len(former)-1].describe())
+				signer, former[len(former)-1].String())
 		}
 	}
-}
-
-func (k Key) describe() string {
-	if k.Thumbprint == "" {
-		return k.Signer
-	}
-	return k.Signer + " with the key " + k.Thumbprint
 }
 
 // compareEntry raises the alerts about one entry. old and s are nil if its identifier is new.

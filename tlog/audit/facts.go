@@ -25,6 +25,8 @@ type manifestFacts struct {
 	Signed bool `json:"signed,omitzero"`
 	// Keys are each publisher's last known, in this series.
 	Keys []Key `json:"keys,omitempty"`
+	// ContributorKeys are each contributor's and assessor's last known.
+	ContributorKeys []Key `json:"contributorKeys,omitempty"`
 	// Unproven are the signers for publishers whose keys the log lacked.
 	Unproven []string `json:"unproven,omitempty"`
 	// Authorized holds the thumbprints in the host's DID document, if the log kept that.
@@ -59,6 +61,8 @@ type entryFacts struct {
 	Signed       bool          `json:"signed,omitzero"`
 	Contributors []string      `json:"contributors,omitempty"`
 	Attestations []attestation `json:"attestations,omitempty"`
+	// Forged names the contributions that have raised an alert.
+	Forged []string `json:"forged,omitempty"`
 }
 
 type attestation struct {
@@ -101,7 +105,7 @@ func (v *view) facts(previous *manifestFacts) *manifestFacts {
 		m.Authorized = thumbprints(doc)
 	}
 	if v.snapshot.Status == verify.Verified {
-		m.Withdrawn = v.withdrawals()
+		m.Withdrawn = withdrawalsOf(v.manifest, v.snapshot.Signer)
 	}
 	if !v.isRelease() {
 		m.Artifacts = v.evidence.Artifacts
@@ -151,9 +155,14 @@ func (e *entry) facts() entryFacts {
 			continue
 		}
 		for a := range t.Attestations.Elements() {
-			f.Attestations = append(f.Attestations, attestation{issuer, shorten(a.Get("type").Text())})
+			typ := shorten(a.Get("type").Text())
+			if verdicts[i].Role != verify.Publisher || !e.statedTypes[typ] {
+				f.Attestations = append(f.Attestations, attestation{issuer, typ})
+			}
 		}
 	}
+	// A statement is its assessor's word, and not that of the publisher who lists it.
+	f.Attestations = slices.AppendSeq(f.Attestations, maps.Keys(e.stated))
 	slices.Sort(f.Contributors)
 	f.Contributors = slices.Compact(f.Contributors)
 	slices.SortFunc(f.Attestations, attestation.compare)

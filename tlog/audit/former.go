@@ -100,6 +100,21 @@ func (p *pass) formerLogs(ctx context.Context, host string) ([]formerLog, error)
 	return logs, nil
 }
 
+// unreadLogs returns the URLs of the former logs that [pass.withFormer] leaves out.
+func (p *pass) unreadLogs(ctx context.Context, host string) (urls []string, err error) {
+	if p.openNamed != nil {
+		return nil, nil
+	}
+	logs, err := p.formerLogs(ctx, host)
+	if isRecordError(err) {
+		return nil, nil // naming a log is how to read one whose list is malformed
+	}
+	for _, log := range logs {
+		urls = append(urls, shorten(log.URL))
+	}
+	return urls, err
+}
+
 // findRelease returns the first release among leaves that can be read and is wanted, or nil.
 func (p *pass) findRelease(ctx context.Context, leaves []indexedLeaf, isWanted func(*record) bool) (*record, error) {
 	for _, l := range leaves {

@@ -59,6 +59,7 @@ func (v *visit) inspect(ctx context.Context, s *served, m *catalog.Manifest) map
 	root := tree.Walker{Fetch: in.fetchNested}.Walk(ctx, s.url, m)
 	entries := slices.Collect(root.All())
 	s.entries = len(entries)
+	v.checkExpiry(s, root)
 	if v.hold(entryWeight*(len(entries)-len(root.Listed))) != nil {
 		return nil
 	}

@@ -283,6 +283,6 @@ func TestTodaysKeys(t *testing.T) {
 	w.acme.Key = w.assessor.Key
 	w.serveKeys()
 	w.wait(365 * 24 * time.Hour)
-	w.expect(0, "key_added")
-	w.expect(0, "")
+	w.expect(0, "expired key_added")
+	w.expect(0, "expired")
 }

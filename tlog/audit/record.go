@@ -30,6 +30,8 @@ type record struct {
 	manifest *catalog.Manifest // with its JWS put back
 	evidence tlog.Evidence
 	verifier *verify.Verifier
+	// spiffeIDs are those that verifier was made with.
+	spiffeIDs []string
 	// flaw is about a DID document that was left out of the evidence.
 	flaw error
 
@@ -51,7 +53,7 @@ func isRecordError(err error) bool { return err != nil && problem.KindOf(err) ==
 
 // load reads a leaf's blobs, and checks that the leaf describes them.
 func (a *Auditor) load(ctx context.Context, l indexedLeaf, spiffeIDs []string) (*record, error) {
-	r := &record{indexedLeaf: l, log: cmp.Or(l.place.log, a.Log)}
+	r := &record{indexedLeaf: l, log: cmp.Or(l.place.log, a.Log), spiffeIDs: spiffeIDs}
 	signed, err := r.blob(ctx, l.Leaf.Manifest)
 	if err != nil {
 		return nil, r.fail(problem.KindOf(err), err)

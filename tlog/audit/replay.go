@@ -117,7 +117,8 @@ func (r *replay) compare(ctx context.Context, v *view, release *Release) error {
 		return flaw
 	}
 	release.setVerdict(v.record, v.snapshot)
-	release.Keys = v.keys
+	release.Keys, release.KeyChanges = v.keys, c.keyChanges
+	release.Contributors = v.contributions()
 	release.NotCompared = v.unopened()
 	release.Alerts = append(release.Alerts, c.alerts...)
 	release.Withdrawn = withdrawalsNotIn(facts.Withdrawn, c.previous.Withdrawn)
@@ -171,10 +172,10 @@ func (r *replay) reopen(ctx context.Context, index uint64) (*view, error) {
 }
 
 func newRelease(l indexedLeaf) Release {
-	return Release{
+	return Release{Leaf: Leaf{
 		Log: l.place.origin, Index: l.indexInLog(), Time: l.Leaf.Time, Kind: l.Leaf.Kind,
 		Host: l.Leaf.Host, URL: l.Leaf.URL, Manifest: l.Leaf.Manifest,
-	}
+	}}
 }
 
 func (r *Release) setVerdict(of *record, snapshot verify.Signature) {
@@ -190,7 +191,9 @@ func (r *Release) markUnreadable(flaw error) {
 	l.raise(RecordUnreadable, "the record cannot be read in full: %s", flaw.Error())
 	r.Alerts = append(r.Alerts, l.alerts...)
 	r.Signer = ""
-	r.Verdict = verify.Verdict{
-		Status: verify.Inconclusive, Reason: verify.Reason(RecordUnreadable), Message: l.alerts[0].Message,
-	}
+	r.Verdict = unreadable(l.alerts[0].Message)
+}
+
+func unreadable(message string) verify.Verdict {
+	return verify.Verdict{Status: verify.Inconclusive, Reason: verify.Reason(RecordUnreadable), Message: message}
 }

@@ -46,6 +46,7 @@ func (v *visit) checkSignatures(ctx context.Context, s *served, m *catalog.Manif
 	if !stripped {
 		v.checkToday(s, today)
 	}
+	v.checkSVIDs(ctx, s, m, today)
 
 	// The verifier may have the document from a file.
 	if today.Key != "" || v.authorized != nil || !usesDID {

@@ -55,6 +55,11 @@ func (c *comparison) compareSignatures(s *succession) {
 		c.raise(SignatureRemoved, "%s: the signature of %s is gone", identifier, contributor)
 	}
 	for _, a := range lost(s, func(f *entryFacts) []attestation { return f.Attestations }) {
+		// An assessor's statement takes the place of the publisher's own word.
+		lacksStatement := func(e *entry) bool { return !e.statedTypes[a.Type] }
+		if a.Issuer == shorten(s.entries[0].Publisher()) && !slices.ContainsFunc(s.entries, lacksStatement) {
+			continue
+		}
 		c.raise(AttestationRemoved, "%s: the %s attestation of %s is gone, or its signature is invalid",
 			identifier, a.Type, a.Issuer)
 	}

@@ -16,8 +16,8 @@ import (
 type view struct {
 	*record
 	snapshot verify.Signature
-	keys     []Key
-	hasKey   map[Key]bool
+	// keys made the publishers' signatures that verified, and contributorKeys the others'.
+	keys, contributorKeys []Key
 	// unproven are the signers for publishers whose keys the log lacks.
 	unproven map[string]bool
 	entries  []*entry // nested ones after their parent
@@ -25,8 +25,14 @@ type view struct {
 
 type entry struct {
 	*tree.Entry
-	// judged is nil in a view that serves only to list changes.
-	judged *verify.Entry
+	// The rest is nil in a view that serves only to list changes.
+	judged        *verify.Entry
+	contributions []contribution
+	// stated holds the attached statements that are not known to be bad, and statedTypes the types of all.
+	stated      map[attestation]bool
+	statedTypes map[string]bool
+	// nestedSnapshot is the verdict on the root of the manifest that it holds, if that was opened.
+	nestedSnapshot *verify.Signature
 }
 
 // name falls back on the place of an entry that is too malformed to have one.
@@ -71,6 +77,10 @@ func (a *Auditor) view(ctx context.Context, h *hostState, l indexedLeaf) (*view,
 	if err != nil {
 		return nil, err
 	}
+	return r.view(ctx, source)
+}
+
+func (r *record) view(ctx context.Context, source verify.Source) (*view, error) {
 	v, root, err := r.open(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +101,7 @@ func (r *record) open(ctx context.Context) (*view, *tree.Document, error) {
 		return data, err
 	}}
 	root := walker.Walk(ctx, "", r.manifest)
-	v := &view{record: r, hasKey: map[Key]bool{}, unproven: map[string]bool{}}
+	v := &view{record: r, unproven: map[string]bool{}}
 	for e := range root.All() {
 		if _, unread := errors.AsType[*blobError](e.Unopened); unread {
 			return nil, nil, r.fail(problem.KindOf(e.Unopened), e.Unopened)
@@ -119,12 +129,35 @@ func (v *view) judge(ctx context.Context, root *tree.Document, source verify.Sou
 	v.addKey(v.snapshot)
 	for _, e := range v.entries {
 		e.judged = verdicts[e.Entry]
+		if e.Nested != nil {
+			e.nestedSnapshot = new(results[e.Nested].Snapshot())
+		}
 		for _, s := range e.judged.Signatures() {
 			if s.Role == verify.Publisher {
 				v.addKey(s)
 			}
 		}
+		e.listContributions()
+		for _, c := range e.contributions {
+			if c.verdict.Status == verify.Verified {
+				v.contributorKeys = append(v.contributorKeys, c.key)
+			}
+		}
 	}
+	v.keys, v.contributorKeys = distinct(v.keys), distinct(v.contributorKeys)
+}
+
+// distinct returns the first of each key, in order.
+func distinct(keys []Key) []Key {
+	var list []Key
+	seen := map[Key]bool{}
+	for _, k := range keys {
+		if !seen[k] {
+			list = append(list, k)
+		}
+		seen[k] = true
+	}
+	return list
 }
 
 func keyOf(s verify.Signature) Key {
@@ -137,9 +170,8 @@ func keyOf(s verify.Signature) Key {
 
 func (v *view) addKey(s verify.Signature) {
 	k := keyOf(s)
-	if s.Status == verify.Verified && !v.hasKey[k] {
+	if s.Status == verify.Verified {
 		v.keys = append(v.keys, k)
-		v.hasKey[k] = true
 	}
 	if lacksKeys(s.Verdict) {
 		v.unproven[k.Signer] = true
@@ -149,8 +181,8 @@ func (v *view) addKey(s verify.Signature) {
 // isUnopened reports whether e is a nested manifest whose entries are not in
 // the view. Inline data that is no manifest is compared as plain data instead.
 func (e *entry) isUnopened() bool {
-	_, unreadable := errors.AsType[*tree.UnreadableError](e.Unopened)
-	return e.Unopened != nil && (e.URL() != "" || !unreadable)
+	_, isUnreadable := errors.AsType[*tree.UnreadableError](e.Unopened)
+	return e.Unopened != nil && (e.URL() != "" || !isUnreadable)
 }
 
 // unopened names the nested manifests whose entries are not in the view.

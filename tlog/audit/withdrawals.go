@@ -6,6 +6,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // A Withdrawal is a publisher's signed word that a release must no longer be
@@ -13,13 +14,13 @@ import (
 // Reason and Time as the publisher wrote them.
 type Withdrawal = claims.Withdrawal
 
-// withdrawals returns what the root withdraws of its signer's own identifiers.
-// The caller has seen that the snapshot verifies.
-func (v *view) withdrawals() []Withdrawal {
+// withdrawalsOf returns what m withdraws of its signer's own identifiers.
+// The caller has seen that the snapshot is authentic.
+func withdrawalsOf(m *catalog.Manifest, signer string) []Withdrawal {
 	var own []Withdrawal
-	for _, w := range claims.Withdrawals(v.manifest) {
+	for _, w := range claims.Withdrawals(m) {
 		publisher, err := catalog.Publisher(w.Identifier)
-		if err == nil && publisher == identity.Domain(v.snapshot.Signer) {
+		if err == nil && publisher == identity.Domain(signer) {
 			own = append(own, Withdrawal{
 				Identifier: shorten(w.Identifier), Version: shorten(w.Version),
 				Reason: shorten(w.Reason), Time: shorten(w.Time),
@@ -27,6 +28,17 @@ func (v *view) withdrawals() []Withdrawal {
 		}
 	}
 	return own
+}
+
+// nestedWithdrawals returns those of the nested manifests. A snapshot's expiry undoes none.
+func (v *view) nestedWithdrawals() []Withdrawal {
+	var list []Withdrawal
+	for _, e := range v.entries {
+		if s := e.nestedSnapshot; s != nil && (s.Status == verify.Verified || s.Reason == verify.Expired) {
+			list = append(list, withdrawalsOf(e.Nested.Manifest, s.Signer)...)
+		}
+	}
+	return list
 }
 
 // withdrawalsNotIn returns those of list that others lacks, whatever their reasons and times.

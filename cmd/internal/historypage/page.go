@@ -15,14 +15,10 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 	"github.com/ardsign/ardsign/verify"
 )
-
-// maxValue is how many characters of one value are shown.
-const maxValue = 4000
 
 var (
 	//go:embed page.html
@@ -34,28 +30,27 @@ var (
 // The template escapes markup. "safe" adds what could hide or reorder text.
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"safe":   text.Safe,
-		"values": values,
-		"anchor": anchor,
-		"time":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-		"base64": base64.StdEncoding.EncodeToString,
-		"count":  text.Count[int],
-		"lines":  func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
+		"safe":         text.Safe,
+		"diff":         diffOf,
+		"origin":       Origin,
+		"contributors": Contributors,
+		"nothingYet":   NothingYet,
+		"caveat":       func() string { return NoProofOfDeployment },
+		"has":          slices.Contains[[]string],
+		"anchor":       anchor,
+		"time":         func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"base64":       base64.StdEncoding.EncodeToString,
+		"count":        text.Count[int],
+		"lines":        func(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") },
 	}).Parse(source))
 })
 
 // anchor names a record on the page. Two logs may each have a leaf of one index.
-func anchor(r audit.Release) string {
+func anchor(r audit.Leaf) string {
 	if r.Log == "" {
 		return fmt.Sprintf("leaf-%d", r.Index)
 	}
 	return fmt.Sprintf("leaf-%d-%.4x", r.Index, sha256.Sum256([]byte(r.Log)))
-}
-
-// values returns what is shown of a member, before and after.
-func values(m audit.Member) (shown struct{ Old, New string }) {
-	shown.Old, shown.New = jsondoc.Change{Old: jsondoc.Value(m.Old), New: jsondoc.Value(m.New)}.Excerpts(maxValue)
-	return shown
 }
 
 type data struct {
@@ -74,11 +69,11 @@ type data struct {
 // A keyUse is the span of records that one key signed.
 type keyUse struct {
 	audit.Key
-	First, Last audit.Release
+	First, Last audit.Leaf
 	Local       bool
 }
 
-// Render returns the page for a history that was read at a time.
+// Render returns the page for a history that was read at a time. It has the table if h has a standing.
 func Render(h audit.History, made time.Time) ([]byte, error) {
 	hash := sha256.Sum256([]byte(style))
 	d := data{History: h, Made: made, Newest: slices.Clone(h.Releases)}
@@ -88,12 +83,12 @@ func Render(h audit.History, made time.Time) ([]byte, error) {
 	uses := map[audit.Key]*keyUse{}
 	for _, r := range h.Releases {
 		d.count(r)
-		for _, k := range r.Keys {
+		for _, k := range r.AllKeys() {
 			if uses[k] == nil {
-				uses[k] = &keyUse{Key: k, First: r}
+				uses[k] = &keyUse{Key: k, First: r.Leaf}
 				d.Keys = append(d.Keys, uses[k])
 			}
-			uses[k].Last = r
+			uses[k].Last = r.Leaf
 			if slices.Contains(r.Local, k.Signer) {
 				uses[k].Local = true
 			}

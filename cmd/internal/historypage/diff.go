@@ -1,0 +1,154 @@
+package historypage
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/statement"
+	"github.com/ardsign/ardsign/tlog/audit"
+)
+
+const (
+	// maxValue is how many characters of one value are shown.
+	maxValue = 4000
+	// maxComparisons bounds the work of marking the words of one member.
+	maxComparisons = 1 << 19
+)
+
+// A span is a run of text that is safe to show, line breaks aside.
+type span struct {
+	Text    string
+	Changed bool
+}
+
+// A row is what is shown of a member, before and after.
+type row struct {
+	Path     string
+	Old, New []span
+}
+
+// A diff is the members of one change. Those that only swap one digest for another stand apart.
+type diff struct{ Rows, Digests []row }
+
+var (
+	digest     = regexp.MustCompile(`\b(sha(?:256|384|512):[0-9a-f]{12})[0-9a-f]{52,116}\b`)
+	onlyDigest = regexp.MustCompile(`^("` + digest.String() + `")?$`)
+	// blob matches a whole string that is a data: URI in base64, or a JWS.
+	blob = regexp.MustCompile(`"(data:[\w/+.;=-]{0,100};base64,[\w/+=]{64,}|eyJ[\w-]+\.[\w-]*\.[\w-]{43,})"`)
+	// word matches a run of letters and digits or any one other character, with the blanks after it.
+	word = regexp.MustCompile(`(?s)([\pL\pN]+|.) *`)
+)
+
+func diffOf(members []audit.Member) (d diff) {
+	for _, m := range members {
+		c := jsondoc.Change{Old: readable(m.Old), New: readable(m.New)}
+		if c.Old == c.New {
+			c.Old, c.New = jsondoc.Value(m.Old), jsondoc.Value(m.New) // the change lies in what was left out
+		}
+		r := row{Path: digest.ReplaceAllString(m.Path, "$1…")}
+		r.Old, r.New = mark(c.Excerpts(maxValue))
+		if len(m.Old) > 0 && len(m.New) > 0 && onlyDigest.Match(m.Old) && onlyDigest.Match(m.New) {
+			d.Digests = append(d.Digests, r)
+		} else {
+			d.Rows = append(d.Rows, r)
+		}
+	}
+	return d
+}
+
+// readable indents a value, and shortens what no person reads. The result is no longer JSON.
+func readable(value []byte) jsondoc.Value {
+	if len(value) == 0 {
+		return ""
+	}
+	shown := blob.ReplaceAllStringFunc(string(value), func(quoted string) string {
+		return string(jsondoc.String(describeBlob(strings.Trim(quoted, `"`))))
+	})
+	shown = digest.ReplaceAllString(shown, "$1…")
+	// Indenting multiplies the size of a value that is nested deep.
+	if len(shown) > maxValue {
+		return jsondoc.Value(shown)
+	}
+	return jsondoc.Value(strings.TrimSuffix(string(jsondoc.Value(shown).Indent()), "\n"))
+}
+
+func describeBlob(s string) string {
+	if st := statement.Attached(s); st != nil && st.Signature.Err == nil {
+		return fmt.Sprintf("[%s statement in the name of %s, about %s, valid until %s]",
+			st.Type, st.Issuer, st.Subject, text.Time(st.ValidUntil))
+	}
+	kind, _, isURI := strings.Cut(s, ",")
+	if !isURI {
+		kind = "JWS"
+	}
+	return fmt.Sprintf("[%s, %d characters, hash %.4x]", kind, len(s), sha256.Sum256([]byte(s)))
+}
+
+// mark splits two texts into what they share and what they do not, word by word.
+func mark(old, edited string) (before, after []span) {
+	a, b := word.FindAllString(old, -1), word.FindAllString(edited, -1)
+	keptA, keptB := shared(a, b)
+	return spans(a, keptA), spans(b, keptB)
+}
+
+// shared finds a longest common subsequence. If that is too much work, it finds only the common start and end.
+func shared(a, b []string) (inA, inB []bool) {
+	inA, inB = make([]bool, len(a)), make([]bool, len(b))
+	start, endA, endB := 0, len(a), len(b)
+	for ; start < min(endA, endB) && a[start] == b[start]; start++ {
+		inA[start], inB[start] = true, true
+	}
+	for ; start < min(endA, endB) && a[endA-1] == b[endB-1]; endA, endB = endA-1, endB-1 {
+		inA[endA-1], inB[endB-1] = true, true
+	}
+	a, b = a[start:endA], b[start:endB]
+	if len(a)*len(b) > maxComparisons {
+		return inA, inB
+	}
+
+	// longest[i][j] is the length of the longest for a[i:] and b[j:].
+	longest := make([][]uint16, len(a)+1)
+	longest[len(a)] = make([]uint16, len(b)+1)
+	for i := len(a) - 1; i >= 0; i-- {
+		longest[i] = make([]uint16, len(b)+1)
+		for j := len(b) - 1; j >= 0; j-- {
+			longest[i][j] = max(longest[i+1][j], longest[i][j+1])
+			if a[i] == b[j] {
+				longest[i][j] = longest[i+1][j+1] + 1
+			}
+		}
+	}
+	for i, j := 0, 0; i < len(a) && j < len(b); {
+		switch {
+		case a[i] == b[j]:
+			inA[start+i], inB[start+j] = true, true
+			i, j = i+1, j+1
+		case longest[i+1][j] >= longest[i][j+1]:
+			i++
+		default:
+			j++
+		}
+	}
+	return inA, inB
+}
+
+// spans joins each run of words that are all kept, or all changed.
+func spans(words []string, kept []bool) (list []span) {
+	start := 0
+	for i := range words {
+		if i+1 < len(words) && kept[i+1] == kept[i] {
+			continue
+		}
+		lines := strings.Split(strings.Join(words[start:i+1], ""), "\n")
+		for n, line := range lines {
+			lines[n] = text.Safe(line)
+		}
+		list = append(list, span{strings.Join(lines, "\n"), !kept[i]})
+		start = i + 1
+	}
+	return list
+}
