@@ -34,15 +34,20 @@ func (r *historyRun) printStanding(h audit.History) error {
 				good++
 			}
 		}
+		for _, release := range h.Releases {
+			if release.Leaf == d.Leaf {
+				t.alerts(release.Alerts)
+			}
+		}
 		t.line("")
 	}
 	summary := fmt.Sprintf("%s at %s: %d of %s verified",
-		h.Host, text.Time(h.At), good, text.Count(len(h.Entries), "entry", "entries"))
+		h.Host, historypage.Moment(h), good, text.Count(len(h.Entries), "entry", "entries"))
 	if slices.ContainsFunc(h.Documents, func(d audit.Document) bool { return d.Snapshot.Status == verify.Invalid }) {
 		summary += ", and a snapshot above is invalid"
 	}
 	if alerts := countAlerts(h); alerts > 0 {
-		summary += fmt.Sprintf("; %s by then, listed without --at", text.Count(alerts, "alert", "alerts"))
+		summary += fmt.Sprintf("; %s by then, which history lists without --at", text.Count(alerts, "alert", "alerts"))
 	}
 	t.line(summary)
 	t.line(historypage.NoProofOfDeployment)
@@ -57,10 +62,16 @@ func (t table) standingDocument(d audit.Document) {
 	}
 	t.verdict(d.Snapshot.Verdict, "snapshot", "by "+d.Snapshot.Signer)
 	for _, k := range d.Keys {
-		t.detail("signed by " + k.String() + localMark(d.Local, k.Signer))
+		t.detail("key of " + k.Signer + localMark(d.Local, k.Signer) + ": " + cmp.Or(k.Thumbprint, "an SVID"))
 	}
 	for _, w := range d.Withdrawn {
 		t.detail(describeWithdrawal(w))
+	}
+}
+
+func (t table) alerts(alerts []audit.Alert) {
+	for _, alert := range alerts {
+		t.row(red, "ALERT", string(alert.Code)+": "+alert.Message, "")
 	}
 }
 
@@ -115,7 +126,7 @@ func statusAndReason(v verify.Verdict) string {
 // noteLimits says what the table of --at may lack.
 func (r *historyRun) noteLimits(h audit.History) {
 	if h.At.After(time.Now()) {
-		r.notef("%s is still to come, so this supposes that nothing more is released by then", text.Time(h.At))
+		r.notef("%s is still to come, so this supposes that nothing more is released by then", historypage.Moment(h))
 	}
 	for _, url := range h.UnreadLogs {
 		r.warnf("the former log at %s was not read; leave out --log to read it too, or name it and its key", url)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -15,6 +16,8 @@ import (
 const (
 	// maxValue is how many characters of one value are shown.
 	maxValue = 4000
+	// maxWhole is the length up to which a value, such as a URL or a version, is marked as a whole.
+	maxWhole = 60
 	// maxComparisons bounds the work of marking the words of one member.
 	maxComparisons = 1 << 19
 )
@@ -31,33 +34,62 @@ type row struct {
 	Old, New []span
 }
 
-// A diff is the members of one change. Those that only swap one digest for another stand apart.
-type diff struct{ Rows, Digests []row }
+// A group is some of the members of one change.
+type group struct {
+	Title string
+	Rows  []row
+}
 
 var (
 	digest     = regexp.MustCompile(`\b(sha(?:256|384|512):[0-9a-f]{12})[0-9a-f]{52,116}\b`)
-	onlyDigest = regexp.MustCompile(`^("` + digest.String() + `")?$`)
+	onlyDigest = regexp.MustCompile(`^"` + digest.String() + `"$`)
 	// blob matches a whole string that is a data: URI in base64, or a JWS.
 	blob = regexp.MustCompile(`"(data:[\w/+.;=-]{0,100};base64,[\w/+=]{64,}|eyJ[\w-]+\.[\w-]*\.[\w-]{43,})"`)
 	// word matches a run of letters and digits or any one other character, with the blanks after it.
 	word = regexp.MustCompile(`(?s)([\pL\pN]+|.) *`)
 )
 
-func diffOf(members []audit.Member) (d diff) {
-	for _, m := range members {
-		c := jsondoc.Change{Old: readable(m.Old), New: readable(m.New)}
-		if c.Old == c.New {
-			c.Old, c.New = jsondoc.Value(m.Old), jsondoc.Value(m.New) // the change lies in what was left out
-		}
-		r := row{Path: digest.ReplaceAllString(m.Path, "$1…")}
-		r.Old, r.New = mark(c.Excerpts(maxValue))
-		if len(m.Old) > 0 && len(m.New) > 0 && onlyDigest.Match(m.Old) && onlyDigest.Match(m.New) {
-			d.Digests = append(d.Digests, r)
-		} else {
-			d.Rows = append(d.Rows, r)
+// diffOf groups the members of a change, so that what a person can judge comes first.
+func diffOf(c audit.Change) []group {
+	var own, trust, digests []row
+	// Most publishers sign in two formats, and so make each change of their claims twice.
+	inPlural := map[[3]string]bool{}
+	for _, m := range c.Members {
+		if rest, found := strings.CutPrefix(m.Path, "/trustManifests/"); found {
+			_, member, _ := strings.Cut(rest, "/")
+			inPlural[[3]string{member, string(m.Old), string(m.New)}] = true
 		}
 	}
-	return d
+	for _, m := range c.Members {
+		member, isSingular := strings.CutPrefix(m.Path, "/trustManifest/")
+		switch {
+		case isSingular && inPlural[[3]string{member, string(m.Old), string(m.New)}]:
+		case onlyDigest.Match(m.Old) && onlyDigest.Match(m.New):
+			digests = append(digests, rowOf(m))
+		case strings.HasPrefix(m.Path, "/trustManifest"):
+			trust = append(trust, rowOf(m))
+		default:
+			own = append(own, rowOf(m))
+		}
+	}
+	var artifact []row
+	for _, m := range c.Artifact {
+		artifact = append(artifact, rowOf(m))
+	}
+	groups := []group{
+		{"", own}, {"In the pinned artifact", artifact}, {"In its trust manifests", trust}, {"Digests", digests},
+	}
+	return slices.DeleteFunc(groups, func(g group) bool { return len(g.Rows) == 0 })
+}
+
+func rowOf(m audit.Member) row {
+	c := jsondoc.Change{Old: readable(m.Old), New: readable(m.New)}
+	if c.Old == c.New {
+		c.Old, c.New = jsondoc.Value(m.Old), jsondoc.Value(m.New) // the change lies in what was left out
+	}
+	r := row{Path: digest.ReplaceAllString(m.Path, "$1…")}
+	r.Old, r.New = mark(c.Excerpts(maxValue))
+	return r
 }
 
 // readable indents a value, and shortens what no person reads. The result is no longer JSON.
@@ -91,7 +123,10 @@ func describeBlob(s string) string {
 // mark splits two texts into what they share and what they do not, word by word.
 func mark(old, edited string) (before, after []span) {
 	a, b := word.FindAllString(old, -1), word.FindAllString(edited, -1)
-	keptA, keptB := shared(a, b)
+	keptA, keptB := make([]bool, len(a)), make([]bool, len(b))
+	if max(len(old), len(edited)) > maxWhole {
+		keptA, keptB = shared(a, b)
+	}
 	return spans(a, keptA), spans(b, keptB)
 }
 

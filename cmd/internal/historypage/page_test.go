@@ -32,11 +32,12 @@ func render(t *testing.T) string {
 		log.Put([]byte(card))
 		entry := testpub.Entry("urn:air:acme.example:"+markup+"\u202e", "https://acme.example/"+markup+suffix, card).
 			SetText("version", markup).SetText("description", markup+suffix)
-		manifest := testpub.Manifest(acme.Sign(catalog.AICatalog, entry)).
+		entry = testpub.NewSigner(t, markup).Sign(catalog.AICatalog, entry, testpub.Attestation(markup, markup, ""))
+		manifest := testpub.Manifest(acme.Sign(catalog.AICatalog, entry, acme.Statement(markup+suffix, markup, ""))).
 			Set("extensions", jsondoc.Absent.Set("io.github.ardsign.manifest", jsondoc.Absent.SetText("url", markup)))
 		log.Append(log.Leaf(acme.Snapshot(manifest), time.Now(), tlog.Evidence{Local: []string{markup}}, acme))
 	}
-	h, err := (&audit.Auditor{Log: log.Reader(), Policy: log.Policy()}).History(t.Context(), "acme.example")
+	h, err := (&audit.Auditor{Log: log.Reader(), Policy: log.Policy()}).HistoryAt(t.Context(), "acme.example", nil, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +67,7 @@ func checkInert(t *testing.T, page string) {
 			}
 		}
 	}
-	for _, want := range []string{markup + `2\u202e`, "artifact_changed", "url_changed", "In the pinned artifact", "did:web:acme.example", "— " + testlog.Origin} {
+	for _, want := range []string{markup + `2\u202e`, "artifact_changed", "url_changed", "In the pinned artifact", "What stood", "said to be from", "did:web:acme.example", "— " + testlog.Origin} {
 		if !strings.Contains(shown.String(), want) {
 			t.Errorf("the page does not show %q", want)
 		}

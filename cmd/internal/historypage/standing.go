@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/tlog/audit"
@@ -16,13 +17,16 @@ import (
 const NoProofOfDeployment = "A logged release is not proof of a deployment: " +
 	"the log shows what was signed, not what the site served."
 
+// Moment returns the time of h, to the second.
+func Moment(h audit.History) string { return text.Time(h.At.Truncate(time.Second)) }
+
 // NothingYet says that no record stood at the time of h.
 func NothingYet(h audit.History) string {
 	nothing := fmt.Sprintf("%s holds no record of %s", h.Checkpoint.Origin, h.Host)
 	if h.Next.IsZero() {
 		return nothing + "."
 	}
-	return fmt.Sprintf("%s by %s. The first was logged at %s.", nothing, text.Time(h.At), text.Time(h.Next))
+	return fmt.Sprintf("%s by %s. The first was logged at %s.", nothing, Moment(h), text.Time(h.Next))
 }
 
 // Contributors returns the verdicts on an entry's signatures by others than its publisher.
