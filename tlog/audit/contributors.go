@@ -1,7 +1,10 @@
 package audit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -44,7 +47,16 @@ type contribution struct {
 	verdict   verify.Verdict
 	// forged says that the party's keys do not show that it ever said this of the publisher.
 	forged bool
+	// sum names the signed bytes. Statements have one for all that the entry attaches.
+	sum string
 }
+
+// isAuthentic reports whether a published key made c, whatever its dates.
+func (c contribution) isAuthentic() bool {
+	return c.key.Thumbprint != "" && !c.forged && !isBroken(c.verdict)
+}
+
+func shortSum(s string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(s))) }
 
 // name is how the state remembers c. It survives a renewal, even one that forges c anew.
 func (c contribution) name() string { return c.key.Signer + "\n" + c.statement }
@@ -63,7 +75,8 @@ func (e *entry) listContributions() {
 		for i, t := range claims.OfEntry(e.Entry.Entry) {
 			if s := signatures[i]; isOfOthers(s) {
 				forged := isBroken(s.Verdict) || s.Status == verify.Invalid && e.isBorrowed(t)
-				e.contributions = append(e.contributions, contribution{keyOf(s), "", s.Verdict, forged})
+				c := contribution{key: keyOf(s), verdict: s.Verdict, forged: forged, sum: shortSum(string(t.JSON.Compact()))}
+				e.contributions = append(e.contributions, c)
 			}
 		}
 	}
@@ -73,6 +86,7 @@ func (e *entry) listContributions() {
 	if len(statements) > 0 {
 		e.addStatements(statements)
 	}
+	e.contributions = distinct(e.contributions)
 }
 
 // isBorrowed reports whether t is about another publisher's entry.
@@ -91,10 +105,10 @@ func (e *entry) addStatements(statements []verify.Attestation) {
 			e.stated[attestation{shorten(s.Signer), shorten(a.Type)}] = true
 		}
 	}
-	publishers, isSoundlyAttached := e.carriers()
+	publishers, isSoundlyAttached, sum := e.carriers()
 	for _, a := range statements {
 		s := a.Signature()
-		c := contribution{key: keyOf(s), statement: shorten(a.Type), verdict: s.Verdict}
+		c := contribution{key: keyOf(s), statement: shorten(a.Type), verdict: s.Verdict, sum: sum}
 		// A statement fails with the publisher's signature that attaches it, which says nothing against its
 		// assessor. But one more, bad, signature of the publisher must not excuse what a good one attaches.
 		holdsElsewhere := e.stated[attestation{c.key.Signer, c.statement}]
@@ -107,17 +121,22 @@ func (e *entry) addStatements(statements []verify.Attestation) {
 	}
 }
 
-// carriers returns the verdicts on the publisher's signatures, and whether one that holds attaches a statement.
-func (e *entry) carriers() (verdicts map[verify.Verdict]bool, isSound bool) {
+// carriers returns the verdicts on the publisher's signatures, whether one that
+// holds attaches a statement, and the sum of all that they attach.
+func (e *entry) carriers() (verdicts map[verify.Verdict]bool, isSound bool, sum string) {
 	verdicts = map[verify.Verdict]bool{}
 	signatures := e.judged.Signatures()
+	var all []string
 	for i, t := range claims.OfEntry(e.Entry.Entry) {
 		if s := signatures[i]; s.Role == verify.Publisher {
+			uris := statement.URIsIn(t)
 			verdicts[s.Verdict] = true
-			isSound = isSound || s.Status == verify.Verified && len(statement.URIsIn(t)) > 0
+			isSound = isSound || s.Status == verify.Verified && len(uris) > 0
+			all = append(all, uris...)
 		}
 	}
-	return verdicts, isSound
+	slices.Sort(all)
+	return verdicts, isSound, shortSum(strings.Join(slices.Compact(all), " "))
 }
 
 // A contributionList gathers contributions by their verdicts, in the order of their first entries.
@@ -127,6 +146,7 @@ type contributionList struct {
 }
 
 func (l *contributionList) add(e *entry, c contribution) {
+	c.sum = ""
 	i, found := l.places[c]
 	if !found {
 		if l.places == nil {
@@ -152,21 +172,29 @@ func (v *view) contributions() []Contribution {
 	return all.list
 }
 
-// compareForgeries notes the forgeries in each entry's facts, and raises those that it did not have before.
+// note adds c to an entry's facts, and reports whether it is a forgery that the entry's past did not have.
+func (c contribution) note(now *entryFacts, past []entryFacts) bool {
+	mark := c.name() + "\n" + c.sum
+	wasAuthentic := slices.ContainsFunc(past, func(f entryFacts) bool { return slices.Contains(f.Authentic, mark) })
+	wasForged := slices.ContainsFunc(past, func(f entryFacts) bool { return slices.Contains(f.Forged, c.name()) })
+	switch {
+	case c.isAuthentic(), wasAuthentic && (isBroken(c.verdict) || !c.forged):
+		// The very bytes that verified before are no forgery once their key is retired.
+		now.Authentic = append(now.Authentic, mark)
+	case c.forged, wasForged && lacksKeys(c.verdict):
+		// An outage of the signer's keys must not make a known forgery new again.
+		now.Forged = append(now.Forged, c.name())
+		return !wasForged
+	}
+	return false
+}
+
+// compareForgeries raises the forgeries that are new to their entries.
 func (c *comparison) compareForgeries(facts []entryFacts) {
 	var fresh contributionList
 	for i, e := range c.entries {
 		for _, one := range e.contributions {
-			// An outage of the signer's keys must not make a known forgery new again.
-			if !one.forged && !lacksKeys(one.verdict) {
-				continue
-			}
-			hadIt := func(old entryFacts) bool { return slices.Contains(old.Forged, one.name()) }
-			isKnown := slices.ContainsFunc(c.past(e).entries, hadIt)
-			if one.forged || isKnown {
-				facts[i].Forged = append(facts[i].Forged, one.name())
-			}
-			if one.forged && !isKnown {
+			if one.note(&facts[i], c.past(e).entries) {
 				fresh.add(e, one)
 			}
 		}

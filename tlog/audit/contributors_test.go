@@ -70,6 +70,24 @@ func TestContributors(t *testing.T) {
 			w.wait(100 * day)
 			w.release(ardURL, w.signed(entry, statement))
 		}, "invalid invalid"},
+		"an assessor retires its key": {func(w *world) {
+			entry, statement := w.assessor.Sign(catalog.AICatalog, w.card("1", cardA)), statementBy(w.assessor)
+			for range 3 {
+				w.release(ardURL, w.signed(entry, statement))
+				w.assessor.Key = testpub.NewKey(w)
+			}
+		}, "verified verified|invalid invalid attestation_removed|invalid invalid"},
+		"a forgery in place of a real statement": {func(w *world) {
+			forged := statementBy(impostor(w, w.assessor))
+			attach(w, statementBy(w.assessor))
+			attach(w, forged)
+		}, "verified|invalid attestation_removed contributor_invalid"},
+		"a forgery beside a real statement, renewed": {func(w *world) {
+			forged, genuine := statementBy(impostor(w, w.assessor)), statementBy(w.assessor)
+			attach(w, genuine)
+			attach(w, genuine, forged)
+			attach(w, genuine, forged)
+		}, "verified|verified invalid contributor_invalid|verified invalid"},
 		"keys that the log lacks": {func(w *world) {
 			stranger := *w.assessor
 			stranger.ID = "did:web:stranger.example"

@@ -61,8 +61,9 @@ type entryFacts struct {
 	Signed       bool          `json:"signed,omitzero"`
 	Contributors []string      `json:"contributors,omitempty"`
 	Attestations []attestation `json:"attestations,omitempty"`
-	// Forged names the contributions that have raised an alert.
-	Forged []string `json:"forged,omitempty"`
+	// Authentic names the contributions that their signers' keys have made, and Forged those that raised an alert.
+	Authentic []string `json:"authentic,omitempty"`
+	Forged    []string `json:"forged,omitempty"`
 }
 
 type attestation struct {

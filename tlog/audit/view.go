@@ -147,15 +147,15 @@ func (v *view) judge(ctx context.Context, root *tree.Document, source verify.Sou
 	v.keys, v.contributorKeys = distinct(v.keys), distinct(v.contributorKeys)
 }
 
-// distinct returns the first of each key, in order.
-func distinct(keys []Key) []Key {
-	var list []Key
-	seen := map[Key]bool{}
-	for _, k := range keys {
-		if !seen[k] {
-			list = append(list, k)
+// distinct returns the first of each value, in order.
+func distinct[T comparable](values []T) []T {
+	var list []T
+	seen := map[T]bool{}
+	for _, v := range values {
+		if !seen[v] {
+			list = append(list, v)
 		}
-		seen[k] = true
+		seen[v] = true
 	}
 	return list
 }
