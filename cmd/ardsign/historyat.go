@@ -19,6 +19,7 @@ import (
 func (r *historyRun) printStanding(h audit.History) error {
 	t := table{app: r.app, out: bufio.NewWriter(r.stdout), width: len(verify.Inconclusive) + 2}
 	if len(h.Documents) == 0 {
+		h.Host = cmp.Or(r.url, h.Host) // the host may have other manifests
 		t.line(historypage.NothingYet(h))
 		return t.out.Flush()
 	}
