@@ -18,7 +18,9 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/tlog/audit"
 )
 
 // addEvidenceFlag adds --evidence.
@@ -133,6 +135,29 @@ func recordedSources(f *evidence.File) ([]gate.Source, error) {
 		sources[i] = src
 	}
 	return sources, nil
+}
+
+// saveHistory writes the evidence of history, if that is asked for.
+func (r *historyRun) saveHistory(h audit.History) error {
+	if r.recorder == nil {
+		return nil
+	}
+	report, err := jsondoc.Pretty(h)
+	if err != nil {
+		return err
+	}
+	r.recorder.AddSource(h.Host, nil, false)
+	r.recorder.Log, r.recorder.URL = r.log, r.url
+	return r.saveEvidence(func(w io.Writer) error {
+		_, err := w.Write(report)
+		return err
+	})
+}
+
+// recordedHistory returns the run that saveHistory noted.
+func recordedHistory(a *app, f *evidence.File) *historyRun {
+	a.net = recordedNetFlags(f)
+	return &historyRun{auditRun: auditRun{app: a, log: f.Log}, url: f.URL}
 }
 
 type proofReader = func(context.Context) ([]byte, error)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/cmd/internal/historypage"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -61,7 +62,9 @@ cannot be reached. Past alerts are listed and do not fail it: monitor does that.
 	cmd.Flags().StringVar(&r.html, "html", "", "also write the history as one self-contained page to `FILE`")
 	cmd.Flags().StringVar(&r.show, "show", "", "print the manifest as of `INDEX|TIME`; a date means its end, in UTC")
 	cmd.Flags().StringVar(&r.url, "url", "", "keep to the manifest that is released under this `URL`")
+	a.addEvidenceFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("html", "url")
+	cmd.MarkFlagsMutuallyExclusive("show", "evidence")
 	a.addCommonFlags(cmd)
 	cmd.Flags().Lookup("at").Usage = "show what had been released at this `TIME`; a date means its end, in UTC"
 	return cmd
@@ -77,14 +80,12 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 		return err
 	}
 	query.URL = r.url
-	if err := r.parseAt(); err != nil {
+	ctx, done, err := r.beginEvidence(ctx, evidence.History)
+	if err != nil {
 		return err
 	}
-	if err := r.open(); err != nil {
-		return err
-	}
-	r.auditor.Now = nil // the grace and the state go by the real clock, whatever --at asks about
-	if err := r.findLog(ctx, host); err != nil {
+	defer done()
+	if err := r.begin(ctx, host); err != nil {
 		return err
 	}
 
@@ -103,6 +104,18 @@ func (r *historyRun) run(ctx context.Context, arg string) error {
 		return err
 	}
 	return printed.Err()
+}
+
+// begin makes the auditor, and finds its log.
+func (r *historyRun) begin(ctx context.Context, host string) error {
+	if err := r.parseAt(); err != nil {
+		return err
+	}
+	if err := r.open(); err != nil {
+		return err
+	}
+	r.auditor.Now = r.stopClock(time.Now) // the grace and the state go by the real clock, whatever --at asks about
+	return r.findLog(ctx, host)
 }
 
 func (r *historyRun) parseAt() error {
@@ -207,8 +220,15 @@ func (r *historyRun) tell(ctx context.Context, host string) (h audit.History, er
 	if err := r.finished(err); err != nil {
 		return h, err
 	}
+	printed := h
+	if r.at == nil {
+		printed.Standing = nil
+	}
+	if err := r.saveHistory(printed); err != nil {
+		return h, err
+	}
 	if r.show == "" {
-		if err := r.printHistory(h); err != nil {
+		if err := r.printHistory(printed); err != nil {
 			return h, err
 		}
 	}
@@ -230,9 +250,6 @@ func (r *historyRun) printHistory(h audit.History) error {
 		r.notef("%s holds nothing of %s", h.Checkpoint.Origin, h.Host)
 	}
 	r.noteUnknown(h.Unknown)
-	if r.at == nil {
-		h.Standing = nil
-	}
 	if r.json {
 		return r.printJSON(h)
 	}

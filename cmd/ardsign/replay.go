@@ -19,6 +19,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -158,6 +159,25 @@ func (r *replayRun) replayDecision(ctx context.Context) error {
 	return r.conclude(cmp.Or(err, mismatch))
 }
 
+func (r *replayRun) replayHistory(ctx context.Context) error {
+	answers, run, host := r.file.Answers(), recordedHistory(r.app, r.file), r.file.Sources[0].Name
+	ctx = answers.Begin(ctx)
+	if err := run.begin(ctx, host); err != nil {
+		return r.damaged(err)
+	}
+	h, err := readHistory(ctx, run.auditor, host, run.at, run.url)
+	run.bar.stop()
+	if err != nil {
+		return r.damaged(err)
+	}
+	printed, err := jsondoc.Pretty(h)
+	if err != nil {
+		return err
+	}
+	mismatch := r.compare(printed, answers)
+	return r.conclude(cmp.Or(run.printHistory(h), mismatch))
+}
+
 func (r *replayRun) conclude(err error) error {
 	if err == nil {
 		r.notef("the report is the same as the recorded one")
@@ -256,5 +276,3 @@ func (r *replayRun) printChanges(changes []evidence.Change) error {
 	t.line(text.Count(len(changes), "decision", "decisions") + " would change")
 	return t.out.Flush()
 }
-
-func (r *replayRun) replayHistory(ctx context.Context) error { panic("next") }

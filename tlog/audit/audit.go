@@ -17,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -46,6 +47,8 @@ type Auditor struct {
 	named *claims.NamedLog
 	// openNamed opens a log that the audited site names. It is set if Log is one.
 	openNamed func(url string) (*tlog.Reader, error)
+	// hasExcerpt says that [Auditor.keepExcerpt] has done its work.
+	hasExcerpt bool
 }
 
 // A pass is one call's view of the log, over its own copy of the state.
@@ -106,6 +109,10 @@ func (p *pass) scan(ctx context.Context, hosts ...string) error {
 	for _, host := range hosts {
 		h := p.state.host(host)
 		h.includeTwin()
+		if fetch.IsWhole(ctx) {
+			// Evidence must prove by itself that no leaf is left out.
+			h.Scanned, h.Leaves, h.Unknown = 0, nil, nil
+		}
 		start = min(start, h.Scanned)
 		for _, name := range origin.SiteNames(host) {
 			wanted[name] = append(wanted[name], h)

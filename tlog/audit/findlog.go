@@ -27,6 +27,9 @@ func (a *Auditor) FindLog(ctx context.Context, client *http.Client, domain strin
 	if err := checkDomains(domain); err != nil {
 		return "", err
 	}
+	if err := a.keepExcerpt(ctx); err != nil {
+		return "", err
+	}
 	remembered := a.State.copy().Log
 	named, former, err := logsNamedBy(ctx, client, domain)
 	if err != nil && remembered != nil {

@@ -190,6 +190,9 @@ func (a *Auditor) readLeaves(ctx context.Context, host string) (*pass, *hostStat
 	if err := checkDomains(host); err != nil {
 		return nil, nil, History{}, err
 	}
+	if err := a.keepExcerpt(ctx); err != nil {
+		return nil, nil, History{}, err
+	}
 	p, err := a.begin(ctx)
 	if err == nil {
 		err = p.scan(ctx, host)
