@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
@@ -51,7 +52,7 @@ change, 2 if the file is damaged.`,
 		Args: exactArgs("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.path = args[0]
-			return r.run(cmd.Context())
+			return r.run(cmd.Context(), cmd.Root())
 		},
 	}
 	netflags.NonEmptyVar(cmd.Flags(), &r.policy, "policy", "the policy `FILE`")
@@ -59,7 +60,7 @@ change, 2 if the file is damaged.`,
 	return cmd
 }
 
-func (r *replayRun) run(ctx context.Context) error {
+func (r *replayRun) run(ctx context.Context, root *cobra.Command) error {
 	opened, err := os.Open(r.path)
 	if err != nil {
 		return err
@@ -72,6 +73,11 @@ func (r *replayRun) run(ctx context.Context) error {
 	if r.file, err = evidence.Open(opened, info.Size()); err != nil {
 		return r.damaged(err)
 	}
+	recorded, _, err := root.Find([]string{string(r.file.Command)})
+	if err != nil {
+		return err
+	}
+	config.SpellFor(recorded) // its report names flags
 	r.net.At = r.file.At
 	r.introduce()
 

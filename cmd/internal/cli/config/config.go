@@ -22,7 +22,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
@@ -84,7 +83,7 @@ func Enable(root *cobra.Command) {
 	}
 	checkArgs, run := root.Args, root.RunE
 	root.Args = func(cmd *cobra.Command, args []string) error {
-		option.SpellWith(func(name option.Name) string { return FlagFor(cmd, name) })
+		SpellFor(cmd)
 		if err := flag.apply(cmd); err != nil || checkArgs == nil {
 			return err
 		}

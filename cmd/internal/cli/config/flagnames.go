@@ -60,6 +60,11 @@ var homes = map[string][]option.Name{
 	"ardlog":           {option.Accept},
 }
 
+// SpellFor has all messages from now on name options as [FlagFor] does.
+func SpellFor(cmd *cobra.Command) {
+	option.SpellWith(func(name option.Name) string { return FlagFor(cmd, name) })
+}
+
 // FlagFor spells an option for the user of cmd: as its flag or, if cmd lacks
 // that, as the flag of a command that has it.
 func FlagFor(cmd *cobra.Command, name option.Name) string {
