@@ -15,9 +15,9 @@ func Example() {
 	rules, err := policy.Parse([]byte(`
 version: 1
 rules:
-  - name: audited
+  - name: claims-soc2
     require:
-      attestations: [{type: SOC2-Type2}]
+      attestations: [{type: SOC2-Type2, issuers: [publisher]}]
 `))
 	if err != nil {
 		panic(err)

@@ -292,13 +292,15 @@ func TestExampleVendorsPolicy(t *testing.T) {
 	w.acme.ExpiresAt = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 
 	own := w.serve(remotes("https://mcp.acme.example/"))
-	d := w.decide(text, w.acme.Sign(aic, own, report), "")
+	w.assessor.IssuedAt, w.assessor.ExpiresAt = w.acme.IssuedAt, w.acme.ExpiresAt
+	assessed := func(e value) value { return w.assessor.SignRelease(aic, w.acme.Sign(aic, e), report) }
+	d := w.decide(text, assessed(own), "")
 	if len(d.Warnings) != 1 || d.Tools.Allows("delete_all") || !d.Tools.Allows("search") {
 		t.Errorf("got %+v", d)
 	}
-	w.decide(text, w.acme.Sign(aic, own), policy.AttestationMissing)
+	w.decide(text, w.acme.Sign(aic, own, report), policy.AttestationMissing)
 	w.decide(text, w.acme.Sign(aic, own.SetText("identifier", "urn:air:acme.example:mcp:billing")), "")
-	w.decide(text, w.acme.Sign(aic, w.serve(remotes("https://other.example/")), report), policy.EndpointNotAllowed)
+	w.decide(text, assessed(w.serve(remotes("https://other.example/"))), policy.EndpointNotAllowed)
 }
 
 func TestSnapshotNeedsAnUnbrokenChain(t *testing.T) {

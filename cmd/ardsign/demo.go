@@ -36,7 +36,7 @@ type demoStep struct {
 var demoSteps = []demoStep{
 	{comment: "The publisher makes a key, and a DID document that names it.",
 		line: "keygen --did did:web:acme.example --key signing.key --did-doc site/.well-known/did.json"},
-	{comment: "It attaches an audit report and a tool list to one of its two entries.",
+	{comment: "On its own word, it attaches a SOC2 report and a tool list to one of its two entries.",
 		line: demoAttest + " --type SOC2-Type2 --uri https://acme.example/reports/soc2.txt"},
 	{line: demoAttest + " --type MCP-Tools --uri https://acme.example/mcp/weather-tools.json"},
 	{comment: "It signs the manifest, which pins each artifact by its digest.", line: demoSign},
@@ -45,7 +45,7 @@ var demoSteps = []demoStep{
 	{line: "log append " + demoManifest + " --log log --log-key log.key --offline"},
 	{comment: "A consumer verifies the domain. Here --map stands in for the deployed site.",
 		line: "verify acme.example --log-vkey log.vkey" + demoOffline},
-	{comment: "Its policy asks for a SOC2 report, which the notes server lacks.",
+	{comment: "Its policy asks that the publisher lists a SOC2 report, which the notes server lacks.",
 		line: "filter acme.example --policy policy.yaml --output mcp" + demoOffline},
 }
 

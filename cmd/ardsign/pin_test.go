@@ -32,21 +32,21 @@ func scriptPinServer(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// pinsample DIR SCRIPT copies the sample repository, and writes the last step of its workflow to a file.
+// pinsample DIR NAME copies the sample repository, and writes the last step of its workflow NAME to step.sh.
 func scriptPinSample(ts *testscript.TestScript, _ bool, args []string) {
 	sample := os.DirFS(filepath.Join(ts.Getenv("ROOT"), "examples", "vendors"))
 	ts.Check(os.CopyFS(ts.MkAbs(args[0]), sample))
 	var workflow struct {
 		Jobs map[string]struct{ Steps []struct{ Run string } }
 	}
-	ts.Check(yaml.Unmarshal([]byte(ts.ReadFile(filepath.Join(args[0], ".github", "workflows", "drift.yml"))), &workflow))
-	steps := workflow.Jobs["drift"].Steps
-	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(steps[len(steps)-1].Run), 0o600))
+	ts.Check(yaml.Unmarshal([]byte(ts.ReadFile(filepath.Join(args[0], ".github", "workflows", args[1]+".yml"))), &workflow))
+	steps := workflow.Jobs[args[1]].Steps
+	ts.Check(os.WriteFile(ts.MkAbs("step.sh"), []byte(steps[len(steps)-1].Run), 0o600))
 }
 
-func TestDriftWorkflowPassesActionlint(t *testing.T) {
-	workflow := filepath.Join(testpub.Root(t), "examples", "vendors", ".github", "workflows", "drift.yml")
-	if output, err := exec.CommandContext(t.Context(), testpub.Peer(t, "actionlint"), workflow).CombinedOutput(); err != nil {
+func TestSampleWorkflowsPassActionlint(t *testing.T) {
+	workflows, _ := filepath.Glob(filepath.Join(testpub.Root(t), "examples", "vendors", ".github", "workflows", "*.yml"))
+	if output, err := exec.CommandContext(t.Context(), testpub.Peer(t, "actionlint"), workflows...).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, output)
 	}
 }

@@ -1,7 +1,12 @@
 # yaml-language-server: $schema=../../policy/policy.schema.json
-# Audited vendors whose servers stay on their own domains, with one rule on
-# trial and one exception that ends by itself.
+# Vendors whose servers stay on their own domains, and whose SOC2 report our assessor
+# has endorsed or we have read. One rule is on trial, and one exception ends by itself.
 version: 1
+reviews:
+  - match: {publisher: [atlas.example]}
+    type: SOC2-Type2
+    until: 2027-06-30
+    note: Ticket 4711
 rules:
   - name: own-hosts
     description: A vendor's server runs under the vendor's own domain.
@@ -9,8 +14,9 @@ rules:
       endpoints: [publisher]
     tools: {deny: ["delete_*"]}
   - name: audited
+    description: Send the vendor's report to the compliance team.
     require:
-      attestations: [{type: SOC2-Type2}]
+      attestations: [{type: SOC2-Type2, issuers: [reviewed, "did:web:assessor.example"]}]
   - name: fresh
     description: On trial. The report lists whom it would deny.
     mode: warn
