@@ -1,10 +1,13 @@
 package provenance
 
 import (
+	"archive/zip"
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/ed25519"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -195,4 +198,24 @@ func TestOutageIsRememberedBriefly(t *testing.T) {
 	wantOutage(t, verifyFrom(t.Context(), v, m.instance), "status 503")
 	m.now = m.now.Add(retryAfter)
 	testpub.WantError(t, verifyFrom(t.Context(), v, m.instance), "")
+}
+
+func TestEvidenceHoldsTheRoot(t *testing.T) {
+	m, archive := newMirror(t), fetch.NewWholeArchive(t.TempDir())
+	defer archive.Close()
+	then, cacheDir := m.instance, t.TempDir()
+	testpub.WantError(t, verifyFrom(t.Context(), m.verifier(m.Client(), cacheDir), then), "")
+	testpub.WantError(t, verifyFrom(archive.Recording(t.Context()), m.verifier(m.Client(), cacheDir), then), "")
+	var file bytes.Buffer
+	m.check(archive.Write(&file))
+	stored, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
+	m.check(err)
+
+	m.publish(farFuture)
+	replay := fetch.Replay{Open: func(name string) (io.ReadCloser, error) { return stored.Open(name) }, IsWhole: true}
+	unused := filepath.Join(t.TempDir(), "cache")
+	testpub.WantError(t, verifyFrom(replay.Begin(t.Context()), m.verifier(m.Client(), unused), then), "")
+	if _, err := os.Stat(unused); err == nil {
+		t.Error("the replay made a cache")
+	}
 }

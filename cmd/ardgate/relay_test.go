@@ -316,3 +316,25 @@ func TestAPolicyThatCannotBeReadStandsInOnlyForTheGrace(t *testing.T) {
 	w.setPolicy(allowAll)
 	eventually(t, "the entry is allowed", func() bool { return g.call(weather).status == http.StatusOK })
 }
+
+func TestADenialNamesEveryRuleAndWhomToAsk(t *testing.T) {
+	w := newWorld(t, `version: 1
+rules:
+- {name: careful, description: Ask ops, tools: {deny: [forecast]}}
+- {name: soc2, description: Ask GRC, match: {identifier: "`+notes+`"}, require: {attestations: [type: SOC2]}}
+- {name: logged, description: Ask the vendor, match: {identifier: "`+notes+`"}, require: {logged: true}}`)
+	w.serveMCP("https://acme.example/mcp", testmcp.Stateless)
+	w.publish(mcpEntry(weather, "https://acme.example/mcp"), mcpEntry(notes, "https://acme.example/notes"))
+	g := w.start("acme.example")
+	for identifier, wants := range map[string][]string{
+		notes: {"rule soc2 (Ask GRC)", "rule logged (Ask the vendor)"}, weather: {"rule careful (Ask ops)"},
+	} {
+		for _, want := range wants {
+			if got := g.call(identifier); !strings.Contains(got.body, want) {
+				t.Errorf("want %q in %s", want, got.body)
+			}
+		}
+	}
+	g.awaitLog(`"msg":"decision"`, notes, `"description":"Ask GRC"`, `"description":"Ask the vendor"`)
+	g.awaitLog(`"msg":"decision"`, weather, `"lapses":"`)
+}

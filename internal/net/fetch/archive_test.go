@@ -4,13 +4,18 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
@@ -72,4 +77,67 @@ func TestAnArchivePastItsLimitFailsNoRequest(t *testing.T) {
 	_, _, err := fetch.Get(ctx, server.Client(), fetch.Request{URL: "https://a.example/", Limit: limit.Manifest})
 	testpub.WantError(t, err, "")
 	testpub.WantError(t, archive.Write(io.Discard), "evidence per source limit")
+}
+
+// replayOf closes a whole archive, and returns its replay.
+func replayOf(tb testing.TB, archive *fetch.Archive) *fetch.Replay {
+	var file bytes.Buffer
+	testpub.WantError(tb, archive.Write(&file), "")
+	archive.Close()
+	stored, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
+	testpub.WantError(tb, err, "")
+	return &fetch.Replay{Open: func(name string) (io.ReadCloser, error) { return stored.Open(name) }, IsWhole: true}
+}
+
+func TestAWholeArchiveFailsAsTheRunDid(t *testing.T) {
+	server := testpub.NewServer(t)
+	server.Put("https://a.example/fresh", "fresh")
+	server.Put("https://a.example/large", strings.Repeat("x", 1<<20))
+	server.Handle("https://a.example/broken", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "50")
+		_, _ = io.WriteString(w, "half")
+	})
+	server.Handle("https://a.example/gone", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	server.Handle("https://a.example/moved", http.RedirectHandler("/fresh?token=s3cret", http.StatusFound).ServeHTTP)
+	run := func(ctx context.Context) (outcomes []string) {
+		note := func(data []byte, err error) {
+			outcomes = append(outcomes, fmt.Sprint(string(data), err, problem.KindOf(err), limit.Is(err), errors.Is(err, fs.ErrNotExist)))
+		}
+		for _, path := range []string{"fresh", "large", "broken", "gone", "moved", "missing"} {
+			request := fetch.Request{URL: "https://a.example/" + path, Limit: limit.Size{Name: "test", Max: 100}, Fresh: true}
+			body, _, err := fetch.Get(ctx, server.Client(), request)
+			note(body, err)
+		}
+		note(fetch.Kept(ctx, "file", limit.Manifest, func() ([]byte, error) { return nil, fs.ErrNotExist }))
+		note(fetch.Kept(ctx, "count", limit.Manifest, func() ([]byte, error) { return fmt.Append(nil, len(server.Requests())), nil }))
+		return outcomes
+	}
+
+	archive := fetch.NewWholeArchive(t.TempDir())
+	want := run(archive.Recording(t.Context()))
+	if place, found := archive.Find("s3cret"); found {
+		t.Errorf("%s holds a query", place)
+	}
+	replay, requests := replayOf(t, archive), len(server.Requests())
+	if got := run(replay.Begin(t.Context())); !slices.Equal(got, want) {
+		t.Errorf("got %q\nwant %q", got, want)
+	}
+	if len(server.Requests()) > requests || replay.HasMissed() {
+		t.Error("the replay made a request, or lacked an answer")
+	}
+}
+
+func FuzzReplayedAnswer(f *testing.F) {
+	f.Add([]byte(`{"status":200,"header":{"Content-Encoding":["gzip"]},"partial":true,"length":-1}` + "\nbody"))
+	f.Add([]byte(`{"status":302,"header":{"Location":["/next"]},"local":true}` + "\n"))
+	f.Add([]byte(`{"failure":{"message":"reset","kind":3,"causes":["timeout"]}}` + "\n"))
+	client := fetch.NewClient(fetch.Config{Offline: true})
+	f.Fuzz(func(t *testing.T, member []byte) {
+		open := func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(member)), nil }
+		ctx := (&fetch.Replay{Open: open, IsWhole: true}).Begin(t.Context())
+		body, _, err := fetch.Get(ctx, client, fetch.Request{URL: "https://a.example/", Limit: limit.Size{Name: "test", Max: 100}})
+		if len(body) > 100 || err != nil && problem.KindOf(err) == 0 {
+			t.Errorf("got %d bytes, and %v", len(body), err)
+		}
+	})
 }
