@@ -20,6 +20,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
@@ -83,6 +84,13 @@ type archivedHead struct {
 	Length  int64 `json:"length,omitzero"`
 	// Failure is why there is no answer or, with a Status, why its body broke off.
 	Failure *archivedError `json:"failure,omitempty"`
+}
+
+func (h archivedHead) isWellFormed() bool {
+	if h.Failure != nil && (h.Failure.Kind < problem.Refused || h.Failure.Kind > problem.Unavailable) {
+		return false
+	}
+	return h.Status >= http.StatusContinue || h.Status == 0 && h.Failure != nil
 }
 
 func (a archived) isComplete() bool {

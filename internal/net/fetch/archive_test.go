@@ -131,13 +131,15 @@ func FuzzReplayedAnswer(f *testing.F) {
 	f.Add([]byte(`{"status":200,"header":{"Content-Encoding":["gzip"]},"partial":true,"length":-1}` + "\nbody"))
 	f.Add([]byte(`{"status":302,"header":{"Location":["/next"]},"local":true}` + "\n"))
 	f.Add([]byte(`{"failure":{"message":"reset","kind":3,"causes":["timeout"]}}` + "\n"))
+	f.Add([]byte(`{"failure":{"kind":0}}` + "\n"))
 	client := fetch.NewClient(fetch.Config{Offline: true})
 	f.Fuzz(func(t *testing.T, member []byte) {
 		open := func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(member)), nil }
 		ctx := (&fetch.Replay{Open: open, IsWhole: true}).Begin(t.Context())
 		body, _, err := fetch.Get(ctx, client, fetch.Request{URL: "https://a.example/", Limit: limit.Size{Name: "test", Max: 100}})
-		if len(body) > 100 || err != nil && problem.KindOf(err) == 0 {
-			t.Errorf("got %d bytes, and %v", len(body), err)
+		_, keptErr := fetch.Kept(ctx, "file", limit.Manifest, nil)
+		if len(body) > 100 || problem.KindOf(keptErr) < problem.Refused {
+			t.Errorf("got %d bytes, %v and %v", len(body), err, keptErr)
 		}
 	})
 }

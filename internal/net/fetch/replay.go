@@ -95,11 +95,14 @@ func (b *replayedBody) readHead(member io.Reader) error {
 	case err == nil:
 		err = json.Unmarshal(line, &b.head)
 	}
+	if err == nil && !b.head.isWellFormed() {
+		err = errors.New("it is neither an answer nor a failure")
+	}
 	if err != nil {
 		return problem.Unavailable.Errorf("its record in the evidence cannot be read: %w", err)
 	}
 	bounded.N = limit.EvidenceFile.Max
-	if b.head.Status == 0 && b.head.Failure != nil {
+	if b.head.Status == 0 {
 		return b.head.Failure.restore()
 	}
 	return nil

@@ -124,6 +124,7 @@ func _(opts gate.Options) {
 
 // docs/library.md, examples/agent: reading a decision.
 func _(e gate.Entry, r gate.Refusal) {
+	are[string](r.Failures[0].Rule, r.Failures[0].Message, r.Failures[0].Description, string(r.Failures[0].Reason))
 	are[string](e.Identifier, e.Type, e.Version, e.ReadAs)
 	are[[]string](e.Endpoints)
 	are[[]byte](e.Artifact)
