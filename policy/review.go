@@ -51,8 +51,8 @@ func (p *parser) readReview(n node) error {
 func (p *parser) warnOfIdleReviews() {
 	for _, review := range p.policy.reviews {
 		accepts := func(need attestationNeed) bool { return need.typ == review.typ && need.takesReviews() }
-		isUsed := slices.ContainsFunc(p.policy.rules, func(r *rule) bool { return slices.ContainsFunc(r.attestations, accepts) })
-		if !isUsed {
+		uses := func(r *rule) bool { return slices.ContainsFunc(r.attestations, accepts) }
+		if !slices.ContainsFunc(p.policy.rules, uses) {
 			p.warnf(review.place, "no rule accepts this review: list %s among the issuers of a %s attestation",
 				reviewedWord, review.typ)
 		}

@@ -78,7 +78,8 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	addGroup(root, "For users of an MCP client, to connect", connectCommand(a), toolsCommand(a))
 	addGroup(root, "For platform teams, to decide what may be used",
 		verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a), forgetCommand(a))
-	addGroup(root, "For auditors, to see what was published and allowed", append(auditCommands(a), replayCommand(a), logCommand(a))...)
+	addGroup(root, "For auditors, to see what was published and allowed",
+		append(auditCommands(a), replayCommand(a), logCommand(a))...)
 	root.AddCommand(demoCommand(a), versionCommand(a))
 	config.Enable(root)
 	addCobraCommands(root)

@@ -95,7 +95,8 @@ func (r *replayRun) run(ctx context.Context, root *cobra.Command) error {
 
 // damaged is for whatever keeps the file from being run, since that worked when it was recorded.
 func (r *replayRun) damaged(err error) error {
-	return problem.BadInput.Errorf("%s is damaged: %s", r.path, err.Error()).WithHint("get the file again, as it was written")
+	return problem.BadInput.Errorf("%s is damaged: %s", r.path, err.Error()).
+		WithHint("get the file again, as it was written")
 }
 
 func (r *replayRun) introduce() {
