@@ -91,6 +91,8 @@ type EntryReport struct {
 	Lapses time.Time `json:"lapses,omitzero"`
 	// Tools says what the rules do to the tools of an allowed server, if its tool list is known.
 	Tools []policy.ToolEffect `json:"tools,omitempty"`
+	// ToolRules are those rules, known list or not.
+	ToolRules policy.ToolRules `json:"-"`
 	// Outage says that it is denied only because something could not be had.
 	Outage bool `json:"outage,omitzero"`
 	// Warnings stand in the report's warnings too.
@@ -200,7 +202,7 @@ func reportEntry(e *judge.Ruling, indexes map[*judge.Document]int) EntryReport {
 func (r *EntryReport) addDecision(d *policy.Decision) {
 	r.Rule, r.Exception = d.Rule, d.Exception
 	if d.Allow {
-		r.Decision, r.Lapses = "allow", d.Until.UTC()
+		r.Decision, r.Lapses, r.ToolRules = "allow", d.Until.UTC(), d.Tools
 		r.Attestations = append(r.Attestations, d.Reviews...)
 		return
 	}

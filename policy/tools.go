@@ -40,9 +40,17 @@ func (t ToolRules) Restricts() bool { return len(t.lists) > 0 || t.pinned }
 // Equal reports whether t and other hold the same lists.
 func (t ToolRules) Equal(other ToolRules) bool {
 	return slices.EqualFunc(t.lists, other.lists, func(a, b toolList) bool {
-		return slices.Equal(a.allow, b.allow) && slices.Equal(a.deny, b.deny) &&
-			a.rule.name == b.rule.name && a.rule.description == b.rule.description
+		return a.picksAlike(b) && a.rule.name == b.rule.name && a.rule.description == b.rule.description
 	})
+}
+
+// DemandsAlike reports whether t and other pick and pin tools alike, whatever their rules are called.
+func (t ToolRules) DemandsAlike(other ToolRules) bool {
+	return t.pinned == other.pinned && slices.EqualFunc(t.lists, other.lists, toolList.picksAlike)
+}
+
+func (l toolList) picksAlike(other toolList) bool {
+	return slices.Equal(l.allow, other.allow) && slices.Equal(l.deny, other.deny)
 }
 
 // DeniedBy names, with their descriptions, the rules that keep a tool or prompt from a client.

@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/tlog"
 	"github.com/ardsign/ardsign/tlog/audit"
 )
 
@@ -56,7 +55,9 @@ func (r *auditRun) open() (err error) {
 			return problem.BadInput.Errorf("nothing says which log to trust").
 				WithHint("give --log-vkey with the key that ardsign log init printed, or --log-policy")
 		}
-		r.auditor.Log = tlog.Open(r.log, r.env.Client)
+		if r.auditor.Log, err = netflags.OpenLog(r.log, r.env.Client); err != nil {
+			return err
+		}
 	}
 	r.bar = r.progress("reading the log")
 	if r.state == "" {

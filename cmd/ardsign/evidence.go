@@ -39,7 +39,15 @@ func (a *app) beginEvidence(ctx context.Context, command evidence.Command) (_ co
 		return nil, nil, err
 	}
 	a.recorder.Command, a.net.Files = command, a.recorder
-	return a.recorder.Begin(ctx), a.recorder.Close, nil
+	return a.recorder.Begin(ctx), a.endEvidence, nil
+}
+
+// endEvidence says so if the run has left no evidence, lest an earlier file be taken for it.
+func (a *app) endEvidence() {
+	a.recorder.Close()
+	if !a.recorder.IsSaved {
+		a.warnf("no evidence of this run is written to %s", a.evidencePath)
+	}
 }
 
 // stopClock has a recorded run judge all as of one moment, since its replay can do no other.

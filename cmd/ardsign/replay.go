@@ -236,11 +236,11 @@ func (r *replayRun) tryPolicy(ctx context.Context) error {
 	after := result.Report
 	r.presentReport(after)
 
-	changes := evidence.Changes(before.Report, after)
+	changes, unread := evidence.Changes(before.Report, after), evidence.Unread(after)
 	if r.json {
-		err = r.printJSON(policyTrial{after.Time, after.Policy, after.Warnings, changes})
+		err = r.printJSON(policyTrial{after.Time, after.Policy, after.Warnings, unread, changes})
 	} else {
-		err = r.printChanges(changes)
+		err = r.printChanges(changes, unread)
 	}
 	if err == nil && len(changes) > 0 {
 		return exitStatus(problem.Refused)
@@ -253,10 +253,11 @@ type policyTrial struct {
 	Time     time.Time         `json:"time"`
 	Policy   catalog.Digest    `json:"policy"`
 	Warnings []string          `json:"warnings"`
+	Unread   []string          `json:"unread"`
 	Changes  []evidence.Change `json:"changes"`
 }
 
-func (r *replayRun) printChanges(changes []evidence.Change) error {
+func (r *replayRun) printChanges(changes []evidence.Change, unread []string) error {
 	t := table{r.app, bufio.NewWriter(r.stdout), len("unknown -> allow") + 2}
 	colours := map[evidence.Outcome]string{evidence.Allow: green, evidence.Deny: red, evidence.Unknown: yellow}
 	for _, c := range changes {
@@ -267,7 +268,7 @@ func (r *replayRun) printChanges(changes []evidence.Change) error {
 		}
 		switch {
 		case c.After == evidence.Unknown:
-			t.detail("no rule is known to deny it; run ardsign filter with this policy to see")
+			t.detail("the evidence lacks what this policy needs; run ardsign filter with it to see")
 		case c.Rule == "":
 			t.detail("the manifest that lists it is no longer opened")
 		case c.Exception != "":
@@ -279,7 +280,13 @@ func (r *replayRun) printChanges(changes []evidence.Change) error {
 		if len(c.Shows) > 0 {
 			t.detail("it gains the tools " + strings.Join(c.Shows, ", "))
 		}
+		if c.ToolRules && len(c.Hides)+len(c.Shows) == 0 {
+			t.detail("the rules on its tools change")
+		}
 	}
 	t.line(text.Count(len(changes), "decision", "decisions") + " would change")
+	if len(unread) > 0 {
+		t.line("nothing is known of the entries of " + strings.Join(unread, ", ") + ", which could not be read then")
+	}
 	return t.out.Flush()
 }

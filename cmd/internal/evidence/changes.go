@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/policy"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // An Outcome is what a policy makes of an entry.
@@ -34,6 +36,8 @@ type Change struct {
 	// Hides and Shows are the known tools that an entry which stays allowed would lose and gain.
 	Hides []string `json:"hides,omitempty"`
 	Shows []string `json:"shows,omitempty"`
+	// ToolRules says that the rules on its tools change, which also bears on tools that are not known.
+	ToolRules bool `json:"toolRules,omitzero"`
 }
 
 // A listing is one entry of one manifest.
@@ -76,13 +80,36 @@ func appendChange(changes []Change, key listing, old, now *gate.EntryReport) []C
 		Identifier: key.name, Type: key.typ, Version: key.version, Source: key.source,
 		Before: outcomeOf(old), After: outcomeOf(now), Rule: now.Rule, Exception: now.Exception, Failures: now.Failures,
 	}
+	if isLinkToOpen(now) && !isLinkToOpen(old) {
+		// Its entries are in neither report, and they do not depend on its own decision.
+		c.Before, c.After, c.Failures = Deny, Unknown, nil
+	}
 	if c.Before == Allow && c.After == Allow {
 		c.Hides, c.Shows = hiddenOnlyIn(now, old), hiddenOnlyIn(old, now)
+		c.ToolRules = !now.ToolRules.DemandsAlike(old.ToolRules)
 	}
-	if c.Before == c.After && len(c.Hides)+len(c.Shows) == 0 {
+	if c.Before == c.After && !c.ToolRules {
 		return changes
 	}
 	return append(changes, c)
+}
+
+// isLinkToOpen reports whether e is a nested manifest that neither its verdict nor a deny keeps closed.
+func isLinkToOpen(e *gate.EntryReport) bool {
+	isDeny := func(f policy.Failure) bool { return f.Reason == policy.Denied }
+	isLink := mediatype.Parse(e.Type) == mediatype.Catalog
+	return isLink && e.Status != verify.Invalid && !slices.ContainsFunc(e.Failures, isDeny)
+}
+
+// Unread returns the sources that were down, of whose entries a report says nothing.
+func Unread(r *gate.Report) []string {
+	unread := []string{}
+	for _, d := range r.Documents {
+		if d.Snapshot.Reason == gate.ManifestUnavailable {
+			unread = append(unread, d.Source)
+		}
+	}
+	return unread
 }
 
 func outcomeOf(e *gate.EntryReport) Outcome {

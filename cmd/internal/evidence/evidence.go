@@ -13,8 +13,11 @@
 package evidence
 
 import (
+	"errors"
+	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
 
@@ -78,6 +81,24 @@ type Run struct {
 	MaxSigners    int      `json:"maxSigners,omitzero"`
 	ValidFor      Span     `json:"validFor,omitzero"`
 	Grace         Span     `json:"grace,omitzero"`
+}
+
+// check bounds what a replay of r holds in memory by the size of its file.
+func (r *Run) check() error {
+	if err := limit.EvidenceSources.Check(int64(len(r.Sources))); err != nil {
+		return err
+	}
+	members := slices.Clone(r.DIDDocs)
+	for _, s := range r.Sources {
+		if s.Manifest != "" {
+			members = append(members, s.Manifest)
+		}
+	}
+	slices.Sort(members)
+	if count := len(members); len(slices.Compact(members)) < count {
+		return errors.New("it names one member twice")
+	}
+	return nil
 }
 
 // A Span is a duration that is stored as a flag would give it, such as "14d".

@@ -112,6 +112,8 @@ func TestFilesThatAreRefused(t *testing.T) {
 		{withRun("verify", "sign"), "describes no run"},
 		{withRun("verify", "filter"), "describes no run"},
 		{withRun(`{"name":"acme.example"}`, ""), "describes no run"},
+		{withRun(`{"name":"acme.example"}`, `{"manifest":"report.json"},{"manifest":"report.json"}`), "one member twice"},
+		{withRun(`{"name":"acme.example"}`, strings.Repeat("{},", 20_000)+"{}"), "evidence sources limit"},
 		{withRun(`"time"`, `"recorded"`), "describes no run"},
 	} {
 		_, err := open(c.data)
@@ -140,7 +142,7 @@ func TestLimitsHoldForWriterAndReader(t *testing.T) {
 
 func TestASourcesCredentialIsNeverStored(t *testing.T) {
 	const query = "?token=s3cr3tT0kenValue"
-	_, err := record(t, "https://acme.example/ard.json"+query, `{"url": "card.json`+query+`"}`)
+	_, err := record(t, "https://acme.example/ard.json"+query, `{"url": "card.json?other=s3cr3tT0kenValue"}`)
 	testpub.WantError(t, err, "repeats the credential")
 }
 

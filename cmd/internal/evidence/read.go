@@ -141,7 +141,7 @@ func (f *File) readRun() error {
 	if !isKnown || f.Time.IsZero() || len(f.Sources) == 0 || (f.Command == Filter) != (f.Policy != "") {
 		return errors.New("it describes no run of verify, filter or history")
 	}
-	return nil
+	return f.check()
 }
 
 func (f *File) open(name string) (io.ReadCloser, error) {

@@ -31,6 +31,9 @@ import (
 // A Recorder gathers the evidence of one run. Its caller fills in the Run.
 type Recorder struct {
 	Run
+	// IsSaved says that the file has been written.
+	IsSaved bool
+
 	path    string
 	answers *fetch.Archive
 	// read holds the files that were read by their paths, and members those that the Run names.
@@ -115,6 +118,9 @@ func (r *Recorder) AddSource(name string, m *catalog.Manifest, hasProof bool) {
 // Save writes the file, whole or not at all, and returns its digest. report writes the report.
 func (r *Recorder) Save(report func(io.Writer) error) (digest catalog.Digest, err error) {
 	r.Version = version
+	if err := r.check(); err != nil {
+		return "", err
+	}
 	if r.members[runName], err = jsondoc.Pretty(r.Run); err != nil {
 		return "", err
 	}
@@ -128,6 +134,7 @@ func (r *Recorder) Save(report func(io.Writer) error) (digest catalog.Digest, er
 		digest, err = r.write(w, report)
 		return err
 	})
+	r.IsSaved = err == nil
 	return digest, err
 }
 

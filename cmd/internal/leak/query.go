@@ -2,13 +2,20 @@ package leak
 
 import "strings"
 
-// CredentialsInQuery returns the parameters of a URL's query that hold a credential, as the URL spells them.
-func CredentialsInQuery(address string) (parameters []string) {
+// minTellingValue is the length from which a credential is not met by chance in other text.
+const minTellingValue = 12
+
+// CredentialsInQuery returns the credentials in a URL's query, as the URL spells them. A short one comes with its name.
+func CredentialsInQuery(address string) (credentials []string) {
 	_, query, _ := strings.Cut(address, "?")
 	for parameter := range strings.SplitSeq(query, "&") {
-		if credentialInQuery(parameter, true) != "" {
-			parameters = append(parameters, parameter)
+		if credentialInQuery(parameter, true) == "" {
+			continue
 		}
+		if _, value, _ := strings.Cut(parameter, "="); len(value) >= minTellingValue {
+			parameter = value
+		}
+		credentials = append(credentials, parameter)
 	}
-	return parameters
+	return credentials
 }

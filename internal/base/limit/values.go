@@ -111,7 +111,10 @@ var (
 	EvidenceDirectory = Size{"evidence directory size", 32 << 20}
 	EvidenceReport    = Size{"evidence report size", 256 << 20}
 	EvidenceRun       = Size{"evidence settings size", 16 << 20}
+	EvidenceSources   = Count{"evidence sources", 20_000}
 	EvidenceHead      = Size{"evidence answer head size", 2 << 20}
+	// EvidenceSummed is the size past which evidence holds only the digest of a body that was read for that alone.
+	EvidenceSummed = Size{"evidence summed body size", 1 << 20}
 )
 
 // The bounds on what one pass of a monitor takes from all its sites together.

@@ -82,6 +82,8 @@ type archivedHead struct {
 	// Partial says that the body was not read to its end. Length is then its declared length, or -1.
 	Partial bool  `json:"partial,omitzero"`
 	Length  int64 `json:"length,omitzero"`
+	// Summary stands in for a large body, which then counts as Partial.
+	Summary *summary `json:"summary,omitempty"`
 	// Failure is why there is no answer or, with a Status, why its body broke off.
 	Failure *archivedError `json:"failure,omitempty"`
 }
@@ -93,12 +95,17 @@ func (h archivedHead) isWellFormed() bool {
 	return h.Status >= http.StatusContinue || h.Status == 0 && h.Failure != nil
 }
 
+// extent is how much of the body it tells of.
+func (a archived) extent() int64 {
+	if a.head.Summary != nil {
+		return a.head.Summary.Size
+	}
+	return int64(a.size)
+}
+
 func (a archived) isComplete() bool {
 	return a.head.Status == http.StatusOK && !a.head.Partial && a.head.Failure == nil
 }
-
-// archivedHeaders are those that bear on what is read.
-var archivedHeaders = []string{"Content-Encoding", "Content-Type", "Link", "Location"}
 
 func memberOf(url, accept string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(origin.Veil(url)+"\n"+accept)))
@@ -111,9 +118,9 @@ func (a *Archive) Recording(ctx context.Context) context.Context {
 
 func (a *Archive) holdsAll() bool { return a.isWhole }
 
-func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request, s *summary) (*http.Response, error) {
 	url := req.URL.String()
-	b := &archivedBody{archive: a, member: memberOf(url, req.Header.Get("Accept")), ctx: req.Context()}
+	b := &archivedBody{archive: a, member: memberOf(url, req.Header.Get("Accept")), ctx: req.Context(), summary: s}
 	b.head.URL = origin.Veil(url)
 	resp, err := next.RoundTrip(req)
 	if err != nil {
@@ -124,15 +131,7 @@ func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request) (*http.Re
 		return resp, nil // a mapped file is read for each entry that names it
 	}
 
-	b.head.Status, b.head.Header, b.head.Local = resp.StatusCode, http.Header{}, resp.Proto == localProto
-	for _, name := range archivedHeaders {
-		for _, value := range resp.Header.Values(name) {
-			b.head.Header.Add(name, value)
-		}
-	}
-	if location := resp.Header.Get("Location"); location != "" {
-		b.head.Header.Set("Location", origin.Veil(location))
-	}
+	b.head.Status, b.head.Header, b.head.Local = resp.StatusCode, archiveHeader(resp.Header), resp.Proto == localProto
 	if resp.StatusCode == http.StatusOK {
 		b.head.Partial, b.head.Length = true, resp.ContentLength
 	} else {
@@ -168,34 +167,61 @@ type archivedBody struct {
 	member  string
 	archived
 	readErr error
+	summary *summary
+	read    int64
 }
 
 func (b *archivedBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
-	// The body of an error or a redirect bears on nothing, and may repeat a token.
-	if b.head.Status == http.StatusOK {
+	b.read += int64(n)
+	switch {
+	case b.isSummed():
+		b.pieces, b.size = nil, 0
+	case b.head.Status == http.StatusOK: // the body of an error bears on nothing, and may repeat a token
 		b.keep(p[:n])
 	}
-	if errors.Is(err, io.EOF) {
-		b.head.Partial, b.head.Length = false, 0
-	} else if err != nil {
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
 		b.readErr = err
+	case err != nil && !b.isSummed():
+		b.head.Partial, b.head.Length = false, 0
 	}
 	return n, err
 }
+
+func (b *archivedBody) isSummed() bool { return b.summary.isSummed(b.read) }
 
 func (b *archivedBody) keep(p []byte) {
 	a := b.archive
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.err = cmp.Or(a.err, a.bound.Check(a.spool.size+int64(len(p))))
+	if err := a.bound.Check(a.spool.size + int64(len(p))); err != nil && a.err == nil {
+		a.err = fmt.Errorf("%w; the largest share is that of %s", err, a.largestHost(b.archived))
+	}
 	if a.err == nil && len(p) > 0 {
 		b.pieces, a.err = a.spool.add(b.pieces, p)
 		b.size += len(p)
 	}
 }
 
+// largestHost returns the host whose answers take the most room, the one that is arriving included.
+func (a *Archive) largestHost(arriving archived) (largest string) {
+	sizes := map[string]int{}
+	for _, answer := range append(slices.Collect(maps.Values(a.answers)), arriving) {
+		_, rest, _ := strings.Cut(answer.head.URL, "://")
+		host, _, _ := strings.Cut(rest, "/")
+		sizes[host] += answer.size
+		if sizes[host] >= sizes[largest] {
+			largest = host
+		}
+	}
+	return cmp.Or(largest, "the files that were read")
+}
+
 func (b *archivedBody) Close() error {
+	if b.isSummed() && b.summary.Size > 0 {
+		b.head.Summary = b.summary
+	}
 	b.finish(b.readErr)
 	return b.body.Close()
 }
@@ -210,7 +236,7 @@ func (b *archivedBody) finish(err error) {
 	defer a.mu.Unlock()
 	// A URL may be asked for again after a failure, or to be read further.
 	earlier := a.answers[b.member]
-	if a.err == nil && !earlier.isComplete() && (b.isComplete() || b.size >= earlier.size) {
+	if a.err == nil && !earlier.isComplete() && (b.isComplete() || b.extent() >= earlier.extent()) {
 		a.answers[b.member] = b.archived
 	}
 }

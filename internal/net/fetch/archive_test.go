@@ -76,7 +76,7 @@ func TestAnArchivePastItsLimitFailsNoRequest(t *testing.T) {
 	ctx, _ := fetch.Begin(archive.Recording(t.Context()))
 	_, _, err := fetch.Get(ctx, server.Client(), fetch.Request{URL: "https://a.example/", Limit: limit.Manifest})
 	testpub.WantError(t, err, "")
-	testpub.WantError(t, archive.Write(io.Discard), "evidence per source limit")
+	testpub.WantError(t, archive.Write(io.Discard), "evidence per source limit of 100 bytes; the largest share is that of a.example")
 }
 
 // replayOf closes a whole archive, and returns its replay.
@@ -89,6 +89,53 @@ func replayOf(tb testing.TB, archive *fetch.Archive) *fetch.Replay {
 	return &fetch.Replay{Open: func(name string) (io.ReadCloser, error) { return stored.Open(name) }, IsWhole: true}
 }
 
+// answerRaw answers with what follows the version in a status line.
+func answerRaw(head string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 "+head+"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+		_ = conn.Close()
+	}
+}
+
+func TestAStatusOfZeroIsNoAnswer(t *testing.T) {
+	server := testpub.NewServer(t)
+	server.Handle("https://a.example/", answerRaw("000 None"))
+	_, _, err := fetch.Get(t.Context(), server.Client(), fetch.Request{URL: "https://a.example/", Limit: limit.Manifest})
+	testpub.WantError(t, err, "the status 000 is none of HTTP's")
+}
+
+func TestAWholeArchiveHoldsTheDigestOfALargeBody(t *testing.T) {
+	server, large := testpub.NewServer(t), strings.Repeat("x", 3<<20)
+	server.Put("https://a.example/*", large)
+	server.Put("https://a.example/page", "<!doctype html>"+large)
+	run := func(ctx context.Context) (outcomes []string) {
+		ctx, _ = fetch.Begin(ctx)
+		sum := func(path string, most int64, w io.Writer) {
+			request := fetch.Request{URL: "https://a.example/" + path, Limit: limit.Size{Name: "test", Max: most}, RefuseHTML: true}
+			digest, err := fetch.Sum(ctx, server.Client(), request, "", w)
+			outcomes = append(outcomes, fmt.Sprint(digest, err, request.Limit.Met(err), errors.Is(err, fetch.ErrHTML)))
+		}
+		sum("summed", 4<<20, nil)
+		sum("summed", 4<<20, nil)
+		sum("over", 2<<20, nil)
+		sum("page", 4<<20, nil)
+		sum("wanted", 4<<20, nil)
+		var content strings.Builder
+		sum("wanted", 4<<20, &content)
+		return append(outcomes, fmt.Sprint(content.String() == large))
+	}
+	archive := fetch.NewWholeArchive(t.TempDir())
+	want := run(archive.Recording(t.Context()))
+	var file bytes.Buffer
+	if err := archive.Write(&file); err != nil || file.Len() > len(large)+4096 {
+		t.Errorf("it has %d bytes: %v", file.Len(), err)
+	}
+	if got := run(replayOf(t, archive).Begin(t.Context())); !slices.Equal(got, want) || want[len(want)-1] != "true" {
+		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
 func TestAWholeArchiveFailsAsTheRunDid(t *testing.T) {
 	server := testpub.NewServer(t)
 	server.Put("https://a.example/fresh", "fresh")
@@ -99,11 +146,15 @@ func TestAWholeArchiveFailsAsTheRunDid(t *testing.T) {
 	})
 	server.Handle("https://a.example/gone", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	server.Handle("https://a.example/moved", http.RedirectHandler("/fresh?token=s3cret", http.StatusFound).ServeHTTP)
+	server.Handle("https://a.example/user", http.RedirectHandler("https://me:s3cret@a.example/", http.StatusFound).ServeHTTP)
+	server.Put("https://a.example/caf\xe9", "found")
+	server.Handle("https://a.example/latin", answerRaw("302 Found\r\nLocation: /caf\xe9"))
+	server.Handle("https://a.example/zero", answerRaw("000 None"))
 	run := func(ctx context.Context) (outcomes []string) {
 		note := func(data []byte, err error) {
 			outcomes = append(outcomes, fmt.Sprint(string(data), err, problem.KindOf(err), limit.Is(err), errors.Is(err, fs.ErrNotExist)))
 		}
-		for _, path := range []string{"fresh", "large", "broken", "gone", "moved", "missing"} {
+		for _, path := range []string{"fresh", "large", "broken", "gone", "moved", "missing", "user", "latin", "zero"} {
 			request := fetch.Request{URL: "https://a.example/" + path, Limit: limit.Size{Name: "test", Max: 100}, Fresh: true}
 			body, _, err := fetch.Get(ctx, server.Client(), request)
 			note(body, err)
@@ -131,12 +182,14 @@ func FuzzReplayedAnswer(f *testing.F) {
 	f.Add([]byte(`{"status":200,"header":{"Content-Encoding":["gzip"]},"partial":true,"length":-1}` + "\nbody"))
 	f.Add([]byte(`{"status":302,"header":{"Location":["/next"]},"local":true}` + "\n"))
 	f.Add([]byte(`{"failure":{"message":"reset","kind":3,"causes":["timeout"]}}` + "\n"))
+	f.Add([]byte(`{"status":200,"partial":true,"summary":{"size":50,"digest":"sha256:00"}}` + "\n"))
 	f.Add([]byte(`{"failure":{"kind":0}}` + "\n"))
 	client := fetch.NewClient(fetch.Config{Offline: true})
 	f.Fuzz(func(t *testing.T, member []byte) {
 		open := func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(member)), nil }
 		ctx := (&fetch.Replay{Open: open, IsWhole: true}).Begin(t.Context())
 		body, _, err := fetch.Get(ctx, client, fetch.Request{URL: "https://a.example/", Limit: limit.Size{Name: "test", Max: 100}})
+		_, _ = fetch.Sum(ctx, client, fetch.Request{URL: "https://a.example/sum", Limit: limit.Manifest}, "", nil)
 		_, keptErr := fetch.Kept(ctx, "file", limit.Manifest, nil)
 		if len(body) > 100 || problem.KindOf(keptErr) < problem.Refused {
 			t.Errorf("got %d bytes, %v and %v", len(body), err, keptErr)

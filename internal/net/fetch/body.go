@@ -92,6 +92,9 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 	if a.Status != http.StatusOK && !c.AnyStatus {
 		return nil
 	}
+	if c.summary != nil && c.summary.Size > 0 {
+		return c.useSummary(a)
+	}
 	gzipped := isGzipped(resp.Header)
 	if gzipped {
 		resp.Header.Del("Content-Encoding")
@@ -137,6 +140,9 @@ func (c *call) receive(resp *http.Response, dog *stall.Watchdog, a *answer) erro
 	if a.size > c.Limit.Max {
 		a.body = nil
 	}
+	if c.summary != nil {
+		*c.summary = summary{a.size, a.digest, a.HTML}
+	}
 	return nil
 }
 
@@ -176,7 +182,8 @@ func (r *recorder) reserve(n int64) error {
 	if r.read <= smallBody || r.stream == nil && !r.countsBody {
 		return nil
 	}
-	if r.stream != nil && r.read > limit.RememberedBody.Max {
+	// A later call that wants the bytes must ask again, if the archive is to have them.
+	if r.stream != nil && r.read > limit.RememberedBody.Max || r.summary.isSummed(r.read) {
 		return limit.RememberedBody.Exceeded()
 	}
 	if err := r.run.spend(r.bodyResource(), n); err != nil {

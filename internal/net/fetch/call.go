@@ -30,6 +30,8 @@ type call struct {
 	countsBody bool
 	// sniffsExcess reads the start of a body that is declared to be past the limit, to see if it is a page.
 	sniffsExcess bool
+	// summary is shared with a whole archive or its replay, if a digest is all that is wanted.
+	summary *summary
 	// reserved is how much of the body has been counted.
 	reserved int64
 }

@@ -97,14 +97,14 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 	maps.Copy(req.Header, c.Header)
 
 	bounded := *c.client
-	bounded.Transport = c.taped(ctx, bounded.Transport)
+	bounded.Transport = c.taped(ctx, statusCheck{cmp.Or(bounded.Transport, http.DefaultTransport)})
 	bounded.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		next.Header.Del("Referer") // which holds the last URL's query
 		if len(via) > limit.Redirects.Max {
 			return limit.Redirects.Exceeded()
 		}
 		if err := p.checkURL(next.URL); err != nil {
-			return fmt.Errorf("redirected to %s: %w", origin.WithoutQuery(next.URL.Redacted()), err)
+			return fmt.Errorf("redirected to %s: %w", origin.WithoutQuery(origin.Veil(next.URL.String())), err)
 		}
 		if a.offOrigin == nil && origin.Of(next.URL) != origin.Of(req.URL) {
 			a.offOrigin = next.URL
@@ -115,6 +115,18 @@ func (c *call) send(ctx context.Context, a *answer) (*http.Response, error) {
 		return nil
 	}
 	return bounded.Do(req)
+}
+
+// A statusCheck refuses a status below 100, which net/http passes on. An [answer] takes 0 for none.
+type statusCheck struct{ next http.RoundTripper }
+
+func (t statusCheck) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.next.RoundTrip(req)
+	if err == nil && resp.StatusCode < http.StatusContinue {
+		_ = resp.Body.Close()
+		return nil, fmt.Errorf("the status %03d is none of HTTP's", resp.StatusCode)
+	}
+	return resp, err
 }
 
 // A permit carries what one request may do down to the transport.

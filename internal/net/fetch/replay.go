@@ -39,12 +39,15 @@ func (r *Replay) HasMissed() bool { return r.hasMissed.Load() }
 
 func (r *Replay) holdsAll() bool { return r.IsWhole }
 
-func (r *Replay) roundTrip(_ http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (r *Replay) roundTrip(_ http.RoundTripper, req *http.Request, s *summary) (*http.Response, error) {
 	head, body, err := r.open(memberOf(req.URL.String(), req.Header.Get("Accept")))
 	if err != nil {
 		return nil, err
 	}
-	resp := &http.Response{StatusCode: head.Status, Header: head.Header, Body: body, ContentLength: -1, Request: req}
+	if head.Summary != nil && s != nil {
+		*s = *head.Summary
+	}
+	resp := &http.Response{StatusCode: head.Status, Header: restoreHeader(head.Header), Body: body, ContentLength: -1, Request: req}
 	if head.Partial {
 		resp.ContentLength = head.Length
 	}

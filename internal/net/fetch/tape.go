@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 
@@ -10,7 +9,7 @@ import (
 
 // A tape stands between a run and the world. It is an [Archive] that records, or a [Replay].
 type tape interface {
-	roundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error)
+	roundTrip(next http.RoundTripper, req *http.Request, s *summary) (*http.Response, error)
 	kept(name string, bound limit.Size, read func() ([]byte, error)) ([]byte, error)
 	// holdsAll says that the archive is one of [NewWholeArchive].
 	holdsAll() bool
@@ -47,17 +46,21 @@ func Kept(ctx context.Context, name string, bound limit.Size, read func() ([]byt
 
 // taped returns the transport for c's request under ctx.
 func (c *call) taped(ctx context.Context, next http.RoundTripper) http.RoundTripper {
+	if IsWhole(ctx) && c.hasher != nil {
+		c.summary = new(summary)
+	}
 	if IsWhole(ctx) || c.shared && IsArchived(ctx) {
-		return tapedTransport{tapeOf(ctx), cmp.Or(next, http.DefaultTransport)}
+		return tapedTransport{tapeOf(ctx), next, c.summary}
 	}
 	return next
 }
 
 type tapedTransport struct {
-	tape tape
-	next http.RoundTripper
+	tape    tape
+	next    http.RoundTripper
+	summary *summary
 }
 
 func (t tapedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.tape.roundTrip(t.next, req)
+	return t.tape.roundTrip(t.next, req, t.summary)
 }

@@ -30,6 +30,9 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 		return readStdin(ctx, stdin)
 	case strings.Contains(arg, "://") && domain != "":
 		return gate.Source{Name: domain}, nil // an origin stands for its domain
+	case origin.HasUser(arg):
+		// It is not shown, and so reaches no report.
+		return gate.Source{}, problem.BadInput.Errorf("a source's URL has a user name, and such a URL is not fetched")
 	case strings.HasPrefix(arg, "https://"):
 		return gate.Source{Name: arg}, nil
 	case strings.Contains(arg, "://"):

@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/provenance"
-	"github.com/ardsign/ardsign/tlog"
 )
 
 // Flags are the values as the user typed them.
@@ -72,7 +71,9 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	opts.Verify.ValidFor = f.ValidFor
 	opts.Verify.MaxSigners = f.MaxSigners
 	if f.Log != "" {
-		opts.Releases = tlog.Open(f.Log, env.Client)
+		if opts.Releases, err = netflags.OpenLog(f.Log, env.Client); err != nil {
+			return gate.Options{}, err
+		}
 	}
 	if opts.State, err = f.openState(net, warn); err != nil {
 		return gate.Options{}, err

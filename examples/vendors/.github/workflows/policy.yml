@@ -25,7 +25,7 @@ jobs:
       - uses: ./ardsign
       - name: List whose decision would change
         run: |
-          # The vendors are read once, under the policy in force. A denial or an outage is evidence too.
+          # The vendors are read once, under the policy in force. It is evidence even if nothing is allowed.
           git show HEAD^:policy.yaml >"$RUNNER_TEMP/in-force.yaml"
           ardsign filter --config vendors.yaml --policy "$RUNNER_TEMP/in-force.yaml" \
             --evidence "$RUNNER_TEMP/evidence.zip" >/dev/null || test -s "$RUNNER_TEMP/evidence.zip"
