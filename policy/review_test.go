@@ -101,9 +101,9 @@ func TestALabelIsOurOwnWord(t *testing.T) {
 	w.decide(denying("match: {label: [phi]}")+others, claimed, "")
 
 	// Whoever serves the manifest can change a tag that the signature leaves out.
-	if d := w.settle(w.parse(matching("label: [phi]")+labelling("tags: [finance]")), w.input(w.acme.SignRelease(aic, entry))); d.Allow {
-		t.Errorf("an unsigned tag gave a label: %+v", d)
-	}
+	lenient := matching("label: [phi]") + "\n  require: {covers: release}"
+	w.decide(lenient+ours, w.acme.SignRelease(aic, entry), "")
+	w.decide(lenient+labelling("tags: [finance]"), w.acme.SignRelease(aic, entry), policy.NotCovered)
 	w.decide(denying("match: {label: [phi]}")+ours, w.approve(entry), policy.Denied)
 }
 

@@ -111,9 +111,10 @@ func TestAWholeArchiveHoldsTheDigestOfALargeBody(t *testing.T) {
 	server.Put("https://a.example/page", "<!doctype html>"+large)
 	run := func(ctx context.Context) (outcomes []string) {
 		ctx, _ = fetch.Begin(ctx)
+		client := server.Client()
 		sum := func(path string, most int64, w io.Writer) {
 			request := fetch.Request{URL: "https://a.example/" + path, Limit: limit.Size{Name: "test", Max: most}, RefuseHTML: true}
-			digest, err := fetch.Sum(ctx, server.Client(), request, "", w)
+			digest, err := fetch.Sum(ctx, client, request, "", w)
 			outcomes = append(outcomes, fmt.Sprint(digest, err, request.Limit.Met(err), errors.Is(err, fetch.ErrHTML)))
 		}
 		sum("summed", 4<<20, nil)
@@ -176,6 +177,13 @@ func TestAWholeArchiveFailsAsTheRunDid(t *testing.T) {
 	if len(server.Requests()) > requests || replay.HasMissed() {
 		t.Error("the replay made a request, or lacked an answer")
 	}
+}
+
+func TestAReplayBoundsTheHeadOfAnAnswer(t *testing.T) {
+	member := strings.Repeat(" ", int(limit.EvidenceHead.Max)) + "{}\n"
+	open := func(string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(member)), nil }
+	_, err := fetch.Kept((&fetch.Replay{Open: open, IsWhole: true}).Begin(t.Context()), "file", limit.Manifest, nil)
+	testpub.WantError(t, err, limit.EvidenceHead.Name)
 }
 
 func FuzzReplayedAnswer(f *testing.F) {
