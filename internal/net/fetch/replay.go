@@ -47,7 +47,8 @@ func (r *Replay) roundTrip(_ http.RoundTripper, req *http.Request, s *summary) (
 	if head.Summary != nil && s != nil {
 		*s = *head.Summary
 	}
-	resp := &http.Response{StatusCode: head.Status, Header: restoreHeader(head.Header), Body: body, ContentLength: -1, Request: req}
+	header := restoreHeader(head.Header)
+	resp := &http.Response{StatusCode: head.Status, Header: header, Body: body, ContentLength: -1, Request: req}
 	if head.Partial {
 		resp.ContentLength = head.Length
 	}
