@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lapse"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/verify"
@@ -49,9 +50,9 @@ func (c *check) requireAttestation(need attestationNeed) *Decision {
 	}
 	isBetter := func(verify.Attestation) bool { return true }
 	switch {
-	case review != nil && (best == nil || outlasts(review.until, need.endOf(*best))):
+	case review != nil && (best == nil || lapse.Outlasts(review.until, need.endOf(*best))):
 		c.restOnReview(review)
-		isBetter = func(a verify.Attestation) bool { return outlasts(need.endOf(a), review.until) }
+		isBetter = func(a verify.Attestation) bool { return lapse.Outlasts(need.endOf(a), review.until) }
 	case best != nil:
 		c.restOn(need, *best)
 		isBetter = func(a verify.Attestation) bool { return need.prefers(a, *best) }

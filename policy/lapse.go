@@ -68,9 +68,9 @@ func (need attestationNeed) endOf(a verify.Attestation) time.Time {
 // prefers reports whether a meets need for longer than b, or would once their signatures are renewed.
 func (need attestationNeed) prefers(a, b verify.Attestation) bool {
 	if need.endOf(a).Equal(need.endOf(b)) {
-		return outlasts(a.ValidUntil, b.ValidUntil)
+		return lapse.Outlasts(a.ValidUntil, b.ValidUntil)
 	}
-	return outlasts(need.endOf(a), need.endOf(b))
+	return lapse.Outlasts(need.endOf(a), need.endOf(b))
 }
 
 // restOn notes that need is met by an attestation.
@@ -101,7 +101,7 @@ func (ev *evaluation) restOnSignatures(o *outcome) {
 	for _, signatures := range [][]verify.Signature{ev.signatures, snapshots[:]} {
 		for _, s := range signatures {
 			counts := s.Status == verify.Verified && s.Role != verify.Contributor
-			if counts && !lapse.Earliest(first.ExpiresAt, s.ExpiresAt).Equal(first.ExpiresAt) {
+			if counts && lapse.Outlasts(first.ExpiresAt, s.ExpiresAt) {
 				first = s
 			}
 		}
@@ -112,9 +112,6 @@ func (ev *evaluation) restOnSignatures(o *outcome) {
 			fmt.Sprintf("the signature of %s expires at %s, unless it is renewed", first.Signer, text.Time(first.ExpiresAt)))
 	}
 }
-
-// outlasts reports whether the end a comes after b. The zero time is no end.
-func outlasts(a, b time.Time) bool { return !lapse.Earliest(a, b).Equal(a) }
 
 func latest(a, b time.Time) time.Time {
 	if b.After(a) {

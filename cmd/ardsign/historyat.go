@@ -77,13 +77,7 @@ func (t table) alerts(alerts []audit.Alert) {
 }
 
 func (t table) standingEntry(e audit.Entry, d audit.Document) {
-	remark := "by " + e.Signer
-	if e.Covers == verify.CoversRelease {
-		remark += ", release only: url and text are unsigned"
-	}
-	if e.Unpinned {
-		remark += ", artifact not pinned"
-	}
+	remark := signedRemark(e.Signer, e.Covers, e.Unpinned)
 	t.verdict(e.Verdict, strings.TrimSpace(e.Identifier+" "+e.Version), remark)
 	if e.In != "" {
 		t.detail("listed in " + e.In)

@@ -86,14 +86,20 @@ func (a *app) printVerdicts(r *gate.Report) error {
 	return t.out.Flush()
 }
 
-func verifiedRemark(e *gate.EntryReport) string {
-	remark := "by " + e.Signer
-	if e.Covers == verify.CoversRelease {
+// signedRemark says who signed an entry, and what that leaves out.
+func signedRemark(signer string, covers verify.Coverage, isUnpinned bool) string {
+	remark := "by " + signer
+	if covers == verify.CoversRelease {
 		remark += ", release only: url and text are unsigned"
 	}
-	if e.Unpinned {
+	if isUnpinned {
 		remark += ", artifact not pinned"
 	}
+	return remark
+}
+
+func verifiedRemark(e *gate.EntryReport) string {
+	remark := signedRemark(e.Signer, e.Covers, e.Unpinned)
 	if e.Logged != nil && !*e.Logged {
 		remark += ", not logged under its publisher"
 	}

@@ -3,8 +3,6 @@ package evidence
 import (
 	"archive/zip"
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -66,15 +64,21 @@ func checkSeal(r io.ReaderAt, size int64) (catalog.Digest, error) {
 	if err != nil {
 		return "", err
 	}
-	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(r, 0, size-sealLength)); err != nil {
+	hasher := catalog.Digest("").Hasher()
+	if _, err := io.Copy(hasher, io.NewSectionReader(r, 0, size-sealLength)); err != nil {
 		return "", err
 	}
-	if seal != hex.EncodeToString(hash.Sum(nil)) {
+	if seal != sealOf(hasher) {
 		return "", errors.New("it does not match its seal, so it was changed after it was written")
 	}
-	hash.Write([]byte(seal))
-	return digestOf(hash), nil
+	_, err = io.WriteString(hasher, seal)
+	return hasher.Digest(), err
+}
+
+// sealOf returns the seal of the bytes that hasher has seen.
+func sealOf(hasher *catalog.Hasher) string {
+	_, seal, _ := strings.Cut(string(hasher.Digest()), ":")
+	return seal
 }
 
 // directorySlack is more than package zip reads beside a directory, to find it.

@@ -5,11 +5,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"maps"
@@ -156,7 +153,8 @@ func (r *Recorder) checkSecrets() error {
 }
 
 func (r *Recorder) write(w io.Writer, report func(io.Writer) error) (catalog.Digest, error) {
-	out := &sealer{hash: sha256.New(), to: bufio.NewWriterSize(w, 256<<10)}
+	buffered, hasher := bufio.NewWriterSize(w, 256<<10), catalog.Digest("").Hasher()
+	out := &sealer{to: &boundedWriter{to: io.MultiWriter(hasher, buffered), bound: limit.EvidenceFile}}
 	file := zip.NewWriter(out)
 	add := func(name string) (io.Writer, error) { return file.CreateHeader(&zip.FileHeader{Name: name}) }
 
@@ -179,7 +177,10 @@ func (r *Recorder) write(w io.Writer, report func(io.Writer) error) (catalog.Dig
 	if err := report(&boundedWriter{to: member, bound: limit.EvidenceReport}); err != nil {
 		return "", err
 	}
-	return out.seal(file)
+	if err := out.seal(file, hasher); err != nil {
+		return "", err
+	}
+	return hasher.Digest(), buffered.Flush()
 }
 
 // A boundedWriter refuses what a reader would.
@@ -197,50 +198,28 @@ func (w *boundedWriter) Write(p []byte) (int, error) {
 	return w.to.Write(p)
 }
 
-// A sealer hashes a zip as it is written.
-type sealer struct {
-	hash hash.Hash
-	to   *bufio.Writer
-	size int64
-	// end, if set, takes the zip's directory and comment.
-	end *bytes.Buffer
-}
+// A sealer passes a zip on, and holds back its end until the seal is known.
+type sealer struct{ to io.Writer }
 
-func (s *sealer) Write(p []byte) (int, error) {
-	if s.end != nil {
-		return s.end.Write(p)
-	}
-	s.size += int64(len(p))
-	if err := limit.EvidenceFile.Check(s.size); err != nil {
-		return 0, err
-	}
-	s.hash.Write(p)
-	return s.to.Write(p)
-}
+func (s *sealer) Write(p []byte) (int, error) { return s.to.Write(p) }
 
 // seal closes file, with the digest of all before it in the place that its comment has left.
-func (s *sealer) seal(file *zip.Writer) (catalog.Digest, error) {
+// hasher has seen all that s has passed on.
+func (s *sealer) seal(file *zip.Writer, hasher *catalog.Hasher) error {
 	if err := errors.Join(file.SetComment(sealPrefix+strings.Repeat("0", sealLength)), file.Flush()); err != nil {
-		return "", err
+		return err
 	}
-	end := new(bytes.Buffer)
-	s.end = end
+	out, end := s.to, new(bytes.Buffer)
+	s.to = end
 	if err := file.Close(); err != nil {
-		return "", err
+		return err
 	}
-	s.end = nil
 	if err := limit.EvidenceDirectory.Check(int64(end.Len()) + directorySlack); err != nil {
-		return "", err
+		return err
 	}
-	if _, err := s.Write(end.Next(end.Len() - sealLength)); err != nil {
-		return "", err
+	if _, err := out.Write(end.Next(end.Len() - sealLength)); err != nil {
+		return err
 	}
-	if _, err := io.WriteString(s, hex.EncodeToString(s.hash.Sum(nil))); err != nil {
-		return "", err
-	}
-	return digestOf(s.hash), s.to.Flush()
-}
-
-func digestOf(h hash.Hash) catalog.Digest {
-	return catalog.Digest(fmt.Sprintf("sha256:%x", h.Sum(nil)))
+	_, err := io.WriteString(out, sealOf(hasher))
+	return err
 }

@@ -3,10 +3,10 @@ package historypage
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/statement"
@@ -40,13 +40,15 @@ type group struct {
 	Rows  []row
 }
 
+const digestPattern = `\b(sha(?:256|384|512):[0-9a-f]{12})[0-9a-f]{52,116}\b`
+
 var (
-	digest     = regexp.MustCompile(`\b(sha(?:256|384|512):[0-9a-f]{12})[0-9a-f]{52,116}\b`)
-	onlyDigest = regexp.MustCompile(`^"` + digest.String() + `"$`)
+	digest     = lazy.Regexp(digestPattern)
+	onlyDigest = lazy.Regexp(`^"` + digestPattern + `"$`)
 	// blob matches a whole string that is a data: URI in base64, or a JWS.
-	blob = regexp.MustCompile(`"(data:[\w/+.;=-]{0,100};base64,[\w/+=]{64,}|eyJ[\w-]+\.[\w-]*\.[\w-]{43,})"`)
+	blob = lazy.Regexp(`"(data:[\w/+.;=-]{0,100};base64,[\w/+=]{64,}|eyJ[\w-]+\.[\w-]*\.[\w-]{43,})"`)
 	// word matches a run of letters and digits or any one other character, with the blanks after it.
-	word = regexp.MustCompile(`(?s)([\pL\pN]+|.) *`)
+	word = lazy.Regexp(`(?s)([\pL\pN]+|.) *`)
 )
 
 // diffOf groups the members of a change, so that what a person can judge comes first.
@@ -64,7 +66,7 @@ func diffOf(c audit.Change) []group {
 		member, isSingular := strings.CutPrefix(m.Path, "/trustManifest/")
 		switch {
 		case isSingular && inPlural[[3]string{member, string(m.Old), string(m.New)}]:
-		case onlyDigest.Match(m.Old) && onlyDigest.Match(m.New):
+		case onlyDigest().Match(m.Old) && onlyDigest().Match(m.New):
 			digests = append(digests, rowOf(m))
 		case strings.HasPrefix(m.Path, "/trustManifest"):
 			trust = append(trust, rowOf(m))
@@ -87,7 +89,7 @@ func rowOf(m audit.Member) row {
 	if c.Old == c.New {
 		c.Old, c.New = jsondoc.Value(m.Old), jsondoc.Value(m.New) // the change lies in what was left out
 	}
-	r := row{Path: digest.ReplaceAllString(m.Path, "$1…")}
+	r := row{Path: digest().ReplaceAllString(m.Path, "$1…")}
 	r.Old, r.New = mark(c.Excerpts(maxValue))
 	return r
 }
@@ -97,10 +99,10 @@ func readable(value []byte) jsondoc.Value {
 	if len(value) == 0 {
 		return ""
 	}
-	shown := blob.ReplaceAllStringFunc(string(value), func(quoted string) string {
+	shown := blob().ReplaceAllStringFunc(string(value), func(quoted string) string {
 		return string(jsondoc.String(describeBlob(strings.Trim(quoted, `"`))))
 	})
-	shown = digest.ReplaceAllString(shown, "$1…")
+	shown = digest().ReplaceAllString(shown, "$1…")
 	// Indenting multiplies the size of a value that is nested deep.
 	if len(shown) > maxValue {
 		return jsondoc.Value(shown)
@@ -122,7 +124,7 @@ func describeBlob(s string) string {
 
 // mark splits two texts into what they share and what they do not, word by word.
 func mark(old, edited string) (before, after []span) {
-	a, b := word.FindAllString(old, -1), word.FindAllString(edited, -1)
+	a, b := word().FindAllString(old, -1), word().FindAllString(edited, -1)
 	keptA, keptB := make([]bool, len(a)), make([]bool, len(b))
 	if max(len(old), len(edited)) > maxWhole {
 		keptA, keptB = shared(a, b)

@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -106,7 +107,7 @@ func (r *releaser) mayAppend() error {
 	isUndeployed, answerThen := r.isUndeployed()
 	isEmpty := log.newest == nil || log.newest.checkpoint.Size == 0
 	// A new domain may not answer yet, and its host may have a way of its own to say "no such file".
-	isAsAtInit := log.answer == answerThen && (log.outage == nil || log.isSilent()) || isUnknownHost(log.outage)
+	isAsAtInit := log.answer == answerThen && (log.outage == nil || log.isSilent()) || fetch.IsNoSuchHost(log.outage)
 	// A new log lies inside the folder of the one before it.
 	isFormerServed := len(r.logs) > 1 && r.logs[len(r.logs)-2].live != nil && r.deployed[manifestName] != nil
 	switch {

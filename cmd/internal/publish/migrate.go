@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/tree"
 )
 
@@ -30,7 +31,7 @@ const (
 // migrate gives a project of format 2 its claims.
 func (w *workspace) migrate(ctx context.Context) error {
 	switch log := w.log(); {
-	case log.newest != nil, log.policy == nil, log.answer == notFound, isUnknownHost(log.outage):
+	case log.newest != nil, log.policy == nil, log.answer == notFound, fetch.IsNoSuchHost(log.outage):
 	case w.Offline:
 		w.warnf("no release is at hand, so %s has only what the site's folder claims", claimsfile.Name)
 	default:

@@ -163,7 +163,7 @@ func (p Predecessors) fetchDeployed(ctx context.Context) (map[string]*catalog.Ma
 
 // isAbsent reports whether err says that nothing is deployed at a URL, or that the user does not want it asked.
 func isAbsent(err error) bool {
-	return fetch.IsNotFound(err) || errors.Is(err, fetch.ErrNotMapped) || isUnknownHost(err)
+	return fetch.IsNotFound(err) || errors.Is(err, fetch.ErrNotMapped) || fetch.IsNoSuchHost(err)
 }
 
 // isNoServer reports whether a request reached no web server of the domain, as before a first deployment.
@@ -172,12 +172,6 @@ func isNoServer(err error) bool {
 	_, isUncertified := errors.AsType[*tls.CertificateVerificationError](err)
 	isRefusedHere := errors.Is(err, problem.ErrRefused)
 	return isUncertified || isRefusedHere || isNetwork && dial.Op != "read" && dial.Op != "write"
-}
-
-// isUnknownHost reports whether err is the DNS's word that a domain does not exist.
-func isUnknownHost(err error) bool {
-	lookup, ok := errors.AsType[*net.DNSError](err)
-	return ok && lookup.IsNotFound
 }
 
 func carryWithdrawals(m, previous *catalog.Manifest, domain string) (*catalog.Manifest, []sign.Note, error) {

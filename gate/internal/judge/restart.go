@@ -9,6 +9,7 @@ import (
 
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
 	"github.com/ardsign/ardsign/internal/base/lapse"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -65,7 +66,7 @@ func (s *shelving) finish(ctx context.Context, ev *Evidence, batches []state.Bat
 }
 
 func (r release) hash() string {
-	return state.Hash(r.identifier, r.version, string(r.typ), r.artifact)
+	return text.Hash(r.identifier, r.version, string(r.typ), r.artifact)
 }
 
 // restore adds the shelved entries to g's earlier evidence, unless the source has confirmed them all.

@@ -3,6 +3,8 @@
 package text
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -112,3 +114,12 @@ func Shorten(s string, n int) string {
 	}
 	return fmt.Sprintf("%.*s…", n, s)
 }
+
+// Hash returns a short name for some strings, from which they cannot be read. Stored files hold such names.
+func Hash(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:HashSize])
+}
+
+// HashSize is the number of bytes that a [Hash] spells in hex.
+const HashSize = 16

@@ -1,11 +1,11 @@
 package origin
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // veilPrefix starts a query that stands for another.
@@ -31,11 +31,9 @@ func Veil(rawURL string) string {
 
 // QueryDigest returns a short name for a query, from which it cannot be read. A veiled query keeps its name.
 func QueryDigest(query string) string {
-	const size = 16
 	digest, isVeiled := strings.CutPrefix(query, veilPrefix)
-	if sum, err := hex.DecodeString(digest); isVeiled && err == nil && len(sum) == size {
+	if sum, err := hex.DecodeString(digest); isVeiled && err == nil && len(sum) == text.HashSize {
 		return digest
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "[%q]", query))
-	return hex.EncodeToString(sum[:size])
+	return text.Hash(query)
 }

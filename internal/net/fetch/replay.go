@@ -40,10 +40,11 @@ func (r *Replay) HasMissed() bool { return r.hasMissed.Load() }
 func (r *Replay) holdsAll() bool { return r.IsWhole }
 
 func (r *Replay) roundTrip(_ http.RoundTripper, req *http.Request, s *summary) (*http.Response, error) {
-	head, body, err := r.open(memberOf(req.URL.String(), req.Header.Get("Accept")))
+	body, err := r.open(memberOf(req.URL.String(), req.Header.Get("Accept")))
 	if err != nil {
 		return nil, err
 	}
+	head := body.head
 	if head.Summary != nil && s != nil {
 		*s = *head.Summary
 	}
@@ -59,7 +60,7 @@ func (r *Replay) roundTrip(_ http.RoundTripper, req *http.Request, s *summary) (
 }
 
 func (r *Replay) kept(name string, bound limit.Size, _ func() ([]byte, error)) ([]byte, error) {
-	_, body, err := r.open(memberOf(name, ""))
+	body, err := r.open(memberOf(name, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -68,17 +69,17 @@ func (r *Replay) kept(name string, bound limit.Size, _ func() ([]byte, error)) (
 }
 
 // open returns an answer, or the failure that took its place.
-func (r *Replay) open(name string) (archivedHead, io.ReadCloser, error) {
+func (r *Replay) open(name string) (*replayedBody, error) {
 	member, err := r.Open(name)
 	if err != nil {
 		r.hasMissed.Store(true)
-		return archivedHead{}, nil, errNotArchived
+		return nil, errNotArchived
 	}
 	body := &replayedBody{Closer: member, replay: r}
 	if err := body.readHead(member); err != nil {
-		return archivedHead{}, nil, errors.Join(err, member.Close())
+		return nil, errors.Join(err, member.Close())
 	}
-	return body.head, body, nil
+	return body, nil
 }
 
 // A replayedBody ends as the recorded one did.

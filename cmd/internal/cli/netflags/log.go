@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/tlog"
 )
 
@@ -53,4 +55,12 @@ func (f *Flags) readVKey(arg string) (string, error) {
 			WithHint("give the line that ardsign log init printed, or a file that holds it")
 	}
 	return vkey, nil
+}
+
+// OpenLog opens the value of --log. It refuses a URL that cannot be read, lest a report repeat its token.
+func OpenLog(location string, client *http.Client) (*tlog.Reader, error) {
+	if origin.HasUser(location) || origin.WithoutQuery(location) != location {
+		return nil, problem.BadInput.Errorf("--log: a log's URL can have no user name, query or fragment")
+	}
+	return tlog.Open(location, client), nil
 }

@@ -2,15 +2,11 @@ package netflags
 
 import (
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/tlog"
 )
 
 // DurationVar adds a flag for a span of time that may be given in days.
@@ -40,14 +36,6 @@ func (*duration) Type() string { return "duration" }
 // that a pipeline's unset variable does not turn the check off.
 func NonEmptyVar(fs *pflag.FlagSet, s *string, name, usage string) {
 	fs.Var((*nonEmpty)(s), name, usage)
-}
-
-// OpenLog opens the value of --log. It refuses a URL that cannot be read, lest a report repeat its token.
-func OpenLog(location string, client *http.Client) (*tlog.Reader, error) {
-	if origin.HasUser(location) || origin.WithoutQuery(location) != location {
-		return nil, problem.BadInput.Errorf("--log: a log's URL can have no user name, query or fragment")
-	}
-	return tlog.Open(location, client), nil
 }
 
 type nonEmpty string

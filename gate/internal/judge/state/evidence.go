@@ -18,6 +18,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // A Shelf is the folder that holds the last good evidence of one source, for one
@@ -64,7 +65,7 @@ func (st *State) Shelf(site string, key ...string) Shelf {
 	if st.path == "" {
 		return Shelf{}
 	}
-	return Shelf{st, filepath.Join(evidenceFolder(st.path), Hash(site)+"-"+Hash(key...))}
+	return Shelf{st, filepath.Join(evidenceFolder(st.path), text.Hash(site)+"-"+text.Hash(key...))}
 }
 
 // IsZero reports whether the state has no file, and so keeps no evidence.
@@ -183,7 +184,7 @@ func (st *State) Sweep(unused time.Duration) {
 }
 
 func (st *State) forgetEvidence(site string) (found bool, err error) {
-	return st.removeShelves(func(shelf fs.DirEntry) bool { return strings.HasPrefix(shelf.Name(), Hash(site)) })
+	return st.removeShelves(func(shelf fs.DirEntry) bool { return strings.HasPrefix(shelf.Name(), text.Hash(site)) })
 }
 
 func (st *State) removeShelves(picks func(fs.DirEntry) bool) (found bool, err error) {

@@ -1,9 +1,6 @@
 package state
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -23,12 +20,6 @@ func hashQuery(url string) string {
 		return url
 	}
 	return address + "?" + origin.QueryDigest(query)
-}
-
-// Hash returns a short name for some strings, from which they cannot be read.
-func Hash(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
 }
 
 // MainKey returns the key of a domain's main manifest.
