@@ -20,6 +20,7 @@ import (
 	"github.com/ardsign/ardsign/gate/internal/judge"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/tlog"
@@ -142,6 +143,8 @@ type Source struct {
 	// Proof, if set, reads the log proof in place of the one that is served
 	// beside the manifest. An error that wraps fs.ErrNotExist says that there is none.
 	Proof func(context.Context) ([]byte, error)
+	// Bare is set by the commands, if Manifest stands for a URL or a command that their user typed.
+	Bare *bare.Server
 }
 
 // Resolve judges the manifest of a domain, or the one at an https URL. It
@@ -209,7 +212,7 @@ func distinctSources(sources []Source) []judge.Source {
 	for _, src := range sources {
 		if src.Manifest != nil || !named[src.Name] {
 			distinct = append(distinct, judge.Source{
-				Name: src.Name, Manifest: src.Manifest, Reload: src.Reload, Proof: src.Proof,
+				Name: src.Name, Manifest: src.Manifest, Reload: src.Reload, Proof: src.Proof, Bare: src.Bare,
 			})
 		}
 		named[src.Name] = true

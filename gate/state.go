@@ -5,6 +5,7 @@ import (
 
 	"github.com/ardsign/ardsign/gate/internal/judge"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -23,7 +24,7 @@ const (
 )
 
 // A State remembers each publisher's newest snapshots, withdrawals and keys. For
-// a [Tracker] it also holds first tool lists and, beside a file, the last good
+// a [Tracker] it also holds, beside a file, the last good
 // evidence. The zero value remembers in memory. It is safe for concurrent use, also by
 // several gates, and must not be copied.
 type State struct {
@@ -64,6 +65,20 @@ func SetStateAside(ctx context.Context, path string) (string, error) {
 // The lines quote the publisher, so escape them for display.
 func (s *State) Forget(ctx context.Context, domain string) ([]string, error) {
 	return s.open().Forget(ctx, domain)
+}
+
+// Load takes in what other processes have saved.
+func (s *State) Load() error { return s.open().Load() }
+
+// Server returns what is remembered of one server's first use. It reads no file.
+func (s *State) Server(key firstuse.Key) firstuse.Record { return s.open().Server(key) }
+
+// Servers is [State.Server] for all of them.
+func (s *State) Servers() map[firstuse.Key]firstuse.Record { return s.open().Servers() }
+
+// EditServer calls edit, under the file's lock, with the record that is stored by then, and saves what it changes.
+func (s *State) EditServer(ctx context.Context, key firstuse.Key, edit func(*firstuse.Record) error) error {
+	return s.open().EditServer(ctx, key, edit)
 }
 
 func (s *State) open() *state.State {

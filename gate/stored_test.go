@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
@@ -41,7 +42,8 @@ func TestTheStoredLockStateAndEvidenceOfVersion3Open(t *testing.T) {
 		if refresh, _ := tracker.Refresh(t.Context(), source); refresh.Held != 1 {
 			t.Fatalf("%s: %+v", source, refresh)
 		}
-		if held := tracker.HeldTools(tracker.Update().Verdicts[0].Allowed[0]); !strings.Contains(string(held), tools) {
+		key := firstuse.OfEntry(tracker.Update().Verdicts[0].Identifier, nil)
+		if held := opts.State.Server(key).Tools; !strings.Contains(held, tools) {
 			t.Errorf("%s holds the tools %s", source, held)
 		}
 	}

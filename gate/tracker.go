@@ -3,11 +3,9 @@ package gate
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/gate/internal/judge"
-	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
 // A Tracker is a [Gate] for a service that runs for days. It keeps the last good
@@ -142,14 +140,3 @@ func (g *Gate) Reconsider(ctx context.Context, entries ...Entry) (allowed []Entr
 	}
 	return allowed, refused
 }
-
-// HeldTools returns what the state holds of the tools of an allowed entry, or nil. It reads no file.
-func (t *Tracker) HeldTools(e Entry) []byte { return t.tracker.State().Tools(e.site(), e.Identifier) }
-
-// HoldTools replaces that, under the state's file lock, with what update returns for
-// the value that is stored by then. The value must be UTF-8.
-func (t *Tracker) HoldTools(ctx context.Context, e Entry, update func(held []byte) []byte) error {
-	return t.tracker.State().HoldTools(ctx, e.site(), strings.Clone(e.Identifier), update)
-}
-
-func (e Entry) site() string { return strings.Clone(identity.SiteOfEntry(e.Identifier, e.Endpoints)) }

@@ -80,7 +80,7 @@ func (vars *variables) ResolveName(name string) (any, bool) {
 		}
 		return vars.entry(), true
 	case "publisher":
-		return vars.check.claimed.Publisher(), true
+		return vars.check.view.publisher, true
 	case "signer":
 		return vars.check.signer(), true
 	case "mediaType":

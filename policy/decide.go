@@ -133,6 +133,7 @@ func (ev *evaluation) admit() *Decision {
 	case approved != nil:
 		ev.approved = approved
 		ev.view = ev.policy.claimedView(ev.claimed, ev.ListedBy...)
+		ev.view.standFor(ev.Bare)
 	case verdict.Reason == verify.IdentityUnavailable:
 		ev.view = ev.policy.claimedView(ev.claimed)
 		ev.presumed = true
@@ -305,6 +306,9 @@ func (ev *evaluation) allow(admitting *rule, o *outcome, advice *advice) Decisio
 		}
 	}
 	d.Tools.onTrial, d.Tools.pinned = advice.tools, ev.needsToolList
+	d.Tools.unpinned = !ev.needsToolList && slices.ContainsFunc(ev.binding, func(r *rule) bool {
+		return r.unpinsTools && ev.viewFor(r).admits(r.match)
+	})
 
 	var names []string
 	for _, exception := range advice.exceptions {

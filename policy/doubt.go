@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -187,6 +188,8 @@ func doubtIdentifier(s string) string {
 		return ""
 	case strings.ContainsAny(s, patternSigns):
 		return noWildcards
+	case bare.IsCommand(s):
+		return ""
 	case strings.Contains(s, "/") && strings.Count(s, "://") < 2:
 		return "" // a lock can approve a name of the MCP Registry, such as com.acme/docs
 	case lacksPart || !urnOrDID.MatchString(s) || strings.HasPrefix(s, "urn:ard:"):

@@ -51,11 +51,14 @@ func (c *check) requireEndpoints() *Decision {
 	if d != nil {
 		return d
 	}
+	if found.isLocal {
+		return c.deny(EndpointNotAllowed, "it runs on this machine, and so is held to no endpoint")
+	}
 	if found.err != nil {
 		return c.deny(EndpointNotAllowed, "its endpoints are not known: %s", problem.Describe(found.err))
 	}
 	for _, to := range found.all {
-		if !matchesAny(c.rule.endpoints, to.host, c.claimed.Publisher()) {
+		if !matchesAny(c.rule.endpoints, to.host, c.view.publisher) {
 			return c.deny(EndpointNotAllowed, "its endpoint %s is on a host that the rule does not list", to)
 		}
 	}
@@ -99,6 +102,8 @@ type destinations struct {
 	usable int
 	// err says why all may be incomplete.
 	err error
+	// isLocal says that the server is a program on this machine, which may connect to anything.
+	isLocal bool
 }
 
 // readDestinations returns where the entry leads. If that needs an artifact
@@ -106,6 +111,9 @@ type destinations struct {
 func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 	if ev.destinations != nil {
 		return ev.destinations, nil
+	}
+	if ev.Bare != nil {
+		return destinationsOfBare(ev.Bare), nil
 	}
 	vouched := card.Vouched{URL: ev.view.covers("url"), Unpinned: ev.unpinned()}
 	if ev.view.readAs.IsCard() && !vouched.Unpinned {

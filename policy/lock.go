@@ -49,6 +49,7 @@ func (in *Input) checkLock() (*lock.Approval, *Decision) {
 		Successors:    in.Successors,
 		Artifact:      (*lock.Artifact)(in.Artifact),
 		AllowUnpinned: in.AllowUnpinned,
+		Bare:          in.Bare,
 	})
 	return approval, lockDenial(refusal)
 }
@@ -56,7 +57,7 @@ func (in *Input) checkLock() (*lock.Approval, *Decision) {
 // checkApprovedArtifact asks for the artifact of an approved entry, or denies the entry for it.
 func (ev *evaluation) checkApprovedArtifact() *Decision {
 	switch {
-	case ev.approved.Artifact == "" && ev.AllowUnpinned:
+	case ev.Bare != nil, ev.approved.Artifact == "" && ev.AllowUnpinned:
 		return nil
 	case ev.approved.Artifact == "":
 		return deny(lockRule, NotVerified,

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -47,6 +48,9 @@ type view struct {
 	signed  verify.Signed
 	whole   bool           // every member but the trust manifests may be read
 	readAs  mediatype.Type // its type, after the policy's readAs
+	// publisher is the entry's or, if it stands for a server at a URL, that URL's host.
+	publisher string
+	bare      *bare.Server
 	// owners holds the hosts that an entry without a publisher may belong to.
 	owners []string
 
@@ -89,7 +93,7 @@ func (p *Policy) signedView(e *catalog.Entry, signed verify.Signed) *view {
 
 // claimedView takes the names of [Input.ListedBy].
 func (p *Policy) claimedView(e *catalog.Entry, listedBy ...string) *view {
-	v := &view{claimed: e, whole: true, readAs: mediatype.Parse(p.TypeOf(e))}
+	v := &view{claimed: e, whole: true, readAs: mediatype.Parse(p.TypeOf(e)), publisher: e.Publisher()}
 	if e.Publisher() != "" {
 		return v
 	}
@@ -155,6 +159,9 @@ func (v *view) fit(c *condition) fit {
 	case "type":
 		return v.fitType(c.values)
 	}
+	if c.path == "identifier" && v.bare != nil {
+		return v.fitBare(c.values)
+	}
 	best := fitsNot
 	members := v.readable()
 	for i := range members {
@@ -165,14 +172,13 @@ func (v *view) fit(c *condition) fit {
 
 // fitPublisher goes by the identifier and not by the member, as ARD does.
 func (v *view) fitPublisher(domains []string) fit {
-	publisher := v.claimed.Publisher()
-	if slices.Contains(domains, publisher) {
+	if slices.Contains(domains, v.publisher) {
 		return fitsAsWritten
 	}
 	for _, domain := range domains {
 		isWithin := func(owner string) bool { return origin.Within(owner, origin.Site(domain)) }
 		// A lock can approve an entry that names no publisher, such as "urn:air:ACME.example:a" or "urn:uuid:1".
-		if origin.SameSite(publisher, domain) || slices.ContainsFunc(v.owners, isWithin) {
+		if origin.SameSite(v.publisher, domain) || slices.ContainsFunc(v.owners, isWithin) {
 			return fitsRespelled
 		}
 	}

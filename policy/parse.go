@@ -149,17 +149,20 @@ func (p *parser) readTools(n node, r *rule) error {
 		list.deny = append(list.deny, item.Value)
 		return nil
 	}
+	pins := true
 	err := readFields(n, "tools",
+		booleanField("pin", &pins),
 		textsField("allow", &list.allow, checkGlob),
 		field{"deny", func(n node) error { return eachText(n, "deny", readDenied) }},
 	)
 	if err != nil {
 		return err
 	}
-	if !n.Has("allow") && !n.Has("deny") {
-		return n.Errorf("tools needs allow or deny").WithHint(`write tools: {deny: ["delete_*"]}`)
+	r.unpinsTools = !pins
+	if !n.Has("allow") && !n.Has("deny") && !n.Has("pin") {
+		return n.Errorf("tools needs allow, deny or pin").WithHint(`write tools: {deny: ["delete_*"]}`)
 	}
-	if len(list.deny) > 0 || !slices.Contains(list.allow, "*") {
+	if len(list.deny) > 0 || len(list.allow) > 0 && !slices.Contains(list.allow, "*") {
 		r.tools = &list
 	}
 	return nil

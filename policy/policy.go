@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -48,6 +49,11 @@ func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // Digest returns the SHA-256 digest of the file.
 func (p *Policy) Digest() catalog.Digest { return p.digest }
+
+// DenialsOnly returns a policy that allows whatever p's `deny` leaves.
+func (p *Policy) DenialsOnly() *Policy {
+	return &Policy{rules: []*rule{{name: defaultRule, release: true}}, deny: p.deny, readAs: p.readAs}
+}
 
 // TypeOf returns the media type that an entry is read as. That is its own,
 // unless it is application/json and the policy's readAs names the entry.
@@ -105,6 +111,8 @@ type Input struct {
 	Provenance *Provenance
 	// AllowUnpinned accepts a locked entry that was approved without its artifact.
 	AllowUnpinned bool
+	// Bare is set by the commands, if Entry stands for a URL or a command that their user typed.
+	Bare *bare.Server
 }
 
 // An Artifact is the outcome of [verify.Verifier.CheckArtifact].

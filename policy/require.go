@@ -131,7 +131,7 @@ func (c *check) requireRecentSignature() *Decision {
 }
 
 func (c *check) requirePinnedTools() *Decision {
-	if !c.rule.toolsPinned || c.Lock.Tools(c.claimed) != nil {
+	if !c.rule.toolsPinned || c.Lock.ToolsOf(c.claimed, c.Bare) != nil {
 		return nil
 	}
 	// With no issuers, only the publisher's own attestation counts.

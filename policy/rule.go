@@ -31,6 +31,7 @@ type rule struct {
 	provenance   *buildNeed
 	cel          *expression
 	tools        *toolList
+	unpinsTools  bool // `tools: {pin: false}`
 }
 
 // An attestationNeed is one item of a rule's `attestations`.

@@ -14,6 +14,8 @@ type ToolRules struct {
 	onTrial []toolList
 	// pinned says that a rule requires the tools to be pinned.
 	pinned bool
+	// unpinned says that none does, and one lets them change freely.
+	unpinned bool
 }
 
 // A toolList is one rule's `tools`.
@@ -37,16 +39,20 @@ func (t ToolRules) Allows(name string) bool {
 // A client that connects straight to the server is held to neither.
 func (t ToolRules) Restricts() bool { return len(t.lists) > 0 || t.pinned }
 
-// Equal reports whether t and other hold the same lists.
+// Unpinned reports whether the server's tools may change freely, whatever list there is of them.
+func (t ToolRules) Unpinned() bool { return t.unpinned }
+
+// Equal reports whether t and other let a relay pass the same tools.
 func (t ToolRules) Equal(other ToolRules) bool {
-	return slices.EqualFunc(t.lists, other.lists, func(a, b toolList) bool {
+	return t.unpinned == other.unpinned && slices.EqualFunc(t.lists, other.lists, func(a, b toolList) bool {
 		return a.picksAlike(b) && a.rule.name == b.rule.name && a.rule.description == b.rule.description
 	})
 }
 
 // DemandsAlike reports whether t and other pick and pin tools alike, whatever their rules are called.
 func (t ToolRules) DemandsAlike(other ToolRules) bool {
-	return t.pinned == other.pinned && slices.EqualFunc(t.lists, other.lists, toolList.picksAlike)
+	pinsAlike := t.pinned == other.pinned && t.unpinned == other.unpinned
+	return pinsAlike && slices.EqualFunc(t.lists, other.lists, toolList.picksAlike)
 }
 
 func (l toolList) picksAlike(other toolList) bool {

@@ -33,6 +33,8 @@ func refuse(what string, diff []string) *Refusal {
 // results are nil, the lock neither approves nor refuses the entry.
 func (l *Lock) Check(ev Evidence) (*Approval, *Refusal) {
 	switch {
+	case ev.Bare != nil:
+		return l.checkServer(ev.Bare, ev.Entry.Claimed().Version())
 	case l == nil:
 		return nil, nil
 	case ev.Entry.Authentic():

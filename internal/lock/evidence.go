@@ -3,6 +3,7 @@ package lock
 import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -17,6 +18,7 @@ type Evidence struct {
 	Successors    []string
 	Artifact      *Artifact
 	AllowUnpinned bool
+	Bare          *bare.Server
 	// Log is the key of the publisher's own log, if its snapshot names one. Only [Propose] reads it.
 	Log string
 }

@@ -45,5 +45,5 @@ func (l *Lock) Forget(domain string) (next *Lock, lines []string) {
 			lines = append(lines, "approved tools of "+identifier)
 		}
 	}
-	return next, lines
+	return next, append(lines, next.forgetServers(site)...)
 }

@@ -1,9 +1,9 @@
 // Package lock records what a person approved, and holds entries to it. It
 // makes no request and reads no file.
 //
-// A lock file is JSON with three sorted lists. "publishers" holds the keys that
-// may sign for a site and the key of its log, "entries" the approved identifiers and releases, and
-// "tools" the tool lists of MCP servers.
+// A lock file is JSON with four sorted lists. "publishers" holds the keys that
+// may sign for a site and the key of its log, "entries" the approved identifiers and releases,
+// "tools" the tool lists of their MCP servers, and "servers" the URLs and commands that have no entry.
 //
 // A lock only narrows what a policy allows, except that an unsigned entry with
 // exactly the approved bytes stands in for a verified one. [Lock.Check] and
@@ -29,6 +29,7 @@ type Lock struct {
 	publishers map[string]*publisherPin // by identity.Owner
 	entries    map[string]*approvalSet  // by identifier
 	tools      map[string][]*toolPin    // by identifier, sorted by version
+	servers    map[serverKey]*serverPin
 	sources    sourceIndex
 
 	digest catalog.Digest
@@ -47,16 +48,19 @@ func (l *Lock) Digest() catalog.Digest {
 
 // copyToEdit returns a lock whose records can be added, replaced and removed without changing l.
 func (l *Lock) copyToEdit() *Lock {
-	return &Lock{publishers: clone(l.publishers), entries: clone(l.entries), tools: clone(l.tools), crlf: l.crlf}
+	return &Lock{
+		publishers: clone(l.publishers), entries: clone(l.entries), tools: clone(l.tools), servers: clone(l.servers),
+		crlf: l.crlf,
+	}
 }
 
 // Equal reports whether two locks hold the same records, however their files are laid out.
 func Equal(a, b *Lock) bool {
-	return a.hasQuery == b.hasQuery &&
+	return a.hasQuery == b.hasQuery && sameRecords(a.servers, b.servers) &&
 		sameRecords(a.publishers, b.publishers) && sameRecords(a.entries, b.entries) && sameRecords(a.tools, b.tools)
 }
 
-func sameRecords[V any](a, b map[string]V) bool {
+func sameRecords[K comparable, V any](a, b map[K]V) bool {
 	return maps.EqualFunc(a, b, func(x, y V) bool { return reflect.DeepEqual(x, y) })
 }
 

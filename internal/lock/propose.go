@@ -153,7 +153,7 @@ func newProposer(old *Lock, opts Options, listings []Listing) *proposer {
 }
 
 // clone never returns nil.
-func clone[V any](m map[string]V) map[string]V { return maps.Collect(maps.All(m)) }
+func clone[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.All(m)) }
 
 // listed returns every identifier that the source lists.
 func (listing Listing) listed() map[string]bool {

@@ -19,7 +19,7 @@ import (
 )
 
 // Each version of the file is a subset of the next, so one reader serves all. Version 1
-// has no "publishers" and no "tools", and version 2 no "logs".
+// has no "publishers" and no "tools", and version 2 no "logs" and no "servers".
 const (
 	versionWithoutLogs = 2
 	fileVersion        = 3
@@ -52,6 +52,7 @@ func Parse(data []byte) (*Lock, error) {
 		entries:    map[string][]*Approval{},
 		publishers: map[string]*publisherPin{},
 		tools:      map[string][]*toolPin{},
+		servers:    map[serverKey]*serverPin{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(sections)) {
 		if err := r.readSection(name, sections[name]); err != nil {
@@ -72,12 +73,14 @@ type reader struct {
 	entries    map[string][]*Approval
 	publishers map[string]*publisherPin
 	tools      map[string][]*toolPin
+	servers    map[serverKey]*serverPin
 }
 
 func (r *reader) readSection(name string, section jsondoc.Value) error {
 	readers := map[string]func(jsondoc.Value) error{
 		"entries":    r.readApproval,
 		"publishers": r.readPublisher,
+		"servers":    r.readServer,
 		"tools":      r.readTools,
 	}
 	read := readers[name]
@@ -184,7 +187,8 @@ func (r *reader) readTools(record jsondoc.Value) error {
 }
 
 func (r *reader) lock() *Lock {
-	l := &Lock{entries: map[string]*approvalSet{}, publishers: r.publishers, tools: r.tools, hasQuery: r.hasQuery}
+	l := &Lock{entries: map[string]*approvalSet{}, publishers: r.publishers, tools: r.tools, servers: r.servers}
+	l.hasQuery = r.hasQuery
 	for identifier, list := range r.entries {
 		set := newApprovalSet(list)
 		l.entries[identifier] = set

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -33,6 +34,17 @@ func (l *Lock) Tools(e *catalog.Entry) []byte {
 		return nil
 	}
 	return []byte(pin.List)
+}
+
+// ToolsOf is [Lock.Tools] for an entry that may stand for a server with none. s is nil if it does not.
+func (l *Lock) ToolsOf(e *catalog.Entry, s *bare.Server) []byte {
+	if s == nil {
+		return l.Tools(e)
+	}
+	if pin := l.serverPinOf(s); pin != nil {
+		return []byte(pin.Tools)
+	}
+	return nil
 }
 
 // ApprovedURLs returns the URLs that a person approved for an entry. The caller

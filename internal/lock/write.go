@@ -17,7 +17,7 @@ import (
 // Marshal returns the lock file: sorted JSON, to be kept in version control. A
 // record's lines depend on that record alone, so a change shows only where it is.
 func (l *Lock) Marshal() ([]byte, error) {
-	var entries, publishers, tools []any
+	var entries, publishers, servers, tools []any
 	version := int64(versionWithoutLogs) // which earlier releases can read
 	for _, identifier := range slices.Sorted(maps.Keys(l.entries)) {
 		for _, a := range l.entries[identifier].list {
@@ -32,6 +32,9 @@ func (l *Lock) Marshal() ([]byte, error) {
 			}
 		}
 	}
+	for _, pin := range l.sortedServers() {
+		servers, version = append(servers, pin), fileVersion
+	}
 	for _, identifier := range slices.Sorted(maps.Keys(l.tools)) {
 		for _, pin := range l.tools[identifier] {
 			tools = append(tools, pin)
@@ -42,7 +45,7 @@ func (l *Lock) Marshal() ([]byte, error) {
 	for _, section := range []struct {
 		name    string
 		records []any
-	}{{"entries", entries}, {"publishers", publishers}, {"tools", tools}} {
+	}{{"entries", entries}, {"publishers", publishers}, {"servers", servers}, {"tools", tools}} {
 		if len(section.records) == 0 {
 			continue
 		}

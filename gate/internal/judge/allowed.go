@@ -121,7 +121,7 @@ func (a Allowed) ToolLists() (lists [][]byte, isUnavailable bool) {
 	if !e.isKept || e.readAs != mediatype.MCPCard {
 		return nil, false
 	}
-	if approved := a.judge.Lock.Tools(e.Claimed()); approved != nil {
+	if approved := a.judge.Lock.ToolsOf(e.Claimed(), e.Document.Evidence.Bare); approved != nil {
 		lists = append(lists, approved)
 	}
 	return append(lists, e.toolLists...), e.toolsErr != nil

@@ -35,6 +35,7 @@ func (j *Judge) inputFor(e *Entry, now time.Time) policy.Input {
 	if d.Evidence.Manifest == nil {
 		in.Source = d.Evidence.Name
 	}
+	in.Bare = d.Evidence.Bare
 	if e.publisher() == "" {
 		in.ListedBy = e.listedBy()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate/internal/judge/state"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -26,6 +27,7 @@ type Source struct {
 	Manifest *catalog.Manifest
 	Reload   func(context.Context) (*catalog.Manifest, error)
 	Proof    func(context.Context) ([]byte, error)
+	Bare     *bare.Server
 	// query is what hidingQuery took off the Name.
 	query string
 }

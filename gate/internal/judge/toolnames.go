@@ -25,7 +25,7 @@ func (t *task) readToolNames(ctx context.Context) {
 	if t.readAs != mediatype.MCPCard {
 		return
 	}
-	t.addToolNames(t.gathering.Lock.Tools(t.Claimed()))
+	t.addToolNames(t.gathering.Lock.ToolsOf(t.Claimed(), t.gathering.Bare))
 	// Only a list that has been verified is read, so that a report asks for nothing that the decision did not.
 	for i, a := range t.Verified.Attestations() {
 		if a.Type != claims.ToolListType || a.Role != verify.Publisher || a.Status != verify.AttestationVerified {

@@ -169,13 +169,6 @@ func (t *Tracker) register(rec *record, identifier string) {
 	}
 }
 
-// State returns the state in force.
-func (t *Tracker) State() *state.State {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.judge.State
-}
-
 // expire decides again on whatever has lapsed, and returns when the next thing will, or zero.
 func (t *Tracker) expire() (next time.Time) {
 	// The rules' clock may have been set to another time than the calendar's.

@@ -145,7 +145,7 @@ func (s *Server) sendBridged(ctx context.Context, session string, r Request) (*R
 		b.cancel(errors.New("the session has ended"))
 		return emptyReply(http.StatusOK), nil
 	case http.MethodGet:
-		return b.replyFrom(ctx, b.listen()), nil
+		return b.reply(ctx, b.listen()), nil
 	}
 	return b.send(ctx, r.Packet)
 }
@@ -166,7 +166,7 @@ func (b *bridge) send(ctx context.Context, packet wire.Packet) (*Reply, error) {
 			w.failed <- err
 		}
 	}()
-	return b.replyFrom(ctx, w), nil
+	return b.reply(ctx, w), nil
 }
 
 // postLinger is how long a POST may outlast its request. The answer on the stream
@@ -192,23 +192,10 @@ func (b *bridge) post(request context.Context, packet wire.Packet) error {
 	return nil
 }
 
-func (b *bridge) replyFrom(ctx context.Context, w *waiter) *Reply {
-	next := func() (wire.Event, error) {
-		select {
-		case data, open := <-w.messages:
-			if !open {
-				return wire.Event{}, io.EOF
-			}
-			return wire.Event{Data: data}, nil
-		case err := <-w.failed:
-			return wire.Event{}, err
-		case <-ctx.Done():
-			return wire.Event{}, context.Cause(ctx)
-		case <-b.ctx.Done():
-			return wire.Event{}, context.Cause(b.ctx)
-		}
-	}
-	return &Reply{Status: http.StatusOK, Session: b.id, Stream: true, next: next, close: func() { b.leave(w) }}
+func (b *bridge) reply(ctx context.Context, w *waiter) *Reply {
+	reply := b.replyFrom(ctx, b.ctx, w)
+	reply.Session = b.id
+	return reply
 }
 
 func emptyReply(status int) *Reply {

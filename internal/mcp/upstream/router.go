@@ -3,13 +3,16 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"slices"
 	"sync"
 
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
-// A router splits the one stream of the SSE transport into the streams of
+// A router splits the one stream of SSE or stdio into the streams of
 // streamable HTTP: one for each request, and one for everything else.
 type router struct {
 	mu sync.Mutex
@@ -78,13 +81,47 @@ func (r *router) listen() *waiter {
 	return r.listener
 }
 
-func (r *router) leave(w *waiter) {
+// replyFrom returns a stream as a reply, which lasts as long as its request and its source do.
+func (r *router) replyFrom(ctx, source context.Context, w *waiter) *Reply {
+	next := func() (wire.Event, error) {
+		select {
+		case data, open := <-w.messages:
+			if !open {
+				return wire.Event{}, io.EOF
+			}
+			return wire.Event{Data: data}, nil
+		case err := <-w.failed:
+			return wire.Event{}, err
+		case <-ctx.Done():
+			return wire.Event{}, context.Cause(ctx)
+		case <-source.Done():
+			return wire.Event{}, context.Cause(source)
+		}
+	}
+	return &Reply{Status: http.StatusOK, Stream: true, next: next, close: func() { r.leave(w) }}
+}
+
+// leave ends a stream, and reports whether it still waited for a response.
+func (r *router) leave(w *waiter) (wasOpen bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(w.left)
 	r.waiters = slices.DeleteFunc(r.waiters, func(other *waiter) bool { return other == w })
 	if r.listener == w {
 		r.listener = nil
+	}
+	return len(w.ids) > 0
+}
+
+// fail ends the stream of a request whose response cannot be read.
+func (r *router) fail(id jsondoc.Value, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w, _ := r.answer(wire.Key(id)); w != nil {
+		select {
+		case w.failed <- err:
+		default: // it has failed already
+		}
 	}
 }
 
@@ -140,8 +177,9 @@ func (r *router) choose(m wire.Message, data []byte) (w *waiter, last bool) {
 	// Progress and logs must reach the client before the response that they lead
 	// up to, so they travel on a request's stream if there is one.
 	token := wire.Key(m.Params.Get("progressToken"))
+	subscription := wire.Key(m.Params.Get("_meta", wire.MetaSubscription))
 	for _, w := range r.waiters {
-		if m.Method == wire.Progress && w.progressToken == token {
+		if m.Method == wire.Progress && w.progressToken == token || slices.Contains(w.ids, subscription) {
 			return w, false
 		}
 	}
@@ -149,6 +187,10 @@ func (r *router) choose(m wire.Message, data []byte) (w *waiter, last bool) {
 		if !w.own {
 			return w, false
 		}
+	}
+	// With no client to ask, the relay's own request must decline, or the server may wait for ever.
+	if r.listener == nil && m.IsRequest() && len(r.waiters) > 0 {
+		return r.waiters[0], false
 	}
 	if r.listener == nil && len(r.backlog) < maxBacklog && len(data) <= maxBacklogSize {
 		r.backlog = append(r.backlog, data)

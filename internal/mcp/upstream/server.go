@@ -1,5 +1,5 @@
 // Package upstream talks to an MCP server. To its callers every server speaks
-// streamable HTTP: one on the older SSE transport is bridged.
+// streamable HTTP: one on stdio or the older SSE transport is bridged.
 //
 // It judges no message. It keeps requests at the endpoint, and bounds the size
 // and the time of what comes back.
@@ -31,6 +31,8 @@ type Server struct {
 	endpoint card.Endpoint
 	client   *http.Client
 	bridges  bridges
+	// process is set for a server on this machine, which has no endpoint.
+	process *process
 	// bridged says that the server has turned out to speak SSE.
 	bridged atomic.Bool
 }
@@ -43,8 +45,13 @@ func New(client *http.Client, endpoint card.Endpoint) *Server {
 	return s
 }
 
-// Close ends the streams that s holds open for the SSE transport.
-func (s *Server) Close() { s.bridges.closeAll() }
+// Close ends the streams that s holds open for the SSE transport, or has its program exit.
+func (s *Server) Close() {
+	s.bridges.closeAll()
+	if s.process != nil {
+		s.process.stop()
+	}
+}
 
 // A Request is one HTTP request of the streamable transport.
 type Request struct {
@@ -56,6 +63,9 @@ type Request struct {
 // Send makes a request. An answer whose status is no success is a [*StatusError].
 // The reply lasts as long as ctx, and the caller closes it.
 func (s *Server) Send(ctx context.Context, r Request) (*Reply, error) {
+	if s.process != nil {
+		return s.process.send(ctx, r)
+	}
 	session := r.Header.Get(wire.HeaderSession)
 	// A server that is itself a relay gives out such ids too.
 	if strings.HasPrefix(session, bridgePrefix) && (s.endpoint.Transport == card.SSE || s.bridged.Load()) {

@@ -171,7 +171,13 @@ func parse(data []byte) (f file, err error) {
 			f.Snapshots[i].URL = hashQuery(m.URL)
 		}
 	}
-	return f, f.check()
+	if err := f.check(); err != nil {
+		return f, err
+	}
+	for _, s := range f.Sites {
+		s.adoptTools()
+	}
+	return f, nil
 }
 
 func (f file) check() error {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -45,8 +43,16 @@ func (s site) describe() (lines []string) {
 			lines = append(lines, "log key "+signer.Log)
 		}
 	}
-	for _, identifier := range slices.Sorted(maps.Keys(s.Tools)) {
-		lines = append(lines, "the first tool list of "+identifier)
+	for _, r := range s.Servers {
+		if r.Tools != "" {
+			lines = append(lines, "the first tool list of "+r.Identifier)
+		}
+		if r.Version != "" {
+			lines = append(lines, "version "+r.Version+" of "+r.Identifier)
+		}
+		if r.Entry != "" {
+			lines = append(lines, "that "+r.Entry+" names "+r.Identifier)
+		}
 	}
 	return lines
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -21,8 +22,9 @@ func TestAStateThatCouldNotBeReadBackIsNotSaved(t *testing.T) {
 	if _, err := os.Stat(path); err == nil {
 		t.Error("the file was written")
 	}
-	err = st.HoldTools(t.Context(), "a.example", "a", func([]byte) []byte { return []byte("{}") })
-	if err == nil || st.Tools("a.example", "a") != nil {
+	key := firstuse.Key{Site: "a.example", Identifier: "a"}
+	err = st.EditServer(t.Context(), key, holding("{}"))
+	if err == nil || st.Server(key).Tools != "" {
 		t.Errorf("a tool list that was not saved is held, with the error %v", err)
 	}
 }

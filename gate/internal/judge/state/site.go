@@ -2,13 +2,13 @@ package state
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
@@ -54,10 +54,10 @@ func (all Signers) HaveReplaced(key string) bool {
 // A site is what is remembered of a publisher, with or without "www.", beside its
 // marks. It is replaced, and never edited.
 type site struct {
-	Name    string  `json:"publisher"`
-	Signers Signers `json:"keys,omitempty"`
-	// Tools holds the first tool lists, by identifier. They are strings, so that
-	// no server can nest the file deeper than it can be read.
+	Name    string            `json:"publisher"`
+	Signers Signers           `json:"keys,omitempty"`
+	Servers []firstuse.Record `json:"servers,omitempty"`
+	// Tools is only read. It holds first tool lists by identifier, which become Servers.
 	Tools map[string]string `json:"tools,omitempty"`
 	// MetAt is set for a publisher that the user never named: about when something last led to it.
 	MetAt time.Time `json:"metAt,omitzero"`
@@ -187,40 +187,6 @@ func distinctKeys(keys []string, except ...string) (distinct []string) {
 	return distinct[max(0, len(distinct)-maxKeys):]
 }
 
-// Tools returns the tool list that is held for an entry of a site, or nil.
-func (st *State) Tools(name, identifier string) []byte {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	return st.siteOf(name).toolsOf(identifier)
-}
-
-func (s site) toolsOf(identifier string) []byte {
-	if list := s.Tools[identifier]; list != "" {
-		return []byte(list)
-	}
-	return nil
-}
-
-// HoldTools replaces an entry's tool list with what update returns for the one
-// that is stored by then, and saves it.
-func (st *State) HoldTools(ctx context.Context, name, identifier string, update func([]byte) []byte) error {
-	return st.edit(ctx, func() error {
-		held := st.siteOf(name).toolsOf(identifier)
-		list := update(held)
-		if err := st.checkRoom(name, textSize(string(list))-textSize(string(held))); err != nil {
-			return err
-		}
-		st.change(func() {
-			s := st.siteOf(name)
-			s.Tools = maps.Collect(maps.All(s.Tools))
-			s.Tools[identifier] = string(list)
-			s.MetAt = time.Time{} // it is in use
-			st.putSite(&s)
-		})
-		return nil
-	})
-}
-
 // checkRoom keeps one publisher from growing the file until it cannot be read.
 func (st *State) checkRoom(name string, growth int) error {
 	if growth <= 0 {
@@ -275,8 +241,8 @@ func (st *State) sizeOf(name string) int {
 	for _, signer := range s.Signers {
 		size += keySize * (2 + len(signer.Former) + len(signer.ProvenBy))
 	}
-	for identifier, list := range s.Tools {
-		size += textSize(identifier + list)
+	for _, r := range s.Servers {
+		size += recordSize(r)
 	}
 	for _, publisher := range origin.SiteNames(name) {
 		for _, m := range st.byPublisher[publisher] {

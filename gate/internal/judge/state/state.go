@@ -3,7 +3,8 @@
 // that the publisher's site has changed hands.
 //
 //	state.go     the newest snapshot of each manifest, and what it withdraws
-//	site.go      each publisher's keys and first tool lists
+//	site.go      each publisher's keys
+//	servers.go   what each server was on first use
 //	file.go      the file that processes share
 //	evidence.go  the last good evidence, in a folder beside that file
 //	forget.go    dropping a publisher

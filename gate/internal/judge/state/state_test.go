@@ -14,6 +14,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
@@ -156,7 +157,7 @@ func TestStrangersCannotFillTheState(t *testing.T) {
 	if len(st.sites) != 7 || st.sites["partner.example"] == nil || st.sites["acme.example"] == nil {
 		t.Errorf("it keeps %v", slices.Collect(maps.Keys(st.sites)))
 	}
-	err := st.HoldTools(t.Context(), "acme.example", "a", func([]byte) []byte { return []byte(large) })
+	err := st.EditServer(t.Context(), firstuse.Key{Site: "acme.example", Identifier: "a"}, holding(large))
 	testpub.WantError(t, err, "state per publisher limit")
 }
 
