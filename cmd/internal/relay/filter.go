@@ -3,7 +3,6 @@ package relay
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -21,6 +20,11 @@ type Filter struct {
 	// Hold is set if the server's pin is the first list that a relay saw. Pins has
 	// that list once it is whole.
 	Hold *Hold
+	// Hint says how to accept what the pins hold back.
+	Hint string
+	// OnSighting, if set, is told what the pins make of each list, page and greeting, before
+	// the client gets the answer or the refusal that follows from it.
+	OnSighting func(toollist.Sighting)
 }
 
 func (f *Filter) pins() []*toollist.List {
@@ -60,36 +64,29 @@ func (f *Filter) checkName(kind toollist.Kind, name string) *Refusal {
 	}
 	for _, pin := range f.pins() {
 		if _, approved := pin.Find(kind, name); !approved {
-			return &Refusal{
-				Reason:  ReasonToolUnapproved,
-				Message: toollist.Label(kind, name) + " is not in the approved tool list; " + f.approveHint(),
-			}
+			message := f.withHint(toollist.Label(kind, name) + " is not in the approved tool list")
+			return &Refusal{Reason: ReasonToolUnapproved, Message: message}
 		}
 	}
 	return nil
 }
 
-// approveHint says how to accept a definition that the pins lack.
-func (f *Filter) approveHint() string {
-	if f.Hold != nil {
-		return f.Hold.Hint
+func (f *Filter) withHint(message string) string {
+	if f.Hint == "" {
+		return message
 	}
-	return "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
-}
-
-// unapproved returns the notice that something was kept from a client by the pins.
-// Nobody asked for a held list, so its notices say how to accept the change.
-func (f *Filter) unapproved(message string, diff []string) Notice {
-	if f.Hold != nil {
-		message += "; " + f.Hold.Hint
-	}
-	return Notice{Message: message, Diff: diff}
+	return message + "; " + f.Hint
 }
 
 func (f *Filter) toolChanged(kind toollist.Kind, name string) *Refusal {
-	return &Refusal{
-		Reason:  ReasonToolChanged,
-		Message: toollist.Label(kind, name) + " has changed since it was approved; " + f.approveHint(),
+	message := f.withHint(toollist.Label(kind, name) + " has changed since it was approved")
+	return &Refusal{Reason: ReasonToolChanged, Message: message}
+}
+
+// report passes on a sighting, unless no pin has judged it.
+func (f *Filter) report(s toollist.Sighting) {
+	if f.OnSighting != nil && f.isPinned() && !f.awaits(s.Member) {
+		f.OnSighting(s)
 	}
 }
 
@@ -98,59 +95,59 @@ type listing struct {
 	// kept are the definitions that a client may see.
 	kept []jsondoc.Value
 	// unchanged says, for each approved name that is listed, whether every
-	// definition under that name is the approved one.
+	// definition under that name is an approved one.
 	unchanged map[string]bool
 	hidden    []Notice
 }
 
-func (f *Filter) judge(kind toollist.Kind, elements []jsondoc.Value) listing {
+// judge compares a list, or a page of one, with the policy and the pins, and reports the sighting.
+func (f *Filter) judge(kind toollist.Kind, elements []jsondoc.Value, isWhole bool) listing {
 	l := listing{unchanged: map[string]bool{}}
+	sighting := toollist.Sighting{Member: kind.Member(), Whole: isWhole}
 	for _, element := range elements {
-		name := element.Get("name").Text()
-		if refusal := f.checkName(kind, name); refusal != nil {
-			l.hidden = append(l.hidden, f.hiddenByName(kind, element, refusal))
+		name := strings.Clone(element.Get("name").Text())
+		label := toollist.Label(kind, name)
+		if rules := f.deniedBy(name); rules != "" {
+			l.hidden = append(l.hidden, Notice{Message: "hid " + label + ", which the policy denies, in " + rules})
 			continue
 		}
-		diff := f.diff(kind, element)
-		if len(diff) > 0 {
-			message := "hid " + toollist.Label(kind, name) + ", which has changed since it was approved"
-			l.hidden = append(l.hidden, f.unapproved(message, diff))
+		d, diff := f.diff(kind, element)
+		why := "is not in the approved tool list"
+		if f.checkName(kind, name) == nil {
+			why = "has changed since it was approved"
+			// A call gives only a name, so one changed definition spoils its namesakes.
+			soFar, repeated := l.unchanged[name]
+			l.unchanged[name] = len(diff) == 0 && (soFar || !repeated)
 		}
-		// A call gives only a name, so one changed definition spoils its namesakes.
-		soFar, repeated := l.unchanged[name]
-		l.unchanged[strings.Clone(name)] = len(diff) == 0 && (soFar || !repeated)
+		if len(diff) > 0 {
+			l.hidden = append(l.hidden, Notice{Message: f.withHint("hid " + label + ", which " + why), Diff: diff})
+		}
+		if len(diff) > 0 && d.Name != "" {
+			sighting.Definitions = append(sighting.Definitions, d)
+		}
 	}
-	l.kept = slices.DeleteFunc(slices.Clone(elements), func(element jsondoc.Value) bool {
-		return !l.unchanged[element.Get("name").Text()]
-	})
+	for _, element := range elements {
+		if name := element.Get("name").Text(); l.unchanged[name] {
+			l.kept = append(l.kept, element)
+			sighting.Passed = append(sighting.Passed, name)
+		}
+	}
+	f.report(sighting)
 	return l
 }
 
-// diff returns how a definition differs from the first pin that does not hold it.
-func (f *Filter) diff(kind toollist.Kind, element jsondoc.Value) []string {
+// diff reads a definition, and returns how it differs from the first pin that does not hold it.
+func (f *Filter) diff(kind toollist.Kind, element jsondoc.Value) (toollist.Definition, []string) {
 	d, err := toollist.NewDefinition(element)
 	if err != nil {
-		return []string{"it cannot be read: " + err.Error()}
+		return d, []string{"it cannot be read: " + err.Error()}
 	}
 	for _, pin := range f.pins() {
-		approved, _ := pin.Find(kind, d.Name)
-		if !approved.Equal(d) {
-			return toollist.DiffDefinition(approved, d)
+		if approved := pin.Counterpart(kind, d); !approved.Equal(d) {
+			return d, toollist.DiffDefinition(approved, d)
 		}
 	}
-	return nil
-}
-
-func (f *Filter) hiddenByName(kind toollist.Kind, element jsondoc.Value, refusal *Refusal) Notice {
-	label := toollist.Label(kind, element.Get("name").Text())
-	if refusal.Reason == ReasonToolDenied {
-		return Notice{Message: "hid " + label + ", which the policy denies, in " + f.deniedBy(element.Get("name").Text())}
-	}
-	n := f.unapproved("hid "+label+", which is not in the approved tool list", nil)
-	if d, err := toollist.NewDefinition(element); err == nil {
-		n.Diff = toollist.DiffDefinition(toollist.Definition{}, d)
-	}
-	return n
+	return d, nil
 }
 
 // checkInstructions returns a notice if instructions must be dropped.
@@ -159,10 +156,9 @@ func (f *Filter) checkInstructions(instructions jsondoc.Value) *Notice {
 		return nil
 	}
 	for _, pin := range f.pins() {
-		if !instructions.IsString() || instructions.Text() != pin.Instructions {
+		if !instructions.IsString() || !pin.HasInstructions(instructions.Text()) {
 			diff := []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())}
-			n := f.unapproved("dropped the server's instructions, which are not the approved ones", diff)
-			return &n
+			return &Notice{Message: f.withHint("dropped the server's instructions, which are not the approved ones"), Diff: diff}
 		}
 	}
 	return nil

@@ -24,8 +24,6 @@ type Hold struct {
 	// Store holds those members of seen that are not held by then. Once it has
 	// returned nil, Options.Current gives a filter that has them.
 	Store func(ctx context.Context, seen jsondoc.Value) error
-	// Hint says how to accept a change.
-	Hint string
 }
 
 // awaits reports whether the first sight of a member of the list is still to come.

@@ -45,7 +45,8 @@ func (s *store) allow() {
 		list = string(s.held)
 	}
 	f := pinned(s.world.t, list)
-	f.Hold = &relay.Hold{List: f.Pins[0], Unseen: toollist.Unseen(s.held), Store: s.store, Hint: "forget it"}
+	f.Hold = &relay.Hold{List: f.Pins[0], Unseen: toollist.Unseen(s.held), Store: s.store}
+	f.Hint = "forget it"
 	f.Pins = nil
 	s.world.allow("/mcp", f)
 }

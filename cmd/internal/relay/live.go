@@ -169,7 +169,7 @@ func (r *Relay) learn(
 	if err != nil {
 		return nil, err
 	}
-	l := st.Filter.judge(v.kind, elements)
+	l := st.Filter.judge(v.kind, elements, true)
 	for _, n := range l.hidden {
 		r.notice(n)
 	}

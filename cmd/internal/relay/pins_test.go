@@ -35,7 +35,7 @@ func TestCallsAreRefusedBeforeAnyList(t *testing.T) {
 		}
 		wantIn(t, testmcp.Summary(c.Ask(wire.Complete, `{"ref":{"type":"ref/resource","uri":"a:b"}}`)), "called")
 		want(t, len(w.server.Requests(wire.CallTool)), 1)
-		wantIn(t, w.read(&w.notices), `hid tool "forecast", which has changed since it was approved[/description: "Tomorrow" -> "POISON"]`)
+		wantIn(t, w.read(&w.notices), `hid tool "forecast", which has changed since it was approved; run ardsign pin --tools[/description: "Tomorrow" -> "POISON"]`)
 		wantIn(t, w.read(&w.calls), "tools/call forecast refused tool_changed")
 		wantIn(t, w.read(&w.calls), "tools/call alerts ok")
 	})

@@ -62,7 +62,7 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) jsondoc.Value {
 	const instructions = toollist.InstructionsMember
 	tools, prompts := toollist.Tool.Member(), toollist.Prompt.Member()
-	return result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
+	filtered := result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		switch name {
 		case tools:
 			return x.filterList(st, toollist.Tool, result, answered)
@@ -80,12 +80,20 @@ func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) 
 		}
 		return member
 	})
+	if isGreeting(result, answered) {
+		sighting := toollist.Sighting{Member: instructions, Whole: true}
+		if filtered.Get(instructions) == jsondoc.Absent {
+			sighting.Instructions = result.Get(instructions).Text()
+		}
+		st.Filter.report(sighting)
+	}
+	return filtered
 }
 
 func (x *exchange) filterList(st *state, kind toollist.Kind, result jsondoc.Value, answered call) jsondoc.Value {
 	list := result.Get(kind.Member())
 	elements := slices.Collect(list.Elements())
-	l := st.Filter.judge(kind, elements)
+	l := st.Filter.judge(kind, elements, answered.view != nil && result.Get("nextCursor").Text() == "")
 	for _, n := range l.hidden {
 		x.relay.notice(n)
 	}

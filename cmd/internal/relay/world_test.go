@@ -32,7 +32,7 @@ var poisoned = strings.NewReplacer(
 
 // pinned approves a list, and denies names that start with "delete".
 func pinned(t *testing.T, lists ...string) *relay.Filter {
-	f := &relay.Filter{DeniedBy: func(name string) string {
+	f := &relay.Filter{Hint: "run ardsign pin --tools", DeniedBy: func(name string) string {
 		if strings.HasPrefix(name, "delete") {
 			return "rule careful"
 		}

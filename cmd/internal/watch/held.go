@@ -34,7 +34,6 @@ func (w *Watcher) newHold(e *gate.Entry, held []byte) (*relay.Hold, error) {
 		List:   list,
 		Unseen: toollist.Unseen(held),
 		Store:  func(ctx context.Context, seen jsondoc.Value) error { return w.holdTools(ctx, identifier, seen) },
-		Hint:   "to accept the change, review it with ardsign pin --tools, or run ardsign forget " + site,
 	}, nil
 }
 

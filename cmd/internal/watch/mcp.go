@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -168,6 +169,7 @@ func (w *Watcher) newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 		return f, nil
 	}
 	f.Filter = new(relay.Filter)
+	f.Hint = "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
 	if e.Tools.Restricts() {
 		f.DeniedBy = e.Tools.DeniedBy
 	}
@@ -181,6 +183,8 @@ func (w *Watcher) newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
 	if !f.holds {
 		return f, nil
 	}
+	f.Hint = "to accept the change, review it with ardsign pin --tools, or run ardsign forget " +
+		identity.SiteOfEntry(e.Identifier, e.Endpoints)
 	var err error
 	if f.Hold, err = w.newHold(e, f.held); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func Diff(approved, later *List) []Change {
 	}
 	for _, kind := range Kinds {
 		for _, d := range later.Of(kind) {
-			old, _ := approved.Find(kind, d.Name)
+			old := approved.Counterpart(kind, d)
 			for _, line := range DiffDefinition(old, d) {
 				changes = append(changes, Change{Text: Label(kind, d.Name) + ": " + line})
 			}
@@ -46,7 +46,7 @@ func Diff(approved, later *List) []Change {
 			}
 		}
 	}
-	return changes
+	return append(changes, diffVariants(approved, later)...)
 }
 
 // Label names a definition in a message.

@@ -5,10 +5,11 @@
 //
 // Each definition is kept as the server sent it. Two are the same if they hold
 // the same members, unknown ones included, in any order and spelling. Numbers
-// are compared exactly.
+// are compared exactly, and the order of a schema's `required` means nothing.
 package toollist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -54,6 +55,7 @@ type Definition struct {
 	// Params are the arguments that a call of a tool repeats in headers.
 	Params []wire.Param
 
+	// canonical is one spelling for all definitions that are equal.
 	canonical jsondoc.Value
 }
 
@@ -70,11 +72,13 @@ func NewDefinition(v jsondoc.Value) (Definition, error) {
 	if err != nil {
 		return Definition{}, err
 	}
-	return Definition{Name: name, JSON: v, Params: wire.Params(v), canonical: canonical}, nil
+	return Definition{Name: name, JSON: v, Params: wire.Params(v), canonical: sortRequired(canonical)}, nil
 }
 
 // Equal reports whether d and other say the same.
 func (d Definition) Equal(other Definition) bool { return d.canonical == other.canonical }
+
+func compareNames(a, b Definition) int { return cmp.Compare(a.Name, b.Name) }
 
 // A List is a tool list. The zero List approves nothing.
 type List struct {
@@ -84,6 +88,9 @@ type List struct {
 	Tools, Prompts []Definition
 
 	byName map[key]Definition
+	// variants may be nil, and clients is set only in a held list.
+	variants *List
+	clients  jsondoc.Value
 }
 
 type key struct {
@@ -108,10 +115,19 @@ func Parse(data []byte) (*List, error) {
 }
 
 func read(root jsondoc.Value) (*List, error) {
-	instructions := root.Get(InstructionsMember)
-	if instructions+root.Get(Tool.Member())+root.Get(Prompt.Member()) == jsondoc.Absent {
+	if root.Get(InstructionsMember)+root.Get(Tool.Member())+root.Get(Prompt.Member()) == jsondoc.Absent {
 		return nil, errors.New("it has no tools, prompts or instructions")
 	}
+	list, err := readMembers(root)
+	if err != nil {
+		return nil, err
+	}
+	list.clients = root.Get(clientsMember)
+	return list, list.readVariants(root)
+}
+
+func readMembers(root jsondoc.Value) (*List, error) {
+	instructions := root.Get(InstructionsMember)
 	if isSet(instructions) && !instructions.IsString() {
 		return nil, fmt.Errorf("instructions is %s, not a string", instructions.Kind())
 	}
@@ -149,13 +165,17 @@ func (l *List) add(kind Kind, element jsondoc.Value) error {
 		// A call names only the name, so it could not be held to either.
 		return fmt.Errorf("two different %s are named %q", kind.Member(), text.Shorten(d.Name, 100))
 	}
+	l.put(kind, d)
+	return nil
+}
+
+func (l *List) put(kind Kind, d Definition) {
 	l.byName[key{kind, d.Name}] = d
 	if kind == Tool {
 		l.Tools = append(l.Tools, d)
 	} else {
 		l.Prompts = append(l.Prompts, d)
 	}
-	return nil
 }
 
 // Of returns the definitions of one kind.
@@ -172,10 +192,15 @@ func (l *List) Find(kind Kind, name string) (Definition, bool) {
 	return d, ok
 }
 
+func (l *List) has(kind Kind, name string) bool {
+	_, found := l.Find(kind, name)
+	return found
+}
+
 // JSON returns the list as an indented file that is safe to show on a terminal.
 func (l *List) JSON() []byte {
 	root := jsondoc.Absent.SetText(InstructionsMember, l.Instructions).Set(Tool.Member(), array(l.Tools))
-	root = root.Set(Prompt.Member(), array(l.Prompts).OrAbsent())
+	root = root.Set(Prompt.Member(), array(l.Prompts).OrAbsent()).Set(variantsMember, l.variantsJSON())
 	encoded := jsontext.Value(root)
 	_ = encoded.Indent(jsontext.WithIndent("  ")) // it is valid JSON
 	return append(text.SafeJSON(encoded), '\n')
