@@ -78,6 +78,8 @@ type Entry struct {
 	// ToolLists must each approve a tool or prompt of an MCP server. They are
 	// the lock's and those that the publisher signed; with none, tools are not pinned.
 	ToolLists [][]byte
+	// ToolsInLock says that the first of them is the lock's.
+	ToolsInLock bool
 	// ToolsUnavailable says that a signed list could not be fetched. An empty one takes its place.
 	ToolsUnavailable bool
 	// Tools are the policy's rules on their names.
@@ -215,6 +217,7 @@ func newEntry(a judge.Allowed) Entry {
 		allowed:      a,
 	}
 	entry.ToolLists, entry.ToolsUnavailable = a.ToolLists()
+	entry.ToolsInLock = a.LockedTools() != nil
 	return entry
 }
 

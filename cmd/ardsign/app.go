@@ -32,6 +32,9 @@ type app struct {
 	evidencePath string
 	recorder     *evidence.Recorder
 
+	// secrets, if set, takes out of each message what a server's URL has from the environment.
+	secrets *strings.Replacer
+
 	// started says that the command line was understood.
 	started bool
 }
@@ -97,6 +100,9 @@ func (a *app) report(err error) {
 }
 
 func (a *app) say(level, message string) {
+	if a.secrets != nil {
+		message = a.secrets.Replace(message)
+	}
 	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(message))
 }
 

@@ -11,8 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ardsign/ardsign/catalog"
-	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
@@ -23,57 +21,12 @@ import (
 	"github.com/ardsign/ardsign/internal/secret"
 )
 
-// A connector holds what connect and tools share: which entry to reach, and with
-// what credentials.
-type connector struct {
-	consumer
-	sources     []string
-	version     string
-	credentials credentialFlags
-}
-
-func (c *connector) addEntryFlags(cmd *cobra.Command) {
-	c.trust.RegisterPolicy(cmd.Flags())
-	cmd.Flags().StringArrayVar(&c.sources, "source", nil, "look for the entry in this `SOURCE` (default its publisher)")
-	netflags.NonEmptyVar(cmd.Flags(), &c.version, "version", "use this `VERSION` (default the newest that is allowed)")
-	c.credentials.register(cmd.Flags())
-}
-
-// watchOptions reads the flags, for a watcher of one identifier.
-func (c *connector) watchOptions(cmd *cobra.Command, identifier string) (watch.Options, error) {
-	publisher, err := catalog.Publisher(identifier)
-	if err != nil && len(c.sourceNames(cmd)) == 0 {
-		return watch.Options{}, problem.BadInput.Errorf("%s names no publisher to ask: %w", identifier, err).
-			WithHint("an ID looks like urn:air:acme.example:mcp:weather; ardsign verify DOMAIN lists those of a site")
-	}
-	opts := watch.Options{Tracking: gate.Tracking{Identifier: identifier, Version: c.version}}
-	if opts.Gate, err = c.options(); err != nil {
-		return opts, err
-	}
-	for _, name := range c.sourceNames(cmd) {
-		src, err := c.readSource(cmd.Context(), name, nil) // standard input is the client's
-		if err != nil {
-			return opts, err
-		}
-		opts.Sources = append(opts.Sources, src)
-	}
-	if len(opts.Sources) == 0 {
-		opts.Sources = []gate.Source{{Name: publisher}}
-	}
-	return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient, identifier)
-}
-
-func (c *connector) sourceNames(cmd *cobra.Command) []string {
-	if len(c.sources) > 0 {
-		return c.sources
-	}
-	return config.Sources(cmd)
-}
-
 // A connection is one run of connect.
 type connection struct {
 	connector
 	refresh, callTimeout time.Duration
+	// bare is the server, unless it has an entry.
+	bare *watch.Bare
 
 	mu sync.Mutex
 	// warned holds the warnings that have been printed, and inGrace each source that is down.
@@ -86,35 +39,36 @@ func connectCommand(a *app) *cobra.Command {
 	c := &connection{warned: map[string]bool{}, inGrace: map[string]bool{}}
 	c.app = a
 	cmd := &cobra.Command{
-		Use:   "connect ID --policy FILE",
+		Use:   "connect ID | URL | -- COMMAND [ARG...]",
 		Short: "Relay an MCP client to a server, for as long as it is allowed",
-		Long: `Be an MCP server on standard input and output, and relay to the entry ID for as
-long as the policy allows it. An MCP client launches this command.
+		Long: `Be an MCP server on standard input and output, and relay to a publisher's entry,
+a URL or a local command, for as long as that is allowed. An MCP client launches
+this command, and ardsign protect sets that up.
 
-The entry is decided again every --refresh. If it is withdrawn, removed, expired
-or denied, the server is cut off. If its publisher signed a tool list, or a lock
-holds its tools, a tool that has changed is hidden and refused.
+With no --policy, whatever is signed or approved is allowed. With no --lock, a URL
+or a command is approved on first use, and held to its tools and its npx version.
+A tool that has changed is hidden and refused, until ardsign review approves it.
 
-A header or a client secret goes only to the origins that you name or, if you name
-none, to the publisher's domain and the endpoints that the lock approved.`,
+An entry is decided again every --refresh. If it is withdrawn, removed, expired
+or denied, the server is cut off.`,
 		Example: `  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml
-  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml --header X-Api-Key=WEATHER_KEY`,
-		Args: exactArgs("ID"),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
+  ardsign connect https://acme.example/mcp --header X-Api-Key=WEATHER_KEY
+  ardsign connect --name docs -- npx -y @acme/docs@latest`,
+		Args: oneServer,
+		RunE: c.run,
 	}
-	c.addEntryFlags(cmd)
+	c.addServerFlags(cmd)
 	netflags.DurationVar(cmd.Flags(), &c.refresh, "refresh", 5*time.Minute, "decide again after this `TIME`")
 	netflags.DurationVar(cmd.Flags(), &c.callTimeout, "call-timeout", 0,
-		"end a call after this `TIME` without progress (default 4 times --timeout)")
+		"end a call after this `TIME` without progress (default 4 times --timeout; 1h for a URL or a command)")
 	c.addProofFlag(cmd)
 	c.addFlags(cmd)
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // all of its output is
 	cobra.CheckErr(cmd.Flags().MarkHidden("at"))
-	require(cmd, "policy")
 	return cmd
 }
 
-func (c *connection) run(cmd *cobra.Command, identifier string) error {
+func (c *connection) run(cmd *cobra.Command, args []string) error {
 	if c.refresh <= 0 {
 		return problem.BadInput.Errorf("--refresh must be more than 0")
 	}
@@ -125,14 +79,16 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	if isTerminal(c.stdout) {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
 	}
-	edits := c.trust.WatchEdits()
-	opts, err := c.watchOptions(cmd, identifier)
+	edits, stateEdits := c.trust.WatchEdits(), c.trust.WatchState()
+	opts, err := c.watchOptions(cmd, args)
 	if err != nil {
 		return err
 	}
-	opts.Refresh, opts.OnRefresh = c.refresh, c.reportRefresh
+	identifier := opts.Identifier
+	c.bare, opts.SearchesListing = opts.Bare, opts.Bare != nil && opts.Bare.Command == nil
+	opts.Refresh, opts.OnRefresh, opts.OnWarning = c.refresh, c.reportRefresh, c.warnOnce
 	opts.OnChange = func(v *watch.Verdict) {
-		if v.Identifier != identifier || v.MCP().Refusal != nil {
+		if v.Identifier != identifier || v.MCP().Endpoint.URL == "" {
 			return
 		}
 		if err := c.credentials.secrets.Check(v.MCP().Endpoint.URL, v.Owner()); err != nil {
@@ -158,20 +114,37 @@ func (c *connection) run(cmd *cobra.Command, identifier string) error {
 	first := watcher.Verdict(identifier)
 	c.reportVerdict(first)
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })
+	background.Go(func() { stateEdits.Follow(ctx, nil, func() { watcher.Recall(ctx) }) })
 
+	local := newLocalServer(c.app)
 	owner := func() secret.Owner { return watcher.Verdict(identifier).Owner() }
-	r := relay.New(relay.Options{
+	relayOpts := relay.Options{
 		Current:     func() *relay.Allowance { return watcher.Verdict(identifier).MCP() },
 		Client:      func(endpoint string) *http.Client { return c.credentials.clientFor(endpoint, owner) },
+		Start:       local.start,
+		Done:        local.exited,
 		Timeout:     fetch.Timeout(opts.Gate.Verify.HTTPClient),
 		CallTimeout: c.callTimeout,
 		Recheck:     c.refresh,
 		OnNotice:    c.reportNotice,
-	})
-	defer r.Close()
+	}
+	isLocal := c.bare != nil && c.bare.Command != nil || first.MCPEntry() != nil && first.MCPEntry().Command != nil
+	if isLocal {
+		relayOpts.Timeout = c.startTimeout(cmd)
+	}
+	if (isLocal || c.bare != nil) && !cmd.Flags().Changed("timeout") {
+		relayOpts.CallTimeout = cmp.Or(c.callTimeout, callPatience)
+	}
+	r := relay.New(relayOpts)
+	err = r.Serve(ctx, c.stdin, c.stdout)
+	r.Close()
+	status := local.end()
 	// A signal is one of the ways in which a client stops its servers.
-	if err := r.Serve(ctx, c.stdin, c.stdout); err != nil && !errors.Is(err, context.Canceled) {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		return err
+	}
+	if status != 0 {
+		return exitStatus(status)
 	}
 	return c.exitStatus(watcher.Verdict(identifier))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
@@ -19,15 +20,15 @@ func (c *connection) followVerdict(ctx context.Context, watcher *watch.Watcher, 
 		case <-ctx.Done():
 			return
 		}
-		old := v
-		v = watcher.Verdict(old.Identifier)
-		if describeVerdict(v) != describeVerdict(old) {
+		said := c.describeVerdict(v)
+		v = watcher.Verdict(v.Identifier)
+		if c.describeVerdict(v) != said {
 			c.reportVerdict(v)
 		}
 	}
 }
 
-func describeVerdict(v *watch.Verdict) string {
+func (c *connection) describeVerdict(v *watch.Verdict) string {
 	allowance := v.MCP()
 	if allowance.Refusal != nil {
 		return allowance.Refusal.Message
@@ -36,13 +37,22 @@ func describeVerdict(v *watch.Verdict) string {
 	if version := v.MCPEntry().Version; version != "" {
 		name += " " + version
 	}
-	if len(v.MCPEntry().ToolLists) > 0 {
+	if allowance.Filter != nil && len(allowance.Filter.Pins) > 0 {
 		tools = "its tools are pinned"
 	}
 	if allowance.Filter != nil && allowance.Filter.Hold != nil {
 		tools = "its tools are held as they were first seen"
 	}
-	description := fmt.Sprintf("%s is allowed at %s; %s", name, allowance.Endpoint.URL, tools)
+	var place string
+	switch {
+	case allowance.Command != nil:
+		place = " to run on this machine"
+	case c.bare == nil:
+		place = " at " + allowance.Endpoint.URL
+	case v.Listing() != "":
+		place = ", and its publisher lists it as " + v.Listing()
+	}
+	description := fmt.Sprintf("%s is allowed%s; %s", name, place, tools)
 	if exception := v.MCPEntry().Exception; exception != "" {
 		description += "; " + allowedByException(exception)
 	}
@@ -51,7 +61,7 @@ func describeVerdict(v *watch.Verdict) string {
 
 func (c *connection) reportVerdict(v *watch.Verdict) {
 	if v.MCP().Refusal != nil {
-		c.say("error", describeVerdict(v))
+		c.say("error", c.describeVerdict(v))
 		c.printDiff(v.Diff)
 		if v.MCP().Refusal.Reason == string(verify.NotSigned) {
 			c.say("hint", pinHint)
@@ -59,8 +69,13 @@ func (c *connection) reportVerdict(v *watch.Verdict) {
 		return
 	}
 	c.everAllowed.Store(true)
-	c.notef("%s", describeVerdict(v))
+	c.notef("%s", c.describeVerdict(v))
 	c.credentials.warnOfMissing(v.MCPEntry().Headers)
+	for _, name := range v.MCPEntry().Environment {
+		if os.Getenv(name) == "" {
+			c.warnf("the server's card requires the environment variable %s; set it under the server's env", name)
+		}
+	}
 }
 
 // maxWarnings bounds the memory of what has been printed.

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"net"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/lock"
 )
 
@@ -31,6 +30,7 @@ func forgetCommand(a *app) *cobra.Command {
 from the state, and print them. The next visit is then a first one, which trusts
 whoever holds the site. So first ask the publisher what happened, by another channel.
 
+A local server is forgotten by its identifier, such as pkg:npm/docs or cmd:node.
 With no DOMAIN, set aside a state that is damaged.`,
 		Example: `  ardsign forget acme.example
   ardsign forget acme.example --lock ard.lock`,
@@ -65,6 +65,10 @@ func (f *forgetter) setAside(ctx context.Context) error {
 
 func (f *forgetter) forget(ctx context.Context, arg string) error {
 	domain, err := domainArg(arg)
+	// A server with no entry may be at an address, or be a command.
+	if bare.IsCommand(arg) || net.ParseIP(arg) != nil {
+		domain, err = arg, nil
+	}
 	if err != nil {
 		return err
 	}
@@ -84,15 +88,8 @@ func (f *forgetter) forget(ctx context.Context, arg string) error {
 }
 
 func (f *forgetter) forgetState(ctx context.Context, domain string) ([]string, error) {
-	path, err := trustflags.StatePath(f.state)
-	if err != nil || path == "" {
-		return nil, err
-	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	state, err := gate.OpenState(path)
-	if err != nil {
+	state, err := trustflags.OpenStored(f.state)
+	if state == nil || err != nil {
 		return nil, err
 	}
 	return state.Forget(ctx, domain)

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,8 @@ type Allowance struct {
 	// Refusal, if set, says why the server must not be contacted.
 	Refusal  *Refusal
 	Endpoint card.Endpoint
+	// Command, if set, starts the server on this machine, in place of an Endpoint.
+	Command []string
 	// Filter is nil if every tool passes. It stays the same pointer for as long
 	// as it approves the same.
 	Filter *Filter
@@ -51,6 +54,10 @@ type Options struct {
 	// Client returns the client for an endpoint's URL, with the credentials that
 	// belong there. By default it is the guarded one, with none.
 	Client func(endpoint string) *http.Client
+	// Start starts the Command of an allowance. It is required if there is one.
+	Start func(command []string) *upstream.Server
+	// Done, once closed, ends [Relay.Serve] as if the client had closed its end.
+	Done <-chan struct{}
 
 	// Timeout is how long the server may be silent over a handshake or a list.
 	Timeout time.Duration
@@ -176,7 +183,7 @@ func (r *Relay) current() *state {
 	case st.Refusal != nil:
 		old.link.close(st.Refusal)
 		st.link = nil
-	case st.Endpoint != old.Endpoint:
+	case st.Endpoint != old.Endpoint || !slices.Equal(st.Command, old.Command):
 		old.link.close(errMoved)
 		st.link = nil
 	case st.Lineage != old.Lineage:
@@ -184,7 +191,7 @@ func (r *Relay) current() *state {
 		st.link = nil
 	}
 	if st.link == nil && st.Refusal == nil {
-		st.link = r.newLink(st.Endpoint)
+		st.link = r.newLink(st.Allowance)
 	}
 	r.state.Store(st)
 
@@ -212,12 +219,19 @@ func (r *Relay) kindsInUse(filters ...*Filter) []toollist.Kind {
 	return []toollist.Kind{toollist.Tool}
 }
 
-func (r *Relay) newLink(endpoint card.Endpoint) *link {
+func (r *Relay) newServer(a *Allowance) *upstream.Server {
+	if a.Command != nil {
+		return r.opts.Start(a.Command)
+	}
 	var client *http.Client
 	if r.opts.Client != nil {
-		client = r.opts.Client(endpoint.URL)
+		client = r.opts.Client(a.Endpoint.URL)
 	}
-	l := &link{server: upstream.New(client, endpoint), sessionPrefix: sessionPrefix(endpoint)}
+	return upstream.New(client, a.Endpoint)
+}
+
+func (r *Relay) newLink(a *Allowance) *link {
+	l := &link{server: r.newServer(a), sessionPrefix: sessionPrefix(a.Endpoint)}
 	l.server.CheckAddress = r.checkAddress
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	return l

@@ -35,12 +35,16 @@ func (r *Relay) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	defer r.listeners.add(&listener{conversation: everyConversation, tell: p.announce})()
 	go p.recheck()
 
+	r.current() // a local server starts now, as it would without the relay
+
 	// A read cannot be interrupted, so it is left behind if ctx ends first.
 	readErr := make(chan error, 1)
 	go func() { readErr <- p.read(in) }()
 	var err error
 	select {
 	case err = <-readErr:
+		p.drain()
+	case <-r.opts.Done:
 		p.drain()
 	case <-p.ctx.Done():
 		err = context.Cause(p.ctx)

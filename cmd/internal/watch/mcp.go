@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -12,15 +11,17 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
-	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/policy"
 )
 
-// ReasonNoEndpoint is for an allowed entry that names no MCP server to reach.
-const ReasonNoEndpoint = "no_endpoint"
+// The reasons for which an allowed entry is not relayed to.
+const (
+	// ReasonNoEndpoint is for one that names no MCP server to reach.
+	ReasonNoEndpoint = "no_endpoint"
+	// ReasonPackageChanged is for one that would start another package than on its first use.
+	ReasonPackageChanged = "package_changed"
+)
 
 // An mcpAllowance is made on first use, since most entries are never called and
 // a tool list takes time to read.
@@ -36,6 +37,8 @@ type mcpAllowance struct {
 	allowance atomic.Pointer[relay.Allowance]
 	// readsState says that the allowance rests on the tool list that the state holds.
 	readsState bool
+	// listing is the identifier of the publisher's entry that the allowance rests on, if any.
+	listing atomic.Pointer[string]
 }
 
 // expire has an allowance made anew at its next use, if it rests on the state.
@@ -45,15 +48,6 @@ func (m *mcpAllowance) expire() {
 	if m.readsState {
 		m.allowance.Store(nil)
 	}
-}
-
-// A filter is a relay's, with what it was made from.
-type filter struct {
-	*relay.Filter
-	lists [][]byte
-	holds bool
-	held  []byte
-	rules policy.ToolRules
 }
 
 func (m *mcpAllowance) latestFilter() *filter { return cmp.Or(m.own.Load(), m.inherited) }
@@ -119,85 +113,43 @@ func (v *Verdict) MCP() *relay.Allowance {
 }
 
 func (v *Verdict) newAllowance() *relay.Allowance {
-	refuse := func(reason, message string) *relay.Allowance {
-		return &relay.Allowance{Refusal: newRefusal(v.Identifier, reason, message, false)}
-	}
 	if v.Refusal != nil {
 		return &relay.Allowance{Refusal: v.Refusal}
 	}
-	entry := v.MCPEntry()
+	entry, w := v.MCPEntry(), v.mcp.watcher
 	if entry == nil {
-		return refuse(ReasonNoEndpoint, "it is no MCP server, but of type "+v.Entry.Type)
+		return refuse(v.Identifier, ReasonNoEndpoint, "it is no MCP server, but of type "+v.Entry.Type)
 	}
-	endpoint, found := card.Preferred(Endpoints(entry))
-	if !found {
-		return refuse(ReasonNoEndpoint, cmp.Or(entry.NoEndpoint, "its card names no endpoint"))
+	listed, refusal := w.listed()
+	if refusal != nil {
+		return &relay.Allowance{Refusal: refusal}
 	}
-	w, identifier := v.mcp.watcher, v.Identifier
-	v.mcp.readsState = holdsFirstList(entry)
-	f, err := w.newFilter(entry, v.mcp.latestFilter())
+	if listed != nil {
+		v.mcp.listing.Store(&listed.Identifier)
+	}
+	allowance := w.locate(entry)
+	if allowance.Refusal != nil {
+		return allowance
+	}
+	f, err := w.newFilter(entry, listed, v.mcp.latestFilter())
+	v.mcp.readsState = f.holds
 	if err != nil {
-		return refuse(string(policy.ToolsNotPinned), "its approved tool list cannot be read: "+problem.Describe(err))
+		message := "its approved tool list cannot be read: " + problem.Describe(err)
+		return refuse(v.Identifier, string(policy.ToolsNotPinned), message)
 	}
 	v.mcp.own.Store(f)
-
-	owner := func(url string) string {
-		if origin.Address(url) == origin.Address(endpoint.URL) {
-			return ""
-		}
-		for _, owner := range w.ownersOf(url) {
-			if owner != identifier {
-				return owner
-			}
-		}
-		return ""
-	}
-	return &relay.Allowance{Endpoint: endpoint, Filter: f.Filter, Owner: owner, Lineage: v.mcp.lineage.number}
+	allowance.Filter, allowance.Lineage = f.Filter, v.mcp.lineage.number
+	return allowance
 }
 
-// newFilter returns the earlier filter if that approves the same, so that a
-// release which leaves the tools alone does not disturb clients.
-func (w *Watcher) newFilter(e *gate.Entry, earlier *filter) (*filter, error) {
-	f := &filter{lists: e.ToolLists, holds: holdsFirstList(e), rules: e.Tools}
-	if f.holds {
-		f.held = w.tracker.HeldTools(*e)
-	}
-	if earlier != nil && earlier.approvesSame(f) {
-		return earlier, nil
-	}
-	if len(e.ToolLists) == 0 && !f.holds && !e.Tools.Restricts() {
-		return f, nil
-	}
-	f.Filter = new(relay.Filter)
-	f.Hint = "the publisher can sign a new list, or you can review one that you pinned with ardsign pin --tools"
-	if e.Tools.Restricts() {
-		f.DeniedBy = e.Tools.DeniedBy
-	}
-	for _, data := range e.ToolLists {
-		list, err := toollist.Parse(data)
-		if err != nil {
-			return nil, err
-		}
-		f.Pins = append(f.Pins, list)
-	}
-	if !f.holds {
-		return f, nil
-	}
-	f.Hint = "to accept the change, review it with ardsign pin --tools, or run ardsign forget " +
-		identity.SiteOfEntry(e.Identifier, e.Endpoints)
-	var err error
-	if f.Hold, err = w.newHold(e, f.held); err != nil {
-		return nil, err
-	}
-	if len(f.Hold.Unseen) == 0 {
-		f.Pins = append(f.Pins, f.Hold.List)
-	}
-	return f, nil
+// Listing returns the identifier of the entry that names the URL of a server with none of its own, or "".
+func (v *Verdict) Listing() string {
+	v.MCP()
+	return *cmp.Or(v.mcp.listing.Load(), new(""))
 }
 
-func (f *filter) approvesSame(other *filter) bool {
-	return slices.EqualFunc(f.lists, other.lists, bytes.Equal) && f.rules.Equal(other.rules) &&
-		f.holds == other.holds && bytes.Equal(f.held, other.held)
+func refuse(identifier, reason, message string) *relay.Allowance {
+	return &relay.Allowance{Refusal: newRefusal(identifier, reason, message, false)}
 }
 
 // Endpoints returns the interfaces of an entry. It copies their URLs, since a

@@ -57,6 +57,9 @@ func (w *Watcher) Verdict(identifier string) *Verdict {
 
 // Owner says which origins may have the entry's secrets, if the user names none.
 func (v *Verdict) Owner() secret.Owner {
+	if b := v.mcp.watcher.opts.Bare; b != nil {
+		return secret.Owner{Approved: []string{b.Identifier}}
+	}
 	owner := secret.Owner{Identifier: v.Identifier}
 	for _, e := range v.Entries {
 		owner.Approved = append(owner.Approved, e.Approved...)
@@ -238,6 +241,22 @@ func (w *Watcher) replace(identifier string, old, v *Verdict) (differ bool) {
 		v.mcp.expire() // another process may have held or forgotten a tool list
 	}
 	return differ
+}
+
+// renew has the allowance of the one server made anew, since something else than its entry has changed.
+func (w *Watcher) renew() {
+	w.updating.Lock()
+	defer w.updating.Unlock()
+	old := w.verdicts[w.opts.Identifier]
+	if old == nil || w.opts.Identifier == "" {
+		return
+	}
+	v := *old
+	w.begin(&v, old)
+	w.published.Lock()
+	w.verdicts[v.Identifier] = &v
+	w.published.Unlock()
+	old.outdate()
 }
 
 // begin starts the term of a verdict that says something new.

@@ -1,5 +1,5 @@
 // Package watch schedules the refreshes of a [gate.Tracker], and hands its verdicts
-// to relays. It decides nothing.
+// to relays. It decides nothing about an entry. It holds each server to what that was on first use.
 package watch
 
 import (
@@ -23,9 +23,20 @@ type Options struct {
 	Sources []gate.Source
 	// Tracking's Refresh is 5 minutes by default.
 	gate.Tracking
+	// Bare, if set, is the one server, in place of Sources and an Identifier.
+	Bare *Bare
+	// SearchesListing has a publisher's entry looked for that names the URL of Bare.
+	SearchesListing bool
+	// StartsPackages allows an entry whose card has only a package to be run on this machine.
+	StartsPackages bool
+	// Name is what the user calls the one server. StateFlag and LockFlag are
+	// the values of --state and --lock. They are for the commands that hints name.
+	Name, StateFlag, LockFlag string
 
 	// OnRefresh is called after each try of a source, whose name it gets without a query.
 	OnRefresh func(source string, r gate.Refresh)
+	// OnWarning is told what has failed, and changes no verdict.
+	OnWarning func(string)
 	// OnChange is called, one call at a time, when a verdict changes. It must not call the Watcher.
 	OnChange func(*Verdict)
 }
@@ -34,7 +45,11 @@ type Options struct {
 type Watcher struct {
 	opts    Options
 	tracker *gate.Tracker
+	state   *gate.State
 	ready   chan struct{}
+	listing listing
+	// options are those of the gate, with the policy and the lock in force.
+	options atomic.Pointer[gate.Options]
 
 	// updating is held while verdicts are published, and guards the fields below.
 	updating sync.Mutex
@@ -64,13 +79,23 @@ type Watcher struct {
 // New returns a Watcher, which refuses everything until [Watcher.Run] has decided.
 func New(opts Options) (*Watcher, error) {
 	opts.Refresh = cmp.Or(opts.Refresh, 5*time.Minute)
-	tracker, err := gate.NewTracker(opts.Gate, opts.Tracking, opts.Sources...)
-	if err != nil {
-		return nil, err
-	}
 	w := &Watcher{
-		opts: opts, tracker: tracker, ready: make(chan struct{}), refreshed: make(chan struct{}),
+		state: cmp.Or(opts.Gate.State, new(gate.State)), ready: make(chan struct{}), refreshed: make(chan struct{}),
 		verdicts: map[string]*Verdict{}, owners: owners{}, changed: make(chan struct{}),
+	}
+	if opts.Bare != nil {
+		src, err := bareSource(opts.Bare.Server, "")
+		if err != nil {
+			return nil, err
+		}
+		src.Reload = w.reloadBare
+		opts.Sources, opts.Identifier = []gate.Source{src}, opts.Bare.Identifier
+	}
+	w.opts, opts.Gate.State = opts, w.state
+	w.options.Store(&opts.Gate)
+	var err error
+	if w.tracker, err = gate.NewTracker(opts.Gate, opts.Tracking, opts.Sources...); err != nil {
+		return nil, err
 	}
 	for _, src := range opts.Sources {
 		w.untried = append(w.untried, src.Name)
@@ -85,15 +110,37 @@ func New(opts Options) (*Watcher, error) {
 // Swap puts another policy or lock in force. What it denies is cut off at once,
 // and each source is refreshed.
 func (w *Watcher) Swap(opts gate.Options) error {
-	w.updating.Lock()
-	defer w.updating.Unlock()
+	opts.State = w.state
 	if err := w.tracker.Swap(opts); err != nil {
 		return err
 	}
+	w.options.Store(&opts)
+	w.refreshAll()
+	w.renew() // a deny may match the package of a card that is allowed as before
+
+	w.listing.changing.Lock()
+	defer w.listing.changing.Unlock()
+	if l := w.listing.watcher.Load(); l != nil {
+		return l.Swap(listingRules(opts))
+	}
+	return nil
+}
+
+func (w *Watcher) inForce() *gate.Options { return w.options.Load() }
+
+// refreshAll publishes what has been decided, and has each source tried again.
+func (w *Watcher) refreshAll() {
+	w.updating.Lock()
+	defer w.updating.Unlock()
 	w.swapRules()
 	w.rules, w.swapRules = context.WithCancel(context.Background())
 	w.publish()
-	return nil
+}
+
+func (w *Watcher) warn(warning string) {
+	if w.opts.OnWarning != nil {
+		w.opts.OnWarning(warning)
+	}
 }
 
 // Ready is closed once every source that can allow an entry has been tried.
@@ -115,10 +162,21 @@ func (w *Watcher) AllowsAny() bool {
 // Run keeps the verdicts current until ctx ends. Call it once.
 func (w *Watcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
+	defer w.listing.wait()
+	if w.opts.Bare != nil {
+		w.followListing(ctx) // its withdrawals come before the first call
+	}
 	for _, source := range slices.Clone(w.untried) {
 		running.Go(func() { w.follow(ctx, source) })
 	}
 	w.noteTried("")
+	if w.opts.SearchesListing {
+		select {
+		case <-w.ready:
+			w.searchListing(ctx)
+		case <-ctx.Done():
+		}
+	}
 	running.Wait()
 	<-ctx.Done()
 

@@ -121,10 +121,15 @@ func (a Allowed) ToolLists() (lists [][]byte, isUnavailable bool) {
 	if !e.isKept || e.readAs != mediatype.MCPCard {
 		return nil, false
 	}
-	if approved := a.judge.Lock.ToolsOf(e.Claimed(), e.Document.Evidence.Bare); approved != nil {
+	if approved := a.LockedTools(); approved != nil {
 		lists = append(lists, approved)
 	}
 	return append(lists, e.toolLists...), e.toolsErr != nil
+}
+
+// LockedTools returns the lock's tool list, or nil.
+func (a Allowed) LockedTools() []byte {
+	return a.judge.Lock.ToolsOf(a.basis.Claimed(), a.basis.Document.Evidence.Bare)
 }
 
 // Attestations returns those that are verified, and whose issuers count. The statement

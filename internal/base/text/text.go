@@ -115,6 +115,17 @@ func Shorten(s string, n int) string {
 	return fmt.Sprintf("%.*s…", n, s)
 }
 
+// ShellWord quotes s, if it must, so that a POSIX shell reads it as one word.
+func ShellWord(s string) string {
+	needsQuotes := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("%+,-./:=@_", r)
+	}
+	if s != "" && !strings.ContainsFunc(s, needsQuotes) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
 // Hash returns a short name for some strings, from which they cannot be read. Stored files hold such names.
 func Hash(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))

@@ -3,6 +3,7 @@ package bare
 import (
 	"cmp"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -85,9 +86,13 @@ func IsExactNPM(version string) bool { return exactNPM().MatchString(version) }
 // CanBeHeld reports whether npm can tell the version that the command would run.
 func (p Package) CanBeHeld() bool { return p.Name != "" && p.runner.asksNPM }
 
-// ViewArguments returns what to give npm to learn the versions that the command would accept.
-func (p Package) ViewArguments() []string {
-	return append([]string{"view", p.Name + "@" + cmp.Or(p.Version, "latest"), "version", "--json"}, p.options...)
+// View returns the command that asks npm for the versions which p's own command would accept.
+func (p Package) View(command []string) []string {
+	npm := "npm"
+	if filepath.IsAbs(command[0]) && programName(command[0]) != "cmd" {
+		npm = filepath.Join(filepath.Dir(command[0]), npm)
+	}
+	return append([]string{npm, "view", p.Name + "@" + cmp.Or(p.Version, "latest"), "version", "--json"}, p.options...)
 }
 
 // At returns the command that p was read from, with an exact version of an npm package.

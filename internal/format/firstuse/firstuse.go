@@ -55,7 +55,9 @@ type Record struct {
 	Version string   `json:"version,omitempty"`
 	View    []string `json:"view,omitempty"`
 	// Entry is the identifier of the verified entry that has named the server's URL.
-	Entry string `json:"entry,omitempty"`
+	// WasUnlisted says that a search found none before that.
+	Entry       string `json:"entry,omitempty"`
+	WasUnlisted bool   `json:"wasUnlisted,omitzero"`
 	// Runs is the package that an entry's card started on first use, or [Remote].
 	Runs string `json:"runs,omitempty"`
 
@@ -95,4 +97,19 @@ func (r Record) Label() string {
 		return r.Names[0]
 	}
 	return r.Identifier
+}
+
+// IsCalled reports whether a name is one that the user gave the server, or its identifier.
+func (r Record) IsCalled(name string) bool {
+	isIdentifier := origin.Address(name) == origin.Address(r.Identifier) || bare.SamePackageURL(name, r.Identifier)
+	return isIdentifier || slices.Contains(r.Names, name)
+}
+
+// ReviewCommand returns the command line that reviews a server. state is the value of --state, or "".
+func ReviewCommand(name, state string) string {
+	command := "ardsign review " + text.ShellWord(name)
+	if state != "" {
+		command += " --state " + text.ShellWord(state)
+	}
+	return command
 }

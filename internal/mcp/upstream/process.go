@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ardsign/ardsign/internal/base/child"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -25,6 +26,7 @@ type process struct {
 	// closing is closed once no more lines will come.
 	closing     chan struct{}
 	closingOnce sync.Once
+	isClosed    atomic.Bool
 	// ctx ends when the program has exited or could not start, and its cause says why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -55,6 +57,9 @@ func (s *Server) Wait() int {
 	}
 	return s.process.child.Wait()
 }
+
+// IsClosed reports whether a server from [Start] has been closed, and so did not end by itself.
+func (s *Server) IsClosed() bool { return s.process.isClosed.Load() }
 
 func (p *process) stop() {
 	if p.child != nil {

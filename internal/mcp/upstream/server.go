@@ -49,6 +49,7 @@ func New(client *http.Client, endpoint card.Endpoint) *Server {
 func (s *Server) Close() {
 	s.bridges.closeAll()
 	if s.process != nil {
+		s.process.isClosed.Store(true)
 		s.process.stop()
 	}
 }

@@ -100,6 +100,16 @@ func dialledName(host string) string {
 	return origin.Host(host)
 }
 
+// MayExempt reports whether the host of a server that a user typed needs no flag to be
+// private. Any name may be, and an address that is loopback or private, but none that is link-local.
+func MayExempt(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	if err != nil {
+		return !origin.EndsInNumber(host)
+	}
+	return addr.IsLoopback() || addr.IsPrivate() || addr.IsUnspecified()
+}
+
 func isLoopback(host string) bool {
 	host = origin.Host(host)
 	addr, err := netip.ParseAddr(host)

@@ -15,7 +15,7 @@ import (
 // on every file system, and through the links by which Kubernetes swaps a ConfigMap.
 const pollInterval = 250 * time.Millisecond
 
-// Edits notices when the policy or the lock has been edited.
+// Edits notices when the policy, the lock or the state has been edited.
 type Edits struct {
 	flags *Flags
 	paths []string
@@ -30,7 +30,17 @@ type Edits struct {
 
 // WatchEdits returns the edits from now on. Call it before the files are read, so that none is missed.
 func (f *Flags) WatchEdits() *Edits {
-	w := &Edits{flags: f, paths: []string{f.Policy, f.Lock}}
+	return f.watch(f.Policy, f.Lock)
+}
+
+// WatchState returns the edits of the state from now on, by this process and by others.
+func (f *Flags) WatchState() *Edits {
+	path, _ := StatePath(f.State) // with no file, there are none
+	return f.watch(path)
+}
+
+func (f *Flags) watch(paths ...string) *Edits {
+	w := &Edits{flags: f, paths: paths}
 	w.seen = w.stat()
 	w.loaded = w.seen
 	return w

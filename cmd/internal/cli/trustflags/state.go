@@ -1,7 +1,9 @@
 package trustflags
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -31,6 +33,18 @@ func StatePath(value string) (string, error) {
 	}
 	folder, err := os.UserConfigDir()
 	return filepath.Join(folder, "ardsign", "state.json"), err
+}
+
+// OpenStored returns the state that a value of --state stands for, or nil if it is off or has no file yet.
+func OpenStored(value string) (*gate.State, error) {
+	path, err := StatePath(value)
+	if err != nil || path == "" {
+		return nil, err
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return gate.OpenState(path)
 }
 
 // openState returns nil if nothing is to outlast the process.

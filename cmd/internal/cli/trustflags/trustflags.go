@@ -30,6 +30,8 @@ type Flags struct {
 	Policy       string
 	Lock         string
 	SigstoreRoot string
+	// HasDefaultPolicy has whatever is signed or approved allowed, if no policy is named.
+	HasDefaultPolicy bool
 }
 
 // Register adds the flags that apply with or without a policy.
@@ -78,7 +80,7 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	if opts.State, err = f.openState(net, warn); err != nil {
 		return gate.Options{}, err
 	}
-	if f.Policy == "" {
+	if f.Policy == "" && !f.HasDefaultPolicy {
 		return opts, nil
 	}
 	if opts.Policy, opts.Lock, err = f.readPolicy(net.Files); err != nil {
@@ -88,9 +90,15 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	return opts, err
 }
 
+const defaultPolicy = "{version: 1, rules: [{name: signed-or-approved}]}"
+
 // readPolicy reads the policy and, if one is named, the lock.
-func (f *Flags) readPolicy(files limit.Files) (*policy.Policy, *policy.Lock, error) {
-	rules, err := limit.ParseFileIn(files, limit.Policy, f.Policy, policy.Parse)
+func (f *Flags) readPolicy(files limit.Files) (rules *policy.Policy, _ *policy.Lock, err error) {
+	if f.Policy == "" {
+		rules, err = policy.Parse([]byte(defaultPolicy))
+	} else {
+		rules, err = limit.ParseFileIn(files, limit.Policy, f.Policy, policy.Parse)
+	}
 	if err != nil || f.Lock == "" {
 		return rules, nil, err
 	}

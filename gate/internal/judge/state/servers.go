@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/firstuse"
 )
 
@@ -60,6 +61,10 @@ func (st *State) EditServer(ctx context.Context, key firstuse.Key, edit func(*fi
 		if err := st.checkRoom(key.Site, recordSize(next)-recordSize(old)); err != nil {
 			return err
 		}
+		// What waits has room of its own, so that no server can crowd out its publisher's withdrawals.
+		if err := limit.PublisherState.Check(st.siteOf(key.Site).with(next).waitingSize()); err != nil {
+			return err
+		}
 		st.change(func() { st.putSite(st.siteOf(key.Site).with(next)) })
 		return nil
 	})
@@ -90,7 +95,12 @@ func (s *site) adoptTools() {
 	s.Tools = nil
 }
 
-// recordSize returns about how many bytes a record takes in the file.
-func recordSize(r firstuse.Record) int {
-	return textSize(r.Identifier + r.Tools + r.Waiting.Tools + r.Waiting.Pin)
+// recordSize returns about how many bytes a record takes in the file, but for what waits.
+func recordSize(r firstuse.Record) int { return textSize(r.Identifier + r.Tools) }
+
+func (s *site) waitingSize() (size int64) {
+	for _, r := range s.Servers {
+		size += int64(textSize(r.Waiting.Tools + r.Waiting.Pin))
+	}
+	return size
 }

@@ -1,0 +1,82 @@
+// Package npm finds out which version of a package npx would run. It asks the
+// user's own npm, so that the user's registries and credentials apply.
+package npm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/bare"
+	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+)
+
+// timeout bounds one question. npm itself retries a registry for over a minute.
+const timeout = 30 * time.Second
+
+// Newest runs a command from [bare.Package.View], and returns the highest version that it lists.
+func Newest(ctx context.Context, view []string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, view[0], view[1:]...)
+	cmd.WaitDelay = time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		answer, _ := jsondoc.Parse(out) // npm says why in JSON, if it ran
+		why := cmp.Or(answer.Root.Get("error", "code").Text(), cmp.Or(ctx.Err(), err).Error())
+		return "", problem.Unavailable.Errorf("npm view %s failed: %s", view[2], text.Shorten(why, 200))
+	}
+
+	// One version is a JSON string, and several are an array.
+	newest := ""
+	for field := range bytes.FieldsFuncSeq(out, func(r rune) bool { return strings.ContainsRune("\"[], \r\n", r) }) {
+		if version := string(field); bare.IsExactNPM(version) && card.Newer(version, newest) {
+			newest = version
+		}
+	}
+	if newest == "" {
+		return "", problem.Unavailable.Errorf("npm knows no version for %s", view[2])
+	}
+	return newest, nil
+}
+
+// An Installed package is one that npx takes from a project, and does not fetch.
+type Installed struct {
+	// Project is the project's folder, or "" if the package is not installed.
+	Project string
+	// Version is "" if npx finds only a program of that name.
+	Version string
+}
+
+// Find looks for a package as npx does when it is given no version, in a folder and those above it.
+func Find(folder, name string) Installed {
+	for {
+		project, modules := readManifest(folder), filepath.Join(folder, "node_modules")
+		installed := readManifest(filepath.Join(modules, name))
+		_, noProgram := os.Stat(filepath.Join(modules, ".bin", name))
+		isOwnProgram := project.Get("bin", name).IsString() ||
+			project.Get("bin").IsString() && project.Get("name").Text() == name
+		if noProgram == nil || isOwnProgram || project.IsObject() && installed.IsObject() {
+			return Installed{Project: folder, Version: installed.Get("version").Text()}
+		}
+		if folder == filepath.Dir(folder) {
+			return Installed{}
+		}
+		folder = filepath.Dir(folder)
+	}
+}
+
+// readManifest returns a folder's package.json, which is absent unless it can be read.
+func readManifest(folder string) jsondoc.Value {
+	data, _ := os.ReadFile(filepath.Join(folder, "package.json"))
+	manifest, _ := jsondoc.Parse(data)
+	return manifest.Root
+}
