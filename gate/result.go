@@ -69,6 +69,11 @@ type Entry struct {
 	Interfaces []Endpoint
 	// NoEndpoint says why a card gave no interface.
 	NoEndpoint string
+	// Command starts the package of an MCP card that names no endpoint, at exactly the card's version. It runs
+	// the publisher's code on this machine. If a card has neither that nor an interface, NoEndpoint says why.
+	Command []string
+	// Environment names the variables that the Command requires, and that the user must set.
+	Environment []string
 	// Approved holds the URLs that the lock approved for the entry: its Endpoints, if
 	// the lock holds its very bytes, and the one that gave its tools.
 	Approved []string
@@ -206,6 +211,8 @@ func newEntry(a judge.Allowed) Entry {
 		Endpoints:    a.Endpoints(),
 		Interfaces:   endpointsOf(a.Card()),
 		NoEndpoint:   a.Card().Problem,
+		Command:      a.Card().Command,
+		Environment:  a.Card().Environment,
 		Approved:     a.Approved(),
 		Headers:      a.Card().Headers,
 		Tools:        decision.Tools,

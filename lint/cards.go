@@ -23,10 +23,10 @@ func (l *list) card(at string, e *catalog.Entry, c card.Card, err error) {
 		return
 	}
 
-	if len(c.Endpoints) == 0 {
+	if len(c.Endpoints) == 0 && c.Command == nil {
 		fix := endpointFixes[mediatype.Parse(e.Type())]
 		l.add(endpointMissing.withFix(fix), at, "no client can connect: %s", c.Problem)
-	} else if len(c.Omitted) > 0 {
+	} else if len(c.Omitted) > 0 && c.Command == nil {
 		l.add(endpointInvalid, at, "one of the card's addresses is no endpoint: %s", c.Omitted[0].Reason)
 	}
 	for _, endpoint := range c.Endpoints {

@@ -152,6 +152,9 @@ func (vars *variables) endpointList() any {
 	if found.err != nil {
 		return types.NewErr("the endpoints are not known: %v", found.err)
 	}
+	if found.isLocal {
+		return types.NewErr("the endpoints are not known: %s", runsLocally) // all() would hold for an empty list
+	}
 	shown := found.all
 	if !vars.withOmitted {
 		shown = shown[:found.usable]

@@ -54,6 +54,9 @@ func (c *check) requireEndpoints() *Decision {
 	if found.err != nil {
 		return c.deny(EndpointNotAllowed, "its endpoints are not known: %s", problem.Describe(found.err))
 	}
+	if found.isLocal {
+		return c.deny(EndpointNotAllowed, "%s", runsLocally)
+	}
 	for _, to := range found.all {
 		if !matchesAny(c.rule.endpoints, to.host, c.claimed.Publisher()) {
 			return c.deny(EndpointNotAllowed, "its endpoint %s is on a host that the rule does not list", to)
@@ -97,9 +100,13 @@ type destinations struct {
 	// might, so rules hold for them too.
 	all    []destination
 	usable int
+	// isLocal says that the entry is a package to start. It meets no requirement on endpoints, and trips no deny.
+	isLocal bool
 	// err says why all may be incomplete.
 	err error
 }
+
+const runsLocally = "it is a package that runs on this machine, and may connect anywhere"
 
 // readDestinations returns where the entry leads. If that needs an artifact
 // which is not in, it returns the request for it, or the denial.
@@ -129,7 +136,7 @@ func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 }
 
 func destinationsOf(c card.Card, base string) *destinations {
-	found := &destinations{usable: len(c.Endpoints)}
+	found := &destinations{usable: len(c.Endpoints), isLocal: c.Command != nil}
 	for _, endpoint := range c.Endpoints {
 		found.all = append(found.all, destination{Endpoint: endpoint, host: hostOf(endpoint.URL)})
 	}

@@ -69,6 +69,7 @@ var (
 var (
 	Card        = Size{"card size", 4 << 20}
 	EndpointURL = Size{"endpoint URL size", 8 << 10}
+	Arguments   = Size{"package arguments size", 32 << 10}
 	Endpoints   = Count{"endpoints per card", 100}
 )
 

@@ -57,6 +57,7 @@ const (
 	URL           Name = "URL"
 	Unpinned      Name = "Unpinned"
 	ValidUntil    Name = "ValidUntil"
+	Vars          Name = "Vars"
 	Version       Name = "Version"
 	Witnesses     Name = "Witnesses"
 	EntryName     Name = "Name"

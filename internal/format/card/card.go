@@ -57,6 +57,11 @@ type Card struct {
 	Omitted []Omitted
 	// Headers names the HTTP headers that an MCP server requires.
 	Headers []string
+	// Command starts the package of an MCP card that names no endpoint, at exactly the card's
+	// version. It is nil for any other card, and if Problem says why no package can be started.
+	Command []string
+	// Environment names the variables that the Command requires.
+	Environment []string
 	// Version is the server's or the agent's own, or "".
 	Version string
 	// Packages holds the digest of each package in the card, and "" for one that has none.
@@ -82,6 +87,10 @@ type Omitted struct {
 // error if the artifact is no JSON object, or is over one of a card's limits.
 // If t is not the type of a card, the artifact is not read.
 func Read(t mediatype.Type, artifact []byte, base string) (Card, error) {
+	return readBytes(t, artifact, base, user{})
+}
+
+func readBytes(t mediatype.Type, artifact []byte, base string, u user) (Card, error) {
 	if !t.IsCard() {
 		return notACard(t), nil
 	}
@@ -89,22 +98,22 @@ func Read(t mediatype.Type, artifact []byte, base string) (Card, error) {
 	if err != nil {
 		return Card{}, err
 	}
-	return readObject(t, root, base)
+	return readObject(t, root, base, u)
 }
 
 // readInline is [Read] for an entry's data, which was parsed with its manifest.
-func readInline(t mediatype.Type, data jsondoc.Value) (Card, error) {
+func readInline(t mediatype.Type, data jsondoc.Value, u user) (Card, error) {
 	if t.IsCard() && data.IsObject() && int64(len(data)) <= limit.Card.Max {
-		return readObject(t, data, "")
+		return readObject(t, data, "", u)
 	}
 	return Read(t, []byte(data), "") // which says what is wrong
 }
 
-func readObject(t mediatype.Type, root jsondoc.Value, base string) (Card, error) {
+func readObject(t mediatype.Type, root jsondoc.Value, base string, u user) (Card, error) {
 	if t == mediatype.A2ACard {
 		return readA2A(root, base)
 	}
-	return readMCP(root, base)
+	return readMCP(root, base, u)
 }
 
 // Live returns the card of an unpinned entry, whose signed url is the server

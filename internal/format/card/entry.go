@@ -16,6 +16,8 @@ type Vouched struct {
 	Unpinned bool
 	// Artifact is those bytes otherwise.
 	Artifact []byte
+	// Vars holds the user's values for the card's variables, by name.
+	Vars map[string]string
 }
 
 // Of returns the card of an entry that is read as type t. A policy and a report
@@ -24,14 +26,14 @@ type Vouched struct {
 // The url of an unpinned entry is the server itself. Where it is no endpoint, as
 // when t is not the type of a card, it is in [Card.Omitted].
 func Of(t mediatype.Type, e *catalog.Entry, vouched Vouched) (Card, error) {
-	base := vouched.Base(e)
+	base, u := vouched.Base(e), user{e.Identifier(), vouched.Vars}
 	switch {
 	case e.IsNested():
 		return notACard(t), nil // each entry in it has its own
 	case e.Data() != "":
-		return readInline(t, jsondoc.Value(e.Data()))
+		return readInline(t, jsondoc.Value(e.Data()), u)
 	case !vouched.Unpinned:
-		return Read(t, vouched.Artifact, base)
+		return readBytes(t, vouched.Artifact, base, u)
 	case t.IsCard():
 		return Live(t, base), nil
 	}

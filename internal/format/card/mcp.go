@@ -3,7 +3,6 @@ package card
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ type remote struct {
 }
 
 // readMCP reads a Server Card of any draft, or a registry's server.json.
-func readMCP(root jsondoc.Value, base string) (Card, error) {
+func readMCP(root jsondoc.Value, base string, u user) (Card, error) {
 	remotes := findRemotes(root)
 	if len(remotes) > limit.Endpoints.Max {
 		// To drop the rest would hide them from a policy.
@@ -48,6 +47,13 @@ func readMCP(root jsondoc.Value, base string) (Card, error) {
 		c.Headers = headerNames(append(headers, authenticationHeaders(root)...))
 	}
 	c.explain(whyNoRemote(root))
+
+	// A remote that cannot be used must not turn into a program on the user's machine.
+	namesAddress := slices.ContainsFunc(c.Omitted, func(o Omitted) bool { return !o.Link })
+	hasRemotes := !root.Get("remotes").IsEmpty() && root.Get("remotes") != "null"
+	if len(c.Endpoints) == 0 && !namesAddress && !hasRemotes {
+		c.readPackages(root.Get("packages"), u)
+	}
 	return c, nil
 }
 
@@ -154,8 +160,6 @@ func (r remote) endpoint(base string) (Endpoint, error) {
 	return Endpoint{Protocol: ProtocolMCP, Transport: transport, URL: url}, nil
 }
 
-var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
-
 // fillTemplate replaces each {variable} by its fixed value. A default will not
 // do, since it is the user who chooses whether to keep it.
 func fillTemplate(template string, variables jsondoc.Value) (string, error) {
@@ -170,7 +174,7 @@ func fillTemplate(template string, variables jsondoc.Value) (string, error) {
 	}
 
 	size := 0
-	for _, name := range placeholder.FindAllString(template, -1) {
+	for _, name := range placeholder().FindAllString(template, -1) {
 		value, fixed := values[name]
 		if !fixed {
 			return "", fmt.Errorf("%s is a template, and %s has no fixed value", quote(template), quote(name))
@@ -180,7 +184,7 @@ func fillTemplate(template string, variables jsondoc.Value) (string, error) {
 			return "", fmt.Errorf("%s is %w", quote(template), limit.EndpointURL.Exceeded())
 		}
 	}
-	return placeholder.ReplaceAllStringFunc(template, func(name string) string { return values[name] }), nil
+	return placeholder().ReplaceAllStringFunc(template, func(name string) string { return values[name] }), nil
 }
 
 // linkMembers are where cards keep the pages that are meant for people.

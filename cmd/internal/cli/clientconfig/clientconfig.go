@@ -42,7 +42,7 @@ func (c *Config) askForHeaders(e gate.Entry, advice func(header string) string) 
 	}
 }
 
-// A server is an allowed MCP server that has an endpoint.
+// A server is an allowed MCP server that has an endpoint or a command.
 type server struct {
 	gate.Entry
 	name     string
@@ -56,7 +56,7 @@ func (c *Config) servers(result *gate.Result) []server {
 	for _, e := range result.Newest() {
 		endpoint, found := card.Preferred(watch.Endpoints(&e))
 		switch {
-		case found:
+		case found || e.Command != nil:
 			servers = append(servers, server{Entry: e, endpoint: endpoint})
 		case mediatype.Type(e.ReadAs).IsCard() && len(e.Interfaces) == 0:
 			c.leaveOut(e, e.NoEndpoint)
@@ -69,7 +69,13 @@ func (c *Config) servers(result *gate.Result) []server {
 // directServers returns the servers that a client may connect to by itself.
 func (c *Config) directServers(result *gate.Result) []server {
 	leavesToRelay := c.leavesToRelay(result)
-	return slices.DeleteFunc(c.servers(result), func(s server) bool { return leavesToRelay(s.Entry) })
+	return slices.DeleteFunc(c.servers(result), func(s server) bool {
+		if s.Command != nil {
+			c.leaveOut(s.Entry, s.NoEndpoint+": use --output connect")
+			return true
+		}
+		return leavesToRelay(s.Entry)
+	})
 }
 
 // leavesToRelay returns a test for a server whose tools the policy restricts, under

@@ -57,6 +57,12 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 			continue
 		}
 		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: launcher.args(s.Identifier, source)}
+		if s.Command != nil {
+			c.warnf("%s runs on this machine, with your rights: connect starts %q", s.Identifier, s.Command)
+		}
+		for _, variable := range s.Environment {
+			c.warnf(`%s requires the environment variable %s: set it under "env" of %s`, s.Identifier, variable, s.name)
+		}
 		endpointOrigin, _ := origin.Parse(s.endpoint.URL) // an endpoint is absolute
 		c.askForHeaders(s.Entry, func(header string) string {
 			return fmt.Sprintf("put its value in a variable, and add --header %s=VARIABLE --header-origin %s to the args of %s",

@@ -30,6 +30,7 @@ var irregularFlags = map[option.Name]string{
 	option.SPIFFEBundles: "--spiffe-bundle",
 	option.SPIFFEIDs:     "--spiffe-id",
 	option.TrustedRoot:   "--sigstore-root",
+	option.Vars:          "--var",
 	option.Witnesses:     "--log-policy",
 }
 
@@ -40,7 +41,7 @@ var homes = map[string][]option.Name{
 	"ardsign add":     {option.EntryName, option.Type},
 	"ardsign attest":  {option.MediaType, option.Replace, option.URI, option.ValidUntil},
 	"ardsign connect": {option.CallTimeout, option.Header, option.OAuthIssuer, option.Origins},
-	"ardsign filter":  {option.TrustedRoot},
+	"ardsign filter":  {option.TrustedRoot, option.Vars},
 	"ardsign monitor": {option.Ignore},
 	"ardsign release": {
 		option.AssumeNewest, option.Chain, option.Key, option.LogKey, option.NewLog, option.Revert, option.SVID,
