@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"slices"
 
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/policy"
@@ -91,7 +88,7 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 		return nil, errors.New("pinning needs the path of a lock file")
 	}
 	// A damaged file should not cost a wait for every source first.
-	old, err := readLock(pin.Path)
+	old, err := lock.Read(pin.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -114,37 +111,16 @@ func Pin(ctx context.Context, opts Options, pin PinOptions, sources ...Source) (
 		return nil, err
 	}
 
+	propose := func(old *lock.Lock) (*lock.Lock, error) { return result.propose(old, pin, listings) }
 	if pin.Check {
-		_, err = result.propose(old, pin, listings)
+		_, err = propose(old)
 	} else {
-		err = result.record(ctx, old, pin, listings)
+		err = lock.Edit(ctx, pin.Path, old, propose)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return result, nil
-}
-
-// record approves the listings in the file as it is by now. The file is locked
-// only for this step, so that no other writer waits for our network.
-func (r *PinResult) record(ctx context.Context, old *lock.Lock, pin PinOptions, listings []lock.Listing) error {
-	unlock, err := atomicfile.Lock(ctx, pin.Path)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if !old.IsAt(pin.Path) {
-		old, err = readLock(pin.Path)
-		if err != nil {
-			return err
-		}
-	}
-
-	next, err := r.propose(old, pin, listings)
-	if err != nil {
-		return err
-	}
-	return lock.Replace(pin.Path, old, next)
 }
 
 // propose returns the lock that follows old, and gives each source its changes.
@@ -197,13 +173,4 @@ func (r *PinResult) reportMissing(identifier string) error {
 	}
 	return problem.BadInput.Errorf("there is no entry %s to pin", identifier).
 		WithHint("ardsign verify lists the entries; for a nested manifest, pin those in it")
-}
-
-// readLock returns an empty lock if there is no file.
-func readLock(path string) (*lock.Lock, error) {
-	l, err := limit.ParseFile(limit.Lock, path, lock.Parse)
-	if errors.Is(err, fs.ErrNotExist) {
-		return &lock.Lock{}, nil
-	}
-	return l, err
 }

@@ -51,9 +51,6 @@ func (c *check) requireEndpoints() *Decision {
 	if d != nil {
 		return d
 	}
-	if found.isLocal {
-		return c.deny(EndpointNotAllowed, "it runs on this machine, and so is held to no endpoint")
-	}
 	if found.err != nil {
 		return c.deny(EndpointNotAllowed, "its endpoints are not known: %s", problem.Describe(found.err))
 	}
@@ -103,15 +100,13 @@ type destinations struct {
 	// might, so rules hold for them too.
 	all    []destination
 	usable int
-	// isLocal says that the entry is a package to start. It meets no requirement on endpoints, and trips no deny.
+	// isLocal says that the server is a program on this machine. It meets no requirement on endpoints.
 	isLocal bool
 	// err says why all may be incomplete.
 	err error
-	// isLocal says that the server is a program on this machine, which may connect to anything.
-	isLocal bool
 }
 
-const runsLocally = "it is a package that runs on this machine, and may connect anywhere"
+const runsLocally = "it runs on this machine, and may connect anywhere"
 
 // readDestinations returns where the entry leads. If that needs an artifact
 // which is not in, it returns the request for it, or the denial.

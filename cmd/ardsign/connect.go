@@ -116,13 +116,14 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })
 	background.Go(func() { stateEdits.Follow(ctx, nil, func() { watcher.Recall(ctx) }) })
 
-	local := newLocalServer(c.app)
+	exited := make(chan struct{})
+	local := &localServer{stderr: c.stderr, onExit: sync.OnceFunc(func() { close(exited) })}
 	owner := func() secret.Owner { return watcher.Verdict(identifier).Owner() }
 	relayOpts := relay.Options{
 		Current:     func() *relay.Allowance { return watcher.Verdict(identifier).MCP() },
 		Client:      func(endpoint string) *http.Client { return c.credentials.clientFor(endpoint, owner) },
 		Start:       local.start,
-		Done:        local.exited,
+		Done:        exited,
 		Timeout:     fetch.Timeout(opts.Gate.Verify.HTTPClient),
 		CallTimeout: c.callTimeout,
 		Recheck:     c.refresh,
@@ -138,7 +139,10 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 	r := relay.New(relayOpts)
 	err = r.Serve(ctx, c.stdin, c.stdout)
 	r.Close()
-	status := local.end()
+	status, startErr := local.end()
+	if startErr != nil {
+		return startErr
+	}
 	// A signal is one of the ways in which a client stops its servers.
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return err

@@ -9,7 +9,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/bare"
@@ -99,15 +98,14 @@ func (f *forgetter) forgetApprovals(ctx context.Context, domain string) ([]strin
 	if f.lock == "" {
 		return nil, nil
 	}
-	unlock, err := atomicfile.Lock(ctx, f.lock)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
 	old, err := limit.ParseFile(limit.Lock, f.lock, lock.Parse)
 	if err != nil {
 		return nil, err
 	}
-	next, lines := old.Forget(domain)
-	return lines, lock.Replace(f.lock, old, next)
+	var lines []string
+	err = lock.Edit(ctx, f.lock, old, func(old *lock.Lock) (next *lock.Lock, _ error) {
+		next, lines = old.Forget(domain)
+		return next, nil
+	})
+	return lines, err
 }

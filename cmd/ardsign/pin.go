@@ -15,12 +15,13 @@ type pinner struct {
 	consumer
 	gate.PinOptions
 	credentials pinCredentials
+	name        string
 }
 
 func pinCommand(a *app) *cobra.Command {
 	p := &pinner{consumer: consumer{app: a}}
 	cmd := &cobra.Command{
-		Use:   "pin SOURCE... --lock FILE",
+		Use:   "pin SOURCE... --lock FILE [-- COMMAND [ARG...]]",
 		Short: "Approve unsigned entries, and publishers' keys, as they are now",
 		Long: `Record in a lock file each unsigned entry with its artifact and its server's
 tools, and the keys of each publisher that signs. With --lock, the other commands
@@ -30,13 +31,20 @@ until it is pinned again. A new key passes only if the pinned log vouches for it
 Each source is approved whole or not at all. A domain speaks only for its own
 identifiers: another publisher's needs --entry, and is denied until then.
 
+A server that has no entry is approved by its URL, or by its command after --,
+with its tools and the version of its npx package.
+
 ` + source.Help,
 		Example: `  ardsign pin acme.example tiny.example --lock ard.lock
   ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather --tools
-  ardsign pin acme.example tiny.example --lock ard.lock --check`,
+  ardsign pin acme.example tiny.example --lock ard.lock --check
+  ardsign pin --lock ard.lock --name docs -- npx -y @acme/docs@latest`,
 		Args: someSources,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.AllSources = cmd.Flags().NArg() == 0 // the arguments are then the configuration's
+			if p.namesServer(cmd, args) {
+				return p.pinServer(cmd, args)
+			}
 			return p.run(cmd.Context(), args)
 		},
 	}
@@ -47,6 +55,7 @@ identifiers: another publisher's needs --entry, and is denied until then.
 	flags.BoolVar(&p.Cards, "cards", false, "approve only MCP and A2A cards, and what --entry names")
 	flags.BoolVar(&p.Exact, "exact", false, "hold signed entries too, so that each release needs approval")
 	flags.BoolVar(&p.Tools, "tools", false, "approve signed servers' tools too, and fail if a server cannot be asked")
+	addNameFlag(cmd, &p.name)
 	p.credentials.register(flags)
 	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what a source, or --config, no longer lists")
 	flags.StringVar(&p.Note, "note", "", "keep this `TEXT` with the approval")
@@ -79,6 +88,10 @@ func (p *pinner) run(ctx context.Context, args []string) error {
 		return err
 	}
 
+	return p.present(result)
+}
+
+func (p *pinner) present(result *gate.PinResult) error {
 	r := p.newReport(result)
 	if len(r.Entries) == 0 && len(r.Errors) == 0 && !p.Check && !p.Prune {
 		p.printRemarks(result)

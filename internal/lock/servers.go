@@ -9,7 +9,9 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/verify"
 )
 
 // A serverPin approves a server that has no entry.
@@ -97,7 +99,9 @@ func ProposeServer(old *Lock, s *bare.Server, version string, tools []byte, note
 	if err != nil {
 		return nil, EntryChange{}, err
 	}
-	change := EntryChange{Identifier: s.Identifier, Version: version, Kind: Changed}
+	change := EntryChange{
+		Identifier: s.Identifier, Type: string(mediatype.MCPCard), Version: version, Status: verify.Unsigned, Kind: Changed, Tools: true,
+	}
 	was := old.servers[pin.key()]
 	if pin.Name == "" {
 		was = old.serverPinOf(s)
