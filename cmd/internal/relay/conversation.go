@@ -1,25 +1,29 @@
 package relay
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
-// A conversation is what the relay remembers of one session, or of all requests
-// that have none. All of it can be learned again, so replicas share nothing.
+// A conversation is what the relay remembers of one session. In the era without
+// sessions, the clients that have the same capabilities share one.
 type conversation struct {
-	key   conversationKey
-	all   *conversations
-	views map[toollist.Kind]*view
+	lists map[toollist.Kind]*liveList
 	// subscribed says that the relay listens for changes by itself.
 	subscribed atomic.Bool
 
 	mu sync.Mutex
+	// client is empty if the handshake went through another replica.
+	client        toollist.Client
+	isInitialized bool
 	// questions counts the server's requests that the client has yet to answer.
 	questions int
 	asked     time.Time
@@ -32,21 +36,22 @@ const everyConversation conversationKey = ""
 
 func keyOf(session upstream.Session) conversationKey {
 	if session.Meta != jsondoc.Absent {
-		return "stateless"
+		return "stateless " + conversationKey(strings.Join(statelessClient(session), " "))
 	}
 	return "session " + conversationKey(session.ID)
 }
 
-// maxConversations bounds what is remembered, since clients often leave without
-// ending their sessions.
-const maxConversations = 4096
+func statelessClient(session upstream.Session) toollist.Client {
+	return toollist.NewClient(session.Meta.Get(wire.MetaCapabilities))
+}
 
 type conversations struct {
 	mu    sync.Mutex
 	byKey map[conversationKey]*conversation
 }
 
-// find returns the conversation of a session, which it makes if need be.
+// find returns the conversation of a session, which it makes if need be. Clients often
+// leave without ending their sessions, so it may forget another.
 func (cs *conversations) find(session upstream.Session) *conversation {
 	key := keyOf(session)
 	cs.mu.Lock()
@@ -58,18 +63,31 @@ func (cs *conversations) find(session upstream.Session) *conversation {
 		cs.byKey = map[conversationKey]*conversation{}
 	}
 	for old, c := range cs.byKey {
-		if len(cs.byKey) < maxConversations {
+		if len(cs.byKey) < limit.Sessions.Max {
 			break
 		}
 		if !c.subscribed.Load() {
 			delete(cs.byKey, old)
 		}
 	}
-	c := &conversation{key: key, all: cs, views: map[toollist.Kind]*view{}}
+	c := &conversation{lists: map[toollist.Kind]*liveList{}}
 	for _, kind := range toollist.Kinds {
-		c.views[kind] = &view{kind: kind, conversation: c, listing: make(chan struct{}, 1)}
+		c.lists[kind] = &liveList{asking: make(chan struct{}, 1)}
+	}
+	if session.Meta != jsondoc.Absent {
+		c.client, c.isInitialized = statelessClient(session), true
 	}
 	cs.byKey[key] = c
+	return c
+}
+
+// start gives a session a new conversation, with the client that sent the params of initialize.
+func (cs *conversations) start(session upstream.Session, params jsondoc.Value) *conversation {
+	cs.forget(session)
+	c := cs.find(session)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.client = toollist.NewClient(params.Get("capabilities"))
 	return c
 }
 
@@ -79,16 +97,28 @@ func (cs *conversations) forget(session upstream.Session) {
 	delete(cs.byKey, keyOf(session))
 }
 
-func (c *conversation) others() []*conversation {
-	c.all.mu.Lock()
-	defer c.all.mu.Unlock()
-	var others []*conversation
-	for _, other := range c.all.byKey {
-		if other != c {
-			others = append(others, other)
-		}
+// has reports whether a list is still that of a session.
+func (cs *conversations) has(session upstream.Session, kind toollist.Kind, list *liveList) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c := cs.byKey[keyOf(session)]
+	return c != nil && c.lists[kind] == list
+}
+
+func (c *conversation) noteInitialized() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.isInitialized = true
+}
+
+// currentClient returns what the server knows of the client by now.
+func (c *conversation) currentClient() toollist.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isInitialized {
+		return c.client.Initialized()
 	}
-	return others
+	return c.client
 }
 
 // patience is how long a person may take over a server's question.

@@ -42,15 +42,16 @@ type exchange struct {
 	reply  *upstream.Reply
 	stream *upstream.Stream
 	tally  upstream.Tally
+	// hasHeard says that a part of the reply has come, so the server may have run the request.
+	hasHeard bool
 }
 
 // A call is one request in an exchange.
 type call struct {
 	wire.Message
 	name string // of its tool or prompt
-	// view and generation are set if the answer may be a whole pinned list.
-	view       *view
-	generation int
+	// query is set if the request is for a pinned list.
+	query
 }
 
 // linger is how long a stream may stay open after its last answer. Reading it to
@@ -116,10 +117,22 @@ func (x *exchange) open() error {
 	if err == nil && (len(x.request.Packet.Messages) > 0 || x.request.Method != http.MethodPost) {
 		err = x.send()
 	}
-	if x.session.ID != "" && (x.request.Method == http.MethodDelete || upstream.IsSessionLost(err)) {
+	if x.session.ID != "" && x.request.Method == http.MethodDelete {
 		link.conversations.forget(x.session)
 	}
-	return err
+	return x.checkSession(err)
+}
+
+// checkSession returns a [*lostSession] if err says that the server has lost the session, and otherwise err.
+func (x *exchange) checkSession(err error) error {
+	// A server that offers no stream of its own may refuse a GET in any way.
+	isOwnSession := x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
+	link := x.state.link
+	if err == nil || x.hasHeard || !isOwnSession || !link.server.HasLost(x.ctx, x.session, err) {
+		return err
+	}
+	link.conversations.forget(x.session)
+	return &lostSession{err}
 }
 
 func (x *exchange) send() (err error) {
@@ -131,10 +144,14 @@ func (x *exchange) send() (err error) {
 	if err != nil {
 		return err
 	}
-	if x.session.ID == "" && x.session.Meta == jsondoc.Absent {
+	initializes := len(x.calls) == 1 && x.calls[0].Method == wire.Initialize
+	if initializes || x.session.ID == "" && x.session.Meta == jsondoc.Absent {
 		x.session.ID = x.reply.Session
 	}
 	x.stream = x.state.link.server.Resumable(x.ctx, x.session, x.reply)
+	if initializes && x.state.Filter.isPinned() {
+		x.state.link.conversations.start(x.session, x.calls[0].Params)
+	}
 	if !x.resumes {
 		x.stream.Finish()
 	}
@@ -185,6 +202,9 @@ func (x *exchange) admit(m wire.Message) error {
 		x.state.link.conversations.find(x.session).noteAnswer()
 		return nil
 	}
+	if m.Method == wire.Initialized && filter.isPinned() {
+		x.state.link.conversations.find(x.session).noteInitialized()
+	}
 	t, err := targetOf(m)
 	switch {
 	case err != nil:
@@ -210,17 +230,16 @@ func (x *exchange) admit(m wire.Message) error {
 	return x.relay.checkLive(x.ctx, x.state, x.session, t)
 }
 
-// expectList prepares to learn from the answer to m, if m asks for the first page
-// of a pinned list. That spares the next call a list of the relay's own.
+// expectList prepares to learn from the answer to m, if m asks for a pinned list.
+// That spares the next call a list of the relay's own.
 func (x *exchange) expectList(m wire.Message) {
-	if !x.state.Filter.isPinned() || m.Params.Get("cursor") != jsondoc.Absent {
+	if !x.state.Filter.isPinned() {
 		return
 	}
 	for i := range x.calls {
 		for _, kind := range toollist.Kinds {
 			if c := &x.calls[i]; c.JSON == m.JSON && m.Method == kind.ListMethod() {
-				c.view = x.state.link.conversations.find(x.session).views[kind]
-				c.generation = c.view.currentGeneration()
+				c.query = x.state.link.newQuery(x.session, kind)
 			}
 		}
 	}
@@ -237,8 +256,15 @@ func (x *exchange) pump(send func(upstream.Part) error) error {
 	for {
 		part, err := x.stream.Next()
 		if err != nil {
-			return x.explainEnd(err, endless)
+			return x.checkSession(x.explainEnd(err, endless))
 		}
+		if len(part.Messages) == 1 && len(x.calls) == 1 && part.Messages[0].Error != jsondoc.Absent {
+			refusal := &upstream.StatusError{Status: http.StatusOK, Object: part.Messages[0].Error}
+			if lost, ok := errors.AsType[*lostSession](x.checkSession(refusal)); ok {
+				return lost
+			}
+		}
+		x.hasHeard = true
 		// The verdict that counts is the one at the time of each message.
 		st := x.relay.current()
 		if st.link != x.state.link {
@@ -259,11 +285,12 @@ func (x *exchange) pump(send func(upstream.Part) error) error {
 	}
 }
 
-// pace sets how long the server may take over its next part. Comments that keep
-// the connection open are no progress.
+// pace sets how long the server may take over its next part. A comment that keeps
+// the connection open is progress too.
 func (x *exchange) pace(part upstream.Part, endless bool) {
 	switch {
 	case len(part.Messages) == 0:
+		x.watchdog.Progress()
 	case len(x.calls) == 0 && x.request.Method != http.MethodGet:
 		x.stream.Finish()
 		if x.reply.Stream {

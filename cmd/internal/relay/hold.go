@@ -16,13 +16,13 @@ import (
 )
 
 // A Hold makes the first list that the relay sees the server's pin. A client is
-// shown only what is already stored, and a stored member never grows.
+// shown only what is already stored, which grows only as [toollist.List.Grows] says.
 type Hold struct {
 	// List is what is held so far, and Unseen names the members that it still lacks.
 	List   *toollist.List
 	Unseen []string
-	// Store holds those members of seen that are not held by then. Once it has
-	// returned nil, Options.Current gives a filter that has them.
+	// Store adds seen to the held list, as [toollist.Hold] does. Once it has
+	// returned nil, Options.Current gives a filter that has the result.
 	Store func(ctx context.Context, seen jsondoc.Value) error
 }
 
@@ -38,7 +38,13 @@ func (f *Filter) isFirstHold(old *Filter) bool {
 
 // holdFirst stores what a result is the first sight of, and returns the state to filter it by.
 func (x *exchange) holdFirst(st *state, result jsondoc.Value, answered call) (*state, error) {
-	if st.Filter == nil || st.Filter.Hold == nil || len(st.Filter.Hold.Unseen) == 0 {
+	if st.Filter == nil || st.Filter.Hold == nil {
+		return st, nil
+	}
+	if answered.Method == wire.ListTools && !st.Filter.awaits(toollist.Tool.Member()) {
+		st = x.holdMore(st, result, answered)
+	}
+	if st.Filter.Hold == nil || len(st.Filter.Hold.Unseen) == 0 {
 		return st, nil
 	}
 	// Listing has a timeout of its own, and storing is not the server's delay.
@@ -56,13 +62,47 @@ func (x *exchange) holdFirst(st *state, result jsondoc.Value, answered call) (*s
 	if seen == jsondoc.Absent {
 		return st, nil
 	}
-	if err := st.Filter.Hold.Store(x.ctx, seen); err != nil {
+	return x.relay.store(x.ctx, st, seen)
+}
+
+// store adds to the held list, and returns the state that has the result.
+func (r *Relay) store(ctx context.Context, st *state, seen jsondoc.Value) (*state, error) {
+	if err := st.Filter.Hold.Store(ctx, seen); err != nil {
 		return st, err
 	}
-	if next := x.relay.current(); next.link == st.link && next.Filter != nil {
+	if next := r.current(); next.link == st.link && next.Filter != nil {
 		return next, nil
 	}
 	return st, ErrReplaced
+}
+
+// holdMore is [Relay.holdMore] for the answer to a client's request for tools.
+func (x *exchange) holdMore(st *state, result jsondoc.Value, answered call) *state {
+	defer stall.Pause(x.ctx)()
+	page := result.Get(toollist.Tool.Member())
+	if page != jsondoc.Absent && st.Filter.Hold.List.Awaits(answered.client) {
+		if all, err := x.wholeList(st, toollist.Tool, result, answered); err == nil {
+			return x.relay.holdMore(x.ctx, st, answered.client.Saw(toolsSeen(all)))
+		}
+	}
+	return x.relay.holdMore(x.ctx, st, toolsSeen(slices.Collect(page.Elements())))
+}
+
+// holdMore stores what the server lists only to some clients, if a held list may grow by
+// it, and returns the state to filter by. What cannot be stored stays hidden.
+func (r *Relay) holdMore(ctx context.Context, st *state, seen jsondoc.Value) *state {
+	if st.Filter.Hold == nil || !st.Filter.Hold.List.Grows(seen) {
+		return st
+	}
+	st, err := r.store(ctx, st, seen)
+	if err != nil {
+		r.notice(Notice{Message: "the tools for this kind of client cannot be held: " + problem.Describe(err)})
+	}
+	return st
+}
+
+func toolsSeen(tools []jsondoc.Value) jsondoc.Value {
+	return jsondoc.Absent.Set(toollist.Tool.Member(), jsondoc.Array(tools...))
 }
 
 // isGreeting reports whether a client may take a result for the answer to
@@ -95,7 +135,13 @@ func (x *exchange) firstLists(st *state, result jsondoc.Value, answered call) (j
 		}
 		seen = seen.Set(kind.Member(), toollist.Holdable(elements))
 	}
-	return seen, nil
+	if seen.Get(toollist.Tool.Member()) == jsondoc.Absent {
+		return seen, nil
+	}
+	if answered.list == nil { // the result is a stray one
+		answered.query = st.link.newQuery(x.session, toollist.Tool)
+	}
+	return answered.client.Saw(seen), nil
 }
 
 // wholeList returns the page in a result, and the server's list unless that page
@@ -106,13 +152,13 @@ func (x *exchange) wholeList(
 	var page []jsondoc.Value
 	if list := result.Get(kind.Member()); list != jsondoc.Absent && answered.Method == kind.ListMethod() {
 		page = slices.Collect(list.Elements())
-		if answered.Params.Get("cursor") == jsondoc.Absent && result.Get("nextCursor").Text() == "" {
+		if answered.Params.Get("cursor") == jsondoc.Absent && toolfetch.NextCursor(result) == jsondoc.Absent {
 			return page, nil
 		}
 	}
 	ctx, watchdog := stall.Watch(x.ctx, x.relay.opts.Timeout)
 	defer watchdog.Cancel(nil)
-	all, err := toolfetch.Pages(ctx, st.link.server, x.session, kind, watchdog.Progress)
+	all, err := toolfetch.Pages(ctx, st.link.server, x.session, kind)
 	return append(page, all...), err
 }
 

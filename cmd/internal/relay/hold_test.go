@@ -140,7 +140,7 @@ func TestAMissingMethodIsHeldWithoutAGreeting(t *testing.T) {
 func TestEndlessPagesCloseTheList(t *testing.T) {
 	w := newWorld(t, testmcp.Stateless, poisoned, nil)
 	(&store{world: w}).allow()
-	w.answer(wire.ListTools, `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"alerts"}],"nextCursor":"on"}}`)
+	w.answer(wire.ListTools, `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"alerts"}],"nextCursor":ID}}`)
 	c := w.connect()
 	want(t, c.Names("tools"), "alerts")
 	w.server.On(wire.ListTools, nil)

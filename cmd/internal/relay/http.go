@@ -120,8 +120,7 @@ func (f *Filter) pinnedParams(m wire.Message) []wire.Param {
 	if !f.isPinned() || m.Method != wire.CallTool {
 		return nil
 	}
-	tool, _ := f.pins()[0].Find(toollist.Tool, m.Name())
-	return tool.Params
+	return f.pins()[0].Params(m.Name())
 }
 
 func writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
@@ -135,6 +134,9 @@ func writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
 }
 
 func (x *exchange) writeFailure(w http.ResponseWriter, err error) {
+	if _, isLost := errors.AsType[*lostSession](err); isLost {
+		err = errSessionLost
+	}
 	f, responses := x.fail(err)
 	packet := wire.Packet{Messages: append(x.refused, responses...), Batch: x.request.Packet.Batch}
 	if len(packet.Messages) == 0 {
@@ -209,6 +211,10 @@ func (x *exchange) writeStream(w http.ResponseWriter) {
 		return err
 	})
 
+	if _, isLost := errors.AsType[*lostSession](err); isLost && len(x.refused) == 0 {
+		x.writeFailure(w, err) // nothing has been written
+		return
+	}
 	// A server with sessions may hang up early, and leave the client to resume.
 	if err == nil || errors.Is(err, upstream.ErrNoAnswer) && resumable && x.session.Meta == jsondoc.Absent {
 		return

@@ -17,227 +17,222 @@ import (
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
-// A view is what the relay knows of the live definitions of one kind, in one
-// conversation. With it, a call is checked without asking the server.
-//
-// It is filled from a whole list that passes to the client, or else from one that
-// the relay asks for itself. It goes stale when the server says that its list has
-// changed, when the pins change, and with age.
-type view struct {
-	kind         toollist.Kind
-	conversation *conversation
-	// listing is held while the relay asks, so that many calls cause one request.
-	listing    chan struct{}
-	refreshing atomic.Bool
+// A liveList is what one session's server last listed of one kind. With it, a call is
+// checked without asking the server. It expires after Options.Recheck, when the server
+// says that it has changed, and when the pins change.
+type liveList struct {
+	// asking is held while the relay asks, so that many calls cause one request.
+	asking chan struct{}
 
 	mu        sync.Mutex
-	filter    *Filter         // that unchanged was judged by; nil if the view is stale
-	unchanged map[string]bool // as in a listing; never edited
-	learned   time.Time
-	// generation grows with each change, so that a slow list cannot undo newer knowledge.
-	generation int
+	filter    *Filter         // that judged the list; nil once it has expired
+	unchanged map[string]bool // as in a listing
+	// asked is when the list was asked for or last expired, so that a slow list cannot undo newer knowledge.
+	asked   moment
+	learned time.Time
+	// renewal runs when the list expires, if the relay has one client.
+	renewal *time.Timer
 }
 
-// get returns what the view holds and its age, unless it is stale.
-func (v *view) get(f *Filter) (unchanged map[string]bool, age time.Duration, fresh bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.unchanged, time.Since(v.learned), v.filter == f
+// A moment orders events, which the clock may give the same time.
+type moment uint64
+
+var lastMoment atomic.Uint64
+
+func now() moment { return moment(lastMoment.Add(1)) }
+
+// A verdict is what a list showed of an approved name.
+type verdict struct {
+	target
+	isUnchanged bool
 }
 
-func (v *view) currentGeneration() int {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.generation
-}
-
-func (v *view) invalidate() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.filter = nil
-	v.generation++
-}
-
-// reconcile makes the view stale if part of a list contradicts it.
-func (v *view) reconcile(seen map[string]bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for name, unchanged := range seen {
-		known, listed := v.unchanged[name]
-		if listed && known != unchanged || !listed && !unchanged {
-			v.filter = nil
-			v.generation++
-			return
+func (c *conversation) expire(kinds ...toollist.Kind) {
+	for _, kind := range kinds {
+		list := c.lists[kind]
+		list.mu.Lock()
+		list.filter, list.asked = nil, now()
+		if list.renewal != nil {
+			list.renewal.Reset(0)
 		}
+		list.mu.Unlock()
 	}
-}
-
-// store keeps a whole list that was asked for at a generation. It reports
-// whether a view that was not stale has changed.
-func (v *view) store(f *Filter, generation int, unchanged map[string]bool) (changed bool) {
-	v.mu.Lock()
-	old, wasFresh, overtaken := v.unchanged, v.filter == f, v.generation != generation
-	if !overtaken {
-		v.filter, v.unchanged, v.learned = f, unchanged, time.Now()
-		v.generation++
-	}
-	v.mu.Unlock()
-
-	if overtaken {
-		v.reconcile(unchanged)
-		return false
-	}
-	// What has changed for one session has probably changed for the others.
-	suspects := map[string]bool{}
-	for name, isApproved := range unchanged {
-		wasApproved, listed := old[name]
-		if !isApproved && (wasApproved || !listed) {
-			suspects[name] = false
-		}
-	}
-	if len(suspects) > 0 {
-		for _, other := range v.conversation.others() {
-			other.views[v.kind].reconcile(suspects)
-		}
-	}
-	return wasFresh && !maps.Equal(old, unchanged)
 }
 
 // unlistedFor is how long the relay believes that a server does not list a name.
 const unlistedFor = time.Second
 
-// checkLive refuses an approved name whose live definition is not the approved one.
+// recall reports whether a list shows that t has changed, and whether the list can still say.
+func (r *Relay) recall(st *state, list *liveList, t target) (hasChanged, isKnown bool) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	unchanged, listed := list.unchanged[t.name]
+	age := time.Since(list.learned)
+	if list.filter != st.Filter || age >= r.opts.Recheck || !listed && age > unlistedFor {
+		return false, false
+	}
+	hasChanged = listed && !unchanged
+	// If a later page or another session's list says the opposite, this session's server is asked again.
+	contradicted, _ := st.link.verdicts.Load(verdict{t, hasChanged})
+	return hasChanged, contradicted == nil || contradicted.(moment) < list.asked
+}
+
+// checkLive refuses an approved name whose live definition is not an approved one.
+// A name that is not listed has not changed: a list may vary by authorization.
 func (r *Relay) checkLive(ctx context.Context, st *state, session upstream.Session, t target) error {
-	v := st.link.conversations.find(session).views[t.kind]
-	known, ok := r.recall(st, session, v, t.name)
-	if !ok {
+	list := st.link.conversations.find(session).lists[t.kind]
+	hasChanged, isKnown := r.recall(st, list, t)
+	if !isKnown {
 		// Listing has a timeout of its own, and does not count against the call's.
-		resume := stall.Pause(ctx)
-		var err error
-		known, err = r.learnOnce(ctx, st, session, v, t.name)
-		resume()
+		defer stall.Pause(ctx)()
+		err := r.takeTurn(ctx, list, func(ctx context.Context) error {
+			if hasChanged, isKnown = r.recall(st, list, t); isKnown {
+				return nil
+			}
+			l, err := r.ask(ctx, st, session, t.kind)
+			unchanged, listed := l.unchanged[t.name]
+			hasChanged = listed && !unchanged
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("%s cannot be compared with its pin: %w", toollist.Label(t.kind, t.name), err)
 		}
 	}
-	r.subscribe(st.link, session, v.conversation)
-	// A name that is not listed has not changed: a list may vary by authorization.
-	if unchanged, listed := known[t.name]; listed && !unchanged {
+	r.subscribe(st.link, session)
+	if hasChanged {
 		return st.Filter.toolChanged(t.kind, t.name)
 	}
 	return nil
 }
 
-// recall returns the view if it is recent enough to judge a call of name. One
-// that is getting old is renewed in the background, off the call's path.
-func (r *Relay) recall(st *state, session upstream.Session, v *view, name string) (map[string]bool, bool) {
-	known, age, fresh := v.get(st.Filter)
-	_, listed := known[name]
-	if !fresh || age > 2*r.opts.Recheck || !listed && age > unlistedFor {
-		return nil, false
-	}
-	if age > r.opts.Recheck {
-		r.refresh(st, session, v)
-	}
-	return known, true
-}
-
-// learnOnce asks for the list, unless another call has just done so.
-func (r *Relay) learnOnce(
-	ctx context.Context, st *state, session upstream.Session, v *view, name string,
-) (map[string]bool, error) {
+// takeTurn runs ask under the timeout, once nobody else asks for the list.
+func (r *Relay) takeTurn(ctx context.Context, list *liveList, ask func(context.Context) error) error {
 	ctx, watchdog := stall.Watch(ctx, r.opts.Timeout)
 	defer watchdog.Cancel(nil)
 	select {
-	case v.listing <- struct{}{}:
-		defer func() { <-v.listing }()
+	case list.asking <- struct{}{}:
+		defer func() { <-list.asking }()
+		return ask(ctx)
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	if known, ok := r.recall(st, session, v, name); ok {
-		return known, nil
-	}
-	return r.learn(ctx, st, session, v, watchdog)
 }
 
-// learn asks the server for its list, in the client's own session.
-func (r *Relay) learn(
-	ctx context.Context, st *state, session upstream.Session, v *view, watchdog *stall.Watchdog,
-) (map[string]bool, error) {
-	generation := v.currentGeneration()
-	elements, err := toolfetch.Pages(ctx, st.link.server, session, v.kind, watchdog.Progress)
+// ask lists a kind in the client's own session, and tells the client if its list has changed.
+func (r *Relay) ask(ctx context.Context, st *state, session upstream.Session, kind toollist.Kind) (listing, error) {
+	q := st.link.newQuery(session, kind)
+	elements, err := toolfetch.Pages(ctx, st.link.server, session, kind)
 	if err != nil {
-		return nil, err
+		return listing{}, err
 	}
-	l := st.Filter.judge(v.kind, elements, true)
+	if kind == toollist.Tool {
+		st = r.holdMore(ctx, st, q.client.Saw(toolsSeen(elements)))
+	}
+	l, isNews := r.learn(st, session, kind, elements, q)
+	if isNews {
+		r.listeners.announce(keyOf(session), kind)
+	}
+	return l, nil
+}
+
+// A query is a request for a list, as of the moment before it is sent.
+type query struct {
+	list   *liveList
+	asked  moment
+	client toollist.Client
+}
+
+func (l *link) newQuery(session upstream.Session, kind toollist.Kind) query {
+	c := l.conversations.find(session)
+	return query{c.lists[kind], now(), c.currentClient()}
+}
+
+// learn judges what a server lists, and keeps it if it is the whole answer to q. For any other
+// page q is zero. isNews says that the list differs from the last, and that nobody has said so.
+func (r *Relay) learn(
+	st *state, session upstream.Session, kind toollist.Kind, elements []jsondoc.Value, q query,
+) (l listing, isNews bool) {
+	l = st.Filter.judge(kind, elements, q.list != nil)
 	for _, n := range l.hidden {
 		r.notice(n)
 	}
-	if v.store(st.Filter, generation, l.unchanged) {
-		r.listeners.announce(v.conversation.key, v.kind)
+	if !st.Filter.isPinned() {
+		return l, false
 	}
-	return l.unchanged, nil
+	seen := now()
+	for name, isUnchanged := range l.unchanged {
+		st.link.verdicts.Store(verdict{target{kind, name}, isUnchanged}, seen)
+	}
+	list := q.list
+	if list == nil {
+		return l, false
+	}
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	if list.asked < q.asked {
+		isNews = list.filter == st.Filter && !maps.Equal(list.unchanged, l.unchanged)
+		list.filter, list.unchanged, list.asked, list.learned = st.Filter, l.unchanged, q.asked, time.Now()
+	}
+	if list.renewal != nil {
+		list.renewal.Reset(r.opts.Recheck)
+	} else if r.hasOneClient.Load() {
+		link, session := st.link, cloneSession(session)
+		list.renewal = time.AfterFunc(r.opts.Recheck, func() { r.renew(link, session, kind, list) })
+	}
+	return l, isNews
 }
 
-// refresh renews a view in the background. If that fails the view goes on
-// ageing, until a call asks for the list itself and reports the error.
-func (r *Relay) refresh(st *state, session upstream.Session, v *view) {
-	if st.Filter.awaits(v.kind.Member()) || !v.refreshing.CompareAndSwap(false, true) {
+// renew asks for a list that has expired, so that an idle client learns of a change too.
+// If that fails, the next call asks and reports the error.
+func (r *Relay) renew(l *link, session upstream.Session, kind toollist.Kind, list *liveList) {
+	if l.ctx.Err() != nil || r.ctx.Err() != nil || !l.conversations.has(session, kind, list) {
 		return
 	}
-	r.background(st.link, func(ctx context.Context) {
-		defer v.refreshing.Store(false)
-		select {
-		case v.listing <- struct{}{}:
-			defer func() { <-v.listing }()
-		case <-ctx.Done():
-			return
-		}
-		ctx, watchdog := stall.Watch(ctx, r.opts.Timeout)
-		defer watchdog.Cancel(nil)
-		_, _ = r.learn(ctx, st, session, v, watchdog)
+	list.mu.Lock()
+	list.renewal.Reset(r.opts.Recheck)
+	list.mu.Unlock()
+	if len(list.asking) > 0 {
+		return // a flood of notifications must not pile up requests
+	}
+	r.background(l, func(ctx context.Context) {
+		_ = r.takeTurn(ctx, list, func(ctx context.Context) (err error) {
+			if st := r.current(); st.link == l && st.Filter.isPinned() && !st.Filter.awaits(kind.Member()) {
+				_, err = r.ask(ctx, st, session, kind)
+			}
+			return err
+		})
 	})
 }
 
-// refreshAll renews each view of a session that has ever been filled.
-func (r *Relay) refreshAll(st *state, session upstream.Session) {
-	if st.link == nil || !st.Filter.isPinned() {
-		return
-	}
-	for _, v := range st.link.conversations.find(session).views {
-		if known, _, _ := v.get(st.Filter); known != nil {
-			r.refresh(st, session, v)
-		}
-	}
-}
-
 // heed acts on a server's notification that one of its lists has changed.
-func (r *Relay) heed(st *state, session upstream.Session, method string) {
+func (l *link) heed(session upstream.Session, method string) {
 	for _, kind := range toollist.Kinds {
-		if method == kind.ChangedMethod() && st.Filter.isPinned() {
-			v := st.link.conversations.find(session).views[kind]
-			v.invalidate()
-			r.refresh(st, session, v)
+		if method == kind.ChangedMethod() {
+			l.conversations.find(session).expire(kind)
 		}
 	}
 }
 
 // subscribe asks a server of the era without sessions to say when its lists
 // change, since it tells only those who ask, and the client may not have.
-func (r *Relay) subscribe(l *link, session upstream.Session, c *conversation) {
-	if session.Meta == jsondoc.Absent || !c.subscribed.CompareAndSwap(false, true) {
+func (r *Relay) subscribe(l *link, session upstream.Session) {
+	if session.Meta == jsondoc.Absent {
 		return
 	}
-	session.Meta = jsondoc.Value(strings.Clone(string(session.Meta))) // not the whole call that it came in
+	c := l.conversations.find(session)
+	if !c.subscribed.CompareAndSwap(false, true) {
+		return
+	}
+	session = cloneSession(session)
 	r.background(l, func(ctx context.Context) {
 		defer c.subscribed.Store(false)
-		r.listen(ctx, l, session)
+		l.listen(ctx, session)
 		// The next call subscribes again, but not at once if the server declines.
 		sleep(ctx, r.opts.Recheck)
 	})
 }
 
-func (r *Relay) listen(ctx context.Context, l *link, session upstream.Session) {
+func (l *link) listen(ctx context.Context, session upstream.Session) {
 	const params = `{"notifications":{"toolsListChanged":true,"promptsListChanged":true}}`
 	reply, err := l.server.Send(ctx, session.NewRequest(wire.Listen, params))
 	if err != nil {
@@ -246,17 +241,22 @@ func (r *Relay) listen(ctx context.Context, l *link, session upstream.Session) {
 	defer reply.Close()
 	for {
 		part, err := reply.Next()
-		st := r.current()
-		if err != nil || st.link != l {
+		if err != nil {
 			return
 		}
 		for _, m := range part.Messages {
 			if m.Method == wire.Acknowledged {
-				r.refreshAll(st, session) // a list may have changed just before
+				l.conversations.find(session).expire(toollist.Kinds...) // a list may have changed just before
 			}
-			r.heed(st, session, m.Method)
+			l.heed(session, m.Method)
 		}
 	}
+}
+
+// cloneSession returns a session that does not keep alive the whole call that it came in.
+func cloneSession(session upstream.Session) upstream.Session {
+	session.Meta = jsondoc.Value(strings.Clone(string(session.Meta)))
+	return session
 }
 
 // sleep waits for d, and reports whether ctx is still alive.

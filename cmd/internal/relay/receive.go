@@ -5,6 +5,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
+	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
@@ -14,7 +15,7 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 		if m.IsRequest() && m.Method != wire.Ping {
 			st.link.conversations.find(x.session).noteQuestion()
 		}
-		x.relay.heed(st, x.session, m.Method)
+		st.link.heed(x.session, m.Method)
 		return m
 	}
 
@@ -60,6 +61,9 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 // A client matches responses by id across all its streams, and may take "7" for
 // 7, so any result at all could end up as its list of tools.
 func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) jsondoc.Value {
+	if !result.IsObject() {
+		return result
+	}
 	const instructions = toollist.InstructionsMember
 	tools, prompts := toollist.Tool.Member(), toollist.Prompt.Member()
 	filtered := result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
@@ -87,25 +91,52 @@ func (x *exchange) filterResult(st *state, result jsondoc.Value, answered call) 
 		}
 		st.Filter.report(sighting)
 	}
+	if answered.Method == wire.Initialize {
+		return promiseChanges(filtered)
+	}
+	if isGreeting(result, answered) || result.Get(tools)+result.Get(prompts) != jsondoc.Absent {
+		return forbidCaching(filtered)
+	}
 	return filtered
+}
+
+// promiseChanges declares that lists may change, as filtered ones do even if the
+// server's own never do. Some clients heed the notification only then.
+func promiseChanges(initialized jsondoc.Value) jsondoc.Value {
+	capabilities := initialized.Get("capabilities")
+	for _, kind := range toollist.Kinds {
+		if capability := capabilities.Get(kind.Member()); capability.IsObject() {
+			capabilities = capabilities.Set(kind.Member(), capability.Set("listChanged", "true"))
+		}
+	}
+	return initialized.Set("capabilities", capabilities)
+}
+
+// forbidCaching takes back a server's leave to keep or share a result. The server cannot know
+// when the filter changes, and in the era without sessions the client may not be listening.
+func forbidCaching(result jsondoc.Value) jsondoc.Value {
+	return result.Map(func(name string, member jsondoc.Value) jsondoc.Value {
+		switch name {
+		case "ttlMs":
+			return "0"
+		case "cacheScope":
+			return `"private"`
+		}
+		return member
+	})
 }
 
 func (x *exchange) filterList(st *state, kind toollist.Kind, result jsondoc.Value, answered call) jsondoc.Value {
 	list := result.Get(kind.Member())
 	elements := slices.Collect(list.Elements())
-	l := st.Filter.judge(kind, elements, answered.view != nil && result.Get("nextCursor").Text() == "")
-	for _, n := range l.hidden {
-		x.relay.notice(n)
+	var whole query
+	isFirstPage := answered.Method == kind.ListMethod() && answered.Params.Get("cursor") == jsondoc.Absent
+	if isFirstPage && toolfetch.NextCursor(result) == jsondoc.Absent && (list.IsArray() || list.IsEmpty()) {
+		whole = answered.query
 	}
-
+	l, _ := x.relay.learn(st, x.session, kind, elements, whole)
 	if st.Filter.isPinned() {
-		v := st.link.conversations.find(x.session).views[kind]
-		if answered.view == v && list.IsArray() && result.Get("nextCursor").Text() == "" {
-			v.store(st.Filter, answered.generation, l.unchanged)
-		} else {
-			v.reconcile(l.unchanged)
-		}
-		x.relay.subscribe(st.link, x.session, v.conversation)
+		x.relay.subscribe(st.link, x.session)
 	}
 	if list.IsArray() && len(l.kept) == len(elements) {
 		return list

@@ -94,7 +94,7 @@ func failureOf(err error) failure {
 	}
 	const outage = http.StatusServiceUnavailable
 
-	if errors.Is(err, errSessionEnded) {
+	if errors.Is(err, errSessionEnded) || errors.Is(err, errSessionLost) {
 		return describe(http.StatusNotFound, wire.CodeInvalidRequest, ReasonSessionEnded, OutcomeRefused)
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {

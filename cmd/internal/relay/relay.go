@@ -56,8 +56,8 @@ type Options struct {
 	Timeout time.Duration
 	// CallTimeout is the same for other requests. By default it is 4 times Timeout.
 	CallTimeout time.Duration
-	// Recheck is how often pinned definitions are listed again, in case the server
-	// changes them without saying so. By default it is 30 seconds.
+	// Recheck is how long a session's list is believed, since the server may
+	// change it without saying so. By default it is 30 seconds.
 	Recheck time.Duration
 
 	// OnCall is told of each request once it is over.
@@ -103,6 +103,7 @@ type Relay struct {
 
 	// requests counts the HTTP requests being served, and exchanges those made.
 	requests, exchanges atomic.Int64
+	hasOneClient        atomic.Bool
 	promptsListed       atomic.Bool
 	listeners           listeners
 	notices             notices
@@ -124,6 +125,8 @@ type link struct {
 	cancel context.CancelCauseFunc
 
 	conversations conversations
+	// verdicts holds the last moment at which any session saw each verdict.
+	verdicts sync.Map
 	// undeclared is set by a greeting, while a list is still to be held.
 	undeclared atomic.Pointer[[]toollist.Kind]
 }
@@ -219,6 +222,7 @@ func (r *Relay) newLink(endpoint card.Endpoint) *link {
 	}
 	l := &link{server: upstream.New(client, endpoint), sessionPrefix: sessionPrefix(endpoint)}
 	l.server.CheckAddress = r.checkAddress
+	l.server.HasOneClient = r.hasOneClient.Load()
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	return l
 }

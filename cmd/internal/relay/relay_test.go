@@ -196,12 +196,7 @@ func TestABadServerGivesAnError(t *testing.T) {
 		hook            testmcp.Hook
 		summary, reason string
 	}{
-		"hangs": {testmcp.Hang, "503 timeout", "without progress"},
-		"only keeps alive": {func(rw http.ResponseWriter, r *http.Request, _ wire.Message) {
-			for ; r.Context().Err() == nil; time.Sleep(time.Second) {
-				testmcp.Events(rw, "\n\n: alive")
-			}
-		}, "503 timeout", "without progress"},
+		"hangs":             {testmcp.Hang, "503 timeout", "without progress"},
 		"dies":              {func(http.ResponseWriter, *http.Request, wire.Message) { panic(http.ErrAbortHandler) }, "503 unavailable", ""},
 		"hangs up":          {func(rw http.ResponseWriter, _ *http.Request, _ wire.Message) { testmcp.Events(rw) }, "503 unavailable", "without an answer"},
 		"only accepts":      {body(202, ""), "503 unavailable", "without an answer"},

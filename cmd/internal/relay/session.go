@@ -14,8 +14,16 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
-// errSessionEnded is answered with status 404, which makes a client start a new session.
-var errSessionEnded = errors.New("the session was not started at the server's present endpoint; start a new one")
+// These are answered with status 404, which makes a client start a new session.
+var (
+	errSessionEnded = errors.New("the session was not started at the server's present endpoint; start a new one")
+	errSessionLost  = errors.New("the session has ended at the server; start a new one")
+)
+
+// A lostSession is the server's refusal of a request, which it has not run, for want of the session.
+type lostSession struct{ error }
+
+func (l *lostSession) Unwrap() error { return l.error }
 
 // sessionPrefix returns what an HTTP client sees before each session id of an
 // endpoint. So any replica can tell an id that another server gave, and that this

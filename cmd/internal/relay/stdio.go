@@ -21,6 +21,7 @@ const drainTime = 3 * time.Second
 // Serve serves one client over stdio, a message to a line, until in ends or ctx
 // does. It writes nothing but protocol to out. Call it once for a Relay.
 func (r *Relay) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	r.hasOneClient.Store(true)
 	p := &pipe{
 		relay:    r,
 		out:      out,
@@ -33,7 +34,6 @@ func (r *Relay) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	defer p.cancel(nil)
 	defer r.listeners.add(&listener{conversation: everyConversation, tell: p.announce})()
-	go p.recheck()
 
 	// A read cannot be interrupted, so it is left behind if ctx ends first.
 	readErr := make(chan error, 1)

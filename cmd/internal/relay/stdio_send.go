@@ -55,14 +55,21 @@ func (p *pipe) run(j *job) {
 func (p *pipe) prepareRetry(j *job, a attempt, retries int) bool {
 	m := j.first()
 	answer, answered := errors.AsType[*upstream.StatusError](a.err)
+	_, isLost := errors.AsType[*lostSession](a.err)
 	switch {
 	case m.Method == wire.Listen && errors.Is(a.err, errMoved):
 		return true
-	case a.sent || retries > 0 || !m.IsRequest() || !answered:
+	case retries > 0 || !m.IsRequest() || !answered:
 		return false
-	case a.session.ID != "" && upstream.IsSessionLost(a.err):
+	case isLost && answer.Status == http.StatusUnauthorized:
+		// The credential may be what is refused. Then the session stays, and nobody is asked to sign in twice.
+		_, err := p.restartSession(upstream.Unattended(j.ctx), a.state, a.session)
+		return err == nil
+	case isLost:
 		p.loseSession(a.session)
 		return true
+	case a.sent:
+		return false
 	case wire.Code(answer.Object) == wire.CodeHeaderMismatch && m.Method == wire.CallTool:
 		// The tool wants arguments in headers, and the client has not listed it.
 		return p.learnParams(j.ctx, a) == nil
@@ -106,7 +113,7 @@ func (p *pipe) relayReply(j *job, x *exchange) error {
 	return x.pump(func(part upstream.Part) error {
 		for _, m := range part.Messages {
 			if m.Result != jsondoc.Absent && wire.Key(m.ID) == wire.Key(request.ID) {
-				m = p.noteResult(x, request, m)
+				p.noteResult(x, request, m)
 			}
 			if m.Method != wire.Acknowledged || p.acknowledge(j) {
 				p.deliver(j, m)
@@ -117,33 +124,16 @@ func (p *pipe) relayReply(j *job, x *exchange) error {
 }
 
 // noteResult takes from a result what later requests need.
-func (p *pipe) noteResult(x *exchange, request, response wire.Message) wire.Message {
+func (p *pipe) noteResult(x *exchange, request, response wire.Message) {
 	switch request.Method {
 	case wire.Initialize:
 		session := upstream.Session{ID: x.session.ID, Version: response.Result.Get("protocolVersion").Text()}
 		p.openSession(x.state.link, session)
-		return promiseChanges(x.state.Filter, response)
 	case wire.ListTools:
 		for tool := range response.Result.Get(toollist.Tool.Member()).Elements() {
 			p.noteParams(tool)
 		}
 	}
-	return response
-}
-
-// promiseChanges declares that lists may change, as filtered ones do even if the
-// server's own never do. Some clients heed the notification only then.
-func promiseChanges(filter *Filter, initialized wire.Message) wire.Message {
-	if filter == nil {
-		return initialized
-	}
-	capabilities := initialized.Result.Get("capabilities")
-	for _, kind := range toollist.Kinds {
-		if capability := capabilities.Get(kind.Member()); capability.IsObject() {
-			capabilities = capabilities.Set(kind.Member(), capability.Set("listChanged", "true"))
-		}
-	}
-	return initialized.WithResult(initialized.Result.Set("capabilities", capabilities))
 }
 
 // acknowledge reports whether a subscription's acknowledgement is its first. A
@@ -200,7 +190,7 @@ func (p *pipe) noteParams(tool jsondoc.Value) {
 func (p *pipe) learnParams(ctx context.Context, a attempt) error {
 	ctx, watchdog := p.watch(ctx, a.state.link)
 	defer watchdog.Cancel(nil)
-	tools, err := toolfetch.Pages(ctx, a.state.link.server, a.session, toollist.Tool, watchdog.Progress)
+	tools, err := toolfetch.Pages(ctx, a.state.link.server, a.session, toollist.Tool)
 	for _, tool := range tools {
 		p.noteParams(tool)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
@@ -53,18 +54,17 @@ func (p *pipe) sessionFor(ctx context.Context, st *state, m wire.Message) (upstr
 		// It speaks of a session that is gone, and would mean something else in another.
 		return upstream.Session{}, errors.New("its session has ended")
 	}
-	return p.restartSession(ctx, st)
+	return p.restartSession(ctx, st, session)
 }
 
 func statelessSession(m wire.Message) upstream.Session {
 	session := upstream.SessionOf(nil, m)
 	session.Version = strings.Clone(m.Version())
-	session.Meta = jsondoc.Value(strings.Clone(string(session.Meta))) // not the whole call that it came in
-	return session
+	return cloneSession(session)
 }
 
-// restartSession repeats the client's handshake, once for all requests that wait.
-func (p *pipe) restartSession(ctx context.Context, st *state) (upstream.Session, error) {
+// restartSession repeats the client's handshake, once for all requests that wait to leave the old session.
+func (p *pipe) restartSession(ctx context.Context, st *state, old upstream.Session) (upstream.Session, error) {
 	ctx, watchdog := p.watch(ctx, st.link)
 	defer watchdog.Cancel(nil)
 	select {
@@ -76,7 +76,7 @@ func (p *pipe) restartSession(ctx context.Context, st *state) (upstream.Session,
 	p.mu.Lock()
 	session, oldLink, params := p.session, p.sessionLink, p.initializeParams
 	p.mu.Unlock()
-	if oldLink == st.link && session.Meta == jsondoc.Absent {
+	if oldLink == st.link && session.Meta == jsondoc.Absent && (session != old || old.ID == "") {
 		return session, nil
 	}
 
@@ -84,8 +84,13 @@ func (p *pipe) restartSession(ctx context.Context, st *state) (upstream.Session,
 	if err != nil {
 		return upstream.Session{}, fmt.Errorf("no new session could be started: %w", err)
 	}
+	st.link.conversations.forget(old)
+	st.link.conversations.start(session, params).noteInitialized()
 	p.openSession(st.link, session)
-	if oldLink == nil {
+	if oldLink == nil || oldLink == st.link {
+		if old.IsBridged() {
+			st.link.server.End(ctx, old) // its stream may still be open
+		}
 		// A server that has restarted may have other tools. A move has been announced already.
 		p.relay.listeners.announce(everyConversation, p.relay.kindsInUse(st.Filter)...)
 	}
@@ -151,7 +156,7 @@ func (p *pipe) listen(ctx context.Context, l *link, session upstream.Session) {
 		err := x.open()
 		if err == nil {
 			if reopened {
-				p.relay.refreshAll(st, session) // a notification may have been missed
+				l.conversations.find(session).expire(toollist.Kinds...) // a notification may have been missed
 			}
 			_ = x.pump(func(part upstream.Part) error { // however it ends, it is opened again
 				if part.EventID != "" {
@@ -178,19 +183,5 @@ func (p *pipe) listen(ctx context.Context, l *link, session upstream.Session) {
 			return
 		}
 		wait = min(2*wait, lastReconnect)
-	}
-}
-
-// recheck lists pinned definitions again at intervals, so that a change which the
-// server does not announce is found off the path of any call.
-func (p *pipe) recheck() {
-	for sleep(p.ctx, p.relay.opts.Recheck) {
-		st := p.relay.current()
-		p.mu.Lock()
-		session, current := p.session, p.sessionLink == st.link
-		p.mu.Unlock()
-		if current {
-			p.relay.refreshAll(st, session)
-		}
 	}
 }

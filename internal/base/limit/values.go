@@ -127,6 +127,7 @@ var (
 var (
 	Message       = Size{"message size", 16 << 20}
 	Answer        = Size{"bytes per answer", 256 << 20}
+	Cookies       = Size{"cookies per session", 16 << 10}
 	ToolList      = Size{"tool list size", 16 << 20}
 	OAuthDocument = Size{"OAuth document size", 1 << 20}
 )
@@ -138,6 +139,7 @@ var (
 	Batch          = Count{"messages per batch", 100}
 	AnswerMessages = Count{"messages per answer", 100_000}
 	Definitions    = Count{"tools or prompts per list", 10_000}
+	Sessions       = Count{"sessions remembered per entry", 4096}
 	ListPages      = Count{"pages per tool list", 1000}
 	SSESessions    = Count{"SSE sessions per entry", 1024}
 )

@@ -87,11 +87,10 @@ type Client []string
 
 const appsClient = "apps"
 
-// NewClient reads a client's capabilities. A server may act on them only once the client is initialized.
-func NewClient(capabilities jsondoc.Value, isInitialized bool) Client {
+// NewClient reads a client's capabilities.
+func NewClient(capabilities jsondoc.Value) Client {
 	var c Client
 	for name, isDeclared := range map[string]bool{
-		"initialized":       isInitialized,
 		"roots":             isSet(capabilities.Get("roots")),
 		"sampling":          isSet(capabilities.Get("sampling")),
 		"sampling.tasks":    isSet(capabilities.Get("tasks", "requests", "sampling")),
@@ -107,6 +106,9 @@ func NewClient(capabilities jsondoc.Value, isInitialized bool) Client {
 	slices.Sort(c)
 	return c
 }
+
+// Initialized returns c once its handshake is over, which is when some servers add tools.
+func (c Client) Initialized() Client { return append(slices.Clip(c), "initialized") }
 
 // Saw returns seen with the note that its tools are all that the server lists to c.
 func (c Client) Saw(seen jsondoc.Value) jsondoc.Value {

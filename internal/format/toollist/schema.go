@@ -26,7 +26,7 @@ func sortSchema(schema jsondoc.Value) jsondoc.Value {
 		}
 		return jsondoc.Array(schemas...)
 	}
-	return mapObject(schema, func(keyword string, value jsondoc.Value) jsondoc.Value {
+	return schema.Map(func(keyword string, value jsondoc.Value) jsondoc.Value {
 		switch keyword {
 		case "required":
 			return sortNames(value)
@@ -34,9 +34,9 @@ func sortSchema(schema jsondoc.Value) jsondoc.Value {
 			"additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "contentSchema":
 			return sortSchema(value)
 		case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas":
-			return mapObject(value, func(_ string, v jsondoc.Value) jsondoc.Value { return sortSchema(v) })
+			return value.Map(func(_ string, v jsondoc.Value) jsondoc.Value { return sortSchema(v) })
 		case "dependentRequired", "dependencies":
-			return mapObject(value, func(_ string, v jsondoc.Value) jsondoc.Value { return sortNames(sortSchema(v)) })
+			return value.Map(func(_ string, v jsondoc.Value) jsondoc.Value { return sortNames(sortSchema(v)) })
 		}
 		return value
 	})
@@ -47,11 +47,4 @@ func sortNames(names jsondoc.Value) jsondoc.Value {
 		return names
 	}
 	return jsondoc.Array(slices.Sorted(names.Elements())...)
-}
-
-func mapObject(v jsondoc.Value, edit func(string, jsondoc.Value) jsondoc.Value) jsondoc.Value {
-	if !v.IsObject() {
-		return v
-	}
-	return v.Map(edit)
 }

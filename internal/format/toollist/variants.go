@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 // A server may describe itself in one way to clients with MCP Apps, and in another
@@ -77,6 +78,13 @@ func (l *List) Counterpart(kind Kind, d Definition) Definition {
 	return first
 }
 
+// Params returns the arguments that a call of a tool repeats in headers, in either variant.
+func (l *List) Params(name string) []wire.Param {
+	first, _ := l.Find(Tool, name)
+	variant, _ := l.others().Find(Tool, name)
+	return slices.Concat(first.Params, variant.Params)
+}
+
 // HasInstructions reports whether l approves a server's instructions.
 func (l *List) HasInstructions(instructions string) bool {
 	return instructions == l.Instructions || instructions == l.others().Instructions
@@ -99,6 +107,11 @@ func diffVariants(approved, later *List) []Change {
 	for _, kind := range Kinds {
 		for _, d := range later.others().Of(kind) {
 			compare(only(kind, approved.Counterpart(kind, d)), only(kind, d))
+		}
+		for _, d := range approved.others().Of(kind) {
+			if later.has(kind, d.Name) && !later.others().has(kind, d.Name) {
+				compare(only(kind, d), nil)
+			}
 		}
 	}
 	return changes

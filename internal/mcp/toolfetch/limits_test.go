@@ -17,7 +17,7 @@ import (
 func readEndlessPages(t *testing.T) error {
 	mcp := testmcp.New(testmcp.Stateless, sample)
 	mcp.On("tools/list", func(w http.ResponseWriter, _ *http.Request, m wire.Message) {
-		testmcp.JSON(w, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":"a"}],"nextCursor":"more"}}`, m.ID))
+		testmcp.JSON(w, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":%[1]s}],"nextCursor":"more"}}`, m.ID))
 	})
 	site := testpub.NewServer(t)
 	site.Handle(endpoint, mcp.ServeHTTP)

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
-	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -33,6 +33,10 @@ const (
 	// Some servers list a tool only to a client that can do what the tool needs.
 	// The list must hold those too, or they would be hidden from such clients.
 	capabilities jsondoc.Value = `{"roots":{},"sampling":{},"elicitation":{"form":{},"url":{}}}`
+	// appsCapabilities are those of a second session, in which a server may describe a tool otherwise.
+	appsCapabilities jsondoc.Value = `{"roots":{},"sampling":{},"elicitation":{"form":{},"url":{}},` +
+		`"tasks":{"requests":{"sampling":{"createMessage":{}},"elicitation":{"create":{}}}},` +
+		`"extensions":{"` + toollist.AppsExtension + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
 )
 
 // List asks a live server for its list, in either era and over either
@@ -53,33 +57,62 @@ type Description struct {
 
 // Describe is [List], and also says who the server is and what it speaks.
 func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) (Description, error) {
-	ctx, watchdog := stall.Watch(ctx, fetch.Timeout(upstream.Unwrap(client)))
-	defer watchdog.Cancel(nil)
-	server := upstream.New(client, endpoint)
-	defer server.Close()
+	open := func() *upstream.Server { return upstream.New(client, endpoint) }
+	return Ask(ctx, endpoint.URL, open, fetch.Timeout(upstream.Unwrap(client)))
+}
 
-	d, err := describe(ctx, server, watchdog)
+// Ask describes a server as it shows itself to clients without MCP Apps, and then to those
+// with. It calls open for each of the two sessions, and closes what that returns. The server
+// may be silent for timeout, and has a name in errors, which are of kind [problem.Unavailable].
+func Ask(ctx context.Context, name string, open func() *upstream.Server, timeout time.Duration) (Description, error) {
+	d, err := describeBoth(ctx, open, timeout)
 	if err == nil {
 		return d, nil
 	}
-	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(endpoint.URL, 300), err)
+	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(name, 300), err)
 	if statusOf(err) == http.StatusUnauthorized {
 		return Description{}, failure.WithHint("give it a credential that it accepts, with %s", option.Header)
 	}
 	return Description{}, failure
 }
 
-func describe(ctx context.Context, server *upstream.Server, watchdog *stall.Watchdog) (Description, error) {
-	session, greeting, err := greet(ctx, server)
+func describeBoth(ctx context.Context, open func() *upstream.Server, timeout time.Duration) (Description, error) {
+	d, err := describe(ctx, open(), capabilities, timeout)
 	if err != nil {
-		return Description{}, err
+		return d, err
+	}
+	apps, err := describe(ctx, open(), appsCapabilities, timeout)
+	if _, ok := errors.AsType[greetingError](err); ok && statusOf(err) != 0 {
+		return d, nil // the server takes no such client, or only one session
+	}
+	if err != nil {
+		return d, err
+	}
+	d.List, err = d.List.Merge(apps.List)
+	return d, err
+}
+
+// A greetingError says that no session was started.
+type greetingError struct{ error }
+
+func (e greetingError) Unwrap() error { return e.error }
+
+func describe(
+	ctx context.Context, server *upstream.Server, capabilities jsondoc.Value, timeout time.Duration,
+) (Description, error) {
+	defer server.Close()
+	server.HasOneClient = true
+	ctx, watchdog := stall.Watch(ctx, timeout)
+	defer watchdog.Cancel(nil)
+	session, greeting, err := greet(ctx, server, capabilities)
+	if err != nil {
+		return Description{}, greetingError{err}
 	}
 	defer server.End(ctx, session)
-	watchdog.Progress()
 
 	root := jsondoc.Absent.Set("instructions", greeting.Get("instructions"))
 	for _, kind := range toollist.Kinds {
-		elements, err := Pages(ctx, server, session, kind, watchdog.Progress)
+		elements, err := Pages(ctx, server, session, kind)
 		// Not every server declares all that it lists, so each is asked. One that
 		// has declared nothing of the kind may refuse in any way.
 		declared := greeting.Get("capabilities", kind.Member()) != jsondoc.Absent
@@ -101,7 +134,9 @@ func describe(ctx context.Context, server *upstream.Server, watchdog *stall.Watc
 
 // greet finds out which era the server speaks, and returns the result that
 // holds its instructions and capabilities.
-func greet(ctx context.Context, server *upstream.Server) (upstream.Session, jsondoc.Value, error) {
+func greet(
+	ctx context.Context, server *upstream.Server, capabilities jsondoc.Value,
+) (upstream.Session, jsondoc.Value, error) {
 	meta := jsondoc.Absent.SetText(wire.MetaVersion, statelessVersion).
 		Set(wire.MetaClient, clientInfo).
 		Set(wire.MetaCapabilities, capabilities)
@@ -120,46 +155,6 @@ func greet(ctx context.Context, server *upstream.Server) (upstream.Session, json
 		Set("clientInfo", clientInfo)
 	return server.Initialize(ctx, params)
 }
-
-// Pages returns the elements of every page of one kind's list, as the server
-// sent them. It calls progress after each page.
-func Pages(
-	ctx context.Context, server *upstream.Server, session upstream.Session, kind toollist.Kind, progress func(),
-) ([]jsondoc.Value, error) {
-	var elements []jsondoc.Value
-	var size int64
-	params := jsondoc.Value("{}")
-	for range limit.ListPages.Max {
-		result, err := server.Call(ctx, session, kind.ListMethod(), params)
-		if err != nil {
-			return nil, err
-		}
-		progress()
-		if err := wire.CheckMembers(result, kind.Member(), "nextCursor"); err != nil {
-			return nil, err
-		}
-		page := result.Get(kind.Member())
-		if !page.IsArray() && page != "null" {
-			return nil, errNoList
-		}
-		size += int64(len(result))
-		if size > limit.ToolList.Max {
-			return nil, limit.ToolList.Exceeded()
-		}
-		elements = slices.AppendSeq(elements, page.Elements())
-		if len(elements) > limit.Definitions.Max {
-			return nil, limit.Definitions.Exceeded()
-		}
-		cursor := result.Get("nextCursor")
-		if cursor.Text() == "" {
-			return elements, nil
-		}
-		params = params.Set("cursor", cursor)
-	}
-	return nil, limit.ListPages.Exceeded()
-}
-
-var errNoList = errors.New("the server's result holds no list")
 
 func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*upstream.StatusError](err); ok {

@@ -71,15 +71,15 @@ func TestFetchWithoutPrompts(t *testing.T) {
 func TestFetchNeverGivesPartOfAList(t *testing.T) {
 	answer := func(body string) testmcp.Hook {
 		return func(w http.ResponseWriter, _ *http.Request, m wire.Message) {
-			testmcp.JSON(w, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`, m.ID, body))
+			testmcp.JSON(w, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`, m.ID, strings.ReplaceAll(body, "ID", string(m.ID))))
 		}
 	}
 	for want, hook := range map[string]testmcp.Hook{
-		"pages per tool list": answer(`"result":{"tools":[],"nextCursor":"again"}`),
+		"pages per tool list": answer(`"result":{"tools":[],"nextCursor":ID}`),
 		"busy":                answer(`"error":{"code":-32603,"message":"busy"}`),
 		"duplicate member":    answer(`"result":{"tools":[{"name":"a","name":"b"}]}`),
 		"could be read as":    answer(`"result":{"tools":[],"Tools":[{"name":"a"}]}`),
-		"holds no list":       answer(`"result":{}`),
+		"holds no list":       answer(`"result":{"tools":{"0":{"name":"a"}}}`),
 		"without an answer":   func(w http.ResponseWriter, _ *http.Request, _ wire.Message) { testmcp.Events(w) },
 	} {
 		server := testmcp.New(testmcp.Stateless, `{}`)

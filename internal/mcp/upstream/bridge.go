@@ -116,6 +116,20 @@ func (b *bridge) receive(stream *Reply) {
 		}
 		if isMessage(event) {
 			b.route(b.ctx, event.Data)
+		} else {
+			b.keepAlive()
+		}
+	}
+}
+
+// keepAlive passes a comment on the session's stream to each request whose reader is waiting.
+func (b *bridge) keepAlive() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, w := range b.waiters {
+		select {
+		case w.messages <- nil:
+		default:
 		}
 	}
 }

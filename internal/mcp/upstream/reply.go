@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,20 +42,6 @@ func (e *StatusError) Error() string {
 }
 
 func (e *StatusError) detail() string { return e.Object.Get("message").Text() + e.Text }
-
-// IsSessionLost reports whether err, the answer to a request in a session, says
-// that the server does not know that session. The specification asks for status
-// 404, but servers built on the TypeScript examples answer 400.
-func IsSessionLost(err error) bool {
-	e, ok := errors.AsType[*StatusError](err)
-	if !ok {
-		return false
-	}
-	if e.Status == http.StatusBadRequest {
-		return strings.Contains(strings.ToLower(e.detail()), "session")
-	}
-	return e.Status == http.StatusNotFound && wire.Code(e.Object) != wire.CodeMethodNotFound
-}
 
 // A Reply is a server's successful answer to a request.
 type Reply struct {
@@ -133,7 +120,7 @@ func bodyReader(resp *http.Response) func() (wire.Event, error) {
 func readRefusal(resp *http.Response) *StatusError {
 	const enough = 64 << 10
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, enough)) // the status says enough without it
-	body = withoutCredentials(body, resp.Request)
+	body = withoutCredentials(body, resp)
 	packet, err := wire.Parse(body)
 	if err == nil && packet.Messages[0].Error.IsObject() {
 		return &StatusError{Status: resp.StatusCode, Object: packet.Messages[0].Error}
@@ -146,21 +133,25 @@ func readRefusal(resp *http.Response) *StatusError {
 }
 
 // withoutCredentials blanks what a server's refusal quotes of the credentials that
-// it was sent, since the refusal may end up in a log.
-func withoutCredentials(body []byte, sent *http.Request) []byte {
+// it was sent, and of cookies, since the refusal may end up in a log.
+func withoutCredentials(body []byte, resp *http.Response) []byte {
 	const shortestSecret = 6
-	if sent == nil {
-		return body
+	sent := cmp.Or(resp.Request, new(http.Request))
+	var secrets []string
+	for _, c := range append(sent.Cookies(), resp.Cookies()...) {
+		secrets = append(secrets, c.Name+"="+c.Value, c.Value)
 	}
 	for name, values := range sent.Header {
 		if strings.HasPrefix(name, "Mcp-") || name == "Accept" || name == "Content-Type" || name == "User-Agent" {
 			continue
 		}
 		for _, value := range values {
-			secret := value[strings.LastIndexByte(value, ' ')+1:] // after "Bearer"
-			if len(secret) >= shortestSecret {
-				body = bytes.ReplaceAll(body, []byte(secret), []byte("[redacted]"))
-			}
+			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:]) // after "Bearer"
+		}
+	}
+	for _, secret := range secrets {
+		if len(secret) >= shortestSecret {
+			body = bytes.ReplaceAll(body, []byte(secret), []byte("[redacted]"))
 		}
 	}
 	return body

@@ -6,11 +6,13 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -27,10 +29,14 @@ type Server struct {
 	// CheckAddress, if set, may refuse an address on the endpoint's origin to
 	// which the server sends its client. Set it before the first request.
 	CheckAddress func(url string) error
+	// HasOneClient says that all requests come from one client, so that cookies
+	// can be kept for it without a session id. Set it before the first request.
+	HasOneClient bool
 
-	endpoint card.Endpoint
-	client   *http.Client
-	bridges  bridges
+	endpoint  card.Endpoint
+	transport http.RoundTripper
+	jars      jars
+	bridges   bridges
 	// bridged says that the server has turned out to speak SSE.
 	bridged atomic.Bool
 }
@@ -38,9 +44,7 @@ type Server struct {
 // New returns the server at an endpoint, which it does not contact yet. A nil
 // client is the guarded default. Call [Server.Close] when done.
 func New(client *http.Client, endpoint card.Endpoint) *Server {
-	s := &Server{endpoint: endpoint}
-	s.client = &http.Client{Transport: fetch.OrDefault(client).Transport, CheckRedirect: s.checkRedirect}
-	return s
+	return &Server{endpoint: endpoint, transport: fetch.OrDefault(client).Transport}
 }
 
 // Close ends the streams that s holds open for the SSE transport.
@@ -53,15 +57,18 @@ type Request struct {
 	Packet wire.Packet // the body of a POST
 }
 
-// Send makes a request. An answer whose status is no success is a [*StatusError].
-// The reply lasts as long as ctx, and the caller closes it.
-func (s *Server) Send(ctx context.Context, r Request) (*Reply, error) {
+func (r Request) initializes() bool {
+	return len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Initialize
+}
+
+// send makes a request over the transport that the server speaks.
+func (s *Server) send(ctx context.Context, r Request) (*Reply, error) {
 	session := r.Header.Get(wire.HeaderSession)
 	// A server that is itself a relay gives out such ids too.
 	if strings.HasPrefix(session, bridgePrefix) && (s.endpoint.Transport == card.SSE || s.bridged.Load()) {
 		return s.sendBridged(ctx, session, r)
 	}
-	initializes := len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Initialize
+	initializes := r.initializes()
 	if s.endpoint.Transport == card.SSE && !initializes && session != "" {
 		// It was started at an earlier release's endpoint. Status 404 makes a client start another.
 		return nil, &StatusError{Status: http.StatusNotFound, Text: "the session has ended"}
@@ -108,8 +115,10 @@ func (s *Server) sendDirect(ctx context.Context, address string, r Request) (*Re
 	}
 	if r.Method == http.MethodPost {
 		req.Header.Set("Content-Type", "application/json")
+		req = withoutReplay(req)
 	}
-	resp, err := s.client.Do(req)
+	client := http.Client{Transport: s.transport, CheckRedirect: s.checkRedirect, Jar: jarOf(ctx)}
+	resp, err := client.Do(req)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}
@@ -122,10 +131,21 @@ func (s *Server) checkRedirect(req *http.Request, via []*http.Request) error {
 	if len(via) > limit.Redirects.Max {
 		return limit.Redirects.Exceeded()
 	}
+	keepHTTPS(req.URL, via[len(via)-1].URL)
 	if req.Method != via[0].Method || req.URL.User != nil || withoutFinalSlash(req.URL) != withoutFinalSlash(via[0].URL) {
 		return fmt.Errorf("redirected to %s, which is not the endpoint", describe(req.URL))
 	}
 	return s.checkAddress(req.URL)
+}
+
+// keepHTTPS mends a redirect to another path of the same host that says http. A server
+// behind a proxy that ends TLS does not know that its clients speak https.
+func keepHTTPS(to, from *url.URL) {
+	isSameHost := origin.Host(to.Hostname()) == origin.Host(from.Hostname())
+	isSamePort := slices.Contains([]string{"", "80", cmp.Or(from.Port(), "443")}, to.Port())
+	if from.Scheme == "https" && to.Scheme == "http" && isSameHost && isSamePort && to.Path != from.Path {
+		to.Scheme, to.Host = from.Scheme, from.Host
+	}
 }
 
 func (s *Server) checkAddress(u *url.URL) error {

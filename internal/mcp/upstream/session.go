@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // ErrNoAnswer is the error for a reply that ends before its response.
@@ -136,6 +137,7 @@ func (s *Server) call(
 		if err != nil {
 			return jsondoc.Absent, err
 		}
+		stall.Progress(ctx)
 		for _, m := range part.Messages {
 			switch {
 			case m.IsRequest():

@@ -92,6 +92,13 @@ func (w *Watchdog) Progress() {
 	}
 }
 
+// Progress starts afresh the timeout of the request that ctx belongs to, if it has one.
+func Progress(ctx context.Context) {
+	if w, ok := ctx.Value(watchdogKey{}).(*Watchdog); ok {
+		w.Progress()
+	}
+}
+
 // Excuse lets the server stay silent for as long as excused returns true.
 func (w *Watchdog) Excuse(excused func() bool) {
 	w.mu.Lock()

@@ -19,6 +19,9 @@ const patience = time.Minute
 
 // A Client speaks MCP over stdio. It fails its test on a line that is not protocol.
 type Client struct {
+	// Capabilities are those that the client declares. Set them before the first request.
+	Capabilities jsondoc.Value
+
 	tb  testing.TB
 	era Era
 	out io.Writer
@@ -33,7 +36,7 @@ type Client struct {
 
 // NewClient returns a client that writes to out, and reads in until it ends.
 func NewClient(tb testing.TB, era Era, in io.Reader, out io.Writer) *Client {
-	c := &Client{tb: tb, era: era, out: out, arrived: make(chan struct{})}
+	c := &Client{Capabilities: "{}", tb: tb, era: era, out: out, arrived: make(chan struct{})}
 	go c.read(in)
 	return c
 }
@@ -72,7 +75,7 @@ func (c *Client) Request(method, params string) wire.Message {
 	c.nextID++
 	encoded := jsondoc.Value(params)
 	if c.era == Stateless {
-		meta := encoded.Get("_meta").SetText(wire.MetaVersion, string(Stateless)).Set(wire.MetaCapabilities, "{}")
+		meta := encoded.Get("_meta").SetText(wire.MetaVersion, string(Stateless)).Set(wire.MetaCapabilities, c.Capabilities)
 		encoded = encoded.Set("_meta", meta)
 	}
 	return wire.Request(jsondoc.Int(c.nextID), method, encoded)
@@ -122,7 +125,8 @@ func (c *Client) Greet() wire.Message {
 		return c.Ask(wire.Discover, "{}")
 	}
 	response := c.Ask(wire.Initialize,
-		`{"protocolVersion":"`+string(c.era)+`","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`)
+		`{"protocolVersion":"`+string(c.era)+`","capabilities":`+string(c.Capabilities)+
+			`,"clientInfo":{"name":"test","version":"1"}}`)
 	c.Write(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	return response
 }

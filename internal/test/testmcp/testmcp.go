@@ -3,6 +3,7 @@
 package testmcp
 
 import (
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -302,4 +303,11 @@ func (s *Server) page(list jsondoc.Value, member string, m wire.Message) jsondoc
 	}
 	page := jsondoc.Absent.Set(member, jsondoc.Array(rest[:s.PageSize]...))
 	return page.SetText("nextCursor", strconv.Itoa(start+s.PageSize))
+}
+
+// PeekBody returns the body of a request, which can then be read again.
+func PeekBody(r *http.Request) string {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return string(body)
 }

@@ -78,6 +78,9 @@ func (t *headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	req = req.Clone(req.Context())
 	for name, values := range t.header {
+		if own := req.Header.Get("Cookie"); name == "Cookie" && own != "" {
+			values = []string{strings.Join(values, "; ") + "; " + own} // the server's own cookies stay
+		}
 		req.Header[name] = values
 	}
 	return t.send(req)
