@@ -58,6 +58,9 @@ func (s *Server) Wait() int {
 	return s.process.child.Wait()
 }
 
+// IsLocal reports whether s is from [Start]. Such a program may ignore a request that it does not expect, or exit.
+func (s *Server) IsLocal() bool { return s.process != nil }
+
 // IsClosed reports whether a server from [Start] has been closed, and so did not end by itself.
 func (s *Server) IsClosed() bool { return s.process.isClosed.Load() }
 
