@@ -26,7 +26,8 @@ type connection struct {
 	connector
 	refresh, callTimeout time.Duration
 	// bare is the server, unless it has an entry.
-	bare *watch.Bare
+	bare        *watch.Bare
+	lastVerdict string
 
 	mu sync.Mutex
 	// warned holds the warnings that have been printed, and inGrace each source that is down.

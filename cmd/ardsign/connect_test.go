@@ -89,6 +89,11 @@ func (r *runningConnect) awaitLog(t *testing.T, want string) {
 }
 
 func (s *relayedSite) connect(era testmcp.Era, flags ...string) *runningConnect {
+	return s.connectTo(era, append([]string{relayedID}, flags...)...)
+}
+
+// connectTo runs connect with the arguments that name a server, and any more flags.
+func (s *relayedSite) connectTo(era testmcp.Era, server ...string) *runningConnect {
 	dir := s.t.TempDir()
 	rules, roots := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "ca.pem")
 	for path, content := range map[string][]byte{rules: []byte("version: 1\nrules: [{name: all}]\n"), roots: s.CA.PEM()} {
@@ -97,9 +102,9 @@ func (s *relayedSite) connect(era testmcp.Era, flags ...string) *runningConnect 
 		}
 	}
 	args := slices.Concat([]string{
-		"connect", relayedID, "--policy", rules, "--ca-cert", roots, "--token-dir", dir, "--state", "off",
-		"--connect-to", "acme.example=" + s.Addr, "--connect-to", "cloud.example=" + s.Addr,
-	}, flags)
+		"connect", "--policy", rules, "--ca-cert", roots, "--token-dir", dir, "--state", "off",
+		"--connect-to", "*=" + s.Addr,
+	}, server)
 
 	stdin, toRelay := io.Pipe()
 	fromRelay, stdout := io.Pipe()

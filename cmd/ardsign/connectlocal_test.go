@@ -27,7 +27,10 @@ func serveStdio() {
 		case m.Method == wire.Cancelled:
 			fmt.Fprintln(os.Stderr, "cancelled", m.Params.Get("requestId"))
 			continue
-		case !m.IsRequest(), m.Name() == "hang":
+		case !m.IsRequest():
+			continue
+		case m.Name() == "hang":
+			fmt.Fprintln(os.Stderr, "hangs")
 			continue
 		case m.Name() == "exit":
 			os.Exit(7)

@@ -20,11 +20,8 @@ func (c *connection) followVerdict(ctx context.Context, watcher *watch.Watcher, 
 		case <-ctx.Done():
 			return
 		}
-		said := c.describeVerdict(v)
 		v = watcher.Verdict(v.Identifier)
-		if c.describeVerdict(v) != said {
-			c.reportVerdict(v)
-		}
+		c.reportVerdict(v)
 	}
 }
 
@@ -59,9 +56,15 @@ func (c *connection) describeVerdict(v *watch.Verdict) string {
 	return description
 }
 
+// reportVerdict prints a verdict, unless it reads like the last.
 func (c *connection) reportVerdict(v *watch.Verdict) {
+	description := c.describeVerdict(v)
+	if description == c.lastVerdict {
+		return
+	}
+	c.lastVerdict = description
 	if v.MCP().Refusal != nil {
-		c.say("error", c.describeVerdict(v))
+		c.say("error", description)
 		c.printDiff(v.Diff)
 		if v.MCP().Refusal.Reason == string(verify.NotSigned) {
 			c.say("hint", pinHint)
@@ -69,7 +72,7 @@ func (c *connection) reportVerdict(v *watch.Verdict) {
 		return
 	}
 	c.everAllowed.Store(true)
-	c.notef("%s", c.describeVerdict(v))
+	c.notef("%s", description)
 	c.credentials.warnOfMissing(v.MCPEntry().Headers)
 	for _, name := range v.MCPEntry().Environment {
 		if os.Getenv(name) == "" {
