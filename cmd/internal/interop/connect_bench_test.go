@@ -2,6 +2,7 @@ package interop
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,8 +22,9 @@ const (
 	initializeLine = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":` +
 		`{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`
 	initializedLine = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
-	callLine        = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"test_simple_text"}}`
-	callAnswer      = "simple text response"
+	callLine        = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}`
+	simpleCall      = `{"name":"test_simple_text"}`
+	simpleAnswer    = "simple text response"
 )
 
 // A caller is one way to the server. It sends a line, and returns the answer if one is due.
@@ -30,6 +32,8 @@ type caller struct {
 	tb     testing.TB
 	send   func(line string, isRequest bool) string
 	lastID int
+	// params are those of each call, and answer is part of its result. By default the call is simpleCall.
+	params, answer string
 }
 
 func (c *caller) greet() {
@@ -39,11 +43,11 @@ func (c *caller) greet() {
 
 func (c *caller) call() time.Duration {
 	c.lastID++
-	line := fmt.Sprintf(callLine, c.lastID)
+	line := fmt.Sprintf(callLine, c.lastID, cmp.Or(c.params, simpleCall))
 	start := time.Now()
 	answer := c.send(line, true)
 	elapsed := time.Since(start)
-	if !strings.Contains(answer, callAnswer) {
+	if !strings.Contains(answer, cmp.Or(c.answer, simpleAnswer)) {
 		c.tb.Fatalf("the answer is %s", answer)
 	}
 	return elapsed
@@ -79,7 +83,11 @@ func overStdio(tb testing.TB, cmd *exec.Cmd) *caller {
 		if !isRequest {
 			return ""
 		}
-		return must(stdout.ReadString('\n'))
+		for {
+			if answer := must(stdout.ReadString('\n')); !strings.Contains(answer, "list_changed") {
+				return answer
+			}
+		}
 	}}
 }
 

@@ -53,8 +53,8 @@ func publishLive(tb testing.TB, ardsign string, endpoint card.Endpoint, pinned b
 	}
 }
 
-func TestOfficialClientThroughConnect(t *testing.T) {
-	const want = `instructions: true
+// clientReport is what connect-client.js prints if all is well.
+const clientReport = `instructions: true
 echo: Echo: héllo
 listed: echo
 denied: 403 tool_denied
@@ -65,6 +65,8 @@ elicitation: true
 prompt: true
 resources: true
 `
+
+func TestOfficialClientThroughConnect(t *testing.T) {
 	testpeer.Node(t, "") // so as to skip before the build
 	ardsign := testpeer.Build(t, ardsignPackage)
 	for _, era := range []testmcp.Era{testmcp.Sessions, testmcp.SSE} {
@@ -72,7 +74,7 @@ resources: true
 			args := publishLive(t, ardsign, era.Endpoint(testpeer.Everything(t, era)), true)
 			client := testpeer.Node(t, "connect-client.js", append([]string{ardsign}, args...)...)
 			client.Stderr = t.Output()
-			if got, err := client.Output(); err != nil || string(got) != want {
+			if got, err := client.Output(); err != nil || string(got) != clientReport {
 				t.Errorf("error %v, and:\n%s", err, got)
 			}
 		})

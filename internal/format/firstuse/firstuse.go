@@ -33,8 +33,8 @@ func OfBare(s *bare.Server, folder string) Key {
 		return Key{Site: origin.Site(s.Identifier), Identifier: s.Identifier, Variant: text.Hash(string(s.Digest()), folder)}
 	}
 	key := Key{Site: origin.Site(s.Host), Identifier: origin.Address(s.Identifier)}
-	// A query may pick other tools, or hold a token that changes. Only the user's name for it can tell which.
-	if s.Name != "" && strings.Contains(s.URL, "?") {
+	// A query or a variable may pick other tools, or hold a token that changes. Only the user's name can tell which.
+	if s.Name != "" && s.URL != s.Identifier {
 		key.Variant = text.Hash(s.Name)
 	}
 	return key
