@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/protect"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/secret"
@@ -103,7 +104,7 @@ func headersByID(values []string) map[string][]string {
 func readHeader(specs []string) (http.Header, error) {
 	header := http.Header{}
 	for _, spec := range specs {
-		name, value, err := credential.ParseHeader(spec, os.LookupEnv)
+		name, value, err := credential.ParseHeader(spec, protect.LookupHeader)
 		if err != nil {
 			return nil, err
 		}

@@ -75,7 +75,7 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	root.SetErr(a.stderr)
 	addGroup(root, "For publishers, to sign and release", append(publishCommands(a), lintCommand(a))...)
 	addGroup(root, "For assessors, to speak for a publisher", endorseCommand(a))
-	addGroup(root, "For users of an MCP client, to connect", connectCommand(a), toolsCommand(a))
+	addGroup(root, "For users of an MCP client, to connect", protectCommand(a), connectCommand(a), toolsCommand(a))
 	addGroup(root, "For platform teams, to decide what may be used",
 		verifyCommand(a), filterCommand(a), searchCommand(a), pinCommand(a), forgetCommand(a))
 	addGroup(root, "For auditors, to see what was published and allowed",

@@ -91,6 +91,7 @@ var (
 var (
 	Config       = Size{"configuration size", 4 << 20}
 	ConfigValues = Count{"values per configuration", 200_000}
+	ClientConfig = Size{"client configuration size", 64 << 20}
 )
 
 // UnreadAttestations bounds the attestations with unknown bytes that a CEL

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/cmd/internal/protect"
+	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/base/text"
+)
+
+// passedFlags are the flags that protect hands to each connect.
+var passedFlags = []string{"policy", "lock", "state"}
+
+type protector struct {
+	*app
+	check, undo bool
+}
+
+func protectCommand(a *app) *cobra.Command {
+	p := &protector{app: a}
+	cmd := &cobra.Command{
+		Use:   "protect [FILE...]",
+		Short: "Have each server of your MCP clients run through connect",
+		Long: `Rewrite the configurations of MCP clients so that each server runs through
+ardsign connect. With no FILE, those of Claude Desktop, Claude Code, Cursor,
+VS Code, Gemini CLI, Codex and opencode, for this user and this folder.
+
+Comments, layout and other settings stay. Nothing is started or contacted.
+A server that connect cannot stand in for is left as it is, and named.`,
+		Example: `  ardsign protect
+  ardsign protect .mcp.json --policy policy.yaml
+  ardsign protect --check --json
+  ardsign protect --undo`,
+		Args: cobra.ArbitraryArgs,
+		RunE: p.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&p.check, "check", false, "change nothing, and exit with 1 if a server is not protected")
+	flags.BoolVar(&p.undo, "undo", false, "put each server back as it was")
+	flags.BoolVar(&a.json, "json", false, "print one JSON document")
+	netflags.NonEmptyVar(flags, new(string), "policy", "have connect apply the policy `FILE`")
+	netflags.NonEmptyVar(flags, new(string), "lock", "have connect hold servers to the lock `FILE`")
+	trustflags.RegisterState(flags, new(string))
+	cmd.MarkFlagsMutuallyExclusive("check", "undo")
+	return cmd
+}
+
+func (p *protector) run(cmd *cobra.Command, files []string) error {
+	work, err := p.work(cmd)
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		files = protect.Find()
+	}
+	servers := []protect.Server{}
+	var status problem.Kind
+	for _, file := range files {
+		found, err := work(file)
+		servers = append(servers, found...)
+		p.printServers(file, found)
+		if err != nil {
+			p.report(err)
+			status = max(status, problem.KindOf(err))
+		}
+	}
+	if p.json {
+		if err := p.printJSON(map[string][]protect.Server{"servers": servers}); err != nil {
+			return err
+		}
+	}
+	if len(servers) == 0 && status == 0 {
+		p.notef("found no MCP server, in %s", text.Count(len(files), "file", "files"))
+	}
+	p.advise(servers)
+	if slices.ContainsFunc(servers, p.hasFailed) {
+		status = max(status, problem.Refused)
+	}
+	if status != 0 {
+		return exitStatus(status)
+	}
+	return nil
+}
+
+// work returns what is to be done to each file.
+func (p *protector) work(cmd *cobra.Command) (func(file string) ([]protect.Server, error), error) {
+	if p.check {
+		return protect.Check, nil
+	}
+	if p.undo {
+		return protect.Undo, nil
+	}
+	program, err := ownPath()
+	if err != nil {
+		return nil, err
+	}
+	opts := protect.Options{Program: program}
+	for _, name := range passedFlags {
+		arguments, err := config.Arguments(cmd.Flags().Lookup(name))
+		if err != nil {
+			return nil, err
+		}
+		if len(arguments) == 0 {
+			continue
+		}
+		flag := protect.Flag{Name: arguments[0], Value: arguments[1], IsPersonal: name == "state"}
+		if _, err := os.Stat(flag.Value); !flag.IsPersonal && errors.Is(err, os.ErrNotExist) {
+			p.warnf("%s does not exist, and no server starts until it does", flag.Value)
+		}
+		opts.Flags = append(opts.Flags, flag)
+	}
+	return func(file string) ([]protect.Server, error) { return protect.Protect(file, opts) }, nil
+}
+
+func (p *protector) hasFailed(s protect.Server) bool {
+	return s.Reason != "" || p.check && !s.Protected
+}
+
+func (p *protector) printServers(file string, servers []protect.Server) {
+	if p.json || len(servers) == 0 {
+		return
+	}
+	p.printf("%s", file)
+	for _, s := range servers {
+		state := "unprotected"
+		switch {
+		case s.Changed && p.undo:
+			state = "put back"
+		case s.Protected:
+			state = "protected"
+		}
+		line := s.Name
+		if s.Reason != "" {
+			line += ": " + s.Reason
+		}
+		if s.Floats != "" && !p.undo {
+			line += ": " + s.Floats + " floats, so name an exact version"
+		}
+		p.printf("  %-11s  %-7s  %s", state, s.Kind, line)
+	}
+}
+
+// advise says what is left for the user to do.
+func (p *protector) advise(servers []protect.Server) {
+	for _, s := range servers {
+		if s.Note != "" {
+			p.notef("%s: %s: %s", s.File, s.Name, s.Note)
+		}
+	}
+	isWanted := func(s protect.Server) bool { return !s.Protected && s.Reason == "" }
+	if p.check && slices.ContainsFunc(servers, isWanted) {
+		p.say("hint", "run the same command without --check")
+	}
+	needsPath := func(s protect.Server) bool { return s.Changed && protect.IsShared(s.File) }
+	if _, err := exec.LookPath("ardsign"); err != nil && !p.undo && slices.ContainsFunc(servers, needsPath) {
+		p.warnf("a project's file starts ardsign by its name, so put it on your PATH")
+	}
+	if slices.ContainsFunc(servers, func(s protect.Server) bool { return s.Changed }) {
+		p.notef("restart your clients")
+	}
+}

@@ -1,0 +1,110 @@
+package protect
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ardsign/ardsign/cmd/internal/protect/document"
+	"github.com/ardsign/ardsign/internal/base/paths"
+	"github.com/ardsign/ardsign/internal/base/problem"
+)
+
+// Options say how connect is started.
+type Options struct {
+	// Program is the absolute path of ardsign.
+	Program string
+	Flags   []Flag
+}
+
+// A Flag is passed on to each connect.
+type Flag struct {
+	// Name has its dashes.
+	Name string
+	// Value is absolute if it is a path. Any other value means the same on every machine.
+	Value string
+	// IsPersonal says that a project's servers lose nothing without it.
+	IsPersonal bool
+}
+
+// A launch is the options, as one file can hold them.
+type launch struct {
+	program string
+	flags   []Flag
+	// withheld names the flags that the file cannot hold.
+	withheld []string
+}
+
+func (o Options) launchFor(path string) (launch, error) {
+	how := launch{program: o.Program, flags: o.Flags}
+	written := []string{o.Program}
+	if IsShared(path) {
+		how, written = o.sharedLaunch(path), nil
+	}
+	_, prefix := projectOf(path)
+	for _, flag := range how.flags {
+		written = append(written, strings.TrimPrefix(flag.Value, prefix))
+	}
+	if i := slices.IndexFunc(written, variable().MatchString); i >= 0 {
+		return how, problem.BadInput.Errorf("%s: a client would expand the variable in %s", path, written[i]).
+			WithHint("use a path without one")
+	}
+	return how, nil
+}
+
+// sharedLaunch has no path of this machine.
+func (o Options) sharedLaunch(path string) launch {
+	how := launch{program: programName}
+	project, prefix := projectOf(path)
+	for _, flag := range o.Flags {
+		if filepath.IsAbs(flag.Value) {
+			place := filepath.Join(paths.Real(filepath.Dir(flag.Value)), filepath.Base(flag.Value))
+			relative, err := filepath.Rel(project, place)
+			if err != nil || !filepath.IsLocal(relative) {
+				if !flag.IsPersonal {
+					how.withheld = append(how.withheld, flag.Name)
+				}
+				continue
+			}
+			flag.Value = prefix + filepath.ToSlash(relative)
+		}
+		how.flags = append(how.flags, flag)
+	}
+	return how
+}
+
+// update gives an entry that protect wrote the flags of a launch. The others that it has stay.
+func (e *entry) update(how launch) error {
+	c, found := e.call()
+	if !found {
+		if len(how.flags) > 0 {
+			e.note = "it was written by hand, so its flags stay as they are"
+		}
+		return nil
+	}
+	if _, err := os.Stat(c.words[0]); filepath.IsAbs(c.words[0]) && errors.Is(err, fs.ErrNotExist) {
+		e.Set(document.Quote(how.program), e.word(0)...) // it has moved
+	}
+	for _, flag := range how.flags {
+		if cwd := e.Get("cwd").Text; strings.HasPrefix(flag.Value, "./") && filepath.Clean(cwd) != "." {
+			return errors.New("it has a cwd of its own, from which " + flag.Name + " would not be found")
+		}
+		positions := c.values(flag.Name)
+		for _, i := range positions {
+			e.Set(document.Quote(flag.Value), e.word(i)...)
+		}
+		if len(positions) == 0 {
+			e.Add(document.Quote(flag.Name), e.word(c.end-1)...)
+			e.Add(document.Quote(flag.Value), e.word(c.end)...)
+			c.end += 2
+			c.words = e.words()
+		}
+		if e.Err != nil {
+			break
+		}
+	}
+	return e.Err
+}
