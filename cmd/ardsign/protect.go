@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/protect"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
 )
 
 // passedFlags are the flags that protect hands to each connect.
@@ -59,7 +58,8 @@ func (p *protector) run(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
-	if len(files) == 0 {
+	isNamed := len(files) > 0
+	if !isNamed {
 		files = protect.Find()
 	}
 	servers := []protect.Server{}
@@ -71,6 +71,8 @@ func (p *protector) run(cmd *cobra.Command, files []string) error {
 		if err != nil {
 			p.report(err)
 			status = max(status, problem.KindOf(err))
+		} else if isNamed && len(found) == 0 {
+			p.warnf("%s has no server in the shape of a known client", file)
 		}
 	}
 	if p.json {
@@ -78,8 +80,8 @@ func (p *protector) run(cmd *cobra.Command, files []string) error {
 			return err
 		}
 	}
-	if len(servers) == 0 && status == 0 {
-		p.notef("found no MCP server, in %s", text.Count(len(files), "file", "files"))
+	if len(servers) == 0 && status == 0 && !isNamed {
+		p.notef("found no MCP server of this user or this folder")
 	}
 	p.advise(servers)
 	if slices.ContainsFunc(servers, p.hasFailed) {

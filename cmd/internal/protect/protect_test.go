@@ -167,7 +167,7 @@ func TestAnUnreadableFileIsNamedWithItsLine(t *testing.T) {
 		"a = 1\nb = s3cret":                    "file: line 2: not valid TOML",
 		"a = 1\n\na = 2":                       "file: line 3: not valid TOML",
 		"\n[[mcp_servers]]\ncommand = 'a'":     "file: line 2: mcp_servers must hold servers by name",
-		"\xff\xfe{\x00}\x00":                   "UTF-16",
+		"\xff\xfe{\x00}\x00":                   "file: line 1: not UTF-8",
 	} {
 		_, _, err := protectText(text)
 		testpub.WantError(t, err, want)

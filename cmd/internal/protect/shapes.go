@@ -29,9 +29,11 @@ var jsonTables = [][]string{
 
 // findServers tells a file's syntax from its text, and returns its servers in the order of the text.
 func findServers(path, text string) (*document.Syntax, []*document.Node, error) {
-	if strings.Contains(text, "\x00") || !utf8.ValidString(text) {
-		return nil, nil, problem.BadInput.Errorf("not UTF-8: it may be UTF-16, or in a code page").
-			WithHint("save the file as UTF-8")
+	for i, line := range strings.Split(text, "\n") {
+		if strings.Contains(line, "\x00") || !utf8.ValidString(line) {
+			return nil, nil, problem.BadInput.Errorf("line %d: not UTF-8: it may be UTF-16, or in a code page", i+1).
+				WithHint("save the file as UTF-8")
+		}
 	}
 	start := strings.TrimSpace(text)
 	if start == "" {
