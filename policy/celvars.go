@@ -80,7 +80,7 @@ func (vars *variables) ResolveName(name string) (any, bool) {
 		}
 		return vars.entry(), true
 	case "publisher":
-		return vars.check.claimed.Publisher(), true
+		return vars.check.view.publisher, true
 	case "signer":
 		return vars.check.signer(), true
 	case "mediaType":
@@ -151,6 +151,9 @@ func (vars *variables) endpointList() any {
 	found := vars.destinations
 	if found.err != nil {
 		return types.NewErr("the endpoints are not known: %v", found.err)
+	}
+	if found.isLocal {
+		return types.NewErr("the endpoints are not known: %s", runsLocally) // all() would hold for an empty list
 	}
 	shown := found.all
 	if !vars.withOmitted {

@@ -54,8 +54,11 @@ func (c *check) requireEndpoints() *Decision {
 	if found.err != nil {
 		return c.deny(EndpointNotAllowed, "its endpoints are not known: %s", problem.Describe(found.err))
 	}
+	if found.isLocal {
+		return c.deny(EndpointNotAllowed, "%s", runsLocally)
+	}
 	for _, to := range found.all {
-		if !matchesAny(c.rule.endpoints, to.host, c.claimed.Publisher()) {
+		if !matchesAny(c.rule.endpoints, to.host, c.view.publisher) {
 			return c.deny(EndpointNotAllowed, "its endpoint %s is on a host that the rule does not list", to)
 		}
 	}
@@ -97,15 +100,22 @@ type destinations struct {
 	// might, so rules hold for them too.
 	all    []destination
 	usable int
+	// isLocal says that the server is a program on this machine. It meets no requirement on endpoints.
+	isLocal bool
 	// err says why all may be incomplete.
 	err error
 }
+
+const runsLocally = "it runs on this machine, and may connect anywhere"
 
 // readDestinations returns where the entry leads. If that needs an artifact
 // which is not in, it returns the request for it, or the denial.
 func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 	if ev.destinations != nil {
 		return ev.destinations, nil
+	}
+	if ev.Bare != nil {
+		return destinationsOfBare(ev.Bare), nil
 	}
 	vouched := card.Vouched{URL: ev.view.covers("url"), Unpinned: ev.unpinned()}
 	if ev.view.readAs.IsCard() && !vouched.Unpinned {
@@ -129,7 +139,7 @@ func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 }
 
 func destinationsOf(c card.Card, base string) *destinations {
-	found := &destinations{usable: len(c.Endpoints)}
+	found := &destinations{usable: len(c.Endpoints), isLocal: c.Command != nil}
 	for _, endpoint := range c.Endpoints {
 		found.all = append(found.all, destination{Endpoint: endpoint, host: hostOf(endpoint.URL)})
 	}

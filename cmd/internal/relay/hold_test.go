@@ -45,7 +45,8 @@ func (s *store) allow() {
 		list = string(s.held)
 	}
 	f := pinned(s.world.t, list)
-	f.Hold = &relay.Hold{List: f.Pins[0], Unseen: toollist.Unseen(s.held), Store: s.store, Hint: "forget it"}
+	f.Hold = &relay.Hold{List: f.Pins[0], Unseen: toollist.Unseen(s.held), Store: s.store}
+	f.Hint = "forget it"
 	f.Pins = nil
 	s.world.allow("/mcp", f)
 }
@@ -139,7 +140,7 @@ func TestAMissingMethodIsHeldWithoutAGreeting(t *testing.T) {
 func TestEndlessPagesCloseTheList(t *testing.T) {
 	w := newWorld(t, testmcp.Stateless, poisoned, nil)
 	(&store{world: w}).allow()
-	w.answer(wire.ListTools, `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"alerts"}],"nextCursor":"on"}}`)
+	w.answer(wire.ListTools, `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"alerts"}],"nextCursor":ID}}`)
 	c := w.connect()
 	want(t, c.Names("tools"), "alerts")
 	w.server.On(wire.ListTools, nil)

@@ -70,7 +70,7 @@ func TestForgettingFreesTheFirstList(t *testing.T) {
 		path := filepath.Join(w.t.TempDir(), "state.json")
 		running := w.process(w.approveUnsigned("1"), path)
 		testpub.WantError(w.t, holdOf(running).Store(w.t.Context(), oneTool), "")
-		if hint := holdOf(running).Hint; !strings.HasSuffix(hint, "ardsign forget acme.example") {
+		if hint := running.Verdict(weather).MCP().Filter.Hint; !strings.HasSuffix(hint, "ardsign review "+weather) {
 			w.t.Errorf("the hint is %q", hint)
 		}
 		state, err := gate.OpenState(path)
