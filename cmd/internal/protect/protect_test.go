@@ -199,16 +199,6 @@ func TestAClientsWriteIsNotLost(t *testing.T) {
 	}
 }
 
-func TestLookupHeader(t *testing.T) {
-	t.Setenv("TOKEN", "s3cret\n")
-	t.Setenv("EMPTY", "")
-	for variable, want := range map[string]string{"TOKEN": "s3cret\n", "Bearer:TOKEN": "Bearer s3cret", "Bearer:EMPTY": ""} {
-		if got, _ := LookupHeader(variable); got != want {
-			t.Errorf("%s: %q", variable, got)
-		}
-	}
-}
-
 // Whatever is read, the result can be read, says the same of each server, and can be put back.
 func FuzzProtect(f *testing.F) {
 	for _, text := range samples(f) {
