@@ -15,9 +15,6 @@ import (
 	"github.com/ardsign/ardsign/internal/secret"
 )
 
-// oauthSecretVariable holds the secret of --oauth-client, if it has one.
-const oauthSecretVariable = "ARDSIGN_OAUTH_CLIENT_SECRET"
-
 // credentialFlags say how to authenticate to one entry's server.
 type credentialFlags struct {
 	headers, origins, issuers []string
@@ -31,9 +28,15 @@ type credentialFlags struct {
 func (f *credentialFlags) register(fs *pflag.FlagSet) {
 	f.registerHeaders(fs)
 	netflags.NonEmptyVar(fs, &f.secrets.Client.ID, "oauth-client",
-		"sign in as the registered client with this `ID`, whose secret, if any, is $"+oauthSecretVariable)
-	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil, "sign in only at this authorization server: `[ID=]URL`")
-	fs.IntVar(&f.signIn.Port, "oauth-port", 0, "have the browser come back to this `PORT` of 127.0.0.1 (default any)")
+		"sign in as this `ID`: a metadata document's URL, or a client whose secret, if any, is $"+credential.SecretVariable)
+	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil,
+		"sign in only at this authorization server, even if its metadata is off: `[ID=]URL`")
+	fs.StringArrayVar(&f.signIn.Scopes, "oauth-scope", nil, "ask for this `SCOPE`, in place of those that the server names")
+	netflags.NonEmptyVar(fs, &f.signIn.Resource, "oauth-resource",
+		"ask for tokens for this resource, in place of the one that the server names: `URL|none`")
+	netflags.NonEmptyVar(fs, &f.signIn.Redirect, "oauth-redirect",
+		"have the browser come back to this loopback `URL` (default http://127.0.0.1/callback)")
+	fs.IntVar(&f.signIn.Port, "oauth-port", 0, "have the browser come back to this `PORT` (default any)")
 	netflags.NonEmptyVar(fs, &f.signIn.Folder, "token-dir",
 		"keep OAuth tokens in `DIR` (default ardsign/tokens in your configuration folder)")
 }
@@ -56,6 +59,9 @@ func (f *credentialFlags) open(a *app, base *http.Client, identifier string) err
 	f.app, f.base = a, base
 	f.secrets.Warn = a.warnOf
 	f.prepareSignIn(a)
+	if err := f.signIn.Check(); err != nil {
+		return err
+	}
 	origins, issuers, err := f.named()
 	if err != nil {
 		return err
@@ -69,7 +75,7 @@ func (f *credentialFlags) open(a *app, base *http.Client, identifier string) err
 		f.secrets.Client.ID = ""
 	}
 	if f.secrets.Client.ID != "" {
-		f.secrets.Client.Secret = os.Getenv(oauthSecretVariable)
+		f.secrets.Client.Secret = os.Getenv(credential.SecretVariable)
 	}
 	headers := headersByID(f.headers)
 	if isOthers && headers[""] != nil {
@@ -139,6 +145,8 @@ func (f *credentialFlags) prepareSignIn(a *app) {
 		a.notef("the server wants you to sign in at %s", url)
 		credential.OpenBrowser(url)
 	}
+	f.signIn.Waiting = func(url string) { a.notef("waiting for the sign-in that another process has opened: %s", url) }
+	f.signIn.Scopes = strings.Fields(strings.Join(f.signIn.Scopes, " ")) // as OAuth itself lists them
 }
 
 // warnOf prints an error that stops nothing, with its hint.

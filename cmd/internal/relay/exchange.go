@@ -316,7 +316,7 @@ func (x *exchange) withHint(err error) error {
 	answer, answered := errors.AsType[*upstream.StatusError](err)
 	timeout, timedOut := errors.AsType[*stall.Error](err)
 	switch {
-	case answered && answer.Status == http.StatusUnauthorized:
+	case answered && answer.Status == http.StatusUnauthorized && problem.HintOf(err) == "":
 		return problem.Unavailable.Errorf("%w", err).
 			WithHint("give it a credential that it accepts, with %s", option.Header)
 	case timedOut && timeout.Limit == x.relay.opts.CallTimeout && x.resumes:

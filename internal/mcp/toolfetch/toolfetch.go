@@ -63,7 +63,7 @@ func Describe(ctx context.Context, client *http.Client, endpoint card.Endpoint) 
 		return d, nil
 	}
 	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(endpoint.URL, 300), err)
-	if statusOf(err) == http.StatusUnauthorized {
+	if statusOf(err) == http.StatusUnauthorized && problem.HintOf(err) == "" {
 		return Description{}, failure.WithHint("give it a credential that it accepts, with %s", option.Header)
 	}
 	return Description{}, failure

@@ -69,12 +69,26 @@ func Everything(tb testing.TB, era testmcp.Era) string {
 	}
 	cmd := Node(tb, "everything.js", transport)
 	cmd.Env = []string{} // one of its tools prints the environment
+	return "http://127.0.0.1:" + firstLine(tb, cmd) + path
+}
+
+// Provider starts oidc-provider with the clients that provider.js describes, and returns its issuer.
+func Provider(tb testing.TB, clients ...string) string {
+	tb.Helper()
+	cmd := Node(tb, "provider.js", clients...)
+	cmd.Stderr = tb.Output()
+	return firstLine(tb, cmd)
+}
+
+// firstLine starts a program, and returns the first line that it prints.
+func firstLine(tb testing.TB, cmd *exec.Cmd) string {
+	tb.Helper()
 	stdout, err := cmd.StdoutPipe()
 	check(tb, err)
 	Start(tb, cmd)
-	port, err := bufio.NewReader(stdout).ReadString('\n')
+	line, err := bufio.NewReader(stdout).ReadString('\n')
 	check(tb, err)
-	return "http://127.0.0.1:" + strings.TrimSpace(port) + path
+	return strings.TrimSpace(line)
 }
 
 // ConformanceServer starts the Go SDK's server for the conformance suite of an

@@ -25,7 +25,6 @@ var irregularFlags = map[option.Name]string{
 	option.Log:           "--log-vkey",
 	option.LogLocation:   "--log",
 	option.Maps:          "--map",
-	option.OAuthIssuer:   "--oauth-issuer",
 	option.Origins:       "--header-origin",
 	option.SPIFFEBundles: "--spiffe-bundle",
 	option.SPIFFEIDs:     "--spiffe-id",
@@ -37,9 +36,12 @@ var irregularFlags = map[option.Name]string{
 // it. It leaves out the options whose messages name the command themselves, as
 // they must for a flag with several meanings, such as --force.
 var homes = map[string][]option.Name{
-	"ardsign add":     {option.EntryName, option.Type},
-	"ardsign attest":  {option.MediaType, option.Replace, option.URI, option.ValidUntil},
-	"ardsign connect": {option.CallTimeout, option.Header, option.OAuthIssuer, option.Origins},
+	"ardsign add":    {option.EntryName, option.Type},
+	"ardsign attest": {option.MediaType, option.Replace, option.URI, option.ValidUntil},
+	"ardsign connect": {
+		option.CallTimeout, option.Header, option.OAuthClient, option.OAuthIssuer, option.OAuthPort, option.OAuthRedirect,
+		option.OAuthResource, option.OAuthScope, option.Origins,
+	},
 	"ardsign filter":  {option.TrustedRoot},
 	"ardsign monitor": {option.Ignore},
 	"ardsign release": {

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/secret"
@@ -45,7 +46,13 @@ func TestParseHeader(t *testing.T) {
 	}
 }
 
-const endpoint = "https://acme.example/mcp"
+const (
+	endpoint    = "https://acme.example/mcp"
+	resourceURL = "https://acme.example/resource"
+	metadataURL = "https://id.example/.well-known/oauth-authorization-server"
+	registerURL = "https://id.example/register"
+	tokenURL    = "https://id.example/token"
+)
 
 // A world is an MCP server, and the authorization server that it names.
 type world struct {
@@ -57,15 +64,18 @@ type world struct {
 	mu sync.Mutex
 	// issuer, page and tokenURL are what the metadata say, if not the usual.
 	issuer, page, tokenURL string
+	more                   string // members that the metadata have as well
+	resource               string // that a token request must name
 	scope                  string // that the MCP server demands
 	access, refresh        string // the tokens that hold
 	asked                  url.Values
+	registered             jsondoc.Value
 	grants                 []string
 	pages                  int
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Server: testpub.NewServer(t), t: t, folder: filepath.Join(t.TempDir(), "tokens"), issuer: "https://id.example"}
+	w := &world{Server: testpub.NewServer(t), t: t, folder: filepath.Join(t.TempDir(), "tokens"), issuer: "https://id.example", resource: endpoint}
 	config := w.Config()
 	config.ConnectTo = map[string]string{}
 	for _, host := range []string{"acme.example", "login.acme.example", "id.example", "other.example"} {
@@ -94,9 +104,11 @@ func (w *world) serve(rw http.ResponseWriter, r *http.Request) {
 		testmcp.JSON(rw, fmt.Sprintf(`{"resource":%q,"authorization_servers":[%q]}`, endpoint, w.issuer))
 	case "/.well-known/oauth-authorization-server":
 		testmcp.JSON(rw, fmt.Sprintf(`{"issuer":%q,"authorization_endpoint":%q,"token_endpoint":%q,`+
-			`"registration_endpoint":"https://id.example/register","code_challenge_methods_supported":["S256"]}`,
-			w.issuer, cmp.Or(w.page, w.issuer+"/authorize"), cmp.Or(w.tokenURL, w.issuer+"/token")))
+			`"registration_endpoint":"https://id.example/register","code_challenge_methods_supported":["S256"]%s}`,
+			w.issuer, cmp.Or(w.page, w.issuer+"/authorize"), cmp.Or(w.tokenURL, w.issuer+"/token"), w.more))
 	case "/register":
+		body, _ := io.ReadAll(r.Body)
+		w.registered = jsondoc.Value(body)
 		testmcp.JSON(rw, `{"client_id":"dynamic","token_endpoint_auth_method":"none"}`)
 	case "/token":
 		w.serveToken(rw, r)
@@ -127,7 +139,7 @@ func (w *world) serveToken(rw http.ResponseWriter, r *http.Request) {
 		"refresh_token":      r.FormValue("refresh_token") == w.refresh,
 		"client_credentials": password+r.FormValue("client_secret") == "s3cret",
 	}
-	if !valid[grant] || r.FormValue("resource") != endpoint {
+	if !valid[grant] || r.FormValue("resource") != w.resource {
 		rw.Header().Set("Content-Type", "application/json")
 		rw.WriteHeader(http.StatusBadRequest)
 		fmt.Fprintf(rw, `{"error":"invalid_grant","error_description":%q}`, password+r.Form.Encode())
@@ -142,7 +154,7 @@ func (w *world) serveToken(rw http.ResponseWriter, r *http.Request) {
 func (w *world) browse(page string) {
 	u, _ := url.Parse(page)
 	w.change(func() { w.asked, w.pages = u.Query(), w.pages+1 })
-	for _, query := range []string{"?error=forged&state=guess", "?code=c&state=" + u.Query().Get("state")} {
+	for _, query := range []string{"?error=forged&state=guess", "?code=c0de&state=" + u.Query().Get("state")} {
 		resp, err := http.Get(u.Query().Get("redirect_uri") + query)
 		if err != nil {
 			w.t.Error(err)
@@ -156,12 +168,18 @@ func acme() secret.Owner { return secret.Owner{Identifier: "urn:air:acme.example
 
 func (w *world) clientWith(s Secrets, signIn *SignIn) *http.Client {
 	if s.Warn == nil {
-		s.Warn = func(err error) { w.t.Error(err) }
+		s.Warn = func(err error) {
+			if refusalOf(err) == nil { // of a refresh
+				w.t.Error(err)
+			}
+		}
 	}
 	return s.HTTPClient(w.client, endpoint, acme, signIn)
 }
 
-func (w *world) person() *SignIn { return &SignIn{Folder: w.folder, Open: w.browse} }
+func (w *world) person() *SignIn {
+	return &SignIn{Folder: w.folder, Open: w.browse, Waiting: func(string) {}}
+}
 
 func (w *world) signedIn() *http.Client { return w.clientWith(Secrets{}, w.person()) }
 
@@ -195,7 +213,6 @@ func (w *world) wantAccess(client *http.Client, grants ...string) {
 }
 
 func TestSignIn(t *testing.T) {
-	const code, refresh = "authorization_code", "refresh_token"
 	w := newWorld(t)
 	first := w.signedIn()
 	w.wantAccess(first, code)
@@ -255,6 +272,9 @@ func TestOAuthURLsAreGuarded(t *testing.T) {
 		"page":       func(w *world) { w.page = private.URL },
 		"scheme":     func(w *world) { w.page = "ms-settings://id.example/authorize" },
 		"plain http": func(w *world) { w.tokenURL = "http://id.example/token" },
+		"metadata moved": func(w *world) {
+			w.Handle(metadataURL, http.RedirectHandler(private.URL, http.StatusFound).ServeHTTP)
+		},
 		"redirect": func(w *world) {
 			w.Handle("https://id.example/token", http.RedirectHandler("https://other.example/token", http.StatusTemporaryRedirect).ServeHTTP)
 		},
@@ -266,14 +286,12 @@ func TestOAuthURLsAreGuarded(t *testing.T) {
 			_, err := send(t.Context(), client, endpoint)
 			testpub.WantError(t, err, "OAuth gave no token")
 		}
-		mayOpen := name == "token" || name == "redirect" || name == "plain http"
-		if hits.Load() > 0 || w.pages > 1 || w.pages == 1 && !mayOpen {
+		if hits.Load() > 0 || w.pages > 1 || w.pages == 1 && !strings.HasSuffix(name, "redirect") {
 			t.Errorf("%s: %d requests to the private server, and %d pages", name, hits.Load(), w.pages)
 		}
 	}
 }
 
-// The SDK checks the URLs in metadata, but a refresh does not go through it.
 func TestARefreshIsGuardedToo(t *testing.T) {
 	w := newWorld(t)
 	stored := tokens{TokenURL: "http://id.example/token", AccessToken: "old", RefreshToken: "r"}

@@ -1,70 +1,93 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
-	"golang.org/x/oauth2"
-
-	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/lazy"
+	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
-	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
-	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // A grant is a way to get access tokens for one endpoint.
 type grant interface {
-	// token returns the token to send, or "" if there is none yet.
+	// token returns the token to send, or "" if there is none yet. With an error, it
+	// returns the expired token that it could not renew.
 	token(ctx context.Context) (string, error)
 	// replace gets another token, after the server has answered one with a challenge.
-	replace(ctx context.Context, refused string, c challenge) error
+	replace(ctx context.Context, refused string, c challenge, tried *remedies) error
+}
+
+// remedies are what has been done so far to get one request accepted.
+type remedies struct {
+	refreshed bool
+	// signedInFor is the demand of the last sign-in.
+	signedInFor string
 }
 
 // A challenge is a server's demand for a token, or for one with more scopes.
 type challenge struct {
-	status int
-	header http.Header
+	status      int
+	metadataURL string
+	scopes      []string
+	// code and description are the server's reason.
+	code, description string
 }
 
-func challengeOf(resp *http.Response) (challenge, bool) {
-	values := resp.Header.Values("WWW-Authenticate")
-	namesScope := strings.Contains(strings.Join(values, ","), "insufficient_scope")
-	c := challenge{resp.StatusCode, http.Header{"Www-Authenticate": values}}
-	return c, resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden && namesScope
-}
+// challengeParameter does not insist on commas and quotes, which servers leave out.
+var challengeParameter = lazy.Regexp(`([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]+))`)
 
-// An authorizer is one of the SDK's handlers.
-type authorizer interface {
-	Authorize(context.Context, *http.Request, *http.Response) error
-}
-
-// answer has the SDK meet the challenge. The resource is the entry's endpoint,
-// even if the challenge came from the URL where SSE takes its messages.
-func (c challenge) answer(ctx context.Context, handler authorizer, endpoint string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, nil)
-	if err != nil {
-		return err
+func challengeOf(resp *http.Response) (c challenge, found bool) {
+	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
+		return challenge{}, false
 	}
-	err = handler.Authorize(ctx, req, &http.Response{StatusCode: c.status, Header: c.header, Body: http.NoBody})
-	return withoutBody(err)
+	header := strings.Join(resp.Header.Values("WWW-Authenticate"), ",")
+	values := map[string]string{}
+	for _, match := range challengeParameter().FindAllStringSubmatch(header, -1) {
+		name := strings.ToLower(match[1])
+		values[name] = cmp.Or(values[name], strings.ReplaceAll(match[2], `\`, ""), match[3])
+	}
+	c = challenge{
+		status:      resp.StatusCode,
+		metadataURL: values["resource_metadata"],
+		scopes:      strings.Fields(values["scope"]),
+		code:        values["error"],
+		description: values["error_description"],
+	}
+	return c, c.status == http.StatusUnauthorized || c.wantsScopes()
 }
 
-// withoutBody drops a token endpoint's own words from an error, since they may
-// repeat the code or the secret that it was sent.
-func withoutBody(err error) error {
-	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
-	if !ok {
-		return err
+func (c challenge) wantsScopes() bool { return c.code == "insufficient_scope" }
+
+// demand is the same for the challenges that one sign-in answers.
+func (c challenge) demand() string {
+	if c.wantsScopes() {
+		return fmt.Sprint("the scopes ", c.scopes)
 	}
-	return fmt.Errorf("the token endpoint answered with status %d, error %q",
-		refusal.Response.StatusCode, text.Shorten(refusal.ErrorCode, 40))
+	return "a token"
 }
+
+// unmet returns a request's error, given why there is no token for it.
+func (c challenge) unmet(cause error) error {
+	if isOutage(cause) {
+		return problem.Unavailable.Errorf("%v", cause).WithHint("try again later: any stored tokens are kept")
+	}
+	message := fmt.Sprintf("%v, and OAuth gave no token: %v", &upstream.StatusError{Status: c.status}, cause)
+	hint := cmp.Or(problem.HintOf(cause), fmt.Sprintf("if it takes a key instead, give that with %s", option.Header))
+	return problem.Unavailable.Errorf("%w", unauthorized(message)).WithHint("%s", hint)
+}
+
+// unauthorized is a want of credentials. To a relay it is status 401, even if the server said 403.
+type unauthorized string
+
+func (u unauthorized) Error() string { return string(u) }
+func (u unauthorized) Unwrap() error { return &upstream.StatusError{Status: http.StatusUnauthorized} }
 
 // A bearerTransport sends a grant's token to its endpoint's origin.
 type bearerTransport struct {
@@ -78,8 +101,8 @@ func withGrant(client *http.Client, endpoint string, g grant) *http.Client {
 	return &http.Client{Transport: &bearerTransport{wrap(client), o, g}}
 }
 
-// maxChallenges allows for a refresh, a sign-in and a request for more scopes.
-const maxChallenges = 3
+// maxChallenges allows for a refresh, a sign-in, a request for more scopes, and the finding that none helped.
+const maxChallenges = 4
 
 func (t *bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if origin.Of(req.URL) != t.origin {
@@ -88,11 +111,10 @@ func (t *bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil {
 		defer req.Body.Close() // each try has a copy
 	}
+	var tried remedies
 	for challenges := 0; ; challenges++ {
-		token, err := t.grant.token(req.Context())
-		if err != nil {
-			return nil, err
-		}
+		// A failed renewal matters only if the server then refuses the request.
+		token, failure := t.grant.token(req.Context())
 		resp, err := t.sendWith(req, token)
 		if err != nil {
 			return nil, err
@@ -102,9 +124,11 @@ func (t *bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		if err := t.grant.replace(req.Context(), token, c); err != nil {
-			refusal := &upstream.StatusError{Status: c.status}
-			return nil, fmt.Errorf("%w, and OAuth gave no token: %s", refusal, text.Shorten(problem.Describe(err), 700))
+		if failure == nil {
+			failure = t.grant.replace(req.Context(), token, c, &tried)
+		}
+		if failure != nil {
+			return nil, c.unmet(failure)
 		}
 	}
 }
@@ -125,65 +149,6 @@ func (t *bearerTransport) sendWith(req *http.Request, token string) (*http.Respo
 		try.Header.Set("Authorization", "Bearer "+token)
 	}
 	return t.send(try)
-}
-
-// A guard carries OAuth's own requests. Their URLs come from the server, so they
-// are held to the address guard, to https and to a size.
-type guard struct {
-	wrapper
-	// checkAuthority judges each POST, whose body holds a secret, a code or a token.
-	checkAuthority func(address string) error
-}
-
-// guardedClient returns the client for OAuth's own requests, which carry none of
-// the endpoint's other credentials.
-func guardedClient(client *http.Client, checkAuthority func(string) error) *http.Client {
-	base := upstream.Unwrap(client)
-	return &http.Client{
-		Transport:     &guard{wrap(base), checkAuthority},
-		CheckRedirect: checkRedirect,
-		Timeout:       fetch.Timeout(base),
-	}
-}
-
-func checkRedirect(req *http.Request, via []*http.Request) error {
-	req.Header.Del("Referer") // which holds the last URL's query
-	if len(via) > limit.Redirects.Max {
-		return limit.Redirects.Exceeded()
-	}
-	// The body of a POST holds a code, a token or a secret.
-	if via[0].Method != http.MethodGet && origin.Of(req.URL) != origin.Of(via[0].URL) {
-		return fmt.Errorf("redirected off its origin, to %s", origin.Of(req.URL))
-	}
-	return nil
-}
-
-func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := g.check(req); err != nil {
-		if req.Body != nil {
-			_ = req.Body.Close() // a RoundTripper's duty
-		}
-		return nil, err
-	}
-	resp, err := g.send(req)
-	if err != nil {
-		return nil, err
-	}
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.LimitReader(resp.Body, limit.OAuthDocument.Max), resp.Body}
-	return resp, nil
-}
-
-func (g *guard) check(req *http.Request) error {
-	if err := fetch.CheckEndpoint(g.client, req.URL.String()); err != nil {
-		return err
-	}
-	if req.Method == http.MethodGet {
-		return nil
-	}
-	return g.checkAuthority(req.URL.String())
 }
 
 // A turn lets one goroutine at a time get a token, while others can give up waiting.

@@ -3,7 +3,6 @@ package credential
 import (
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -13,20 +12,11 @@ import (
 
 func TestASignInThatBringsNoCode(t *testing.T) {
 	for query, want := range map[string]string{
-		"error=access_denied&code=c": `declined with "access_denied"`,
+		"error=access_denied&code=c": `declined the sign-in: "access_denied"`,
 		"code=":                      "came back without a code",
 	} {
 		w := newWorld(t)
-		browse := func(page string) {
-			u, _ := url.Parse(page)
-			resp, err := http.Get(u.Query().Get("redirect_uri") + "?" + query + "&state=" + u.Query().Get("state"))
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			resp.Body.Close()
-		}
-		client := w.clientWith(Secrets{}, &SignIn{Folder: w.folder, Open: browse})
+		client := w.clientWith(Secrets{}, &SignIn{Folder: w.folder, Open: w.answering(query)})
 		_, err := send(t.Context(), client, endpoint)
 		testpub.WantError(t, err, want)
 	}
@@ -43,16 +33,17 @@ func TestABodyThatCanBeSentOnlyOnce(t *testing.T) {
 
 func TestOAuthRedirectsEnd(t *testing.T) {
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, endpoint, nil)
+	f := flow{guarded: newWorld(t).client}
 	var via []*http.Request
 	for range limit.Redirects.Max {
 		via = append(via, req)
 	}
 	req.Header.Set("Referer", endpoint+"?key=s3cret")
-	testpub.WantError(t, checkRedirect(req, via), "")
+	testpub.WantError(t, f.checkRedirect(req, via), "")
 	if req.Referer() != "" {
 		t.Error("a redirect tells where it came from")
 	}
-	testpub.WantError(t, checkRedirect(req, append(via, req)), "redirects limit")
+	testpub.WantError(t, f.checkRedirect(req, append(via, req)), "redirects limit")
 }
 
 func TestTokenFilesThatAreNotUsed(t *testing.T) {

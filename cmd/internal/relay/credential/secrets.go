@@ -13,8 +13,13 @@ import (
 
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/secret"
 )
+
+// A Client is registered with an authorization server beforehand, or its ID is
+// the URL of its metadata document.
+type Client struct{ ID, Secret string }
 
 // Secrets are what the user gave for the server of one entry.
 type Secrets struct {
@@ -77,13 +82,14 @@ func (s Secrets) bear(base *http.Client, endpoint string, owner func() secret.Ow
 		return err
 	}
 	client := WithHeaders(base, endpoint, s.Header)
+	oauth := flow{s, endpoint, upstream.Unwrap(base), checkAuthority}
 	switch {
 	case s.Header.Get("Authorization") != "":
 		return client // the user has chosen a token, and OAuth's would take its place
 	case signIn != nil:
-		return withGrant(client, endpoint, newUser(base, endpoint, s, *signIn, checkAuthority))
+		return withGrant(client, endpoint, newUser(oauth, *signIn))
 	case s.Client.ID != "":
-		return withGrant(client, endpoint, newService(base, endpoint, s, checkAuthority))
+		return withGrant(client, endpoint, &service{flow: oauth, turn: newTurn()})
 	}
 	return client
 }

@@ -2,70 +2,69 @@ package credential
 
 import (
 	"context"
-	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
 
-	"github.com/modelcontextprotocol/go-sdk/auth/extauth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
-
-// A Client is registered with an authorization server beforehand.
-type Client struct{ ID, Secret string }
-
-// forSDK returns the client. The SDK shows it to no other issuer than the one that was named.
-func (s Secrets) forSDK() *oauthex.ClientCredentials {
-	credentials := &oauthex.ClientCredentials{ClientID: s.Client.ID}
-	if len(s.Issuers) > 0 {
-		credentials.Issuer = s.Issuers[0]
-	}
-	if s.Client.Secret != "" {
-		credentials.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: s.Client.Secret}
-	}
-	return credentials
-}
-
-func newService(base *http.Client, endpoint string, secrets Secrets, checkAuthority func(string) error) *service {
-	s := &service{endpoint: endpoint, turn: newTurn()}
-	s.handler, s.err = extauth.NewClientCredentialsHandler(&extauth.ClientCredentialsHandlerConfig{
-		Credentials: secrets.forSDK(),
-		HTTPClient:  guardedClient(base, checkAuthority),
-	})
-	return s
-}
 
 // A service gets tokens by OAuth's client credentials grant, and keeps them in memory.
 type service struct {
-	endpoint string
-	handler  *extauth.ClientCredentialsHandler
-	// err says why there is no handler.
-	err  error
-	turn turn
+	flow
+	// turn is held to replace the tokens.
+	turn   turn
+	tokens atomic.Pointer[tokens]
+}
+
+func (s *service) current() tokens {
+	if t := s.tokens.Load(); t != nil {
+		return *t
+	}
+	return tokens{}
 }
 
 func (s *service) token(ctx context.Context) (string, error) {
-	if s.err != nil {
-		return "", s.err
+	t := s.current()
+	if !t.expired() {
+		return t.AccessToken, nil
 	}
-	source, err := s.handler.TokenSource(ctx)
-	if err != nil || source == nil {
-		return "", err
-	}
-	token, err := source.Token()
-	if err != nil {
-		// The token endpoint may have moved. The challenge to a request without a
-		// token starts discovery again, which reports whatever is still wrong.
-		return "", nil
-	}
-	return token.AccessToken, nil
+	// After a failure, the server's challenge starts discovery again, since the token endpoint may have moved.
+	_ = s.obtain(ctx, t.AccessToken, func() (tokens, error) { return t, nil })
+	return s.current().AccessToken, nil
 }
 
-func (s *service) replace(ctx context.Context, refused string, c challenge) error {
+func (s *service) replace(ctx context.Context, refused string, c challenge, _ *remedies) error {
+	return s.obtain(ctx, refused, func() (tokens, error) {
+		p, err := s.discover(ctx, c, "")
+		t := s.tokensFor(p)
+		if last := s.current(); last.TokenURL == t.TokenURL {
+			t.Scopes = union(last.Scopes, t.Scopes)
+		}
+		return t, err
+	})
+}
+
+// obtain gets the tokens that prepare describes, unless another request has replaced the old one.
+func (s *service) obtain(ctx context.Context, old string, prepare func() (tokens, error)) error {
 	if err := s.turn.take(ctx); err != nil {
 		return err
 	}
 	defer s.turn.release()
-	current, err := s.token(ctx)
-	if err != nil || current != "" && current != refused {
-		return err // without an error, another request has replaced it
+	if s.current().AccessToken != old {
+		return nil
 	}
-	return c.answer(ctx, s.handler, s.endpoint)
+	t, err := prepare()
+	if err != nil {
+		return err
+	}
+	t, err = s.redeem(ctx, t, url.Values{"grant_type": {"client_credentials"}, "scope": {strings.Join(t.Scopes, " ")}})
+	if refusalOf(err) != nil {
+		return problem.Refused.Errorf("%w", err).WithHint("check the client and the secret of %s", option.OAuthClient)
+	}
+	if err == nil {
+		s.tokens.Store(&t)
+	}
+	return err
 }

@@ -1,136 +1,224 @@
 package credential
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"net"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
-	"golang.org/x/oauth2"
-
-	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/mcp/upstream"
-	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/base/option"
+	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
 // signInTime is how long a person has to sign in.
 const signInTime = 5 * time.Minute
 
-// signIn runs the authorization code grant. The SDK does discovery, registration,
-// PKCE and the resource indicator. Scopes granted before are asked for again.
-func (u *user) signIn(c challenge, granted []string) (tokens, error) {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), signInTime,
-		fmt.Errorf("nobody signed in within %v", signInTime))
+// offlineAccess is the scope that asks for a refresh token.
+const offlineAccess = "offline_access"
+
+// A consent is a code that the browser brought, with all that it takes to redeem it.
+type consent struct {
+	tokens tokens
+	grant  url.Values
+}
+
+// signIn replaces the old tokens by the authorization code grant, unless another process does so first.
+func (u *user) signIn(a *attempt, c challenge, old tokens) error {
+	ctx := context.Background()
+	// The person need not consent twice because the token endpoint was down.
+	if u.consent != nil {
+		if err := u.finish(ctx); refusalOf(err) == nil {
+			return err
+		}
+	}
+
+	p, err := u.discover(ctx, c, u.Resource)
+	if err != nil {
+		return err
+	}
+	// A browser must not be given another scheme, which the system would hand to some program.
+	err = cmp.Or(u.check(http.MethodGet, p.text("authorization_endpoint")),
+		u.check(http.MethodPost, p.text("token_endpoint")), p.checkPKCE())
+	if err != nil {
+		return err
+	}
+
+	waiting, cancel := withSignInTime(ctx)
 	defer cancel()
-	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(u.Port)))
+	unlock, err := u.file.lockSignIn(waiting, u.Waiting)
 	if err != nil {
-		return tokens{}, err
+		return err
 	}
-	defer listener.Close()
+	defer unlock()
+	if u.catchUp().isNewerThan(old) {
+		return nil
+	}
 
-	var result tokens
-	config := &auth.AuthorizationCodeHandlerConfig{
-		RedirectURL:         "http://" + listener.Addr().String() + "/callback",
-		Client:              u.client,
-		RequestRefreshToken: true,
-		// An iss is still compared with the issuer. Many servers send one and do not say so.
-		AcceptUnadvertisedIss: true,
-		ScopeFilter: func(asked []string) []string {
-			return slices.Compact(slices.Sorted(slices.Values(slices.Concat(asked, granted))))
-		},
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			page, err := u.checkPage(args.URL)
-			if err != nil {
-				return nil, err
-			}
-			result.Resource = page.Query().Get("resource")
-			return u.awaitCode(ctx, listener, page)
-		},
-		NewTokenSource: func(_ context.Context, config *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-			result.setClient(config, u.Client.Secret)
-			result.setToken(token)
-			return oauth2.StaticTokenSource(token), nil
-		},
+	t := u.tokensFor(p)
+	if len(u.Scopes) > 0 {
+		t.Scopes = u.Scopes
+	} else if old.TokenURL == t.TokenURL {
+		t.Scopes = union(old.Scopes, t.Scopes)
 	}
-	if u.Client.ID != "" {
-		config.PreregisteredClient = u.forSDK()
-	} else {
-		config.DynamicClientRegistrationConfig = registration(config.RedirectURL)
+	offline := t
+	if p.lists("scopes_supported", offlineAccess) {
+		offline.Scopes = union(t.Scopes, []string{offlineAccess})
 	}
-	handler, err := auth.NewAuthorizationCodeHandler(config)
+	u.consent, err = u.authorize(ctx, a, p, offline)
+	// A provider may list the scope, and keep it from this client.
+	if refusal := refusalOf(err); refusal != nil && refusal.code == "invalid_scope" && len(offline.Scopes) > len(t.Scopes) {
+		u.consent, err = u.authorize(ctx, a, p, t)
+	}
+	if err == nil {
+		err = u.finish(ctx)
+	}
+	return withAdvice(err)
+}
+
+func withSignInTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	late := problem.Refused.Errorf("nobody signed in within %v", signInTime).
+		WithHint("if the page showed an error, the provider may need %s, %s or %s",
+			option.OAuthClient, option.OAuthRedirect, option.OAuthScope)
+	return context.WithTimeoutCause(ctx, signInTime, late)
+}
+
+// authorize sends the person to the provider's page, and waits for the browser to come back.
+func (u *user) authorize(ctx context.Context, a *attempt, p provider, t tokens) (*consent, error) {
+	ctx, cancel := withSignInTime(ctx)
+	defer cancel()
+	redirect, err := u.chooseRedirect(ctx)
 	if err != nil {
-		return tokens{}, err
+		return nil, err
 	}
-	if err := c.answer(ctx, handler, u.endpoint); err != nil {
-		return tokens{}, err
+	state, verifier := rand.Text(), rand.Text()+rand.Text()
+	back, err := listen(redirect, state)
+	if err != nil {
+		return nil, err
 	}
-	return result, nil
-}
-
-func registration(redirectURL string) *auth.DynamicClientRegistrationConfig {
-	return &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-		ClientName:              "ardsign",
-		RedirectURIs:            []string{redirectURL},
-		GrantTypes:              []string{"authorization_code", "refresh_token"},
-		ResponseTypes:           []string{"code"},
-		TokenEndpointAuthMethod: "none",
-	}}
-}
-
-// checkPage judges the URL that a browser is about to be given. The server chose
-// it, and the system would hand any other scheme to some program.
-func (u *user) checkPage(address string) (*url.URL, error) {
-	if err := fetch.CheckEndpoint(upstream.Unwrap(u.client), address); err != nil {
-		return nil, fmt.Errorf("the page for signing in is refused: %w", err)
-	}
-	return url.Parse(address)
-}
-
-// awaitCode sends the person to a page, and waits for the browser to come back.
-func (u *user) awaitCode(ctx context.Context, listener net.Listener, page *url.URL) (*auth.AuthorizationResult, error) {
-	state := page.Query().Get("state")
-	answers := make(chan url.Values, 1)
-	callback := func(w http.ResponseWriter, r *http.Request) {
-		// Any page in the browser can reach this port, but only one knows the state.
-		if r.URL.Path != "/callback" || r.URL.Query().Get("state") != state {
-			http.NotFound(w, r)
-			return
-		}
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		fmt.Fprintln(w, "ardsign has your answer. You can close this page.")
-		select {
-		case answers <- r.URL.Query():
-		default:
+	defer back.close()
+	if !p.knows(u.Client) {
+		t, err = u.register(ctx, p, t, back.url.String())
+		if err != nil {
+			return nil, err
 		}
 	}
-	server := &http.Server{Handler: http.HandlerFunc(callback), ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(listener) }() // it ends with an error when it is shut down
-	defer func() {
-		// The browser should get its page, but a connection that it keeps spare must not delay us.
-		brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		defer cancel()
-		_ = server.Shutdown(brief)
-		_ = server.Close()
-	}()
 
+	page, err := url.Parse(p.text("authorization_endpoint"))
+	if err != nil {
+		return nil, err
+	}
+	digest := sha256.Sum256([]byte(verifier))
+	query := page.Query()
+	maps.Copy(query, url.Values{
+		"response_type":         {"code"},
+		"client_id":             {t.ClientID},
+		"redirect_uri":          {back.url.String()},
+		"state":                 {state},
+		"code_challenge":        {base64.RawURLEncoding.EncodeToString(digest[:])},
+		"code_challenge_method": {"S256"},
+		"scope":                 {cmp.Or(strings.Join(t.Scopes, " "), query.Get("scope"))},
+		"resource":              {t.Resource},
+	})
+	if u.asksConsent(t) {
+		query.Set("prompt", "consent")
+	}
+	page.RawQuery = encode(query)
+
+	a.isShown = true
+	u.file.postPage(page.String())
+	defer u.file.postPage("")
 	u.Open(page.String())
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case answer := <-answers:
-		if answer.Has("error") {
-			return nil, fmt.Errorf("the sign-in was declined with %q", text.Shorten(answer.Get("error"), 60))
+	case answer := <-back.answers:
+		code, err := p.codeIn(answer)
+		if err != nil {
+			return nil, err
 		}
-		if answer.Get("code") == "" {
-			return nil, errors.New("the browser came back without a code")
-		}
-		return &auth.AuthorizationResult{Code: answer.Get("code"), State: state, Iss: answer.Get("iss")}, nil
+		return &consent{t, url.Values{
+			"grant_type":    {"authorization_code"},
+			"code":          {code},
+			"code_verifier": {verifier},
+			"redirect_uri":  {back.url.String()},
+		}}, nil
 	}
+}
+
+// asksConsent reports whether to insist on the page of consent, without which OpenID providers
+// give no refresh token. For a client that a company registered, its people may have no right to consent.
+func (u *user) asksConsent(t tokens) bool {
+	isPreregistered := t.ClientID == u.Client.ID && !u.Client.isDocument()
+	if isPreregistered {
+		return slices.Contains(u.Scopes, offlineAccess)
+	}
+	return slices.Contains(t.Scopes, offlineAccess)
+}
+
+// codeIn returns the code in what the browser brought.
+func (p provider) codeIn(answer url.Values) (string, error) {
+	page := p.text("authorization_endpoint")
+	// Providers that promise an iss still leave it out of their errors.
+	if !answer.Has("error") || answer.Has("iss") {
+		if err := p.checkAnswerer(answer.Get("iss")); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case answer.Has("error"):
+		return "", newProviderError(page, 0, answer.Get("error"), answer.Get("error_description"))
+	case answer.Get("code") == "":
+		return "", newProviderError(page, 0, "", "the browser came back without a code")
+	}
+	return answer.Get("code"), nil
+}
+
+// finish redeems the consent, which only an outage leaves for another try.
+func (u *user) finish(ctx context.Context) error {
+	t, err := u.redeem(ctx, u.consent.tokens, u.consent.grant)
+	if !isOutage(err) {
+		u.consent = nil
+	}
+	if err != nil {
+		return err
+	}
+	// Otherwise a refresh of the old tokens could be written last.
+	brief, cancel := u.withRefreshTime(ctx)
+	defer cancel()
+	unlock, _ := u.file.lock(brief, "")
+	defer unlock()
+	t.Issued = time.Now().UTC()
+	u.keep(t)
+	return nil
+}
+
+// withAdvice gives a provider's refusal the hint that its words suggest.
+func withAdvice(err error) error {
+	refusal := refusalOf(err)
+	if refusal == nil || problem.HintOf(err) != "" {
+		return err
+	}
+	advise := problem.Refused.Errorf("%w", err).WithHint
+	switch {
+	case refusal.code == "access_denied":
+		return advise("to be asked again, wait a minute or restart the server")
+	case refusal.code == "invalid_scope":
+		return advise("choose the scopes with %s", option.OAuthScope)
+	case refusal.code == "invalid_target", refusal.mentions("resource"):
+		return advise("leave the resource out with %s %s, or name another there", option.OAuthResource, NoResource)
+	case refusal.mentions("redirect"):
+		return advise("give a redirect URL that the provider accepts, with %s", option.OAuthRedirect)
+	case refusal.mentions("client"):
+		return advise("give a client that the provider knows with %s, and any secret in $%s",
+			option.OAuthClient, SecretVariable)
+	}
+	return advise("sign in again; some providers need %s, %s or %s",
+		option.OAuthClient, option.OAuthScope, option.OAuthResource)
 }

@@ -1,30 +1,18 @@
 package credential
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"io/fs"
+	"encoding/base64"
+	"maps"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
-
-	"github.com/ardsign/ardsign/internal/base/atomicfile"
-	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/format/origin"
+	"golang.org/x/net/http/httpguts"
 )
-
-// tokensVersion is that of the file's format.
-const tokensVersion = 1
 
 // tokens is what a sign-in gave, with all that it takes to refresh it.
 type tokens struct {
@@ -46,22 +34,6 @@ type tokens struct {
 	Expires      time.Time `json:"expires,omitzero"`
 }
 
-func (t *tokens) setClient(config *oauth2.Config, givenSecret string) {
-	t.TokenURL, t.ClientID, t.Scopes = config.Endpoint.TokenURL, config.ClientID, config.Scopes
-	// A client with no secret has only the form to be named in.
-	t.BasicAuth = config.ClientSecret != "" && config.Endpoint.AuthStyle != oauth2.AuthStyleInParams
-	if config.ClientSecret != givenSecret {
-		t.ClientSecret = config.ClientSecret
-	}
-}
-
-func (t *tokens) setToken(token *oauth2.Token) {
-	t.AccessToken, t.Issued, t.Expires = token.AccessToken, time.Now().UTC(), token.Expiry.UTC()
-	if token.RefreshToken != "" {
-		t.RefreshToken = token.RefreshToken
-	}
-}
-
 // expired reports whether the token might lapse on its way to the server.
 func (t tokens) expired() bool {
 	margin := min(10*time.Second, t.Expires.Sub(t.Issued)/10)
@@ -70,121 +42,96 @@ func (t tokens) expired() bool {
 
 func (t tokens) isNewerThan(other tokens) bool { return t.Issued.After(other.Issued) }
 
-var errRevoked = errors.New("the refresh token is no longer accepted")
+// tokensFor returns what it takes to ask a provider for tokens as the user's client.
+func (f *flow) tokensFor(p provider) tokens {
+	return tokens{
+		Resource:  p.resource,
+		Scopes:    p.scopes,
+		TokenURL:  p.text("token_endpoint"),
+		ClientID:  f.Client.ID,
+		BasicAuth: f.Client.Secret != "" && !p.lists(authMethods, secretInForm),
+	}
+}
 
-func (t tokens) refresh(ctx context.Context, client *http.Client, given Client) (tokens, error) {
-	// MCP wants the resource named in a refresh too, and of oauth2's requests only
-	// this one takes further parameters.
-	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {t.RefreshToken}, "resource": {t.Resource}}
-	request := clientcredentials.Config{
-		ClientID:       t.ClientID,
-		ClientSecret:   t.ClientSecret,
-		TokenURL:       t.TokenURL,
-		AuthStyle:      oauth2.AuthStyleInParams,
-		EndpointParams: form,
+// secretFor returns the secret of t's client. The user's is not lent to another client.
+func (f *flow) secretFor(t tokens) string {
+	if t.ClientSecret == "" && t.ClientID == f.Client.ID {
+		return f.Client.Secret
 	}
-	if t.ClientSecret == "" && t.ClientID == given.ID {
-		request.ClientSecret = given.Secret
-	}
+	return t.ClientSecret
+}
+
+// request sends a grant to the token endpoint, and returns t with the new tokens.
+func (f *flow) request(ctx context.Context, t tokens, grant url.Values) (tokens, error) {
+	form, header := maps.Clone(grant), http.Header{"Content-Type": {formType}}
+	secret := f.secretFor(t)
+	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(t.ClientID) + ":" + url.QueryEscape(secret)))
 	if t.BasicAuth {
-		request.AuthStyle = oauth2.AuthStyleInHeader
+		header.Set("Authorization", "Basic "+basic)
+	} else {
+		form.Set("client_id", t.ClientID)
+		form.Set("client_secret", secret)
 	}
-	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// A server that is down or busy has not revoked anything.
-		status := refusal.Response.StatusCode
-		if status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
-			return tokens{}, errRevoked
-		}
-	}
-	if err != nil {
-		return tokens{}, withoutBody(err)
-	}
-	t.setToken(token)
-	return t, nil
-}
-
-// A tokenFile holds the tokens of one endpoint, and only its owner can read it.
-type tokenFile struct {
-	path     string // "" if there is no folder for it
-	endpoint string
-}
-
-func fileFor(folder, endpoint string) tokenFile {
-	f := tokenFile{endpoint: origin.URL(endpoint)}
-	if folder != "" {
-		digest := sha256.Sum256([]byte(f.endpoint))
-		f.path = filepath.Join(folder, hex.EncodeToString(digest[:16])+".json")
-	}
-	return f
-}
-
-// read returns no tokens, and no error, if there is no file.
-func (f tokenFile) read() (tokens, error) {
-	data, err := limit.OAuthDocument.ReadFile(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return tokens{}, nil
+	form.Set("resource", t.Resource)
+	doc, err := f.ask(ctx, http.MethodPost, t.TokenURL, header, encode(form),
+		secret, basic, form.Get("code"), form.Get("code_verifier"), form.Get("refresh_token"))
+	if refusal := refusalOf(err); refusal != nil && refusal.isPage && refusal.status == http.StatusForbidden {
+		refusal.isOutage = true // a firewall's page says nothing about the grant
 	}
 	if err != nil {
 		return tokens{}, err
 	}
-	t, err := parseTokens(data)
-	if err == nil && t.Endpoint != f.endpoint {
-		err = errors.New("its tokens are for another endpoint")
+
+	t.AccessToken = doc.Get("access_token").Text()
+	if t.AccessToken == "" || !httpguts.ValidHeaderFieldValue(t.AccessToken) {
+		return tokens{}, newProviderError(t.TokenURL, http.StatusOK, "", "no access token")
 	}
-	if err != nil {
-		return tokens{}, fmt.Errorf("%s: %w", f.path, err)
+	t.RefreshToken = cmp.Or(doc.Get("refresh_token").Text(), t.RefreshToken)
+	t.Issued, t.Expires = time.Now().UTC(), time.Time{}
+	// Some providers write the number as a string. Past a year, the server's refusal is notice enough.
+	seconds, _ := strconv.ParseFloat(strings.Trim(string(doc.Get("expires_in")), `"`), 64)
+	if seconds > 0 && seconds < 365*24*60*60 {
+		t.Expires = t.Issued.Add(time.Duration(seconds * float64(time.Second)))
 	}
 	return t, nil
 }
 
-func parseTokens(data []byte) (tokens, error) {
-	var t tokens
-	doc, err := jsondoc.Parse(data)
-	if err == nil {
-		err = json.Unmarshal([]byte(doc.Root), &t)
-	}
-	if err != nil {
-		return tokens{}, errors.New("it is not a file of tokens") // the parser's message might quote one
-	}
-	if t.Version != tokensVersion {
-		return tokens{}, fmt.Errorf("its version is %d, and this release reads %d", t.Version, tokensVersion)
-	}
-	return t, nil
+// encode leaves out the parameters that have no value.
+func encode(form url.Values) string {
+	maps.DeleteFunc(form, func(name string, _ []string) bool { return form.Get(name) == "" })
+	return form.Encode()
 }
 
-func (f tokenFile) write(t tokens) error {
-	if f.path == "" {
-		return errors.New("there is no folder for them")
+// redeem is [flow.request] for a client's first tokens. Metadata often fails to say
+// where a secret belongs, so after a refusal it goes in the other place.
+func (f *flow) redeem(ctx context.Context, t tokens, grant url.Values) (tokens, error) {
+	issued, err := f.request(ctx, t, grant)
+	if refusal := refusalOf(err); refusal == nil || refusal.code == "invalid_grant" || f.secretFor(t) == "" {
+		return issued, err
 	}
-	t.Version, t.Endpoint = tokensVersion, f.endpoint
-	data, err := jsondoc.Pretty(t)
-	if err != nil {
-		return err
+	t.BasicAuth = !t.BasicAuth
+	if issued, second := f.request(ctx, t, grant); second == nil {
+		return issued, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
-		return err
-	}
-	err = atomicfile.Create(f.path, data, 0o600)
-	if !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// A file that is replaced keeps its mode, which someone may have widened.
-	if err := os.Chmod(f.path, 0o600); err != nil {
-		return err
-	}
-	return atomicfile.Write(f.path, data)
+	return tokens{}, err
 }
 
-// lock keeps other processes from refreshing at the same time. If it cannot, the
-// worst that follows is a new sign-in.
-func (f tokenFile) lock(ctx context.Context) (unlock func()) {
-	if f.path == "" {
-		return func() {}
+// renew spends t's refresh token. MCP wants the resource named, but some providers refuse
+// that, and some of those want the scopes. A resource that was refused stays out of the result.
+func (f *flow) renew(ctx context.Context, t tokens) (tokens, error) {
+	grant := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {t.RefreshToken}}
+	for {
+		renewed, err := f.request(ctx, t, grant)
+		refusal := refusalOf(err)
+		switch {
+		case refusal == nil, refusal.isFinal():
+			return renewed, err
+		case t.Resource != "":
+			t.Resource = ""
+		case len(t.Scopes) > 0 && !grant.Has("scope"):
+			grant.Set("scope", strings.Join(t.Scopes, " "))
+		default:
+			return renewed, err
+		}
 	}
-	unlock, err := atomicfile.Lock(ctx, f.path)
-	if err != nil {
-		return func() {}
-	}
-	return unlock
 }
