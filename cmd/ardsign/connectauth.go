@@ -31,7 +31,8 @@ func (f *credentialFlags) register(fs *pflag.FlagSet) {
 		"sign in as this `ID`: a metadata document's URL, or a client whose secret, if any, is $"+credential.SecretVariable)
 	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil,
 		"sign in only at this authorization server, even if its metadata is off: `[ID=]URL`")
-	fs.StringArrayVar(&f.signIn.Scopes, "oauth-scope", nil, "ask for this `SCOPE`, in place of those that the server names")
+	fs.StringArrayVar(&f.signIn.Scopes, "oauth-scope", nil,
+		"ask for this `SCOPE`, in place of those that the server names")
 	netflags.NonEmptyVar(fs, &f.signIn.Resource, "oauth-resource",
 		"ask for tokens for this resource, in place of the one that the server names: `URL|none`")
 	netflags.NonEmptyVar(fs, &f.signIn.Redirect, "oauth-redirect",

@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -44,11 +44,17 @@ type accessClaims struct {
 	Groups []string `json:"groups"`
 }
 
+func get(client *http.Client, address string) (status int, body []byte) {
+	resp, err := client.Get(address)
+	must(0, err)
+	defer resp.Body.Close()
+	return resp.StatusCode, must(io.ReadAll(resp.Body))
+}
+
 func newProtected(t *testing.T, clients ...string) *protected {
 	p := &protected{issuer: testpeer.Provider(t, clients...), scope: "read"}
-	resp := must(http.Get(p.issuer + "/jwks"))
-	defer resp.Body.Close()
-	must(0, json.NewDecoder(resp.Body).Decode(&p.keys))
+	_, keys := get(http.DefaultClient, p.issuer+"/jwks")
+	must(0, json.Unmarshal(keys, &p.keys))
 	p.mcp = testmcp.New(testmcp.Sessions, `{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}`)
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
@@ -108,11 +114,8 @@ func (p *protected) launch(t *testing.T, home string, cmd *exec.Cmd) {
 			t.Log(lines.Text())
 			if _, page, found := strings.Cut(lines.Text(), "sign in at "); found {
 				p.change(func() { p.pages++ })
-				browser := http.Client{Jar: must(cookiejar.New(nil))}
-				resp := must(browser.Get(page))
-				resp.Body.Close()
-				if resp.StatusCode != http.StatusOK {
-					t.Errorf("the browser stops at status %d", resp.StatusCode)
+				if status, body := get(&http.Client{Jar: must(cookiejar.New(nil))}, page); status != http.StatusOK {
+					t.Errorf("the browser stops at status %d: %s", status, body)
 				}
 			}
 		}
@@ -171,13 +174,12 @@ func TestSignInAtARealProvider(t *testing.T) {
 func TestAServiceAtARealProvider(t *testing.T) {
 	p := newProtected(t, `{"client_id":"gate","client_secret":"s3 cret+","claims":{"groups":["finance"]}}`)
 	secrets := credential.Secrets{Client: credential.Client{ID: "gate", Secret: "s3 cret+"}, Issuers: []string{p.issuer}}
-	base := fetch.NewClient(fetch.Config{AllowPrivate: []string{must(url.Parse(p.issuer)).Hostname()}})
+	base := fetch.NewClient(fetch.Config{AllowPrivate: []string{"127.0.0.1"}})
 	owner := func() secret.Owner { return secret.Owner{Approved: []string{p.endpoint}} }
-	resp := must(secrets.HTTPClient(base, p.endpoint, owner, nil).Get(p.endpoint))
-	resp.Body.Close()
+	status, _ := get(secrets.HTTPClient(base, p.endpoint, owner, nil), p.endpoint)
 	p.change(func() {
 		if p.last.Subject != "gate" || !slices.Equal(p.last.Groups, []string{"finance"}) {
-			t.Errorf("status %d, and the token %+v", resp.StatusCode, p.last)
+			t.Errorf("status %d, and the token %+v", status, p.last)
 		}
 	})
 }

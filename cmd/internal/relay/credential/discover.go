@@ -12,7 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// NoResource, as [SignIn.Resource], leaves the resource out of every request.
+// NoResource is the [SignIn.Resource] that leaves the resource out of every request.
 const NoResource = "none"
 
 // A provider is an endpoint's authorization server, and what to ask it for.
@@ -122,7 +122,7 @@ func (f *flow) findProvider(ctx context.Context, listed []string) (provider, err
 		suggested = issuer
 	}
 	return p, problem.Refused.Errorf("the metadata of %s names the issuer %q", shownURL(address), shownURL(issuer)).
-		WithHint("if you trust that provider, add %s %s", option.OAuthIssuer, shownURL(suggested))
+		WithHint("if you trust that provider, add %s %s", option.OAuthIssuer, asArgument(suggested))
 }
 
 // findNamed returns the user's issuer, unless the server wants another's tokens.
@@ -135,11 +135,15 @@ func (f *flow) findNamed(ctx context.Context, named string, listed []string) (pr
 	if err != nil {
 		return p, err
 	}
-	if !sameIssuer(p.text("issuer"), named) {
+	// A bare origin stands for each of its issuers, unless a client belongs to one of them.
+	_, path := splitURL(named)
+	isOnOrigin := origin.Among(p.address, []string{named})
+	isCovered := isOnOrigin && path == "" && f.Client.ID == ""
+	if !sameIssuer(p.text("issuer"), named) && !isCovered {
 		return p, problem.Refused.Errorf("its issuer %s does not match %s", shownURL(listed[0]), named).
 			WithHint("if you trust that provider, name it with %s instead", option.OAuthIssuer)
 	}
-	if origin.Among(p.address, []string{named}) {
+	if isOnOrigin {
 		return p, nil
 	}
 	return f.readProvider(ctx, named)
@@ -186,7 +190,7 @@ func (p provider) checkPKCE() error {
 		return nil
 	}
 	return problem.Refused.Errorf("the metadata of %s does not list PKCE with S256", shownURL(p.address)).
-		WithHint("if you trust that provider, add %s %s", option.OAuthIssuer, shownURL(p.address))
+		WithHint("if you trust that provider, add %s %s", option.OAuthIssuer, asArgument(p.address))
 }
 
 // checkAnswerer judges the iss that came with a code (RFC 9207). Many providers send one and do not say so.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -130,4 +131,15 @@ func redact(said string, secrets []string) string {
 // shownURL spells a URL that a server chose, for a message.
 func shownURL(address string) string {
 	return text.Safe(text.Shorten(origin.WithoutQuery(address), 200))
+}
+
+var plainURL = lazy.Regexp(`^https?://[\w.:/%-]{1,200}$`)
+
+// asArgument spells a URL for a command that a person may paste. The word URL stands
+// for one that has a query, or that a shell would read as more than text.
+func asArgument(address string) string {
+	if plainURL().MatchString(address) {
+		return address
+	}
+	return "URL"
 }

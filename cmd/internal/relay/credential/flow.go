@@ -76,7 +76,11 @@ func (f *flow) ask(
 	req.Header = header
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("User-Agent", "ardsign")
-	client := http.Client{Transport: f.guarded.Transport, CheckRedirect: f.checkRedirect, Timeout: fetch.Timeout(f.guarded)}
+	client := http.Client{
+		Transport:     f.guarded.Transport,
+		CheckRedirect: f.checkRedirect,
+		Timeout:       fetch.Timeout(f.guarded),
+	}
 	resp, err := client.Do(req)
 	if err != nil {
 		return jsondoc.Absent, unanswered(address, err)

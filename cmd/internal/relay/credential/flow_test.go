@@ -1,6 +1,7 @@
 package credential
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -118,6 +119,11 @@ func TestRefusalsAndTheirRemedies(t *testing.T) {
 			listing(w, "https://acme.example")
 			w.Handle("https://acme.example/.well-known/oauth-authorization-server", answer(200, `{"issuer":"`+id+`","token_endpoint":"`+id+`/not-used"}`))
 		}, fmt.Sprint(option.OAuthIssuer, " ", id), name(id)},
+		"an issuer below a named origin": {func(w *world) {
+			listing(w, id+"/tenant")
+			w.Handle(metadataURL+"/tenant", metadata(`"issuer":"`+id+`/tenant","registration_endpoint":"`+registerURL+`"`))
+		}, "does not list PKCE", name(id)},
+		"an issuer that a shell would run": {func(w *world) { listing(w, id+"/$(x)") }, fmt.Sprint(option.OAuthIssuer, " URL"), name(id)},
 		"no PKCE": {func(w *world) {
 			w.Handle(metadataURL, metadata(`"issuer":"`+id+`","registration_endpoint":"`+registerURL+`"`))
 		}, "does not list PKCE", name(id)},
@@ -281,7 +287,7 @@ func TestAServerThatRefusesEveryToken(t *testing.T) {
 		})
 		client := w.signedIn()
 		for range 3 {
-			w.wantFailure(client, 401, `refuses even a new one: "`+reason+` not Bearer …"`)
+			w.wantFailure(client, 401, `refuses even a new one: "`+reason+`: not Bearer …"`)
 		}
 		w.wantPages(1)
 	}
@@ -338,6 +344,29 @@ func TestAClientsMetadataDocument(t *testing.T) {
 	}
 }
 
+func TestAProviderThatTakesNeitherDocumentsNorRegistrations(t *testing.T) {
+	w := newWorld(t)
+	w.Handle(metadataURL, metadata(`"issuer":"https://id.example","code_challenge_methods_supported":["S256"]`))
+	secrets := Secrets{Client: Client{ID: "https://other.example/client.json"}}
+	w.wantFailure(w.clientWith(secrets, w.person()), 401, "does not say that it reads")
+	secrets.Issuers = []string{w.issuer}
+	w.wantAccess(w.clientWith(secrets, w.person()), code)
+}
+
+func TestARequestThatGivesUpSpendsNoRefreshToken(t *testing.T) {
+	w := newWorld(t)
+	w.wantAccess(w.signedIn(), code)
+	f := flow{endpoint: endpoint, guarded: w.client, checkAuthority: func(string) error { return nil }}
+	u := newUser(f, *w.person())
+	unlock, _ := u.file.lock(t.Context(), "") // as another process does while it refreshes
+	defer unlock()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := u.refresh(ctx, u.current()); err == nil || w.Count(tokenURL) != 1 {
+		t.Errorf("%d requests for tokens, and %v", w.Count(tokenURL), err)
+	}
+}
+
 func TestASecretGoesWhereItIsTaken(t *testing.T) {
 	w := newWorld(t)
 	w.more = `,"token_endpoint_auth_methods_supported":["client_secret_post"]`
@@ -383,7 +412,7 @@ func TestTheEndpointsQueryStaysWithIt(t *testing.T) {
 	w.Handle(resourceURL, answer(200, `{"resource":"`+withKey+`","authorization_servers":["https://id.example"]}`))
 	client := Secrets{}.HTTPClient(w.client, withKey, acme, w.person())
 	_, err := send(upstream.Unattended(t.Context()), client, withKey)
-	if hint := problem.HintOf(err); !strings.Contains(hint, "ardsign tools "+endpoint) || strings.Contains(hint, "s3cret") {
+	if hint := problem.HintOf(err); !strings.Contains(hint, "ardsign tools URL") || strings.Contains(hint, "s3cret") {
 		t.Errorf("the hint is %q", hint)
 	}
 	if body, err := send(t.Context(), client, withKey); body != "body" || w.asked.Get("resource") != endpoint {
@@ -416,7 +445,7 @@ func FuzzChallenge(f *testing.F) {
 	f.Add(`realm="a, scope=x" error=insufficient_scope,scope="a b"`)
 	f.Fuzz(func(t *testing.T, more string) {
 		header := http.Header{"Www-Authenticate": {`Bearer resource_metadata="` + resourceURL + `", ` + more}}
-		if c, found := challengeOf(&http.Response{StatusCode: 401, Header: header}); !found || c.metadataURL != resourceURL {
+		if c, found := challengeOf(&http.Response{StatusCode: http.StatusUnauthorized, Header: header}); !found || c.metadataURL != resourceURL {
 			t.Errorf("%+v", c)
 		}
 	})

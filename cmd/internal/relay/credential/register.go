@@ -47,7 +47,7 @@ type registration struct {
 func (u *user) register(ctx context.Context, p provider, t tokens, redirect string) (tokens, error) {
 	if u.Client.ID != "" {
 		unknown := problem.Refused.Errorf("%s does not say that it reads a client's metadata document", shownURL(p.address)).
-			WithHint("to use yours all the same, add %s %s", option.OAuthIssuer, shownURL(p.address))
+			WithHint("to use yours all the same, add %s %s", option.OAuthIssuer, asArgument(p.address))
 		if p.text("registration_endpoint") == "" {
 			return tokens{}, unknown
 		}
@@ -68,14 +68,14 @@ func (u *user) register(ctx context.Context, p provider, t tokens, redirect stri
 		AuthMethod:    p.authMethod(),
 		Scope:         strings.Join(t.Scopes, " "),
 	}
-	client, err := u.post(ctx, p, wanted)
+	client, err := u.postRegistration(ctx, p, wanted)
 	// A provider may refuse to register scopes that it grants, or a grant that it lacks.
 	if refusal := refusalOf(err); refusal != nil && (refusal.mentions("scope") || refusal.mentions("grant")) {
 		wanted.Scope = ""
 		if refusal.mentions("grant") {
 			wanted.GrantTypes = wanted.GrantTypes[:1]
 		}
-		client, err = u.post(ctx, p, wanted)
+		client, err = u.postRegistration(ctx, p, wanted)
 	}
 	if err != nil {
 		return tokens{}, p.explainRegistration(err)
@@ -97,7 +97,7 @@ func (p provider) authMethod() string {
 	return "none"
 }
 
-func (f *flow) post(ctx context.Context, p provider, r registration) (jsondoc.Value, error) {
+func (f *flow) postRegistration(ctx context.Context, p provider, r registration) (jsondoc.Value, error) {
 	body, err := jsondoc.Marshal(r)
 	if err != nil {
 		return jsondoc.Absent, err

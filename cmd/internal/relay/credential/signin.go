@@ -73,7 +73,8 @@ func (u *user) signIn(a *attempt, c challenge, old tokens) error {
 	}
 	u.consent, err = u.authorize(ctx, a, p, offline)
 	// A provider may list the scope, and keep it from this client.
-	if refusal := refusalOf(err); refusal != nil && refusal.code == "invalid_scope" && len(offline.Scopes) > len(t.Scopes) {
+	refusal := refusalOf(err)
+	if refusal != nil && refusal.code == "invalid_scope" && len(offline.Scopes) > len(t.Scopes) {
 		u.consent, err = u.authorize(ctx, a, p, t)
 	}
 	if err == nil {

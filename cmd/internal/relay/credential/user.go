@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/net/stall"
@@ -159,8 +158,10 @@ func (u *user) replace(ctx context.Context, refused string, c challenge, tried *
 		return nil // another request or process has replaced it
 	}
 	if tried.signedInFor == c.demand() {
-		said := quoted(text.Shorten(redact(c.code+" "+c.description, []string{refused}), 300))
-		err := problem.Refused.Errorf("the server refuses even a new one%s", said).
+		_, query, _ := strings.Cut(u.endpoint, "?")
+		secrets := []string{refused, query}
+		said := quoted(redact(c.code, secrets), redact(c.description, secrets))
+		err := problem.Refused.Errorf("it refuses even a new one%s", text.Shorten(said, 300)).
 			WithHint("check the account; the server may also want another %s or %s", option.OAuthScope, option.OAuthResource)
 		u.pause(c.demand(), err)
 		return err
@@ -177,7 +178,7 @@ func (u *user) replace(ctx context.Context, refused string, c challenge, tried *
 	}
 	if upstream.IsUnattended(ctx) {
 		return problem.Refused.Errorf("it takes a new sign-in").
-			WithHint("sign in with ardsign tools %s, or give it a key with %s", origin.HideQueries(u.endpoint), option.Header)
+			WithHint("sign in with ardsign tools %s, or give it a key with %s", asArgument(u.endpoint), option.Header)
 	}
 
 	a, err := u.startSignIn(c, t)
