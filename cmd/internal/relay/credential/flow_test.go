@@ -135,7 +135,7 @@ func TestRefusalsAndTheirRemedies(t *testing.T) {
 		"another's resource": {func(w *world) {
 			w.resource = "api://shop"
 			w.Handle(resourceURL, answer(200, `{"resource":"https://other.example/mcp","authorization_servers":["`+id+`"]}`))
-		}, fmt.Sprint(option.OAuthResource), func(_ *world, _ *Secrets, s *SignIn) { s.Resource = "api://shop" }},
+		}, fmt.Sprint("that resource, name it with ", option.OAuthResource), func(_ *world, _ *Secrets, s *SignIn) { s.Resource = "api://shop" }},
 		"no resource": {func(w *world) {
 			w.resource = ""
 			w.refuseIf(tokenURL, "resource", answer(400, `{"error":"invalid_target","error_description":"Not here"}`))
@@ -159,6 +159,13 @@ func TestRefusalsAndTheirRemedies(t *testing.T) {
 			w.wantAccess(w.clientWith(secrets, person), code)
 		})
 	}
+}
+
+func TestAClientIsShownToNoOtherTenant(t *testing.T) {
+	w := newWorld(t)
+	w.issuer = "https://id.example/tenant"
+	secrets := Secrets{Client: Client{"me", "s3cret"}, Issuers: []string{"https://id.example"}}
+	w.wantFailure(w.clientWith(secrets, w.person()), 401, "does not match")
 }
 
 func TestWhatTheBrowserBrings(t *testing.T) {

@@ -44,6 +44,8 @@ func TestOAuthRedirectsEnd(t *testing.T) {
 		t.Error("a redirect tells where it came from")
 	}
 	testpub.WantError(t, f.checkRedirect(req, append(via, req)), "redirects limit")
+	req.URL.Scheme = "http"
+	testpub.WantError(t, f.checkRedirect(req, via), "it is plain http")
 }
 
 func TestTokenFilesThatAreNotUsed(t *testing.T) {
