@@ -71,7 +71,7 @@ func Ask(ctx context.Context, name string, open func() *upstream.Server, timeout
 		return d, nil
 	}
 	failure := problem.Unavailable.Errorf("the tools of %s: %w", text.Shorten(name, 300), err)
-	if statusOf(err) == http.StatusUnauthorized {
+	if statusOf(err) == http.StatusUnauthorized && problem.HintOf(err) == "" {
 		return Description{}, failure.WithHint("give it a credential that it accepts, with %s", option.Header)
 	}
 	return Description{}, failure
