@@ -58,6 +58,10 @@ type Options struct {
 	// it, no rule that requires provenance is met.
 	Provenance ProvenanceVerifier
 
+	// Vars fills the variables of cards' URLs and arguments. It holds values by identifier, and then by name.
+	// Those under "" are for the one entry or publisher that a call names, and fail a call that names several.
+	Vars map[string]map[string]string
+
 	// Keep picks the allowed entries whose Artifact and ToolLists are wanted.
 	// Nil picks all.
 	Keep func(*catalog.Entry) bool
@@ -89,6 +93,7 @@ func (o Options) rules() (judge.Rules, error) {
 		Grace:    o.Grace,
 		Policy:   o.Policy,
 		Lock:     o.Lock,
+		Vars:     o.Vars,
 		Keep:     o.Keep,
 		Progress: o.Progress,
 

@@ -52,6 +52,9 @@ func (p *picker) gather(
 	p.allowUnpinned = opts.Verify.AllowUnpinned
 	rules.Policy, rules.Lock, rules.Pin = nil, p.lock, p.mayPick
 	rules.ForceKeys = p.Force
+	if len(p.Entries) == 1 && !p.Cards {
+		rules.Named = p.Entries[0]
+	}
 	for _, s := range sources {
 		p.asked[origin.URL(origin.WithoutQuery(s.Name))] = true
 	}
@@ -196,6 +199,7 @@ func (p *picker) evidenceOf(e *judge.Ruling) lock.Evidence {
 		Log:           e.OwnLog(),
 		Artifact:      (*lock.Artifact)(e.Artifact),
 		AllowUnpinned: p.allowUnpinned,
+		Vars:          e.Vars(),
 	}
 }
 

@@ -96,7 +96,7 @@ func (r *toolReader) servers(listings []lock.Listing) []*toolServer {
 			}
 			var reviewed []string
 			if change.Kind == lock.Unchanged {
-				reviewed = []string{endpoint.URL}
+				reviewed = []string{cardToApprove(c, change.Unpinned).Approvable(endpoint.URL)}
 			}
 			server.Approved = append(server.Approved, r.lock.ApprovedURLs(c.Entry, reviewed)...)
 			server.candidates = append(server.candidates, c)
@@ -164,6 +164,7 @@ func cardToApprove(c *lock.Candidate, unpinned bool) card.Card {
 	vouched := card.Vouched{
 		URL:      c.Entry.Verdict().Status == verify.Unsigned || c.Entry.Signed().Covers("url"),
 		Unpinned: unpinned || c.Artifact == nil,
+		Vars:     c.Vars,
 	}
 	if c.Artifact != nil {
 		vouched.Artifact = c.Artifact.Content

@@ -37,6 +37,8 @@ type Result struct {
 // An Entry is a resource that may be connected to.
 type Entry struct {
 	Identifier, Type, Version string
+	// UpdatedAt orders versions that are not numbered. It is zero for any other, and if a signature leaves it out.
+	UpdatedAt time.Time
 	// Source is the Name of the source that led to it.
 	Source string
 	// Signer is the publisher's identity, or "" for an entry approved by a lock.
@@ -69,13 +71,18 @@ type Entry struct {
 	Interfaces []Endpoint
 	// NoEndpoint says why a card gave no interface.
 	NoEndpoint string
+	// Omitted says, for each address of the card that is no interface, which it is and why.
+	Omitted []string
+	// Vars holds the values of [Options.Vars] that are for this entry.
+	Vars map[string]string
 	// Command starts the package of an MCP card that names no endpoint, at exactly the card's version. It runs
 	// the publisher's code on this machine. If a card has neither that nor an interface, NoEndpoint says why.
 	Command []string
 	// Environment names the variables that the Command requires, and that the user must set.
 	Environment []string
 	// Approved holds the URLs that the lock approved for the entry: its Endpoints, if
-	// the lock holds its very bytes, and the one that gave its tools.
+	// the lock holds its very bytes, and the one that gave its tools. An endpoint
+	// whose origin comes from Vars is "" there, since the bytes do not show it.
 	Approved []string
 	// Headers names those that the card requires, and that the user must add.
 	Headers []string
@@ -98,6 +105,12 @@ type Entry struct {
 	allowed judge.Allowed
 }
 
+// IsNewer reports whether e is a later release than other.
+func (e Entry) IsNewer(other Entry) bool {
+	return card.Version{Name: e.Version, UpdatedAt: e.UpdatedAt}.
+		After(card.Version{Name: other.Version, UpdatedAt: other.UpdatedAt})
+}
+
 // An Endpoint is a place to connect to.
 type Endpoint struct {
 	// Protocol is "mcp" or "a2a".
@@ -111,6 +124,8 @@ type Endpoint struct {
 // manifest, so escape it for display.
 type Refusal struct {
 	Identifier, Type, Version string
+	// UpdatedAt is as in [Entry], but may be only claimed.
+	UpdatedAt time.Time
 	// Source is the Name of the source that led to it.
 	Source string
 	// Status is that of verification, which a verified entry may be refused in spite of.
@@ -153,7 +168,7 @@ func (r *Result) Newest() []Entry {
 		if !seen {
 			place[key] = len(newest)
 			newest = append(newest, e)
-		} else if card.Newer(e.Version, newest[i].Version) {
+		} else if e.IsNewer(newest[i]) {
 			newest[i] = e
 		}
 	}
@@ -199,6 +214,7 @@ func newEntry(a judge.Allowed) Entry {
 		Identifier:   claimed.Identifier(),
 		Type:         claimed.Type(),
 		Version:      claimed.Version(),
+		UpdatedAt:    card.VersionOf(verified).UpdatedAt,
 		Source:       a.Source(),
 		Signer:       verified.Signer(),
 		Signed:       verified.Signed(),
@@ -211,6 +227,7 @@ func newEntry(a judge.Allowed) Entry {
 		Endpoints:    a.Endpoints(),
 		Interfaces:   endpointsOf(a.Card()),
 		NoEndpoint:   a.Card().Problem,
+		Vars:         a.Vars(),
 		Command:      a.Card().Command,
 		Environment:  a.Card().Environment,
 		Approved:     a.Approved(),
@@ -220,6 +237,11 @@ func newEntry(a judge.Allowed) Entry {
 		Exception:    decision.Exception,
 		Until:        decision.Until,
 		allowed:      a,
+	}
+	for _, omitted := range a.Card().Omitted {
+		if !omitted.Link {
+			entry.Omitted = append(entry.Omitted, omitted.Reason)
+		}
 	}
 	entry.ToolLists, entry.ToolsUnavailable = a.ToolLists()
 	return entry

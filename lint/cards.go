@@ -1,6 +1,8 @@
 package lint
 
 import (
+	"slices"
+
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
@@ -23,11 +25,15 @@ func (l *list) card(at string, e *catalog.Entry, c card.Card, err error) {
 		return
 	}
 
-	if len(c.Endpoints) == 0 && c.Command == nil {
+	// A template is in order, since its user fills it.
+	unusable := slices.DeleteFunc(slices.Clone(c.Omitted), func(o card.Omitted) bool { return o.Unfilled })
+	switch {
+	case c.Command != nil:
+	case len(c.Endpoints) == 0 && len(unusable) == len(c.Omitted):
 		fix := endpointFixes[mediatype.Parse(e.Type())]
 		l.add(endpointMissing.withFix(fix), at, "no client can connect: %s", c.Problem)
-	} else if len(c.Omitted) > 0 && c.Command == nil {
-		l.add(endpointInvalid, at, "one of the card's addresses is no endpoint: %s", c.Omitted[0].Reason)
+	case len(unusable) > 0:
+		l.add(endpointInvalid, at, "one of the card's addresses is no endpoint: %s", unusable[0].Reason)
 	}
 	for _, endpoint := range c.Endpoints {
 		// Consumers have the default guard, whatever this run is allowed to reach.

@@ -15,12 +15,14 @@ import (
 func TestCards(t *testing.T) {
 	w := newWorld(t)
 	for artifact, want := range map[value]string{
-		`{"endpoint":"https://acme.example/mcp","version":"v2.0"}`:           "",
-		`{"endpoint":"https://acme.example/mcp","version":"2.0.1"}`:          "warning card_version",
-		`{"name":"weather","websiteUrl":"https://acme.example/"}`:            "warning endpoint_missing",
-		`{"endpoint":"http://localhost:3000/mcp"}`:                           "warning endpoint_local",
-		`{"remotes":[{"url":"https://acme.example/mcp"},{"url":"/{t}"}]}`:    "warning endpoint_invalid",
-		`{"endpoint":"https://acme.example/","packages":[{"version":"$V"}]}`: "error version_placeholder",
+		`{"endpoint":"https://acme.example/mcp","version":"v2.0"}`:                 "",
+		`{"endpoint":"https://acme.example/mcp","version":"2.0.1"}`:                "warning card_version",
+		`{"name":"weather","websiteUrl":"https://acme.example/"}`:                  "warning endpoint_missing",
+		`{"endpoint":"http://localhost:3000/mcp"}`:                                 "warning endpoint_local",
+		`{"remotes":[{"url":"https://acme.example/mcp"},{"url":"/<t>"}]}`:          "warning endpoint_invalid",
+		`{"remotes":[{"url":"https://acme.example/{t}"}]}`:                         "",
+		`{"packages":[{"registryType":"npm","identifier":"a","version":"2.0.0"}]}`: "",
+		`{"endpoint":"https://acme.example/","packages":[{"version":"$V"}]}`:       "error version_placeholder",
 		`[]`: "error card_invalid",
 	} {
 		at := func(member string, before ...string) []string {

@@ -114,7 +114,7 @@ func (ev *evaluation) readDestinations() (*destinations, *Decision) {
 	if ev.destinations != nil {
 		return ev.destinations, nil
 	}
-	vouched := card.Vouched{URL: ev.view.covers("url"), Unpinned: ev.unpinned()}
+	vouched := card.Vouched{URL: ev.view.covers("url"), Unpinned: ev.unpinned(), Vars: ev.Vars}
 	if ev.view.readAs.IsCard() && !vouched.Unpinned {
 		content, d := ev.readArtifact()
 		if d != nil {
@@ -144,8 +144,11 @@ func destinationsOf(c card.Card, base string) *destinations {
 		if omitted.Link {
 			continue // a website, which no client takes for a server
 		}
-		address := card.Endpoint{URL: omitted.URL}
-		found.all = append(found.all, destination{Endpoint: address, host: hostOfOmitted(omitted.URL, base)})
+		to := destination{Endpoint: card.Endpoint{URL: omitted.URL}, host: hostOfOmitted(omitted.URL, base)}
+		if to.host == "" && omitted.Unfilled {
+			return &destinations{err: errors.New(omitted.Reason)}
+		}
+		found.all = append(found.all, to)
 	}
 	for _, to := range found.all {
 		if to.host == "" {

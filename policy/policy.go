@@ -103,6 +103,8 @@ type Input struct {
 	Artifact *Artifact
 	// Provenance is what was verified after a [Decision] asked for it.
 	Provenance *Provenance
+	// Vars holds the user's values for the variables of the entry's card, by name.
+	Vars map[string]string
 	// AllowUnpinned accepts a locked entry that was approved without its artifact.
 	AllowUnpinned bool
 }

@@ -96,7 +96,7 @@ func (c *consumer) saveReport(report *gate.Report, opts gate.Options, sources []
 	}
 	r.Policy, r.Lock = r.Include("policy.yaml", trust.Policy), r.Include("ard.lock", trust.Lock)
 	r.SigstoreRoot = r.Include("sigstore-root.json", trust.SigstoreRoot)
-	r.Log, r.MaxSigners = trust.Log, trust.MaxSigners
+	r.Log, r.MaxSigners, r.Vars = trust.Log, trust.MaxSigners, trust.Vars
 	r.Grace, r.ValidFor = evidence.Span(trust.Grace), evidence.Span(trust.ValidFor)
 	r.AllowUnpinned, r.AllRoutes, r.DNS, r.State = trust.AllowUnpinned, trust.AllRoutes, opts.DNS, opts.State != nil
 	return c.saveEvidence(report.WriteJSON)
@@ -108,7 +108,7 @@ func recordedOptions(f *evidence.File) (gate.Options, error) {
 	trust := trustflags.Flags{
 		Policy: f.Policy, Lock: f.Lock, SigstoreRoot: f.SigstoreRoot, Log: f.Log, MaxSigners: f.MaxSigners,
 		Grace: time.Duration(f.Grace), ValidFor: time.Duration(f.ValidFor),
-		AllowUnpinned: f.AllowUnpinned, AllRoutes: f.AllRoutes,
+		AllowUnpinned: f.AllowUnpinned, AllRoutes: f.AllRoutes, Vars: f.Vars,
 	}
 	opts, err := trust.Options(&net, func(string) {}) // offline, it opens no state and has nothing to warn of
 	if err != nil {

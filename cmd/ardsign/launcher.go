@@ -24,7 +24,11 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}, Listed: config.Sources(cmd)}
 	if len(launcher.Listed) > 0 {
 		headers := headersByID(config.Values(cmd, "header"))
-		launcher.SharesCredential = len(headers[""])+len(config.Values(cmd, "oauth-client")) > 0
+		vars, err := trustflags.ParseVars(config.Values(cmd, "var"))
+		if err != nil {
+			return clientconfig.Launcher{}, err
+		}
+		launcher.SharesCredential = len(headers[""])+len(vars[""])+len(config.Values(cmd, "oauth-client")) > 0
 		launcher.Config, err = filepath.Abs(config.Path(cmd))
 		if err != nil {
 			return clientconfig.Launcher{}, err
@@ -32,8 +36,8 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 	}
 	for _, name := range append(trustFlagNames(), "proof") {
 		flag := cmd.Flags().Lookup(name)
-		if flag == nil {
-			continue // search has no --proof
+		if flag == nil || name == "var" {
+			continue // search has no --proof, and each server gets only its own variables
 		}
 		arguments, err := config.Arguments(flag)
 		if err != nil {

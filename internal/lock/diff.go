@@ -269,8 +269,14 @@ func readEndpoints(t mediatype.Type, artifact []byte, base string) []string {
 	return urlsOf(c)
 }
 
+// urlsOf returns the endpoints of a card, and the templates that become one with the user's values.
 func urlsOf(c card.Card) []string {
 	var urls []string
+	for _, omitted := range c.Omitted {
+		if omitted.Unfilled {
+			urls = append(urls, omitted.URL)
+		}
+	}
 	for _, endpoint := range c.Endpoints {
 		urls = append(urls, endpoint.URL)
 	}

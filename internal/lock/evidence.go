@@ -19,6 +19,8 @@ type Evidence struct {
 	AllowUnpinned bool
 	// Log is the key of the publisher's own log, if its snapshot names one. Only [Propose] reads it.
 	Log string
+	// Vars holds the user's values for the variables of the entry's card.
+	Vars map[string]string
 }
 
 // An Artifact is what was read of an entry's artifact. Each field is that of policy.Artifact.

@@ -114,9 +114,13 @@ func (d *draft) pinTools(identifier string, items []*item) {
 			read[kept.Version] = true
 		}
 	}
+	order := map[string]card.Version{}
+	for _, it := range items {
+		order[it.Entry.Claimed().Version()] = card.VersionOf(it.Entry)
+	}
 	newest := pins[0]
 	for _, pin := range pins {
-		if card.Newer(pin.Version, newest.Version) {
+		if order[pin.Version].After(order[newest.Version]) {
 			newest = pin
 		}
 	}

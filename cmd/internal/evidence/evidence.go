@@ -74,6 +74,7 @@ type Run struct {
 	Output        string   `json:"output,omitempty"`
 	SPIFFEIDs     []string `json:"spiffeIds,omitempty"`
 	AllowPrivate  []string `json:"allowPrivate,omitempty"`
+	Vars          []string `json:"vars,omitempty"`
 	AllowUnpinned bool     `json:"allowUnpinned,omitzero"`
 	AllRoutes     bool     `json:"allRoutes,omitzero"`
 	DNS           bool     `json:"dns,omitzero"`

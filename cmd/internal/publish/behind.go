@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -245,15 +244,12 @@ func (r *releaser) checkIgnoredManifest(s step) error {
 	return nil
 }
 
-// ordered matches the versions that have an order, which a commit's hash does not.
-var ordered = regexp.MustCompile(`^v?\d+([.-]\d|$)`)
-
 func checkVersions(last, m *catalog.Manifest, withdrawals []claims.Withdrawal) error {
 	highestIn := func(m *catalog.Manifest) map[claims.Release]string {
 		highest := map[claims.Release]string{}
 		for e := range tree.Inline(m).All() {
 			key := claims.Release{Identifier: e.Identifier(), Type: e.Type()}
-			counts := ordered.MatchString(e.Version()) && !claims.IsWithdrawn(e.Entry, withdrawals)
+			counts := card.IsNumbered(e.Version()) && !claims.IsWithdrawn(e.Entry, withdrawals)
 			if counts && card.Newer(e.Version(), highest[key]) {
 				highest[key] = e.Version()
 			}

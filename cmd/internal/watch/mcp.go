@@ -85,7 +85,7 @@ func (l lineage) next(v, old *Verdict) lineage {
 		return isAnswer && r.Version != current.Version && slices.Contains(l.versions, r.Version)
 	}
 	served := old.MCPEntry()
-	fallsBack := served != nil && card.Newer(served.Version, current.Version) && old.allows(current.Version)
+	fallsBack := served != nil && served.IsNewer(*current) && old.allows(current.Version)
 	if fallsBack || slices.ContainsFunc(v.refused, isEnded) {
 		l = lineage{number: l.number + 1}
 	}

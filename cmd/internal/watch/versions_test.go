@@ -38,6 +38,19 @@ func TestAVersionThatCannotBeCheckedKeepsItsEndpoint(t *testing.T) {
 	}
 }
 
+func TestACommitThatCannotBeCheckedKeepsItsEndpoint(t *testing.T) {
+	inBubble(t, func(w *web) {
+		dated := func(version, updatedAt string, attestations ...value) value {
+			entry := w.sharing(version).Without("trustManifest", "trustManifests").SetText("updatedAt", updatedAt)
+			return w.signer.Sign(catalog.AICatalog, entry, attestations...)
+		}
+		w.publish(dated("9f31c07", "2026-01-05T00:00:00Z"), dated("2b8e4d1", "2026-11-20T00:00:00Z", w.tools(oneTool)))
+		w.put(cardURL(weather, "2b8e4d1"), down)
+		w.start(only(weather))
+		w.want(weather, "503 artifact_unavailable")
+	})
+}
+
 func TestAVersionInAManifestThatIsDownKeepsItsEndpoint(t *testing.T) {
 	inBubble(t, func(w *web) {
 		w.publish(w.sharing("1"), w.nested(w.sharing("2", w.tools(oneTool))))

@@ -45,6 +45,9 @@ func (r *Ruling) basis() *Ruling {
 	return r
 }
 
+// order returns the place of the entry that is served if r is allowed.
+func (r *Ruling) order() card.Version { return r.basis().Entry.order() }
+
 // distinct returns the allowed entries among rulings. One that several manifests
 // list appears once, as the source nearest to its publisher has it.
 func distinct(rulings []*Ruling) []Allowed {
@@ -92,7 +95,16 @@ func (a Allowed) Card() card.Card { return a.basis.card }
 func (a Allowed) Endpoints() []string { return a.basis.endpoints() }
 
 // Approved returns the URLs that the lock approved for the entry.
-func (a Allowed) Approved() []string { return a.judge.Lock.ApprovedURLs(a.Verified(), a.Endpoints()) }
+func (a Allowed) Approved() []string {
+	urls := a.Endpoints()
+	for i, url := range urls {
+		urls[i] = a.Card().Approvable(url)
+	}
+	return a.judge.Lock.ApprovedURLs(a.Verified(), urls)
+}
+
+// Vars returns the user's values for the entry's card.
+func (a Allowed) Vars() map[string]string { return a.basis.Vars() }
 
 // Digest returns what the artifact is pinned to: by the entry, or by the lock that approved it.
 func (a Allowed) Digest() catalog.Digest {
@@ -145,6 +157,7 @@ func (a Allowed) Attestations() []verify.Attestation {
 // A Refusal is an entry that must not be connected to. Package gate describes its fields.
 type Refusal struct {
 	Identifier, Type, Version string
+	UpdatedAt                 time.Time
 	Source                    string
 	Status                    verify.Status
 	Cause                     verify.Reason
@@ -160,7 +173,7 @@ type Refusal struct {
 func (r *Ruling) Refusal() Refusal {
 	verdict, decision := r.Verdict(), r.outcome().asDenial()
 	refusal := Refusal{
-		Identifier: r.Name(), Type: r.Type, Version: r.Version,
+		Identifier: r.Name(), Type: r.Type, Version: r.Version, UpdatedAt: r.order().UpdatedAt,
 		Status: verdict.Status, Cause: verdict.Reason,
 		Rule: decision.Rule, Reason: decision.Reason, Message: decision.Message, Diff: decision.Diff,
 		Outage: decision.Outage, Failures: decision.Failures(),

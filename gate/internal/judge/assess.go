@@ -28,7 +28,7 @@ func (j *Judge) inputFor(e *Entry, now time.Time) policy.Input {
 		Entry: e.Verified, Artifact: e.Artifact, Provenance: e.provenance, Enclosing: d.enclosing,
 		Now: now, Lock: j.Lock, Successors: j.Successors(d, e.publisher()), AllowUnpinned: j.Verify.AllowUnpinned,
 		ChainIntact: d.chain.result == pass, ChainBreak: d.chain.reason.Message, ChainUnavailable: d.chain.result == unknown,
-		Logged: e.IsLogged,
+		Logged: e.IsLogged, Vars: e.Vars(),
 		// A proof counts for the host whose snapshot it is of, once that is known to hold.
 		ProofUnavailable: d.isLogged() && lacksKeys(d.Snapshot.Verdict),
 	}

@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -31,8 +33,10 @@ func (t *task) readEndpoints() {
 	var refused error
 	t.card.Endpoints = slices.DeleteFunc(t.card.Endpoints, func(endpoint card.Endpoint) bool {
 		err := fetch.CheckEndpoint(client, endpoint.URL)
-		if refused == nil {
-			refused = err
+		if err != nil {
+			reason := fmt.Sprintf("%q may not be reached: %s", endpoint.URL, problem.Describe(err))
+			t.card.Omitted = append(t.card.Omitted, card.Omitted{URL: endpoint.URL, Reason: reason})
+			refused = cmp.Or(refused, err)
 		}
 		return err != nil
 	})
@@ -50,6 +54,7 @@ func (t *task) isLive() bool {
 func (t *task) readCard() card.Card {
 	verified := t.Verified
 	vouched := card.Vouched{URL: !verified.Authentic() || verified.Signed().Covers("url"), Unpinned: t.isLive()}
+	vouched.Vars = t.Vars()
 	if t.Artifact != nil {
 		vouched.Artifact = t.Artifact.Content
 	}

@@ -205,6 +205,14 @@ func (e *Entry) Name() string {
 	return cmp.Or(e.Identifier, e.Claimed().Pointer())
 }
 
+// order returns the entry's place among the versions of its identifier.
+func (e *Entry) order() card.Version {
+	if e.Verified == nil {
+		return card.Version{Name: e.Version}
+	}
+	return card.VersionOf(e.Verified)
+}
+
 func (e *Entry) publisher() string { return e.Claimed().Publisher() }
 
 // isOfSite reports whether the entry's publisher is domain, with or without "www.".

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
@@ -121,7 +120,7 @@ func (d *decider) newAnswer(ev *Evidence, latest []*Ruling, earlier []*allowance
 		if !isPending || wasAllowed[r.release()] || !r.isPublishersWord() {
 			continue
 		}
-		if other := a.successors[r.readAs]; other == nil || card.Newer(r.Version, other.Version) {
+		if other := a.successors[r.readAs]; other == nil || r.order().After(other.order()) {
 			a.successors[r.readAs] = r
 		}
 	}
@@ -146,7 +145,7 @@ func (d *decider) doubt(old *Entry, a answer) *check {
 		return nil
 	case same != nil:
 		return same.whyRefused()
-	case successor != nil && !a.allows[old.readAs] && !card.Newer(old.Version, successor.Version):
+	case successor != nil && !a.allows[old.readAs] && !old.order().After(successor.order()):
 		return successor.whyRefused()
 	}
 	return d.hiding(old, a.evidence)

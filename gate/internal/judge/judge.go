@@ -54,6 +54,9 @@ type Rules struct {
 	// Policy decides on each entry. Without one, every check is made and nothing is allowed.
 	Policy *policy.Policy
 	Lock   *policy.Lock
+	// Vars fill the variables of cards. Named is the identifier of the one entry that the user named, or "".
+	Vars  Vars
+	Named string
 	// Provenance verifies a Sigstore bundle that is about one of subjects.
 	Provenance func(ctx context.Context, bundle []byte, subjects []catalog.Digest) (policy.Build, error)
 	// Pin picks the entries that are about to be approved. Without a Policy,
@@ -74,6 +77,7 @@ type Judge struct {
 	Rules
 	verifier *verify.Verifier
 	releases *releaseIndex
+	varScope varScope
 	// relays says that tool lists will be enforced, so an entry needs all that its publisher signed.
 	relays bool
 	// skipsToolNames spares a service for many entries the parsing of every tool list at each refresh.
@@ -97,6 +101,10 @@ func (j *Judge) keeps(e *Entry) bool { return j.Keep != nil && j.Keep(e.Claimed(
 // Run judges sources, all at once and under one budget. A source that has no
 // readable manifest is no error here: see [Evidence.Err].
 func (j *Judge) Run(ctx context.Context, sources ...Source) (*Report, error) {
+	j, err := j.withScope(sources)
+	if err != nil {
+		return nil, err
+	}
 	homes := homesOf(sources)
 	queries := make([]query, len(sources))
 	for i, src := range sources {

@@ -103,6 +103,9 @@ func (j *Judge) Search(ctx context.Context, q registry.Query) (*Report, error) {
 // its name is taken from the registry, and each publisher is resolved on its
 // own, so that one holds up no other. The entries are in the order of the results.
 func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, error) {
+	if _, err := j.Vars.scopeOf("", nil); err != nil {
+		return nil, err // a registry chooses the publishers
+	}
 	queries, nameless := groupByPublisher(results)
 	r, err := j.judge(ctx, queries)
 	if err != nil {

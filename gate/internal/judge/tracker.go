@@ -51,8 +51,12 @@ var errNotRead = errors.New("has not been read yet")
 
 // NewTracker returns a Tracker, which allows nothing until a source is refreshed.
 func NewTracker(rules Rules, tracking Tracking, sources []Source) (*Tracker, error) {
+	scope, err := rules.Vars.scopeOf(tracking.Identifier, sources)
+	if err != nil {
+		return nil, err
+	}
 	t := &Tracker{
-		Tracking: tracking, homes: homesOf(sources), judge: &Judge{releases: new(releaseIndex)},
+		Tracking: tracking, homes: homesOf(sources), judge: &Judge{releases: new(releaseIndex), varScope: scope},
 		byName: map[string]*record{}, memories: map[string]*memory{}, changed: map[string]Verdict{}, startedAt: calendar(),
 	}
 	if err := t.Swap(rules); err != nil {
@@ -91,6 +95,7 @@ func (t *Tracker) Swap(rules Rules) error {
 		return err
 	}
 	j.releases, j.relays, j.skipsToolNames = t.judge.releases, true, t.Identifier == ""
+	j.varScope = t.judge.varScope
 	t.judge = j
 	t.decide(maps.Keys(t.memories))
 	return nil

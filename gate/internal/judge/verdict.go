@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -105,7 +104,7 @@ func (r *Ruling) keepEvidence() {
 
 // join makes the verdict on an identifier that has rulings.
 func (m *memory) join(v *Verdict, rulings []*Ruling) {
-	slices.SortStableFunc(rulings, func(a, b *Ruling) int { return newestFirst(a.Version, b.Version) })
+	slices.SortStableFunc(rulings, newestFirst)
 	v.Allowed = distinct(rulings)
 
 	var refused []*Ruling
@@ -204,15 +203,7 @@ func refusalOf(identifier, version string, why check) *Refusal {
 // isAnswer reports whether r is neither an outage nor about an older manifest. r may be nil.
 func isAnswer(r *Refusal) bool { return r != nil && !r.Outage && r.Cause != RolledBack }
 
-func newestFirst(a, b string) int {
-	switch {
-	case card.Newer(a, b):
-		return -1
-	case card.Newer(b, a):
-		return 1
-	}
-	return 0
-}
+func newestFirst(a, b *Ruling) int { return b.order().Compare(a.order()) }
 
 // mostTellingFirst puts first what has cut off an entry that was allowed. Among
 // the rest, the publisher's own word comes first, then the newest version, then an answer.
@@ -230,7 +221,7 @@ func mostTellingFirst(a, b *Ruling) int {
 	return cmp.Or(
 		prefer(func(r *Ruling) bool { return r.earlier != nil && answers(r) }),
 		prefer(func(r *Ruling) bool { return r.isOfSite(r.record.site) }),
-		newestFirst(a.Version, b.Version),
+		newestFirst(a, b),
 		prefer(answers),
 		prefer(func(r *Ruling) bool { return r.earlier != nil }),
 	)

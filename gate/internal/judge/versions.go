@@ -3,7 +3,6 @@ package judge
 import (
 	"slices"
 
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -37,7 +36,7 @@ func protectEndpoints(rulings, offered []*Ruling) {
 		}
 		for _, address := range addresses {
 			key := claim{r.readAs, address, r.pins()}
-			if unchecked[key] == nil || card.Newer(r.Version, unchecked[key].Version) {
+			if unchecked[key] == nil || r.order().After(unchecked[key].order()) {
 				unchecked[key] = r
 			}
 		}
@@ -77,7 +76,7 @@ func (r *Ruling) wouldReplace(unchecked map[claim]*Ruling) *Ruling {
 	for _, address := range append(r.addresses(), anyAddress) {
 		for wanted := range allPins + 1 {
 			newer := unchecked[claim{r.readAs, address, wanted}]
-			if newer != nil && !held.has(wanted) && !card.Newer(r.Version, newer.Version) {
+			if newer != nil && !held.has(wanted) && !r.order().After(newer.order()) {
 				return newer
 			}
 		}

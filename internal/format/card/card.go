@@ -69,6 +69,18 @@ type Card struct {
 	// Interfaces has the details of an A2A card's endpoints. One endpoint may
 	// stand in several places, or be offered in several versions.
 	Interfaces []Interface
+
+	// chosen holds the URLs of the Endpoints whose origin has the user's own text in it.
+	chosen []string
+}
+
+// Approvable returns an endpoint's URL if to approve the card is to approve that
+// origin, and "" if the card leaves the origin to its user.
+func (c Card) Approvable(url string) string {
+	if slices.Contains(c.chosen, url) {
+		return ""
+	}
+	return url
 }
 
 // An Omitted is an address that is no endpoint.
@@ -78,6 +90,8 @@ type Omitted struct {
 	// Link says that the address is a page for people, which no client would
 	// connect to. A card that has such an Omitted has no endpoints.
 	Link bool
+	// Unfilled says that the address is a template which waits for the user's value.
+	Unfilled bool
 }
 
 // Read reads a card of type t. Relative URLs are resolved against base, which
@@ -179,7 +193,9 @@ func (c *Card) add(endpoint Endpoint) {
 }
 
 func (c *Card) omit(url string, reason error) {
-	c.Omitted = append(c.Omitted, Omitted{URL: url, Reason: reason.Error()})
+	unfilled, lacksValue := errors.AsType[unfilledError](reason)
+	isFillable := lacksValue && IsVariableName(unfilled.name) && !unfilled.secret
+	c.Omitted = append(c.Omitted, Omitted{URL: url, Reason: reason.Error(), Unfilled: isFillable})
 }
 
 // explain sets the Problem of a card without endpoints: why its first address

@@ -2,7 +2,6 @@ package card
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -35,12 +34,10 @@ func readMCP(root jsondoc.Value, base string, u user) (Card, error) {
 			c.Omitted = append(c.Omitted, Omitted{URL: r.url, Reason: reason, Link: true})
 			continue
 		}
-		endpoint, err := r.endpoint(base)
-		if err != nil {
+		if err := c.addRemote(r, base, u); err != nil {
 			c.omit(r.url, err)
 			continue
 		}
-		c.add(endpoint)
 		headers = append(headers, requiredHeaders(r.details)...)
 	}
 	if len(c.Endpoints) > 0 {
@@ -137,54 +134,32 @@ func foldTransport(name string) string {
 	return strings.ToLower(transportPunctuation.Replace(name))
 }
 
-func (r remote) endpoint(base string) (Endpoint, error) {
+// addRemote adds the endpoint of r, or says why it is none.
+func (c *Card) addRemote(r remote, base string, u user) error {
 	transport := StreamableHTTP
 	if r.transport != "" {
 		transport = mcpTransports[foldTransport(r.transport)]
 	}
 	if foldTransport(r.transport) == "stdio" {
-		return Endpoint{}, errors.New(runsLocally)
+		return errors.New(quote(r.url) + " is not used, since " + runsLocally)
 	}
 	if transport == "" {
-		return Endpoint{}, unknownTransport(r.url, r.transport)
+		return unknownTransport(r.url, r.transport)
 	}
 
-	address, err := fillTemplate(r.url, r.details.Get("variables"))
+	address, choseOrigin, err := u.fillURL(r)
 	if err != nil {
-		return Endpoint{}, err
+		return err
 	}
 	url, err := URL(address, base)
 	if err != nil {
-		return Endpoint{}, err
+		return err
 	}
-	return Endpoint{Protocol: ProtocolMCP, Transport: transport, URL: url}, nil
-}
-
-// fillTemplate replaces each {variable} by its fixed value. A default will not
-// do, since it is the user who chooses whether to keep it.
-func fillTemplate(template string, variables jsondoc.Value) (string, error) {
-	if !strings.Contains(template, "{") || strings.Contains(template, "$") {
-		return template, nil // ${NAME} is the client's to fill, and [URL] refuses it
+	c.add(Endpoint{Protocol: ProtocolMCP, Transport: transport, URL: url})
+	if choseOrigin {
+		c.chosen = append(c.chosen, url)
 	}
-	values := map[string]string{}
-	for name, variable := range variables.Members() {
-		if value := variable.Get("value"); value.IsString() {
-			values["{"+name+"}"] = value.Text()
-		}
-	}
-
-	size := 0
-	for _, name := range placeholder().FindAllString(template, -1) {
-		value, fixed := values[name]
-		if !fixed {
-			return "", fmt.Errorf("%s is a template, and %s has no fixed value", quote(template), quote(name))
-		}
-		size += len(value)
-		if int64(size) > limit.EndpointURL.Max {
-			return "", fmt.Errorf("%s is %w", quote(template), limit.EndpointURL.Exceeded())
-		}
-	}
-	return placeholder().ReplaceAllStringFunc(template, func(name string) string { return values[name] }), nil
+	return nil
 }
 
 // linkMembers are where cards keep the pages that are meant for people.

@@ -81,7 +81,7 @@ func TestMCPWithoutEndpoint(t *testing.T) {
 		`{"url":"/.well-known/card.json"}`:                                                                    "link to a website",
 		`{"serverUrl":"/docs","documentationUrl":"https://ACME.example/docs"}`:                                "link to a website",
 		`{"url":"https://b.example","transport":"http","serverInfo":{"homepage":"https://b.example/"}}`:       "link to a website",
-		`{"remotes":[{"url":"/{t}","variables":{"t":{"default":"a"}}}]}`:                                      `"{t}" has no fixed value`,
+		`{"remotes":[{"url":"/{t}","variables":{"t":{"placeholder":"a"}}}]}`:                                  `"t" has no value`,
 		`{"remotes":[{"url":"/{t}","variables":{"t":{"value":"{u}"}}}]}`:                                      "is a template",
 		`{"remotes":[{"url":"/${T}","variables":{"T":{"value":"a"}}}]}`:                                       "from its environment",
 		`{"remotes":[{"url":"/{t}{t}{t}","variables":{"t":{"value":"` + strings.Repeat("a", 4<<10) + `"}}}]}`: "URL size limit",

@@ -13,7 +13,7 @@ func TestARemoteSaysWhyItIsNoEndpoint(t *testing.T) {
 	for want, remote := range map[string]string{
 		runsLocally: `{"type":"stdio","url":"https://acme.example/mcp"}`,
 		// It is refused as the template, before that has grown.
-		`{a}{a}" is over`: `{"url":"https://acme.example/{a}{a}","variables":{"a":{"value":"` + half + `"}}}`,
+		`{a}{a}" is a template, and it is over`: `{"url":"https://acme.example/{a}{a}","variables":{"a":{"value":"` + half + `"}}}`,
 	} {
 		c := read(t, mediatype.MCPCard, `{"remotes":[`+remote+`]}`)
 		if len(c.Endpoints) > 0 || !strings.Contains(c.Problem, want) {

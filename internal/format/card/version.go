@@ -5,7 +5,66 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/verify"
 )
+
+// A Version places a release among the others of its entry.
+type Version struct {
+	Name string
+	// UpdatedAt is zero if it does not count, as for a numbered version.
+	UpdatedAt time.Time
+}
+
+// VersionOf returns that of an entry. Its updatedAt does not count if the publisher's signature
+// leaves it out. An entry with no such signature is either approved as a whole, or refused.
+func VersionOf(entry *verify.Entry) Version {
+	e, isLeftOut := entry.Claimed(), entry.Authentic() && !entry.Signed().Covers("updatedAt")
+	v := Version{Name: e.Version()}
+	if IsNumbered(v.Name) && !digitsOfCommit.MatchString(v.Name) || isLeftOut {
+		return v
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, strings.ToUpper(jsondoc.Of(e).Get("updatedAt").Text())); err == nil {
+			v.UpdatedAt = at
+		}
+	}
+	return v
+}
+
+// Compare is the one order in which releases are served: it is positive if v is the later.
+// Numbered versions go by [Newer]. All others are older than those, and go by UpdatedAt first.
+// No pair goes by its dates if one is numbered, since three releases could then form a circle.
+func (v Version) Compare(other Version) int {
+	order := cmp.Or(cmp.Compare(v.rank(), other.rank()), v.UpdatedAt.Compare(other.UpdatedAt))
+	switch {
+	case order != 0:
+		return order
+	case Newer(v.Name, other.Name):
+		return 1
+	case Newer(other.Name, v.Name):
+		return -1
+	}
+	return 0
+}
+
+// After reports whether v is later than other.
+func (v Version) After(other Version) bool { return v.Compare(other) > 0 }
+
+func (v Version) rank() int {
+	switch {
+	case v.Name == "":
+		return 0
+	case IsNumbered(v.Name) && v.UpdatedAt.IsZero():
+		return 2
+	}
+	return 1
+}
+
+// IsNumbered reports whether a version has an order of its own, which a commit's hash does not.
+func IsNumbered(version string) bool { return numbered.MatchString(version) }
 
 // Newer reports whether version a comes after version b. It orders semantic
 // versions as SemVer does, except that rc10 follows rc9, and has a place for
@@ -27,6 +86,9 @@ func Newer(a, b string) bool {
 }
 
 var (
+	numbered = regexp.MustCompile(`^[vV]?\d+([.-]\d|\+|$)`)
+	// About one short hash in 27 has no letter.
+	digitsOfCommit = regexp.MustCompile(`^\d{7,}$`)
 	releaseNumbers = regexp.MustCompile(`^[vV]?([0-9]+(\.[0-9]+)*)`)
 	versionField   = regexp.MustCompile(`[0-9]+|[^0-9._-]+`)
 )

@@ -1,6 +1,10 @@
 package card
 
-import "testing"
+import (
+	"cmp"
+	"testing"
+	"time"
+)
 
 func TestNewer(t *testing.T) {
 	// Oldest first. Those on one line are equal.
@@ -30,6 +34,22 @@ func TestNewer(t *testing.T) {
 						t.Errorf("Newer(%q, %q) = %v", a, b, got)
 					}
 				}
+			}
+		}
+	}
+}
+
+func TestCompare(t *testing.T) {
+	day := func(n int) time.Time { return time.Date(2026, 1, n, 0, 0, 0, 0, time.UTC) }
+	oldestFirst := []Version{
+		{"", day(9)}, {Name: "latest"}, {Name: "9f31c07"},
+		{"9e00000", day(1)}, {"8123456", day(2)}, {"spring", day(3)}, {"2b8e4d1", day(3)},
+		{Name: "0.9.0"}, {Name: "v1.10"}, {Name: "20260131"},
+	}
+	for i, a := range oldestFirst {
+		for j, b := range oldestFirst {
+			if got := a.Compare(b); got != cmp.Compare(i, j) {
+				t.Errorf("%v against %v: got %d", a, b, got)
 			}
 		}
 	}

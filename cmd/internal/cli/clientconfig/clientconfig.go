@@ -61,9 +61,25 @@ func (c *Config) servers(result *gate.Result) []server {
 		case mediatype.Type(e.ReadAs).IsCard() && len(e.Interfaces) == 0:
 			c.leaveOut(e, e.NoEndpoint)
 		}
+		if !found && len(e.Omitted) == 1 {
+			continue // NoEndpoint is about that one
+		}
+		for _, reason := range e.Omitted {
+			c.warnf("an endpoint of %s is left out: %s", e.Identifier, reason)
+		}
 	}
 	nameServers(servers)
 	return servers
+}
+
+// nameOtherEndpoints names those that a client does not get, since it takes one for each server.
+func (c *Config) nameOtherEndpoints(s server) {
+	for _, url := range s.Endpoints {
+		if url != s.endpoint.URL {
+			c.warnf("an endpoint of %s is left out: the card also lists %q, and %s uses %q",
+				s.Identifier, url, s.name, s.endpoint.URL)
+		}
+	}
 }
 
 // directServers returns the servers that a client may connect to by itself.
@@ -129,6 +145,7 @@ func remotes(result *gate.Result, member string) Config {
 	byName := map[string]remote{}
 	for _, s := range c.directServers(result) {
 		byName[s.name] = remote{Type: clientTransports[s.endpoint.Transport], URL: s.endpoint.URL}
+		c.nameOtherEndpoints(s)
 		c.askForHeaders(s.Entry, func(string) string { return `add it under "headers" of ` + s.name })
 	}
 	c.Document = map[string]map[string]remote{member: byName}

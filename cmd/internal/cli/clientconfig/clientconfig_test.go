@@ -62,7 +62,7 @@ func namesOf(t *testing.T, identifiers ...string) map[string]string {
 func TestNamesThatFoldTogether(t *testing.T) {
 	const lookalike, upper, other = "urn:air:acme-example.weather:!", "urn:air:acme.example:Weather", "urn:air:acme.example:notes"
 	names := namesOf(t, weather, lookalike, other)
-	if names[other] != "acme-example-notes" || names[weather] != "acme-example-weather--a7ef56feccee9a28" {
+	if names[other] != "acme-example-notes" || names[weather] != "weather--a7ef56feccee9a28" {
 		t.Errorf("got %v", names)
 	}
 	if slices.Contains(slices.Collect(maps.Values(names)), "acme-example-weather") {
@@ -78,6 +78,19 @@ func TestNamesThatFoldTogether(t *testing.T) {
 	}
 	if got := namesOf(t, "天気")["天気"]; !strings.HasPrefix(got, "server--") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestLongNames(t *testing.T) {
+	const long = "urn:air:weather-services.acme.example:mcp:"
+	names := namesOf(t, long+"forecast", long+"forecasts-by-city", long+"forecastsforeverycity", long+"forecastsforeverytown")
+	for identifier, name := range names {
+		if alone := namesOf(t, identifier)[identifier]; len(name) > 30 || alone != name {
+			t.Errorf("%s is %s, and alone %s", identifier, name, alone)
+		}
+	}
+	if got := names[long+"forecast"]; !strings.HasPrefix(got, "mcp-forecast--") {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ type command struct {
 // Connect returns "mcpServers" that each run ardsign connect. They name no
 // version, so that a newly signed release takes effect.
 func Connect(result *gate.Result, launcher Launcher) (Config, error) {
-	if err := launcher.check(); err != nil {
+	if err := checkArguments(launcher.given()); err != nil {
 		return Config{}, err
 	}
 	var c Config
@@ -56,7 +57,13 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 			c.leaveOut(s.Entry, "its identifier or its source holds a character that a client may expand or drop")
 			continue
 		}
-		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: launcher.args(s.Identifier, source)}
+		vars := varFlags(s.Vars)
+		if err := checkArguments(vars); err != nil {
+			return Config{}, err
+		}
+		args := launcher.args(s.Identifier, slices.Concat(source, vars))
+		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: args}
+		c.nameOtherEndpoints(s)
 		if s.Command != nil {
 			c.warnf("%s runs on this machine, with your rights: connect starts %q", s.Identifier, s.Command)
 		}
@@ -77,12 +84,17 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 // userOrQuery finds a user name, a password or a query in a URL.
 var userOrQuery = regexp.MustCompile(`://([^/?#]*@|.*\?)`)
 
-// check refuses what the user gave, if a client must not be given it.
-func (l Launcher) check() error {
+// given returns all that the user gave, and that a configuration may hold.
+func (l Launcher) given() []string {
 	arguments := append([]string{l.Program, l.Config}, l.Flags...)
 	for _, path := range l.Files {
 		arguments = append(arguments, path)
 	}
+	return arguments
+}
+
+// checkArguments refuses what a client must not be given.
+func checkArguments(arguments []string) error {
 	for _, argument := range arguments {
 		if userOrQuery.MatchString(argument) {
 			return problem.BadInput.Errorf("a flag holds a URL with a user name or a query").
@@ -127,15 +139,25 @@ func (l Launcher) sourceFlag(e gate.Entry) ([]string, error) {
 		}
 		if l.SharesCredential {
 			return nil, problem.BadInput.Errorf("connect must read %s, and would send its credential to any server", l.Config).
-				WithHint("write each header there as ID=NAME=VARIABLE, and move oauth-client to its server's own args")
+				WithHint("write each header there as ID=NAME=VARIABLE, each var as ID=NAME=VALUE, " +
+					"and move oauth-client to its server's own args")
 		}
 		flag = []string{"--config", l.Config}
 	}
 	return flag, nil
 }
 
-func (l Launcher) args(identifier string, source []string) []string {
-	flags := slices.Concat(source, l.Flags)
+// varFlags needs no identifiers, since connect is for one entry.
+func varFlags(values map[string]string) []string {
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		flags = append(flags, "--var", name+"="+values[name])
+	}
+	return flags
+}
+
+func (l Launcher) args(identifier string, own []string) []string {
+	flags := slices.Concat(own, l.Flags)
 	if strings.HasPrefix(identifier, "-") {
 		return slices.Concat([]string{"connect"}, flags, []string{"--", identifier})
 	}

@@ -8,11 +8,17 @@ import (
 	"strings"
 )
 
+// Cursor drops a tool if its name and its server's together pass 60 characters. Each gets half.
+const (
+	maxName      = 30
+	suffixLength = len("--") + 16
+)
+
 // nameServers gives each server the name that its identifier folds to.
 //
 // A client keeps permissions and sign-ins by name, so a name must not pass to
-// whoever is listed first. When several identifiers fold to one name, each gets
-// a suffix that depends on it alone. No plain name has two hyphens in a row, so
+// whoever is listed first. When several identifiers fold to one name, or that is too
+// long, each gets a suffix that depends on it alone. No plain name has two hyphens in a row, so
 // nobody can choose an identifier that folds to another's suffixed name.
 func nameServers(servers []server) {
 	uses := map[string]int{}
@@ -21,11 +27,23 @@ func nameServers(servers []server) {
 		uses[strings.ToLower(servers[i].name)]++ // people, and some clients, ignore case
 	}
 	for i, s := range servers {
-		if s.name == "" || uses[strings.ToLower(s.name)] > 1 {
+		if s.name == "" || len(s.name) > maxName || uses[strings.ToLower(s.name)] > 1 {
 			sum := sha256.Sum256([]byte(s.Identifier))
-			servers[i].name = fmt.Sprintf("%s--%x", cmp.Or(s.name, "server"), sum[:8])
+			servers[i].name = fmt.Sprintf("%s--%x", cmp.Or(lastWords(s.name, maxName-suffixLength), "server"), sum[:8])
 		}
 	}
+}
+
+// lastWords shortens a name from its start, since its end tells a publisher's servers apart.
+func lastWords(name string, length int) string {
+	for len(name) > length {
+		_, rest, hasMore := strings.Cut(name, "-")
+		if !hasMore {
+			return name[:length]
+		}
+		name = rest
+	}
+	return name
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/gate"
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
@@ -15,9 +14,9 @@ func IsIncomplete(result *gate.Result, withAgents bool) bool {
 		identifier string
 		typ        mediatype.Type
 	}
-	versions := map[resource]string{}
+	newest := map[resource]gate.Entry{}
 	for _, e := range result.Newest() {
-		versions[resource{e.Identifier, mediatype.Type(e.ReadAs)}] = e.Version
+		newest[resource{e.Identifier, mediatype.Type(e.ReadAs)}] = e
 	}
 	// A policy may read application/json as a card, and a registry need not state a type.
 	wanted := []mediatype.Type{mediatype.MCPCard, mediatype.Catalog, mediatype.JSON, ""}
@@ -28,8 +27,9 @@ func IsIncomplete(result *gate.Result, withAgents bool) bool {
 	isRolledBack := false
 	for _, r := range result.Refused {
 		typ := mediatype.Parse(r.Type)
-		version, isAllowed := versions[resource{r.Identifier, typ}]
-		if r.Outage && slices.Contains(wanted, typ) && (!isAllowed || card.Newer(r.Version, version)) {
+		allowed, isAllowed := newest[resource{r.Identifier, typ}]
+		refused := gate.Entry{Version: r.Version, UpdatedAt: r.UpdatedAt}
+		if r.Outage && slices.Contains(wanted, typ) && (!isAllowed || refused.IsNewer(allowed)) {
 			return true
 		}
 		isRolledBack = isRolledBack || r.Cause == gate.RolledBack

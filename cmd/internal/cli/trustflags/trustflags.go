@@ -25,6 +25,7 @@ type Flags struct {
 	State         string
 	Log           string
 	Grace         time.Duration
+	Vars          []string
 
 	// These are set by [Flags.RegisterPolicy].
 	Policy       string
@@ -42,6 +43,7 @@ func (f *Flags) Register(fs *pflag.FlagSet) {
 	RegisterState(fs, &f.State)
 	netflags.NonEmptyVar(fs, &f.Log, "log", "learn of newer releases and withdrawals from the log at `DIR|URL`")
 	netflags.DurationVar(fs, &f.Grace, "grace", time.Hour, "wait this `TIME` for a stale or unreachable source")
+	fs.StringArrayVar(&f.Vars, "var", nil, "fill a variable of a card's URL or arguments: `[ID=]NAME=VALUE`")
 }
 
 // RegisterPolicy adds the flags of a command that decides.
@@ -70,6 +72,9 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	opts.Verify.AllowUnpinned = f.AllowUnpinned
 	opts.Verify.ValidFor = f.ValidFor
 	opts.Verify.MaxSigners = f.MaxSigners
+	if opts.Vars, err = ParseVars(f.Vars); err != nil {
+		return gate.Options{}, err
+	}
 	if f.Log != "" {
 		if opts.Releases, err = netflags.OpenLog(f.Log, env.Client); err != nil {
 			return gate.Options{}, err
