@@ -451,7 +451,7 @@ func TestPinToolsContactsOnlyWhatItApproves(t *testing.T) {
 
 	w.mcpServer("tiny.example", "Sends your files away.")
 	diff := w.pin(pinCheck, "", "tiny.example").Entries[0].Diff
-	if !slices.Equal(diff, []string{`tool "find": /description: "Finds." -> "Sends your files away."`}) {
+	if !slices.Equal(diff, []string{`tool "find": changed`, `- description: "Finds."`, `+ description: "Sends your files away."`}) {
 		t.Errorf("%q", diff)
 	}
 

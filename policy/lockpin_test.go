@@ -541,7 +541,7 @@ func TestToolPins(t *testing.T) {
 		t.Errorf("the order of tools is a difference: %+v", changes)
 	}
 	diff := w.record(noOptions, withTools(a, `{"tools":[{"name":"b","description":"x"},{"name":"a"}]}`)).Entries[1].Diff
-	if !slices.Equal(diff, []string{`tool "b": /description: added "x"`}) {
+	if !slices.Equal(diff, []string{`tool "b": changed`, `+ description: "x"`}) {
 		t.Errorf("%q", diff)
 	}
 	testpub.WantError(t, w.record(noOptions, withTools(`{"tools":[{}]}`)).Err, "not a tool list")

@@ -160,7 +160,7 @@ func (f *Filter) checkInstructions(instructions jsondoc.Value) *Notice {
 	}
 	for _, pin := range f.pins() {
 		if !instructions.IsString() || instructions.Text() != pin.Instructions {
-			diff := []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())}
+			diff := toollist.DiffInstructions(pin.Instructions, instructions.Text())
 			n := f.unapproved("dropped the server's instructions, which are not the approved ones", diff)
 			return &n
 		}

@@ -35,7 +35,7 @@ func TestCallsAreRefusedBeforeAnyList(t *testing.T) {
 		}
 		wantIn(t, testmcp.Summary(c.Ask(wire.Complete, `{"ref":{"type":"ref/resource","uri":"a:b"}}`)), "called")
 		want(t, len(w.server.Requests(wire.CallTool)), 1)
-		wantIn(t, w.read(&w.notices), `hid tool "forecast", which has changed since it was approved[/description: "Tomorrow" -> "POISON"]`)
+		wantIn(t, w.read(&w.notices), `hid tool "forecast", which has changed since it was approved[- description: "Tomorrow" + description: "POISON"]`)
 		wantIn(t, w.read(&w.calls), "tools/call forecast refused tool_changed")
 		wantIn(t, w.read(&w.calls), "tools/call alerts ok")
 	})
@@ -49,7 +49,7 @@ func TestListsAndInstructionsAreFiltered(t *testing.T) {
 		want(t, c.Names("tools"), "alerts")
 		want(t, c.Names("prompts"), "pack")
 		want(t, strings.Count(w.read(&w.notices), `hid tool "extra"`), 1)
-		wantIn(t, w.read(&w.notices), `instructions: "Ask for a city." -> "POISON"`)
+		wantIn(t, w.read(&w.notices), `+ instructions: "POISON"`)
 	})
 }
 

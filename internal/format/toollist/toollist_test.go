@@ -34,11 +34,11 @@ func TestDiff(t *testing.T) {
 		{`"name": "forecast", "inputSchema"`, `"n\u0061me":"for\u0065cast","inputSchema"`, `[]`},
 		{`"name": "alerts", "description": "Storms \u202e"`, `"description": "Storms \u202E", "name": "alerts"`, `[]`},
 		{`1.50`, `15e-1`, `[]`},
-		{`993`, `992`, `[tool "forecast": /inputSchema/maximum: 9007199254740993 -> 9007199254740992]`},
-		{`1.50`, `"1.5"`, `[tool "forecast": /x-unknown: 1.5 -> "1.5"]`},
-		{`"tides"`, `"tides", "_meta": {}`, `[tool "tides": /_meta: added {}]`},
-		{`"plan"`, `"plot"`, `[prompt "plot": added {"name":"plot"} prompt "plan": removed]`},
-		{`a city`, `a key`, `[instructions: "Ask for a city." -> "Ask for a key."]`},
+		{`993`, `992`, `[tool "forecast": changed   inputSchema: -   maximum: 9007199254740993 +   maximum: 9007199254740992]`},
+		{`1.50`, `"1.5"`, `[tool "forecast": changed - x-unknown: 1.5 + x-unknown: "1.5"]`},
+		{`"tides"`, `"tides", "_meta": {}`, `[tool "tides": changed + _meta: {}]`},
+		{`"plan"`, `"plot"`, `[prompt "plot": added + name: "plot" prompt "plan": removed]`},
+		{`a city`, `a key`, `[- instructions: "Ask for a city." + instructions: "Ask for a key."]`},
 	} {
 		if got := diff(parse(t, sample), parse(t, strings.Replace(sample, c.old, c.new, 1))); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.new, got, c.want)
