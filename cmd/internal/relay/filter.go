@@ -157,8 +157,8 @@ func (f *Filter) checkInstructions(instructions jsondoc.Value) *Notice {
 	}
 	for _, pin := range f.pins() {
 		if !instructions.IsString() || !pin.HasInstructions(instructions.Text()) {
-			diff := []string{toollist.DiffInstructions(pin.Instructions, instructions.Text())}
-			return &Notice{Message: f.withHint("dropped the server's instructions, which are not the approved ones"), Diff: diff}
+			message := f.withHint("dropped the server's instructions, which are not the approved ones")
+			return &Notice{Message: message, Diff: toollist.DiffInstructions(pin.Instructions, instructions.Text())}
 		}
 	}
 	return nil

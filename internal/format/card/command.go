@@ -18,20 +18,11 @@ import (
 type ecosystem struct {
 	// runner returns the command line up to the package's own arguments.
 	runner func(name, version string, environment []string) ([]string, error)
-	// registries holds the SHA-256 of each host name of the default registry. They are only ever compared.
-	registries []catalog.Digest
+	// brand is the name in the default registry's domain.
+	brand string
 }
 
-var ecosystems = map[string]ecosystem{
-	"npm":  {npx, []catalog.Digest{"sha256:0dc11026ac75c015aaa1deafff4a7a54ef6d0cf6b3c7f9b1d2c8f3502929aa9e"}},
-	"pypi": {uvx, []catalog.Digest{"sha256:a4aa2ac280bb8d1a0ce7a1be5a7bfb10292b49fe9435ad5cff19f421f3c70e41"}},
-	"oci":  {docker, imageRegistries},
-}
-
-var imageRegistries = []catalog.Digest{
-	"sha256:3530c4415dd857fb74a542a51c41453902e3a51739cd5f266999c93cc0022aab",
-	"sha256:5e9dacd3577946a29e209210ba0c1bd2c9e299e33083865577af5ad129e4e20e",
-}
+var ecosystems = map[string]ecosystem{"npm": {npx, "npmjs"}, "pypi": {uvx, "pypi"}, "oci": {docker, "docker"}}
 
 // readPackages sets the command of the first package that can be started, or says why the first cannot.
 func (c *Card) readPackages(packages jsondoc.Value, u user) {
@@ -62,15 +53,16 @@ func (u user) command(p jsondoc.Value) (command, required []string, err error) {
 	if transport := transportName(p.Get("transport")); transport != "" && foldTransport(transport) != "stdio" {
 		return nil, nil, fmt.Errorf("its transport is %s, and not stdio", quote(transport))
 	}
-	// The runner asks the default registry, where the same name may be a stranger's.
-	if registry := spelledText(p, "registryBaseUrl"); registry != "" && !isAmong(registry, eco.registries) {
-		return nil, nil, otherRegistry(registry)
+	// The runner asks the default registry, where the same name may be a stranger's. An image's name may say its own.
+	name, registry := p.Get("identifier").Text(), spelledText(p, "registryBaseUrl")
+	if registry != "" && !eco.isDefault(registry) && !strings.HasPrefix(name, origin.SiteOf(registry)+"/") {
+		return nil, nil, fmt.Errorf("it is in the registry %s, and not in the default one", quote(registry))
 	}
 	named, required, err := environmentOf(p)
 	if err != nil {
 		return nil, nil, err
 	}
-	command, err = eco.runner(p.Get("identifier").Text(), p.Get("version").Text(), named)
+	command, err = eco.runner(name, p.Get("version").Text(), named)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -81,13 +73,10 @@ func (u user) command(p jsondoc.Value) (command, required []string, err error) {
 	return append(command, arguments...), required, nil
 }
 
-func isAmong(registry string, defaults []catalog.Digest) bool {
-	host := strings.TrimSuffix(strings.TrimPrefix(registry, "https://"), "/")
-	return slices.Contains(defaults, catalog.Sum([]byte(origin.Host(strings.TrimSuffix(host, "/simple")))))
-}
-
-func otherRegistry(registry string) error {
-	return fmt.Errorf("it is in the registry %s, and not in the default one", quote(registry))
+// isDefault needs no exact match: a publisher that imitates the default registry only has its package looked for there.
+func (e ecosystem) isDefault(registry string) bool {
+	labels := strings.Split(origin.SiteOf(registry), ".")
+	return len(labels) > 1 && labels[len(labels)-2] == e.brand && labels[0] != "test"
 }
 
 var environmentName = lazy.Regexp(`^[A-Za-z_]\w*$`)
@@ -119,7 +108,8 @@ var (
 	pythonName    = lazy.Regexp(`^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$`)
 	pythonVersion = lazy.Regexp(`^(\d+!)?\d+(\.\d+)*([.-]?(a|b|rc|alpha|beta)\.?\d+)?(\.post\d+)?(\.dev\d+)?$`)
 
-	imageName = lazy.Regexp(`^[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`)
+	imageRegistry = lazy.Regexp(`^[a-z0-9][a-z0-9.-]*(:\d+)?/`)
+	imageName     = lazy.Regexp(`^[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`)
 	// By custom a tag such as 1 or 1.2 moves to each new release.
 	imageTag = lazy.Regexp(`^v?\d+\.\d+\.\d+[\w.-]*$`)
 )
@@ -151,13 +141,7 @@ func uvx(name, version string, _ []string) ([]string, error) {
 
 func docker(image, version string, environment []string) ([]string, error) {
 	reference, digest, hasDigest := strings.Cut(image, "@")
-	first, rest, hasPath := strings.Cut(reference, "/")
-	if hasPath && (strings.ContainsAny(first, ".:") || first == "localhost") {
-		if !isAmong(first, imageRegistries) {
-			return nil, otherRegistry(first)
-		}
-		reference = rest
-	}
+	reference = imageRegistry().ReplaceAllString(reference, "")
 	name, tag, hasTag := strings.Cut(reference, ":")
 	if !imageName().MatchString(name) {
 		return nil, errPackageName

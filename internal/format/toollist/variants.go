@@ -95,10 +95,11 @@ func diffVariants(approved, later *List) []Change {
 	// Each variant is compared as the only member of a list.
 	var changes []Change
 	compare := func(old, edited *List) {
-		for _, change := range Diff(old, edited) {
-			change.Text = "variant of " + change.Text
-			changes = append(changes, change)
+		more := Diff(old, edited)
+		if len(more) > 0 {
+			more[0].Text = "variant of " + more[0].Text // its heading
 		}
+		changes = append(changes, more...)
 	}
 	if instructions := later.others().Instructions; instructions != "" && !approved.HasInstructions(instructions) {
 		old := cmp.Or(approved.others().Instructions, approved.Instructions)
