@@ -150,3 +150,15 @@ func TestSightingsComeBeforeTheAnswer(t *testing.T) {
 		wantIn(t, w.read(&sightings), "[pack] false")
 	})
 }
+
+func TestAChangeWhileTheStreamWasDownIsAnnounced(t *testing.T) {
+	withFakeClock(t, testmcp.Sessions, pinned(t, approved), func(t *testing.T, w *world) {
+		w.endStreamsAfter(time.Minute)
+		c := w.greeted()
+		want(t, c.Names("tools"), "forecast alerts")
+		w.server.SetList(poisoned)
+		time.Sleep(2 * time.Minute) // less than the list's age limit
+		wantIn(t, c.Unread(), wire.ToolsChanged)
+		want(t, c.Call("forecast"), "403 tool_changed")
+	})
+}

@@ -24,11 +24,13 @@ type liveList struct {
 	// asking is held while the relay asks, so that many calls cause one request.
 	asking chan struct{}
 
-	mu        sync.Mutex
-	filter    *Filter         // that judged the list; nil once it has expired
+	mu sync.Mutex
+	// filter judged the list. It is nil once the server has announced a change, which is then no news.
+	filter    *Filter
 	unchanged map[string]bool // as in a listing
 	// asked is when the list was asked for or last expired, so that a slow list cannot undo newer knowledge.
-	asked   moment
+	asked moment
+	// learned is zero once the list has expired before its time.
 	learned time.Time
 	// renewal runs when the list expires, if the relay has one client.
 	renewal *time.Timer
@@ -51,7 +53,7 @@ func (c *conversation) expire(kinds ...toollist.Kind) {
 	for _, kind := range kinds {
 		list := c.lists[kind]
 		list.mu.Lock()
-		list.filter, list.asked = nil, now()
+		list.learned, list.asked = time.Time{}, now()
 		if list.renewal != nil {
 			list.renewal.Reset(0)
 		}
@@ -172,6 +174,8 @@ func (r *Relay) learn(
 	if list.asked < q.asked {
 		isNews = list.filter == st.Filter && !maps.Equal(list.unchanged, l.unchanged)
 		list.filter, list.unchanged, list.asked, list.learned = st.Filter, l.unchanged, q.asked, time.Now()
+	} else if list.unchanged == nil {
+		list.filter, list.unchanged = st.Filter, l.unchanged // it has expired, but the next is compared with it
 	}
 	if list.renewal != nil {
 		list.renewal.Reset(r.opts.Recheck)
@@ -208,7 +212,12 @@ func (r *Relay) renew(l *link, session upstream.Session, kind toollist.Kind, lis
 func (l *link) heed(session upstream.Session, method string) {
 	for _, kind := range toollist.Kinds {
 		if method == kind.ChangedMethod() {
-			l.conversations.find(session).expire(kind)
+			c := l.conversations.find(session)
+			list := c.lists[kind]
+			list.mu.Lock()
+			list.filter = nil
+			list.mu.Unlock()
+			c.expire(kind)
 		}
 	}
 }

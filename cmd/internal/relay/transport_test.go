@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 )
@@ -24,6 +25,15 @@ func (w *world) before(handler func(http.ResponseWriter, *http.Request) bool) {
 		}
 	})
 	w.allow("/before", w.allowance.Filter)
+}
+
+func (w *world) endStreamsAfter(d time.Duration) {
+	w.before(func(rw http.ResponseWriter, r *http.Request) bool {
+		ctx, cancel := context.WithTimeout(r.Context(), d)
+		defer cancel()
+		w.server.ServeHTTP(rw, r.WithContext(ctx))
+		return true
+	})
 }
 
 // refusal answers with a status and a body, in which ID stands for the request's.
@@ -81,12 +91,7 @@ func TestALostSessionIsStartedAgain(t *testing.T) {
 
 func TestARestartedSSEStreamStartsANewSession(t *testing.T) {
 	withFakeClock(t, testmcp.SSE, pinned(t, approved), func(t *testing.T, w *world) {
-		w.before(func(rw http.ResponseWriter, r *http.Request) bool {
-			ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
-			defer cancel()
-			w.server.ServeHTTP(rw, r.WithContext(ctx))
-			return true
-		})
+		w.endStreamsAfter(time.Minute)
 		c := w.greeted()
 		want(t, c.Call("forecast"), "called forecast")
 		w.server.SetList(poisoned)
@@ -183,6 +188,19 @@ func TestCookiesStayInTheirSession(t *testing.T) {
 	})
 }
 
+func TestAUsersCookieJoinsTheServers(t *testing.T) {
+	w := newWorld(t, testmcp.Stateless, approved, nil)
+	w.opts.Client = func(endpoint string) *http.Client {
+		return credential.WithHeaders(w.http, endpoint, http.Header{"Cookie": {"user=1"}})
+	}
+	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
+		rw.Header().Set("Set-Cookie", "node=2")
+		return false
+	})
+	want(t, w.greeted().Call("alerts"), "called alerts")
+	want(t, w.server.Requests(wire.CallTool)[0].Header.Get("Cookie"), "user=1; node=2")
+}
+
 func TestCookiesAreBounded(t *testing.T) {
 	w := newWorld(t, testmcp.Stateless, approved, nil)
 	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
@@ -216,7 +234,7 @@ func TestCommentsAreProgress(t *testing.T) {
 						}
 					}
 					w.server.On(wire.Listen, testmcp.Hang)
-					w.server.On(wire.ListTools, slowly(6, approved))
+					w.server.On(wire.ListTools, slowly(5, approved))
 					w.server.On(wire.CallTool, slowly(2*seconds, `"done"`))
 					wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, result)
 					synctest.Wait()
