@@ -126,9 +126,9 @@ func (x *exchange) open() error {
 // checkSession returns a [*lostSession] if err says that the server has lost the session, and otherwise err.
 func (x *exchange) checkSession(err error) error {
 	// A server that offers no stream of its own may refuse a GET in any way.
-	isOwnSession := x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
+	isPostInSession := x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
 	link := x.state.link
-	if err == nil || x.hasHeard || !isOwnSession || !link.server.HasLost(x.ctx, x.session, err) {
+	if err == nil || x.hasHeard || !isPostInSession || link.ctx.Err() != nil || !link.server.HasLost(x.ctx, x.session, err) {
 		return err
 	}
 	link.conversations.forget(x.session)

@@ -89,7 +89,9 @@ func TestBothVariantsAreListed(t *testing.T) {
 		t.Errorf("%v, %v", list, err)
 	}
 	broken := testmcp.New(testmcp.Stateless, apps)
-	broken.On(wire.ListTools, func(w http.ResponseWriter, _ *http.Request, _ wire.Message) { w.WriteHeader(500) })
+	broken.On(wire.ListTools, func(w http.ResponseWriter, _ *http.Request, _ wire.Message) {
+		w.WriteHeader(http.StatusInternalServerError)
+	})
 	_, err = fetchFrom(t, byClient(plain, broken), card.Endpoint{URL: endpoint})
 	testpub.WantError(t, err, "status 500")
 }
