@@ -128,7 +128,10 @@ func (x *exchange) checkSession(err error) error {
 	// A server that offers no stream of its own may refuse a GET in any way.
 	isPostInSession := x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
 	link := x.state.link
-	if err == nil || x.hasHeard || !isPostInSession || link.ctx.Err() != nil || !link.server.HasLost(x.ctx, x.session, err) {
+	if err == nil || x.hasHeard || !isPostInSession || link.ctx.Err() != nil {
+		return err
+	}
+	if !link.server.HasLost(x.ctx, x.session, err) {
 		return err
 	}
 	link.conversations.forget(x.session)
