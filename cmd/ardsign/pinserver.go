@@ -69,21 +69,17 @@ func (p *pinner) pinServer(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	version := b.Version
-	// A check runs only what was approved.
-	if b.View != nil && p.Check {
-		version = old.VersionOf(b.Server)
-	}
-	newest := version
+	newest := b.Version
 	if b.View != nil {
 		if newest, err = npm.Newest(cmd.Context(), b.View); err != nil {
 			return err
 		}
 	}
-	if !p.Check {
-		version = newest
+	started := newest
+	if p.Check {
+		started = cmp.Or(old.VersionOf(b.Server), newest) // a check runs no newer code than was approved
 	}
-	list, err := p.listServer(cmd, b, cmp.Or(version, newest))
+	list, err := p.listServer(cmd, b, started)
 	if err != nil {
 		return err
 	}

@@ -103,7 +103,8 @@ func (r *reviewer) gather(ctx context.Context, names []string) (reviews []*revie
 		}
 	}
 	if len(names) > 0 && len(reviews) == 0 {
-		return nil, problem.BadInput.Errorf("no server called %s has been used with this state", origin.HideQueries(names[0])).
+		name := origin.HideQueries(names[0])
+		return nil, problem.BadInput.Errorf("no server called %s has been used with this state", name).
 			WithHint("run ardsign review with no name, and with the --state that connect has, if any")
 	}
 	slices.SortFunc(reviews, func(a, b *review) int {

@@ -94,9 +94,13 @@ func (r *Relay) holdMore(ctx context.Context, st *state, seen jsondoc.Value) *st
 	if st.Filter.Hold == nil || !st.Filter.Hold.List.Grows(seen) {
 		return st
 	}
+	before := st.Filter.Hold.List
 	st, err := r.store(ctx, st, seen)
 	if err != nil {
 		r.notice(Notice{Message: "the tools for this kind of client cannot be held: " + problem.Describe(err)})
+	} else if hold := st.Filter.Hold; hold != nil && len(hold.List.Tools) > len(before.Tools) {
+		message := "this is the first client of its kind, so the further tools that it is shown are held too"
+		r.notice(Notice{Message: message, Diff: toollist.Drift(before, hold.List)})
 	}
 	return st
 }

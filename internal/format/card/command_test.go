@@ -39,6 +39,7 @@ func TestCommand(t *testing.T) {
 		packageOf("oci", "acme/notes:v1.2.3-slim", "", ""):                                               "docker run -i --rm acme/notes:v1.2.3-slim []",
 		packageOf("oci", "notes:latest"+digest, "9", ""):                                                 "docker run -i --rm notes:latest" + digest + " []",
 		packageOf("mcpb", "a", "1.0.0", "") + "," + packageOf("npm", "b", "1.0.0", ""):                   "npx -y b@1.0.0 []",
+		packageOf("oci", "images.example:5000/a:1.0.0", "", ""):                                          "docker run -i --rm images.example:5000/a:1.0.0 []",
 		`{"registry_type":"npm","identifier":"a","version":"1.0.0","package_arguments":[{"value":"x"}]}`: "npx -y a@1.0.0 x []",
 	} {
 		c := readWith(t, withPackages(p), nil)
@@ -54,8 +55,8 @@ func TestPackagesThatAreNotStarted(t *testing.T) {
 		packageOf("npm", "a", "1.0.0", `,"transport":{"type":"sse"}`):                                      "not stdio",
 		packageOf("npm", "a", "1.0.0", `,"registryBaseUrl":"https://npm.acme.example"`):                    "not in the default one",
 		packageOf("pypi", "a", "1.0.0", `,"registry_base_url":"https://pypi.acme.example"`):                "not in the default one",
-		packageOf("oci", "images.example/a:1.0.0", "", ""):                                                 "not in the default one",
-		packageOf("oci", "localhost/a:1.0.0", "", ""):                                                      "not in the default one",
+		packageOf("oci", "a:1.0.0", "", `,"registryBaseUrl":"https://images.example"`):                     "not in the default one",
+		packageOf("pypi", "a", "1.0.0", `,"registryBaseUrl":"https://test.pypi.example"`):                  "not in the default one",
 		packageOf("oci", "a:latest", "1.0.0", ""):                                                          "exact version",
 		packageOf("oci", "a@sha256:12", "1.0.0", ""):                                                       "exact version",
 		packageOf("oci", "a", "1.2", ""):                                                                   "exact version",
