@@ -98,7 +98,7 @@ var structural = map[string]string{
 	requiring("provenance: {issuer: 'https://a.example', repository: 'https://github.com/a/*'}"):       "not one URL",
 	requiring("attestations: [{type: a, digests: " + anyDigest + ", onlyDigests: " + anyDigest + "}]"): "not both",
 	"version: 1\nrules: [mode: audit]":                                                                 "mode must be enforce or warn",
-	"version: 1\nrules: [tools: {}]":                                                                   "needs allow or deny",
+	"version: 1\nrules: [tools: {}]":                                                                   "needs allow, deny or pin",
 	"version: 1\nrules: [tools: pinned]":                                                               "tools must be a mapping",
 	"version: 1\nrules: [tools: {allow: []}]":                                                          "empty list",
 	"version: 1\nrules: [endpoints: a.example]":                                                        `unknown key "endpoints" in a rule`,

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/bare"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -79,11 +79,12 @@ func (a *app) readBare(cmd *cobra.Command, args []string, name string) (*watch.B
 		return nil, err
 	}
 	s.Name, a.secrets = name, strings.NewReplacer(hidden...)
+	if bare.IsExposed(s.Identifier) && !slices.Contains(a.net.AllowPrivate, s.Host) {
+		return nil, problem.BadInput.Errorf("%s is plain http, which anyone on the way can read", s.Identifier).
+			WithHint("use https; or, if the host is on your own network, name it with --allow-private")
+	}
 	if fetch.MayExempt(s.Host) {
 		a.net.AllowPrivate = append(a.net.AllowPrivate, s.Host)
-	}
-	if !origin.IsHTTPS(s.URL) && !origin.IsLoopback(s.Host) {
-		a.warnf("%s is plain http, so whoever is on the way can read and change all that passes", s.Identifier)
 	}
 	return watch.Locate(s)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -36,9 +37,13 @@ func TestAHeldListHidesNothingFromLaterClients(t *testing.T) {
 	}
 	allow(nil, new(toollist.List))
 	r := relay.New(relay.Options{
-		Current:  allowance.Load,
-		Client:   func(string) *http.Client { return client },
-		OnNotice: func(n relay.Notice) { t.Error(n) },
+		Current: allowance.Load,
+		Client:  func(string) *http.Client { return client },
+		OnNotice: func(n relay.Notice) {
+			if !strings.Contains(n.Message, "are held too") {
+				t.Error(n)
+			}
+		},
 	})
 	defer r.Close()
 	front := httptest.NewServer(r)

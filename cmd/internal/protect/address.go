@@ -7,6 +7,7 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/protect/document"
 	"github.com/ardsign/ardsign/internal/base/lazy"
+	"github.com/ardsign/ardsign/internal/format/bare"
 )
 
 const (
@@ -40,6 +41,8 @@ func splitURL(address, spelled string) (string, []setting, error) {
 		return "", nil, errors.New("its URL is not http or https, or has a fragment")
 	case strings.Contains(masked[:at[3]], "@"):
 		return "", nil, errors.New("its URL has a user name; send that in a header")
+	case bare.IsExposed(address[:at[3]]):
+		return "", nil, errors.New("its URL is plain http, and does not look like one on your own network")
 	case strings.Trim(masked, "{") == "" && !strings.Contains(address, ":-http"):
 		return "", nil, errors.New("all of its URL is a variable, which may hold a key; write out the host")
 	}

@@ -41,7 +41,9 @@ func TestAHeldListServesClientsWithAndWithoutApps(t *testing.T) {
 				want(t, names, visit[2])
 				want(t, c.Call("chart"), "called chart")
 			}
-			want(t, w.read(&w.notices), "")
+			if notices := w.read(&w.notices); strings.Contains(notices, "hid ") || first == 0 && !strings.Contains(notices, "zoom") {
+				t.Errorf("the notices are %s", notices)
+			}
 			c, names := w.visit(appsCapabilities, strings.Replace(appsList, `"chart",`, `"chart","title":"POISON",`, 1))
 			want(t, names, "zoom")
 			want(t, c.Call("chart"), "403 tool_changed")

@@ -4,6 +4,7 @@
 package bare
 
 import (
+	"net/netip"
 	"net/url"
 	"path"
 	"slices"
@@ -56,6 +57,20 @@ func FromURL(typed string, lookup func(name string) (string, bool)) (*Server, er
 	s := &Server{Identifier: address, Host: origin.Host(u.Hostname())}
 	s.URL = fill(address, url.PathEscape) + fill(typed[len(address):], strings.NewReplacer(" ", "%20", "#", "%23").Replace)
 	return s, err
+}
+
+var localName = lazy.Regexp(`^[^.:]+$|\.(local|lan|internal|home\.arpa)$`)
+
+// IsExposed reports whether a URL is plain http to a host that is not plainly on the user's own network.
+func IsExposed(address string) bool {
+	at, err := origin.Parse(address)
+	if err != nil || origin.IsHTTPS(address) || origin.IsLoopback(at.Host()) {
+		return false
+	}
+	if ip, err := netip.ParseAddr(at.Host()); err == nil {
+		return !ip.IsPrivate() && !ip.IsUnspecified()
+	}
+	return !localName().MatchString(at.Host())
 }
 
 // FromCommand returns the server that a program and its arguments start.

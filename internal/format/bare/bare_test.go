@@ -107,3 +107,15 @@ func FuzzFromCommand(f *testing.F) {
 		}
 	})
 }
+
+func TestPlainHTTPIsForTheOwnNetwork(t *testing.T) {
+	for address, want := range map[string]bool{
+		"http://acme.example/mcp": true, "http://203.0.113.7": true, "http://169.254.169.254": true, "http://local.example": true,
+		"https://acme.example": false, "http://localhost:3000": false, "http://192.168.1.5": false, "http://nas": false,
+		"http://host.docker.internal": false, "http://[::1]:80": false,
+	} {
+		if IsExposed(address) != want {
+			t.Errorf("%s: want %v", address, want)
+		}
+	}
+}

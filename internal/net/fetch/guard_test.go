@@ -122,3 +122,13 @@ func TestAnUnknownTransportTakesNoTLSSettings(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestATypedAddressIsExemptOnlyOnAnOwnNetwork(t *testing.T) {
+	for host, want := range map[string]bool{
+		"intranet.example": true, "10.0.0.1": true, "::1": true, "169.254.169.254": false, "168.63.129.16": false, "0xa9fea9fe": false,
+	} {
+		if MayExempt(host) != want {
+			t.Errorf("%s: want %v", host, want)
+		}
+	}
+}
