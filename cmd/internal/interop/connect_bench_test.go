@@ -84,7 +84,7 @@ func overStdio(tb testing.TB, cmd *exec.Cmd) *caller {
 			return ""
 		}
 		for {
-			if answer := must(stdout.ReadString('\n')); !strings.Contains(answer, "list_changed") {
+			if answer := must(stdout.ReadString('\n')); !strings.Contains(answer, `"method":"notifications/`) {
 				return answer
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -171,4 +172,19 @@ func BenchmarkLocalCall(b *testing.B) {
 			b.ReportMetric(peakMiB(connect), "connect-MiB")
 		})
 	}
+}
+
+// BenchmarkLocalCallOfTheOfficialClient is the same for a client that does a client's work.
+func BenchmarkLocalCallOfTheOfficialClient(b *testing.B) {
+	server := everythingOverStdio(b)
+	connect := append([]string{testpeer.Build(b, ardsignPackage)}, connectLocal(b, server)...)
+	commands := must(json.Marshal([][]string{server, connect}))
+	var direct, ours float64
+	for b.Loop() {
+		must(fmt.Sscan(string(must(testpeer.Node(b, "time-calls.js", string(commands)).Output())), &direct, &ours))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(direct, "direct-ms")
+	b.ReportMetric(ours, "connect-ms")
+	b.ReportMetric(ours/direct, "times-direct")
 }

@@ -95,6 +95,7 @@ func TestWhatCannotBeProtectedIsLeft(t *testing.T) {
 		jsonServer(url + `"auth": "s3cret"`):                                              "no such way to sign in",
 		jsonServer(`"url": "unix:///s3cret"`):                                             "not http or https",
 		jsonServer(`"url": "https://me:s3cret@a.example"`):                                "a user name",
+		jsonServer(`"url": "http://a.example/mcp"`):                                       "plain http",
 		jsonServer(`"url": "${URL}"`):                                                     "all of its URL is a variable",
 		jsonServer(`"url": "https://a.example/Zk3s3cret9QmXw%3D"`):                        "connect would escape",
 		jsonServer(`"command": "ardsign", "args": ["connect", "x"], "command": "a"`):      "command twice",

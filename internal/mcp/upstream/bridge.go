@@ -128,7 +128,7 @@ func (b *bridge) keepAlive() {
 	defer b.mu.Unlock()
 	for _, w := range b.waiters {
 		select {
-		case w.messages <- nil:
+		case w.messages <- Part{}:
 		default:
 		}
 	}

@@ -92,7 +92,7 @@ func (p *process) read() {
 	for {
 		line, err := lines.Next()
 		if long, ok := errors.AsType[*wire.ParseError](err); ok {
-			p.fail(long.Guess.Messages[0].ID, long.Err)
+			p.fail(long.Guess.Messages[0].ID, refusedAnswer(long.Err))
 			continue
 		}
 		if err != nil {

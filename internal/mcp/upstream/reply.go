@@ -52,8 +52,10 @@ type Reply struct {
 	Stream bool
 
 	// next returns the next event, or a body as if it were one.
-	next  func() (wire.Event, error)
-	close func()
+	next func() (wire.Event, error)
+	// routed, if set, takes the place of next: a router has read the messages already.
+	routed func() (Part, error)
+	close  func()
 }
 
 // A Part is one event of a stream, or a whole body.
@@ -159,6 +161,9 @@ func withoutCredentials(body []byte, resp *http.Response) []byte {
 
 // Next returns the next part of the reply, or io.EOF.
 func (r *Reply) Next() (Part, error) {
+	if r.routed != nil {
+		return r.routed()
+	}
 	event, err := r.next()
 	if err != nil {
 		return Part{}, err
@@ -171,11 +176,13 @@ func (r *Reply) Next() (Part, error) {
 	if malformed, ok := errors.AsType[*wire.ParseError](err); ok {
 		// Clients skip junk in a stream. But if it was meant as a response, no other will come.
 		if !r.Stream || slices.ContainsFunc(malformed.Guess.Messages, answersRequest) {
-			return Part{}, fmt.Errorf("the server's answer is refused: %w", err)
+			return Part{}, refusedAnswer(err)
 		}
 	}
 	return part, nil
 }
+
+func refusedAnswer(err error) error { return fmt.Errorf("the server's answer is refused: %w", err) }
 
 func isMessage(event wire.Event) bool {
 	return (event.Type == "" || event.Type == "message") && len(bytes.TrimSpace(event.Data)) > 0

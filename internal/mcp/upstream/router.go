@@ -20,7 +20,7 @@ type router struct {
 	waiters  []*waiter
 	listener *waiter
 	// backlog holds what arrived while no stream was open for it.
-	backlog [][]byte
+	backlog []Part
 	used    bool
 }
 
@@ -38,7 +38,7 @@ type waiter struct {
 	// own says that the relay made the request, so no client reads the stream.
 	own bool
 
-	messages chan []byte // closed after the last response
+	messages chan Part // closed after the last response
 	failed   chan error
 	left     chan struct{}
 }
@@ -46,7 +46,7 @@ type waiter struct {
 func newRouter() router { return router{used: true} }
 
 func newWaiter(buffer int) *waiter {
-	return &waiter{messages: make(chan []byte, buffer), failed: make(chan error, 1), left: make(chan struct{})}
+	return &waiter{messages: make(chan Part, buffer), failed: make(chan error, 1), left: make(chan struct{})}
 }
 
 // await returns the stream for the requests in a packet, or nil if it has none.
@@ -74,8 +74,8 @@ func (r *router) listen() *waiter {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.listener = newWaiter(len(r.backlog))
-	for _, data := range r.backlog {
-		r.listener.messages <- data
+	for _, part := range r.backlog {
+		r.listener.messages <- part
 	}
 	r.backlog = nil
 	return r.listener
@@ -83,22 +83,22 @@ func (r *router) listen() *waiter {
 
 // replyFrom returns a stream as a reply, which lasts as long as its request and its source do.
 func (r *router) replyFrom(ctx, source context.Context, w *waiter) *Reply {
-	next := func() (wire.Event, error) {
+	next := func() (Part, error) {
 		select {
-		case data, open := <-w.messages:
+		case part, open := <-w.messages:
 			if !open {
-				return wire.Event{}, io.EOF
+				return Part{}, io.EOF
 			}
-			return wire.Event{Data: data}, nil
+			return part, nil
 		case err := <-w.failed:
-			return wire.Event{}, err
+			return Part{}, err
 		case <-ctx.Done():
-			return wire.Event{}, context.Cause(ctx)
+			return Part{}, context.Cause(ctx)
 		case <-source.Done():
-			return wire.Event{}, context.Cause(source)
+			return Part{}, context.Cause(source)
 		}
 	}
-	return &Reply{Status: http.StatusOK, Stream: true, next: next, close: func() { r.leave(w) }}
+	return &Reply{Status: http.StatusOK, Stream: true, routed: next, close: func() { r.leave(w) }}
 }
 
 // leave ends a stream, and reports whether it still waited for a response.
@@ -139,25 +139,26 @@ func (r *router) wasIdle() bool {
 func (r *router) route(ctx context.Context, data []byte) {
 	packet, err := wire.Parse(data)
 	if malformed, ok := errors.AsType[*wire.ParseError](err); ok {
-		// The reader of this response will refuse it, and so stop waiting.
+		// No other response will come, so its request must stop waiting.
 		for _, m := range malformed.Guess.Messages {
 			if answersRequest(m) {
-				r.deliver(ctx, wire.Message{ID: m.ID}, data)
+				r.fail(m.ID, refusedAnswer(err))
 			}
 		}
 	}
 	for _, m := range packet.Messages {
-		r.deliver(ctx, m, []byte(m.JSON))
+		r.deliver(ctx, m)
 	}
 }
 
-func (r *router) deliver(ctx context.Context, m wire.Message, data []byte) {
-	w, last := r.choose(m, data)
+func (r *router) deliver(ctx context.Context, m wire.Message) {
+	part := Part{Packet: wire.Single(m), Size: len(m.JSON)}
+	w, last := r.choose(m, part)
 	if w == nil {
 		return
 	}
 	select {
-	case w.messages <- data:
+	case w.messages <- part:
 	case <-w.left:
 	case <-ctx.Done():
 	}
@@ -167,7 +168,7 @@ func (r *router) deliver(ctx context.Context, m wire.Message, data []byte) {
 }
 
 // choose returns the stream for m, or nil, and whether m is its last message.
-func (r *router) choose(m wire.Message, data []byte) (w *waiter, last bool) {
+func (r *router) choose(m wire.Message, part Part) (w *waiter, last bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m.IsResponse() {
@@ -192,8 +193,8 @@ func (r *router) choose(m wire.Message, data []byte) (w *waiter, last bool) {
 	if r.listener == nil && m.IsRequest() && len(r.waiters) > 0 {
 		return r.waiters[0], false
 	}
-	if r.listener == nil && len(r.backlog) < maxBacklog && len(data) <= maxBacklogSize {
-		r.backlog = append(r.backlog, data)
+	if r.listener == nil && len(r.backlog) < maxBacklog && part.Size <= maxBacklogSize {
+		r.backlog = append(r.backlog, part)
 	}
 	return r.listener, false
 }
