@@ -100,7 +100,8 @@ func ProposeServer(old *Lock, s *bare.Server, version string, tools []byte, note
 		return nil, EntryChange{}, err
 	}
 	change := EntryChange{
-		Identifier: s.Identifier, Type: string(mediatype.MCPCard), Version: version, Status: verify.Unsigned, Kind: Changed, Tools: true,
+		Identifier: s.Identifier, Type: string(mediatype.MCPCard), Version: version,
+		Status: verify.Unsigned, Kind: Changed, Tools: true,
 	}
 	was := old.servers[pin.key()]
 	if pin.Name == "" {
