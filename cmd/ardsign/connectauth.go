@@ -138,10 +138,13 @@ func namedFor(identifier string, named map[string][]string) []string {
 	return slices.Concat(named[identifier], named[""])
 }
 
+// tokenFolder returns the default of --token-dir, in a configuration folder.
+func tokenFolder(config string) string { return filepath.Join(config, "ardsign", "tokens") }
+
 func (f *credentialFlags) prepareSignIn(a *app) {
 	// Without a home, tokens last only for the run, and a sign-in says so.
 	if dir, err := os.UserConfigDir(); err == nil && f.signIn.Folder == "" {
-		f.signIn.Folder = filepath.Join(dir, "ardsign", "tokens")
+		f.signIn.Folder = tokenFolder(dir)
 	}
 	f.signIn.Open = func(url string) {
 		a.notef("the server wants you to sign in at %s", url)

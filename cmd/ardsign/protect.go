@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -105,7 +106,7 @@ func (p *protector) work(cmd *cobra.Command) (func(file string) ([]protect.Serve
 	if err != nil {
 		return nil, err
 	}
-	opts := protect.Options{Program: program}
+	opts := protect.Options{Program: program, Defaults: movedPlaces()}
 	for _, name := range passedFlags {
 		arguments, err := config.Arguments(cmd.Flags().Lookup(name))
 		if err != nil {
@@ -118,10 +119,36 @@ func (p *protector) work(cmd *cobra.Command) (func(file string) ([]protect.Serve
 		if _, err := os.Stat(flag.Value); !flag.IsPersonal && errors.Is(err, os.ErrNotExist) {
 			p.warnf("%s does not exist, and no server starts until it does", flag.Value)
 		}
+		if name == "state" {
+			if err := makeFolderOf(flag.Value); err != nil {
+				return nil, err
+			}
+		}
 		opts.Flags = append(opts.Flags, flag)
 	}
 	return func(file string) ([]protect.Server, error) { return protect.Protect(file, opts) }, nil
 }
+
+// movedPlaces names what XDG_CONFIG_HOME has moved. A client may not pass that variable on,
+// and connect would then keep its state where review does not look.
+func movedPlaces() []protect.Flag {
+	home, _ := os.UserHomeDir()
+	folder, err := os.UserConfigDir()
+	if err != nil || folder != os.Getenv("XDG_CONFIG_HOME") || filepath.Clean(folder) == filepath.Join(home, ".config") {
+		return nil
+	}
+	state, _ := trustflags.StatePath("") // it fails only without that folder
+	if makeFolderOf(state) != nil {
+		return nil // connect bears with a default that cannot be written, and not with a named file
+	}
+	return []protect.Flag{
+		{Name: "--state", Value: state},
+		{Name: "--token-dir", Value: tokenFolder(folder), IsForURL: true},
+	}
+}
+
+// makeFolderOf makes the folder of a state, which connect does not do for a named one.
+func makeFolderOf(state string) error { return os.MkdirAll(filepath.Dir(state), 0o700) }
 
 func (p *protector) hasFailed(s protect.Server) bool {
 	return s.Reason != "" || p.check && !s.Protected

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	startVariable = "ARDSIGN_URL"
 	pathVariable  = "ARDSIGN_URL_PATH_"
 	queryVariable = "ARDSIGN_URL_QUERY"
 )
@@ -18,14 +19,16 @@ const (
 var (
 	// variable matches what a client expands: ${NAME} and its longer forms, Gemini CLI's $NAME, and opencode's two.
 	variable = lazy.Regexp(`\$\{[^}]*\}|\$[A-Za-z_]\w*|\{(?:env|file):[^}]*\}`)
+	// fallback matches a variable with the value that it has if it is not set.
+	fallback = lazy.Regexp(`\$\{\w+:-([^}]*)\}`)
 	// urlParts takes apart a URL whose variables are masked as "{{{": origin, path and query.
-	urlParts = lazy.Regexp(`^((?i:https?://)[^/?#]+|\{[^/?#]*)([^?#]*)(?:\?([^#]*))?$`)
+	urlParts = lazy.Regexp(`^((?i:https?|\{+)://[^/?#]+|\{[^/?#]*)([^?#]*)(?:\?([^#]*))?$`)
 	// switches matches a query that can hold no secret.
 	switches = lazy.Regexp(`^(?:[A-Za-z_-]{1,24}=(?:true|false|\d{1,2})(?:&|$))*$`)
-	// random matches what a key has, and the words of a path do not.
-	random = lazy.Regexp(`[[:alnum:]]{8}\d|\d[[:alnum:]]{8}|[a-z][A-Z].*[a-z][A-Z].*[A-Z]|[a-z]\d+[A-Z]|[A-Z]\d+[a-z]`)
+	// plainWords matches a segment such as github-mcp-server-v2. Each word is too short to be a key.
+	plainWords = lazy.Regexp(`^@?(?:[A-Za-z][a-z]{0,10}\d{0,2}(?:[-_.]|$))+$`)
 	// filled matches what connect fills from the environment.
-	filled = lazy.Regexp(`\{ARDSIGN_URL_\w+\}`)
+	filled = lazy.Regexp(`\{ARDSIGN_URL\w*\}`)
 )
 
 // minKey is the length from which a segment of a path may be a key.
@@ -41,10 +44,8 @@ func splitURL(address, spelled string) (string, []setting, error) {
 		return "", nil, errors.New("its URL is not http or https, or has a fragment")
 	case strings.Contains(masked[:at[3]], "@"):
 		return "", nil, errors.New("its URL has a user name; send that in a header")
-	case bare.IsExposed(address[:at[3]]):
+	case bare.IsExposed(fallback().ReplaceAllString(address[:at[3]], "$1")):
 		return "", nil, errors.New("its URL is plain http, and does not look like one on your own network")
-	case strings.Trim(masked, "{") == "" && !strings.Contains(address, ":-http"):
-		return "", nil, errors.New("all of its URL is a variable, which may hold a key; write out the host")
 	}
 
 	var settings []setting
@@ -53,13 +54,13 @@ func splitURL(address, spelled string) (string, []setting, error) {
 		return "{" + name + "}"
 	}
 	public, offset := address[:at[3]], at[3]
+	if strings.Contains(masked[:offset], "{") {
+		public = move(startVariable, public) // its value may go on past the host
+	}
 	for _, mask := range strings.Split(masked[at[4]:at[5]], "/")[1:] {
 		segment := address[offset+1 : offset+1+len(mask)]
 		offset += 1 + len(mask)
-		if strings.Contains(mask, "{") || len(mask) >= minKey && random().MatchString(mask) {
-			if strings.Contains(mask, "%") || strings.Contains(segment, ":-") && strings.Contains(segment, "/") {
-				return "", nil, errors.New("its URL's path may hold a key, which connect would escape")
-			}
+		if strings.Contains(mask, "{") || len(mask) >= minKey && !plainWords().MatchString(mask) {
 			segment = move(pathVariable+strconv.Itoa(len(settings)+1), segment)
 		}
 		public += "/" + segment
@@ -82,7 +83,9 @@ func (e *entry) takeURL() string {
 	address := filled().ReplaceAllStringFunc(public, func(braced string) string {
 		name := strings.Trim(braced, "{}")
 		value := e.Get(e.envKey(), name).Text
-		e.takeVariable(name)
+		if e.takeVariable(name) == "" {
+			e.Err = errors.New(name + " is not in its environment")
+		}
 		return value
 	})
 	if address == public {

@@ -19,7 +19,7 @@ const programName = "ardsign"
 // urlKeys are the names that clients have for a server's address.
 var urlKeys = []string{"url", "httpUrl", "serverUrl", "tcp"}
 
-// An entry is the table of one server.
+// An entry is the table of one server, or the string that is Gemini CLI's serverCommand.
 type entry struct {
 	*document.Editor
 	name string
@@ -59,6 +59,9 @@ func (e *entry) headersKey() string {
 
 // words returns the program and its arguments.
 func (e *entry) words() []string {
+	if e.Kind == document.String {
+		return []string{e.Text}
+	}
 	if e.isOpencode() {
 		return e.Get("command").Texts()
 	}
@@ -154,7 +157,7 @@ func (e *entry) call() (c call, found bool) {
 	}
 	if c.words[2] != "--name" {
 		c.start, c.end = 3, len(c.words)
-		isURL := strings.Contains(c.words[2], "://") || variable().MatchString(c.words[2])
+		isURL := strings.Contains(c.words[2], "://") || filled().MatchString(c.words[2])
 		return c, isURL && c.words[3] == "--name"
 	}
 	c.end = 4 + slices.Index(c.words[4:], "--")

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/protect/document"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
@@ -18,6 +20,8 @@ type Options struct {
 	// Program is the absolute path of ardsign.
 	Program string
 	Flags   []Flag
+	// Defaults are for the servers of the user's own files that do not have such a flag yet.
+	Defaults []Flag
 }
 
 // A Flag is passed on to each connect.
@@ -28,24 +32,27 @@ type Flag struct {
 	Value string
 	// IsPersonal says that a project's servers lose nothing without it.
 	IsPersonal bool
+	// IsForURL says that a command has no use for it.
+	IsForURL bool
 }
 
 // A launch is the options, as one file can hold them.
 type launch struct {
-	program string
-	flags   []Flag
+	program         string
+	isShared        bool
+	flags, defaults []Flag
 	// withheld names the flags that the file cannot hold.
 	withheld []string
 }
 
 func (o Options) launchFor(path string) (launch, error) {
-	how := launch{program: o.Program, flags: o.Flags}
+	how := launch{program: o.Program, flags: o.Flags, defaults: o.Defaults}
 	written := []string{o.Program}
 	if IsShared(path) {
 		how, written = o.sharedLaunch(path), nil
 	}
 	_, prefix := projectOf(path)
-	for _, flag := range how.flags {
+	for _, flag := range slices.Concat(how.flags, how.defaults) {
 		written = append(written, strings.TrimPrefix(flag.Value, prefix))
 	}
 	if i := slices.IndexFunc(written, variable().MatchString); i >= 0 {
@@ -57,7 +64,7 @@ func (o Options) launchFor(path string) (launch, error) {
 
 // sharedLaunch has no path of this machine.
 func (o Options) sharedLaunch(path string) launch {
-	how := launch{program: programName}
+	how := launch{program: programName, isShared: true}
 	project, prefix := projectOf(path)
 	for _, flag := range o.Flags {
 		if filepath.IsAbs(flag.Value) {
@@ -76,6 +83,22 @@ func (o Options) sharedLaunch(path string) launch {
 	return how
 }
 
+// hidesProgram reports whether the entry sets a PATH that does not lead to ardsign.
+func (e *entry) hidesProgram() bool {
+	leadsThere := func(folder string) bool {
+		_, err := exec.LookPath(os.ExpandEnv(folder) + "/" + programName)
+		return err == nil
+	}
+	return slices.ContainsFunc(e.Get(e.envKey()).Children, func(n *document.Node) bool {
+		isExtended := e.Syntax == document.JSON && inheritedPath().MatchString(n.Text) // Codex expands nothing
+		isReplaced := strings.EqualFold(n.Name, "PATH") && !isExtended
+		return isReplaced && !slices.ContainsFunc(filepath.SplitList(n.Text), leadsThere)
+	})
+}
+
+// inheritedPath matches the client's own PATH, in each spelling of a variable.
+var inheritedPath = lazy.Regexp(`(?i)(\$\{?|\{env:)PATH\b`)
+
 // update gives an entry that protect wrote the flags of a launch. The others that it has stay.
 func (e *entry) update(how launch) error {
 	c, found := e.call()
@@ -88,7 +111,11 @@ func (e *entry) update(how launch) error {
 	if _, err := os.Stat(c.words[0]); filepath.IsAbs(c.words[0]) && errors.Is(err, fs.ErrNotExist) {
 		e.Set(document.Quote(how.program), e.word(0)...) // it has moved
 	}
-	for _, flag := range how.flags {
+	defaults := slices.DeleteFunc(slices.Clone(how.defaults), func(flag Flag) bool {
+		isIt := func(word string) bool { return word == flag.Name || strings.HasPrefix(word, flag.Name+"=") }
+		return flag.IsForURL && !c.hasURL() || slices.ContainsFunc(c.words[c.start:c.end], isIt)
+	})
+	for _, flag := range append(defaults, how.flags...) {
 		if cwd := e.Get("cwd").Text; strings.HasPrefix(flag.Value, "./") && filepath.Clean(cwd) != "." {
 			return errors.New("it has a cwd of its own, from which " + flag.Name + " would not be found")
 		}

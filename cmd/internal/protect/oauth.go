@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/protect/document"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/lazy"
 )
 
@@ -49,6 +50,9 @@ func (r *remote) readOAuth(e *entry) error {
 		if !isKnown {
 			return fmt.Errorf("connect has no such OAuth setting (%s)", n.Name)
 		}
+		if !isAccepted(flags) {
+			return fmt.Errorf("connect refuses the value of an OAuth setting (%s)", n.Name)
+		}
 		r.flags = append(r.flags, flags...)
 	}
 	if secret := e.oauthSecret(); !e.Get(secret...).IsEmpty() {
@@ -59,6 +63,23 @@ func (r *remote) readOAuth(e *entry) error {
 			OAuthSecretVariable
 	}
 	return nil
+}
+
+// isAccepted reports whether connect takes the flags of one setting, as far as that can be told without its variables.
+func isAccepted(flags []string) bool {
+	if len(flags) == 0 || variable().MatchString(flags[1]) {
+		return true
+	}
+	var err error
+	switch name, value := flags[0], flags[1]; name {
+	case "--oauth-redirect":
+		err = credential.SignIn{Redirect: value}.Check()
+	case "--oauth-resource":
+		err = credential.SignIn{Resource: value}.Check()
+	case "--oauth-issuer":
+		_, err = credential.ParseURLs(name, flags[1:])
+	}
+	return err == nil
 }
 
 func oauthFlags(e *entry, n *document.Node) (flags []string, isKnown bool) {

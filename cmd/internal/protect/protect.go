@@ -46,7 +46,7 @@ type Server struct {
 
 // Check returns the servers of a file, and changes nothing.
 func Check(path string) ([]Server, error) {
-	trial := launch{program: programName}
+	trial := launch{program: programName, isShared: IsShared(path)}
 	return rewrite(path, func(e *entry) error {
 		if e.isProtected() {
 			return nil

@@ -92,12 +92,16 @@ func TestWhatCannotBeProtectedIsLeft(t *testing.T) {
 		jsonServer(url + `"headers": {"Host": "s3cret"}`):                                 "the protocol's own",
 		jsonServer(url + `"headers": {"A": "1", "a": "2"}`):                               "could not put it back",
 		jsonServer(url + `"oauth": {"tokenUrl": "s3cret"}`):                               "no such OAuth setting (tokenUrl)",
+		jsonServer(url + `"oauth": {"redirectUri": "https://s3cret"}`):                    "refuses the value",
+		jsonServer(url + `"oauth": {"issuer": "s3cret"}`):                                 "refuses the value",
+		jsonServer(url + `"oauth_resource": "s3cret"`):                                    "refuses the value",
 		jsonServer(url + `"auth": "s3cret"`):                                              "no such way to sign in",
 		jsonServer(`"url": "unix:///s3cret"`):                                             "not http or https",
 		jsonServer(`"url": "https://me:s3cret@a.example"`):                                "a user name",
 		jsonServer(`"url": "http://a.example/mcp"`):                                       "plain http",
-		jsonServer(`"url": "${URL}"`):                                                     "all of its URL is a variable",
-		jsonServer(`"url": "https://a.example/Zk3s3cret9QmXw%3D"`):                        "connect would escape",
+		jsonServer(`"url": "${U:-http://a.example/s3cret}"`):                              "plain http",
+		`{"mcp": {"serverCommand": "a s3cret"}}`:                                          "move it to mcpServers",
+		`{"mcpServerCommand": "a s3cret"}`:                                                "move it to mcpServers",
 		jsonServer(`"command": "ardsign", "args": ["connect", "x"], "command": "a"`):      "command twice",
 		jsonServer(`"command": "a", "args": "s3cret"`):                                    "not a list",
 		jsonServer(`"command": "a 's3cret'"`):                                             "a line for a shell",
@@ -108,6 +112,28 @@ func TestWhatCannotBeProtectedIsLeft(t *testing.T) {
 		if err != nil || got != text || servers[0].Protected || !strings.Contains(servers[0].Reason, want) ||
 			strings.Contains(fmt.Sprint(servers), "s3cret") {
 			t.Errorf("%s: %v, %+v\n%s", text, err, servers, got)
+		}
+	}
+}
+
+func TestWhatMayBeSecretLeavesTheURL(t *testing.T) {
+	const host, key = "https://a.example/", "https://a.example/{ARDSIGN_URL_PATH_1}/mcp"
+	for address, want := range map[string]string{
+		"${URL}":                                 "{ARDSIGN_URL}",
+		"{env:URL}":                              "{ARDSIGN_URL}",
+		"${U:-https://a.example/mcp?key=s3cret}": "{ARDSIGN_URL}",
+		"$BASE/mcp?key=s3cret":                   "{ARDSIGN_URL}/mcp?{ARDSIGN_URL_QUERY}",
+		"${SCHEME}://a.example/mcp":              "{ARDSIGN_URL}/mcp",
+		"https://a.example${REST}":               "{ARDSIGN_URL}",
+		host + "${P:-a/b}/mcp":                   key,
+		host + "Zk3s3cret9QmXw%3D/mcp":           key,
+		host + "sk_live_QWERTYUIOPasdfghjkl/mcp": key,
+		host + "qwertyuiopas/mcp":                key,
+		host + "1234-5678-9012/mcp":              key,
+		host + "@my-team.example/Docs_server-v2": host + "@my-team.example/Docs_server-v2",
+	} {
+		if got := wantRoundTrip(t, jsonServer(`"url": "`+address+`"`)); !strings.Contains(got, `"connect", "`+want+`"`) {
+			t.Errorf("%s: %s", address, got)
 		}
 	}
 }
@@ -148,7 +174,8 @@ func TestUndoKeepsLaterEdits(t *testing.T) {
 		jsonServer(start + `, "env": {"A": "1", "B": "2"}`):        `{"url": "https://a.example", "headers": { "X-A": "1" }, "env": {"B": "2"}}`,
 		jsonServer(start + `, "type": "stdio", "env": {"A": "1"}`): `"type": "http"`,
 		jsonServer(start): "not in its environment",
-		jsonServer(start + `, "env": {"A": "1", "ARDSIGN_UNDO": "after =}"}`): "no longer fits",
+		jsonServer(start + `, "env": {"A": "1", "ARDSIGN_UNDO": "after =}"}`):                   "no longer fits",
+		jsonServer(`"command": "ardsign", "args": ["connect", "{ARDSIGN_URL}", "--name", "a"]`): "no longer fits",
 		codex + "cwd = '/'": "Codex refuses",
 	} {
 		got, servers, err := editServers("file", text, (*entry).undo)

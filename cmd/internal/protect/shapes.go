@@ -27,6 +27,9 @@ var jsonTables = [][]string{
 	{"mcp"},                         // opencode
 }
 
+// commandLines are the settings with which Gemini CLI starts one more server.
+var commandLines = [][]string{{"mcp", "serverCommand"}, {"mcpServerCommand"}}
+
 // findServers tells a file's syntax from its text, and returns its servers in the order of the text.
 func findServers(path, text string) (*document.Syntax, []*document.Node, error) {
 	for i, line := range strings.Split(text, "\n") {
@@ -68,6 +71,13 @@ func findServers(path, text string) (*document.Syntax, []*document.Node, error) 
 	mayBeFlat := syntax == document.JSON && !strings.HasSuffix(path, "settings.json")
 	if mayBeFlat && len(servers) == 0 && (len(flat) == len(root.Children) || strings.HasSuffix(path, "mcp.json")) {
 		servers = flat
+	}
+	for _, path := range commandLines {
+		for _, n := range match(root.Node, path) {
+			if syntax == document.JSON && n.Kind == document.String && !n.IsEmpty() {
+				servers = append(servers, n)
+			}
+		}
 	}
 	slices.SortStableFunc(servers, document.ByPosition)
 	return syntax, servers, nil

@@ -27,6 +27,12 @@ var obstacles = []struct{ key, harmless, reason string }{
 
 // protect rewrites the entry, if that can be done without changing what it means.
 func (e *entry) protect(how launch) error {
+	if e.Kind == document.String {
+		return errors.New("it is one line of text; move it to mcpServers, as a command and args")
+	}
+	if how.isShared && e.hidesProgram() {
+		return errors.New("it has a PATH of its own, on which ardsign would not be found")
+	}
 	if err := e.checkUnambiguous(); err != nil {
 		return err
 	}
