@@ -18,10 +18,11 @@ func (v *view) standFor(s *bare.Server) {
 
 func (v *view) fitBare(identifiers []string) fit {
 	isCalled := func(identifier string) bool { return v.bare.IsCalled(identifier, v.claimed.Version()) }
+	mayBe := func(identifier string) bool { return v.bare.MayBe(identifier, v.claimed.Version()) }
 	switch {
 	case slices.ContainsFunc(identifiers, isCalled):
 		return fitsAsWritten
-	case slices.ContainsFunc(identifiers, v.bare.MayBe):
+	case slices.ContainsFunc(identifiers, mayBe):
 		return fitsRespelled
 	}
 	return fitsNot

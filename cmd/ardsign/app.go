@@ -32,7 +32,7 @@ type app struct {
 	evidencePath string
 	recorder     *evidence.Recorder
 
-	// secrets, if set, takes out of each message what a server's URL has from the environment.
+	// secrets, if set, takes out of each message what may be secret in a server's URL.
 	secrets *strings.Replacer
 
 	// started says that the command line was understood.
@@ -100,10 +100,14 @@ func (a *app) report(err error) {
 }
 
 func (a *app) say(level, message string) {
-	if a.secrets != nil {
-		message = a.secrets.Replace(message)
+	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(a.redact(message)))
+}
+
+func (a *app) redact(message string) string {
+	if a.secrets == nil {
+		return message
 	}
-	fmt.Fprintf(a.stderr, "ardsign: %s: %s\n", level, text.Safe(message))
+	return a.secrets.Replace(message)
 }
 
 // The colours of paint.

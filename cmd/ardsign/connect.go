@@ -129,6 +129,7 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 		CallTimeout: c.callTimeout,
 		Recheck:     c.refresh,
 		OnNotice:    c.reportNotice,
+		Redact:      c.redact,
 	}
 	isLocal := c.bare != nil && c.bare.Command != nil || first.MCPEntry() != nil && first.MCPEntry().Command != nil
 	if isLocal {

@@ -30,7 +30,7 @@ func serveStdio() {
 		case !m.IsRequest():
 			continue
 		case m.Name() == "hang":
-			fmt.Fprintln(os.Stderr, "hangs")
+			fmt.Fprintln(os.Stderr, "hangs", m.ID)
 			continue
 		case m.Name() == "exit":
 			os.Exit(7)

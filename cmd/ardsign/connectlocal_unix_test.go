@@ -47,21 +47,40 @@ func TestConnectLeavesNoOrphan(t *testing.T) {
 		"SIGTERM":      func(cmd *exec.Cmd, _ io.Closer) error { return cmd.Process.Signal(syscall.SIGTERM) },
 		"SIGKILL":      func(cmd *exec.Cmd, _ io.Closer) error { return cmd.Process.Kill() },
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			lifeline, open := newLifeline(t)
-			cmd := exec.Command("ardsign", "connect", "--state", "off", "--", "sh", "-c", stubbornServer, lifeline)
-			stdin, err := cmd.StdinPipe()
-			testpub.WantError(t, cmp.Or(err, cmd.Start()), "")
-			alive := open()
-			testpub.WantError(t, end(cmd, stdin), "")
-			_, err = io.ReadAll(alive)
-			testpub.WantError(t, err, "")
-			if err := cmd.Wait(); err != nil && name != "SIGKILL" {
-				t.Errorf("connect ended with %v", err)
-			}
-		})
+		// timeout starts a process group of its own.
+		for _, wrapper := range [][]string{{"env"}, {"timeout", "600"}} {
+			t.Run(name+" "+wrapper[0], func(t *testing.T) {
+				t.Parallel()
+				testpub.Peer(t, wrapper[0])
+				lifeline, open := newLifeline(t)
+				args := append([]string{"connect", "--state", "off", "--"}, wrapper...)
+				cmd := exec.Command("ardsign", append(args, "sh", "-c", stubbornServer, lifeline)...)
+				stdin, err := cmd.StdinPipe()
+				testpub.WantError(t, cmp.Or(err, cmd.Start()), "")
+				alive := open()
+				testpub.WantError(t, end(cmd, stdin), "")
+				_, err = io.ReadAll(alive)
+				testpub.WantError(t, err, "")
+				if err := cmd.Wait(); err != nil && name != "SIGKILL" {
+					t.Errorf("connect ended with %v", err)
+				}
+			})
+		}
 	}
+}
+
+func TestALocalServerGetsRequestsInTheirOrder(t *testing.T) {
+	r := newRelayedSite(t).connectTo(testmcp.Sessions, "--", "localserver", writeTools(t))
+	r.Greet()
+	r.Names("tools")
+	var calls, want []string
+	for range 200 {
+		m := r.Request(wire.CallTool, `{"name":"hang"}`)
+		calls, want = append(calls, string(m.JSON)), append(want, "hangs "+string(m.ID))
+	}
+	r.Client.Write(strings.Join(calls, "\n"))
+	testmcp.Eventually(t, "all have arrived", func() bool { return strings.Count(r.log(), "hangs") == len(want) })
+	r.awaitLog(t, strings.Join(want, "\n"))
 }
 
 func writeTools(t *testing.T) string {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,7 +54,7 @@ func oneServer(cmd *cobra.Command, args []string) error {
 
 // isCommand reports whether the arguments are a command. An entry's identifier may follow "--" too.
 func isCommand(cmd *cobra.Command, args []string) bool {
-	isName := len(args) == 1 && (strings.HasPrefix(args[0], "urn:") || strings.Contains(args[0], "://"))
+	isName := len(args) == 1 && (strings.HasPrefix(args[0], "urn:") || bare.IsURL(args[0]))
 	return cmd.ArgsLenAtDash() == 0 && len(args) > 0 && !isName
 }
 
@@ -66,17 +65,17 @@ func (a *app) readBare(cmd *cobra.Command, args []string, name string) (*watch.B
 		s.Name = name
 		return watch.Locate(s)
 	}
-	var hidden []string
-	s, err := bare.FromURL(args[0], func(variable string) (string, bool) {
-		const shortestSecret = 6
-		value, isSet := os.LookupEnv(variable)
-		if len(value) >= shortestSecret {
-			hidden = append(hidden, value, "{"+variable+"}", url.PathEscape(value), "{"+variable+"}")
-		}
-		return value, isSet
-	})
+	s, err := bare.FromURL(args[0], os.LookupEnv)
 	if err != nil {
 		return nil, err
+	}
+	// A shorter part is more likely a word, which a message may need.
+	const shortestSecret = 10
+	var hidden []string
+	for _, secret := range s.Secrets {
+		if len(secret) >= shortestSecret && secret != name && !strings.Contains(s.Identifier, secret) {
+			hidden = append(hidden, secret, "…")
+		}
 	}
 	s.Name, a.secrets = name, strings.NewReplacer(hidden...)
 	if bare.IsExposed(s.Identifier) && !slices.Contains(a.net.AllowPrivate, s.Host) {
@@ -94,7 +93,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, args []string) (watch.Optio
 	opts := watch.Options{Name: c.name, StartsPackages: true}
 	var err error
 	// An entry's identifier may be a URL, but then a source must be named for it.
-	isBare := isCommand(cmd, args) || strings.Contains(args[0], "://") && len(c.sources) == 0
+	isBare := isCommand(cmd, args) || bare.IsURL(args[0]) && len(c.sources) == 0
 	switch {
 	case !isBare:
 		opts.Identifier, opts.Version = args[0], c.version

@@ -15,7 +15,12 @@ import (
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
-const bareURL = "https://mcp.acme.example/mcp"
+const (
+	bareURL      = "https://mcp.acme.example/mcp"
+	acmeManifest = "https://acme.example/.well-known/ard.json"
+)
+
+func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 var rewrittenTools = strings.Replace(relayedTools, "Tomorrow", "Next week", 1)
 
@@ -79,7 +84,7 @@ func TestAURLFollowsItsPublishersEntryFromThenOn(t *testing.T) {
 	r.stop()
 
 	// A site that drops its manifest does not make the URL a bare one again.
-	site.Handle("https://acme.example/.well-known/ard.json", http.NotFound)
+	site.Handle(acmeManifest, http.NotFound)
 	r = site.start("--grace", "0s")
 	wantCall(t, r, "alerts", "503 manifest_unavailable")
 
@@ -91,7 +96,8 @@ func TestAURLFollowsItsPublishersEntryFromThenOn(t *testing.T) {
 	r.stop()
 
 	before := site.Count(bareURL)
-	wantCall(t, site.start(), "alerts", "403 withdrawn")
+	t.Setenv("OTHER_SETTING", "1")
+	wantCall(t, site.start("--name", "new"), "alerts", "403 withdrawn")
 	if site.Count(bareURL) > before {
 		t.Error("a restart contacted the withdrawn server")
 	}
@@ -126,9 +132,45 @@ func TestOnlyItsOwnDomainCanListAURL(t *testing.T) {
 	site.awaitState("wasUnlisted")
 }
 
+func TestAnUnfinishedSearchIsNoFirstFind(t *testing.T) {
+	site := newBareSite(t)
+	site.Handle(acmeManifest, hang)
+	r := site.start("--timeout", "1h")
+	r.Names("tools")
+	r.stop()
+
+	site.live.SetList(rewrittenTools)
+	site.release("1.0.0", bareURL, rewrittenTools)
+	r = site.start()
+	r.awaitLog(t, "its publisher lists it")
+	wantCall(t, r, "forecast", "403 tool_changed")
+}
+
+func TestAListedURLStartsWhileItsSiteHangs(t *testing.T) {
+	site := newBareSite(t)
+	site.release("1.0.0", bareURL, relayedTools)
+	r := site.start("--refresh", "1h")
+	r.awaitLog(t, "its publisher lists it")
+	r.stop()
+	site.Handle(acmeManifest, hang)
+	wantCall(t, site.start("--timeout", "1h"), "forecast", "called forecast")
+}
+
+func TestAnErrorQuotesNoSecretOfTheURL(t *testing.T) {
+	t.Setenv("KEY", "s3cret-of-the-path")
+	site := newRelayedSite(t)
+	site.Handle("https://acme.example/*", func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "there is no "+r.URL.String(), http.StatusNotFound)
+	})
+	r := site.connectTo(testmcp.Sessions, "https://acme.example/{KEY}/mcp?key=s3cret-of-the-query")
+	if got := string(r.Greet().Error); !strings.Contains(got, "there is no /") || strings.Contains(got+r.log(), "s3cret") {
+		t.Errorf("the error is %s", got)
+	}
+}
+
 func TestTheSearchForAManifestDelaysNothing(t *testing.T) {
 	site := newBareSite(t)
-	site.Handle("https://acme.example/.well-known/ard.json", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	site.Handle(acmeManifest, hang)
 	r := site.start("--timeout", "1h")
 	wantCall(t, r, "forecast", "called forecast")
 	if status := r.stop(); status != 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/npm"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -29,7 +30,7 @@ func (p *pinner) namesServer(cmd *cobra.Command, args []string) bool {
 		return true
 	}
 	picksEntries := p.Exact || p.Cards || p.Prune || len(p.Entries) > 0
-	if p.AllSources || len(args) > 1 || !strings.Contains(args[0], "://") || picksEntries {
+	if p.AllSources || len(args) > 1 || !bare.IsURL(args[0]) || picksEntries {
 		return false
 	}
 	// A configuration's name is meant for another command.
@@ -71,7 +72,7 @@ func (p *pinner) pinServer(cmd *cobra.Command, args []string) error {
 	}
 	newest := b.Version
 	if b.View != nil {
-		if newest, err = npm.Newest(cmd.Context(), b.View); err != nil {
+		if newest, err = npm.Newest(cmd.Context(), b.View, "."); err != nil {
 			return err
 		}
 	}

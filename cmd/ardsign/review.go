@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -24,6 +23,8 @@ type reviewer struct {
 	statePath string
 	approves  bool
 	state     *gate.State
+	// hasShown says that an earlier review has shown one of the changes that wait.
+	hasShown bool
 }
 
 // A review is what waits of one server.
@@ -60,6 +61,7 @@ func (r *reviewer) run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	r.hasShown = slices.ContainsFunc(reviews, func(v *review) bool { return v.record.Shown != "" && v.changes() != nil })
 	var waiting, shown int
 	var npmErr error
 	for _, v := range reviews {
@@ -98,6 +100,9 @@ func (r *reviewer) gather(ctx context.Context, names []string) (reviews []*revie
 	}
 	r.state = cmp.Or(r.state, new(gate.State))
 	for key, record := range r.state.Servers() {
+		if len(names) > 0 && slices.Contains(record.Names, names[0]) {
+			record.Names = names // for its label
+		}
 		if len(names) == 0 || record.IsCalled(names[0]) {
 			reviews = append(reviews, &review{key: key, record: record})
 		}
@@ -112,7 +117,7 @@ func (r *reviewer) gather(ctx context.Context, names []string) (reviews []*revie
 	})
 	parallel.Each(len(reviews), parallel.CPU(), func(i int) {
 		if v := reviews[i]; v.record.View != nil {
-			v.newer, v.npmErr = npm.Newest(ctx, v.record.View)
+			v.newer, v.npmErr = npm.Newest(ctx, v.record.View, v.record.Folder)
 		}
 	})
 	return reviews, nil
@@ -136,7 +141,7 @@ func (v *review) changes() (lines []string) {
 	return append(lines, toollist.Drift(approved, later)...)
 }
 
-func (v *review) offersVersion() bool { return card.Newer(v.newer, v.record.Version) }
+func (v *review) offersVersion() bool { return v.newer != "" && v.newer != v.record.Version }
 
 // present shows what waits of a server, and approves it if that is asked for and can be done here.
 func (r *reviewer) present(ctx context.Context, v *review, lines []string) (isApproved bool, err error) {
@@ -153,7 +158,7 @@ func (r *reviewer) present(ctx context.Context, v *review, lines []string) (isAp
 	hasChanged := false
 	err = r.state.EditServer(ctx, v.key, func(stored *firstuse.Record) error {
 		// A server must not slip another change in between a review and its approval.
-		hasChanged = stored.Waiting != v.record.Waiting || stored.Shown != "" && stored.Shown != shown
+		hasChanged = stored.Waiting != v.record.Waiting || r.hasShown && stored.Shown != shown
 		stored.Shown = shown
 		if !r.approves || hasChanged {
 			return nil
@@ -165,7 +170,7 @@ func (r *reviewer) present(ctx context.Context, v *review, lines []string) (isAp
 	case err != nil:
 		return false, err
 	case r.approves && hasChanged:
-		r.warnf("%s is not approved, since it has changed again after your last review; read it once more", label)
+		r.warnf("%s is not approved, since it has changed after your last review; read it, and approve again", label)
 	case isElsewhere:
 		r.notef("review cannot approve the tools of %s: %s", label, v.record.Waiting.Hint)
 	case r.approves:

@@ -19,7 +19,7 @@ type serverPin struct {
 	// Command is the digest of a command's words, which may hold a secret. A URL has none.
 	Command    catalog.Digest `json:"command,omitempty"`
 	Identifier string         `json:"identifier"`
-	// Name is for the reader, and tells apart the queries of one URL.
+	// Name is for the reader, and tells apart the settings of one server.
 	Name  string        `json:"name,omitempty"`
 	Note  string        `json:"note,omitempty"`
 	Tools jsondoc.Value `json:"tools"`
@@ -27,13 +27,17 @@ type serverPin struct {
 	Version string `json:"version,omitempty"`
 }
 
-type serverKey struct{ identifier, variant string }
+type serverKey struct {
+	identifier string
+	command    catalog.Digest
+	name       string
+}
 
 func (pin *serverPin) key() serverKey {
 	if pin.Command != "" {
-		return serverKey{pin.Identifier, string(pin.Command)}
+		return serverKey{pin.Identifier, pin.Command, pin.Name}
 	}
-	return serverKey{origin.Address(pin.Identifier), pin.Name}
+	return serverKey{origin.Address(pin.Identifier), "", pin.Name}
 }
 
 func pinOf(s *bare.Server) *serverPin {
@@ -42,7 +46,7 @@ func pinOf(s *bare.Server) *serverPin {
 
 func (l *Lock) sortedServers() []*serverPin {
 	return slices.SortedFunc(maps.Values(l.servers), func(a, b *serverPin) int {
-		return cmp.Or(cmp.Compare(a.Identifier, b.Identifier), cmp.Compare(a.key().variant, b.key().variant))
+		return cmp.Or(cmp.Compare(a.Identifier, b.Identifier), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Command, b.Command))
 	})
 }
 
@@ -52,12 +56,12 @@ func (l *Lock) serverPinOf(s *bare.Server) *serverPin {
 		return nil
 	}
 	wanted := pinOf(s).key()
-	if pin := l.servers[wanted]; pin != nil || s.Command != nil {
+	if pin := l.servers[wanted]; pin != nil {
 		return pin
 	}
-	// Each person has a name of their own for a URL.
+	// Each person has a name of their own for a server.
 	for _, pin := range l.sortedServers() {
-		if pin.Command == "" && pin.key().identifier == wanted.identifier {
+		if pin.Command == wanted.command && pin.key().identifier == wanted.identifier {
 			return pin
 		}
 	}

@@ -9,9 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/bare"
@@ -22,12 +25,16 @@ import (
 // timeout bounds one question. npm itself retries a registry for over a minute.
 const timeout = 30 * time.Second
 
-// Newest runs a command from [bare.Package.View], and returns the highest version that it lists.
-func Newest(ctx context.Context, view []string) (string, error) {
+// Newest runs a command from [bare.Package.View], and returns the highest version
+// that it lists. It runs in a folder, whose project may name a registry, if that is still there.
+func Newest(ctx context.Context, view []string, folder string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, view[0], view[1:]...)
 	cmd.WaitDelay = time.Second
+	if _, err := os.Stat(folder); err == nil {
+		cmd.Dir = folder
+	}
 	out, err := cmd.Output()
 	if err != nil {
 		answer, _ := jsondoc.Parse(out) // npm says why in JSON, if it ran
@@ -48,16 +55,57 @@ func Newest(ctx context.Context, view []string) (string, error) {
 	return newest, nil
 }
 
-// An Installed package is one that npx takes from a project, and does not fetch.
+var password = lazy.Regexp(`://[^/]*@`)
+
+// Lasting returns a command from [bare.Package.View] as it may be stored: with the
+// registry that this process's environment names, and with no password.
+func Lasting(view []string) (lasting []string) {
+	var settings []string
+	for _, name := range []string{"registry", "userconfig"} {
+		variable := "npm_config_" + name
+		if value := cmp.Or(os.Getenv(variable), os.Getenv(strings.ToUpper(variable))); value != "" {
+			settings = append(settings, "--"+name+"="+value)
+		}
+	}
+	// An option of the command itself comes later, and so counts.
+	for _, word := range slices.Concat(view[:3], settings, view[3:]) {
+		lasting = append(lasting, password().ReplaceAllString(word, "://"))
+	}
+	return lasting
+}
+
+// An Installed package is one that npx takes from a project or from npm's global folder, and does not fetch.
 type Installed struct {
-	// Project is the project's folder, or "" if the package is not installed.
+	// Project is the folder that has it, or "" if the package is not installed.
 	Project string
 	// Version is "" if npx finds only a program of that name.
 	Version string
 }
 
-// Find looks for a package as npx does when it is given no version, in a folder and those above it.
+// Find looks for a package as npx does when it is given no version.
 func Find(folder, name string) Installed {
+	return cmp.Or(findInProject(folder, name), findGlobal(name))
+}
+
+// findGlobal looks below the prefix that the environment names, and beside each folder of the PATH.
+func findGlobal(name string) Installed {
+	prefix := cmp.Or(os.Getenv("npm_config_prefix"), os.Getenv("NPM_CONFIG_PREFIX"))
+	for _, bin := range append([]string{filepath.Join(prefix, "bin")}, filepath.SplitList(os.Getenv("PATH"))...) {
+		modules := filepath.Join(bin, "..", "lib", "node_modules")
+		if runtime.GOOS == "windows" {
+			modules = filepath.Join(bin, "node_modules")
+		}
+		installed := readManifest(filepath.Join(modules, name))
+		target, _ := os.Readlink(filepath.Join(bin, name))
+		if filepath.IsAbs(bin) && (installed.IsObject() || strings.Contains(target, "node_modules")) {
+			return Installed{Project: modules, Version: installed.Get("version").Text()}
+		}
+	}
+	return Installed{}
+}
+
+// findInProject looks in a folder and those above it.
+func findInProject(folder, name string) Installed {
 	for {
 		project, modules := readManifest(folder), filepath.Join(folder, "node_modules")
 		installed := readManifest(filepath.Join(modules, name))

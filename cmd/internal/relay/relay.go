@@ -67,6 +67,8 @@ type Options struct {
 	// change it without saying so. By default it is 30 seconds.
 	Recheck time.Duration
 
+	// Redact, if set, takes secrets out of the message of a request that has failed.
+	Redact func(message string) string
 	// OnCall is told of each request once it is over.
 	OnCall func(Call)
 	// OnNotice is told, once, of each thing that a person should know.

@@ -71,8 +71,8 @@ type pipe struct {
 
 	// Only the goroutine that reads uses these. Each channel is closed once the
 	// latest such message has been sent.
-	lastHandshake, lastNotification chan struct{}
-	overloaded                      bool
+	lastHandshake, lastNotification, lastRequest chan struct{}
+	overloaded                                   bool
 
 	mu sync.Mutex
 	// pending holds the job of each unanswered request, by the key of its id.
@@ -89,6 +89,8 @@ type job struct {
 	packet wire.Packet
 	ctx    context.Context
 	cancel context.CancelFunc
+	// handOver, if set, lets the next request follow this one.
+	handOver func()
 
 	// These are guarded by the pipe's mutex.
 	unanswered int
@@ -148,6 +150,11 @@ func (p *pipe) start(packet wire.Packet) error {
 	case m.Method == wire.Initialize, m.Method == wire.Initialized:
 		before = append(before, p.lastHandshake)
 		p.lastHandshake = sent
+	case m.IsRequest() && p.relay.current().Command != nil:
+		// A local server reads one stream, and may rely on its order.
+		before = append(before, p.lastHandshake, p.lastRequest)
+		handedOver := make(chan struct{})
+		p.lastRequest, j.handOver = handedOver, sync.OnceFunc(func() { close(handedOver) })
 	case m.IsRequest():
 		before = append(before, p.lastHandshake)
 	default:

@@ -91,6 +91,9 @@ func (p *pipe) try(j *job) attempt {
 	if a.err == nil {
 		a.err = x.open()
 	}
+	if j.handOver != nil {
+		j.handOver()
+	}
 	for _, m := range x.refused {
 		p.finishRequest(j, wire.Key(m.ID), &m)
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/npm"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/firstuse"
@@ -22,18 +24,22 @@ type Bare struct {
 	// View is set for a package that floats and can be held. It asks npm for the newest version.
 	View []string
 
+	launch firstuse.Launch
+	// key is that of its record, once a Watcher has looked it up.
 	key firstuse.Key
 }
 
-// Locate looks whether the folder's project has the package of a server.
+// Locate looks whether the package of a server is installed.
 func Locate(s *bare.Server) (*Bare, error) {
 	b, folder := &Bare{Server: s}, ""
-	if s.Command == nil {
-		b.key = firstuse.OfBare(s, folder)
-		return b, nil
-	}
+	// A shell sets these anew for each command.
+	environment := slices.DeleteFunc(os.Environ(), func(setting string) bool {
+		return strings.HasPrefix(setting, "_=") || strings.HasPrefix(setting, "OLDPWD=")
+	})
+	slices.Sort(environment)
+	b.launch.Settings = text.Hash(append(environment, s.URL)...)
 	here, err := os.Getwd()
-	if err != nil {
+	if err != nil && s.Command != nil {
 		return nil, err
 	}
 	var installed npm.Installed
@@ -52,7 +58,7 @@ func Locate(s *bare.Server) (*Bare, error) {
 	if s.DependsOnFolder() {
 		folder = here
 	}
-	b.key = firstuse.OfBare(s, folder)
+	b.launch.Command = text.Hash(string(s.Digest()), folder)
 	return b, nil
 }
 
@@ -122,19 +128,21 @@ func (w *Watcher) heldVersion() string {
 // holdVersion resolves a package that floats, unless another command line holds it already.
 func (w *Watcher) holdVersion(ctx context.Context) (err error) {
 	b, version := w.opts.Bare, ""
+	view := npm.Lasting(b.View)
+	folder, _ := os.Getwd() // Locate has read it
 	for _, other := range w.state.Servers() {
-		if other.View != nil && slices.Equal(other.View[1:], b.View[1:]) && card.Newer(other.Version, version) {
+		if other.View != nil && slices.Equal(other.View[1:], view[1:]) && card.Newer(other.Version, version) {
 			version = other.Version
 		}
 	}
 	if version == "" {
-		if version, err = npm.Newest(ctx, b.View); err != nil {
+		if version, err = npm.Newest(ctx, b.View, folder); err != nil {
 			return err
 		}
 	}
 	return w.editRecord(ctx, b.key, func(r *firstuse.Record) error {
 		if r.Version == "" {
-			r.Version, r.View = version, b.View
+			r.Version, r.View, r.Folder = version, view, folder
 		}
 		return nil
 	})

@@ -49,7 +49,7 @@ func (w *Watcher) planFilter(e, listed *gate.Entry) *filter {
 	record := w.state.Server(w.keyOf(e))
 	// Whoever takes over a site can begin to sign. So a later signature adds to the first list, and does not replace it.
 	hasFirstList := !slices.Contains(toollist.Unseen(bytesOf(record.Tools)), toollist.Tool.Member())
-	if f.holds = len(f.lists) == 0 || record.WasUnlisted && hasFirstList; f.holds {
+	if f.holds = len(f.lists) == 0 || hasFirstList && w.listingRecord().WasUnlisted; f.holds {
 		f.held = record.Tools
 	}
 	return f

@@ -27,6 +27,9 @@ func (w *Watcher) keyOf(e *gate.Entry) firstuse.Key {
 func (w *Watcher) editRecord(ctx context.Context, key firstuse.Key, edit func(*firstuse.Record) error) error {
 	return w.state.EditServer(ctx, key, func(r *firstuse.Record) error {
 		r.AddName(w.opts.Name)
+		if b := w.opts.Bare; b != nil {
+			r.Launch = cmp.Or(r.Launch, b.launch)
+		}
 		return edit(r)
 	})
 }
@@ -62,7 +65,7 @@ func bytesOf(list string) []byte {
 // noteSighting keeps what a filter holds back in the state, where review finds it.
 func (w *Watcher) noteSighting(key firstuse.Key, f *filter, s toollist.Sighting) {
 	stored := w.state.Server(key)
-	isKnown := w.opts.Name == "" || stored.Waiting.Tools == "" || slices.Contains(stored.Names, w.opts.Name)
+	isKnown := w.opts.Name == "" || slices.Contains(stored.Names, w.opts.Name)
 	if isKnown && f.waitingAfter(stored.Waiting, s) == stored.Waiting {
 		return
 	}

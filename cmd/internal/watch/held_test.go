@@ -1,14 +1,17 @@
 package watch_test
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -109,5 +112,37 @@ func TestAnExactEntryIsHeldLikeAnUnsignedOne(t *testing.T) {
 			t.Error("pin did not ask for its tools")
 		}
 		h.wantHeld(h.process(h.opts, filepath.Join(h.t.TempDir(), "state.json")), ";instructions tools prompts")
+	})
+}
+
+func TestOnlyConnectStartsAPackage(t *testing.T) {
+	inBubble(t, func(w *web) {
+		const card = `{"packages":[{"registryType":"npm","identifier":"weather","version":"1.0.0"}]}`
+		w.put(home, string(testpub.Manifest(w.signer.Sign(catalog.AICatalog, testpub.Entry(weather, "", card)))))
+		for _, starts := range []bool{false, true} {
+			w.start(watch.Options{StartsPackages: starts})
+			if allowance := w.Verdict(weather).MCP(); (allowance.Refusal == nil) != starts {
+				t.Errorf("with StartsPackages %v: %+v", starts, allowance)
+			}
+		}
+	})
+}
+
+func TestAPackageIsNotStartedBeforeItHasAVersion(t *testing.T) {
+	inBubble(t, func(w *web) {
+		server, err := watch.Locate(bare.FromCommand([]string{"/no/such/npx", "docs@latest"}))
+		testpub.WantError(t, err, "")
+		denying := w.gate("rules: [{}]\ndeny: [{}]")
+		watcher, err := watch.New(watch.Options{Gate: denying, Bare: server})
+		testpub.WantError(t, err, "")
+		ctx, stop := context.WithCancel(t.Context())
+		go watcher.Run(ctx)
+		w.pass(0)
+		stop() // so that no refresh follows the swap
+		w.pass(0)
+		testpub.WantError(t, watcher.Swap(w.gate(allowAll)), "")
+		if allowance := watcher.Verdict(server.Identifier).MCP(); allowance.Refusal == nil {
+			t.Errorf("it starts %q", allowance.Command)
+		}
 	})
 }

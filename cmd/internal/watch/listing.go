@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/net/publicsuffix"
 
@@ -39,6 +40,11 @@ func (l *listing) wait() {
 	l.running.Wait()
 }
 
+// listingRecord returns what the state holds of the entry that names the one server's URL.
+func (w *Watcher) listingRecord() firstuse.Record {
+	return w.state.Server(firstuse.OfListing(w.opts.Bare.Server))
+}
+
 func listingRules(rules gate.Options) gate.Options {
 	rules.Policy = rules.Policy.DenialsOnly()
 	return rules
@@ -49,7 +55,7 @@ func (w *Watcher) followListing(ctx context.Context) {
 	l := &w.listing
 	l.changing.Lock()
 	defer l.changing.Unlock()
-	identifier, followed := w.state.Server(w.opts.Bare.key).Entry, ""
+	identifier, followed := w.listingRecord().Entry, ""
 	if old := l.watcher.Load(); old != nil {
 		followed = old.opts.Identifier
 	}
@@ -70,6 +76,9 @@ func (w *Watcher) followListing(ctx context.Context) {
 	w.renew()
 }
 
+// briefWait is how long a start waits for a publisher's site before that counts as an outage.
+const briefWait = 2 * time.Second
+
 func (w *Watcher) watchListing(ctx context.Context, identifier string) *Watcher {
 	publisher, _ := catalog.Publisher(identifier) // it was verified
 	rules := w.inForce()
@@ -80,10 +89,17 @@ func (w *Watcher) watchListing(ctx context.Context, identifier string) *Watcher 
 	if err != nil {
 		panic(err) // the same options have made w
 	}
+	// A site that hangs must not delay the start, if the last good evidence can stand in.
+	brief, cancel := context.WithTimeout(ctx, briefWait)
+	defer cancel()
+	next.tracker.Refresh(brief, publisher)
+	next.update()
 	w.listing.running.Go(func() { next.Run(ctx) })
-	select {
-	case <-next.Ready():
-	case <-ctx.Done():
+	if next.Verdict(identifier).Entry == nil {
+		select {
+		case <-next.Ready():
+		case <-ctx.Done():
+		}
 	}
 	w.listing.running.Go(func() {
 		for v := next.Verdict(identifier); ctx.Err() == nil; v = next.Verdict(identifier) {
@@ -131,12 +147,13 @@ func (w *Watcher) isNamedBy(e gate.Entry) bool {
 const slowestSearch = 12
 
 // searchListing looks for an entry that names the URL, for as long as none does, until ctx ends.
-func (w *Watcher) searchListing(ctx context.Context) {
+// wasUsed says that an earlier process has held the server's tools.
+func (w *Watcher) searchListing(ctx context.Context, wasUsed bool) {
 	for wait := w.opts.Refresh; ctx.Err() == nil; wait = min(wait+w.opts.Refresh/2, slowestSearch*w.opts.Refresh) {
 		entry, refusal := w.listed()
 		isSearched := entry == nil && (refusal == nil || refusal.Reason == string(gate.NotPublished))
 		if isSearched && w.Verdict(w.opts.Identifier).Entry != nil {
-			if err := w.search(ctx); err != nil {
+			if err := w.search(ctx, wasUsed); err != nil {
 				w.warn("the entry that names the URL cannot be remembered: " + problem.Describe(err))
 			}
 		}
@@ -148,7 +165,18 @@ func (w *Watcher) searchListing(ctx context.Context) {
 // signedCards is the policy of a search, which so fetches nothing for an unsigned site.
 const signedCards = `{version: 1, rules: [{match: {type: [` + mediatype.MCPCard + `]}, require: {covers: release}}]}`
 
-func (w *Watcher) search(ctx context.Context) error {
+// firstSearchTime is how long the very first search may outlast a client, since what it finds counts for more.
+const firstSearchTime = time.Second
+
+func (w *Watcher) search(client context.Context, wasUsed bool) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(client))
+	defer cancel()
+	var overtime time.Duration
+	if w.listingRecord().Since.IsZero() {
+		overtime = firstSearchTime
+	}
+	defer context.AfterFunc(client, func() { time.AfterFunc(overtime, cancel) })()
+
 	sources := domainsOf(w.opts.Bare.Host)
 	if len(sources) == 0 {
 		return nil
@@ -164,14 +192,11 @@ func (w *Watcher) search(ctx context.Context) error {
 	if result, err := g.Decide(ctx, sources...); err == nil {
 		found = slices.DeleteFunc(result.Allowed, func(e gate.Entry) bool { return !w.isNamedBy(e) })
 	}
-	if len(found) == 0 && ctx.Err() != nil {
-		return nil
-	}
-	return w.editRecord(ctx, w.opts.Bare.key, func(r *firstuse.Record) error {
+	return w.state.EditServer(ctx, firstuse.OfListing(w.opts.Bare.Server), func(r *firstuse.Record) error {
+		r.WasUnlisted = r.WasUnlisted || r.Entry == "" && (wasUsed || len(found) == 0)
 		if len(found) > 0 {
 			r.Entry = strings.Clone(found[0].Identifier)
 		}
-		r.WasUnlisted = r.WasUnlisted || r.Entry == ""
 		return nil
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -89,6 +90,7 @@ func New(opts Options) (*Watcher, error) {
 			return nil, err
 		}
 		src.Reload = w.reloadBare
+		opts.Bare.key = firstuse.OfBare(w.state.Servers(), opts.Bare.Server, opts.Bare.launch)
 		opts.Sources, opts.Identifier = []gate.Source{src}, opts.Bare.Identifier
 	}
 	w.opts, opts.Gate.State = opts, w.state
@@ -163,6 +165,7 @@ func (w *Watcher) AllowsAny() bool {
 func (w *Watcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer w.listing.wait()
+	hadFirstList := w.opts.Bare != nil && w.state.Server(w.opts.Bare.key).Tools != ""
 	if w.opts.Bare != nil {
 		w.followListing(ctx) // its withdrawals come before the first call
 	}
@@ -173,7 +176,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	if w.opts.SearchesListing {
 		select {
 		case <-w.ready:
-			w.searchListing(ctx)
+			w.searchListing(ctx, hadFirstList)
 		case <-ctx.Done():
 		}
 	}

@@ -31,6 +31,9 @@ type Process struct {
 // Start starts a command in this process's folder and environment.
 func Start(command []string, stderr io.Writer) (*Process, error) {
 	cmd := exec.Command(command[0], command[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // the user's PATH has a relative folder, as it did for the client
+	}
 	// Wait would close a pipe of cmd's own before its last line was read.
 	stdout, childStdout, err := os.Pipe()
 	if err != nil {

@@ -3,6 +3,7 @@
 package child
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"sync"
@@ -11,15 +12,17 @@ import (
 
 // A group is a process group: a program, and all that it starts.
 type group struct {
-	id int
-	// keeper leads the group, so that its id is not used again. It is nil on a system with no shell.
+	// ids holds that of the keeper's group, and the program's own, since one such as timeout starts a group.
+	ids []int
+	// keeper leads the first, and is nil on a system with no shell.
 	keeper  *exec.Cmd
 	killing sync.Once
 }
 
-// keeperScript ends its own group once its input does, which is when this
-// process has gone, even by a signal that it cannot catch.
-const keeperScript = `trap '' TERM INT HUP; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0`
+// keeperScript is told the program's id. It ends both groups once its input does,
+// which is when this process has gone, even by a signal that it cannot catch.
+const keeperScript = `trap '' TERM INT HUP; read -r id; read -r _
+kill -s TERM -- "-${id:-$$}" 0; sleep 1; kill -s KILL -- "-${id:-$$}" 0`
 
 func startInGroup(cmd *exec.Cmd) (*group, error) {
 	g := new(group)
@@ -27,21 +30,20 @@ func startInGroup(cmd *exec.Cmd) (*group, error) {
 	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	keeper.Env = []string{"PATH=/usr/bin:/bin"}
 	// keeper holds this end of the pipe open, until its Wait.
-	if _, err := keeper.StdinPipe(); err != nil {
+	toKeeper, err := keeper.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if keeper.Start() == nil {
-		g.keeper, g.id = keeper, keeper.Process.Pid
+		g.keeper, g.ids, cmd.SysProcAttr.Pgid = keeper, []int{keeper.Process.Pid}, keeper.Process.Pid
 	}
-
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.id}
 	if err := cmd.Start(); err != nil {
 		g.kill()
 		return nil, err
 	}
-	if g.keeper == nil {
-		g.id = cmd.Process.Pid
-	}
+	g.ids = append(g.ids, cmd.Process.Pid)
+	fmt.Fprintln(toKeeper, cmd.Process.Pid)
 	return g, nil
 }
 
@@ -57,9 +59,8 @@ func (g *group) kill() {
 }
 
 func (g *group) signal(s syscall.Signal) {
-	// The id 0 would stand for this process's own group.
-	if g.id != 0 {
-		_ = syscall.Kill(-g.id, s) // it fails only if nothing is left
+	for _, id := range g.ids {
+		_ = syscall.Kill(-id, s) // it fails only if there is no such group
 	}
 }
 

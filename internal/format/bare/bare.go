@@ -4,6 +4,7 @@
 package bare
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"path"
@@ -18,7 +19,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// A Server has either a URL or a Command. Both may hold secrets, so show only its other fields.
+// A Server has either a URL or a Command. Both may hold secrets, so show only its Identifier, Name and Host.
 type Server struct {
 	// Identifier is the URL without its query, a package URL, or "cmd:" and the program's name.
 	Identifier string
@@ -27,7 +28,9 @@ type Server struct {
 	// Host is that of the URL, and stands for its publisher.
 	Host string
 
-	URL     string
+	URL string
+	// Secrets are the parts of the URL that are not shown: its variables' values, and its query.
+	Secrets []string
 	Command []string
 	// Package is what the command fetches, if anything.
 	Package Package
@@ -35,28 +38,40 @@ type Server struct {
 
 var variable = lazy.Regexp(`\{(\w+)\}`)
 
-// FromURL returns the server at a URL. lookup fills each {NAME} in its path or its
-// query. The identifier keeps the name, since the value may be a secret.
+// IsURL reports whether an argument is meant as a URL.
+func IsURL(typed string) bool { return strings.Contains(typed, "://") || strings.HasPrefix(typed, "{") }
+
+// FromURL returns the server at a URL. lookup fills each {NAME} in its path or its query, or
+// at its start. The identifier keeps the name in the value's place, since that may be a secret.
 func FromURL(typed string, lookup func(name string) (string, bool)) (*Server, error) {
-	typed, _, _ = strings.Cut(typed, "#")
-	u, err := url.Parse(typed)
-	if err != nil || u.Hostname() == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" {
+	var err error
+	s := &Server{Identifier: origin.WithoutQuery(typed)}
+	s.URL = variable().ReplaceAllStringFunc(typed, func(braced string) string {
+		value, isSet := lookup(strings.Trim(braced, "{}"))
+		if !isSet {
+			err = problem.BadInput.Errorf("the URL has %s, and no environment variable has that name", braced)
+		}
+		s.Secrets = append(s.Secrets, value)
+		return strings.ReplaceAll(value, " ", "%20")
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.URL, _, _ = strings.Cut(s.URL, "#")
+	u, err := url.Parse(s.URL)
+	if err == nil && strings.HasPrefix(typed, "{") {
+		s.Identifier = origin.WithoutQuery(origin.Of(u).String() + "/" + typed)
+		s.Secrets = append(s.Secrets, strings.Split(u.EscapedPath(), "/")...)
+	}
+	// A variable after the start must not move the host.
+	isWeb := err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
+	if !isWeb || u.User != nil || !origin.Among(s.URL, []string{s.Identifier}) {
 		return nil, problem.BadInput.Errorf("the URL must start with https:// and a host, and have no user name or password").
 			WithHint("give a credential with --header")
 	}
-	fill := func(part string, escape func(string) string) string {
-		return variable().ReplaceAllStringFunc(part, func(braced string) string {
-			value, isSet := lookup(strings.Trim(braced, "{}"))
-			if !isSet {
-				err = problem.BadInput.Errorf("the URL has %s, and no environment variable has that name", braced)
-			}
-			return escape(value)
-		})
-	}
-	address := origin.WithoutQuery(typed)
-	s := &Server{Identifier: address, Host: origin.Host(u.Hostname())}
-	s.URL = fill(address, url.PathEscape) + fill(typed[len(address):], strings.NewReplacer(" ", "%20", "#", "%23").Replace)
-	return s, err
+	s.Host = origin.Host(u.Hostname())
+	s.Secrets = append(s.Secrets, strings.FieldsFunc(u.RawQuery, func(r rune) bool { return r == '&' || r == '=' })...)
+	return s, nil
 }
 
 var localName = lazy.Regexp(`^[^.:]+$|\.(local|lan|internal|home\.arpa)$`)
@@ -96,18 +111,20 @@ func (s *Server) IsCalled(identifier, version string) bool {
 	return isPackage || identifier == "cmd:"+programName(s.Command[0])
 }
 
-// MayBe reports whether the server could be the one that an identifier names: its URL
-// is spelled otherwise, or a shell or a runner with unusual options may fetch that package.
-func (s *Server) MayBe(identifier string) bool {
+// MayBe reports whether the server could be the one that an identifier names: its URL or its package
+// is spelled otherwise, its version is not known, or a shell or a runner with unusual options may fetch it.
+func (s *Server) MayBe(identifier, version string) bool {
 	if s.Command == nil {
 		return origin.FoldedAddress(identifier) == origin.FoldedAddress(s.URL)
 	}
-	if s.Package.Name != "" {
-		return false
+	if s.Package.Name == "" {
+		return slices.ContainsFunc(mentionedPackages(s.Command), func(p Package) bool { return p.mayBe(identifier) })
 	}
-	return slices.ContainsFunc(mentionedPackages(s.Command), func(mentioned string) bool {
-		return SamePackageURL(identifier, mentioned)
-	})
+	p := s.Package
+	if p.CanBeHeld() {
+		p.Version = cmp.Or(version, "0.0.0") // it does not start before its version is known
+	}
+	return p.mayBe(identifier)
 }
 
 // Addresses returns the server's URL without its query, or the URLs among its arguments.

@@ -70,7 +70,7 @@ func TestOnlyARelativeCommandDependsOnItsFolder(t *testing.T) {
 
 func TestAURLIsFilledAndItsIdentifierIsNot(t *testing.T) {
 	lookup := func(name string) (string, bool) {
-		value, isSet := map[string]string{"KEY": "../a?b", "QUERY": "key=1&set=2"}[name]
+		value, isSet := map[string]string{"KEY": "v1/a%20b", "BASE": "https://acme.example/k3y", "MOVE": ".evil.example", "QUERY": "key=1&set=2"}[name]
 		return value, isSet
 	}
 	s, err := FromURL("https://Acme.example/s/{KEY}/mcp?{QUERY}#top", lookup)
@@ -78,12 +78,16 @@ func TestAURLIsFilledAndItsIdentifierIsNot(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := []string{s.Identifier, s.URL, s.Host}
-	want := []string{"https://Acme.example/s/{KEY}/mcp", "https://Acme.example/s/..%2Fa%3Fb/mcp?key=1&set=2", "acme.example"}
+	want := []string{"https://Acme.example/s/{KEY}/mcp", "https://Acme.example/s/v1/a%20b/mcp?key=1&set=2", "acme.example"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
+	s, err = FromURL("{BASE}/mcp?a=b", lookup)
+	if err != nil || s.Identifier != "https://acme.example/{BASE}/mcp" || s.URL != "https://acme.example/k3y/mcp?a=b" {
+		t.Errorf("got %+v, %v", s, err)
+	}
 	for _, bad := range []string{
-		"https://acme.example/{UNSET}", "https://{KEY}/mcp", "https://me:secret@acme.example", "ws://acme.example", "https:///",
+		"https://acme.example/{UNSET}", "https://acme.example{MOVE}/mcp", "{KEY}", "https://me:secret@acme.example", "ws://acme.example", "https:///",
 	} {
 		if _, err := FromURL(bad, lookup); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", bad, err)
@@ -97,7 +101,7 @@ func FuzzFromCommand(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		s := FromCommand(strings.Split(line, " "))
 		s.DependsOnFolder()
-		s.MayBe("pkg:npm/docs")
+		s.MayBe("pkg:npm/docs", "")
 		if !s.Package.CanBeHeld() {
 			return
 		}

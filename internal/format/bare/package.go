@@ -141,19 +141,44 @@ func SamePackageURL(a, b string) bool {
 	return errA == nil && errB == nil && plainA == plainB
 }
 
-// mentionedPackages returns the URL of each word that follows a runner's name anywhere in a command.
-func mentionedPackages(command []string) (urls []string) {
+// mayBe reports whether a package URL, with or without a version, could stand for p. An image may be in any registry.
+func (p Package) mayBe(identifier string) bool {
+	spec, isOfEcosystem := strings.CutPrefix(identifier, "pkg:"+string(p.Ecosystem)+"/")
+	spec, _, _ = strings.Cut(spec, "?")
+	spec, err := url.PathUnescape(spec)
+	if !isOfEcosystem || err != nil {
+		return false
+	}
+	name, version := spec, ""
+	if at := strings.LastIndex(spec, "@"); at > 0 {
+		name, version = spec[:at], spec[at+1:]
+	}
+	fold := func(name string) string {
+		if p.Ecosystem == Docker {
+			name = imageRegistry().ReplaceAllString(name, "")
+		}
+		return p.Ecosystem.url(strings.ToLower(name))
+	}
+	return fold(name) == fold(p.Name) && (version == "" || version == p.Version || p.Floats())
+}
+
+var imageRegistry = lazy.Regexp(`^[^/]*[.:][^/]*/`)
+
+// mentionedPackages returns each word that follows a runner's name anywhere in a command, as a package.
+func mentionedPackages(command []string) (packages []Package) {
 	words := strings.FieldsFunc(strings.Join(command, " "), func(r rune) bool {
-		return strings.ContainsRune(" \t\n;&|'\"=", r)
+		return strings.ContainsRune(" \t\n;&|'\"", r)
 	})
 	var r *runner
 	for i, word := range words {
+		if strings.HasPrefix(word, "-") {
+			_, word, _ = strings.Cut(word, "=")
+		}
 		if r != nil {
-			if name, _ := r.ecosystem.split(word); name != "" {
-				urls = append(urls, r.ecosystem.url(name))
-			}
+			name, version := r.ecosystem.split(word)
+			packages = append(packages, Package{Ecosystem: r.ecosystem, Name: name, Version: version})
 		}
 		r = cmp.Or(runnerOf(words[i:]), r)
 	}
-	return urls
+	return packages
 }

@@ -27,6 +27,7 @@ var runners = []*runner{
 	{[]string{"uv", "tool", "run"}, PyPI, false},
 	{[]string{"pipx", "run"}, PyPI, false},
 	{[]string{"docker", "run"}, Docker, false},
+	{[]string{"docker", "container", "run"}, Docker, false},
 	{[]string{"podman", "run"}, Docker, false},
 }
 
@@ -63,7 +64,7 @@ type optionSet struct {
 var optionSets = map[Ecosystem]optionSet{
 	NPM: {
 		switches: "-y --yes --no -q --quiet -s --silent --no-install --prefer-online --prefer-offline --offline " +
-			"--ignore-scripts --no-update-notifier --no-audit --no-fund --legacy-peer-deps --bun",
+			"--ignore-scripts --no-progress --no-update-notifier --no-audit --no-fund --legacy-peer-deps --bun",
 		valued:   "--cache --loglevel --node-options",
 		naming:   "-p --package",
 		locating: "--registry --userconfig",
@@ -93,6 +94,9 @@ func (r *runner) read(command []string, from int) Package {
 				p.at, p.spec = i, command[i]
 			}
 			return p
+		}
+		if option == "--offline" || option == "--prefer-offline" {
+			p.options = append(p.options, option)
 		}
 		if option == "--" || isIn(set.switches) {
 			continue

@@ -27,17 +27,49 @@ func OfEntry(identifier string, endpoints []string) Key {
 	return Key{Site: strings.Clone(identity.SiteOfEntry(identifier, endpoints)), Identifier: identifier}
 }
 
-// OfBare returns the key of a server that has none. folder is "" unless a command depends on it.
-func OfBare(s *bare.Server, folder string) Key {
-	if s.Command != nil {
-		return Key{Site: origin.Site(s.Identifier), Identifier: s.Identifier, Variant: text.Hash(string(s.Digest()), folder)}
-	}
-	key := Key{Site: origin.Site(s.Host), Identifier: origin.Address(s.Identifier)}
-	// A query or a variable may pick other tools, or hold a token that changes. Only the user's name can tell which.
-	if s.Name != "" && s.URL != s.Identifier {
-		key.Variant = text.Hash(s.Name)
-	}
+// OfListing returns the key of the record that says which entry names a server's URL, whatever its query or its name.
+func OfListing(s *bare.Server) Key {
+	key := placeOf(s)
+	key.Variant = text.Hash(origin.Address(s.URL))
 	return key
+}
+
+func placeOf(s *bare.Server) Key {
+	if s.Command != nil {
+		return Key{Site: origin.Site(s.Identifier), Identifier: s.Identifier}
+	}
+	return Key{Site: origin.Site(s.Host), Identifier: origin.Address(s.Identifier)}
+}
+
+// A Launch holds hashes of how a server that has no entry was first started.
+type Launch struct {
+	// Command is of its words and, if they depend on it, its folder. Settings is of the environment and the whole URL.
+	Command  string `json:"command"`
+	Settings string `json:"settings"`
+}
+
+// OfBare returns the key of a server that has no entry. Other settings may pick other tools,
+// or hold a token that has changed, and only the user's name for the server can tell which.
+// So it is a new server if its command is new, or if both its name and its settings are.
+func OfBare(records map[Key]Record, s *bare.Server, launch Launch) Key {
+	best, bestFit := placeOf(s), 0
+	best.Variant = text.Hash(launch.Command, s.Name)
+	for key, r := range records {
+		fit := 0
+		switch {
+		case key.Identifier != best.Identifier || r.Launch.Command != launch.Command:
+		case slices.Contains(r.Names, s.Name) || s.Name == "" && r.Names == nil:
+			fit = 3
+		case r.Launch.Settings == launch.Settings:
+			fit = 2
+		case s.Name == "":
+			fit = 1
+		}
+		if fit > bestFit || fit > 0 && fit == bestFit && key.Variant < best.Variant {
+			best, bestFit = key, fit
+		}
+	}
+	return best
 }
 
 // A Record is replaced, and never edited. Its tool lists are strings, so that no
@@ -46,16 +78,18 @@ type Record struct {
 	Identifier string    `json:"identifier"`
 	Variant    string    `json:"variant,omitempty"`
 	Since      time.Time `json:"since,omitzero"`
+	Launch     Launch    `json:"launch,omitzero"`
 	// Names are those that the user has given the server.
 	Names []string `json:"names,omitempty"`
 
 	// Tools is the first tool list, with what review has approved since.
 	Tools string `json:"tools,omitempty"`
-	// Version is the one at which a package that floats is held. View is what asks npm for a newer.
+	// Version is the one at which a package that floats is held. View is what asks npm for a newer, in Folder.
+	Folder  string   `json:"folder,omitempty"`
 	Version string   `json:"version,omitempty"`
 	View    []string `json:"view,omitempty"`
 	// Entry is the identifier of the verified entry that has named the server's URL.
-	// WasUnlisted says that a search found none before that.
+	// WasUnlisted says that the server was used before that, with no such entry.
 	Entry       string `json:"entry,omitempty"`
 	WasUnlisted bool   `json:"wasUnlisted,omitzero"`
 	// Runs is the package that an entry's card started on first use, or [Remote].
