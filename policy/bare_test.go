@@ -53,6 +53,7 @@ func TestAServerWithNoEntryIsAnUnsignedOne(t *testing.T) {
 		{`rules: [{}], deny: [{match: {identifier: ["pkg:pypi/docs@1.0"]}}]`, "uvx --with x docs==1.0", policy.Denied},
 		{`rules: [{}], deny: [{match: {identifier: ["pkg:docker/a/b"]}}]`, "docker container run images.example/a/b", policy.Denied},
 		{`rules: [{match: {identifier: ["pkg:docker/a/b"]}}]`, "docker run images.example/a/b", policy.NoRuleMatches},
+		{`rules: [{}], deny: [{match: {identifier: ["pkg:npm/docs"]}}]`, "npx a@npm:docs@1.0.0", policy.Denied},
 		{`rules: [{}], deny: [{endpoints: [evil.example]}]`, npx, policy.Denied},
 		{`rules: [{}], deny: [{endpoints: [other.example]}]`, npx, ""},
 		{`rules: [{match: {identifier: ["pkg:npm/docs"]}}]`, "sh -c evil; npx docs", policy.NoRuleMatches},

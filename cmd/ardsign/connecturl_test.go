@@ -162,7 +162,7 @@ func TestAnErrorQuotesNoSecretOfTheURL(t *testing.T) {
 	site.Handle("https://acme.example/*", func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "there is no "+r.URL.String(), http.StatusNotFound)
 	})
-	r := site.connectTo(testmcp.Sessions, "https://acme.example/{KEY}/mcp?key=s3cret-of-the-query")
+	r := site.connectTo(testmcp.Sessions, "https://acme.example/{KEY}/mcp?key=s3cret")
 	if got := string(r.Greet().Error); !strings.Contains(got, "there is no /") || strings.Contains(got+r.log(), "s3cret") {
 		t.Errorf("the error is %s", got)
 	}

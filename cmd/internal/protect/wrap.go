@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,7 +114,8 @@ var argumentStart = lazy.Regexp(` (--?\w|\.?/|\$|[A-Za-z]:\\)`)
 // splitCommand takes apart a command that holds its arguments, as Cursor does. A path may hold blanks.
 func splitCommand(command string) ([]string, error) {
 	words := strings.Split(command, " ")
-	if len(words) == 1 || strings.ContainsAny(words[0], `/\$`) && !argumentStart().MatchString(command) {
+	_, missing := os.Stat(command)
+	if len(words) == 1 || missing == nil || strings.ContainsAny(words[0], `/\$`) && !argumentStart().MatchString(command) {
 		return []string{command}, nil
 	}
 	if strings.ContainsAny(command, `"';&|<>`) || slices.Contains(words, "") {

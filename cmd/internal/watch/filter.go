@@ -78,7 +78,10 @@ func (w *Watcher) newFilter(e, listed *gate.Entry, earlier *filter) (*filter, er
 	}
 
 	identifier, key := strings.Clone(e.Identifier), w.keyOf(e)
-	hints := slices.Compact(slices.Clone(f.acceptHints))
+	var hints []string
+	if !f.holds {
+		hints = slices.Compact(slices.Clone(f.acceptHints))
+	}
 	// A service for many entries would fill the state with copies of their lists.
 	if w.opts.Gate.State != nil && w.opts.Identifier != "" || f.holds {
 		hints = slices.Insert(hints, 0, w.reviewHint(identifier))

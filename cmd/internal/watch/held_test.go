@@ -135,7 +135,7 @@ func TestAPackageIsNotStartedBeforeItHasAVersion(t *testing.T) {
 		denying := w.gate("rules: [{}]\ndeny: [{}]")
 		watcher, err := watch.New(watch.Options{Gate: denying, Bare: server})
 		testpub.WantError(t, err, "")
-		ctx, stop := context.WithCancel(t.Context())
+		ctx, stop := context.WithCancel(w.t.Context())
 		go watcher.Run(ctx)
 		w.pass(0)
 		stop() // so that no refresh follows the swap

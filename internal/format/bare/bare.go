@@ -70,7 +70,11 @@ func FromURL(typed string, lookup func(name string) (string, bool)) (*Server, er
 			WithHint("give a credential with --header")
 	}
 	s.Host = origin.Host(u.Hostname())
-	s.Secrets = append(s.Secrets, strings.FieldsFunc(u.RawQuery, func(r rune) bool { return r == '&' || r == '=' })...)
+	s.Secrets = append(s.Secrets, u.RawQuery)
+	for parameter := range strings.SplitSeq(u.RawQuery, "&") {
+		_, value, _ := strings.Cut(parameter, "=")
+		s.Secrets = append(s.Secrets, parameter, value)
+	}
 	return s, nil
 }
 

@@ -174,6 +174,9 @@ func mentionedPackages(command []string) (packages []Package) {
 		if strings.HasPrefix(word, "-") {
 			_, word, _ = strings.Cut(word, "=")
 		}
+		if _, aliased, isAlias := strings.Cut(word, "npm:"); isAlias {
+			word = aliased
+		}
 		if r != nil {
 			name, version := r.ecosystem.split(word)
 			packages = append(packages, Package{Ecosystem: r.ecosystem, Name: name, Version: version})
