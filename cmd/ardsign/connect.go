@@ -116,8 +116,12 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 	c.reportVerdict(first)
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })
 	background.Go(func() { stateEdits.Follow(ctx, nil, func() { watcher.Recall(ctx) }) })
+	return c.serve(cmd, watcher, opts)
+}
 
-	exited := make(chan struct{})
+// serve relays for the client until that leaves, or a local server exits.
+func (c *connection) serve(cmd *cobra.Command, watcher *watch.Watcher, opts watch.Options) error {
+	identifier, exited := opts.Identifier, make(chan struct{})
 	local := &localServer{stderr: c.stderr, onExit: sync.OnceFunc(func() { close(exited) })}
 	owner := func() secret.Owner { return watcher.Verdict(identifier).Owner() }
 	relayOpts := relay.Options{
@@ -131,7 +135,8 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 		OnNotice:    c.reportNotice,
 		Redact:      c.redact,
 	}
-	isLocal := c.bare != nil && c.bare.Command != nil || first.MCPEntry() != nil && first.MCPEntry().Command != nil
+	entry := watcher.Verdict(identifier).MCPEntry()
+	isLocal := c.bare != nil && c.bare.Command != nil || entry != nil && entry.Command != nil
 	if isLocal {
 		relayOpts.Timeout = c.startTimeout(cmd)
 	}
@@ -139,7 +144,7 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 		relayOpts.CallTimeout = cmp.Or(c.callTimeout, callPatience)
 	}
 	r := relay.New(relayOpts)
-	err = r.Serve(ctx, c.stdin, c.stdout)
+	err := r.Serve(cmd.Context(), c.stdin, c.stdout)
 	r.Close()
 	status, startErr := local.end()
 	if startErr != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/npm"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -29,8 +30,7 @@ func (p *pinner) namesServer(cmd *cobra.Command, args []string) bool {
 	if isCommand(cmd, cmd.Flags().Args()) {
 		return true
 	}
-	picksEntries := p.Exact || p.Cards || p.Prune || len(p.Entries) > 0
-	if p.AllSources || len(args) > 1 || !bare.IsURL(args[0]) || picksEntries {
+	if p.AllSources || len(args) > 1 || !bare.IsURL(args[0]) || p.picksEntries() {
 		return false
 	}
 	// A configuration's name is meant for another command.
@@ -39,6 +39,8 @@ func (p *pinner) namesServer(cmd *cobra.Command, args []string) bool {
 	}
 	return !strings.HasSuffix(origin.WithoutQuery(args[0]), ".json") && p.speaksMCP(cmd, args)
 }
+
+func (p *pinner) picksEntries() bool { return p.Exact || p.Cards || p.Prune || len(p.Entries) > 0 }
 
 // speaksMCP asks a URL for its tools with no credential, since it may yet be a manifest's.
 func (p *pinner) speaksMCP(cmd *cobra.Command, args []string) bool {
@@ -61,6 +63,10 @@ func (p *pinner) speaksMCP(cmd *cobra.Command, args []string) bool {
 
 // pinServer approves a URL or a command as it is now.
 func (p *pinner) pinServer(cmd *cobra.Command, args []string) error {
+	if p.Prune {
+		return problem.BadInput.Errorf("--prune is for a source").
+			WithHint("to drop a command, give its identifier to ardsign forget, with the --lock")
+	}
 	// A damaged file should not cost a start of the server first.
 	old, err := lock.Read(p.Path)
 	if err != nil {

@@ -1,7 +1,6 @@
 package watch_test
 
 import (
-	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/bare"
+	"github.com/ardsign/ardsign/internal/lock"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -132,15 +132,14 @@ func TestAPackageIsNotStartedBeforeItHasAVersion(t *testing.T) {
 	inBubble(t, func(w *web) {
 		server, err := watch.Locate(bare.FromCommand([]string{"/no/such/npx", "docs@latest"}))
 		testpub.WantError(t, err, "")
-		denying := w.gate("rules: [{}]\ndeny: [{}]")
-		watcher, err := watch.New(watch.Options{Gate: denying, Bare: server})
+		// The project had the package's program when this was approved.
+		opts := w.gate(allowAll)
+		opts.Lock, _, err = lock.ProposeServer(new(lock.Lock), server.Server, "", []byte(oneTool), "")
 		testpub.WantError(t, err, "")
-		ctx, stop := context.WithCancel(w.t.Context())
-		go watcher.Run(ctx)
+		watcher, err := watch.New(watch.Options{Gate: opts, Bare: server})
+		testpub.WantError(t, err, "")
+		go watcher.Run(w.t.Context())
 		w.pass(0)
-		stop() // so that no refresh follows the swap
-		w.pass(0)
-		testpub.WantError(t, watcher.Swap(w.gate(allowAll)), "")
 		if allowance := watcher.Verdict(server.Identifier).MCP(); allowance.Refusal == nil {
 			t.Errorf("it starts %q", allowance.Command)
 		}
