@@ -20,6 +20,8 @@ import (
 type credentialFlags struct {
 	headers, origins, issuers []string
 	signIn                    credential.SignIn
+	// skipsEmpty leaves out a header whose variable is set but empty, as a client's "${KEY:-}" is.
+	skipsEmpty bool
 
 	app     *app
 	base    *http.Client
@@ -27,6 +29,7 @@ type credentialFlags struct {
 }
 
 func (f *credentialFlags) register(fs *pflag.FlagSet) {
+	f.skipsEmpty = true
 	f.registerHeaders(fs)
 	netflags.NonEmptyVar(fs, &f.secrets.Client.ID, "oauth-client",
 		"sign in as this `ID`: a metadata document's URL, or a client whose secret, if any, is $"+credential.SecretVariable)
@@ -87,8 +90,19 @@ func (f *credentialFlags) open(a *app, base *http.Client, identifier string) err
 	if headers[identifier] == nil {
 		identifier = ""
 	}
-	f.secrets.Header, err = readHeader(headers[identifier])
+	f.secrets.Header, err = readHeader(slices.DeleteFunc(headers[identifier], f.skips))
 	return err
+}
+
+// skips reports whether a value NAME=VARIABLE is left out, and warns of that.
+func (f *credentialFlags) skips(spec string) bool {
+	name, variable, _ := strings.Cut(spec, "=")
+	value, isSet := protect.LookupHeader(variable)
+	if !f.skipsEmpty || !isSet || strings.TrimSpace(value) != "" {
+		return false
+	}
+	f.app.warnf("the header %s is left out, since its variable is empty", name)
+	return true
 }
 
 // headersByID sorts the values [ID=]NAME=VARIABLE by identifier. Those with none are under "".

@@ -114,7 +114,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, args []string) (watch.Optio
 	if !isBare {
 		return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient, opts.Identifier)
 	}
-	opts.Identifier = opts.Bare.Identifier
+	opts.Identifier, c.credentials.signIn.Name = opts.Bare.Identifier, c.name
 	if opts.Bare.Command != nil {
 		return opts, nil
 	}

@@ -113,6 +113,7 @@ func (p *pinner) listServer(cmd *cobra.Command, b *watch.Bare, version string) (
 		return nil, err
 	}
 	credentials := &p.credentials.flags
+	credentials.signIn.Name = p.name
 	if err := credentials.open(p.app, env.Client, b.Identifier); err != nil {
 		return nil, err
 	}

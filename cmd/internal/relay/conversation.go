@@ -16,7 +16,9 @@ import (
 // A conversation is what the relay remembers of one session. In the era without
 // sessions, the clients that have the same capabilities share one.
 type conversation struct {
-	lists map[toollist.Kind]*liveList
+	// isInDoubt says that the session seemed lost after a request that may have run.
+	isInDoubt atomic.Bool
+	lists     map[toollist.Kind]*liveList
 	// subscribed says that the relay listens for changes by itself.
 	subscribed atomic.Bool
 
@@ -95,6 +97,13 @@ func (cs *conversations) forget(session upstream.Session) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	delete(cs.byKey, keyOf(session))
+}
+
+func (cs *conversations) isInDoubt(session upstream.Session) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c := cs.byKey[keyOf(session)]
+	return c != nil && c.isInDoubt.Load()
 }
 
 // has reports whether a list is still that of a session.

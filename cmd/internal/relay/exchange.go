@@ -42,6 +42,8 @@ type exchange struct {
 	reply  *upstream.Reply
 	stream *upstream.Stream
 	tally  upstream.Tally
+	// isSent says that the packet has gone to the server, whatever came of it.
+	isSent bool
 	// hasHeard says that a part of the reply has come, so the server may have run the request.
 	hasHeard bool
 }
@@ -113,6 +115,12 @@ func (x *exchange) open() error {
 	}
 	x.watchdog.Excuse(func() bool { return link.conversations.find(x.session).awaitsClient() })
 
+	if x.isPostInSession() && link.conversations.isInDoubt(x.session) {
+		if refusal := link.server.CheckSession(x.ctx, x.session); refusal != nil {
+			return &lostSession{refusal}
+		}
+		link.conversations.find(x.session).isInDoubt.Store(false)
+	}
 	err := x.admitAll()
 	if err == nil && (len(x.request.Packet.Messages) > 0 || x.request.Method != http.MethodPost) {
 		err = x.send()
@@ -123,26 +131,12 @@ func (x *exchange) open() error {
 	return x.checkSession(err)
 }
 
-// checkSession returns a [*lostSession] if err says that the server has lost the session, and otherwise err.
-func (x *exchange) checkSession(err error) error {
-	// A server that offers no stream of its own may refuse a GET in any way.
-	isPostInSession := x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
-	link := x.state.link
-	if err == nil || x.hasHeard || !isPostInSession || link.ctx.Err() != nil {
-		return err
-	}
-	if !link.server.HasLost(x.ctx, x.session, err) {
-		return err
-	}
-	link.conversations.forget(x.session)
-	return &lostSession{err}
-}
-
 func (x *exchange) send() (err error) {
 	// The entry may have been cut off while the relay waited for a list.
 	if err := context.Cause(x.state.link.ctx); err != nil {
 		return err
 	}
+	x.isSent = true
 	x.reply, err = x.state.link.server.Send(x.ctx, x.request)
 	if err != nil {
 		return err

@@ -135,6 +135,7 @@ func writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
 
 func (x *exchange) writeFailure(w http.ResponseWriter, err error) {
 	if _, isLost := errors.AsType[*lostSession](err); isLost {
+		x.state.link.conversations.forget(x.session)
 		err = errSessionLost
 	}
 	f, responses := x.fail(err)

@@ -20,10 +20,37 @@ var (
 	errSessionLost  = errors.New("the session has ended at the server; start a new one")
 )
 
-// A lostSession is the server's refusal of a request, which it has not run, for want of the session.
+// A lostSession is the server's refusal, for want of the session, of a request that may be sent again.
 type lostSession struct{ error }
 
 func (l *lostSession) Unwrap() error { return l.error }
+
+// checkSession returns a [*lostSession] if err is one, and otherwise err. A request that may
+// have run keeps its error, and the next one finds out whether the session is still lost.
+func (x *exchange) checkSession(err error) error {
+	link := x.state.link
+	// A server that offers no stream of its own may refuse a GET in any way.
+	if err == nil || x.hasHeard || !x.isPostInSession() || link.ctx.Err() != nil {
+		return err
+	}
+	isLost, isUnrun := link.server.HasLost(x.ctx, x.session, err)
+	if !isLost {
+		return err
+	}
+	if x.isSent && !isUnrun && slices.ContainsFunc(x.request.Packet.Messages, mayHaveEffect) {
+		link.conversations.find(x.session).isInDoubt.Store(true)
+		return err
+	}
+	return &lostSession{err}
+}
+
+func (x *exchange) isPostInSession() bool {
+	return x.request.Method == http.MethodPost && x.request.Header.Get(wire.HeaderSession) != ""
+}
+
+func mayHaveEffect(m wire.Message) bool {
+	return m.Method != wire.Ping && m.Method != wire.ReadResource && !strings.HasSuffix(m.Method, "/list")
+}
 
 // sessionPrefix returns what an HTTP client sees before each session id of an
 // endpoint. So any replica can tell an id that another server gave, and that this

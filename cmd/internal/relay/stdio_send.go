@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -61,9 +62,13 @@ func (p *pipe) prepareRetry(j *job, a attempt, retries int) bool {
 		return true
 	case retries > 0 || !m.IsRequest() || !answered:
 		return false
-	case isLost && answer.Status == http.StatusUnauthorized:
-		// The credential may be what is refused. Then the session stays, and nobody is asked to sign in twice.
-		_, err := p.restartSession(upstream.Unattended(j.ctx), a.state, a.session)
+	case isLost && answer.Status > http.StatusBadRequest && answer.Status != http.StatusNotFound:
+		// The credential may be what is refused, or the server be down. So the session stays until there is another.
+		ctx := j.ctx
+		if problem.HintOf(a.err) != "" {
+			ctx = upstream.Unattended(ctx) // OAuth has failed, and nobody is asked to sign in twice
+		}
+		_, err := p.restartSession(ctx, a.state, a.session)
 		return err == nil
 	case isLost:
 		p.loseSession(a.session)

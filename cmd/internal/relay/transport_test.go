@@ -43,7 +43,7 @@ func refusal(status int, body string) testmcp.Hook {
 			rw.Header().Set("Content-Type", "text/event-stream")
 		}
 		rw.WriteHeader(status)
-		_, _ = io.WriteString(rw, strings.ReplaceAll(body, "ID", string(m.ID)))
+		_, _ = io.WriteString(rw, strings.NewReplacer("ID", string(m.ID), "UNIQUE", rand.Text()).Replace(body))
 	}
 }
 
@@ -54,6 +54,16 @@ func TestALostSessionIsStartedAgain(t *testing.T) {
 		"400":             refusal(400, ""),
 		"400 in JSON-RPC": refusal(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Server not initialized"}}`),
 		"401":             refusal(401, ""),
+		"400 with an id":  refusal(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No session for UNIQUE"}}`),
+		"403":             refusal(403, ""),
+		"no such method":  refusal(404, strings.Replace(noSession, "-32001", "-32601", 1)),
+		"but for a ping": func(rw http.ResponseWriter, r *http.Request, m wire.Message) {
+			if m.Method == wire.Ping && r.URL.RawQuery == "" {
+				testmcp.JSON(rw, string(wire.Result(m.ID, "{}").JSON))
+				return
+			}
+			refusal(400, noSession)(rw, r, m)
+		},
 		"404":             refusal(404, noSession),
 		"410":             refusal(410, "gone"),
 		"500":             refusal(500, "unknown session"),
@@ -105,12 +115,14 @@ func TestARestartedSSEStreamStartsANewSession(t *testing.T) {
 func TestACallThatMayHaveRunIsSentOnce(t *testing.T) {
 	const progress = `data: {"jsonrpc":"2.0","method":"notifications/progress"}` + "\n\n"
 	for name, c := range map[string]struct{ call, ping testmcp.Hook }{
-		"the tool speaks of a session": {call: refusal(200, noSession)},
-		"it does so with 400":          {call: refusal(400, noSession)},
-		"it finds nothing":             {call: refusal(404, serverError)},
-		"a proxy gives up":             {refusal(502, ""), refusal(502, "")},
-		"the session ends meanwhile":   {refusal(200, noSession), refusal(404, "")},
-		"it ends after progress":       {refusal(200, progress+"data: "+noSession+"\n\n"), refusal(200, noSession)},
+		"the tool speaks of a session":   {call: refusal(200, noSession)},
+		"it does so with 400":            {call: refusal(400, noSession)},
+		"it has no page":                 {call: refusal(404, "")},
+		"it fails, and there is no ping": {refusal(500, ""), refusal(500, "")},
+		"it finds nothing":               {call: refusal(404, serverError)},
+		"a proxy gives up":               {refusal(502, ""), refusal(502, "")},
+		"the session ends meanwhile":     {refusal(200, noSession), refusal(404, "")},
+		"it ends after progress":         {refusal(200, progress+"data: "+noSession+"\n\n"), refusal(200, noSession)},
 	} {
 		for _, overHTTP := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " ", overHTTP), func(t *testing.T) {
@@ -120,9 +132,80 @@ func TestACallThatMayHaveRunIsSentOnce(t *testing.T) {
 				w.server.On(wire.Ping, c.ping)
 				wantIn(t, w.greeted().Ask(wire.CallTool, `{"name":"alerts"}`).JSON, `"error"`)
 				want(t, len(w.server.Requests(wire.CallTool)), 1)
+				want(t, len(w.server.Requests(wire.Initialize)), 1)
 			})
 		}
 	}
+}
+
+func TestASessionThatDiesInACallIsReplacedForTheNext(t *testing.T) {
+	exited := strings.NewReplacer("-32001", "-32603", "Session not found", "session worker exited").Replace(noSession)
+	for _, refuse := range []testmcp.Hook{
+		refusal(200, exited), refusal(400, exited), refusal(500, exited), refusal(500, "<pre>TypeError</pre>"),
+		refusal(200, strings.Replace(exited, "-32603", "-32000", 1)),
+	} {
+		for _, overHTTP := range []bool{false, true} {
+			w := newWorld(t, testmcp.Sessions, approved, nil)
+			w.overHTTP = overHTTP
+			var dead atomic.Value
+			w.before(func(rw http.ResponseWriter, r *http.Request) bool {
+				packet, err := wire.Parse([]byte(testmcp.PeekBody(r)))
+				isDead := err == nil && r.Header.Get(wire.HeaderSession) == dead.Load()
+				if isDead {
+					refuse(rw, r, packet.Messages[0])
+				}
+				return isDead
+			})
+			w.server.On(wire.CallTool, func(rw http.ResponseWriter, r *http.Request, m wire.Message) {
+				dead.Store(r.Header.Get(wire.HeaderSession))
+				refuse(rw, r, m)
+			})
+			c := w.greeted()
+			wantIn(t, c.Ask(wire.CallTool, `{"name":"alerts"}`).JSON, `"error"`)
+			want(t, len(w.server.Requests(wire.CallTool)), 1)
+			w.server.On(wire.CallTool, nil)
+			want(t, c.Call("alerts"), "called alerts")
+
+			dead.Store(w.server.Requests(wire.CallTool)[1].Header.Get(wire.HeaderSession))
+			wantIn(t, c.Names("tools"), "alerts") // a list is simply sent again
+		}
+	}
+}
+
+func TestAnOutageCostsNoSession(t *testing.T) {
+	w := newWorld(t, testmcp.Sessions, approved, nil)
+	var isDown atomic.Bool
+	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
+		refuses := isDown.Load()
+		if refuses {
+			rw.WriteHeader(http.StatusInternalServerError)
+		}
+		return refuses
+	})
+	c := w.greeted()
+	want(t, c.Call("alerts"), "called alerts")
+	isDown.Store(true)
+	want(t, c.Call("alerts"), "503 unavailable")
+	want(t, c.Call("alerts"), "503 unavailable")
+	isDown.Store(false)
+	want(t, c.Call("alerts"), "called alerts")
+	want(t, len(w.server.Requests(wire.Initialize)), 1)
+}
+
+func TestASilentStreamIsNotTakenForSSE(t *testing.T) {
+	withFakeClock(t, testmcp.Sessions, nil, func(t *testing.T, w *world) {
+		w.opts.Timeout = time.Hour
+		w.before(func(rw http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodGet {
+				<-r.Context().Done()
+			}
+			http.Error(rw, "not today", http.StatusBadRequest)
+			return true
+		})
+		start := time.Now()
+		wantIn(t, w.connect().Ask(wire.Initialize, "{}").Error, "not today")
+		want(t, time.Since(start) < time.Minute, true)
+	})
 }
 
 func TestARefusedCredentialCostsNoSession(t *testing.T) {

@@ -26,8 +26,10 @@ func VersionOf(entry *verify.Entry) Version {
 	if IsNumbered(v.Name) && !digitsOfCommit.MatchString(v.Name) || isLeftOut {
 		return v
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, strings.ToUpper(jsondoc.Of(e).Get("updatedAt").Text())); err == nil {
+	updatedAt := strings.Replace(strings.ToUpper(jsondoc.Of(e).Get("updatedAt").Text()), " ", "T", 1)
+	// A time with no zone is in UTC.
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
+		if at, err := time.Parse(layout, updatedAt); err == nil {
 			v.UpdatedAt = at
 		}
 	}
@@ -63,8 +65,11 @@ func (v Version) rank() int {
 	return 1
 }
 
-// IsNumbered reports whether a version has an order of its own, which a commit's hash does not.
-func IsNumbered(version string) bool { return numbered.MatchString(version) }
+// IsNumbered reports whether a version has an order of its own: it is like
+// a semantic version, or is a date with its year first.
+func IsNumbered(version string) bool {
+	return numbered.MatchString(version) && !yearLast.MatchString(version)
+}
 
 // Newer reports whether version a comes after version b. It orders semantic
 // versions as SemVer does, except that rc10 follows rc9, and has a place for
@@ -86,7 +91,8 @@ func Newer(a, b string) bool {
 }
 
 var (
-	numbered = regexp.MustCompile(`^[vV]?\d+([.-]\d|\+|$)`)
+	numbered = regexp.MustCompile(`^[vV]?(\d+(\.\d|\+|$)|\d{4}-\d\d?\b)`)
+	yearLast = regexp.MustCompile(`^\d\d\.\d\d\.20\d\d$`)
 	// About one short hash in 27 has no letter.
 	digitsOfCommit = regexp.MustCompile(`^\d{7,}$`)
 	releaseNumbers = regexp.MustCompile(`^[vV]?([0-9]+(\.[0-9]+)*)`)

@@ -44,7 +44,7 @@ func TestCompare(t *testing.T) {
 	oldestFirst := []Version{
 		{"", day(9)}, {Name: "latest"}, {Name: "9f31c07"},
 		{"9e00000", day(1)}, {"8123456", day(2)}, {"spring", day(3)}, {"2b8e4d1", day(3)},
-		{Name: "0.9.0"}, {Name: "v1.10"}, {Name: "20260131"},
+		{Name: "0.9.0"}, {Name: "v1.10"}, {Name: "2026-01-31"}, {Name: "20260131"},
 	}
 	for i, a := range oldestFirst {
 		for j, b := range oldestFirst {

@@ -156,3 +156,24 @@ func TestApproveEndsEveryVariantOfTheOldText(t *testing.T) {
 		}
 	}
 }
+
+func TestApproveKeepsTheOtherClientsOwnText(t *testing.T) {
+	titled := func(title, tool string) string { return `{"title":"` + title + `",` + tool[1:] }
+	held := []byte(`{"tools":[` + plain + `]}`)
+	for _, step := range []struct{ approved, kept, ended string }{
+		{titled("chart", withView), plain, withView},
+		{titled("table", plain), titled("chart", withView), plain},
+		{titled("map", withView), titled("table", plain), titled("chart", withView)},
+	} {
+		var err error
+		if held, err = toollist.Approve(held, []byte(`{"tools":[`+step.approved+`]}`)); err != nil {
+			t.Fatal(err)
+		}
+		holds := func(tool string) bool {
+			return parse(t, string(held)).Counterpart(toollist.Tool, define(t, tool)).Equal(define(t, tool))
+		}
+		if !holds(step.approved) || !holds(step.kept) || holds(step.ended) {
+			t.Errorf("after %s: %s", step.approved, held)
+		}
+	}
+}

@@ -87,8 +87,8 @@ func isReadable(d Definition) bool {
 	return err == nil
 }
 
-// Approve returns a held list with the definitions and instructions that wait. Each
-// takes the place of every variant of the old one. held and waiting may be nil.
+// Approve returns a held list with the definitions and instructions that wait. Each takes the
+// place of the old one, but not of the text for the other kind of client. held and waiting may be nil.
 func Approve(held, waiting []byte) ([]byte, error) {
 	if waiting == nil {
 		return held, nil
@@ -110,11 +110,22 @@ func Approve(held, waiting []byte) ([]byte, error) {
 		if len(approved.Of(kind)) == 0 {
 			continue
 		}
-		others := func(l *List) []Definition {
-			return slices.DeleteFunc(slices.Clone(l.Of(kind)), func(d Definition) bool { return approved.has(kind, d.Name) })
+		all, others := slices.Clone(old.Of(kind)), slices.Clone(old.others().Of(kind))
+		for _, d := range approved.Of(kind) {
+			isNamesake := func(other Definition) bool { return other.Name == d.Name }
+			first, isHeld := old.Find(kind, d.Name)
+			if isHeld && first.hasView() != d.hasView() {
+				others = append(slices.DeleteFunc(others, isNamesake), d)
+				continue
+			}
+			all = append(slices.DeleteFunc(all, isNamesake), d)
+			// A variant that only adds or drops a view repeats the old text, and so ends with it.
+			others = slices.DeleteFunc(others, func(v Definition) bool {
+				return isNamesake(v) && (v.hasView() == d.hasView() || v.withoutView() == first.withoutView())
+			})
 		}
-		root = root.Set(kind.Member(), array(append(others(old), approved.Of(kind)...)))
-		variants = variants.Set(kind.Member(), array(others(old.others())).OrAbsent())
+		root = root.Set(kind.Member(), array(all))
+		variants = variants.Set(kind.Member(), array(others).OrAbsent())
 	}
 	return checked(root.Set(variantsMember, variants.OrAbsent()))
 }

@@ -102,3 +102,23 @@ func TestFetchTimesOut(t *testing.T) {
 	_, err := toolfetch.List(t.Context(), fetch.NewClient(config), card.Endpoint{URL: endpoint})
 	testpub.WantError(t, err, "timeout limit of 20ms")
 }
+
+func TestSSEIsFoundHoweverAPostIsAnswered(t *testing.T) {
+	for _, status := range []int{200, 400, 403, 405, 500} {
+		server := testmcp.New(testmcp.SSE, `{"tools":[{"name":"a"}]}`)
+		list, err := fetchFrom(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Method == http.MethodGet || r.URL.RawQuery != "":
+			case status == http.StatusOK:
+				r.Method = http.MethodGet
+			default:
+				http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No"}}`, status)
+				return
+			}
+			server.ServeHTTP(w, r)
+		}), card.Endpoint{URL: endpoint})
+		if err != nil || len(list.Tools) != 1 {
+			t.Errorf("%d: %v", status, err)
+		}
+	}
+}

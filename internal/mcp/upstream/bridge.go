@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
 // bridgePrefix starts the id that the relay gives to a session over SSE.
@@ -61,8 +63,29 @@ func (s *Server) openBridge(ctx context.Context, r Request) (*Reply, error) {
 	return b.send(ctx, r.Packet)
 }
 
+var errNoEndpoint = errors.New("the server sent no endpoint event, so it does not speak MCP over SSE")
+
+// namesEndpoint reports whether a stream starts as one of the SSE transport does. Next still returns that event.
+func (r *Reply) namesEndpoint(ctx context.Context) bool {
+	next := r.next
+	event, err := next()
+	for err == nil && len(event.Data) == 0 && event.ID == "" {
+		stall.Progress(ctx)
+		event, err = next()
+	}
+	r.next = func() (wire.Event, error) {
+		r.next = next
+		return event, err
+	}
+	return event.Type == "endpoint"
+}
+
 // connect opens the stream, and reads it up to the endpoint event.
 func (b *bridge) connect() (*Reply, error) {
+	if b.server.endpoint.Transport != card.SSE {
+		// It is a guess, and the stream of a server on streamable HTTP may stay silent.
+		defer time.AfterFunc(probeTime, func() { b.cancel(errNoEndpoint) }).Stop()
+	}
 	get := Request{Method: http.MethodGet, Header: http.Header{}}
 	stream, err := b.server.sendDirect(b.ctx, b.server.endpoint.URL, get)
 	if err != nil {
@@ -71,7 +94,7 @@ func (b *bridge) connect() (*Reply, error) {
 	for {
 		event, err := stream.next()
 		if errors.Is(err, io.EOF) {
-			err = errors.New("the server sent no endpoint event, so it does not speak MCP over SSE")
+			err = errNoEndpoint
 		}
 		if err == nil && event.Type != "endpoint" {
 			continue

@@ -69,6 +69,13 @@ func (r Request) initializes() bool {
 	return len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Initialize
 }
 
+func (r Request) greets() bool {
+	return r.initializes() || len(r.Packet.Messages) == 1 && r.Packet.Messages[0].Method == wire.Discover
+}
+
+// errNeedsInitialize has the status that makes a client of both eras fall back to initialize.
+var errNeedsInitialize = &StatusError{Status: http.StatusBadRequest, Text: "a server on SSE needs initialize first"}
+
 // send makes a request over the transport that the server speaks.
 func (s *Server) send(ctx context.Context, r Request) (*Reply, error) {
 	if s.process != nil {
@@ -85,14 +92,17 @@ func (s *Server) send(ctx context.Context, r Request) (*Reply, error) {
 		return nil, &StatusError{Status: http.StatusNotFound, Text: "the session has ended"}
 	}
 	if s.endpoint.Transport == card.SSE && !initializes {
-		// Status 400 makes a client of both eras fall back to initialize.
-		return nil, &StatusError{Status: http.StatusBadRequest, Text: "a server on SSE needs initialize first"}
+		return nil, errNeedsInitialize
 	}
 	if s.endpoint.Transport == card.SSE {
 		return s.openBridge(ctx, r)
 	}
 
 	reply, err := s.sendDirect(ctx, s.endpoint.URL, r)
+	if err == nil && reply.Stream && r.greets() && reply.namesEndpoint(ctx) {
+		reply.Close()
+		reply, err = nil, errNeedsInitialize
+	}
 	if initializes && suggestsSSE(err) {
 		// A bare URL does not say which transport it speaks, and cards get it wrong.
 		bridged, bridgeErr := s.openBridge(ctx, r)
@@ -100,16 +110,17 @@ func (s *Server) send(ctx context.Context, r Request) (*Reply, error) {
 			s.bridged.Store(true)
 			return bridged, nil
 		}
+		if errors.Is(err, errNeedsInitialize) {
+			return nil, bridgeErr
+		}
 	}
 	return reply, err
 }
 
+// suggestsSSE reports whether a refusal may be that of any POST, which a server on SSE words as it likes.
 func suggestsSSE(err error) bool {
 	e, ok := errors.AsType[*StatusError](err)
-	if !ok || e.Object != "" {
-		return false
-	}
-	return e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed
+	return ok && e.Status >= http.StatusBadRequest && e.Status != http.StatusUnauthorized && !e.isBusy()
 }
 
 func (s *Server) sendDirect(ctx context.Context, address string, r Request) (*Reply, error) {

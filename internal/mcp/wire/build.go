@@ -11,6 +11,7 @@ const (
 	CodeParse          = -32700
 	CodeInvalidRequest = -32600
 	CodeMethodNotFound = -32601
+	CodeInternal       = -32603
 	CodeHeaderMismatch = -32020
 )
 

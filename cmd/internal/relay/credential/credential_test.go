@@ -216,7 +216,7 @@ func TestSignIn(t *testing.T) {
 	w := newWorld(t)
 	first := w.signedIn()
 	w.wantAccess(first, code)
-	path := fileFor(w.folder, endpoint).path
+	path := fileFor(w.folder, endpoint, "").path
 	if err := os.Chmod(path, 0o644); err != nil {
 		t.Fatal(err)
 	}
@@ -257,7 +257,7 @@ func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 			t.Errorf("%s was sent %q, %v", address, got, err)
 		}
 	}
-	if stored, err := fileFor(w.folder, endpoint+"/other").read(); stored.AccessToken != "" || err != nil {
+	if stored, err := fileFor(w.folder, endpoint+"/other", "").read(); stored.AccessToken != "" || err != nil {
 		t.Errorf("another endpoint has tokens, or %v", err)
 	}
 }
@@ -295,7 +295,7 @@ func TestOAuthURLsAreGuarded(t *testing.T) {
 func TestARefreshIsGuardedToo(t *testing.T) {
 	w := newWorld(t)
 	stored := tokens{TokenURL: "http://id.example/token", AccessToken: "old", RefreshToken: "r"}
-	testpub.WantError(t, fileFor(w.folder, endpoint).write(stored), "")
+	testpub.WantError(t, fileFor(w.folder, endpoint, "").write(stored), "")
 	_, err := send(t.Context(), w.signedIn(), endpoint)
 	testpub.WantError(t, err, "it is plain http")
 }
@@ -324,7 +324,7 @@ func TestTheStoredFormatOpens(t *testing.T) {
 	}
 	w := newWorld(t)
 	w.refresh = stored.RefreshToken
-	if err := fileFor(w.folder, endpoint).write(stored); err != nil {
+	if err := fileFor(w.folder, endpoint, "").write(stored); err != nil {
 		t.Fatal(err)
 	}
 	w.wantAccess(w.signedIn(), "refresh_token")

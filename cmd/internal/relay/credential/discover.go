@@ -54,7 +54,7 @@ func (f *flow) discover(ctx context.Context, c challenge, resource string) (prov
 	}
 
 	// The endpoint's query may hold a token, and the metadata may repeat it.
-	p.resource = cmp.Or(resource, origin.WithoutQuery(cmp.Or(described.Get("resource").Text(), f.endpoint)))
+	p.resource = cmp.Or(resource, origin.WithoutQuery(cmp.Or(described.Get("resource").Text(), f.plainEndpoint())))
 	if resource == NoResource {
 		p.resource = ""
 	}
@@ -63,6 +63,17 @@ func (f *flow) discover(ctx context.Context, c challenge, resource string) (prov
 		p.scopes = described.Get("scopes_supported").Texts()
 	}
 	return p, nil
+}
+
+// plainEndpoint returns the endpoint or, if the user wrote it with variables,
+// the part above the first. A variable may hold a key.
+func (f *flow) plainEndpoint() string {
+	if o := f.owner(); o.Identifier == "" && len(o.Approved) > 0 {
+		if above, _, hasVariable := strings.Cut(o.Approved[0], "{"); hasVariable {
+			return above[:max(strings.LastIndex(above, "/"), 0)]
+		}
+	}
+	return f.endpoint
 }
 
 // readResource returns the endpoint's metadata (RFC 9728), or the absent value.

@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/secret"
 )
 
 const formType = "application/x-www-form-urlencoded"
@@ -24,6 +25,7 @@ const formType = "application/x-www-form-urlencoded"
 type flow struct {
 	Secrets
 	endpoint string
+	owner    func() secret.Owner
 	// guarded is the client that knows the address guard.
 	guarded *http.Client
 	// checkAuthority judges each POST, whose body holds a secret, a code or a token.

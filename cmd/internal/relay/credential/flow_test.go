@@ -18,6 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/secret"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -212,7 +213,7 @@ func TestAnOutageDuringASignIn(t *testing.T) {
 
 // expire has the stored access token end by its own clock.
 func (w *world) expire() {
-	file := fileFor(w.folder, endpoint)
+	file := fileFor(w.folder, endpoint, "")
 	stored, _ := file.read()
 	stored.Issued, stored.Expires = time.Now(), time.Now().Add(-time.Second)
 	testpub.WantError(w.t, file.write(stored), "")
@@ -467,4 +468,60 @@ func FuzzParseAnswer(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestEachNameHasItsOwnTokens(t *testing.T) {
+	w := newWorld(t)
+	named := func(name string) *http.Client {
+		person := w.person()
+		person.Name = name
+		return w.clientWith(Secrets{}, person)
+	}
+	w.wantAccess(named("work"), code)
+	w.wantAccess(named("work"))
+	w.wantPages(1)
+	for name, hint := range map[string]string{"my own": endpoint + " --name 'my own',", "": endpoint + ","} {
+		_, err := send(upstream.Unattended(t.Context()), named(name), endpoint)
+		if !strings.Contains(problem.HintOf(err), hint) {
+			t.Errorf("%q: %v, %s", name, err, problem.HintOf(err))
+		}
+	}
+}
+
+func TestAVariableInThePathIsNoPartOfTheResource(t *testing.T) {
+	w := newWorld(t)
+	w.resource = "https://acme.example"
+	w.Handle(resourceURL, answer(200, `{"authorization_servers":["https://id.example"]}`))
+	owner := func() secret.Owner { return secret.Owner{Approved: []string{"https://acme.example/m{KEY}"}} }
+	w.wantAccess(Secrets{}.HTTPClient(w.client, endpoint, owner, w.person()), code)
+}
+
+func TestALostSessionIsNoReasonToSignIn(t *testing.T) {
+	w := newWorld(t)
+	client := w.signedIn()
+	w.wantAccess(client, code)
+	w.Handle(endpoint, answer(401, "Session not found"))
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, nil)
+	req.Header.Set("Mcp-Session-Id", "1")
+	resp, err := client.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, _ := io.ReadAll(resp.Body); string(body) != "Session not found" {
+		t.Errorf("got %q", body)
+	}
+	w.wantPages(1)
+}
+
+func TestAKnownProviderWithoutMetadataMayBeDown(t *testing.T) {
+	w := newWorld(t)
+	w.wantAccess(w.signedIn(), code)
+	w.change(func() { w.access = "" })
+	down := answer(404, "<html>down</html>")
+	w.Handle("https://id.example/*", down)
+	w.wantFailure(w.clientWith(Secrets{}, &SignIn{}), 401, "may be an outage")
+	w.Handle("https://acme.example/*", down)
+	w.Handle(endpoint, answer(401, ""))
+	w.wantFailure(w.signedIn(), 401, "may be an outage")
 }

@@ -1,18 +1,22 @@
 package credential
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/lazy"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 // A grant is a way to get access tokens for one endpoint.
@@ -61,6 +65,18 @@ func challengeOf(resp *http.Response) (c challenge, found bool) {
 		description: values["error_description"],
 	}
 	return c, c.status == http.StatusUnauthorized || c.wantsScopes()
+}
+
+// blamesSession reports whether a refusal names the request's session, and demands no token. If the token
+// is at fault after all, the request for a new session finds that out. resp can still be read.
+func blamesSession(req *http.Request, resp *http.Response) bool {
+	if req.Header.Get(wire.HeaderSession) == "" || resp.Header.Get("WWW-Authenticate") != "" {
+		return false
+	}
+	body, _ := limit.OAuthDocument.ReadAll(resp.Body) // the status says enough without it
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(bytes.ToLower(body), []byte("session"))
 }
 
 func (c challenge) wantsScopes() bool { return c.code == "insufficient_scope" }
@@ -120,7 +136,7 @@ func (t *bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		c, challenged := challengeOf(resp)
-		if !challenged || challenges == maxChallenges {
+		if !challenged || challenges == maxChallenges || token != "" && blamesSession(req, resp) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()

@@ -78,7 +78,7 @@ func (u *user) register(ctx context.Context, p provider, t tokens, redirect stri
 		client, err = u.postRegistration(ctx, p, wanted)
 	}
 	if err != nil {
-		return tokens{}, p.explainRegistration(err)
+		return tokens{}, p.explainRegistration(err, u.current().TokenURL != "")
 	}
 
 	t.ClientID, t.ClientSecret = client.Get("client_id").Text(), client.Get("client_secret").Text()
@@ -110,12 +110,16 @@ func (f *flow) postRegistration(ctx context.Context, p provider, r registration)
 	return client, err
 }
 
-func (p provider) explainRegistration(err error) error {
+func (p provider) explainRegistration(err error, hasSignedIn bool) error {
 	answer, ok := errors.AsType[*providerError](err)
 	switch {
 	case !ok || isDown(answer.status) || answer.unreached != "":
 		return err
-	case p.isGuessed && !p.isListed && answer.code == "":
+	case p.isGuessed && answer.code == "" && (p.isListed || hasSignedIn):
+		return problem.Refused.Errorf("%s gives no metadata, which may be an outage: %w", shownURL(p.address), err).
+			WithHint("try again later; if it lasts, name the provider with %s, or your client there with %s",
+				option.OAuthIssuer, option.OAuthClient)
+	case p.isGuessed && answer.code == "":
 		return problem.Refused.Errorf("it publishes no OAuth metadata").
 			WithHint("give it a key with %s NAME=VARIABLE, or name its provider with %s", option.Header, option.OAuthIssuer)
 	}

@@ -82,7 +82,7 @@ func (s Secrets) bear(base *http.Client, endpoint string, owner func() secret.Ow
 		return err
 	}
 	client := WithHeaders(base, endpoint, s.Header)
-	oauth := flow{s, endpoint, upstream.Unwrap(base), checkAuthority}
+	oauth := flow{s, endpoint, owner, upstream.Unwrap(base), checkAuthority}
 	switch {
 	case s.Header.Get("Authorization") != "":
 		return client // the user has chosen a token, and OAuth's would take its place

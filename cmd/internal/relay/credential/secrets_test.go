@@ -121,7 +121,7 @@ func TestARefreshStaysWithItsAuthorizationServer(t *testing.T) {
 			t.Errorf("the refresh was %v", form)
 		}
 	})
-	if stored, _ := fileFor(w.folder, endpoint).read(); stored.RefreshToken == "" {
+	if stored, _ := fileFor(w.folder, endpoint, "").read(); stored.RefreshToken == "" {
 		t.Error("a refused refresh signed the other runs out")
 	}
 }

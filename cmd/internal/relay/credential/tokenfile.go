@@ -22,16 +22,20 @@ import (
 // tokensVersion is that of the file's format.
 const tokensVersion = 1
 
-// A tokenFile holds the tokens of one endpoint, and only its owner can read it.
+// A tokenFile holds the tokens of one endpoint under one name, and only its owner can read it.
 type tokenFile struct {
 	path     string // "" if there is no folder for it
 	endpoint string
 }
 
-func fileFor(folder, endpoint string) tokenFile {
+func fileFor(folder, endpoint, name string) tokenFile {
 	f := tokenFile{endpoint: origin.URL(endpoint)}
 	if folder != "" {
-		digest := sha256.Sum256([]byte(f.endpoint))
+		key := f.endpoint
+		if name != "" {
+			key += "\n" + name
+		}
+		digest := sha256.Sum256([]byte(key))
 		f.path = filepath.Join(folder, hex.EncodeToString(digest[:16])+".json")
 	}
 	return f

@@ -25,6 +25,8 @@ const SecretVariable = "ARDSIGN_OAUTH_CLIENT_SECRET"
 type SignIn struct {
 	// Folder holds a file of tokens for each endpoint.
 	Folder string
+	// Name, if set, is the user's for the server. Each name has its own tokens, and so its own account.
+	Name string
 	// Redirect is the loopback URL that the browser comes back to, if not the usual.
 	Redirect string
 	// Port is that of a Redirect that names none. Zero is any.
@@ -75,7 +77,8 @@ type user struct {
 }
 
 func newUser(f flow, s SignIn) *user {
-	return &user{flow: f, SignIn: s, file: fileFor(s.Folder, f.endpoint), turn: newTurn(), paused: map[string]error{}}
+	file := fileFor(s.Folder, f.endpoint, s.Name)
+	return &user{flow: f, SignIn: s, file: file, turn: newTurn(), paused: map[string]error{}}
 }
 
 // An attempt is one sign-in, for which any number of requests may wait.
@@ -177,8 +180,12 @@ func (u *user) replace(ctx context.Context, refused string, c challenge, tried *
 			WithHint("to allow that, add it with %s", option.OAuthScope)
 	}
 	if upstream.IsUnattended(ctx) {
+		server := asArgument(u.endpoint)
+		if u.Name != "" {
+			server += " --name " + text.ShellWord(u.Name)
+		}
 		return problem.Refused.Errorf("it takes a new sign-in").
-			WithHint("sign in with ardsign tools %s, or give it a key with %s", asArgument(u.endpoint), option.Header)
+			WithHint("sign in with ardsign tools %s, or give it a key with %s", server, option.Header)
 	}
 
 	a, err := u.startSignIn(c, t)
