@@ -24,9 +24,9 @@ const (
 )
 
 // A State remembers each publisher's newest snapshots, withdrawals and keys. For
-// a [Tracker] it also holds, beside a file, the last good
-// evidence. The zero value remembers in memory. It is safe for concurrent use, also by
-// several gates, and must not be copied.
+// a [Tracker] it also holds, beside a file, the last good evidence, and for the commands
+// what each server was on first use. The zero value remembers in memory. It is safe for
+// concurrent use, also by several gates, and must not be copied.
 type State struct {
 	inFile   *state.State
 	inMemory state.State

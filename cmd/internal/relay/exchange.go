@@ -325,8 +325,8 @@ func (x *exchange) finishCall(i int, outcome Outcome, reason string) {
 // fail answers each request that still waits with err.
 func (x *exchange) fail(err error) (failure, []wire.Message) {
 	f := failureOf(x.withHint(err))
-	if redact := x.relay.opts.Redact; redact != nil {
-		f.object = f.object.SetText("message", redact(f.object.Get("message").Text()))
+	if redact, message := x.relay.opts.Redact, f.object.Get("message").Text(); redact != nil && message != "" {
+		f.object = f.object.SetText("message", redact(message))
 	}
 	if errors.Is(context.Cause(x.ctx), context.Canceled) {
 		f.outcome = OutcomeCancelled
