@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/cmd/internal/protect"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/secret"
@@ -97,7 +96,7 @@ func (f *credentialFlags) open(a *app, base *http.Client, identifier string) err
 // skips reports whether a value NAME=VARIABLE is left out, and warns of that.
 func (f *credentialFlags) skips(spec string) bool {
 	name, variable, _ := strings.Cut(spec, "=")
-	value, isSet := protect.LookupHeader(variable)
+	value, isSet := credential.LookupHeader(variable)
 	if !f.skipsEmpty || !isSet || strings.TrimSpace(value) != "" {
 		return false
 	}
@@ -125,7 +124,7 @@ func headersByID(values []string) map[string][]string {
 func readHeader(specs []string) (http.Header, error) {
 	header := http.Header{}
 	for _, spec := range specs {
-		name, value, err := credential.ParseHeader(spec, protect.LookupHeader)
+		name, value, err := credential.ParseHeader(spec, credential.LookupHeader)
 		if err != nil {
 			return nil, err
 		}

@@ -34,6 +34,8 @@ type review struct {
 	// newer is the newest version of a package that floats, or "". npmErr says why it is unknown.
 	newer  string
 	npmErr error
+	// changes are the lines that show what waits.
+	changes []string
 }
 
 func reviewCommand(a *app) *cobra.Command {
@@ -61,7 +63,7 @@ func (r *reviewer) run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	r.hasShown = slices.ContainsFunc(reviews, func(v *review) bool { return v.record.Shown != "" && v.changes() != nil })
+	r.hasShown = slices.ContainsFunc(reviews, func(v *review) bool { return v.record.Shown != "" && v.changes != nil })
 	var waiting, shown int
 	var npmErr error
 	for _, v := range reviews {
@@ -69,12 +71,11 @@ func (r *reviewer) run(ctx context.Context, names []string) error {
 			r.warnf("%s may have a newer version: %v", v.record.Label(), v.npmErr)
 			npmErr = v.npmErr
 		}
-		lines := v.changes()
-		if len(lines) == 0 {
+		if len(v.changes) == 0 {
 			continue
 		}
 		shown++
-		isApproved, err := r.present(ctx, v, lines)
+		isApproved, err := r.present(ctx, v)
 		if err != nil {
 			return err
 		}
@@ -116,15 +117,16 @@ func (r *reviewer) gather(ctx context.Context, names []string) (reviews []*revie
 		return cmp.Or(cmp.Compare(a.record.Label(), b.record.Label()), cmp.Compare(a.key.Variant, b.key.Variant))
 	})
 	parallel.Each(len(reviews), parallel.CPU(), func(i int) {
-		if v := reviews[i]; v.record.View != nil {
+		v := reviews[i]
+		if v.record.View != nil {
 			v.newer, v.npmErr = npm.Newest(ctx, v.record.View, v.record.Folder)
 		}
+		v.changes = v.describeChanges()
 	})
 	return reviews, nil
 }
 
-// changes returns the lines that show what waits.
-func (v *review) changes() (lines []string) {
+func (v *review) describeChanges() (lines []string) {
 	held, waiting := v.record, v.record.Waiting
 	if v.offersVersion() {
 		lines = append(lines, "version: "+held.Version+" -> "+v.newer)
@@ -144,14 +146,14 @@ func (v *review) changes() (lines []string) {
 func (v *review) offersVersion() bool { return v.newer != "" && v.newer != v.record.Version }
 
 // present shows what waits of a server, and approves it if that is asked for and can be done here.
-func (r *reviewer) present(ctx context.Context, v *review, lines []string) (isApproved bool, err error) {
-	label, shown := v.record.Label(), text.Hash(lines...)
+func (r *reviewer) present(ctx context.Context, v *review) (isApproved bool, err error) {
+	label, shown := v.record.Label(), text.Hash(v.changes...)
 	if label == v.record.Identifier {
 		r.printf("%s", label)
 	} else {
 		r.printf("%s  %s", label, v.record.Identifier)
 	}
-	for _, line := range lines {
+	for _, line := range v.changes {
 		r.printf("    %s", line)
 	}
 

@@ -62,8 +62,7 @@ var password = lazy.Regexp(`://[^/]*@`)
 func Lasting(view []string) (lasting []string) {
 	var settings []string
 	for _, name := range []string{"registry", "userconfig"} {
-		variable := "npm_config_" + name
-		if value := cmp.Or(os.Getenv(variable), os.Getenv(strings.ToUpper(variable))); value != "" {
+		if value := setting(name); value != "" {
 			settings = append(settings, "--"+name+"="+value)
 		}
 	}
@@ -72,6 +71,12 @@ func Lasting(view []string) (lasting []string) {
 		lasting = append(lasting, password().ReplaceAllString(word, "://"))
 	}
 	return lasting
+}
+
+// setting returns one of npm's settings, as this process's environment gives it.
+func setting(name string) string {
+	variable := "npm_config_" + name
+	return cmp.Or(os.Getenv(variable), os.Getenv(strings.ToUpper(variable)))
 }
 
 // An Installed package is one that npx takes from a project or from npm's global folder, and does not fetch.
@@ -84,12 +89,15 @@ type Installed struct {
 
 // Find looks for a package as npx does when it is given no version.
 func Find(folder, name string) Installed {
-	return cmp.Or(findInProject(folder, name), findGlobal(name))
+	if installed := findInProject(folder, name); installed != (Installed{}) {
+		return installed
+	}
+	return findGlobal(name)
 }
 
 // findGlobal looks below the prefix that the environment names, and beside each folder of the PATH.
 func findGlobal(name string) Installed {
-	prefix := cmp.Or(os.Getenv("npm_config_prefix"), os.Getenv("NPM_CONFIG_PREFIX"))
+	prefix := setting("prefix")
 	for _, bin := range append([]string{filepath.Join(prefix, "bin")}, filepath.SplitList(os.Getenv("PATH"))...) {
 		modules := filepath.Join(bin, "..", "lib", "node_modules")
 		if runtime.GOOS == "windows" {

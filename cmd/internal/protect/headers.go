@@ -3,7 +3,6 @@ package protect
 import (
 	"errors"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,19 +10,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/lazy"
 )
-
-// bearerPrefix marks the variable of a --header that holds only a token. Codex cannot put "Bearer" before one.
-const bearerPrefix = "Bearer:"
-
-// LookupHeader returns the value that the VARIABLE of a --header stands for.
-func LookupHeader(variable string) (string, bool) {
-	name, isToken := strings.CutPrefix(variable, bearerPrefix)
-	value, isSet := os.LookupEnv(name)
-	if isToken && strings.TrimSpace(value) != "" {
-		value = "Bearer " + strings.TrimSpace(value)
-	}
-	return value, isSet
-}
 
 // isConnectsOwn reports whether connect sends a header anyway. Such a one keeps its name, and is not passed on.
 func isConnectsOwn(header string) bool {
@@ -64,7 +50,7 @@ func (r *remote) readHeaders(e *entry) error {
 		r.passed = append(r.passed, header.Text)
 	}
 	if token := e.Get("bearer_token_env_var").Text; token != "" {
-		set("Authorization", source{bearerPrefix + token, token})
+		set("Authorization", source{credential.BearerPrefix + token, token})
 		r.passed = append(r.passed, token)
 	}
 	if slices.ContainsFunc(r.passed, func(name string) bool { return !variableName().MatchString(name) }) {

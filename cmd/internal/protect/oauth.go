@@ -10,9 +10,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/lazy"
 )
 
-// OAuthSecretVariable holds the secret of --oauth-client.
-const OAuthSecretVariable = "ARDSIGN_OAUTH_CLIENT_SECRET"
-
 var (
 	// oauthTables are the names that clients have for their OAuth settings.
 	oauthTables = []string{"oauth", "auth"}
@@ -56,11 +53,11 @@ func (r *remote) readOAuth(e *entry) error {
 		r.flags = append(r.flags, flags...)
 	}
 	if secret := e.oauthSecret(); !e.Get(secret...).IsEmpty() {
-		r.settings = append(r.settings, setting{OAuthSecretVariable, e.Raw(secret...)})
+		r.settings = append(r.settings, setting{credential.SecretVariable, e.Raw(secret...)})
 	}
 	if slices.Contains(r.flags, "--oauth-client") {
 		e.note = "it signs in as a registered client, so it may need --oauth-redirect, or a secret in " +
-			OAuthSecretVariable
+			credential.SecretVariable
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/protect/document"
+	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 )
 
 // transports are the types of a server that connect can reach by its URL.
@@ -81,7 +82,7 @@ func (e *entry) clipRemote(r *remote) []document.Clipping {
 	clippings = append(e.moveHeaders(r), clippings...)
 	for i, c := range clippings {
 		if len(secret) > len(`""`) {
-			clippings[i].Text = strings.ReplaceAll(c.Text, secret, "<"+OAuthSecretVariable+">")
+			clippings[i].Text = strings.ReplaceAll(c.Text, secret, "<"+credential.SecretVariable+">")
 		}
 	}
 	return clippings

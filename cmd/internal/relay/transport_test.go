@@ -172,16 +172,22 @@ func TestASessionThatDiesInACallIsReplacedForTheNext(t *testing.T) {
 	}
 }
 
+// answerWith has the server answer every request with a status, while the returned switch is on.
+func (w *world) answerWith(status int) *atomic.Bool {
+	isOn := new(atomic.Bool)
+	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
+		answers := isOn.Load()
+		if answers {
+			rw.WriteHeader(status)
+		}
+		return answers
+	})
+	return isOn
+}
+
 func TestAnOutageCostsNoSession(t *testing.T) {
 	w := newWorld(t, testmcp.Sessions, approved, nil)
-	var isDown atomic.Bool
-	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
-		refuses := isDown.Load()
-		if refuses {
-			rw.WriteHeader(http.StatusInternalServerError)
-		}
-		return refuses
-	})
+	isDown := w.answerWith(http.StatusInternalServerError)
 	c := w.greeted()
 	want(t, c.Call("alerts"), "called alerts")
 	isDown.Store(true)
@@ -210,14 +216,7 @@ func TestASilentStreamIsNotTakenForSSE(t *testing.T) {
 
 func TestARefusedCredentialCostsNoSession(t *testing.T) {
 	w := newWorld(t, testmcp.Sessions, approved, nil)
-	var isRefused atomic.Bool
-	w.before(func(rw http.ResponseWriter, _ *http.Request) bool {
-		refuses := isRefused.Load()
-		if refuses {
-			rw.WriteHeader(http.StatusUnauthorized)
-		}
-		return refuses
-	})
+	isRefused := w.answerWith(http.StatusUnauthorized)
 	c := w.greeted()
 	want(t, c.Call("alerts"), "called alerts")
 	isRefused.Store(true)

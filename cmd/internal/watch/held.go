@@ -80,7 +80,7 @@ func (w *Watcher) noteSighting(key firstuse.Key, f *filter, s toollist.Sighting)
 
 func (f *filter) waitingAfter(old firstuse.Waiting, s toollist.Sighting) firstuse.Waiting {
 	next := firstuse.Waiting{Runs: old.Runs, Tools: string(toollist.Waiting(bytesOf(old.Tools), s))}
-	if next.Tools == "" {
+	if next.Tools == "" || len(f.lists) == 0 {
 		return next
 	}
 	waiting, _ := toollist.Parse([]byte(next.Tools)) // toollist.Waiting writes only what can be read

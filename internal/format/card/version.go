@@ -2,11 +2,11 @@ package card
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -23,7 +23,7 @@ type Version struct {
 func VersionOf(entry *verify.Entry) Version {
 	e, isLeftOut := entry.Claimed(), entry.Authentic() && !entry.Signed().Covers("updatedAt")
 	v := Version{Name: e.Version()}
-	if IsNumbered(v.Name) && !digitsOfCommit.MatchString(v.Name) || isLeftOut {
+	if IsNumbered(v.Name) && !digitsOfCommit().MatchString(v.Name) || isLeftOut {
 		return v
 	}
 	updatedAt := strings.Replace(strings.ToUpper(jsondoc.Of(e).Get("updatedAt").Text()), " ", "T", 1)
@@ -68,7 +68,7 @@ func (v Version) rank() int {
 // IsNumbered reports whether a version has an order of its own: it is like
 // a semantic version, or is a date with its year first.
 func IsNumbered(version string) bool {
-	return numbered.MatchString(version) && !yearLast.MatchString(version)
+	return numbered().MatchString(version) && !yearLast().MatchString(version)
 }
 
 // Newer reports whether version a comes after version b. It orders semantic
@@ -91,18 +91,18 @@ func Newer(a, b string) bool {
 }
 
 var (
-	numbered = regexp.MustCompile(`^[vV]?(\d+(\.\d|\+|$)|\d{4}-\d\d?\b)`)
-	yearLast = regexp.MustCompile(`^\d\d\.\d\d\.20\d\d$`)
+	numbered = lazy.Regexp(`^[vV]?(\d+(\.\d|\+|$)|\d{4}-\d\d?\b)`)
+	yearLast = lazy.Regexp(`^\d\d\.\d\d\.20\d\d$`)
 	// About one short hash in 27 has no letter.
-	digitsOfCommit = regexp.MustCompile(`^\d{7,}$`)
-	releaseNumbers = regexp.MustCompile(`^[vV]?([0-9]+(\.[0-9]+)*)`)
-	versionField   = regexp.MustCompile(`[0-9]+|[^0-9._-]+`)
+	digitsOfCommit = lazy.Regexp(`^\d{7,}$`)
+	releaseNumbers = lazy.Regexp(`^[vV]?([0-9]+(\.[0-9]+)*)`)
+	versionField   = lazy.Regexp(`[0-9]+|[^0-9._-]+`)
 )
 
 // splitVersion returns a version's leading numbers, and the fields that follow.
 func splitVersion(version string) (release, suffix []string) {
 	version, _, _ = strings.Cut(version, "+") // build metadata has no order
-	if match := releaseNumbers.FindStringSubmatch(version); match != nil {
+	if match := releaseNumbers().FindStringSubmatch(version); match != nil {
 		release = strings.Split(match[1], ".")
 		version = version[len(match[0]):]
 	}
@@ -110,7 +110,7 @@ func splitVersion(version string) (release, suffix []string) {
 	for len(release) > 1 && strings.Trim(release[len(release)-1], "0") == "" {
 		release = release[:len(release)-1]
 	}
-	return release, versionField.FindAllString(version, -1)
+	return release, versionField().FindAllString(version, -1)
 }
 
 // compareField orders numbers of any length by value, and before words.

@@ -2,9 +2,9 @@ package origin
 
 import (
 	"encoding/hex"
-	"regexp"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
 
@@ -12,16 +12,16 @@ import (
 const veilPrefix = "veiled-query="
 
 // userInfo finds the user name and password of a URL.
-var userInfo = regexp.MustCompile(`^((?:\w+:)?//)[^/?]*@`)
+var userInfo = lazy.Regexp(`^((?:\w+:)?//)[^/?]*@`)
 
 // HasUser reports whether a URL has a user name or a password.
-func HasUser(rawURL string) bool { return userInfo.MatchString(rawURL) }
+func HasUser(rawURL string) bool { return userInfo().MatchString(rawURL) }
 
 // Veil returns a URL, or a reference to one, as it may be stored where it must still be told
 // from others: with a digest in place of its query, and no password or fragment. A veiled URL stays as it is.
 func Veil(rawURL string) string {
 	rawURL, _, _ = strings.Cut(rawURL, "#")
-	rawURL = userInfo.ReplaceAllString(rawURL, "${1}veiled@")
+	rawURL = userInfo().ReplaceAllString(rawURL, "${1}veiled@")
 	address, query, _ := strings.Cut(rawURL, "?")
 	if query == "" {
 		return rawURL

@@ -2,6 +2,7 @@ package credential
 
 import (
 	"net/http"
+	"os"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -36,6 +37,19 @@ func ParseHeader(spec string, lookup func(string) (string, bool)) (name, value s
 		return "", "", problem.BadInput.Errorf("the value for the header %s has a line break or control character", name)
 	}
 	return name, value, nil
+}
+
+// BearerPrefix marks the variable of a --header that holds only a token. Codex cannot put "Bearer" before one.
+const BearerPrefix = "Bearer:"
+
+// LookupHeader returns the value that the VARIABLE of a --header stands for.
+func LookupHeader(variable string) (string, bool) {
+	name, isToken := strings.CutPrefix(variable, BearerPrefix)
+	value, isSet := os.LookupEnv(name)
+	if isToken && strings.TrimSpace(value) != "" {
+		value = "Bearer " + strings.TrimSpace(value)
+	}
+	return value, isSet
 }
 
 // shown returns a variable's name for a message, unless it could be a secret.
