@@ -157,34 +157,3 @@ func (g *Gateway) useRules(rules *policy.Policy, lock *policy.Lock) (gate.Option
 	}
 	return opts, err
 }
-
-// Reload puts in force the policy and lock that read returns, if it returns
-// a policy. The log and the metrics tell of its error.
-func (g *Gateway) Reload(read func() (*policy.Policy, *policy.Lock, error)) {
-	err := g.reload(read)
-	g.metrics.reloads.WithLabelValues(outcomeOf(err)).Inc()
-	if err != nil {
-		g.metrics.reloadOK.Set(0)
-		g.log.Error("reload failed", errorAttr(err))
-		return
-	}
-	g.metrics.reloadOK.Set(1)
-}
-
-func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) error {
-	rules, lock, readErr := read()
-	if rules == nil {
-		return readErr
-	}
-	opts, err := g.useRules(rules, lock)
-	if err != nil {
-		return err
-	}
-	if err := g.watcher.Swap(opts); err != nil {
-		return err
-	}
-	if readErr == nil {
-		g.logRules("policy reloaded", rules, lock)
-	}
-	return readErr
-}

@@ -1,0 +1,34 @@
+package gateway
+
+import "github.com/ardsign/ardsign/policy"
+
+// Reload puts in force the policy and lock that read returns, if it returns
+// a policy. The log and the metrics tell of its error.
+func (g *Gateway) Reload(read func() (*policy.Policy, *policy.Lock, error)) {
+	err := g.reload(read)
+	g.metrics.reloads.WithLabelValues(outcomeOf(err)).Inc()
+	if err != nil {
+		g.metrics.reloadOK.Set(0)
+		g.log.Error("reload failed", errorAttr(err))
+		return
+	}
+	g.metrics.reloadOK.Set(1)
+}
+
+func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) error {
+	rules, lock, readErr := read()
+	if rules == nil {
+		return readErr
+	}
+	opts, err := g.useRules(rules, lock)
+	if err != nil {
+		return err
+	}
+	if err := g.watcher.Swap(opts); err != nil {
+		return err
+	}
+	if readErr == nil {
+		g.logRules("policy reloaded", rules, lock)
+	}
+	return readErr
+}
