@@ -113,6 +113,15 @@ func (e Entry) IsNewer(other Entry) bool {
 		After(card.Version{Name: other.Version, UpdatedAt: other.UpdatedAt})
 }
 
+// GrantTo returns what a policy's `access` lets a caller do with e. A gate's own decisions
+// take no account of `access`: it is for a program that serves several callers.
+func (e Entry) GrantTo(caller policy.Caller, rules *policy.Policy) policy.Grant {
+	if e.allowed.IsZero() {
+		return policy.Grant{}
+	}
+	return rules.Grant(caller, e.allowed.Verified())
+}
+
 // An Endpoint is a place to connect to.
 type Endpoint struct {
 	// Protocol is "mcp" or "a2a".

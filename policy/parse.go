@@ -44,6 +44,7 @@ func Parse(data []byte) (*Policy, error) {
 		listField("rules", p.readRule),
 		listField("deny", p.readDeny),
 		listField("exceptions", p.readException),
+		listField("access", p.readAccess),
 	)
 	if err != nil {
 		return nil, err
@@ -57,6 +58,7 @@ func Parse(data []byte) (*Policy, error) {
 	if err := p.policy.checkDoubts(); err != nil {
 		return nil, err
 	}
+	p.policy.hasAccess = root.Has("access")
 	p.warnOfIdleReviews()
 	return p.policy, nil
 }
@@ -139,22 +141,26 @@ func (p *parser) readDeny(n node) error {
 	return readFields(n, "a deny rule", fields...)
 }
 
-func (p *parser) readTools(n node, r *rule) error {
-	list := toolList{rule: r}
+// toolFields returns the keys that pick tools by name. doubt gets the first denial that is likely to match nothing.
+func (p *parser) toolFields(list *toolList, doubt *error) []field {
 	readDenied := func(item node) error {
 		if err := checkGlob(item.Value); err != nil {
 			return item.Errorf("%w", err)
 		}
-		r.doubt = cmp.Or(r.doubt, p.doubt(item, "tools", doubtTool(item.Value)))
+		*doubt = cmp.Or(*doubt, p.doubt(item, "tools", doubtTool(item.Value)))
 		list.deny = append(list.deny, item.Value)
 		return nil
 	}
-	pins := true
-	err := readFields(n, "tools",
-		booleanField("pin", &pins),
+	return []field{
 		textsField("allow", &list.allow, checkGlob),
-		field{"deny", func(n node) error { return eachText(n, "deny", readDenied) }},
-	)
+		{"deny", func(n node) error { return eachText(n, "deny", readDenied) }},
+	}
+}
+
+func (p *parser) readTools(n node, r *rule) error {
+	list := toolList{rule: r}
+	pins := true
+	err := readFields(n, "tools", append(p.toolFields(&list, &r.doubt), booleanField("pin", &pins))...)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,8 @@
 //
 // A rule in `mode: warn` takes no part in that, and only reports what it would
 // deny. An exception waives what named rules require of some entries, until a
-// date. docs/policy.md describes every key.
+// date. `access` says which callers of a gateway may use which allowed entries.
+// docs/policy.md describes every key.
 package policy
 
 import (
@@ -38,6 +39,8 @@ type Policy struct {
 	deny       []*rule
 	exceptions []*exception
 	reviews    []*review
+	access     []*accessItem
+	hasAccess  bool
 	readAs     map[string]mediatype.Type
 	warnings   []string
 	digest     catalog.Digest

@@ -151,6 +151,9 @@ var (
 	RegistryRequest = Size{"registry request size", 64 << 10}
 	IndexedText     = Size{"indexed text size", 16 << 10}
 	A2ARequest      = Size{"A2A request size", 16 << 20}
+	BytesInFlight   = Size{"bytes in flight", 24 << 20}
+	// SmallMessage is how much of a message does not count against BytesInFlight.
+	SmallMessage = Size{"small message size", 16 << 10}
 )
 
 // The bounds of ardgate on things.
@@ -162,6 +165,7 @@ var (
 	Buckets          = Count{"buckets per facet", 1000}
 	UpstreamResults  = Count{"results per upstream registry", 100}
 	UpstreamSearches = Count{"upstream searches in flight", 32}
+	KnownCallers     = Count{"callers remembered", 100_000}
 	Connections      = Count{"connections", 4096}
 	Requests         = Count{"requests in flight", 2048}
 )

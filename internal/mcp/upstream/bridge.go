@@ -138,7 +138,7 @@ func (b *bridge) receive(stream *Reply) {
 			return
 		}
 		if isMessage(event) {
-			b.route(b.ctx, event.Data)
+			b.route(b.ctx, event.Data, stream.takeLease())
 		} else {
 			b.keepAlive()
 		}

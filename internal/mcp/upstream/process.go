@@ -98,7 +98,7 @@ func (p *process) read() {
 		if err != nil {
 			break
 		}
-		p.route(p.ctx, line)
+		p.route(p.ctx, line, nil)
 	}
 	p.stop()
 	p.cancel(fmt.Errorf("the server has exited with status %d", p.child.Wait()))

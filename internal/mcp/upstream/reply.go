@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 )
 
 // A StatusError is a server's refusal of a request.
@@ -56,6 +57,8 @@ type Reply struct {
 	// routed, if set, takes the place of next: a router has read the messages already.
 	routed func() (Part, error)
 	close  func()
+	// lease is that of the last event, which is in memory until the next is asked for.
+	lease *inflight.Lease
 }
 
 // A Part is one event of a stream, or a whole body.
@@ -67,6 +70,9 @@ type Part struct {
 	Retry   time.Duration
 	// Size is that of the packet, in bytes.
 	Size int
+
+	// lease is set on a routed part, whose reader releases it.
+	lease *inflight.Lease
 }
 
 func newReply(ctx context.Context, resp *http.Response) (*Reply, error) {
@@ -81,6 +87,8 @@ func newReply(ctx context.Context, resp *http.Response) (*Reply, error) {
 		Stream:  strings.EqualFold(strings.TrimSpace(contentType), "text/event-stream"),
 		close:   func() { _ = resp.Body.Close() },
 	}
+	body := inflight.From(ctx).Body(ctx, resp.Body)
+	resp.Body = body
 	var read func() (wire.Event, error)
 	if reply.Stream {
 		read = wire.NewEventReader(resp.Body).Next
@@ -88,13 +96,25 @@ func newReply(ctx context.Context, resp *http.Response) (*Reply, error) {
 		read = bodyReader(resp)
 	}
 	reply.next = func() (wire.Event, error) {
+		// A body's only event is still to be passed on when its end is read.
+		if reply.Stream {
+			reply.takeLease().Release()
+		}
 		event, err := read()
+		reply.lease = cmp.Or(body.EndMessage(), reply.lease)
 		if err != nil {
 			return event, explain(ctx, err)
 		}
 		return event, nil
 	}
 	return reply, nil
+}
+
+// takeLease returns the lease on the last event, which the caller must release.
+func (r *Reply) takeLease() *inflight.Lease {
+	lease := r.lease
+	r.lease = nil
+	return lease
 }
 
 // bodyReader returns a function that gives the body as one event, and then io.EOF.
@@ -192,8 +212,11 @@ func answersRequest(m wire.Message) bool {
 	return m.ID != jsondoc.Absent && (m.IsResponse() || m.Result != jsondoc.Absent)
 }
 
-// Close releases the reply's connection.
-func (r *Reply) Close() { r.close() }
+// Close releases the reply's connection, and its share of the bytes in flight.
+func (r *Reply) Close() {
+	r.takeLease().Release()
+	r.close()
+}
 
 // discard closes a reply that says nothing. A body such as "Accepted" is read
 // first, so that the connection can be used again.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 )
 
 // A router splits the one stream of SSE or stdio into the streams of
@@ -38,6 +39,8 @@ type waiter struct {
 	// own says that the relay made the request, so no client reads the stream.
 	own bool
 
+	// backlog comes before messages. That has no buffer, so a part and its lease always have an owner.
+	backlog  []Part
 	messages chan Part // closed after the last response
 	failed   chan error
 	left     chan struct{}
@@ -45,13 +48,13 @@ type waiter struct {
 
 func newRouter() router { return router{used: true} }
 
-func newWaiter(buffer int) *waiter {
-	return &waiter{messages: make(chan Part, buffer), failed: make(chan error, 1), left: make(chan struct{})}
+func newWaiter() *waiter {
+	return &waiter{messages: make(chan Part), failed: make(chan error, 1), left: make(chan struct{})}
 }
 
 // await returns the stream for the requests in a packet, or nil if it has none.
 func (r *router) await(packet wire.Packet) *waiter {
-	w := newWaiter(0)
+	w := newWaiter()
 	for _, m := range packet.Messages {
 		if m.IsRequest() {
 			w.ids = append(w.ids, wire.Key(m.ID))
@@ -73,22 +76,27 @@ func (r *router) await(packet wire.Packet) *waiter {
 func (r *router) listen() *waiter {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.listener = newWaiter(len(r.backlog))
-	for _, part := range r.backlog {
-		r.listener.messages <- part
-	}
-	r.backlog = nil
+	r.listener = newWaiter()
+	r.listener.backlog, r.backlog = r.backlog, nil
 	return r.listener
 }
 
 // replyFrom returns a stream as a reply, which lasts as long as its request and its source do.
 func (r *router) replyFrom(ctx, source context.Context, w *waiter) *Reply {
-	next := func() (Part, error) {
+	reply := &Reply{Status: http.StatusOK, Stream: true, close: func() { r.leave(w) }}
+	reply.routed = func() (Part, error) {
+		reply.takeLease().Release()
+		if len(w.backlog) > 0 {
+			part := w.backlog[0]
+			w.backlog = w.backlog[1:]
+			return part, nil
+		}
 		select {
 		case part, open := <-w.messages:
 			if !open {
 				return Part{}, io.EOF
 			}
+			reply.lease = part.lease
 			return part, nil
 		case err := <-w.failed:
 			return Part{}, err
@@ -98,7 +106,7 @@ func (r *router) replyFrom(ctx, source context.Context, w *waiter) *Reply {
 			return Part{}, context.Cause(source)
 		}
 	}
-	return &Reply{Status: http.StatusOK, Stream: true, routed: next, close: func() { r.leave(w) }}
+	return reply
 }
 
 // leave ends a stream, and reports whether it still waited for a response.
@@ -135,8 +143,8 @@ func (r *router) wasIdle() bool {
 }
 
 // route hands out the messages of one event. It waits for their readers, so a
-// server that floods is slowed down and nothing piles up.
-func (r *router) route(ctx context.Context, data []byte) {
+// server that floods is slowed down and nothing piles up. The event's lease, if any, goes with its last message.
+func (r *router) route(ctx context.Context, data []byte, lease *inflight.Lease) {
 	packet, err := wire.Parse(data)
 	if malformed, ok := errors.AsType[*wire.ParseError](err); ok {
 		// No other response will come, so its request must stop waiting.
@@ -146,25 +154,34 @@ func (r *router) route(ctx context.Context, data []byte) {
 			}
 		}
 	}
-	for _, m := range packet.Messages {
-		r.deliver(ctx, m)
+	for i, m := range packet.Messages {
+		part := Part{Packet: wire.Single(m), Size: len(m.JSON)}
+		if i == len(packet.Messages)-1 {
+			part.lease, lease = lease, nil
+		}
+		if !r.deliver(ctx, part) {
+			part.lease.Release()
+		}
 	}
+	lease.Release()
 }
 
-func (r *router) deliver(ctx context.Context, m wire.Message) {
-	part := Part{Packet: wire.Single(m), Size: len(m.JSON)}
-	w, last := r.choose(m, part)
+// deliver reports whether a reader has got the part, which holds one message.
+func (r *router) deliver(ctx context.Context, part Part) bool {
+	w, last := r.choose(part.Messages[0], part)
 	if w == nil {
-		return
+		return false
+	}
+	if last {
+		defer close(w.messages)
 	}
 	select {
 	case w.messages <- part:
+		return true
 	case <-w.left:
 	case <-ctx.Done():
 	}
-	if last {
-		close(w.messages)
-	}
+	return false
 }
 
 // choose returns the stream for m, or nil, and whether m is its last message.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,6 +37,8 @@ type Config struct {
 	// "*" exempts all.
 	AllowPrivate []string
 	Timeout      time.Duration
+	// StreamWindow is how much a server on HTTP/2 may send of an answer that is not being read. Zero is Go's 4 MiB.
+	StreamWindow int
 }
 
 // Check refuses values that cannot mean what the user meant by them.
@@ -77,6 +80,19 @@ func WithTLS(client *http.Client, config *tls.Config) (*http.Client, error) {
 	}
 	return nil, problem.BadInput.Errorf("the TLS settings of %s cannot be changed", option.HTTPClient).
 		WithHint("use a client from package network")
+}
+
+// Derive returns a client like client, with connections of its own and an edited
+// configuration. A client that is not from [NewClient] is returned as it is.
+func Derive(client *http.Client, edit func(*Config)) *http.Client {
+	t, isOurs := OrDefault(client).Transport.(*transport)
+	if !isOurs {
+		return client
+	}
+	config := t.Config
+	config.AllowPrivate = slices.Clone(config.AllowPrivate)
+	edit(&config)
+	return newClient(config, t.tls)
 }
 
 func newClient(c Config, tlsConfig *tls.Config) *http.Client {
@@ -132,6 +148,7 @@ func (t *transport) pool(dial func(ctx context.Context, network, addr string) (n
 		TLSClientConfig:        t.tls.Clone(),
 		TLSHandshakeTimeout:    2 * cmp.Or(t.Timeout, DefaultTimeout), // the watchdog comes first
 		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: t.StreamWindow},
 		MaxIdleConns:           512,
 		MaxIdleConnsPerHost:    256,
 		IdleConnTimeout:        time.Minute,
