@@ -5,30 +5,12 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
-
-const tokenVariable = "ARDGATE_TOKEN"
-
-// readToken returns the token that clients need, or "" if its variable is not set.
-func readToken(lookupEnv func(string) (string, bool)) (string, error) {
-	token, isSet := lookupEnv(tokenVariable)
-	token = strings.TrimSpace(token) // a secret read from a file ends in a line break
-	switch {
-	case isSet && token == "":
-		// A secret that failed to arrive must not turn the check off.
-		return "", problem.BadInput.Errorf("%s is set, but empty", tokenVariable).
-			WithHint("give it a long random value, or unset it to serve loopback without a token")
-	case !httpguts.ValidHeaderFieldValue(token):
-		return "", problem.BadInput.Errorf("%s has a line break or control character", tokenVariable)
-	}
-	return token, nil
-}
 
 // credentialFlags say what the gate shows to servers. Each value starts with an
 // entry's identifier. No message repeats one, since people put secrets there by mistake.
@@ -86,8 +68,8 @@ func (set credentialSet) split(value, flag, usage string) (c *gateway.Credential
 		return nil, "", "", problem.BadInput.Errorf("%s is not %s", flag, usage).
 			WithHint("start with the entry's identifier, and end with the environment variable that holds the secret")
 	}
-	if parts[last] == tokenVariable {
-		return nil, "", "", problem.BadInput.Errorf("%s: %s is never sent to a server", flag, tokenVariable)
+	if parts[last] == tokenVariable || parts[last] == sessionKeyVariable {
+		return nil, "", "", problem.BadInput.Errorf("%s: %s is never sent to a server", flag, parts[last])
 	}
 	identifier := strings.Join(parts[:last-1], "=")
 	if set[identifier] == nil {

@@ -35,6 +35,7 @@ type service struct {
 
 	gateway         gateway.Options
 	tlsCert, tlsKey string
+	callers         callerFlags
 	credentials     credentialFlags
 	trust           trustflags.Flags
 	net             netflags.Flags
@@ -80,8 +81,9 @@ SOURCE is a domain, the https URL of a manifest, or a file. Each allowed entry i
 relayed at /mcp/IDENTIFIER or /a2a/IDENTIFIER/, and listed by ARD's registry API:
 POST /search, POST /explore and GET /agents.
 
-With ` + tokenVariable + ` set, clients must send it as a bearer token. Without it,
-ardgate starts only if its address, --public-url and --allow-host are loopback.
+A caller shows a JWT of --oidc-issuer, an X.509-SVID under --caller-bundle, or
+` + tokenVariable + ` as a bearer token. The policy's access says what each may use. With
+none of the three, ardgate serves loopback only.
 It reloads an edited policy or lock, and logs JSON lines to standard error.`,
 		Example: `  ardgate acme.example tiny.example --policy policy.yaml --listen 127.0.0.1:8080
   ardgate --upstream https://registry.example --policy policy.yaml
@@ -109,6 +111,7 @@ func (s *service) addFlags(cmd *cobra.Command) {
 	fs.StringArrayVar(&g.Hosts, "allow-host", nil, "also answer to this `HOST`")
 	netflags.NonEmptyVar(fs, &s.tlsCert, "tls-cert", "serve https with the PEM certificates in `FILE`")
 	netflags.NonEmptyVar(fs, &s.tlsKey, "tls-key", "the PEM key of --tls-cert, in `FILE`")
+	s.callers.register(fs)
 	netflags.DurationVar(fs, &g.Refresh, "refresh", 5*time.Minute, "judge each source again after this `TIME`")
 	fs.StringArrayVar(&g.Upstreams, "upstream", nil, "also search the registry at this `URL`, and verify its results")
 	s.credentials.register(fs)
@@ -121,4 +124,5 @@ func (s *service) addFlags(cmd *cobra.Command) {
 	cobra.CheckErr(fs.MarkHidden("at"))
 	cobra.CheckErr(cmd.MarkFlagRequired("policy"))
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsRequiredTogether("oidc-issuer", "oidc-audience")
 }

@@ -29,10 +29,6 @@ func (s *service) options(ctx context.Context, sources []string) (gateway.Option
 	}
 
 	var err error
-	opts.Token, err = readToken(s.lookupEnv)
-	if err != nil {
-		return opts, err
-	}
 	opts.Credentials, err = s.credentials.read(s.lookupEnv)
 	if err != nil {
 		return opts, err

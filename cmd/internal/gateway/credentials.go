@@ -72,7 +72,7 @@ func relayedEndpoints(v *watch.Verdict) []card.Endpoint {
 			endpoints = append(endpoints, preferred)
 		}
 	}
-	if agent := agentOf(v); agent != nil {
+	if agent := relayedEntry(v, card.ProtocolA2A); agent != nil {
 		endpoints = append(endpoints, watch.Endpoints(agent)...)
 	}
 	return slices.DeleteFunc(endpoints, func(e card.Endpoint) bool { return e.Transport == card.GRPC })

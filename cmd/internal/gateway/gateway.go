@@ -4,7 +4,7 @@
 //
 // It decides nothing about trust: package gate does, through package watch.
 // Nothing that a client needs from one request to the next is kept here, so
-// replicas share nothing.
+// replicas share nothing but Options.SessionKey.
 package gateway
 
 import (
@@ -18,14 +18,17 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/index"
+	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 	"github.com/ardsign/ardsign/policy"
 )
 
@@ -45,8 +48,10 @@ type Options struct {
 	// Listen is the address to serve on, with TLS if that is set.
 	Listen string
 	TLS    *tls.Config
-	// Token is the bearer token that clients need. Without one, Listen must be on loopback.
-	Token string
+	// Callers says who is calling. If it asks for no credential, Listen must be on loopback.
+	Callers *caller.Authenticator
+	// SessionKey ties each MCP session to its caller. It is required if there can be several.
+	SessionKey []byte
 	// PublicURL is where clients reach the gate. By default that is where they say they did.
 	PublicURL string
 	// Hosts are further names that the gate answers to.
@@ -62,13 +67,19 @@ type Gateway struct {
 	opts     Options
 	log      *slog.Logger
 	metrics  *metrics
-	access   access
+	address  address
 	client   *http.Client
 	watcher  *watch.Watcher
 	index    *index.Live
 	registry *registryapi.API
 	// listing is used by keepIndexed alone.
 	listing listing
+	// requestBytes and answerBytes are apart, since a request holds its bytes while it waits for its answer.
+	requestBytes, answerBytes *inflight.Budget
+
+	// swapping is held while the rules change, and the verdicts with them.
+	swapping sync.RWMutex
+	rules    atomic.Pointer[policy.Policy]
 	// checker judges the results of upstream registries, under the policy in force.
 	checker atomic.Pointer[gate.Gate]
 
@@ -81,6 +92,8 @@ type Gateway struct {
 
 	// relays holds the *relay.Relay of each MCP server that clients have asked for, by identifier.
 	relays sync.Map
+	// visits holds each open *visit.
+	visits sync.Map
 
 	mu sync.RWMutex
 	// sources holds the status of each, by name.
@@ -93,7 +106,7 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		opts:        opts,
 		log:         opts.Logger,
 		metrics:     newMetrics(),
-		client:      fetch.OrDefault(opts.Gate.Verify.HTTPClient),
+		client:      fetch.Derive(opts.Gate.Verify.HTTPClient, narrowWindow),
 		connections: limit.Count{Name: limit.Connections.Name, Max: cmp.Or(opts.MaxConnections, limit.Connections.Max)},
 		requests:    limit.Count{Name: limit.Requests.Name, Max: cmp.Or(opts.MaxRequests, limit.Requests.Max)},
 		sources:     map[string]sourceStatus{},
@@ -102,9 +115,10 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		g.sources[origin.WithoutQuery(src.Name)] = sourceStatus{}
 	}
 	g.opts.CallTimeout = cmp.Or(opts.CallTimeout, 4*fetch.Timeout(g.client))
+	g.requestBytes, g.answerBytes = inflight.New(fetch.Timeout(g.client)), inflight.New(g.opts.CallTimeout/2)
 	g.draining, g.startDraining = context.WithCancel(context.Background())
 	var err error
-	g.access, err = newAccess(opts)
+	g.address, err = newAddress(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -133,13 +147,41 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 	}
 	g.registry = &registryapi.API{
 		Index:      g.index,
-		URL:        g.access.baseURL,
-		Refusal:    g.refusalOf,
 		Federation: federation,
 		Logger:     g.log,
 	}
 	g.logRules("policy loaded", opts.Gate.Policy, opts.Gate.Lock)
 	return g, nil
+}
+
+// narrowWindow bounds what HTTP/2 buffers of each answer that waits for its share of the bytes in flight.
+func narrowWindow(c *fetch.Config) { c.StreamWindow = 128 << 10 }
+
+// verdictOn returns the policy in force, and the verdict on an identifier under it. The old
+// verdict under a new policy could give a caller what neither policy does.
+func (g *Gateway) verdictOn(identifier string) (*policy.Policy, *watch.Verdict) {
+	g.swapping.RLock()
+	defer g.swapping.RUnlock()
+	return g.rules.Load(), g.watcher.Verdict(identifier)
+}
+
+// swapRules puts a policy and a lock in force, for the requests that are open too.
+func (g *Gateway) swapRules(rules *policy.Policy, lock *policy.Lock) error {
+	g.swapping.Lock()
+	hadAccess := g.rules.Load().HasAccess()
+	opts, err := g.useRules(rules, lock)
+	if err == nil {
+		err = g.watcher.Swap(opts)
+	}
+	g.swapping.Unlock()
+
+	g.recheckVisits()
+	if hadAccess || rules.HasAccess() {
+		for _, r := range g.relays.Range {
+			r.(*relay.Relay).AnnounceChange()
+		}
+	}
+	return err
 }
 
 // useRules returns the gate's options under a policy and a lock, and judges
@@ -154,6 +196,7 @@ func (g *Gateway) useRules(rules *policy.Policy, lock *policy.Lock) (gate.Option
 	checker, err := gate.New(opts)
 	if err == nil {
 		g.checker.Store(checker)
+		g.rules.Store(rules)
 	}
 	return opts, err
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"log/slog"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
@@ -9,13 +8,12 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
-	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/policy"
 )
 
 // No line of the log holds a call's arguments, its result, a query or a credential.
 
-// maxName bounds a name in the log that a client chose.
+// maxName bounds an identifier that an upstream registry chose.
 const maxName = 256
 
 func errorAttr(err error) slog.Attr { return slog.String("error", problem.Describe(err)) }
@@ -26,6 +24,13 @@ func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lo
 	for _, warning := range rules.Warnings() {
 		g.log.Warn("policy has a warning", "message", warning)
 	}
+	if rules.HasAccess() && g.opts.Callers.IsOpen() {
+		g.log.Warn("policy has a warning", "message", "access grants nothing to an anonymous caller: "+authenticateHint)
+	}
+}
+
+func (g *Gateway) logKeysFailure(err error) {
+	g.log.Warn("callers' keys cannot be read", errorAttr(err))
 }
 
 // noteDecision hears of each new verdict. It hears of an allowance before any client can use it.
@@ -77,19 +82,4 @@ func (g *Gateway) logUpstream(result *gate.Result) {
 
 func (g *Gateway) logNotice(identifier string, n relay.Notice) {
 	g.log.Warn("server changed", "entry", identifier, "message", n.Message, "diff", n.Diff)
-}
-
-// noteCall counts and logs a call. rule is the one that allows its entry, or "".
-func (g *Gateway) noteCall(protocol card.Protocol, identifier, rule string, call relay.Call) {
-	g.metrics.calls.WithLabelValues(string(protocol), string(call.Outcome)).Inc()
-	g.log.LogAttrs(context.Background(), slog.LevelInfo, "call",
-		slog.String("entry", text.Shorten(identifier, maxName)),
-		slog.String("protocol", string(protocol)),
-		slog.String("method", text.Shorten(call.Method, maxName)),
-		slog.String("tool", text.Shorten(call.Name, maxName)),
-		slog.String("rule", rule),
-		slog.String("outcome", string(call.Outcome)),
-		slog.String("reason", call.Reason),
-		slog.Int64("ms", call.Duration.Milliseconds()),
-	)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -8,25 +9,27 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/relay/a2a"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
+	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
 // reasonNotFound is for an identifier that no source lists.
 const reasonNotFound = "not_found"
 
-func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request, identifier string) {
-	if !g.watcher.Verdict(identifier).Known {
-		g.refuseCall(w, r, card.ProtocolMCP, identifier)
+func (g *Gateway) serveMCP(w http.ResponseWriter, v *visit) {
+	if s := v.standing(); !s.verdict.Known || v.isStranger(s) {
+		g.refuseCall(w, v, s)
 		return
 	}
 	// The relay refuses a denied entry itself, in MCP's terms.
-	g.relayOf(identifier).ServeHTTP(w, r)
+	g.relayOf(v.identifier).ServeCaller(w, v.request, v)
 }
 
 // relayOf returns the relay of an entry, which it makes on first use.
@@ -52,13 +55,8 @@ func (g *Gateway) newRelay(identifier string) *relay.Relay {
 		CallTimeout: g.opts.CallTimeout,
 		Recheck:     min(g.opts.Refresh, 30*time.Second),
 		OnNotice:    func(n relay.Notice) { g.logNotice(identifier, n) },
-		OnCall: func(call relay.Call) {
-			rule := ""
-			if entry := g.watcher.Verdict(identifier).MCPEntry(); entry != nil {
-				rule = entry.Rule
-			}
-			g.noteCall(card.ProtocolMCP, identifier, rule, call)
-		},
+		Answers:     g.answerBytes,
+		Policy:      func() catalog.Digest { return g.rules.Load().Digest() },
 	})
 }
 
@@ -71,52 +69,77 @@ func (g *Gateway) closeRelays(picks func(identifier string) bool) {
 	}
 }
 
-func (g *Gateway) serveA2A(w http.ResponseWriter, r *http.Request, identifier, path string) {
-	entry := agentOf(g.watcher.Verdict(identifier))
-	if entry == nil {
-		g.refuseCall(w, r, card.ProtocolA2A, identifier)
+func (g *Gateway) serveA2A(w http.ResponseWriter, v *visit, path string) {
+	s := v.standing()
+	if s.entry == nil || v.isStranger(s) {
+		g.refuseCall(w, v, s)
 		return
 	}
-	release := watch.ReleaseOf(entry)
+	identifier, release := v.identifier, watch.ReleaseOf(s.entry)
 	agent := a2a.Agent{
-		Card:      entry.Artifact,
-		CardURL:   strings.Clone(vouched(entry).Get("url").Text()),
-		Endpoints: watch.Endpoints(entry),
-		URL:       g.access.baseURL(r) + "/a2a/" + url.PathEscape(identifier) + "/",
-		Timeout:   g.opts.CallTimeout,
-		Draining:  g.draining,
-		Owner:     func(url string) string { return g.watcher.Neighbour(identifier, url) },
-		Client:    func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
-		Hold:      func(ctx context.Context) (context.Context, context.CancelFunc) { return g.watcher.Hold(ctx, release) },
+		Card:        s.entry.Artifact,
+		CardURL:     strings.Clone(vouched(s.entry).Get("url").Text()),
+		Endpoints:   watch.Endpoints(s.entry),
+		URL:         relayURL(g.address.baseURL(v.request), v.protocol, identifier),
+		Security:    g.security(),
+		Timeout:     g.opts.CallTimeout,
+		Draining:    g.draining,
+		Admit:       func() *relay.Refusal { return v.Admit("") },
+		BeginStream: v.BeginStream,
+		Owner:       func(url string) string { return g.watcher.Neighbour(identifier, url) },
+		Client:      func(endpoint string) *http.Client { return g.clientFor(identifier, endpoint) },
+		Hold:        func(ctx context.Context) (context.Context, context.CancelFunc) { return g.watcher.Hold(ctx, release) },
 	}
-	rule := entry.Rule
-	call, broken := agent.Serve(w, r, path)
-	g.noteCall(card.ProtocolA2A, identifier, rule, call)
+	version, rule, digest := strings.Clone(s.entry.Version), s.entry.Rule, s.rules.Digest()
+	call, broken := agent.Serve(w, v.request, path)
+	call.Version, call.Rule, call.Policy = version, rule, digest
+	v.Record(call)
 	if broken {
 		panic(http.ErrAbortHandler) // which net/http takes as the order to abort the connection
 	}
 }
 
-// agentOf returns the newest allowed version that is an A2A agent, or nil.
-func agentOf(v *watch.Verdict) *gate.Entry {
+// refuseCall answers for an entry that has no relay, or is not the caller's to know of.
+func (g *Gateway) refuseCall(w http.ResponseWriter, v *visit, s standing) {
+	status, reason, message := http.StatusNotFound, reasonNotFound, "no source of the gate lists this identifier"
+	refusal, rule := g.refusalOf(s.verdict, v.identifier), s.verdict.Rule
+	if v.isStranger(s) {
+		refusal, rule = errAccessDenied, "access"
+	}
+	switch {
+	case refusal != nil:
+		status, reason, message = refusal.Status(), refusal.Reason, refusal.Message
+	case s.verdict.Known:
+		reason, message = watch.ReasonNoEndpoint, "the entry is no A2A agent"
+	}
+	// MCP's errors are JSON-RPC's too.
+	request := a2a.WriteError(w, v.request, status, reason, message)
+
+	method := cmp.Or(request.Get("method").Text(), v.request.Method)
+	call := relay.NewCall(wire.Message{Method: method, Params: request.Get("params")})
+	call.Rule, call.Policy, call.Outcome, call.Reason = rule, s.rules.Digest(), relay.OutcomeRefused, reason
+	if s.entry != nil {
+		call.Version = s.entry.Version
+	}
+	v.Record(call)
+}
+
+// relayURL returns where clients reach an entry at the gate.
+func relayURL(baseURL string, protocol card.Protocol, identifier string) string {
+	if protocol == card.ProtocolA2A {
+		return baseURL + "/a2a/" + url.PathEscape(identifier) + "/"
+	}
+	return baseURL + "/mcp/" + url.PathEscape(identifier)
+}
+
+// relayedEntry returns the newest allowed version that speaks a protocol, or nil.
+func relayedEntry(v *watch.Verdict, protocol card.Protocol) *gate.Entry {
+	if protocol == card.ProtocolMCP {
+		return v.MCPEntry()
+	}
 	i := slices.IndexFunc(v.Entries, func(e gate.Entry) bool { return e.ReadAs == string(mediatype.A2ACard) })
 	if i < 0 {
 		return nil
 	}
 	return &v.Entries[i]
-}
-
-// refuseCall answers for an entry that has no relay.
-func (g *Gateway) refuseCall(w http.ResponseWriter, r *http.Request, protocol card.Protocol, identifier string) {
-	status, reason, message := http.StatusNotFound, reasonNotFound, "no source of the gate lists this identifier"
-	refusal, known := g.refusalOf(identifier)
-	switch {
-	case refusal != nil:
-		status, reason, message = refusal.Status(), refusal.Reason, refusal.Message
-	case known:
-		reason, message = watch.ReasonNoEndpoint, "the entry is no A2A agent"
-	}
-	g.noteCall(protocol, identifier, "", relay.Call{Outcome: relay.OutcomeRefused, Reason: reason})
-	// MCP's errors are JSON-RPC's too.
-	a2a.WriteError(w, r, status, reason, message)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -8,23 +9,26 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/internal/format/card"
 )
 
 // A route is the first segment of a path, and a label of the metrics.
 type route string
 
 const (
-	routeMCP     route = "mcp"
-	routeA2A     route = "a2a"
-	routeSearch  route = "search"
-	routeExplore route = "explore"
-	routeAgents  route = "agents"
-	routeMetrics route = "metrics"
-	routeHealth  route = "healthz"
-	routeReady   route = "readyz"
-	routeOther   route = "other"
+	routeMCP      route = "mcp"
+	routeA2A      route = "a2a"
+	routeSearch   route = "search"
+	routeExplore  route = "explore"
+	routeAgents   route = "agents"
+	routeMetrics  route = "metrics"
+	routeHealth   route = "healthz"
+	routeReady    route = "readyz"
+	routeMetadata route = "metadata"
+	routeOther    route = "other"
 )
 
 // A target is what a request's path names.
@@ -38,6 +42,9 @@ type target struct {
 // parseTarget reads a path as it was sent. An [http.ServeMux] would clean it,
 // and redirect "/a2a/x/../y" to another entry.
 func parseTarget(escapedPath string) target {
+	if strings.HasPrefix(escapedPath+"/", metadataPath+"/") {
+		return target{route: routeMetadata}
+	}
 	first, rest, _ := strings.Cut(strings.TrimPrefix(escapedPath, "/"), "/")
 	t := target{route: route(first)}
 	switch t.route {
@@ -80,30 +87,35 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.serveProbe(recorded, t.route)
 		return
 	}
-	refusal := g.access.check(r)
-	if refusal != nil {
+	if refusal := g.address.check(r); refusal != nil {
 		g.turnAway(recorded, r, t.route, refusal)
+		return
+	}
+	if t.route == routeMetadata {
+		g.serveMetadata(recorded, r)
+		return
+	}
+	c, err := g.opts.Callers.Authenticate(r)
+	if err != nil {
+		g.refuseCaller(recorded, r, t.route, err)
 		return
 	}
 	inFlight := g.inFlight.Add(1)
 	defer g.inFlight.Add(-1)
 	// The metrics are most wanted when the gate is full.
 	if inFlight > int64(g.requests.Max) && t.route != routeMetrics {
-		refusal = registryapi.Errorf(http.StatusTooManyRequests, "the gate is %v", g.requests.Exceeded())
-		refusal.Reason = relay.ReasonLimit
-		g.turnAway(recorded, r, t.route, refusal)
+		refusal := newRefusal(http.StatusTooManyRequests, relay.ReasonLimit, fmt.Sprint("the gate is ", g.requests.Exceeded()))
+		g.turnAway(recorded, r, t.route, refusal, "caller", c.Name())
 		return
 	}
-	g.dispatch(recorded, r, t)
+	g.dispatch(recorded, r, c, t)
 }
 
 // turnAway answers a request that may not use the gate at all.
-func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, to route, refusal *registryapi.Error) {
-	g.log.Warn("request refused", "route", string(to), "reason", refusal.Reason, "client", r.RemoteAddr)
-	switch refusal.Status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="ardgate"`)
-	case http.StatusTooManyRequests:
+func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, to route, refusal *registryapi.Error, more ...any) {
+	attrs := []any{"route", string(to), "reason", refusal.Reason, "client", r.RemoteAddr}
+	g.log.Warn("request refused", append(attrs, more...)...)
+	if refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	// A stranger does not get to keep one of the gate's connections.
@@ -115,22 +127,36 @@ func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, to route, ref
 // does not read cannot keep it in memory.
 const answerTimeout = 2 * time.Minute
 
-func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, t target) {
+func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, c *caller.Caller, t target) {
 	// No relay reads these. Without them, none could pass them on.
 	r.Header.Del("Authorization")
 	r.Header.Del("Cookie")
 	switch t.route {
-	case routeMCP:
-		g.serveMCP(w, r, t.identifier)
-		return
-	case routeA2A:
-		g.serveA2A(w, r, t.identifier, t.rest)
-		return
+	case routeMCP, routeA2A:
+		g.serveCall(w, r, c, t)
 	case routeOther:
 		registryapi.Errorf(http.StatusNotFound, "the gate has no such route").Write(w)
-		return
+	default:
+		g.serveQuery(w, r, c, t)
 	}
+}
 
+// serveCall answers the routes that lead to an entry.
+func (g *Gateway) serveCall(w http.ResponseWriter, r *http.Request, c *caller.Caller, t target) {
+	v := g.beginVisit(r, c, card.Protocol(t.route), t.identifier)
+	defer v.end()
+	body := g.requestBytes.Body(v.request.Context(), r.Body)
+	defer func() { body.EndMessage().Release() }()
+	v.request.Body = body
+	if t.route == routeMCP {
+		g.serveMCP(w, v)
+	} else {
+		g.serveA2A(w, v, t.rest)
+	}
+}
+
+// serveQuery answers the routes of the registry, and the metrics.
+func (g *Gateway) serveQuery(w http.ResponseWriter, r *http.Request, c *caller.Caller, t target) {
 	method := http.MethodGet
 	if t.route == routeSearch || t.route == routeExplore {
 		method = http.MethodPost
@@ -145,17 +171,21 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, t target) {
 	if !g.ready.Load() || g.hasOutage() {
 		registryapi.MarkIncomplete(w.Header())
 	}
+	view := registryView{g, c, g.address.baseURL(r)}
 	switch {
+	case t.route == routeMetrics && g.rules.Load().HasAccess() && !c.IsOperator():
+		const message = "the metrics count every entry, so under access they need " + caller.TokenSubject
+		newRefusal(http.StatusForbidden, errAccessDenied.Reason, message).Write(w)
 	case t.route == routeMetrics:
 		g.metrics.handler.ServeHTTP(w, r)
 	case t.route == routeSearch:
-		g.registry.Search(w, r)
+		g.registry.Search(w, r, view)
 	case t.route == routeExplore:
-		g.registry.Explore(w, r)
+		g.registry.Explore(w, r, view)
 	case t.identifier == "":
-		g.registry.List(w, r)
+		g.registry.List(w, r, view)
 	default:
-		g.registry.Retrieve(w, r, t.identifier)
+		g.registry.Retrieve(w, r, view, t.identifier)
 	}
 }
 

@@ -20,6 +20,9 @@ import (
 // Kubernetes' default of 30 seconds.
 const drainTimeout = 25 * time.Second
 
+// keysInterval is how often, at least, the keys that vouch for callers are read again.
+const keysInterval = time.Minute
+
 // Serve keeps the verdicts current and answers requests, until ctx ends.
 // Then it takes no new request, ends the streams that would never end, and lets
 // calls finish. A Gateway serves once.
@@ -35,6 +38,8 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	var workers sync.WaitGroup
 	workers.Go(func() { g.watcher.Run(background) })
 	workers.Go(func() { g.keepIndexed(background) })
+	workers.Go(func() { g.followGrants(background) })
+	workers.Go(func() { g.opts.Callers.Run(background, min(g.opts.Refresh, keysInterval), g.logKeysFailure) })
 	defer workers.Wait()
 	defer stopBackground()
 
@@ -48,7 +53,7 @@ func (g *Gateway) Serve(ctx context.Context) error {
 		ConnState:         g.limitConnections(),
 		ErrorLog:          slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
-	g.log.Info("listening", "addr", listener.Addr().String(), "token", g.access.token != nil)
+	g.log.Info("listening", "addr", listener.Addr().String(), "token", g.opts.Callers.Token != "")
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -67,9 +72,9 @@ func (g *Gateway) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, unusable(err)
 	}
-	if g.access.token == nil && !address.IP.IsLoopback() {
+	if g.address.isOpen && !address.IP.IsLoopback() {
 		return nil, problem.BadInput.Errorf("without a token, the gate listens on loopback only").
-			WithHint("set ARDGATE_TOKEN, or listen on 127.0.0.1")
+			WithHint("%s, or listen on 127.0.0.1", authenticateHint)
 	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
@@ -78,7 +83,12 @@ func (g *Gateway) listen() (net.Listener, error) {
 	if g.opts.TLS == nil {
 		return listener, nil
 	}
-	return tls.NewListener(listener, g.opts.TLS), nil
+	config := g.opts.TLS.Clone()
+	if g.opts.Callers.Bundles != nil {
+		// Each request is judged, since a connection may outlast its SVID. A probe has none.
+		config.ClientAuth = tls.RequestClientCert
+	}
+	return tls.NewListener(listener, config), nil
 }
 
 func (g *Gateway) drain(ctx context.Context, server *http.Server) {

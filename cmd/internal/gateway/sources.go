@@ -5,6 +5,7 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
@@ -43,17 +44,13 @@ func (g *Gateway) noteRefresh(source string, r gate.Refresh) {
 	}
 }
 
-// refusalOf returns why an entry is not served, and whether a source lists it.
-// One that none lists has a refusal only if an outage may be hiding it.
-func (g *Gateway) refusalOf(identifier string) (refusal *relay.Refusal, known bool) {
-	verdict := g.watcher.Verdict(identifier)
-	if verdict.Known {
-		return verdict.Refusal, true
+// refusalOf returns why an entry is not served, or nil. One that no source
+// lists has a refusal only if an outage may be hiding it.
+func (g *Gateway) refusalOf(verdict *watch.Verdict, identifier string) *relay.Refusal {
+	if verdict.Known || verdict.Refusal.Outage && g.mayBeHidden(identifier) {
+		return verdict.Refusal
 	}
-	if verdict.Refusal.Outage && g.mayBeHidden(identifier) {
-		return verdict.Refusal, false
-	}
-	return nil, false
+	return nil
 }
 
 // hasOutage reports whether some source may offer more than it is known to.

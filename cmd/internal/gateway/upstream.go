@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
-	"github.com/ardsign/ardsign/cmd/internal/index"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/net/registry"
@@ -27,7 +26,7 @@ func (g *Gateway) newFederation() (*registryapi.Federation, error) {
 }
 
 // check judges the results of upstream registries at their publishers.
-func (g *Gateway) check(ctx context.Context, results []registry.Result) (allowed []*index.Entry, complete bool) {
+func (g *Gateway) check(ctx context.Context, results []registry.Result) (allowed []registryapi.Checked, complete bool) {
 	hits := make([]gate.Hit, len(results))
 	for i, r := range results {
 		hits[i] = gate.Hit{Identifier: r.Identifier, Version: r.Version, Type: r.Type, Score: r.Score}
@@ -42,5 +41,8 @@ func (g *Gateway) check(ctx context.Context, results []registry.Result) (allowed
 		complete = complete && !refusal.Outage
 	}
 	g.logUpstream(result)
-	return new(listing).update(result), complete
+	for _, e := range result.Newest() {
+		allowed = append(allowed, registryapi.Checked{Listed: indexEntry(&e), Allowed: &e})
+	}
+	return allowed, complete
 }

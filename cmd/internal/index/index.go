@@ -98,14 +98,21 @@ func (x *Index) fill(ctx context.Context) error {
 // Close frees the Index.
 func (x *Index) Close() error { return errors.Join(x.writer.Close(), x.db.Close()) }
 
+// A Scope reports whether an entry exists for whoever asks. nil is the whole index.
+type Scope func(*Entry) bool
+
+func (s Scope) has(e *Entry) bool { return s == nil || s(e) }
+
 // Get returns the entry with exactly this identifier, or nil. Of several, it
 // returns the first that [New] was given.
-func (x *Index) Get(identifier string) *Entry {
-	i, found := slices.BinarySearchFunc(x.entries, identifier, func(e *Entry, identifier string) int {
+func (x *Index) Get(identifier string, scope Scope) *Entry {
+	i, _ := slices.BinarySearchFunc(x.entries, identifier, func(e *Entry, identifier string) int {
 		return cmp.Compare(e.Identifier, identifier)
 	})
-	if !found {
-		return nil
+	for ; i < len(x.entries) && x.entries[i].Identifier == identifier; i++ {
+		if scope.has(x.entries[i]) {
+			return x.entries[i]
+		}
 	}
-	return x.entries[i]
+	return nil
 }

@@ -39,7 +39,7 @@ func build(tb testing.TB, entries ...*index.Entry) *index.Index {
 // search returns the names of the hits.
 func search(tb testing.TB, x *index.Index, text string, filter index.Filter, n int) string {
 	tb.Helper()
-	hits, err := x.Search(tb.Context(), text, filter, n)
+	hits, err := x.Search(tb.Context(), nil, text, filter, n)
 	if err != nil {
 		tb.Fatalf("%q: %v", text, err)
 	}
@@ -109,7 +109,7 @@ func TestTooManyWords(t *testing.T) {
 	for i := range 257 {
 		fmt.Fprintf(&text, "w%d ", i)
 	}
-	_, err := sample(t).Search(t.Context(), text.String(), nil, 1)
+	_, err := sample(t).Search(t.Context(), nil, text.String(), nil, 1)
 	testpub.WantError(t, err, "words per query limit of 256")
 }
 
@@ -231,7 +231,7 @@ func TestSwapFailsNoSearch(t *testing.T) {
 		searchers.Go(func() {
 			for range 100 {
 				x, release := live.Acquire()
-				hits, err := x.Search(t.Context(), "maps", nil, 10)
+				hits, err := x.Search(t.Context(), nil, "maps", nil, 10)
 				release()
 				if err != nil || len(hits) != 1 {
 					t.Errorf("%d hits, %v", len(hits), err)
@@ -250,7 +250,7 @@ func FuzzSearch(f *testing.F) {
 	f.Add(`weather" OR "x`)
 	f.Add("a\u0301 \u0301 NEAR(")
 	f.Fuzz(func(t *testing.T, text string) {
-		_, err := x.Search(t.Context(), text, nil, 10)
+		_, err := x.Search(t.Context(), nil, text, nil, 10)
 		if err != nil && !strings.Contains(err.Error(), "words per query") {
 			t.Fatal(err)
 		}

@@ -18,13 +18,13 @@ type Hit struct {
 const All = -1
 
 // Search returns the best n entries that share a word with text and pass the filter.
-func (x *Index) Search(ctx context.Context, text string, filter Filter, n int) ([]Hit, error) {
+func (x *Index) Search(ctx context.Context, scope Scope, text string, filter Filter, n int) ([]Hit, error) {
 	expression, err := matchExpression(text)
 	if err != nil || expression == "" {
 		return nil, err
 	}
 	rowLimit := n
-	if len(filter) > 0 {
+	if len(filter) > 0 || scope != nil {
 		rowLimit = All // there is no telling how many rows the filter will refuse
 	}
 	ranked, err := x.rank(ctx, expression, rowLimit)
@@ -32,13 +32,20 @@ func (x *Index) Search(ctx context.Context, text string, filter Filter, n int) (
 		return nil, err
 	}
 
+	// A better match outside the scope must not show in the scores.
+	best := slices.IndexFunc(ranked, func(m match) bool { return scope.has(x.entries[m.row]) })
+	if best < 0 {
+		return nil, nil
+	}
+	ranked = ranked[best:]
+
 	var hits []Hit
 	for _, m := range ranked {
 		if len(hits) == n {
 			break
 		}
 		entry := x.entries[m.row]
-		if filter.Matches(entry) {
+		if filter.Matches(entry) && scope.has(entry) {
 			score := math.Ceil(100 * (m.score / ranked[0].score))
 			hits = append(hits, Hit{entry, int(score)})
 		}
@@ -88,18 +95,18 @@ func (x *Index) rank(ctx context.Context, expression string, n int) ([]match, er
 
 // Matching returns every entry that passes the filter and, unless text is
 // empty, would be found by [Index.Search].
-func (x *Index) Matching(ctx context.Context, text string, filter Filter) ([]*Entry, error) {
+func (x *Index) Matching(ctx context.Context, scope Scope, text string, filter Filter) ([]*Entry, error) {
 	var matched []*Entry
 	if text == "" {
 		matched = make([]*Entry, 0, len(x.entries))
 		for _, e := range x.entries {
-			if filter.Matches(e) {
+			if filter.Matches(e) && scope.has(e) {
 				matched = append(matched, e)
 			}
 		}
 		return matched, nil
 	}
-	hits, err := x.Search(ctx, text, filter, All)
+	hits, err := x.Search(ctx, scope, text, filter, All)
 	for _, hit := range hits {
 		matched = append(matched, hit.Entry)
 	}

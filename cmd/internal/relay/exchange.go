@@ -6,14 +6,18 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
@@ -22,6 +26,7 @@ import (
 type exchange struct {
 	relay   *Relay
 	state   *state
+	caller  Caller
 	request upstream.Request
 	session upstream.Session
 	// resumes says that the relay is the server's HTTP client, and so must
@@ -32,10 +37,13 @@ type exchange struct {
 	watchdog *stall.Watchdog
 	timeout  time.Duration
 	started  time.Time
+	policy   catalog.Digest
 	cleanups []func() bool
 
 	// calls are the requests that have no answer yet.
 	calls []call
+	// unasked are the calls without an id, which a server may run and does not answer.
+	unasked []wire.Message
 	// refused holds the relay's own answers to requests that it did not send.
 	refused []wire.Message
 	// reply is nil if nothing was sent.
@@ -46,12 +54,13 @@ type exchange struct {
 	isSent bool
 	// hasHeard says that a part of the reply has come, so the server may have run the request.
 	hasHeard bool
+	// isRecorded says that the log has a line of the exchange.
+	isRecorded bool
 }
 
 // A call is one request in an exchange.
 type call struct {
 	wire.Message
-	name string // of its tool or prompt
 	// query is set if the request is for a pinned list.
 	query
 }
@@ -60,17 +69,21 @@ type call struct {
 // its end lets the connection be used again.
 const linger = 100 * time.Millisecond
 
-func (r *Relay) newExchange(ctx context.Context, st *state, request upstream.Request) *exchange {
+func (r *Relay) newExchange(ctx context.Context, st *state, caller Caller, request upstream.Request) *exchange {
 	r.exchanges.Add(1)
-	x := &exchange{relay: r, state: st, request: request, started: time.Now(), timeout: r.opts.Timeout}
+	x := &exchange{relay: r, state: st, caller: caller, request: request, started: time.Now(), timeout: r.opts.Timeout}
+	if r.opts.Policy != nil {
+		x.policy = r.opts.Policy()
+	}
 	var first wire.Message
 	for i, m := range request.Packet.Messages {
 		if i == 0 {
 			first = m
 		}
 		if m.IsRequest() {
-			t, _ := targetOf(m) // open reports the error
-			x.calls = append(x.calls, call{Message: m, name: t.name})
+			x.calls = append(x.calls, call{Message: m})
+		} else if isUnasked(m) {
+			x.unasked = append(x.unasked, m)
 		}
 		if m.IsRequest() && !isQuick(m.Method) {
 			x.timeout = r.opts.CallTimeout
@@ -79,6 +92,10 @@ func (r *Relay) newExchange(ctx context.Context, st *state, request upstream.Req
 	x.session = upstream.SessionOf(request.Header, first)
 	x.ctx, x.watchdog = stall.Watch(ctx, x.timeout)
 	return x
+}
+
+func isUnasked(m wire.Message) bool {
+	return m.ID == jsondoc.Absent && !m.IsResponse() && !strings.HasPrefix(m.Method, "notifications/")
 }
 
 // isQuick reports whether a server can answer a method without doing any work.
@@ -104,6 +121,9 @@ func (x *exchange) endWith(ctx context.Context) {
 func (x *exchange) open() error {
 	if x.state.Refusal != nil {
 		return x.state.Refusal
+	}
+	if refusal := x.caller.Admit(""); refusal != nil {
+		return refusal
 	}
 	link := x.state.link
 	x.endWith(link.ctx)
@@ -137,10 +157,12 @@ func (x *exchange) send() (err error) {
 		return err
 	}
 	x.isSent = true
-	x.reply, err = x.state.link.server.Send(x.ctx, x.request)
+	// The relay's own requests are not charged: an answer that has a lease may wait for one of them.
+	x.reply, err = x.state.link.server.Send(inflight.With(x.ctx, x.relay.opts.Answers), x.request)
 	if err != nil {
 		return err
 	}
+	x.finishUnasked(OutcomeOK, "no_id")
 	initializes := len(x.calls) == 1 && x.calls[0].Method == wire.Initialize
 	if initializes || x.session.ID == "" && x.session.Meta == jsondoc.Absent {
 		x.session.ID = x.reply.Session
@@ -169,10 +191,13 @@ func (x *exchange) admitAll() error {
 			return err
 		}
 		lastErr = err
+		f := failureOf(err)
 		if m.IsRequest() {
-			f := failureOf(err)
 			x.refused = append(x.refused, wire.Error(m.ID, f.object))
 			x.finishCall(slices.IndexFunc(x.calls, func(c call) bool { return c.JSON == m.JSON }), f.outcome, f.reason())
+		} else if i := slices.Index(x.unasked, m); i >= 0 {
+			x.unasked = slices.Delete(x.unasked, i, i+1)
+			x.record(NewCall(m), f.outcome, f.reason())
 		}
 	}
 	x.request.Packet.Messages = admitted
@@ -206,13 +231,21 @@ func (x *exchange) admit(m wire.Message) error {
 	switch {
 	case err != nil:
 		return invalid(err)
-	case filter == nil:
-		return nil
 	case t.kind == "":
 		x.expectList(m)
 		return nil
+	case filter == nil && x.caller.Sees() == nil:
+		return nil
 	case t.name == "":
 		return invalid(errors.New("the request names no " + string(t.kind)))
+	}
+	for _, name := range readingsOf(t.name) {
+		if refusal := x.caller.Admit(name); refusal != nil {
+			return refusal
+		}
+	}
+	if filter == nil {
+		return nil
 	}
 	// Before the first list, there is nothing to compare a call with.
 	if !filter.isPinned() || filter.awaits(t.kind.Member()) {
@@ -315,11 +348,23 @@ func (x *exchange) explainEnd(err error, endless bool) error {
 
 // finishCall logs the end of call i, and forgets it.
 func (x *exchange) finishCall(i int, outcome Outcome, reason string) {
-	c := x.calls[i]
+	x.record(NewCall(x.calls[i].Message), outcome, reason)
 	x.calls = slices.Delete(x.calls, i, i+1)
-	if log := x.relay.opts.OnCall; log != nil {
-		log(Call{Method: c.Method, Name: c.name, Outcome: outcome, Reason: reason, Duration: time.Since(x.started)})
+}
+
+func (x *exchange) finishUnasked(outcome Outcome, reason string) {
+	for _, m := range x.unasked {
+		x.record(NewCall(m), outcome, reason)
 	}
+	x.unasked = nil
+}
+
+func (x *exchange) record(call Call, outcome Outcome, reason string) {
+	call.Protocol, call.Policy = card.ProtocolMCP, x.policy
+	call.Version, call.Endpoint, call.Rule = x.state.Version, x.state.Endpoint.URL, x.state.Rule
+	call.Outcome, call.Reason, call.Duration = outcome, reason, time.Since(x.started)
+	x.isRecorded = true
+	x.caller.Record(call)
 }
 
 // fail answers each request that still waits with err.
@@ -331,6 +376,7 @@ func (x *exchange) fail(err error) (failure, []wire.Message) {
 	if errors.Is(context.Cause(x.ctx), context.Canceled) {
 		f.outcome = OutcomeCancelled
 	}
+	x.finishUnasked(f.outcome, f.reason())
 	var responses []wire.Message
 	for len(x.calls) > 0 {
 		responses = append(responses, wire.Error(x.calls[0].ID, f.object))

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -52,9 +53,17 @@ func (f *Filter) deniedBy(name string) string {
 	if f.DeniedBy == nil {
 		return ""
 	}
-	// A server might cut or trim the name before it looks it up.
-	trimmed, _, _ := strings.Cut(name, "\x00")
-	return cmp.Or(f.DeniedBy(name), f.DeniedBy(strings.TrimSpace(trimmed)))
+	var rules string
+	for _, reading := range readingsOf(name) {
+		rules = cmp.Or(rules, f.DeniedBy(reading))
+	}
+	return rules
+}
+
+// readingsOf returns a name and, if that differs, what a server looks up that cuts or trims it first.
+func readingsOf(name string) []string {
+	cut, _, _ := strings.Cut(name, "\x00")
+	return slices.Compact([]string{name, strings.TrimSpace(cut)})
 }
 
 // checkName refuses a name that no definition could make acceptable.

@@ -16,28 +16,26 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
-// ServeHTTP serves streamable HTTP, in both eras. Sessions are the server's, so
-// any replica can serve any request. The caller authenticates the client, and
-// checks Origin and Host.
-func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+// ServeCaller serves streamable HTTP, in both eras. Sessions are the server's, so
+// any replica can serve any request. Authenticate the caller first, and check Origin and Host.
+func (r *Relay) ServeCaller(w http.ResponseWriter, req *http.Request, caller Caller) {
 	if req.Method != http.MethodPost && req.Method != http.MethodGet && req.Method != http.MethodDelete {
 		w.Header().Set("Allow", "GET, POST, DELETE")
 		w.WriteHeader(http.StatusMethodNotAllowed)
 		return
 	}
 	defer r.requests.Add(-1)
+	request, err := upstream.Request{Method: req.Method}, error(nil)
 	if r.requests.Add(1) > int64(limit.EntryRequests.Max) {
-		f := failureOf(tooBusy(limit.EntryRequests))
-		writePacket(w, f.status, f.answers(wire.Packet{}))
-		return
+		err = tooBusy(limit.EntryRequests)
+	} else {
+		request, err = readRequest(req)
 	}
-
-	request, err := readRequest(req)
 	st := r.current()
 	if err == nil && st.Refusal == nil {
-		err = st.link.restoreSession(request)
+		err = st.link.restoreSession(request, caller)
 	}
-	x := r.newExchange(req.Context(), st, request)
+	x := r.newExchange(req.Context(), st, caller, request)
 	defer x.close()
 	switch {
 	case x.state.Refusal != nil:
@@ -54,7 +52,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		x.writeFailure(w, err)
 	case x.reply == nil:
 		// Status 403 would tell a client that the connection is refused, not one tool.
-		writePacket(w, http.StatusOK, wire.Packet{Messages: x.refused, Batch: request.Packet.Batch})
+		x.writePacket(w, http.StatusOK, wire.Packet{Messages: x.refused, Batch: request.Packet.Batch})
 	case x.reply.Stream:
 		x.writeStream(w)
 	default:
@@ -123,8 +121,12 @@ func (f *Filter) pinnedParams(m wire.Message) []wire.Param {
 	return f.pins()[0].Params(m.Name())
 }
 
-func writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
+func (x *exchange) writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
 	body := packet.String()
+	if int64(len(body)) > limit.SmallMessage.Max {
+		// A client that stops reading must not keep its share of the bytes in flight.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(x.relay.opts.CallTimeout))
+	}
 	if body != "" {
 		w.Header().Set("Content-Type", "application/json")
 	}
@@ -143,7 +145,11 @@ func (x *exchange) writeFailure(w http.ResponseWriter, err error) {
 	if len(packet.Messages) == 0 {
 		packet = f.answers(x.request.Packet)
 	}
-	writePacket(w, f.status, packet)
+	// A request that holds no call, such as a GET, has a line only if it is refused.
+	if !x.isRecorded && f.outcome == OutcomeRefused {
+		x.record(Call{Method: x.request.Method}, f.outcome, f.reason())
+	}
+	x.writePacket(w, f.status, packet)
 }
 
 // writeBody relays a reply that is one packet, or nothing.
@@ -168,11 +174,12 @@ func (x *exchange) writeBody(w http.ResponseWriter) {
 	}
 	x.showSession(w)
 	batch := len(messages) > 1 || len(messages) == 1 && x.request.Packet.Batch
-	writePacket(w, status, wire.Packet{Messages: messages, Batch: batch})
+	x.writePacket(w, status, wire.Packet{Messages: messages, Batch: batch})
 }
 
 // writeStream relays a reply that is an event stream.
 func (x *exchange) writeStream(w http.ResponseWriter) {
+	x.caller.BeginStream()
 	x.showSession(w)
 	out := newEventWriter(w, x.relay.opts.Timeout)
 	defer out.close()

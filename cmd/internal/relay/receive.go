@@ -29,10 +29,7 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 	if i >= 0 {
 		answered = x.calls[i]
 	}
-	outcome, reason := OutcomeOK, ""
-	if m.Error != jsondoc.Absent {
-		outcome = OutcomeError
-	}
+	outcome, reason := outcomeOf(m)
 	st, err := x.holdFirst(st, m.Result, answered)
 	if err != nil {
 		refusal := notHeld(err)
@@ -49,10 +46,22 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 	if answered.Method == wire.ListPrompts && m.Error == jsondoc.Absent {
 		x.relay.promptsListed.Store(true)
 	}
-	if st.Filter == nil {
+	sees := x.caller.Sees()
+	if st.Filter == nil && sees == nil {
 		return m
 	}
-	return m.WithResult(x.filterResult(st, m.Result, answered))
+	if st.Filter == nil {
+		// A filter that hides nothing still drops what a lax client would take for a list.
+		st = &state{&Allowance{Filter: new(Filter)}, st.link}
+	}
+	result := x.filterResult(st, m.Result, answered)
+	if sees != nil {
+		result = hideFromCaller(result, sees)
+	}
+	if result == m.Result {
+		return m // it may be large
+	}
+	return m.WithResult(result)
 }
 
 // filterResult takes out of a result whatever is not approved.

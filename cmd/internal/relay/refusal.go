@@ -101,6 +101,9 @@ func failureOf(err error) failure {
 		return describe(refusal.Status(), refusal.Status(), refusal.Reason, OutcomeRefused)
 	}
 	if bad, ok := errors.AsType[*badMessage](err); ok {
+		if limit.BytesInFlight.Met(err) {
+			return describe(http.StatusTooManyRequests, outage, ReasonLimit, OutcomeRefused)
+		}
 		if limit.Message.Met(err) {
 			return describe(http.StatusRequestEntityTooLarge, bad.code, ReasonLimit, OutcomeRefused)
 		}

@@ -30,7 +30,7 @@ func TestABodyThatIsNotReadWholeIsNotRelayed(t *testing.T) {
 			req := httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(message), c.rest))
 			req.ContentLength = c.length
 			got := httptest.NewRecorder()
-			w.newRelay(w.opts).ServeHTTP(got, req)
+			w.handler(w.newRelay(w.opts))(got, req)
 			wantIn(t, got.Body.String(), c.want)
 			want(t, w.hits.Load(), 0)
 		})

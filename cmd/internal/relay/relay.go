@@ -1,6 +1,6 @@
 // Package relay carries a client's MCP messages to the server of one entry, for
 // as long as that entry is allowed. [Relay.Serve] speaks to the client over
-// stdio, and [Relay.ServeHTTP] over streamable HTTP.
+// stdio, and [Relay.ServeCaller] over streamable HTTP.
 //
 // Messages pass as they are, with two exceptions. A request for a tool or prompt
 // that the entry's [Filter] does not approve is refused, and such definitions are
@@ -21,11 +21,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 )
 
 // An Allowance is the verdict on an entry, as a relay needs it. It never changes.
@@ -33,6 +36,8 @@ type Allowance struct {
 	// Refusal, if set, says why the server must not be contacted.
 	Refusal  *Refusal
 	Endpoint card.Endpoint
+	// Version and Rule are for the record of each call.
+	Version, Rule string
 	// Command, if set, starts the server on this machine, in place of an Endpoint.
 	Command []string
 	// Filter is nil if every tool passes. It stays the same pointer for as long
@@ -56,6 +61,8 @@ type Options struct {
 	Client func(endpoint string) *http.Client
 	// Start starts the Command of an allowance. It is required if there is one.
 	Start func(command []string) *upstream.Server
+	// Answers, if set, bounds the memory of the answers that are on their way to clients.
+	Answers *inflight.Budget
 	// Done, once closed, ends [Relay.Serve] as if the client had closed its end.
 	Done <-chan struct{}
 
@@ -69,34 +76,13 @@ type Options struct {
 
 	// Redact, if set, takes secrets out of the message of a request that has failed.
 	Redact func(message string) string
-	// OnCall is told of each request once it is over.
-	OnCall func(Call)
+	// Policy, if set, returns the digest of the policy in force, for the record of each call.
+	Policy func() catalog.Digest
+	// OnCall is told of each call that [Relay.Serve] relays, once it is over.
+	OnCall SoleCaller
 	// OnNotice is told, once, of each thing that a person should know.
 	OnNotice func(Notice)
 }
-
-// A Call is the record of one request. It holds no arguments.
-type Call struct {
-	Method string
-	// Name is the tool or prompt, or "".
-	Name    string
-	Outcome Outcome
-	// Reason is the error's data.reason, if the call was refused or failed.
-	Reason   string
-	Duration time.Duration
-}
-
-// An Outcome is how a request ended.
-type Outcome string
-
-// The outcomes.
-const (
-	OutcomeOK        Outcome = "ok"        // the server gave a result
-	OutcomeError     Outcome = "error"     // the server gave an error
-	OutcomeRefused   Outcome = "refused"   // the relay said no
-	OutcomeFailed    Outcome = "failed"    // no answer could be had
-	OutcomeCancelled Outcome = "cancelled" // the client went away
-)
 
 // A Relay serves one entry. It is safe for concurrent use.
 type Relay struct {
@@ -127,8 +113,8 @@ type state struct {
 // A link is the connection to one endpoint, while that endpoint is allowed.
 type link struct {
 	server *upstream.Server
-	// sessionPrefix ties the session ids that HTTP clients see to the endpoint.
-	sessionPrefix string
+	// endpoint is the URL that the session ids of HTTP clients are tied to.
+	endpoint string
 	// ctx ends when the endpoint is cut off, and its cause says why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -236,7 +222,7 @@ func (r *Relay) newServer(a *Allowance) *upstream.Server {
 }
 
 func (r *Relay) newLink(a *Allowance) *link {
-	l := &link{server: r.newServer(a), sessionPrefix: sessionPrefix(a.Endpoint)}
+	l := &link{server: r.newServer(a), endpoint: origin.URL(a.Endpoint.URL)}
 	l.server.CheckAddress = r.checkAddress
 	l.server.HasOneClient = r.hasOneClient.Load()
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())

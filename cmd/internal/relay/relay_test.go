@@ -165,7 +165,7 @@ func TestReplicasShareNothing(t *testing.T) {
 		replicas := []*relay.Relay{w.newRelay(w.opts), w.newRelay(w.opts)}
 		var turn atomic.Int64
 		c := w.connectTo(serve(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-			replicas[turn.Add(1)%2].ServeHTTP(rw, r)
+			w.handler(replicas[turn.Add(1)%2])(rw, r)
 		})))
 		c.Greet()
 		for _, step := range [][2]string{{"alerts", "called alerts"}, {"forecast", "403 tool_changed"}} {
@@ -339,11 +339,11 @@ func TestHTTPBoundsRequestsInFlight(t *testing.T) {
 	for range limit.EntryRequests.Max {
 		body.reading.Add(1)
 		serving.Go(func() {
-			r.ServeHTTP(httptest.NewRecorder(), &http.Request{Method: http.MethodPost, Body: io.NopCloser(body)})
+			w.handler(r)(httptest.NewRecorder(), &http.Request{Method: http.MethodPost, Body: io.NopCloser(body)})
 		})
 	}
 	body.reading.Wait()
-	front := serve(t, r)
+	front := serve(t, w.handler(r))
 	_, answer := post(t, front, stateless(wire.Ping, ""))
 	wantIn(t, answer, "requests in flight per entry limit")
 	close(body.release)
@@ -355,7 +355,7 @@ func TestHTTPBoundsRequestsInFlight(t *testing.T) {
 func TestCloseEndsStreamsAndLetsCallsFinish(t *testing.T) {
 	w := newWorld(t, testmcp.Stateless, approved, nil)
 	r := w.newRelay(w.opts)
-	c := w.connectTo(serve(t, r))
+	c := w.connectTo(serve(t, w.handler(r)))
 	c.Subscribe()
 	release := make(chan struct{})
 	w.server.On(wire.CallTool, func(rw http.ResponseWriter, _ *http.Request, m wire.Message) {

@@ -1,22 +1,22 @@
 package relay
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 )
 
 // These are answered with status 404, which makes a client start a new session.
 var (
-	errSessionEnded = errors.New("the session was not started at the server's present endpoint; start a new one")
+	errSessionEnded = errors.New("the session is not this caller's at the server's present endpoint; start a new one")
 	errSessionLost  = errors.New("the session has ended at the server; start a new one")
 )
 
@@ -52,23 +52,27 @@ func mayHaveEffect(m wire.Message) bool {
 	return m.Method != wire.Ping && m.Method != wire.ReadResource && !strings.HasSuffix(m.Method, "/list")
 }
 
-// sessionPrefix returns what an HTTP client sees before each session id of an
-// endpoint. So any replica can tell an id that another server gave, and that this
-// one must not learn. It needs no key: a client that changes the prefix gives away
-// only its own id. It is long enough that no publisher can find a URL to match.
-func sessionPrefix(endpoint card.Endpoint) string {
-	sum := sha256.Sum256([]byte(origin.URL(endpoint.URL)))
-	return hex.EncodeToString(sum[:16]) + "."
+// showID returns the session id that an HTTP client sees: a tag, and the server's id.
+// By the tag, any replica can tell an id that another caller was given, or that
+// another server gave and this one must not learn. A sole caller needs no key,
+// since by changing the tag it gives away only its own id.
+func (l *link) showID(id string, caller Caller) string {
+	mac := hmac.New(sha256.New, caller.SessionKey())
+	fmt.Fprintf(mac, "%s\n%s", l.endpoint, id)
+	return hex.EncodeToString(mac.Sum(nil)[:16]) + "." + id
 }
 
 // restoreSession puts the server's own session id into a client's request.
-func (l *link) restoreSession(request upstream.Request) error {
+func (l *link) restoreSession(request upstream.Request, caller Caller) error {
 	shown := request.Header.Get(wire.HeaderSession)
 	if shown == "" {
+		if request.Header.Get(wire.HeaderLastEvent) != "" && caller.SessionKey() != nil {
+			request.Header.Del(wire.HeaderLastEvent) // without a session, the stream may be another caller's
+		}
 		return nil
 	}
-	id, isOwn := strings.CutPrefix(shown, l.sessionPrefix)
-	if isOwn {
+	_, id, _ := strings.Cut(shown, ".")
+	if hmac.Equal([]byte(shown), []byte(l.showID(id, caller))) {
 		request.Header.Set(wire.HeaderSession, id)
 		return nil
 	}
@@ -86,6 +90,6 @@ func needsSession(m wire.Message) bool { return m.Method != wire.Initialize && m
 // showSession gives the client the id of a session that the server has started.
 func (x *exchange) showSession(w http.ResponseWriter) {
 	if x.reply.Session != "" {
-		w.Header().Set(wire.HeaderSession, x.state.link.sessionPrefix+x.reply.Session)
+		w.Header().Set(wire.HeaderSession, x.state.link.showID(x.reply.Session, x.caller))
 	}
 }

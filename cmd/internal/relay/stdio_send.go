@@ -90,7 +90,8 @@ func (p *pipe) try(j *job) attempt {
 		wire.Mirror(header, m, p.paramsOf(a.state, m))
 	}
 
-	x := p.relay.newExchange(j.ctx, a.state, upstream.Request{Method: http.MethodPost, Header: header, Packet: j.packet})
+	request := upstream.Request{Method: http.MethodPost, Header: header, Packet: j.packet}
+	x := p.relay.newExchange(j.ctx, a.state, p.relay.opts.OnCall, request)
 	defer x.close()
 	x.resumes = true
 	if a.err == nil {

@@ -152,7 +152,7 @@ func (p *pipe) listen(ctx context.Context, l *link, session upstream.Session) {
 		if lastEvent != "" {
 			header.Set(wire.HeaderLastEvent, lastEvent)
 		}
-		x := p.relay.newExchange(ctx, st, upstream.Request{Method: http.MethodGet, Header: header})
+		x := p.relay.newExchange(ctx, st, p.relay.opts.OnCall, upstream.Request{Method: http.MethodGet, Header: header})
 		err := x.open()
 		if err == nil {
 			if reopened {

@@ -169,10 +169,15 @@ func (w *world) newRelay(opts relay.Options) *relay.Relay {
 	return r
 }
 
+// handler serves a relay to one caller.
+func (w *world) handler(r *relay.Relay) http.HandlerFunc {
+	return func(rw http.ResponseWriter, req *http.Request) { r.ServeCaller(rw, req, w.opts.OnCall) }
+}
+
 // front returns the URL of a new replica of the relay's handler.
 func (w *world) front() string {
 	r := relay.New(w.opts)
-	url := w.serve(r)
+	url := w.serve(w.handler(r))
 	w.t.Cleanup(r.Close)
 	return url
 }

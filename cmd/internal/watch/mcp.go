@@ -106,7 +106,10 @@ func (v *Verdict) MCP() *relay.Allowance {
 	allowance := v.mcp.allowance.Load()
 	if allowance == nil {
 		allowance = v.newAllowance()
-		allowance.Outdated = v.Outdated
+		allowance.Outdated, allowance.Rule = v.Outdated, v.Rule
+		if entry := v.MCPEntry(); entry != nil {
+			allowance.Version, allowance.Rule = strings.Clone(entry.Version), entry.Rule
+		}
 		v.mcp.allowance.Store(allowance)
 	}
 	return allowance

@@ -9,16 +9,16 @@ import (
 	"github.com/ardsign/ardsign/network"
 )
 
-// readBundles reads the values of --spiffe-bundle, and the files that they name:
+// ReadBundles reads the values of a flag such as --spiffe-bundle, and the files that they name:
 //
 //	DOMAIN=FILE
 //	DOMAIN=URL[,id=SPIFFE-ID[,bootstrap=FILE]]
-func readBundles(values []string) ([]network.SPIFFEBundle, error) {
+func ReadBundles(flag string, values []string) ([]network.SPIFFEBundle, error) {
 	var bundles []network.SPIFFEBundle
 	for _, value := range values {
 		bundle, err := readBundle(value)
 		if err != nil {
-			return nil, fmt.Errorf("--spiffe-bundle %s: %w", value, err)
+			return nil, fmt.Errorf("%s %s: %w", flag, value, err)
 		}
 		bundles = append(bundles, bundle)
 	}
@@ -29,7 +29,7 @@ func readBundle(value string) (b network.SPIFFEBundle, err error) {
 	domain, place, _ := strings.Cut(value, "=")
 	if domain == "" || place == "" {
 		return b, problem.BadInput.Errorf("not DOMAIN=FILE or DOMAIN=URL").
-			WithHint("write --spiffe-bundle acme.example=bundle.pem")
+			WithHint("write acme.example=bundle.pem")
 	}
 	b.Domain = domain
 	if !strings.Contains(place, "://") {

@@ -98,7 +98,7 @@ func (f *Flags) Open(extra ...fetch.Map) (*Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	bundles, err := readBundles(f.SPIFFEBundles)
+	bundles, err := ReadBundles("--spiffe-bundle", f.SPIFFEBundles)
 	if err != nil {
 		return nil, err
 	}

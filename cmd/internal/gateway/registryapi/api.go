@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/index"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -23,13 +24,23 @@ import (
 // An API answers the registry's requests.
 type API struct {
 	Index *index.Live
-	// URL returns the registry's base URL, as the client of a request reaches it.
-	URL func(*http.Request) string
-	// Refusal returns why an entry is not served, if there is a reason, and whether a source lists it.
-	Refusal func(identifier string) (refusal *relay.Refusal, known bool)
 	// Federation is nil if there is no upstream registry.
 	Federation *Federation
 	Logger     *slog.Logger
+}
+
+// A View is the gate as the caller of one request sees it.
+type View interface {
+	// URL returns the registry's base URL.
+	URL() string
+	// Scope returns the part of the index that the caller may see.
+	Scope() index.Scope
+	// Grants reports whether the caller may see an entry that an upstream registry found.
+	Grants(*gate.Entry) bool
+	// Refusal returns why an entry is not served, if there is a reason, and whether that is the gate's last word.
+	Refusal(identifier string) (refusal *relay.Refusal, known bool)
+	// RelayURL returns where the gate relays to an entry, or "".
+	RelayURL(*index.Entry) string
 }
 
 // MarkIncomplete says that an outage may have kept entries out of an answer.
@@ -112,13 +123,13 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request, result any, err err
 }
 
 // Retrieve answers GET /agents/{identifier}, given the identifier decoded once.
-func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, identifier string) {
+func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, view View, identifier string) {
 	x, release := a.Index.Acquire()
-	entry := x.Get(identifier)
+	entry := x.Get(identifier, view.Scope())
 	release()
 
 	// The index follows a refusal only once it is rebuilt.
-	refusal, known := a.Refusal(identifier)
+	refusal, known := view.Refusal(identifier)
 	// An approved entry may have any identifier, so only an unknown one can be malformed.
 	_, malformed := catalog.Publisher(strings.ToLower(identifier))
 	if entry == nil && !known && malformed != nil {

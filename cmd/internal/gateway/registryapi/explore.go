@@ -77,12 +77,12 @@ func parseFacet(v jsondoc.Value) (facetRequest, error) {
 }
 
 // Explore answers POST /explore, which never federates.
-func (a *API) Explore(w http.ResponseWriter, r *http.Request) {
-	answer, err := a.explore(r)
+func (a *API) Explore(w http.ResponseWriter, r *http.Request, view View) {
+	answer, err := a.explore(r, view)
 	a.answer(w, r, answer, err)
 }
 
-func (a *API) explore(r *http.Request) (*exploreAnswer, error) {
+func (a *API) explore(r *http.Request, view View) (*exploreAnswer, error) {
 	body, err := readRequest(r)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (a *API) explore(r *http.Request) (*exploreAnswer, error) {
 	}
 	x, release := a.Index.Acquire()
 	defer release()
-	matched, err := x.Matching(r.Context(), e.query.text, e.query.filter)
+	matched, err := x.Matching(r.Context(), view.Scope(), e.query.text, e.query.filter)
 	if err != nil {
 		return nil, err
 	}

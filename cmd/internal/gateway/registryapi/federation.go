@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/ardsign/ardsign/cmd/internal/index"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -28,7 +29,7 @@ type Federation struct {
 	Client *http.Client
 	// Check judges results at their publishers, and returns those that are
 	// allowed. complete is false if some publisher could not be reached.
-	Check func(context.Context, []registry.Result) (allowed []*index.Entry, complete bool)
+	Check func(context.Context, []registry.Result) (allowed []Checked, complete bool)
 	// Timeout bounds one search. The registries get half, and the publishers the rest.
 	Timeout time.Duration
 	Logger  *slog.Logger
@@ -39,6 +40,12 @@ type Federation struct {
 	repeats   singleflight.Group
 }
 
+// A Checked is an upstream registry's result that the policy allows.
+type Checked struct {
+	Listed  *index.Entry
+	Allowed *gate.Entry
+}
+
 // found is what the upstream registries added to a search.
 type found struct {
 	results  []result
@@ -47,7 +54,7 @@ type found struct {
 }
 
 // addUpstream merges the results of the upstream registries into the local ones.
-func (a *API) addUpstream(header http.Header, r *http.Request, q query, local []result) ([]result, error) {
+func (a *API) addUpstream(header http.Header, r *http.Request, view View, q query, local []result) ([]result, error) {
 	upstream, err := a.Federation.search(r.Context(), q)
 	if err != nil {
 		header.Set("Retry-After", "1")
@@ -65,12 +72,14 @@ func (a *API) addUpstream(header http.Header, r *http.Request, q query, local []
 	merged := slices.Clone(local)
 	for _, result := range upstream.results {
 		// What a source of this gate lists is decided here, and shown as it is here.
-		refusal, known := a.Refusal(result.Identifier)
+		refusal, known := view.Refusal(result.Identifier)
 		if known && refusal != nil {
 			continue
 		}
-		if own := x.Get(result.Identifier); own != nil {
-			result.Entry, result.source = own, a.URL(r)
+		if own := x.Get(result.Identifier, view.Scope()); own != nil {
+			result.Entry, result.source = own, view.URL()
+		} else if !view.Grants(result.upstream) {
+			continue
 		}
 		// The upstream filtered on what entries claim. This filters on what was verified.
 		if q.filter.Matches(result.Entry) {
@@ -142,7 +151,7 @@ func (f *Federation) searchAs(ctx context.Context, q query, mode string) (found,
 				claimed = append(claimed, r)
 			}
 			if !seen || score > earlier.Score {
-				best[r.Identifier] = result{index.Hit{Score: score}, upstream.base}
+				best[r.Identifier] = result{Hit: index.Hit{Score: score}, source: upstream.base}
 			}
 		}
 	}
@@ -152,8 +161,8 @@ func (f *Federation) searchAs(ctx context.Context, q query, mode string) (found,
 	all.complete = all.complete && complete
 	for _, entry := range allowed {
 		// The entries of a nested manifest are not what the registry found.
-		if r, asked := best[entry.Identifier]; asked {
-			r.Entry = entry
+		if r, asked := best[entry.Listed.Identifier]; asked {
+			r.Entry, r.upstream = entry.Listed, entry.Allowed
 			all.results = append(all.results, r)
 		}
 	}

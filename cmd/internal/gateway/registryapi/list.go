@@ -48,19 +48,19 @@ func parseList(rawQuery string) (listRequest, error) {
 }
 
 // List answers GET /agents.
-func (a *API) List(w http.ResponseWriter, r *http.Request) {
-	answer, err := a.list(r)
+func (a *API) List(w http.ResponseWriter, r *http.Request, view View) {
+	answer, err := a.list(r, view)
 	a.answer(w, r, answer, err)
 }
 
-func (a *API) list(r *http.Request) (*listAnswer, error) {
+func (a *API) list(r *http.Request, view View) (*listAnswer, error) {
 	l, err := parseList(r.URL.RawQuery)
 	if err != nil {
 		return nil, err
 	}
 	x, release := a.Index.Acquire()
 	defer release()
-	entries, err := x.Matching(r.Context(), "", l.filter)
+	entries, err := x.Matching(r.Context(), view.Scope(), "", l.filter)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ type referral struct {
 const registryType = "application/ai-registry+json"
 
 // referrals returns the upstream registries, and the allowed entries that are registries.
-func (a *API) referrals(ctx context.Context) ([]referral, error) {
+func (a *API) referrals(ctx context.Context, view View) ([]referral, error) {
 	var all []referral
 	if a.Federation != nil {
 		for _, u := range a.Federation.Upstreams {
@@ -53,7 +53,7 @@ func (a *API) referrals(ctx context.Context) ([]referral, error) {
 	x, release := a.Index.Acquire()
 	defer release()
 	isRegistry := index.OneOf(index.Context(nil).Path("type"), []string{registryType, "application/ai-registry"})
-	entries, err := x.Matching(ctx, "", index.Filter{isRegistry})
+	entries, err := x.Matching(ctx, view.Scope(), "", index.Filter{isRegistry})
 	for _, e := range entries {
 		// Text has only what is signed, so an unsigned url refers nowhere.
 		u, unusable := ParseUpstream(e.Text("url"))

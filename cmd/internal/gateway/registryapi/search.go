@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/cmd/internal/index"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -34,6 +35,8 @@ type searchAnswer struct {
 type result struct {
 	index.Hit
 	source string
+	// upstream is the entry as it was judged, if an upstream registry found it.
+	upstream *gate.Entry
 }
 
 func parseSearch(body jsondoc.Value) (searchRequest, error) {
@@ -66,12 +69,12 @@ func parseSearch(body jsondoc.Value) (searchRequest, error) {
 }
 
 // Search answers POST /search.
-func (a *API) Search(w http.ResponseWriter, r *http.Request) {
-	answer, err := a.search(w.Header(), r)
+func (a *API) Search(w http.ResponseWriter, r *http.Request, view View) {
+	answer, err := a.search(w.Header(), r, view)
 	a.answer(w, r, answer, err)
 }
 
-func (a *API) search(header http.Header, r *http.Request) (*searchAnswer, error) {
+func (a *API) search(header http.Header, r *http.Request, view View) (*searchAnswer, error) {
 	body, err := readRequest(r)
 	if err != nil {
 		return nil, err
@@ -80,12 +83,12 @@ func (a *API) search(header http.Header, r *http.Request) (*searchAnswer, error)
 	if err != nil {
 		return nil, err
 	}
-	results, err := a.searchIndex(r, s)
+	results, err := a.searchIndex(r, view, s)
 	if err != nil {
 		return nil, err
 	}
 	if s.federation == federateAuto && a.Federation != nil {
-		results, err = a.addUpstream(header, r, s.query, results)
+		results, err = a.addUpstream(header, r, view, s.query, results)
 		if err != nil {
 			return nil, err
 		}
@@ -103,22 +106,22 @@ func (a *API) search(header http.Header, r *http.Request) (*searchAnswer, error)
 	for _, result := range results[start:end] {
 		// These replace any members of the entry's own with the same names.
 		entry := jsondoc.Value(result.JSON).Set("score", jsondoc.Int(int64(result.Score)))
-		answer.Results = append(answer.Results, entry.SetText("source", result.source))
+		entry = entry.SetText("source", result.source).SetText("gateway", view.RelayURL(result.Entry))
+		answer.Results = append(answer.Results, entry)
 	}
 	if s.federation == federateReferrals {
-		answer.Referrals, err = a.referrals(r.Context())
+		answer.Referrals, err = a.referrals(r.Context(), view)
 	}
 	return answer, err
 }
 
-func (a *API) searchIndex(r *http.Request, s searchRequest) ([]result, error) {
+func (a *API) searchIndex(r *http.Request, view View, s searchRequest) ([]result, error) {
 	x, release := a.Index.Acquire()
 	defer release()
-	hits, err := x.Search(r.Context(), s.query.text, s.query.filter, s.page.needs())
-	source := a.URL(r)
+	hits, err := x.Search(r.Context(), view.Scope(), s.query.text, s.query.filter, s.page.needs())
 	results := make([]result, len(hits))
 	for i, hit := range hits {
-		results[i] = result{hit, source}
+		results[i] = result{Hit: hit, source: view.URL()}
 	}
 	return results, err
 }

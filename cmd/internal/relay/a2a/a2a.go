@@ -35,6 +35,8 @@ type Agent struct {
 	Endpoints []card.Endpoint
 	// URL is where clients reach the agent at the gate. It ends in a slash.
 	URL string
+	// Security is what the gate asks of them.
+	Security Security
 
 	// Owner returns the identifier of an entry that has a URL as its endpoint, or
 	// "" if there is none or the endpoint is allowed for this agent too.
@@ -47,6 +49,10 @@ type Agent struct {
 	// Timeout is how long the agent may take to answer. A stream that has
 	// begun may be silent for longer, since a task may be.
 	Timeout time.Duration
+	// Admit returns why the client may not use the agent, or nil. It is asked once the request has arrived.
+	Admit func() *relay.Refusal
+	// BeginStream is told that the answer is an event stream.
+	BeginStream func()
 	// Draining ends when the gate stops. Open streams end with it, and calls may finish.
 	Draining context.Context
 }
@@ -62,6 +68,8 @@ type exchange struct {
 	method   string
 	asksCard bool
 	status   int // what the client was told, or 0 if nothing yet
+	endpoint string
+	witness  witness
 }
 
 // Serve answers a request for path, which is what follows the agent's URL,
@@ -74,16 +82,17 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, path string) (call
 	start := time.Now()
 	err := x.serve(path)
 
-	call = relay.Call{Method: x.method, Outcome: relay.OutcomeOK, Duration: time.Since(start)}
+	call = relay.Call{Endpoint: x.endpoint, Method: x.method, Outcome: relay.OutcomeOK, Duration: time.Since(start)}
 	if err == nil {
-		if x.status >= http.StatusBadRequest {
-			call.Outcome = relay.OutcomeError
+		x.witness.endMessage()
+		if x.status >= http.StatusBadRequest || x.witness.failure != "" {
+			call.Outcome, call.Reason = relay.OutcomeError, x.witness.failure
 		}
 		return call, false
 	}
 	f := failureOf(err)
 	call.Outcome, call.Reason = f.outcome(), f.reason
-	if r.Context().Err() != nil {
+	if errors.Is(context.Cause(r.Context()), context.Canceled) {
 		call.Outcome, call.Reason = relay.OutcomeCancelled, ""
 	}
 	if x.status != 0 {
@@ -106,6 +115,7 @@ func (x *exchange) serve(path string) error {
 	if err != nil {
 		return err
 	}
+	x.endpoint = endpoint.URL
 	err = x.checkOperation(endpoint, segments)
 	if err != nil {
 		return err
@@ -125,6 +135,9 @@ func (x *exchange) serve(path string) error {
 	err = x.agent.checkTenants(endpoint, x.r.URL.Query(), message)
 	if err != nil {
 		return err
+	}
+	if refusal := x.agent.Admit(); refusal != nil {
+		return refusal
 	}
 	return x.forward(endpoint.URL, target, body)
 }
@@ -195,6 +208,8 @@ func readBody(r *http.Request) ([]byte, error) {
 	}
 	body, err := limit.A2ARequest.ReadAll(r.Body)
 	switch {
+	case limit.BytesInFlight.Met(err):
+		return nil, fail(http.StatusTooManyRequests, relay.ReasonLimit, "the gate is %v", err)
 	case limit.Is(err):
 		return nil, tooLarge
 	case err != nil:
@@ -228,6 +243,7 @@ func (x *exchange) forward(endpoint string, target *url.URL, body []byte) error 
 		return causeOr(ctx, x.passExtendedCard(resp))
 	case isEventStream(resp):
 		timer.Stop()
+		x.agent.BeginStream()
 		stop := context.AfterFunc(x.agent.Draining, func() {
 			cancel(fail(http.StatusServiceUnavailable, "stopping", "the gate is stopping"))
 		})
@@ -292,8 +308,10 @@ func (x *exchange) pass(ctx context.Context, resp *http.Response) error {
 	}()
 
 	x.writeHeader(resp)
-	if !isEventStream(resp) {
-		_, err := io.Copy(x.w, resp.Body)
+	x.witness.isStream = isEventStream(resp)
+	body := io.TeeReader(resp.Body, &x.witness)
+	if !x.witness.isStream {
+		_, err := io.Copy(x.w, body)
 		return err
 	}
 	buffer := make([]byte, 8<<10)
@@ -301,7 +319,7 @@ func (x *exchange) pass(ctx context.Context, resp *http.Response) error {
 		if err := controller.Flush(); err != nil {
 			return err
 		}
-		n, readErr := resp.Body.Read(buffer)
+		n, readErr := body.Read(buffer)
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -63,7 +63,9 @@ func newWorld(t *testing.T) *world {
 	draining, drain := context.WithCancel(t.Context())
 	w.cutOff, w.drain = cutOff, drain
 	w.Agent = &Agent{
-		Card: []byte(testCard), Endpoints: endpoints, URL: gateURL, Timeout: time.Minute, Draining: draining,
+		Admit:       func() *relay.Refusal { return nil },
+		BeginStream: func() {},
+		Card:        []byte(testCard), Endpoints: endpoints, URL: gateURL, Timeout: time.Minute, Draining: draining,
 		Owner:  func(string) string { return "" },
 		Client: func(string) *http.Client { return client },
 		Hold: func(context.Context) (context.Context, context.CancelFunc) {

@@ -38,7 +38,7 @@ func (x *exchange) serveCard() error {
 	return err
 }
 
-// publicCard returns the verified card, with its URLs pointing at the gate.
+// publicCard returns the verified card, with the gate's URLs and security.
 func (a *Agent) publicCard() ([]byte, error) {
 	if a.Card == nil {
 		return nil, fail(http.StatusNotFound, "no_card", "the entry is unpinned, so it has no verified card")
@@ -46,7 +46,11 @@ func (a *Agent) publicCard() ([]byte, error) {
 	if !slices.ContainsFunc(a.Endpoints, isRelayed) {
 		return nil, fail(http.StatusNotFound, "no_endpoint", "the agent has no JSON-RPC or HTTP+JSON interface")
 	}
-	return card.Rewrite(a.Card, a.CardURL, a.urlOf)
+	rewritten, err := card.Rewrite(a.Card, a.CardURL, a.urlOf)
+	if err != nil {
+		return nil, err
+	}
+	return []byte(a.Security.replaceIn(jsondoc.Value(rewritten))), nil
 }
 
 // passExtendedCard passes on the agent's answer to a request for its extended
@@ -71,7 +75,7 @@ func (x *exchange) passExtendedCard(resp *http.Response) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		answer = answer.Filter(isEnvelope).Set("result", extended)
+		answer = answer.Filter(isEnvelope).Set("result", x.agent.Security.replaceIn(extended))
 	case answer.Get("error") != jsondoc.Absent:
 		answer = answer.Filter(isEnvelope)
 	default:
@@ -79,8 +83,10 @@ func (x *exchange) passExtendedCard(resp *http.Response) error {
 		if err != nil {
 			return unreadable(err)
 		}
+		answer = x.agent.Security.replaceIn(answer)
 	}
 	x.writeHeader(resp)
+	x.witness.keep([]byte(answer))
 	_, err = x.w.Write([]byte(answer))
 	return err
 }

@@ -48,12 +48,13 @@ func (f *failure) outcome() relay.Outcome {
 	return relay.OutcomeFailed
 }
 
-// WriteError answers a request that is not relayed at all.
-func WriteError(w http.ResponseWriter, r *http.Request, status int, reason, message string) {
+// WriteError answers a request that is not relayed at all, and returns the request's JSON, if any.
+func WriteError(w http.ResponseWriter, r *http.Request, status int, reason, message string) jsondoc.Value {
 	// A JSON-RPC client matches an error to its call by the id.
 	body, _ := readBody(r)
 	doc, _ := jsondoc.ParseUTF8(body)
 	(&failure{status, reason, message}).write(w, doc.Root.Get("id"))
+	return doc.Root
 }
 
 // statusNames are google.rpc.Code's names for the statuses that the gate answers with.
@@ -63,6 +64,7 @@ var statusNames = map[int]string{
 	http.StatusNotFound:              "NOT_FOUND",
 	http.StatusMethodNotAllowed:      "UNIMPLEMENTED",
 	http.StatusRequestEntityTooLarge: "RESOURCE_EXHAUSTED",
+	http.StatusTooManyRequests:       "RESOURCE_EXHAUSTED",
 	http.StatusBadGateway:            "UNAVAILABLE",
 	http.StatusServiceUnavailable:    "UNAVAILABLE",
 	http.StatusGatewayTimeout:        "DEADLINE_EXCEEDED",

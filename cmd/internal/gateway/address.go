@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -15,11 +13,10 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-// access decides who may use the gate.
-type access struct {
-	// token is the digest of the bearer token, or nil if none is needed.
-	// Digests have one length, so comparing them does not reveal the token's.
-	token []byte
+// An address holds the names under which clients may reach the gate.
+type address struct {
+	// isOpen says that callers need no credential, so that only loopback may be served.
+	isOpen bool
 	// publicURL has no final slash. It is "" if clients' Host headers say where the gate is.
 	publicURL    string
 	publicOrigin origin.Origin
@@ -27,12 +24,10 @@ type access struct {
 	hosts []string
 }
 
-func newAccess(opts Options) (access, error) {
-	var a access
-	if opts.Token != "" {
-		sum := sha256.Sum256([]byte(opts.Token))
-		a.token = sum[:]
-	}
+const authenticateHint = "set ARDGATE_TOKEN, --oidc-issuer or --caller-bundle"
+
+func newAddress(opts Options) (address, error) {
+	a := address{isOpen: opts.Callers.IsOpen()}
 	for _, host := range opts.Hosts {
 		a.hosts = append(a.hosts, hostOf(host))
 	}
@@ -43,15 +38,15 @@ func newAccess(opts Options) (access, error) {
 	}
 	// A proxy would bring other machines' requests to loopback, where they would use the gate's credentials.
 	for _, host := range a.hosts {
-		if a.token == nil && !origin.IsLoopback(host) {
+		if a.isOpen && !origin.IsLoopback(host) {
 			return a, problem.BadInput.Errorf("without a token, the gate answers on loopback only, and not as %s", host).
-				WithHint("set ARDGATE_TOKEN, or leave out --public-url and --allow-host")
+				WithHint("%s, or leave out --public-url and --allow-host", authenticateHint)
 		}
 	}
 	return a, nil
 }
 
-func (a *access) setPublicURL(publicURL string) error {
+func (a *address) setPublicURL(publicURL string) error {
 	u, err := url.Parse(publicURL)
 	isWeb := err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
 	if !isWeb || u.User != nil || strings.ContainsAny(publicURL, "?#") {
@@ -70,37 +65,30 @@ func hostOf(hostAndPort string) string {
 }
 
 // check returns the refusal of a request, or nil.
-func (a *access) check(r *http.Request) *registryapi.Error {
-	refuse := func(status int, reason, message string) *registryapi.Error {
-		refusal := registryapi.Errorf(status, "%s", message)
-		refusal.Reason = reason
-		return refusal
-	}
+func (a *address) check(r *http.Request) *registryapi.Error {
 	switch {
 	case !a.knowsHost(r.Host):
-		return refuse(http.StatusForbidden, "host_not_allowed",
+		return newRefusal(http.StatusForbidden, "host_not_allowed",
 			"the gate does not answer to this Host: its operator can name it as the public URL, or as an allowed host")
 	case !a.isOwnPage(r):
-		return refuse(http.StatusForbidden, "origin_not_allowed", "the gate takes no request from another site's page")
-	case !a.hasToken(r):
-		return refuse(http.StatusUnauthorized, "unauthenticated", "the gate needs its token, as Authorization: Bearer TOKEN")
+		return newRefusal(http.StatusForbidden, "origin_not_allowed", "the gate takes no request from another site's page")
 	}
 	return nil
 }
 
 // knowsHost stops DNS rebinding, in which a page reaches the gate under the
 // name of its own site. An address is no name, and cannot be rebound.
-func (a *access) knowsHost(hostAndPort string) bool {
+func (a *address) knowsHost(hostAndPort string) bool {
 	host := hostOf(hostAndPort)
 	if host == "localhost" || slices.Contains(a.hosts, host) {
 		return true
 	}
-	address, err := netip.ParseAddr(host)
-	return err == nil && (address.IsLoopback() || a.token != nil)
+	ip, err := netip.ParseAddr(host)
+	return err == nil && (ip.IsLoopback() || !a.isOpen)
 }
 
 // isOwnPage reports whether a request comes from no browser, or from the gate's own origin.
-func (a *access) isOwnPage(r *http.Request) bool {
+func (a *address) isOwnPage(r *http.Request) bool {
 	origins := r.Header["Origin"]
 	if len(origins) == 0 {
 		// A browser sends no Origin with the GET of an image or a frame.
@@ -117,17 +105,8 @@ func (a *access) isOwnPage(r *http.Request) bool {
 		page == origin.Of(&url.URL{Scheme: "http", Host: r.Host})
 }
 
-func (a *access) hasToken(r *http.Request) bool {
-	if a.token == nil {
-		return true
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	sum := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return subtle.ConstantTimeCompare(sum[:], a.token) == 1 && strings.EqualFold(scheme, "Bearer")
-}
-
 // baseURL returns where the client of a checked request finds the gate, with no final slash.
-func (a *access) baseURL(r *http.Request) string {
+func (a *address) baseURL(r *http.Request) string {
 	switch {
 	case a.publicURL != "":
 		return a.publicURL

@@ -1,0 +1,77 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
+	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
+	"github.com/ardsign/ardsign/cmd/internal/relay/a2a"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
+)
+
+// The reasons for which a caller is turned away.
+const (
+	reasonUnauthenticated   = "unauthenticated"
+	reasonIssuerUnavailable = "issuer_unavailable"
+)
+
+// metadataPath is where RFC 9728 has a protected resource describe itself.
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// refuseCaller answers a request whose credential is missing or bad, or cannot be checked.
+func (g *Gateway) refuseCaller(w http.ResponseWriter, r *http.Request, to route, err error) {
+	if _, isOutage := errors.AsType[caller.OutageError](err); isOutage {
+		// Status 401 would have a client drop a good token.
+		const message = "the credential cannot be checked now: see the gate's log"
+		g.turnAway(w, r, to, newRefusal(http.StatusServiceUnavailable, reasonIssuerUnavailable, message), errorAttr(err))
+		return
+	}
+	challenge := `Bearer realm="ardgate"`
+	if g.opts.Callers.Issuer != nil {
+		challenge += fmt.Sprintf(", resource_metadata=%q", g.address.baseURL(r)+metadataPath)
+	}
+	if !errors.Is(err, caller.ErrMissing) {
+		challenge += `, error="invalid_token"`
+	}
+	needs := "an X.509-SVID, as the client's TLS certificate"
+	if g.opts.Callers.TakesBearer() {
+		needs = "a token, as Authorization: Bearer TOKEN"
+		w.Header().Set("WWW-Authenticate", challenge)
+	}
+	message := fmt.Sprintf("%v; the gate needs %s", err, needs)
+	g.turnAway(w, r, to, newRefusal(http.StatusUnauthorized, reasonUnauthenticated, message), errorAttr(err))
+}
+
+func newRefusal(status int, reason, message string) *registryapi.Error {
+	refusal := registryapi.Errorf(status, "%s", message)
+	refusal.Reason = reason
+	return refusal
+}
+
+// serveMetadata tells an MCP client where to sign in. The whole gate is one
+// resource, so that one sign-in serves for every entry, and the issuer needs one audience.
+func (g *Gateway) serveMetadata(w http.ResponseWriter, r *http.Request) {
+	issuer := g.opts.Callers.Issuer
+	if issuer == nil {
+		registryapi.Errorf(http.StatusNotFound, "the gate has no issuer to sign in at").Write(w)
+		return
+	}
+	metadata := jsondoc.Absent.SetText("resource", g.address.baseURL(r))
+	metadata = metadata.Set("authorization_servers", jsondoc.Array(jsondoc.String(issuer.URL)))
+	metadata = metadata.Set("bearer_methods_supported", `["header"]`)
+	w.Header().Set("Content-Type", string(mediatype.JSON))
+	fmt.Fprintln(w, metadata)
+}
+
+// security returns what an agent's card asks of its clients.
+func (g *Gateway) security() a2a.Security {
+	callers := g.opts.Callers
+	security := a2a.Security{Bearer: callers.TakesBearer(), MutualTLS: callers.Bundles != nil}
+	if callers.Issuer != nil {
+		security.OpenIDConnect = callers.Issuer.MetadataURL()
+	}
+	return security
+}

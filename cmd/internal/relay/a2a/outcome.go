@@ -1,0 +1,69 @@
+package a2a
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A witness reads an answer as it passes, to tell whether the agent reports a
+// failure: JSON-RPC and streams do so under status 200. It holds only the start
+// of a body, or of each line of a stream.
+type witness struct {
+	isStream bool
+	start    []byte
+	// failure is the reason for the log, or "".
+	failure string
+}
+
+// witnessedBytes is how much of a message a witness reads. An error is short, and a task starts with its status.
+const witnessedBytes = 16 << 10
+
+func (w *witness) Write(data []byte) (int, error) {
+	if !w.isStream {
+		w.keep(data)
+		return len(data), nil
+	}
+	for line := range bytes.Lines(data) {
+		w.keep(line)
+		if bytes.HasSuffix(line, []byte("\n")) {
+			w.endMessage()
+		}
+	}
+	return len(data), nil
+}
+
+func (w *witness) keep(data []byte) {
+	w.start = append(w.start, data[:min(len(data), witnessedBytes-len(w.start))]...)
+}
+
+// endMessage reads what has been kept, which may break off anywhere.
+func (w *witness) endMessage() {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(w.start, []byte("data:"))))
+	w.start = w.start[:0]
+	for w.failure == "" {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return
+		}
+		switch {
+		case token.Kind() == '{' && decoder.StackDepth() == 2 && decoder.StackPointer() == "/error":
+			w.failure = "agent_error"
+		case token.Kind() == '"' && isFailedState(token.String()) && slices.Contains(statePlaces, decoder.StackPointer()):
+			w.failure = "task_failed"
+		}
+	}
+}
+
+// statePlaces are where a task's state stands, in each version and binding.
+var statePlaces = []jsontext.Pointer{
+	"/status/state", "/task/status/state", "/statusUpdate/status/state",
+	"/result/status/state", "/result/task/status/state", "/result/statusUpdate/status/state",
+}
+
+func isFailedState(state string) bool {
+	state = strings.TrimPrefix(state, "TASK_STATE_")
+	return strings.EqualFold(state, "failed") || strings.EqualFold(state, "rejected")
+}
