@@ -55,7 +55,7 @@ type Result struct {
 	// Version, Type and URL are empty where the registry does not state them.
 	Version, Type, URL string
 	Score              float64
-	Registry           string // the /search URL that gave it, less its query
+	Registry           string // the URL that gave it, less its query
 }
 
 // An Answer holds each identifier once for each version and type, by falling score.
@@ -120,25 +120,29 @@ func (q Query) check() (string, error) {
 				WithHint("write it as acme=https://acme.example/vocab#")
 		}
 	}
-	return endpoint(q.Registry)
-}
-
-func endpoint(registry string) (string, error) {
-	u, err := url.Parse(registry)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		shown := text.Shorten(origin.HideQueries(registry), 300)
-		return "", problem.BadInput.Errorf("%q is not the URL of a registry", shown).
-			WithHint("write it as https://HOST/PATH")
-	}
-	if u.User != nil {
-		return "", problem.BadInput.Errorf("%s: a registry's URL holds no user name", origin.WithoutQuery(u.Redacted())).
-			WithHint("use a bearer token")
+	u, err := parseURL(q.Registry)
+	if err != nil {
+		return "", err
 	}
 	path := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/search") + "/search"
 	if u.RawQuery != "" {
 		path += "?" + u.RawQuery
 	}
 	return origin.Of(u).String() + path, nil
+}
+
+func parseURL(registry string) (*url.URL, error) {
+	u, err := url.Parse(registry)
+	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		shown := text.Shorten(origin.HideQueries(registry), 300)
+		return nil, problem.BadInput.Errorf("%q is not the URL of a registry", shown).
+			WithHint("write it as https://HOST/PATH")
+	}
+	if u.User != nil {
+		return nil, problem.BadInput.Errorf("%s: a registry's URL holds no user name", origin.WithoutQuery(u.Redacted())).
+			WithHint("use a bearer token")
+	}
+	return u, nil
 }
 
 type search struct {
@@ -226,17 +230,19 @@ func (s *search) take(from string, p *page, given map[claims.Release]bool) {
 	}
 }
 
+// refer queues referrals. ARD makes a referral's url that of the search route itself, so it is asked as it is.
 func (s *search) refer(from string, referrals []string) {
 	for _, referral := range referrals {
-		u, err := endpoint(referral)
+		_, err := parseURL(referral)
+		isSame := func(endpoint string) bool { return origin.URL(endpoint) == origin.URL(referral) }
 		switch {
 		case err != nil:
 			s.warn("referral not followed: %s gave one with no usable url", from)
-		case slices.Contains(s.endpoints, u):
+		case slices.ContainsFunc(s.endpoints, isSame):
 		case len(s.endpoints) > limit.Referrals.Max:
 			s.warn("referral not followed: %v", limit.Referrals.Exceeded())
 		default:
-			s.endpoints = append(s.endpoints, u)
+			s.endpoints = append(s.endpoints, referral)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func TestPagingEnds(t *testing.T) {
 func TestReferrals(t *testing.T) {
 	s := testpub.NewServer(t)
 	s.Put(searchURL, `{"results":[{"identifier":"a","score":1}],"referrals":[{"url":"https://dead.example"},{"url":"https://registry.example/other"},{}]}`)
-	s.Handle("https://registry.example/other/search", func(w http.ResponseWriter, r *http.Request) {
+	s.Handle("https://registry.example/other", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			t.Error("a referral was sent the token")
 		}
@@ -126,10 +126,34 @@ func TestReferrals(t *testing.T) {
 	for _, mode := range []string{"", "auto", "none"} {
 		expect(t, s.Client(), Query{Registry: base, Federation: mode}, "a")
 	}
-	expect(t, s.Client(), Query{Registry: base, Federation: "referrals", Token: "secret"}, "b a", "no usable url", "dead.example/search: status 404")
+	expect(t, s.Client(), Query{Registry: base, Federation: "referrals", Token: "secret"}, "b a", "no usable url", "dead.example: status 404")
 	if got := s.Count(searchURL); got != 4 {
 		t.Errorf("%d requests in 4 searches", got)
 	}
+}
+
+func TestAReferralIsAskedAsItIs(t *testing.T) {
+	for _, want := range []string{"/", "/v2/find", "/search/", "/a%2Fb/search?tenant=7&key=hunter2"} {
+		s := testpub.NewServer(t)
+		referral := "https://other.example" + want
+		s.Put(searchURL, fmt.Sprintf(`{"results":[],"referrals":[{"url":%q},{"url":%q}]}`, referral, "https://OTHER.example:443"+want))
+		s.Handle("https://other.example/*", func(w http.ResponseWriter, r *http.Request) {
+			if r.RequestURI != want || r.Header.Get("Authorization") != "" {
+				t.Errorf("got %s with %v, want %s", r.RequestURI, r.Header, want)
+			}
+			reply(200, `{"results":[{"identifier":"a"}]}`)(w, r)
+		})
+		a := expect(t, s.Client(), Query{Registry: base, Federation: "referrals", Token: "secret"}, "a")
+		if len(s.Requests()) != 2 || strings.Contains(a.Results[0].Registry, "hunter2") {
+			t.Errorf("got %+v after %v", a.Results, s.Requests())
+		}
+	}
+}
+
+func TestAReferralWithAUserNameIsNotFollowed(t *testing.T) {
+	s := testpub.NewServer(t)
+	s.Put(searchURL, `{"results":[],"referrals":[{"url":"https://me:pw@other.example/search"}]}`)
+	expect(t, s.Client(), Query{Registry: base, Federation: "referrals"}, "", "no usable url")
 }
 
 func TestReferralsAreBounded(t *testing.T) {
