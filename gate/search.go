@@ -44,7 +44,7 @@ func (g *Gate) Search(ctx context.Context, q Query) (*Result, error) {
 }
 
 // A Hit is what a registry claims to have found. Version and Type, if it states
-// them, must be the entry's.
+// them, must be the entry's. An entry without a version has that of its verified or approved card.
 type Hit struct {
 	Identifier, Version, Type string
 	Score                     float64

@@ -27,12 +27,16 @@ type hit struct {
 // matches holds a result to the version and type that it states.
 func (h *hit) matches(e *catalog.Entry) bool {
 	sameVersion := h.Version == "" || h.Version == e.Version()
-	sameType := h.Type == "" || mediatype.Parse(h.Type) == mediatype.Parse(e.Type())
-	return sameVersion && sameType
+	return sameVersion && h.matchesType(e)
+}
+
+func (h *hit) matchesType(e *catalog.Entry) bool {
+	return h.Type == "" || mediatype.Parse(h.Type) == mediatype.Parse(e.Type())
 }
 
 // A search is what a registry's results ask of one publisher.
 type search struct {
+	judge        *Judge
 	domain       string
 	byIdentifier map[string][]*hit
 	hits         []*hit
@@ -58,7 +62,42 @@ func (s *search) hitFor(d *Document, e *catalog.Entry) *hit {
 	return nil
 }
 
-// note marks the results that e answers. s may be nil.
+// hitsLeftToCard returns the results that e answers if its card has their version, since e states none itself.
+func (s *search) hitsLeftToCard(e *catalog.Entry) []*hit {
+	var hits []*hit
+	for _, h := range s.byIdentifier[e.Identifier()] {
+		if h.Version != "" && e.Version() == "" && h.matchesType(e) && s.judge.typeOf(e).IsCard() {
+			hits = append(hits, h)
+		}
+	}
+	return hits
+}
+
+// selects reports whether an entry of d may answer a result.
+func (s *search) selects(d *Document, e *catalog.Entry) bool {
+	return s.hitFor(d, e) != nil || len(s.hitsLeftToCard(e)) > 0
+}
+
+// answeredBy returns the result that a ruling answers, or nil, and marks the results that its card answers.
+// An entry that was refused with no card to tell its version answers with that refusal.
+func (s *search) answeredBy(r *Ruling) *hit {
+	best := s.hitFor(r.Document, r.Claimed())
+	version := r.ReportedCard().Version
+	_, isAllowed := r.Allowed()
+	isRefusedUnread := !isAllowed && version == ""
+	for _, h := range s.hitsLeftToCard(r.Claimed()) {
+		if h.Version != version && !isRefusedUnread {
+			continue
+		}
+		h.urls = append(h.urls, r.Claimed().URL())
+		if best == nil || h.rank < best.rank {
+			best = h
+		}
+	}
+	return best
+}
+
+// note marks the results that e answers, whatever its card says. s may be nil.
 func (s *search) note(e *Entry) {
 	if s == nil || e.Document.partnerOf(s.domain) != nil {
 		return
@@ -106,7 +145,7 @@ func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, 
 	if _, err := j.Vars.scopeOf("", nil); err != nil {
 		return nil, err // a registry chooses the publishers
 	}
-	queries, nameless := groupByPublisher(results)
+	queries, nameless := j.groupByPublisher(results)
 	r, err := j.judge(ctx, queries)
 	if err != nil {
 		return nil, err
@@ -121,7 +160,7 @@ func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, 
 	}
 	for _, ev := range r.Sources {
 		r.list(ev, func(ruling *Ruling) bool {
-			answers[ruling] = ev.search.hitFor(ruling.Document, ruling.Claimed())
+			answers[ruling] = ev.search.answeredBy(ruling)
 			return answers[ruling] != nil
 		})
 		for _, h := range ev.search.hits {
@@ -146,7 +185,7 @@ func (j *Judge) Check(ctx context.Context, results []registry.Result) (*Report, 
 }
 
 // groupByPublisher returns a query for each publisher, and the results that name none.
-func groupByPublisher(results []registry.Result) (queries []query, nameless []*hit) {
+func (j *Judge) groupByPublisher(results []registry.Result) (queries []query, nameless []*hit) {
 	byDomain := map[string]*search{}
 	for rank, result := range results {
 		h := &hit{Result: result, rank: rank}
@@ -157,10 +196,9 @@ func groupByPublisher(results []registry.Result) (queries []query, nameless []*h
 		}
 		s := byDomain[domain]
 		if s == nil {
-			s = &search{domain: domain, byIdentifier: map[string][]*hit{}}
+			s = &search{judge: j, domain: domain, byIdentifier: map[string][]*hit{}}
 			byDomain[domain] = s
-			isHit := func(d *Document, e *catalog.Entry) bool { return s.hitFor(d, e) != nil }
-			queries = append(queries, query{Source: Source{Name: domain}, search: s, selects: isHit})
+			queries = append(queries, query{Source: Source{Name: domain}, search: s, selects: s.selects})
 		}
 		s.hits = append(s.hits, h)
 		s.byIdentifier[h.Identifier] = append(s.byIdentifier[h.Identifier], h)
