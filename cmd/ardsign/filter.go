@@ -34,8 +34,9 @@ type filter struct {
 	consumer
 	output string
 	// The flags of cmd, and sources, are what --output connect repeats.
-	cmd     *cobra.Command
-	sources []gate.Source
+	cmd        *cobra.Command
+	sources    []gate.Source
+	readsStdin bool
 }
 
 func filterCommand(a *app) *cobra.Command {
@@ -49,12 +50,12 @@ reason for each. Nothing is requested from a denied entry's url.
 --output chooses what is printed:
   manifest   a manifest of the allowed entries
   connect    mcpServers that run ardsign connect, which keeps the verdict current
+  allowlist  settings that hold a managed client to those lines, and to URLs
   mcp        mcpServers with URLs, for Claude Code, Cursor and others
   vscode     the same under servers, for VS Code
-  allowlist  allowedMcpServers, for a managed client
   cards      each identifier's verified card, for an SDK
 
-The last four leave out a server whose tools the policy restricts: use connect.
+A server whose tools the policy restricts gets no URL and no card: use connect.
 The status is 1 if the output is empty, and 3 if an outage left any but a
 manifest incomplete.
 
@@ -63,10 +64,7 @@ manifest incomplete.
   ardsign filter acme.example tiny.example --policy policy.yaml --lock ard.lock --output mcp`,
 		Args: someSources,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if f.output == outputConnect && slices.Contains(args, "-") {
-				return problem.BadInput.Errorf("--output connect cannot repeat standard input").
-					WithHint("name a domain, a URL or a file")
-			}
+			f.readsStdin = slices.Contains(args, "-")
 			return f.run(cmd.Context(), func(ctx context.Context, g *gate.Gate) (*gate.Result, error) {
 				var err error
 				f.sources, err = f.readSources(ctx, args)
@@ -97,9 +95,8 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 		return problem.BadInput.Errorf("--output %s is not known", f.output).
 			WithHint("choose connect, vscode, allowlist, cards, manifest or mcp")
 	}
-	if f.output == outputConnect && f.net.At != "" {
-		return problem.BadInput.Errorf("--output connect cannot repeat --at, since connect judges as of now").
-			WithHint("remove --at, or choose another output")
+	if err := f.checkRepeatable(); err != nil && f.output == outputConnect {
+		return err
 	}
 	ctx, done, err := f.beginEvidence(ctx, evidence.Filter)
 	if err != nil {
@@ -134,6 +131,19 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 	}
 	if len(result.Allowed) == 0 {
 		return exitStatus(problem.Refused)
+	}
+	return nil
+}
+
+// checkRepeatable refuses a run that connect cannot repeat.
+func (f *filter) checkRepeatable() error {
+	if f.readsStdin {
+		return problem.BadInput.Errorf("--output connect cannot repeat standard input").
+			WithHint("name a domain, a URL or a file")
+	}
+	if f.net.At != "" {
+		return problem.BadInput.Errorf("--output connect cannot repeat --at, since connect judges as of now").
+			WithHint("remove --at, or choose another output")
 	}
 	return nil
 }
@@ -194,14 +204,16 @@ func (f *filter) clientConfig(result *gate.Result, opts gate.Options) (clientcon
 		return clientconfig.MCP(result), nil
 	case outputVSCode:
 		return clientconfig.VSCode(result), nil
-	case outputAllowlist:
-		return clientconfig.Allowlist(result), nil
 	case outputCards:
 		return clientconfig.Cards(result, opts.Verify.HTTPClient), nil
 	}
 	launcher, err := newLauncher(f.cmd, f.sources)
 	if err != nil {
 		return clientconfig.Config{}, err
+	}
+	launcher.Unrepeatable = f.checkRepeatable()
+	if f.output == outputAllowlist {
+		return clientconfig.Allowlist(result, launcher), nil
 	}
 	return clientconfig.Connect(result, launcher)
 }

@@ -34,16 +34,13 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 			return clientconfig.Launcher{}, err
 		}
 	}
-	for _, name := range append(trustFlagNames(), "proof") {
-		flag := cmd.Flags().Lookup(name)
-		if flag == nil || name == "var" {
-			continue // search has no --proof, and each server gets only its own variables
-		}
-		arguments, err := config.Arguments(flag)
-		if err != nil {
-			return clientconfig.Launcher{}, err
-		}
-		launcher.Flags = append(launcher.Flags, arguments...)
+	launcher.Flags, err = repeatFlags(cmd, append(trustFlagNames(), "proof"))
+	if err != nil {
+		return clientconfig.Launcher{}, err
+	}
+	launcher.ProtectFlags, err = repeatFlags(cmd, passedFlags)
+	if err != nil {
+		return clientconfig.Launcher{}, err
 	}
 	for _, src := range sources {
 		if src.Manifest == nil {
@@ -56,6 +53,23 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 		}
 	}
 	return launcher, nil
+}
+
+// repeatFlags returns the arguments that give connect the named flags of cmd.
+func repeatFlags(cmd *cobra.Command, names []string) ([]string, error) {
+	var all []string
+	for _, name := range names {
+		flag := cmd.Flags().Lookup(name)
+		if flag == nil || name == "var" {
+			continue // search has no --proof, and each server gets only its own variables
+		}
+		arguments, err := config.Arguments(flag)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, arguments...)
+	}
+	return all, nil
 }
 
 // trustFlagNames returns the flags that filter and connect share. They come from

@@ -9,7 +9,6 @@ package clientconfig
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
@@ -94,34 +93,44 @@ func (c *Config) directServers(result *gate.Result) []server {
 	})
 }
 
-// leavesToRelay returns a test for a server whose tools the policy restricts, under
-// its own entry or another with one of its endpoints. The test says what is left out.
+// leavesToRelay returns a test for a server that has a [restriction]. The test says what is left out.
 func (c *Config) leavesToRelay(result *gate.Result) func(gate.Entry) bool {
-	key := func(url string) string { return strings.TrimSuffix(origin.URL(url), "/") }
+	restrictionOf := restriction(result)
+	return func(e gate.Entry) bool {
+		reason := restrictionOf(e)
+		if reason != "" {
+			c.leaveOut(e, reason+": use --output connect")
+		}
+		return reason != ""
+	}
+}
+
+// restriction returns a function that says why a server needs a relay, or "". It does if the policy restricts
+// its tools, under its own entry or another at one of its addresses. A server may ignore a query, and case.
+func restriction(result *gate.Result) func(gate.Entry) string {
 	restricted := map[string][]string{}
 	for _, e := range result.Allowed {
 		if mediatype.Type(e.ReadAs) == mediatype.MCPCard && e.Tools.Restricts() {
 			for _, url := range e.Endpoints {
-				restricted[key(url)] = append(restricted[key(url)], e.Identifier)
+				address := origin.FoldedAddress(url)
+				restricted[address] = append(restricted[address], e.Identifier)
 			}
 		}
 	}
-	return func(e gate.Entry) bool {
-		isShared := func(url string) bool {
-			return slices.ContainsFunc(restricted[key(url)], func(other string) bool { return other != e.Identifier })
-		}
+	return func(e gate.Entry) string {
+		isOther := func(identifier string) bool { return identifier != e.Identifier }
+		isShared := func(url string) bool { return slices.ContainsFunc(restricted[origin.FoldedAddress(url)], isOther) }
 		whose := "its tools"
 		switch {
 		case mediatype.Type(e.ReadAs) != mediatype.MCPCard:
-			return false
+			return ""
 		case e.Tools.Restricts():
 		case slices.ContainsFunc(e.Endpoints, isShared):
 			whose = "the tools of another entry at its endpoint"
 		default:
-			return false
+			return ""
 		}
-		c.leaveOut(e, "the policy restricts "+whose+", which a direct connection would not enforce: use --output connect")
-		return true
+		return "the policy restricts " + whose + ", which a direct connection would not enforce"
 	}
 }
 
@@ -151,44 +160,4 @@ func remotes(result *gate.Result, member string) Config {
 	c.Document = map[string]map[string]remote{member: byName}
 	c.Size = len(byName)
 	return c
-}
-
-type allowedServer struct {
-	ServerURL string `json:"serverUrl"`
-}
-
-// Allowlist returns the "allowedMcpServers" of a managed client. It has every
-// endpoint of a server, since the client's user chooses among them.
-func Allowlist(result *gate.Result) Config {
-	var c Config
-	allowed := []allowedServer{} // an empty list allows nothing, and a null one everything
-	listed := map[string]bool{}
-	for _, s := range c.directServers(result) {
-		for _, url := range s.Endpoints {
-			if strings.Contains(url, "*") {
-				c.leaveOut(s.Entry, fmt.Sprintf("a client would read the * in %q as a wildcard", url))
-				continue
-			}
-			pattern := patternFor(url)
-			if !listed[pattern] {
-				listed[pattern] = true
-				allowed = append(allowed, allowedServer{ServerURL: pattern})
-			}
-		}
-		c.askForHeaders(s.Entry, func(string) string { return "each user must add it" })
-	}
-	c.Document = map[string][]allowedServer{"allowedMcpServers": allowed}
-	c.Size = len(allowed)
-	return c
-}
-
-// patternFor gives a URL without a path the path "/", since a pattern that has
-// none matches every path of its host.
-func patternFor(url string) string {
-	hostStart := strings.Index(url, "://") + len("://")
-	hostEnd := len(url)
-	if i := strings.IndexAny(url[hostStart:], "/?#"); i >= 0 {
-		hostEnd = hostStart + i
-	}
-	return url[:hostEnd] + "/" + strings.TrimPrefix(url[hostEnd:], "/")
 }

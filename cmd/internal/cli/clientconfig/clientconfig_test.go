@@ -107,13 +107,26 @@ func TestOlderVersionDoesNotStandIn(t *testing.T) {
 func TestAllowlistHoldsNoWildcard(t *testing.T) {
 	c := Allowlist(allowing(
 		entry(weather, "https://acme.example/*", "https://mcp.acme.example", "https://b.example?c=/d"),
-		entry("urn:air:acme.example:again", "https://mcp.acme.example/"),
-	))
-	const want = `{"allowedMcpServers":[{"serverUrl":"https://mcp.acme.example/"},{"serverUrl":"https://b.example/?c=/d"}]}`
+		entry("urn:air:acme.example:again", "https://acme.example/{PATH}", "https://mcp.acme.example/", "https://acme.example/$A"),
+		entry("urn:air:acme.example:${NAME}", "https://*.acme.example/"),
+	), Launcher{Program: "/ardsign", Flags: []string{"--policy", "/p"}})
+	const want = `{"allowManagedMcpServersOnly":true,"allowedMcpServers":[` +
+		`{"serverUrl":"https://mcp.acme.example/"},{"serverUrl":"https://b.example/?c=/d"},` +
+		`{"serverCommand":["/ardsign","connect","urn:air:acme.example:weather","--policy","/p"]},` +
+		`{"serverCommand":["/ardsign","connect","urn:air:acme.example:again","--policy","/p"]}]}`
 	if got := printed(t, c); got != want {
 		t.Errorf("got %s", got)
 	}
 	wantWarning(t, c, "as a wildcard")
+	wantWarning(t, c, "${NAME} gets no connect line")
+}
+
+func TestAllowlistAdmitsNoLineThatAUserCouldBend(t *testing.T) {
+	c := Allowlist(allowing(entry(weather, "https://acme.example/mcp")), Launcher{Flags: []string{"--policy", "/${DIR}/p"}})
+	if got := printed(t, c).Get("allowedMcpServers"); got != `[{"serverUrl":"https://acme.example/mcp"}]` {
+		t.Errorf("got %s", got)
+	}
+	wantWarning(t, c, "admits no connect line")
 }
 
 func TestCards(t *testing.T) {

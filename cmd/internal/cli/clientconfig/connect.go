@@ -1,6 +1,8 @@
 package clientconfig
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -21,6 +23,10 @@ type Launcher struct {
 	Program string
 	// Flags are those that make connect decide as this run did.
 	Flags []string
+	// ProtectFlags are those among them that protect hands on, in its order.
+	ProtectFlags []string
+	// Unrepeatable, if set, says why no flags make connect decide so.
+	Unrepeatable error
 	// Files holds the path of each source that is a file, by the source's name.
 	Files map[string]string
 	// URLs holds the other sources, as the user gave them.
@@ -42,31 +48,23 @@ type command struct {
 // Connect returns "mcpServers" that each run ardsign connect. They name no
 // version, so that a newly signed release takes effect.
 func Connect(result *gate.Result, launcher Launcher) (Config, error) {
-	if err := checkArguments(launcher.given()); err != nil {
+	if err := launcher.check(); err != nil {
 		return Config{}, err
 	}
 	var c Config
 	byName := map[string]command{}
 	for _, s := range c.servers(result) {
-		source, err := launcher.sourceFlag(s.Entry)
+		args, err := launcher.argsFor(s)
+		if errors.Is(err, errExpandable) {
+			c.leaveOut(s.Entry, err.Error())
+			continue
+		}
 		if err != nil {
 			return Config{}, err
 		}
-		isExpandable := func(argument string) bool { return strings.Contains(argument, "://") && !isLiteral(argument) }
-		if !isLiteral(s.Identifier) || slices.ContainsFunc(source, isExpandable) {
-			c.leaveOut(s.Entry, "its identifier or its source holds a character that a client may expand or drop")
-			continue
-		}
-		vars := varFlags(s.Vars)
-		if err := checkArguments(vars); err != nil {
-			return Config{}, err
-		}
-		args := launcher.args(s.Identifier, slices.Concat(source, vars))
 		byName[s.name] = command{Type: "stdio", Command: launcher.Program, Args: args}
 		c.nameOtherEndpoints(s)
-		if s.Command != nil {
-			c.warnf("%s runs on this machine, with your rights: connect starts %q", s.Identifier, s.Command)
-		}
+		c.warnIfLocal(s)
 		for _, variable := range s.Environment {
 			c.warnf(`%s requires the environment variable %s: set it under "env" of %s`, s.Identifier, variable, s.name)
 		}
@@ -81,16 +79,22 @@ func Connect(result *gate.Result, launcher Launcher) (Config, error) {
 	return c, nil
 }
 
+func (c *Config) warnIfLocal(s server) {
+	if s.Command != nil {
+		c.warnf("%s runs on this machine, with your rights: connect starts %q", s.Identifier, s.Command)
+	}
+}
+
 // userOrQuery finds a user name, a password or a query in a URL.
 var userOrQuery = regexp.MustCompile(`://([^/?#]*@|.*\?)`)
 
-// given returns all that the user gave, and that a configuration may hold.
-func (l Launcher) given() []string {
+// check refuses a launcher that cannot be written into a configuration.
+func (l Launcher) check() error {
 	arguments := append([]string{l.Program, l.Config}, l.Flags...)
 	for _, path := range l.Files {
 		arguments = append(arguments, path)
 	}
-	return arguments
+	return cmp.Or(l.Unrepeatable, checkArguments(arguments))
 }
 
 // checkArguments refuses what a client must not be given.
@@ -156,10 +160,25 @@ func varFlags(values map[string]string) []string {
 	return flags
 }
 
-func (l Launcher) args(identifier string, own []string) []string {
-	flags := slices.Concat(own, l.Flags)
-	if strings.HasPrefix(identifier, "-") {
-		return slices.Concat([]string{"connect"}, flags, []string{"--", identifier})
+var errExpandable = errors.New("its identifier or its source holds a character that a client may expand or drop")
+
+// argsFor returns the arguments that have the program connect to s.
+func (l Launcher) argsFor(s server) ([]string, error) {
+	source, err := l.sourceFlag(s.Entry)
+	if err != nil {
+		return nil, err
 	}
-	return slices.Concat([]string{"connect", identifier}, flags)
+	isExpandable := func(argument string) bool { return strings.Contains(argument, "://") && !isLiteral(argument) }
+	if !isLiteral(s.Identifier) || slices.ContainsFunc(source, isExpandable) {
+		return nil, errExpandable
+	}
+	vars := varFlags(s.Vars)
+	if err := checkArguments(vars); err != nil {
+		return nil, err
+	}
+	flags := slices.Concat(source, vars, l.Flags)
+	if strings.HasPrefix(s.Identifier, "-") {
+		return slices.Concat([]string{"connect"}, flags, []string{"--", s.Identifier}), nil
+	}
+	return slices.Concat([]string{"connect", s.Identifier}, flags), nil
 }
