@@ -66,6 +66,10 @@ type Options struct {
 	// Keep picks the allowed entries whose Artifact and ToolLists are wanted.
 	// Nil picks all.
 	Keep func(*catalog.Entry) bool
+	// Settings is set by the commands, for a [Tracker] of one publisher's policy and lock. It holds,
+	// by identifier, the function that parses the artifact. The entries are allowed together or not at
+	// all, each only at its newest version, and the last good ones outlast a broken release by Grace.
+	Settings map[string]func(artifact []byte) error
 	// AllAttestations also fetches those of an allowed entry that no rule needs,
 	// so that [Entry.Attestations] is complete.
 	AllAttestations bool
@@ -96,6 +100,7 @@ func (o Options) rules() (judge.Rules, error) {
 		Lock:     o.Lock,
 		Vars:     o.Vars,
 		Keep:     o.Keep,
+		Settings: o.Settings,
 		Progress: o.Progress,
 
 		AllAttestations: o.AllAttestations,

@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
 // A Policy says which checkpoints to believe: those signed by one of its logs
@@ -75,6 +76,14 @@ func (p *Policy) WithLog(vkey string) (*Policy, error) {
 		return nil, err
 	}
 	return q, nil
+}
+
+// HasLogOf reports whether one of the logs is named on the site of a domain.
+func (p *Policy) HasLogOf(domain string) bool {
+	return slices.ContainsFunc(p.logs, func(log key) bool {
+		host, _, _ := strings.Cut(log.Name(), "/")
+		return origin.SameSite(host, domain)
+	})
 }
 
 // WithoutWitnesses returns a policy that believes the logs of p on their own word.

@@ -12,12 +12,12 @@ import (
 
 // serve runs the service until ctx ends.
 func (s *service) serve(ctx context.Context, sources []string) error {
-	edits := s.trust.WatchEdits()
+	edits := s.trust.WatchEdits(s.gateway.Refresh)
 	opts, err := s.options(ctx, sources)
 	if err != nil {
 		return err
 	}
-	opts.Gate, err = s.trust.Options(&s.net, func(message string) { opts.Logger.Warn(message) })
+	opts.Gate, err = s.trust.Options(ctx, &s.net, func(message string) { opts.Logger.Warn(message) })
 	if err != nil {
 		return err
 	}
@@ -25,13 +25,17 @@ func (s *service) serve(ctx context.Context, sources []string) error {
 	if err != nil {
 		return err
 	}
+	reload := func() { g.Reload(edits.Read) }
+	if edits.HasNews() {
+		reload()
+	}
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	ctx, stop := context.WithCancel(ctx)
 	var reloader sync.WaitGroup
-	reloader.Go(func() { edits.Follow(ctx, hangups, func() { g.Reload(edits.Read) }) })
+	reloader.Go(func() { edits.Follow(ctx, hangups, reload) })
 	defer reloader.Wait()
 	defer stop()
 	return g.Serve(ctx)

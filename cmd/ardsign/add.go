@@ -25,6 +25,9 @@ copied into it. Run it again to bring the entry up to date.
 A SKILL.md is packed with the files that it links to, and a skill's folder is
 packed whole, but for hidden files.
 
+A policy or a lock is checked, and each new content of it takes the next version.
+Clients then name it by its identifier, as --policy ID or --lock ID.
+
 Given the URL of a live MCP server, it writes the server's card, and pins its
 tools so that consumers notice when one changes. It uses the OAuth tokens that
 connect or tools has stored.`,

@@ -34,6 +34,8 @@ type connection struct {
 	warned, inGrace map[string]bool
 	// everAllowed decides the exit status.
 	everAllowed atomic.Bool
+	// awaitsRules says that an outage keeps a published policy or lock away.
+	awaitsRules atomic.Bool
 }
 
 func connectCommand(a *app) *cobra.Command {
@@ -80,7 +82,7 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 	if isTerminal(c.stdout) {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")
 	}
-	edits, stateEdits := c.trust.WatchEdits(), c.trust.WatchState()
+	edits, stateEdits := c.trust.WatchEdits(c.refresh), c.trust.WatchState()
 	opts, err := c.watchOptions(cmd, args)
 	if err != nil {
 		return err
@@ -101,12 +103,17 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 
+	reload := func() { c.reloadPolicy(edits, watcher, opts.Gate) }
+	if edits.HasNews() {
+		reload()
+	}
+
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var background sync.WaitGroup
 	defer background.Wait() // a refresh may be saving the state file
 	defer cancel()
 	background.Go(func() { watcher.Run(ctx) })
-	background.Go(func() { edits.Follow(ctx, nil, func() { c.reloadPolicy(edits, watcher, opts.Gate) }) })
+	background.Go(func() { edits.Follow(ctx, nil, reload) })
 	select {
 	case <-watcher.Ready():
 	case <-ctx.Done():
@@ -166,6 +173,9 @@ func (c *connection) exitStatus(last *watch.Verdict) error {
 	if c.everAllowed.Load() || refusal == nil {
 		return nil
 	}
+	if c.awaitsRules.Load() {
+		return exitStatus(problem.Unavailable)
+	}
 	return exitStatus(kindOfRefusal(refusal))
 }
 
@@ -176,12 +186,16 @@ func kindOfRefusal(r *relay.Refusal) problem.Kind {
 	return problem.Refused
 }
 
-// reloadPolicy puts an edited policy or lock in force.
+// reloadPolicy puts an edited or newly published policy or lock in force.
 func (c *connection) reloadPolicy(edits *trustflags.Edits, watcher *watch.Watcher, opts gate.Options) {
 	var err error
 	opts.Policy, opts.Lock, err = edits.Read()
 	if opts.Policy != nil {
 		err = cmp.Or(watcher.Swap(opts), err)
+	}
+	c.awaitsRules.Store(errors.Is(err, watch.ErrNoRules) && problem.KindOf(err) == problem.Unavailable)
+	if opts.Policy != nil && err == nil {
+		c.notef("the policy %s is in force", opts.Policy.Digest())
 	}
 	if err != nil {
 		c.warnOnce(problem.Describe(err))

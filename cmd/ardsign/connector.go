@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -106,7 +107,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, args []string) (watch.Optio
 	if err != nil {
 		return opts, err
 	}
-	if opts.Gate, err = c.options(); err != nil {
+	if opts.Gate, err = c.options(cmd.Context()); err != nil {
 		return opts, err
 	}
 	opts.StateFlag, opts.LockFlag = absolute(c.trust.State), absolute(c.trust.Lock)
@@ -120,9 +121,9 @@ func (c *connector) watchOptions(cmd *cobra.Command, args []string) (watch.Optio
 	return opts, c.credentials.open(c.app, opts.Gate.Verify.HTTPClient, opts.Identifier)
 }
 
-// absolute returns a path for a command that the user runs in another folder, or "" for none.
+// absolute returns a path for a command that the user runs in another folder, or "" for none. An identifier stays.
 func absolute(path string) string {
-	if whole, err := filepath.Abs(path); err == nil && path != "" {
+	if whole, err := filepath.Abs(path); err == nil && path != "" && !trustflags.IsIdentifier(path) {
 		return whole
 	}
 	return path

@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -66,7 +69,8 @@ func (c *connection) reportVerdict(v *watch.Verdict) {
 	if v.MCP().Refusal != nil {
 		c.say("error", description)
 		c.printDiff(v.Diff)
-		if v.MCP().Refusal.Reason == string(verify.NotSigned) {
+		lacksRules := slices.ContainsFunc(v.Failures, func(f policy.Failure) bool { return f.Rule == trustflags.NoRules })
+		if v.MCP().Refusal.Reason == string(verify.NotSigned) && !lacksRules {
 			c.say("hint", pinHint)
 		}
 		return

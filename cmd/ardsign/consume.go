@@ -33,9 +33,9 @@ func (c *consumer) addProofFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.proof, "proof", "", "read the log proof from `FILE` (default SOURCE.tlog-proof)")
 }
 
-// options reads the files that the flags name.
-func (c *consumer) options() (gate.Options, error) {
-	opts, err := c.trust.Options(&c.net, func(message string) { c.warnf("%s", message) })
+// options reads what the flags name.
+func (c *consumer) options(ctx context.Context) (gate.Options, error) {
+	opts, err := c.trust.Options(ctx, &c.net, func(message string) { c.warnf("%s", message) })
 	if err == nil && c.proof != "" && opts.Log == nil {
 		err = problem.BadInput.Errorf("--proof names no log to trust").WithHint("add --log-vkey or --log-policy")
 	}

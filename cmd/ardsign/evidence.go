@@ -94,6 +94,9 @@ func (c *consumer) saveReport(report *gate.Report, opts gate.Options, sources []
 	for _, src := range sources {
 		r.AddSource(src.Name, src.Manifest, src.Proof != nil)
 	}
+	for identifier, artifact := range trust.Artifacts {
+		r.Hold(identifier, artifact)
+	}
 	r.Policy, r.Lock = r.Include("policy.yaml", trust.Policy), r.Include("ard.lock", trust.Lock)
 	r.SigstoreRoot = r.Include("sigstore-root.json", trust.SigstoreRoot)
 	r.Log, r.MaxSigners, r.Vars = trust.Log, trust.MaxSigners, trust.Vars
@@ -103,14 +106,14 @@ func (c *consumer) saveReport(report *gate.Report, opts gate.Options, sources []
 }
 
 // recordedOptions returns those of the run that saveReport noted.
-func recordedOptions(f *evidence.File) (gate.Options, error) {
+func recordedOptions(ctx context.Context, f *evidence.File) (gate.Options, error) {
 	net := recordedNetFlags(f)
 	trust := trustflags.Flags{
 		Policy: f.Policy, Lock: f.Lock, SigstoreRoot: f.SigstoreRoot, Log: f.Log, MaxSigners: f.MaxSigners,
 		Grace: time.Duration(f.Grace), ValidFor: time.Duration(f.ValidFor),
 		AllowUnpinned: f.AllowUnpinned, AllRoutes: f.AllRoutes, Vars: f.Vars,
 	}
-	opts, err := trust.Options(&net, func(string) {}) // offline, it opens no state and has nothing to warn of
+	opts, err := trust.Options(ctx, &net, func(string) {}) // offline, it opens no state and has nothing to warn of
 	if err != nil {
 		return opts, err
 	}

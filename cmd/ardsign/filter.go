@@ -109,7 +109,7 @@ func (f *filter) run(ctx context.Context, decide func(context.Context, *gate.Gat
 	if f.recorder != nil {
 		f.recorder.Output = f.output
 	}
-	opts, err := f.options()
+	opts, err := f.options(f.cmd.Context()) // the evidence holds a published policy, and not its lookup
 	if err != nil {
 		return err
 	}

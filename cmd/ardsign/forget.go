@@ -35,6 +35,9 @@ With no DOMAIN, set aside a state that is damaged.`,
   ardsign forget acme.example --lock ard.lock`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := trustflags.CheckLockIsFile(f.lock); err != nil {
+				return err
+			}
 			if len(args) == 0 {
 				return f.setAside(cmd.Context())
 			}

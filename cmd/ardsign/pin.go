@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
@@ -41,6 +42,9 @@ with its tools and the version of its npx package.
   ardsign pin --lock ard.lock --name docs -- npx -y @acme/docs@latest`,
 		Args: someSources,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := trustflags.CheckLockIsFile(p.Path); err != nil {
+				return err
+			}
 			p.AllSources = cmd.Flags().NArg() == 0 // the arguments are then the configuration's
 			if p.namesServer(cmd, args) {
 				return p.pinServer(cmd, args)
@@ -67,7 +71,7 @@ with its tools and the version of its npx package.
 }
 
 func (p *pinner) run(ctx context.Context, args []string) error {
-	opts, err := p.options()
+	opts, err := p.options(ctx)
 	if err != nil {
 		return err
 	}

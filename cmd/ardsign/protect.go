@@ -37,6 +37,7 @@ Comments, layout and other settings stay. Nothing is started or contacted.
 A server that connect cannot stand in for is left as it is, and named.`,
 		Example: `  ardsign protect
   ardsign protect .mcp.json --policy policy.yaml
+  ardsign protect --policy urn:air:corp.example:policy --lock urn:air:corp.example:lock
   ardsign protect --check --json
   ardsign protect --undo`,
 		Args: cobra.ArbitraryArgs,
@@ -47,8 +48,8 @@ A server that connect cannot stand in for is left as it is, and named.`,
 	flags.BoolVar(&p.check, "check", false, "change nothing, and exit with 1 if a server is not protected")
 	flags.BoolVar(&p.undo, "undo", false, "put each server back as it was")
 	flags.BoolVar(&a.json, "json", false, "print one JSON document")
-	netflags.NonEmptyVar(flags, new(string), "policy", "have connect apply the policy `FILE`")
-	netflags.NonEmptyVar(flags, new(string), "lock", "have connect hold servers to the lock `FILE`")
+	netflags.NonEmptyVar(flags, new(string), "policy", "have connect apply the policy `FILE|ID`")
+	netflags.NonEmptyVar(flags, new(string), "lock", "have connect hold servers to the lock `FILE|ID`")
 	trustflags.RegisterState(flags, new(string))
 	cmd.MarkFlagsMutuallyExclusive("check", "undo")
 	return cmd
@@ -116,17 +117,27 @@ func (p *protector) work(cmd *cobra.Command) (func(file string) ([]protect.Serve
 			continue
 		}
 		flag := protect.Flag{Name: arguments[0], Value: arguments[1], IsPersonal: name == "state"}
-		if _, err := os.Stat(flag.Value); !flag.IsPersonal && errors.Is(err, os.ErrNotExist) {
-			p.warnf("%s does not exist, and no server starts until it does", flag.Value)
-		}
-		if name == "state" {
-			if err := makeFolderOf(flag.Value); err != nil {
-				return nil, err
-			}
+		if err := p.prepare(flag); err != nil {
+			return nil, err
 		}
 		opts.Flags = append(opts.Flags, flag)
 	}
 	return func(file string) ([]protect.Server, error) { return protect.Protect(file, opts) }, nil
+}
+
+// prepare checks, with no request, that connect could use the value of a flag.
+func (p *protector) prepare(flag protect.Flag) error {
+	if flag.IsPersonal {
+		return makeFolderOf(flag.Value)
+	}
+	if trustflags.IsIdentifier(flag.Value) {
+		_, err := trustflags.PublisherOf(flag.Value)
+		return err
+	}
+	if _, err := os.Stat(flag.Value); errors.Is(err, os.ErrNotExist) {
+		p.warnf("%s does not exist, and no server starts until it does", flag.Value)
+	}
+	return nil
 }
 
 // movedPlaces names what XDG_CONFIG_HOME has moved. A client may not pass that variable on,

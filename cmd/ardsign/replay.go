@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -55,7 +56,7 @@ change, 2 if the file is damaged.`,
 			return r.run(cmd.Context(), cmd.Root())
 		},
 	}
-	netflags.NonEmptyVar(cmd.Flags(), &r.policy, "policy", "the policy `FILE`")
+	netflags.NonEmptyVar(cmd.Flags(), &r.policy, "policy", "the policy, as a file or a published entry: `FILE|ID`")
 	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
 	return cmd
 }
@@ -110,7 +111,7 @@ func (r *replayRun) introduce() {
 
 // decide runs the recorded verify or filter, under another policy if that is not nil.
 func (r *replayRun) decide(ctx context.Context, answers *fetch.Replay, other *policy.Policy) (*gate.Result, error) {
-	opts, err := recordedOptions(r.file)
+	opts, err := recordedOptions(ctx, r.file)
 	if err != nil {
 		return nil, err
 	}
@@ -219,9 +220,20 @@ func (r *replayRun) compare(printed []byte, answers *fetch.Replay) error {
 	return problem.Refused.Errorf("the report in %s does not follow from its evidence", r.path)
 }
 
+// readPolicy returns that of --policy. A published one is the present one, whenever the evidence was recorded.
+func (r *replayRun) readPolicy(ctx context.Context) (*policy.Policy, error) {
+	if !trustflags.IsIdentifier(r.policy) {
+		return limit.ParseFile(limit.Policy, r.policy, policy.Parse)
+	}
+	trust, net := trustflags.Flags{Policy: r.policy}, r.net
+	net.At = ""
+	opts, err := trust.Options(ctx, &net, func(message string) { r.warnf("%s", message) })
+	return opts.Policy, err
+}
+
 // tryPolicy lists whose decision another policy would change.
 func (r *replayRun) tryPolicy(ctx context.Context) error {
-	other, err := limit.ParseFile(limit.Policy, r.policy, policy.Parse)
+	other, err := r.readPolicy(ctx)
 	if err != nil {
 		return err
 	}

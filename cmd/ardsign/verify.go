@@ -43,7 +43,7 @@ func (c *consumer) verify(ctx context.Context, args []string) error {
 		return err
 	}
 	defer done()
-	opts, err := c.options()
+	opts, err := c.options(ctx)
 	if err != nil {
 		return err
 	}

@@ -84,10 +84,13 @@ func (r *Recorder) Begin(ctx context.Context) context.Context { return r.answers
 func (r *Recorder) ReadFile(bound limit.Size, path string) ([]byte, error) {
 	data, err := bound.ReadFile(path)
 	if err == nil {
-		r.read[path] = data
+		r.Hold(path, data)
 	}
 	return data, err
 }
+
+// Hold takes data for what the value of a flag stands for.
+func (r *Recorder) Hold(value string, data []byte) { r.read[value] = data }
 
 // Include adds the file that was read from path, and returns its member. Any other value is returned as it is.
 func (r *Recorder) Include(name, path string) string {

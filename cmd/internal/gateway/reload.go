@@ -1,6 +1,11 @@
 package gateway
 
-import "github.com/ardsign/ardsign/policy"
+import (
+	"errors"
+
+	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/policy"
+)
 
 // Reload puts in force the policy and lock that read returns, if it returns
 // a policy. The log and the metrics tell of its error.
@@ -17,6 +22,9 @@ func (g *Gateway) Reload(read func() (*policy.Policy, *policy.Lock, error)) {
 
 func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) error {
 	rules, lock, readErr := read()
+	if rules == nil && readErr == nil {
+		g.log.Info("policy confirmed")
+	}
 	if rules == nil {
 		return readErr
 	}
@@ -27,7 +35,7 @@ func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) erro
 	if err := g.watcher.Swap(opts); err != nil {
 		return err
 	}
-	if readErr == nil {
+	if !errors.Is(readErr, watch.ErrNoRules) {
 		g.logRules("policy reloaded", rules, lock)
 	}
 	return readErr

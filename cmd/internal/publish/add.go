@@ -110,6 +110,9 @@ func (a *adder) list(m *catalog.Manifest) (*catalog.Manifest, error) {
 	if err := a.identify(m, old); err != nil {
 		return nil, err
 	}
+	if a.Version == "" && isSetting(a.added.Type) {
+		a.added.Version = a.settingVersion(m, old)
+	}
 	if a.artifact.tools != nil {
 		if err := a.writeCard(); err != nil {
 			return nil, err

@@ -90,7 +90,13 @@ func (d *description) read(data []byte, fileName string) error {
 		return jsonErr
 	}
 	d.mediaType = cmp.Or(d.mediaType, typeOfJSON(doc.Root))
+	if d.mediaType == "" {
+		d.mediaType = typeOfSetting(data, fileName)
+	}
 	d.kind = kindOf(d.mediaType)
+	if isSetting(d.mediaType) {
+		return d.checkSetting(data)
+	}
 	if d.kind == kindMCP || d.kind == kindAgent {
 		return d.readCard(data, doc.Root)
 	}

@@ -224,6 +224,10 @@ func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
 	if err != nil {
 		return nil, err
 	}
+	source, err = r.renumberSettings(source)
+	if err != nil {
+		return nil, err
+	}
 	m, err = r.sign(ctx, source)
 	if err != nil {
 		return nil, err
@@ -235,6 +239,9 @@ func (r *releaser) make(ctx context.Context) (m *catalog.Manifest, err error) {
 		return nil, err
 	}
 	if err := r.check(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.checkSettings(ctx, m); err != nil {
 		return nil, err
 	}
 	if err := r.checkNotBehind(ctx, m); err != nil {

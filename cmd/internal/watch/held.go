@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/gate"
@@ -104,6 +105,9 @@ func (w *Watcher) reviewHint(identifier string) string {
 // pinHint names the command that approves a new list in the lock.
 func (w *Watcher) pinHint(e *gate.Entry) string {
 	command := "to accept it, run ardsign pin --lock " + text.ShellWord(w.opts.LockFlag)
+	if strings.HasPrefix(w.opts.LockFlag, "urn:") {
+		command = "to accept it, the publisher of " + w.opts.LockFlag + " must release it after ardsign pin --lock FILE"
+	}
 	b := w.opts.Bare
 	if b == nil || e.Identifier != b.Identifier {
 		return fmt.Sprintf("%s %s --entry %s --tools", command, text.ShellWord(e.Source), text.ShellWord(e.Identifier))

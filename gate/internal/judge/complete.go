@@ -53,6 +53,7 @@ func (t *task) complete(ctx context.Context) {
 	} else {
 		t.assessed = new(t.checkForPolicy(ctx))
 	}
+	t.parseSetting()
 	t.verdict = t.joinedVerdict()
 	t.readEndpoints()
 	t.releaseArtifact()

@@ -72,6 +72,7 @@ type decider struct {
 	links      map[*Entry]check
 	remembered map[string]withdrawals
 	missing    map[*Evidence]check
+	settings   *check
 }
 
 func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *decider {
@@ -157,15 +158,24 @@ func (d *decider) decide(identifier string, records []*record) []*Ruling {
 func (d *decider) ruleOnSource(rec *record, identifier string, word *publishersWord) []*Ruling {
 	var latest []*Ruling
 	for _, e := range rec.byIdentifier[identifier] {
-		r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.standing(e)}
+		r := d.ruleOn(rec, e)
 		if r.standing.result != fail {
-			r.decision = d.assessment(e)
-			r.policy = d.policyCheck(e, r.decision)
+			r.policy = combine(r.policy, d.settingCheck(rec, e))
 			word.hold(r)
 		}
 		latest = append(latest, r)
 	}
 	return append(latest, d.ruleOnEarlier(rec, identifier, latest, word)...)
+}
+
+// ruleOn rules on an entry of the latest evidence, taken by itself.
+func (d *decider) ruleOn(rec *record, e *Entry) *Ruling {
+	r := &Ruling{Entry: e, judge: d.Judge, record: rec, standing: d.standing(e)}
+	if r.standing.result != fail {
+		r.decision = d.assessment(e)
+		r.policy = d.policyCheck(e, r.decision)
+	}
+	return r
 }
 
 // standing combines the checks of whether e counts at all, whatever the policy says.

@@ -73,6 +73,8 @@ type Evidence struct {
 	site  string
 	// isCutShort says that Err is the run's: its time or its budget ran out, perhaps on another site.
 	isCutShort bool
+	// mayBeOld says that it stands in for the settings of a newer snapshot, should those fail.
+	mayBeOld bool
 	// search is set if only a registry's results were looked for.
 	search *search
 	// missedRoutes names each route of the domain that could not be read.
@@ -184,6 +186,8 @@ type Entry struct {
 	toolLists [][]byte
 	// toolsErr says why a signed tool list could not be fetched.
 	toolsErr error
+	// parseErr says why the artifact of a setting cannot be used.
+	parseErr error
 	// toolNames holds, in order, those in its known tool lists. They are read only if a rule picks tools by name.
 	toolNames []string
 	// attestedUntil is the end of the first attestation whose content is used.

@@ -34,6 +34,8 @@ type query struct {
 	earlier []*Entry
 	// isLookup says that a copy led to the source, and the user did not name it.
 	isLookup bool
+	// mayBeOld is that of the evidence.
+	mayBeOld bool
 	// shelving is set in a refresh of a [Tracker], which began at started.
 	shelving *shelving
 	started  time.Time
@@ -70,7 +72,7 @@ func (j *Judge) gather(ctx context.Context, h *history, q query) *Evidence {
 	}
 	ctx, run := fetch.Begin(ctx)
 	g := &gathering{Judge: j, query: q, run: run, history: h, evidence: j.newEvidence(q.Source)}
-	g.evidence.search, g.steps.report = q.search, q.progress
+	g.evidence.search, g.evidence.mayBeOld, g.steps.report = q.search, q.mayBeOld, q.progress
 
 	roots, err := g.find(ctx)
 	if err != nil {

@@ -39,6 +39,9 @@ func (d *decider) ruleOnEarlier(rec *record, identifier string, latest []*Ruling
 	answer := d.newAnswer(rec.Evidence, latest, earlier)
 	for _, a := range earlier {
 		doubt := d.doubt(a.found, answer)
+		if d.Settings[identifier] != nil && (len(latest) > 0 || !rec.hasNewestSnapshot()) {
+			doubt = d.doubtOfSetting(rec)
+		}
 		if doubt == nil {
 			if withdrawal := d.withdrawalOnPath(a.found); withdrawal.result == fail {
 				rulings = append(rulings, &Ruling{Entry: a.found, judge: d.Judge, record: rec, standing: withdrawal, earlier: a})

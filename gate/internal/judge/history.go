@@ -191,7 +191,7 @@ func (d *decider) findAge(doc *Document) check {
 	if doc.recordErr != nil {
 		return stateUnavailable(fmt.Errorf("what its manifest withdraws cannot be remembered: %w", doc.recordErr))
 	}
-	if doc.Snapshot.Status == verify.Invalid || doc.partOf() != nil {
+	if doc.Snapshot.Status == verify.Invalid || doc.partOf() != nil || doc.Evidence.mayBeOld {
 		return passed
 	}
 	o := doc.observation

@@ -19,6 +19,7 @@
 //	copies.go                   a publisher's own site outranks any copy
 //	check.go, versions.go       unknown never allows, and never hides a failure
 //	grace.go                    grace only reuses earlier evidence
+//	settings.go                 a published policy and lock count together, and only at their newest
 //	assess.go                   the policy and the lock only narrow
 //
 // decide.go combines their checks. For a service, tracker.go keeps each source's
@@ -66,6 +67,8 @@ type Rules struct {
 	ForceKeys bool
 	// Keep picks the entries whose artifact and tool lists are wanted if they are allowed.
 	Keep func(*catalog.Entry) bool
+	// Settings, if set, are the only entries that a [Tracker] follows.
+	Settings Settings
 	// AllAttestations checks every attestation of an allowed entry that could count.
 	AllAttestations bool
 	// Progress counts entries or, among many sources, those. Several goroutines call it.

@@ -101,7 +101,12 @@ func (t *Tracker) newQuery(name string) (*Judge, query) {
 	q := query{Source: rec.Source, homes: t.homes, earlier: evidenceOf(rec.allowances(), t.homes)}
 	isFirst := !rec.isRefreshed
 	t.mu.Unlock()
-	q.shelving = newShelving(j.State.Shelf(origin.SiteOf(q.Name), name, t.Identifier, t.Version), isFirst)
+	key := append([]string{name, t.Identifier, t.Version}, j.Settings.identifiers()...)
+	shelf := j.State.Shelf(origin.SiteOf(q.Name), key...)
+	if j.Settings != nil && j.Grace == 0 {
+		shelf = state.Shelf{} // a command that runs once must not clear what a relay has shelved
+	}
+	q.shelving = newShelving(shelf, isFirst)
 	return j, t.selecting(q)
 }
 
@@ -120,8 +125,12 @@ func evidenceOf(allowances []*allowance, homes map[string]bool) (entries []*Entr
 func (t *Tracker) selecting(q query) query {
 	t.mu.Lock()
 	readsOthers := t.Identifier == "" || t.readsNeighbours
+	settings := t.judge.Settings
 	t.mu.Unlock()
 	q.selects = func(d *Document, e *catalog.Entry) bool {
+		if settings != nil {
+			return settings[e.Identifier()] != nil
+		}
 		if e.Identifier() != t.Identifier {
 			return readsOthers
 		}

@@ -77,8 +77,8 @@ func (g *gathering) restore(ctx context.Context) {
 	}
 	isConfirmed := map[string]bool{}
 	for e := range g.evidence.entries() {
-		// A copy is confirmed only by its publisher.
-		isConfirmed[e.release().hash()] = e.isConfirmed() && !e.isSignedCopy()
+		// A copy is confirmed only by its publisher, and a setting only with all the others.
+		isConfirmed[e.release().hash()] = e.isConfirmed() && !e.isSignedCopy() && g.Settings == nil
 	}
 	s.restored = nil
 	for _, batch := range s.batches {
@@ -111,7 +111,9 @@ func (g *gathering) replay(ctx context.Context, batch state.Batch) (restored []*
 	answers := fetch.Replay{Open: func(member string) (io.ReadCloser, error) { return file.Open(member) }}
 	ctx = answers.Begin(context.WithoutCancel(ctx))
 	h := &history{Judge: g.Judge, state: g.history.state, visit: new(visit), isReplay: true}
-	ev := g.gather(ctx, h, query{Source: g.Source, selects: g.selects, homes: g.homes})
+	// A broken release of the settings is a newer snapshot too. While it is served, it ends no grace.
+	mayBeOld := g.Settings != nil && g.evidence.hasNewestSnapshot()
+	ev := g.gather(ctx, h, query{Source: g.Source, selects: g.selects, homes: g.homes, mayBeOld: mayBeOld})
 	ev.archive = batch.Archive
 
 	wasAllowed := map[string]bool{}

@@ -15,6 +15,7 @@ import (
 // function makes that path relative to dir.
 var resolvers = map[string]func(dir, value string) string{
 	"FILE":            resolvePlace,
+	"FILE|ID":         resolvePlace,
 	"FILE|off":        resolveUnlessOff,
 	"DIR":             resolvePlace,
 	"DIR|URL":         resolvePlace,
@@ -56,9 +57,9 @@ func resolvePath(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// resolvePlace leaves alone a standard stream, a URL and a key's reference such as env://NAME.
+// resolvePlace leaves alone a standard stream, a URL, an identifier and a key's reference such as env://NAME.
 func resolvePlace(dir, value string) string {
-	if value == "-" || strings.Contains(value, "://") {
+	if value == "-" || strings.Contains(value, "://") || strings.HasPrefix(value, "urn:") {
 		return value
 	}
 	return resolvePath(dir, value)

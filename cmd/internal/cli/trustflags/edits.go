@@ -1,12 +1,18 @@
 package trustflags
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/ardsign/ardsign/cmd/internal/watch"
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/policy"
 )
@@ -15,7 +21,7 @@ import (
 // on every file system, and through the links by which Kubernetes swaps a ConfigMap.
 const pollInterval = 250 * time.Millisecond
 
-// Edits notices when the policy, the lock or the state has been edited.
+// Edits notices when the policy, the lock or the state has been edited, and when a new policy or lock is published.
 type Edits struct {
 	flags *Flags
 	paths []string
@@ -26,11 +32,21 @@ type Edits struct {
 	// loaded is how the files were when they were last read, and seen how they
 	// were at the last poll. A missing file is nil.
 	loaded, seen []os.FileInfo
+	// mustRead says that the files have been edited, or could not be read the last time.
+	mustRead bool
+
+	refresh   time.Duration
+	published published
+	// inForce is the release that the rules in force were made of, and told the one that Read last told of.
+	inForce, told release
 }
 
-// WatchEdits returns the edits from now on. Call it before the files are read, so that none is missed.
-func (f *Flags) WatchEdits() *Edits {
-	return f.watch(f.Policy, f.Lock)
+// WatchEdits returns the edits from now on, and the releases at each refresh. Call it before
+// [Flags.Options], which then denies everything where it would fail for want of a published policy or lock.
+func (f *Flags) WatchEdits(refresh time.Duration) *Edits {
+	f.edits = f.watch(slices.DeleteFunc([]string{f.Policy, f.Lock}, IsIdentifier)...)
+	f.edits.refresh = refresh
+	return f.edits
 }
 
 // WatchState returns the edits of the state from now on, by this process and by others.
@@ -46,30 +62,85 @@ func (f *Flags) watch(paths ...string) *Edits {
 	return w
 }
 
-// denyAll stands in for rules that have been unreadable for the whole grace.
-const denyAll = "{version: 1, rules: [{}], deny: [{name: policy-or-lock-unreadable}]}"
+// NoRules names the one rule of the policy that stands for the lack of a policy or a lock.
+const NoRules = "policy-or-lock-unreadable"
 
-// Read reads the policy and the lock, for the function that [Edits.Follow] calls. With an
-// error it returns no policy, and the last stays in force. But the edit that spoiled a
-// file may have been a denial, so after the grace it returns one that denies everything.
-func (w *Edits) Read() (*policy.Policy, *policy.Lock, error) {
-	rules, lock, err := w.flags.readPolicy(nil)
-	if err == nil {
-		w.graceEnd, w.isGraceOver = time.Time{}, false
-		return rules, lock, nil
+// denyAll returns a policy that tells each client why it denies everything.
+func denyAll(why error) *policy.Policy {
+	const format = "{version: 1, rules: [{}], deny: [{name: %s, description: %+q}]}"
+	description := text.Safe(text.Shorten(problem.Describe(why), 1000))
+	rules, _ := policy.Parse(fmt.Appendf(nil, format, NoRules, description))
+	return cmp.Or(rules, new(policy.Policy)) // which denies everything too
+}
+
+// start returns the first rules. Only a file that cannot be read is an error, since a release may yet appear.
+func (w *Edits) start(
+	ctx context.Context, opts gate.Options, warn func(string),
+) (_ *policy.Policy, _ *policy.Lock, err error) {
+	if w.published, err = w.flags.lookUp(ctx, opts, w.refresh, warn); err != nil {
+		return nil, nil, err
 	}
+	w.inForce = w.published.current()
+	w.told = release{digests: w.inForce.digests}
+	if w.inForce.err != nil {
+		return denyAll(w.inForce.err), nil, nil
+	}
+	return w.flags.readRules(nil, w.inForce)
+}
+
+// Read returns the policy and the lock to put in force, for the function that [Edits.Follow] calls.
+// With no policy, the last stays in force. The error says what is wrong, with or without a policy.
+// If it wraps [watch.ErrNoRules], the policy in force denies everything.
+func (w *Edits) Read() (rules *policy.Policy, lock *policy.Lock, err error) {
+	current := w.published.current()
+	w.told = current
+	isNew := current.digests != w.inForce.digests || problem.KindOf(current.err) != problem.KindOf(w.inForce.err)
+	if current.err != nil {
+		if isNew {
+			w.inForce, rules = current, denyAll(current.err)
+		}
+		return rules, nil, fmt.Errorf("%w: %w", watch.ErrNoRules, current.err)
+	}
+	if isNew || w.mustRead {
+		rules, lock, err = w.flags.readRules(nil, current)
+		w.inForce, w.mustRead = current, err != nil
+	}
+	if err != nil {
+		// The published half of the last rules may have been withdrawn, and must not outlast its successor.
+		w.isGraceOver = w.isGraceOver || isNew
+		return w.withoutFiles(err)
+	}
+	w.graceEnd, w.isGraceOver = time.Time{}, false
+	if current.doubt != "" {
+		err = w.inGrace(errors.New(current.doubt))
+	}
+	return rules, lock, err
+}
+
+// withoutFiles leaves the last rules in force. But the edit that spoiled a
+// file may have been a denial, so after the grace it returns a policy that denies everything.
+func (w *Edits) withoutFiles(why error) (*policy.Policy, *policy.Lock, error) {
 	if w.isGraceOver {
-		rules, _ = policy.Parse([]byte(denyAll)) // a test has it parsed
-		return rules, nil, fmt.Errorf("everything is denied, since the grace is over: %w", err)
+		return denyAll(why), nil, fmt.Errorf("%w, since the grace is over: %w", watch.ErrNoRules, why)
 	}
 	if w.graceEnd.IsZero() {
 		w.graceEnd = time.Now().Round(0).Add(w.flags.Grace)
 	}
-	return nil, nil, fmt.Errorf("the last policy and lock stay in force for %s: %w", text.Duration(w.flags.Grace), err)
+	return nil, nil, w.inGrace(why)
 }
 
-// Follow calls reload after each edit and each signal, and at the end of a grace, until ctx ends.
+func (w *Edits) inGrace(why error) error {
+	return fmt.Errorf("the last policy and lock stay in force for %s: %w", text.Duration(w.flags.Grace), why)
+}
+
+// Follow calls reload after each edit and each signal, at the end of a grace, and
+// whenever there is news of a published policy or lock, until ctx ends.
 func (w *Edits) Follow(ctx context.Context, signals <-chan os.Signal, reload func()) {
+	var running sync.WaitGroup
+	defer running.Wait() // a refresh may be saving the state file
+	for _, settings := range w.published {
+		running.Go(func() { settings.Run(ctx) })
+	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -77,14 +148,23 @@ func (w *Edits) Follow(ctx context.Context, signals <-chan os.Signal, reload fun
 		case <-ctx.Done():
 			return
 		case <-signals:
-			w.loaded = w.stat()
+			w.loaded, w.mustRead = w.stat(), true
 			reload()
 		case <-ticker.C:
-			if w.poll() {
+			isEdited := w.poll()
+			w.mustRead = w.mustRead || isEdited
+			// A release waits for a file that is being written.
+			if isEdited || slices.EqualFunc(w.loaded, w.seen, isUnchanged) && w.HasNews() {
 				reload()
 			}
 		}
 	}
+}
+
+// HasNews reports whether [Edits.Read] has something to tell of a published policy or lock.
+func (w *Edits) HasNews() bool {
+	now := w.published.current()
+	return now.digests != w.told.digests || now.doubt != w.told.doubt || fmt.Sprint(now.err) != fmt.Sprint(w.told.err)
 }
 
 // poll reports whether a grace has ended, or the files were edited and have been still

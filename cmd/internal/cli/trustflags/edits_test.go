@@ -12,7 +12,7 @@ import (
 
 func TestEditIsLoadedOnceItIsStill(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "policy.yaml")
-	w := (&Flags{Policy: path}).WatchEdits()
+	w := (&Flags{Policy: path}).WatchEdits(time.Hour)
 	var polls []bool
 	for i, content := range []string{"", "half", "half and whole", "", ""} {
 		if content != "" {

@@ -3,6 +3,7 @@
 package trustflags
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/provenance"
 )
 
@@ -33,6 +33,11 @@ type Flags struct {
 	SigstoreRoot string
 	// HasDefaultPolicy has whatever is signed or approved allowed, if no policy is named.
 	HasDefaultPolicy bool
+
+	// Artifacts is set by [Flags.Options]. It holds the policy and the lock that are published, by identifier.
+	Artifacts map[string][]byte
+	// edits is set for a command that goes on running.
+	edits *Edits
 }
 
 // Register adds the flags that apply with or without a policy.
@@ -50,14 +55,14 @@ func (f *Flags) Register(fs *pflag.FlagSet) {
 
 // RegisterPolicy adds the flags of a command that decides.
 func (f *Flags) RegisterPolicy(fs *pflag.FlagSet) {
-	netflags.NonEmptyVar(fs, &f.Policy, "policy", "the policy `FILE`")
-	netflags.NonEmptyVar(fs, &f.Lock, "lock", "hold entries and keys to what ardsign pin approved in `FILE`")
+	netflags.NonEmptyVar(fs, &f.Policy, "policy", "the policy, as a file or a published entry: `FILE|ID`")
+	netflags.NonEmptyVar(fs, &f.Lock, "lock", "hold entries and keys to what ardsign pin approved in `FILE|ID`")
 	netflags.NonEmptyVar(fs, &f.SigstoreRoot, "sigstore-root", "verify provenance against the trusted root in `FILE`")
 }
 
-// Options reads the files that the flags name, and those of the network's flags.
-// warn is told once if the default state cannot be written.
-func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Options, error) {
+// Options reads the files that the flags name, and those of the network's flags. It looks up a policy or a lock
+// that is an identifier. warn is told of that lookup, and once if the default state cannot be written.
+func (f *Flags) Options(ctx context.Context, net *netflags.Flags, warn func(message string)) (gate.Options, error) {
 	env, err := net.Open()
 	if err != nil {
 		return gate.Options{}, err
@@ -88,27 +93,21 @@ func (f *Flags) Options(net *netflags.Flags, warn func(message string)) (gate.Op
 	if f.Policy == "" && !f.HasDefaultPolicy {
 		return opts, nil
 	}
-	if opts.Policy, opts.Lock, err = f.readPolicy(net.Files); err != nil {
+	if opts.Provenance, err = f.openProvenance(env, net.Files); err != nil {
 		return gate.Options{}, err
 	}
-	opts.Provenance, err = f.openProvenance(env, net.Files)
+	if f.edits != nil {
+		opts.Policy, opts.Lock, err = f.edits.start(ctx, opts, warn)
+		return opts, err
+	}
+	published, err := f.lookUp(ctx, opts, 0, warn)
+	if err != nil {
+		return gate.Options{}, err
+	}
+	current := published.current()
+	f.Artifacts = current.artifacts
+	opts.Policy, opts.Lock, err = f.readRules(net.Files, current)
 	return opts, err
-}
-
-const defaultPolicy = "{version: 1, rules: [{name: signed-or-approved}]}"
-
-// readPolicy reads the policy and, if one is named, the lock.
-func (f *Flags) readPolicy(files limit.Files) (rules *policy.Policy, _ *policy.Lock, err error) {
-	if f.Policy == "" {
-		rules, err = policy.Parse([]byte(defaultPolicy))
-	} else {
-		rules, err = limit.ParseFileIn(files, limit.Policy, f.Policy, policy.Parse)
-	}
-	if err != nil || f.Lock == "" {
-		return rules, nil, err
-	}
-	lock, err := limit.ParseFileIn(files, limit.Lock, f.Lock, policy.ParseLock)
-	return rules, lock, err
 }
 
 // openProvenance makes no request: the default root is fetched when a rule first needs it.
