@@ -171,7 +171,8 @@ func (t *Tracker) summarize(rec *record, d *decider, rulings []*Ruling) Refresh 
 		case r.record != rec || !isTracked:
 		case r.earlier != nil && r.outcome().result == pass:
 			refresh.Held++
-			refresh.Doubt = r.Identifier + " cannot be checked: " + r.doubt.message()
+			// The rulings come in no order, and the same doubts should read the same.
+			refresh.Doubt = max(refresh.Doubt, r.Identifier+" cannot be checked: "+r.doubt.message())
 		case r.earlier == nil && r.mayMend():
 			refresh.Transient = append(refresh.Transient, r.Identifier+" "+r.Version+" "+string(r.Verdict().Reason))
 		}
