@@ -32,7 +32,7 @@ func scriptPinServer(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// pinsample DIR NAME copies the sample repository, and writes the last step of its workflow NAME to step.sh.
+// pinsample DIR NAME copies the sample repository, and writes the scripts of its workflow NAME to step.sh.
 func scriptPinSample(ts *testscript.TestScript, _ bool, args []string) {
 	sample := os.DirFS(filepath.Join(ts.Getenv("ROOT"), "examples", "vendors"))
 	ts.Check(os.CopyFS(ts.MkAbs(args[0]), sample))
@@ -40,8 +40,11 @@ func scriptPinSample(ts *testscript.TestScript, _ bool, args []string) {
 		Jobs map[string]struct{ Steps []struct{ Run string } }
 	}
 	ts.Check(yaml.Unmarshal([]byte(ts.ReadFile(filepath.Join(args[0], ".github", "workflows", args[1]+".yml"))), &workflow))
-	steps := workflow.Jobs[args[1]].Steps
-	ts.Check(os.WriteFile(ts.MkAbs("step.sh"), []byte(steps[len(steps)-1].Run), 0o600))
+	var script []byte
+	for _, step := range workflow.Jobs[args[1]].Steps {
+		script = append(script, step.Run+"\n"...)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs("step.sh"), script, 0o600))
 }
 
 func TestSampleWorkflowsPassActionlint(t *testing.T) {
