@@ -35,6 +35,10 @@ for (const offered of card.supportedInterfaces) {
 
   const extended = await client.getAgentCard();
   assert.equal(extended.description, "Extended");
+  for (const { securitySchemes, securityRequirements } of [card, extended]) {
+    assert.equal(securitySchemes.ardgate.scheme.$case, "httpAuthSecurityScheme");
+    assert.deepEqual(Object.keys(securityRequirements[0].schemes), ["ardgate"]);
+  }
   assert.ok(extended.supportedInterfaces.length > 0);
   for (const { url } of extended.supportedInterfaces) {
     assert.ok(url.startsWith(gate), `the extended card leads to ${url}`);

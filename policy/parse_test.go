@@ -65,6 +65,9 @@ readAs: {"urn:air:tiny.example:server:shop": mcp, "urn:air:tiny.example:agent:sh
 exceptions:
   - {name: late, match: *servers, waives: [vendors], until: 2027-03-31, reason: Text.}
   - {waives: all, until: "2027-03-31T17:00:00+02:00", reason: Text.}
+access:
+  - {name: finance, callers: {groups: [finance], admin: true}, match: *servers, tools: {allow: "*", deny: "delete_*"}}
+  - callers: {subject: ["spiffe://cluster.local/*", "spiffe://td/ns/a", alice]}
 `
 
 // structural are the mistakes that the schema must catch too.
@@ -97,6 +100,12 @@ var structural = map[string]string{
 	requiring("provenance: {issuer: 'https://a.example', repository: a/b}"):                            "not one URL",
 	requiring("provenance: {issuer: 'https://a.example', repository: 'https://github.com/a/*'}"):       "not one URL",
 	requiring("attestations: [{type: a, digests: " + anyDigest + ", onlyDigests: " + anyDigest + "}]"): "not both",
+	"version: 1\naccess:":                                                                              "access must be a list",
+	"version: 1\naccess: [name: a]":                                                                    "needs callers",
+	"version: 1\naccess: [callers: {}]":                                                                "needs callers",
+	"version: 1\naccess: [callers: {groups: []}]":                                                      "empty list",
+	"version: 1\naccess: [{callers: {a: b}, tools: {}}]":                                               "needs allow or deny",
+	"version: 1\naccess: [{callers: {a: b}, tools: {deny: a, pin: false}}]":                            `unknown key "pin"`,
 	"version: 1\nrules: [mode: audit]":                                                                 "mode must be enforce or warn",
 	"version: 1\nrules: [tools: {}]":                                                                   "needs allow, deny or pin",
 	"version: 1\nrules: [tools: pinned]":                                                               "tools must be a mapping",

@@ -3,21 +3,14 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ardsign/ardsign/internal/test/testmcp"
-	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 func TestToken(t *testing.T) {
@@ -126,20 +119,7 @@ func TestLimits(t *testing.T) {
 func TestTLS(t *testing.T) {
 	w := newWorld(t, allowAll)
 	w.publish(agentEntry(helper, agentCard("https://acme.example/a2a")))
-	key := testpub.NewKey(t)
-	certificate := w.CA.Issue(key.Public(), &x509.Certificate{
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
-	})
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})...)
-	path := filepath.Join(t.TempDir(), "tls.pem")
-	check(t, os.WriteFile(path, append([]byte("\ufeff"), both...), 0o600))
-
-	g := w.start("acme.example", "--tls-cert", path, "--tls-key", path)
-	g.url = strings.Replace(g.url, "http:", "https:", 1)
-	g.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: w.Config().RootCAs}}
+	g := w.startTLS("acme.example")
 	if card := g.do("/a2a/"+helper+"/.well-known/agent-card.json", ""); !strings.Contains(card.body, g.url+"/a2a/") {
 		t.Error(card.body)
 	}

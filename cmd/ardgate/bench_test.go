@@ -77,16 +77,17 @@ func timeCalls(b *testing.B, p *process, n int64) time.Duration {
 	return time.Since(start)
 }
 
-// BenchmarkRelay calls a pinned tool, with a token and the log on. The gate and
+// BenchmarkRelay calls a pinned tool, with a JWT, access and the log on. The gate and
 // the baseline take turns, so that a busy machine slows both.
 func BenchmarkRelay(b *testing.B) {
 	const callsPerTurn = 2000
-	w := newWorld(b, allowAll)
-	endpoint := w.loopbackMCP()
-	w.env = []string{tokenVariable + "=token"}
-	w.publish(w.acme.Sign(catalog.AICatalog, mcpEntry(weather, endpoint), w.attest("MCP-Tools", toolList)))
-	gate := w.start("acme.example", "--refresh", "5m")
-	proxy := launch(b, w.env, "plainproxy", endpoint)
+	c := newCompany(b, testmcp.Stateless)
+	endpoint := c.loopbackMCP()
+	entry := mcpEntry(weather, endpoint).Set("tags", `["money"]`)
+	c.publish(c.acme.Sign(catalog.AICatalog, entry, c.attest("MCP-Tools", toolList)))
+	token := c.issuer.Token("alice", inFinance)
+	gate := c.start("acme.example", "--refresh", "5m").as(token)
+	proxy := launch(b, nil, "plainproxy", endpoint).as(token)
 	timeCalls(b, gate, callsPerTurn)
 	timeCalls(b, proxy, callsPerTurn)
 

@@ -26,12 +26,16 @@ import (
 
 // replicas starts two gates behind a balancer that sends them requests in turn,
 // and returns its URL. The test fails unless both relay calls.
-func (w *world) replicas() string {
+func (w *world) replicas(flagsFor ...func(url string) []string) string {
 	balancer := httptest.NewUnstartedServer(nil)
 	public := "http://" + balancer.Listener.Addr().String()
 	var gates [2]*process
+	args := []string{"acme.example", "--public-url", public, "--refresh", "1s"}
+	for _, flags := range flagsFor {
+		args = append(args, flags(public)...)
+	}
 	for i := range gates {
-		gates[i] = w.start("acme.example", "--public-url", public, "--refresh", "1s")
+		gates[i] = w.start(args...)
 	}
 	var requests atomic.Int64
 	balancer.Config.Handler = &httputil.ReverseProxy{
@@ -79,7 +83,8 @@ func TestOfficialMCPClientThroughTwoReplicas(t *testing.T) {
 	w := newWorld(t, allowAll)
 	w.env = []string{tokenVariable + "=token"}
 	w.publishPinned(testmcp.Sessions, testpeer.Everything(t, testmcp.Sessions))
-	runClient(t, "gateway-client.js", w.replicas()+"/mcp/"+weather, "lists echo: true\nEcho: hello\nhas progress: true\n")
+	runClient(t, "gateway-client.js", w.replicas()+"/mcp/"+weather,
+		"lists echo: true\nlists get-env: true\nEcho: hello\nhas progress: true\n")
 }
 
 func TestOfficialA2AClientThroughTwoReplicas(t *testing.T) {

@@ -76,7 +76,7 @@ func TestEntriesKeepTheirSignatures(t *testing.T) {
 		served = append(served, e)
 	}
 	for e := range g.search("maps", "").Get("results").Elements() {
-		served = append(served, e.Without("score", "source"))
+		served = append(served, e.Without("score", "source", "gateway"))
 	}
 	rules, err := policy.Parse([]byte(allowAll))
 	check(t, err)

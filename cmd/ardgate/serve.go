@@ -21,6 +21,9 @@ func (s *service) serve(ctx context.Context, sources []string) error {
 	if err != nil {
 		return err
 	}
+	if err := s.addCallers(&opts); err != nil {
+		return err
+	}
 	g, err := gateway.New(ctx, opts)
 	if err != nil {
 		return err

@@ -6,8 +6,12 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -193,6 +197,31 @@ func (w *world) start(args ...string) *process {
 	p := w.begin(args...)
 	p.awaitLog(`"msg":"ready"`)
 	return p
+}
+
+// loopbackTLS returns the settings of a server on loopback.
+func (w *world) loopbackTLS() *tls.Config {
+	key := testpub.NewKey(w.tb)
+	certificate := w.CA.Issue(key.Public(), &x509.Certificate{
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
+	})
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}}
+}
+
+// startTLS starts a gate that serves https, from one file that has a byte order mark.
+func (w *world) startTLS(args ...string) *process {
+	own := w.loopbackTLS().Certificates[0]
+	der, err := x509.MarshalPKCS8PrivateKey(own.PrivateKey)
+	check(w.tb, err)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: own.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})...)
+	path := filepath.Join(w.tb.TempDir(), "tls.pem")
+	check(w.tb, os.WriteFile(path, append([]byte("\ufeff"), both...), 0o600))
+
+	g := w.start(append(args, "--tls-cert", path, "--tls-key", path)...)
+	g.url = strings.Replace(g.url, "http:", "https:", 1)
+	g.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: w.Config().RootCAs}}
+	return g
 }
 
 // stop sends SIGTERM, after which the process must end well.

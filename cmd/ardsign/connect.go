@@ -25,6 +25,7 @@ import (
 type connection struct {
 	connector
 	refresh, callTimeout time.Duration
+	audit                string
 	// bare is the server, unless it has an entry.
 	bare        *watch.Bare
 	lastVerdict string
@@ -64,6 +65,7 @@ or denied, the server is cut off.`,
 	netflags.DurationVar(cmd.Flags(), &c.refresh, "refresh", 5*time.Minute, "decide again after this `TIME`")
 	netflags.DurationVar(cmd.Flags(), &c.callTimeout, "call-timeout", 0,
 		"end a call after this `TIME` without progress (default 4 times --timeout; 1h for a URL or a command)")
+	netflags.NonEmptyVar(cmd.Flags(), &c.audit, "audit", "append a line of JSON for each call to `FILE`")
 	c.addProofFlag(cmd)
 	c.addFlags(cmd)
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // all of its output is
@@ -129,6 +131,11 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 // serve relays for the client until that leaves, or a local server exits.
 func (c *connection) serve(cmd *cobra.Command, watcher *watch.Watcher, opts watch.Options) error {
 	identifier, exited := opts.Identifier, make(chan struct{})
+	record, closeAudit, err := c.openAudit(identifier)
+	if err != nil {
+		return err
+	}
+	defer closeAudit()
 	local := &localServer{stderr: c.stderr, onExit: sync.OnceFunc(func() { close(exited) })}
 	owner := func() secret.Owner { return watcher.Verdict(identifier).Owner() }
 	relayOpts := relay.Options{
@@ -139,6 +146,8 @@ func (c *connection) serve(cmd *cobra.Command, watcher *watch.Watcher, opts watc
 		Timeout:     fetch.Timeout(opts.Gate.Verify.HTTPClient),
 		CallTimeout: c.callTimeout,
 		Recheck:     c.refresh,
+		Policy:      watcher.PolicyDigest,
+		OnCall:      record,
 		OnNotice:    c.reportNotice,
 		Redact:      c.redact,
 	}
@@ -151,7 +160,7 @@ func (c *connection) serve(cmd *cobra.Command, watcher *watch.Watcher, opts watc
 		relayOpts.CallTimeout = cmp.Or(c.callTimeout, callPatience)
 	}
 	r := relay.New(relayOpts)
-	err := r.Serve(cmd.Context(), c.stdin, c.stdout)
+	err = r.Serve(cmd.Context(), c.stdin, c.stdout)
 	r.Close()
 	status, startErr := local.end()
 	if startErr != nil {

@@ -28,11 +28,7 @@ func (g *Gateway) reload(read func() (*policy.Policy, *policy.Lock, error)) erro
 	if rules == nil {
 		return readErr
 	}
-	opts, err := g.useRules(rules, lock)
-	if err != nil {
-		return err
-	}
-	if err := g.watcher.Swap(opts); err != nil {
+	if err := g.swapRules(rules, lock); err != nil {
 		return err
 	}
 	if !errors.Is(readErr, watch.ErrNoRules) {

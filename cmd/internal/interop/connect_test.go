@@ -142,5 +142,9 @@ func httpFront(t *testing.T, endpoint card.Endpoint, pinned bool) http.Handler {
 		Client:  func(string) *http.Client { return client },
 	})
 	t.Cleanup(r.Close)
-	return r
+	return handlerOf(r)
+}
+
+func handlerOf(r *relay.Relay) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) { r.ServeCaller(w, req, relay.SoleCaller(nil)) }
 }

@@ -46,7 +46,7 @@ func TestAHeldListHidesNothingFromLaterClients(t *testing.T) {
 		},
 	})
 	defer r.Close()
-	front := httptest.NewServer(r)
+	front := httptest.NewServer(handlerOf(r))
 	defer front.Close()
 	through := card.Endpoint{URL: front.URL}
 

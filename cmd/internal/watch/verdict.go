@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/secret"
@@ -54,6 +55,9 @@ func (w *Watcher) Verdict(identifier string) *Verdict {
 	defer w.published.RUnlock()
 	return cmp.Or(w.verdicts[identifier], w.unlisted)
 }
+
+// PolicyDigest returns that of the policy in force.
+func (w *Watcher) PolicyDigest() catalog.Digest { return w.inForce().Policy.Digest() }
 
 // Owner says which origins may have the entry's secrets, if the user names none.
 func (v *Verdict) Owner() secret.Owner {

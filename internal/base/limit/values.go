@@ -151,7 +151,7 @@ var (
 	RegistryRequest = Size{"registry request size", 64 << 10}
 	IndexedText     = Size{"indexed text size", 16 << 10}
 	A2ARequest      = Size{"A2A request size", 16 << 20}
-	BytesInFlight   = Size{"bytes in flight", 24 << 20}
+	BytesInFlight   = Size{"bytes in flight", 32 << 20}
 	// SmallMessage is how much of a message does not count against BytesInFlight.
 	SmallMessage = Size{"small message size", 16 << 10}
 )

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/index"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -39,6 +40,23 @@ func maps(names ...string) (entries []*index.Entry) {
 	return entries
 }
 
+// An openView shows everything but the entry "denied".
+type openView struct{}
+
+func (openView) URL() string                  { return "https://gate.example" }
+func (openView) Scope() index.Scope           { return nil }
+func (openView) Grants(*gate.Entry) bool      { return true }
+func (openView) RelayURL(*index.Entry) string { return "" }
+
+func (openView) Refusal(identifier string) (*relay.Refusal, bool) {
+	if identifier == prefix+"denied" {
+		return &relay.Refusal{Reason: "denied", Message: "no"}, true
+	}
+	return nil, false
+}
+
+type route func(http.ResponseWriter, *http.Request, View)
+
 func newAPI(tb testing.TB, entries ...*index.Entry) *API {
 	tb.Helper()
 	live, err := index.NewLive(tb.Context())
@@ -46,16 +64,7 @@ func newAPI(tb testing.TB, entries ...*index.Entry) *API {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { _ = live.Close() })
-	a := &API{
-		Index: live, Logger: slog.New(slog.DiscardHandler),
-		URL: func(*http.Request) string { return "https://gate.example" },
-		Refusal: func(identifier string) (*relay.Refusal, bool) {
-			if identifier == prefix+"denied" {
-				return &relay.Refusal{Reason: "denied", Message: "no"}, true
-			}
-			return nil, false
-		},
-	}
+	a := &API{Index: live, Logger: slog.New(slog.DiscardHandler)}
 	refresh(tb, a, entries...)
 	return a
 }
@@ -77,12 +86,12 @@ type reply struct {
 	header http.Header
 }
 
-func call(tb testing.TB, handler http.HandlerFunc, query, body string) reply {
+func call(tb testing.TB, handler route, query, body string) reply {
 	tb.Helper()
 	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
 	r.URL.RawQuery = query
 	w := httptest.NewRecorder()
-	handler(w, r)
+	handler(w, r, openView{})
 	doc, err := jsondoc.Parse(w.Body.Bytes())
 	if err != nil {
 		tb.Fatalf("%d %q: %v", w.Code, w.Body, err)
@@ -250,7 +259,7 @@ func TestList(t *testing.T) {
 func TestRetrieve(t *testing.T) {
 	a := newAPI(t, entry("a", ` "score" : 1.0 `), entry("denied", ""))
 	get := func(identifier string) reply {
-		return call(t, func(w http.ResponseWriter, r *http.Request) { a.Retrieve(w, r, identifier) }, "", "")
+		return call(t, func(w http.ResponseWriter, r *http.Request, v View) { a.Retrieve(w, r, v, identifier) }, "", "")
 	}
 	got := get(prefix + "a")
 	want(t, string(got.Get("score")), "1.0")
@@ -261,7 +270,7 @@ func TestRetrieve(t *testing.T) {
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	r.Header.Set("If-None-Match", got.header.Get("ETag"))
 	w := httptest.NewRecorder()
-	a.Retrieve(w, r, prefix+"a")
+	a.Retrieve(w, r, openView{}, prefix+"a")
 	want(t, fmt.Sprint(w.Code), "304")
 }
 
@@ -272,7 +281,7 @@ func FuzzRequests(f *testing.F) {
 	f.Add(`{"query":{"text":"maps"},"resultType":{"facets":[{"field":"type","limit":1,"minCount":2}]}}`)
 	f.Add(`filter=type%3D'a'+AND+createdAfter>2026-01-01&orderBy=name+DESC&pageToken=AAAAAQAAAAAAAAAAAAAAAAAAAAA`)
 	f.Fuzz(func(t *testing.T, input string) {
-		for _, handler := range []http.HandlerFunc{a.Search, a.Explore, a.List} {
+		for _, handler := range []route{a.Search, a.Explore, a.List} {
 			if got := call(t, handler, input, input); got.status >= http.StatusInternalServerError {
 				t.Fatal(got.Value)
 			}

@@ -24,7 +24,12 @@ func federate(t *testing.T, a *API, url string, published ...*index.Entry) {
 	}
 	a.Federation = &Federation{
 		Upstreams: []Upstream{upstream}, Client: fetch.NewClient(fetch.Config{}), Timeout: time.Minute, Logger: a.Logger,
-		Check: func(context.Context, []registry.Result) ([]*index.Entry, bool) { return published, true },
+		Check: func(context.Context, []registry.Result) (checked []Checked, complete bool) {
+			for _, e := range published {
+				checked = append(checked, Checked{Listed: e})
+			}
+			return checked, true
+		},
 	}
 }
 
@@ -90,7 +95,7 @@ func TestLoopEnds(t *testing.T) {
 	counted := func(api *API) string {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) {
 			hops.Add(1)
-			api.Search(w, r)
+			api.Search(w, r, openView{})
 		})
 	}
 	federate(t, a, counted(b), maps("a", "b")...)

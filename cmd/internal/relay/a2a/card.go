@@ -50,7 +50,7 @@ func (a *Agent) publicCard() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []byte(a.Security.replaceIn(jsondoc.Value(rewritten))), nil
+	return []byte(a.Security.replaceIn(jsondoc.Value(rewritten), false)), nil
 }
 
 // passExtendedCard passes on the agent's answer to a request for its extended
@@ -75,7 +75,7 @@ func (x *exchange) passExtendedCard(resp *http.Response) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		answer = answer.Filter(isEnvelope).Set("result", x.agent.Security.replaceIn(extended))
+		answer = answer.Filter(isEnvelope).Set("result", x.agent.Security.replaceIn(extended, false))
 	case answer.Get("error") != jsondoc.Absent:
 		answer = answer.Filter(isEnvelope)
 	default:
@@ -83,7 +83,7 @@ func (x *exchange) passExtendedCard(resp *http.Response) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		answer = x.agent.Security.replaceIn(answer)
+		answer = x.agent.Security.replaceIn(answer, x.method == getLegacyCard.String())
 	}
 	x.writeHeader(resp)
 	x.witness.keep([]byte(answer))

@@ -39,7 +39,9 @@ func (s Security) schemes() []scheme {
 
 // replaceIn returns a card that asks for the gate's credential, in each version of A2A that the
 // card is written for. The agent's own is the gate's to show, and a client must not send it.
-func (s Security) replaceIn(agentCard jsondoc.Value) jsondoc.Value {
+//
+// isProto says that the card is in the JSON of Protocol Buffers, as A2A 0.3 has it over HTTP+JSON alone.
+func (s Security) replaceIn(agentCard jsondoc.Value, isProto bool) jsondoc.Value {
 	agentCard = withoutSecurity(agentCard).Map(func(name string, member jsondoc.Value) jsondoc.Value {
 		if !card.Spells(name, "skills") || !member.IsArray() {
 			return member
@@ -51,8 +53,8 @@ func (s Security) replaceIn(agentCard jsondoc.Value) jsondoc.Value {
 		return jsondoc.Array(skills...)
 	})
 
-	isCurrent := len(card.Spellings(agentCard, card.SupportedInterfaces)) > 0
-	isLegacy := len(card.Spellings(agentCard, "url")) > 0
+	isCurrent := isProto || len(card.Spellings(agentCard, card.SupportedInterfaces)) > 0
+	isLegacy := !isProto && len(card.Spellings(agentCard, "url")) > 0
 	var schemes jsondoc.Value
 	var requirements, legacyRequirements []jsondoc.Value
 	for _, offered := range s.schemes() {
@@ -68,6 +70,9 @@ func (s Security) replaceIn(agentCard jsondoc.Value) jsondoc.Value {
 		schemes = schemes.Set(offered.name, described)
 	}
 	agentCard = agentCard.Set("securitySchemes", schemes)
+	if isProto {
+		requirements, legacyRequirements = nil, requirements
+	}
 	if requirements != nil {
 		agentCard = agentCard.Set("securityRequirements", jsondoc.Array(requirements...))
 	}
