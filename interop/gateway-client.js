@@ -27,7 +27,7 @@ async function signIn() {
   const saved = {};
   const authProvider = {
     redirectUrl,
-    clientMetadata: { redirect_uris: [redirectUrl], token_endpoint_auth_method: "none", scope: "read" },
+    clientMetadata: { redirect_uris: [redirectUrl], token_endpoint_auth_method: "none" },
     clientInformation: () => saved.client,
     saveClientInformation: (client) => (saved.client = client),
     tokens: () => saved.tokens,

@@ -30,12 +30,13 @@ const (
 // callerFlags say how callers authenticate.
 type callerFlags struct {
 	issuer, audience string
-	bundles          []string
+	scopes, bundles  []string
 }
 
 func (f *callerFlags) register(fs *pflag.FlagSet) {
 	netflags.NonEmptyVar(fs, &f.issuer, "oidc-issuer", "take callers' JWTs from the issuer at this `URL`")
 	netflags.NonEmptyVar(fs, &f.audience, "oidc-audience", "the `NAME` that those must have as their audience")
+	fs.StringArrayVar(&f.scopes, "oidc-scope", []string{"openid"}, "have MCP clients ask the issuer for this `SCOPE`")
 	fs.StringArrayVar(&f.bundles, "caller-bundle", nil, "take callers' X.509-SVIDs under a bundle: `DOMAIN=FILE|URL`")
 }
 
@@ -48,6 +49,7 @@ func (s *service) addCallers(opts *gateway.Options) error {
 	opts.Callers = &caller.Authenticator{Token: token}
 	f, client := s.callers, opts.Gate.Verify.HTTPClient
 	if f.issuer != "" {
+		opts.Scopes = f.scopes
 		if opts.Callers.Issuer, err = caller.NewIssuer(f.issuer, f.audience, client, s.trust.Grace); err != nil {
 			return fmt.Errorf("--oidc-issuer: %w", err)
 		}

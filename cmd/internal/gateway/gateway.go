@@ -50,6 +50,8 @@ type Options struct {
 	TLS    *tls.Config
 	// Callers says who is calling. If it asks for no credential, Listen must be on loopback.
 	Callers *caller.Authenticator
+	// Scopes are what a client should ask its issuer for. Many an issuer refuses a sign-in that asks for none.
+	Scopes []string
 	// SessionKey ties each MCP session to its caller. It is required if there can be several.
 	SessionKey []byte
 	// PublicURL is where clients reach the gate. By default that is where they say they did.

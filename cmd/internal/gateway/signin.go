@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/relay/a2a"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 )
 
@@ -51,6 +52,13 @@ func newRefusal(status int, reason, message string) *registryapi.Error {
 	return refusal
 }
 
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Issuers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported"`
+	Methods  []string `json:"bearer_methods_supported"`
+}
+
 // serveMetadata tells an MCP client where to sign in. The whole gate is one
 // resource, so that one sign-in serves for every entry, and the issuer needs one audience.
 func (g *Gateway) serveMetadata(w http.ResponseWriter, r *http.Request) {
@@ -59,11 +67,11 @@ func (g *Gateway) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		registryapi.Errorf(http.StatusNotFound, "the gate has no issuer to sign in at").Write(w)
 		return
 	}
-	metadata := jsondoc.Absent.SetText("resource", g.address.baseURL(r))
-	metadata = metadata.Set("authorization_servers", jsondoc.Array(jsondoc.String(issuer.URL)))
-	metadata = metadata.Set("bearer_methods_supported", `["header"]`)
+	metadata := resourceMetadata{
+		Resource: g.address.baseURL(r), Issuers: []string{issuer.URL}, Scopes: g.opts.Scopes, Methods: []string{"header"},
+	}
 	w.Header().Set("Content-Type", string(mediatype.JSON))
-	fmt.Fprintln(w, metadata)
+	_ = json.MarshalWrite(w, metadata) // if the client has gone, there is nobody to tell
 }
 
 // security returns what an agent's card asks of its clients.
