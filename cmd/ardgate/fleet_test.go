@@ -133,7 +133,7 @@ func TestBadReleaseOfPolicyNeverTakesEffect(t *testing.T) {
 		}, "unsigned"},
 		"by a stranger": {func(f *fleet, _ string) {
 			f.release(f.acme.Sign(catalog.AICatalog, f.unsigned(fleetPolicy, "3", allowAll)), f.lock())
-		}, "policy cannot be used"},
+		}, "cannot speak for"},
 		"unpinned": {func(f *fleet, _ string) {
 			f.release(f.corp.Sign(catalog.AICatalog, f.unsigned(fleetPolicy, "3", allowAll).Without("digest")), f.lock())
 		}, "digest"},
@@ -141,7 +141,7 @@ func TestBadReleaseOfPolicyNeverTakesEffect(t *testing.T) {
 			entry := f.signed(fleetPolicy, "3", denyNotes+"# 3")
 			f.Put(fleetURL(denyNotes+"# 3"), allowAll)
 			f.release(entry, f.lock())
-		}, "policy cannot be used"},
+		}, "but the entry pins"},
 		"dropped without the key": {func(f *fleet, _ string) {
 			manifest := jsondoc.Value(f.sign(testpub.Manifest(f.signed(fleetPolicy, "2", denyNotes), f.lock())))
 			f.Put(fleetManifest, string(manifest.Set("entries", jsondoc.Array())))
@@ -160,7 +160,7 @@ func TestBadReleaseOfPolicyNeverTakesEffect(t *testing.T) {
 		}, "listed twice"},
 		"with no lock": {func(f *fleet, _ string) {
 			f.release(f.signed(fleetPolicy, "3", allowAll), f.signed(fleetLock, "2", "{}"))
-		}, "lock cannot be used"},
+		}, "lock, which cannot be used"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -289,4 +289,11 @@ func TestPublishedPolicyBesideALockFile(t *testing.T) {
 	g.wantPolicy("403 denied", "403 denied")
 	check(t, os.WriteFile(lock, []byte(emptyLock(t)), 0o600))
 	g.wantPolicy("200", "403 denied")
+}
+
+// With no lock beside it, nothing but its own version speaks against the older policy.
+func TestPublishedPolicyDoesNotFallBackOnAFirstStart(t *testing.T) {
+	f := newFleet(t)
+	f.release(f.signed(fleetPolicy, "1", allowAll), f.unsigned(fleetPolicy, "2", denyNotes))
+	f.start("acme.example", "--policy", fleetPolicy).call(notes).want(t, "403 denied")
 }

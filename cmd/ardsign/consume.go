@@ -13,7 +13,8 @@ import (
 	"github.com/ardsign/ardsign/internal/base/text"
 )
 
-const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here"
+const pinHint = "to use an unsigned site, approve it with ardsign pin DOMAIN --lock FILE, and add that --lock here" +
+	", or release the lock if it is published"
 
 // A consumer holds what the commands that judge entries share.
 type consumer struct {

@@ -51,7 +51,7 @@ var (
 	lastNumber    = lazy.Regexp(`^(v?(?:\d+\.)*)(\d{1,6})$`)
 )
 
-// typeOfSetting tells a policy or a lock by its content, and a broken one by its name. For any other file it returns "".
+// typeOfSetting tells a policy or a lock by its content, and a broken one by its name. Any other file gets "".
 func typeOfSetting(data []byte, fileName string) string {
 	name := strings.ToLower(fileName)
 	isYAML := strings.HasSuffix(name, ".yaml") || strings.HasSuffix(name, ".yml")

@@ -72,7 +72,7 @@ type decider struct {
 	links      map[*Entry]check
 	remembered map[string]withdrawals
 	missing    map[*Evidence]check
-	settings   *check
+	settings   map[string]check
 }
 
 func (j *Judge) newDecider(st *state.State, records []*record, now time.Time) *decider {

@@ -40,7 +40,7 @@ func (d *decider) ruleOnEarlier(rec *record, identifier string, latest []*Ruling
 	for _, a := range earlier {
 		doubt := d.doubt(a.found, answer)
 		if d.Settings[identifier] != nil && (len(latest) > 0 || !rec.hasNewestSnapshot()) {
-			doubt = d.doubtOfSetting(rec)
+			doubt = d.doubtOfSetting(rec, identifier)
 		}
 		if doubt == nil {
 			if withdrawal := d.withdrawalOnPath(a.found); withdrawal.result == fail {

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -37,24 +38,27 @@ func (d *decider) settingCheck(rec *record, e *Entry) check {
 	if newest := newestOf(rec.byIdentifier[e.Identifier]); newest != e {
 		return notPublished("version %s has replaced it", newest.Version)
 	}
-	return d.settingsCheck(rec)
+	return d.settingsCheck(rec, e.Identifier)
 }
 
-// settingsCheck passes if the latest evidence has a usable release of each setting.
-func (d *decider) settingsCheck(rec *record) check {
+// settingsCheck passes if the latest evidence has a usable release of one setting, and of each other.
+func (d *decider) settingsCheck(rec *record, identifier string) check {
+	// All are checked at the first call, before any verdict has changed what rec keeps.
 	if d.settings == nil {
-		all := passed
-		for _, identifier := range d.Settings.identifiers() {
-			c := d.newestCheck(rec, identifier)
-			if c.result != pass && len(d.Settings) > 1 {
-				c.denial = new(c.asDenial())
-				c.denial.Message = identifier + " cannot be used: " + c.denial.Message
-			}
-			all = combine(all, c)
+		d.settings = map[string]check{}
+		for setting := range d.Settings {
+			d.settings[setting] = d.newestCheck(rec, setting)
 		}
-		d.settings = &all
 	}
-	return *d.settings
+	all := d.settings[identifier]
+	for _, other := range d.Settings.identifiers() {
+		if c := d.settings[other]; all.result == pass && c.result != pass {
+			c.denial = new(c.asDenial())
+			c.denial.Message = fmt.Sprintf("it counts only with %s, which cannot be used: %s", other, c.denial.Message)
+			all = c
+		}
+	}
+	return all
 }
 
 // newestCheck checks the newest release that the latest evidence has of one setting.
@@ -95,8 +99,8 @@ func (ev *Evidence) hasNewestSnapshot() bool {
 
 // doubtOfSetting is [decider.doubt] for a setting that its publisher has not dropped.
 // A release that fails contradicts no earlier one.
-func (d *decider) doubtOfSetting(rec *record) *check {
-	doubt := d.settingsCheck(rec)
+func (d *decider) doubtOfSetting(rec *record, identifier string) *check {
+	doubt := d.settingsCheck(rec, identifier)
 	if doubt.result == pass {
 		return nil
 	}
