@@ -90,7 +90,7 @@ func (p *process) awaitReloadOK(want float64) {
 
 func TestPublishedPolicyIsFollowed(t *testing.T) {
 	f := newFleet(t)
-	g := f.gate("--valid-for", "14d", "--all-routes")
+	g := f.gate("--upstream", "https://registry.example", "--valid-for", "14d", "--all-routes")
 	g.awaitLog(`"level":"ERROR"`, "everything is denied", "corp.example")
 	g.call(weather).want(t, "403 denied")
 	g.do("/readyz", "").want(t, "503")

@@ -87,6 +87,8 @@ type Gateway struct {
 
 	connections, requests limit.Count
 	inFlight              atomic.Int64
+	// lacksRules is set while everything is denied for want of a policy or a lock.
+	lacksRules atomic.Bool
 	// ready is set once the index holds what every source gave at its first try.
 	ready         atomic.Bool
 	draining      context.Context

@@ -41,7 +41,7 @@ func newMetrics() *metrics {
 		}, []string{"route"}),
 		entries:        gauge("ardgate_entries", "Allowed entries in the registry."),
 		failingSources: gauge("ardgate_sources_failing", "Sources whose last refresh failed."),
-		reloadOK:       gauge("ardgate_reload_ok", "1 if the policy and lock in force are those on disk."),
+		reloadOK:       gauge("ardgate_reload_ok", "1 if the policy and lock in force are the newest, and confirmed."),
 	}
 	m.reloadOK.Set(1)
 	return m

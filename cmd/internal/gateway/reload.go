@@ -11,6 +11,7 @@ import (
 // a policy. The log and the metrics tell of its error.
 func (g *Gateway) Reload(read func() (*policy.Policy, *policy.Lock, error)) {
 	err := g.reload(read)
+	g.lacksRules.Store(errors.Is(err, watch.ErrNoRules))
 	g.metrics.reloads.WithLabelValues(outcomeOf(err)).Inc()
 	if err != nil {
 		g.metrics.reloadOK.Set(0)

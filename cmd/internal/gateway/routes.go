@@ -193,6 +193,8 @@ func (g *Gateway) serveProbe(w http.ResponseWriter, probe route) {
 	switch {
 	case probe == routeReady && g.draining.Err() != nil:
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
+	case probe == routeReady && g.lacksRules.Load():
+		http.Error(w, "no policy is in force", http.StatusServiceUnavailable)
 	case probe == routeReady && !g.ready.Load():
 		http.Error(w, "not every source has been tried", http.StatusServiceUnavailable)
 	case probe == routeReady && len(g.opts.Upstreams) == 0 && !g.watcher.AllowsAny():
