@@ -68,7 +68,7 @@ func TestEveryCommandInTheDocsIsInAScript(t *testing.T) {
 }
 
 func TestPoliciesInTheDocsParse(t *testing.T) {
-	for path, page := range files(t, "docs/policy.md", "docs/identities.md") {
+	for path, page := range files(t, "docs/policy.md", "docs/identities.md", "docs/callers.md") {
 		if filepath.Base(path) == "policy.md" && len(fenced(page, "yaml")) == 0 {
 			t.Error("policy.md shows no policy")
 		}
