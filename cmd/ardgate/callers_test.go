@@ -3,8 +3,11 @@
 package main
 
 import (
+	"bufio"
 	"crypto/tls"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -94,6 +97,7 @@ func TestAccessDecidesWhatACallerCalls(t *testing.T) {
 	}
 	const withoutID = `{"jsonrpc":"2.0","method":"tools/call","params":{"name":"delete_all"}}`
 	alice.do("/mcp/"+weather, withoutID).want(t, "403 tool_denied")
+	alice.do("/mcp/"+weather, `[`+strings.Replace(withoutID, `_all"}`, `_all"},"id":1`, 1)+`]`).want(t, "200")
 	alice.call(notes).want(t, "403 access_denied")
 	nobody.do("/a2a/"+helper+"/", sendMessage).want(t, "403 access_denied")
 	nobody.do("/a2a/"+helper+"/.well-known/agent-card.json", "").want(t, "403 access_denied")
@@ -226,6 +230,66 @@ func TestAStreamEndsWithItsTokenOrItsGrant(t *testing.T) {
 				t.Error("another caller's stream has ended too")
 			}
 		})
+	}
+}
+
+func TestACallEndsWithTheGrantOfItsTool(t *testing.T) {
+	c, slow := newCompany(t, testmcp.Stateless), newLatch(t)
+	c.server.On("tools/call", func(w http.ResponseWriter, r *http.Request, _ wire.Message) { slow.ServeHTTP(w, r) })
+	g := c.start("acme.example", "--call-timeout", "1h")
+	answered := make(chan reply, 1)
+	go func() { answered <- g.as(c.issuer.Token("alice", inFinance)).call(weather) }()
+	<-slow.reached
+	c.setPolicy(strings.Replace(teams, "delete_*", "forecast", 1))
+	eventually(t, "the call is cut off", func() bool { return len(answered) > 0 })
+	(<-answered).want(t, "403 tool_denied")
+}
+
+// A client may send its headers while it is let in, and its body once it no longer is.
+func TestARequestIsJudgedOnceItHasArrived(t *testing.T) {
+	c := newCompany(t, testmcp.Sessions)
+	g := c.start("acme.example")
+	expiry := time.Now().Add(4 * time.Second)
+	expiring := c.issuer.Token("root", fmt.Sprint(`"exp":`, expiry.Unix()))
+	var finishers []func()
+	for token, want := range map[string]string{expiring: "credential_lapsed", c.issuer.Token("alice", inFinance): "access_denied"} {
+		for path, body := range map[string]string{"/mcp/" + weather: initialize, "/a2a/" + helper + "/": sendMessage} {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+			check(t, err)
+			defer conn.Close()
+			const head = "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n" +
+				"Expect: 100-continue\r\n\r\n"
+			fmt.Fprintf(conn, head, path, token, len(body))
+			answers := bufio.NewReader(conn)
+			read := func() string {
+				resp, err := http.ReadResponse(answers, nil)
+				check(t, err)
+				defer resp.Body.Close()
+				answer, _ := io.ReadAll(resp.Body)
+				return string(answer)
+			}
+			read() // the gate has begun to read the body
+			finishers = append(finishers, func() {
+				fmt.Fprint(conn, body)
+				if got := read(); !strings.Contains(got, want) {
+					t.Errorf("%s: got %s, want %s", path, got, want)
+				}
+			})
+		}
+	}
+	c.setPolicy(strings.Replace(teams, "groups: finance", "groups: other", 1))
+	g.awaitLog("policy reloaded")
+	time.Sleep(time.Until(expiry))
+	for _, finish := range finishers {
+		finish()
+	}
+}
+
+func TestAStreamWithoutASessionIsNotResumed(t *testing.T) {
+	c := newCompany(t, testmcp.Stateless)
+	c.start("acme.example").call(weather, "Last-Event-Id", "7").want(t, "200")
+	for _, request := range c.server.Requests("tools/call") {
+		wantText(t, request.Header.Get("Last-Event-Id"), "")
 	}
 }
 

@@ -104,7 +104,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer g.inFlight.Add(-1)
 	// The metrics are most wanted when the gate is full.
 	if inFlight > int64(g.requests.Max) && t.route != routeMetrics {
-		refusal := newRefusal(http.StatusTooManyRequests, relay.ReasonLimit, fmt.Sprint("the gate is ", g.requests.Exceeded()))
+		message := fmt.Sprint("the gate is ", g.requests.Exceeded())
+		refusal := newRefusal(http.StatusTooManyRequests, relay.ReasonLimit, message)
 		g.turnAway(recorded, r, t.route, refusal, "caller", c.Name())
 		return
 	}

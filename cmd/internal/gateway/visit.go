@@ -15,7 +15,6 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/card"
-	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/policy"
 )
 
@@ -98,7 +97,7 @@ func (v *visit) refusal(s standing, name string) *relay.Refusal {
 	case s.entry == nil:
 		return cmp.Or(s.verdict.Refusal, relay.ErrReplaced)
 	case name != "" && !s.grant.AllowsTool(name):
-		message := fmt.Sprintf("%s is not granted to the caller, by %s", toollist.Label(toollist.Tool, name), s.grant.Items(""))
+		message := fmt.Sprintf("%.200q is not among the tools and prompts of the access %s", name, s.grant.Items(""))
 		return &relay.Refusal{Reason: relay.ReasonToolDenied, Message: message}
 	}
 	return nil

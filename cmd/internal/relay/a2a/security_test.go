@@ -24,7 +24,7 @@ func TestACardAsksForTheGatesCredential(t *testing.T) {
 				`"ardgate-svid":{"mtlsSecurityScheme":{"description":"An X.509-SVID"}}},"securityRequirements":[` +
 				`{"schemes":{"ardgate-oidc":{"list":[]}}},{"schemes":{"ardgate-svid":{"list":[]}}}]`},
 	} {
-		got := c.security.replaceIn(jsondoc.Value("{" + c.place + "," + own + "}"), false)
+		got := c.security.replaceIn(jsondoc.Value("{"+c.place+","+own+"}"), false)
 		if want := "{" + c.place + "," + skills + c.want + "}"; string(got) != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
