@@ -53,6 +53,9 @@ func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 // Digest returns the SHA-256 digest of the file.
 func (p *Policy) Digest() catalog.Digest { return p.digest }
 
+// HasDenials reports whether the policy has a `deny`.
+func (p *Policy) HasDenials() bool { return len(p.deny) > 0 }
+
 // DenialsOnly returns a policy that allows whatever p's `deny` leaves.
 func (p *Policy) DenialsOnly() *Policy {
 	return &Policy{rules: []*rule{{name: defaultRule, release: true}}, deny: p.deny, readAs: p.readAs}

@@ -160,6 +160,18 @@ func TestAccessHoldsForAnUpstreamRegistry(t *testing.T) {
 	}
 }
 
+func TestAccessHoldsForReferrals(t *testing.T) {
+	c := newCompany(t, testmcp.Stateless)
+	c.Put("https://finder.example/api", "{}")
+	registry := testpub.Entry("urn:air:acme.example:finder", "https://finder.example/api", "{}")
+	c.publish(registry.SetText("type", "application/ai-registry+json"))
+	g := c.start("acme.example")
+	referrals := func(p *process) int {
+		return p.do("/search", `{"query": {"text": "rain"}, "federation": "referrals"}`).Get("referrals").Len()
+	}
+	wantText(t, fmt.Sprint(referrals(g), referrals(g.as(c.issuer.Token("alice", inFinance)))), "1 0")
+}
+
 func TestAccessGrantsNothingToAnAnonymousCaller(t *testing.T) {
 	w := newWorld(t, allowAll+"access: [{callers: {subject: anonymous}}]")
 	w.publish(mcpEntry(weather, "https://acme.example/mcp"))

@@ -7,13 +7,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/verify"
 )
 
 const (
@@ -296,4 +299,40 @@ func TestPublishedPolicyDoesNotFallBackOnAFirstStart(t *testing.T) {
 	f := newFleet(t)
 	f.release(f.signed(fleetPolicy, "1", allowAll), f.unsigned(fleetPolicy, "2", denyNotes))
 	f.start("acme.example", "--policy", fleetPolicy).call(notes).want(t, "403 denied")
+}
+
+// On a first visit, nothing but the lock tells the publisher's key from a thief's.
+func TestALockFileHoldsThePolicysPublisherToItsKey(t *testing.T) {
+	f := newFleet(t)
+	lock := filepath.Join(t.TempDir(), "ard.lock")
+	pin := func() {
+		f.release(f.signed(fleetPolicy, "1", allowAll))
+		opts := gate.Options{Verify: verify.Options{HTTPClient: f.Client()}}
+		fresh := filepath.Join(t.TempDir(), "ard.lock")
+		_, err := gate.Pin(t.Context(), opts, gate.PinOptions{Path: fresh}, gate.Source{Name: "corp.example"})
+		check(t, err)
+		check(t, os.Rename(fresh, lock))
+	}
+	pin()
+	f.corp = f.Publisher("corp.example")
+	f.release(f.signed(fleetPolicy, "1", allowAll))
+	g := f.gate("--lock", lock)
+	g.call(weather).want(t, "403 denied")
+	pin()
+	g.wantPolicy("200", "200")
+}
+
+// One process is still on the first release when the site goes down, and another has shelved the second.
+func TestProcessesThatShareAStateKeepEachOthersGrace(t *testing.T) {
+	f := newFleet(t)
+	f.release(f.signed(fleetPolicy, "1", allowAll), f.lock())
+	behind := f.gate()
+	check(t, behind.cmd.Process.Signal(syscall.SIGSTOP))
+	f.release(f.signed(fleetPolicy, "2", denyNotes), f.lock())
+	f.gate().stop()
+	f.goDown()
+	check(t, behind.cmd.Process.Signal(syscall.SIGCONT))
+	behind.awaitReloadOK(0)
+	behind.stop()
+	f.gate().call(weather).want(t, "200")
 }

@@ -121,6 +121,7 @@ func (c *connection) run(cmd *cobra.Command, args []string) error {
 	case <-ctx.Done():
 		return nil
 	}
+	watcher.AwaitFirstSearch(ctx)
 	first := watcher.Verdict(identifier)
 	c.reportVerdict(first)
 	background.Go(func() { c.followVerdict(ctx, watcher, first) })

@@ -68,3 +68,12 @@ func TestReplayTriesAPublishedPolicy(t *testing.T) {
 		t.Errorf("%v: %s", err, &output)
 	}
 }
+
+func TestADenialOfAnEntryHoldsForTheFirstCallToItsURL(t *testing.T) {
+	site, release := newFleetSite(t)
+	release("1", `{"version":1,"rules":[{}],"deny":[{"match":{"identifier":"`+relayedID+`"}}]}`)
+	r := site.connectTo(testmcp.Sessions, relayedURL, "--policy", fleetPolicyID)
+	if got := testmcp.Summary(r.Greet()); got != "403 denied" || site.Count(relayedURL) > 0 {
+		t.Errorf("got %q, after %d requests to the server", got, site.Count(relayedURL))
+	}
+}

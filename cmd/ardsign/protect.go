@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // passedFlags are the flags that protect hands to each connect.
-var passedFlags = []string{"policy", "lock", "state"}
+var passedFlags = []string{"policy", "lock", "state", "grace"}
 
 type protector struct {
 	*app
@@ -51,6 +52,7 @@ A server that connect cannot stand in for is left as it is, and named.`,
 	netflags.NonEmptyVar(flags, new(string), "policy", "have connect apply the policy `FILE|ID`")
 	netflags.NonEmptyVar(flags, new(string), "lock", "have connect hold servers to the lock `FILE|ID`")
 	trustflags.RegisterState(flags, new(string))
+	netflags.DurationVar(flags, new(time.Duration), "grace", time.Hour, "have connect outlast an outage for this `TIME`")
 	cmd.MarkFlagsMutuallyExclusive("check", "undo")
 	return cmd
 }
@@ -97,32 +99,31 @@ func (p *protector) run(cmd *cobra.Command, files []string) error {
 
 // work returns what is to be done to each file.
 func (p *protector) work(cmd *cobra.Command) (func(file string) ([]protect.Server, error), error) {
-	if p.check {
-		return protect.Check, nil
-	}
 	if p.undo {
 		return protect.Undo, nil
 	}
-	program, err := ownPath()
-	if err != nil {
-		return nil, err
-	}
-	opts := protect.Options{Program: program, Defaults: movedPlaces()}
+	var flags []protect.Flag
 	for _, name := range passedFlags {
 		arguments, err := config.Arguments(cmd.Flags().Lookup(name))
 		if err != nil {
 			return nil, err
 		}
-		if len(arguments) == 0 {
-			continue
+		if len(arguments) > 0 {
+			flags = append(flags, protect.Flag{Name: arguments[0], Value: arguments[1], IsPersonal: name == "state"})
 		}
-		flag := protect.Flag{Name: arguments[0], Value: arguments[1], IsPersonal: name == "state"}
+	}
+	if p.check {
+		return func(file string) ([]protect.Server, error) { return protect.Check(file, flags...) }, nil
+	}
+
+	for _, flag := range flags {
 		if err := p.prepare(flag); err != nil {
 			return nil, err
 		}
-		opts.Flags = append(opts.Flags, flag)
 	}
-	return func(file string) ([]protect.Server, error) { return protect.Protect(file, opts) }, nil
+	program, err := ownPath()
+	opts := protect.Options{Program: program, Flags: flags, Defaults: movedPlaces()}
+	return func(file string) ([]protect.Server, error) { return protect.Protect(file, opts) }, err
 }
 
 // prepare checks, with no request, that connect could use the value of a flag.
@@ -134,7 +135,7 @@ func (p *protector) prepare(flag protect.Flag) error {
 		_, err := trustflags.PublisherOf(flag.Value)
 		return err
 	}
-	if _, err := os.Stat(flag.Value); errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(flag.Value); filepath.IsAbs(flag.Value) && errors.Is(err, os.ErrNotExist) {
 		p.warnf("%s does not exist, and no server starts until it does", flag.Value)
 	}
 	return nil

@@ -2,6 +2,7 @@ package protect
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -99,11 +100,43 @@ func (e *entry) hidesProgram() bool {
 // inheritedPath matches the client's own PATH, in each spelling of a variable.
 var inheritedPath = lazy.Regexp(`(?i)(\$\{?|\{env:)PATH\b`)
 
+var errLacksFlag = errors.New("its connect line lacks")
+
+// checkFlags refuses a connect line that lacks one of flags, both as it is and as respelled. A personal one may be missing.
+func (e *entry) checkFlags(flags, respelled []Flag) error {
+	arguments, _ := e.connectArguments()
+	if end := slices.Index(arguments, "--"); end >= 0 {
+		arguments = arguments[:end]
+	}
+	for _, flag := range flags {
+		given := Flag{Name: flag.Name, Value: lastValue(arguments, flag.Name)}
+		if given != flag && !slices.Contains(respelled, given) && !flag.IsPersonal {
+			return fmt.Errorf("%w this %s", errLacksFlag, flag.Name)
+		}
+	}
+	return nil
+}
+
+// lastValue returns the value of a flag that counts, or "".
+func lastValue(arguments []string, name string) (value string) {
+	for i, argument := range arguments {
+		if joined, isJoined := strings.CutPrefix(argument, name+"="); isJoined {
+			value = joined
+		} else if argument == name && i+1 < len(arguments) {
+			value = arguments[i+1]
+		}
+	}
+	return value
+}
+
 // update gives an entry that protect wrote the flags of a launch. The others that it has stay.
 func (e *entry) update(how launch) error {
 	c, found := e.call()
 	if !found {
-		if len(how.flags) > 0 {
+		if err := e.checkFlags(how.flags, nil); err != nil {
+			return fmt.Errorf("it was written by hand, and %w", err)
+		}
+		if slices.ContainsFunc(how.flags, func(flag Flag) bool { return flag.IsPersonal }) {
 			e.note = "it was written by hand, so its flags stay as they are"
 		}
 		return nil

@@ -44,14 +44,16 @@ type Server struct {
 	Note string `json:"-"`
 }
 
-// Check returns the servers of a file, and changes nothing.
-func Check(path string) ([]Server, error) {
+// Check returns the servers of a file, and changes nothing. A server counts as protected only with flags.
+func Check(path string, flags ...Flag) ([]Server, error) {
 	trial := launch{program: programName, isShared: IsShared(path)}
+	wanted := Options{Flags: flags}.sharedLaunch(path)
 	return rewrite(path, func(e *entry) error {
-		if e.isProtected() {
-			return nil
+		if !e.isProtected() {
+			return e.clone().protect(trial) // for the reason
 		}
-		return e.clone().protect(trial) // for the reason
+		// A project's file names a path in the project relatively.
+		return e.checkFlags(flags, wanted.flags)
 	})
 }
 
@@ -138,10 +140,12 @@ func editServers(path, text string, edit func(*entry) error) (string, []Server, 
 		e := &entry{Editor: editor, name: n.Name}
 		edited := e.clone()
 		var reason string
-		if err := edit(edited); err != nil {
+		err = edit(edited)
+		if err != nil {
 			edited, reason = e, err.Error()
 		}
 		servers[i] = edited.describe()
+		servers[i].Protected = servers[i].Protected && !errors.Is(err, errLacksFlag)
 		servers[i].File, servers[i].Reason, servers[i].Changed = path, reason, edited.Source != e.Source
 		text = text[:start] + edited.Source + text[end:]
 	}

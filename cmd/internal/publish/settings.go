@@ -47,7 +47,7 @@ func parseSetting(mediaType string, data []byte) (err error) {
 }
 
 var (
-	policyVersion = lazy.Regexp(`(?m)^version: *1\b`)
+	policyVersion = lazy.Regexp(`(?m)(^|[{\x{FEFF}])version: *\d`)
 	lastNumber    = lazy.Regexp(`^(v?(?:\d+\.)*)(\d{1,6})$`)
 )
 
@@ -143,7 +143,7 @@ func (r *releaser) checkSettings(ctx context.Context, m *catalog.Manifest) error
 		return err
 	}
 	for _, e := range result.Allowed {
-		if err := parseSetting(e.Type, e.Artifact); err != nil && e.Artifact != nil {
+		if err := parseSetting(e.Type, e.Artifact); err != nil && e.Digest.Matches(e.Artifact) {
 			return problem.Refused.Errorf("no client could use %s, so nothing is released: %w", e.Identifier, err)
 		}
 	}

@@ -31,6 +31,8 @@ type listing struct {
 	// watcher is nil until the entry has been judged once.
 	watcher atomic.Pointer[Watcher]
 	stop    context.CancelFunc
+	// searched is closed once a URL that was never looked for has been, and is nil for any other.
+	searched chan struct{}
 }
 
 // wait returns once nothing is followed any more. The context that it was followed under has ended.
@@ -149,6 +151,11 @@ const slowestSearch = 12
 // searchListing looks for an entry that names the URL, for as long as none does, until ctx ends.
 // wasUsed says that an earlier process has held the server's tools.
 func (w *Watcher) searchListing(ctx context.Context, wasUsed bool) {
+	noteSearched := sync.OnceFunc(func() {
+		if w.listing.searched != nil {
+			close(w.listing.searched)
+		}
+	})
 	for wait := w.opts.Refresh; ctx.Err() == nil; wait = min(wait+w.opts.Refresh/2, slowestSearch*w.opts.Refresh) {
 		entry, refusal := w.listed()
 		isSearched := entry == nil && (refusal == nil || refusal.Reason == string(gate.NotPublished))
@@ -158,7 +165,20 @@ func (w *Watcher) searchListing(ctx context.Context, wasUsed bool) {
 			}
 		}
 		w.followListing(ctx)
+		noteSearched()
 		sleepUntil(ctx, ctx, now().Add(wait))
+	}
+}
+
+// AwaitFirstSearch waits briefly for the very first search, if the policy may deny the entry that it finds.
+func (w *Watcher) AwaitFirstSearch(ctx context.Context) {
+	if w.listing.searched == nil || !w.inForce().Policy.HasDenials() {
+		return
+	}
+	select {
+	case <-w.listing.searched:
+	case <-time.After(briefWait):
+	case <-ctx.Done():
 	}
 }
 

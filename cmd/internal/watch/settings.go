@@ -31,11 +31,11 @@ type Settings struct {
 const signedSettings = `{version: 1, rules: [{require: {covers: release, snapshot: true}}]}`
 
 // NewSettings returns the [gate.Options.Settings] of one publisher. Of the options
-// that are set for the vendors, it keeps those that say how to reach and to verify any site.
+// that are set for the vendors, it keeps those that say how to reach and to verify any site, and the lock.
 func NewSettings(vendors gate.Options, publisher string, refresh time.Duration, warn func(string)) (*Settings, error) {
 	opts := gate.Options{
 		Settings: vendors.Settings, Verify: vendors.Verify, State: vendors.State, Grace: vendors.Grace,
-		DNS: vendors.DNS, DNSServer: vendors.DNSServer,
+		DNS: vendors.DNS, DNSServer: vendors.DNSServer, Lock: vendors.Lock,
 	}
 	opts.Policy, _ = policy.Parse([]byte(signedSettings)) // a test has it parsed
 	opts.Verify.AllowUnpinned, opts.Verify.ValidFor = false, 0
@@ -82,6 +82,16 @@ func (s *Settings) refresh(ctx context.Context) {
 		s.watcher.update()
 		s.watcher.opts.OnRefresh(s.publisher, r)
 	}
+}
+
+// UseLock holds the publisher to an edited lock.
+func (s *Settings) UseLock(lock *policy.Lock) error {
+	opts := *s.watcher.inForce()
+	if opts.Lock.Digest() == lock.Digest() {
+		return nil
+	}
+	opts.Lock = lock
+	return s.watcher.Swap(opts)
 }
 
 // Run keeps the settings current until ctx ends.

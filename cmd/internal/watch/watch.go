@@ -95,6 +95,9 @@ func New(opts Options) (*Watcher, error) {
 	}
 	w.opts, opts.Gate.State = opts, w.state
 	w.options.Store(&opts.Gate)
+	if opts.SearchesListing && w.listingRecord().Since.IsZero() {
+		w.listing.searched = make(chan struct{})
+	}
 	var err error
 	if w.tracker, err = gate.NewTracker(opts.Gate, opts.Tracking, opts.Sources...); err != nil {
 		return nil, err

@@ -92,6 +92,9 @@ func (w *Edits) start(
 // With no policy, the last stays in force. The error says what is wrong, with or without a policy.
 // If it wraps [watch.ErrNoRules], the policy in force denies everything.
 func (w *Edits) Read() (rules *policy.Policy, lock *policy.Lock, err error) {
+	if w.mustRead {
+		w.holdPublisherToLock()
+	}
 	current := w.published.current()
 	w.told = current
 	isNew := current.digests != w.inForce.digests || problem.KindOf(current.err) != problem.KindOf(w.inForce.err)
@@ -115,6 +118,13 @@ func (w *Edits) Read() (rules *policy.Policy, lock *policy.Lock, err error) {
 		err = w.inGrace(errors.New(current.doubt))
 	}
 	return rules, lock, err
+}
+
+// holdPublisherToLock passes an edited lock on. If that fails, so does the read of the rules that follows.
+func (w *Edits) holdPublisherToLock() {
+	if lock, _ := w.flags.lockOnPublisher(); lock != nil {
+		_ = w.published[0].UseLock(lock)
+	}
 }
 
 // withoutFiles leaves the last rules in force. But the edit that spoiled a

@@ -52,6 +52,10 @@ func (f *Flags) lookUp(
 	if refresh == 0 {
 		opts.Grace = 0
 	}
+	var err error
+	if opts.Lock, err = f.lockOnPublisher(); err != nil {
+		return nil, err
+	}
 	byPublisher := map[string]map[string]func([]byte) error{}
 	for value, parse := range map[string]func([]byte) error{f.Policy: checkPolicy, f.Lock: checkLock} {
 		if !IsIdentifier(value) {
@@ -78,6 +82,15 @@ func (f *Flags) lookUp(
 	}
 	parallel.Each(len(p), parallel.Network, func(i int) { p[i].LookUp(ctx) })
 	return p, ctx.Err()
+}
+
+// lockOnPublisher returns the lock that may pin the keys of a published policy's publisher, or nil.
+// A lock that is published itself comes too late for that.
+func (f *Flags) lockOnPublisher() (*policy.Lock, error) {
+	if !IsIdentifier(f.Policy) || f.Lock == "" || IsIdentifier(f.Lock) {
+		return nil, nil
+	}
+	return limit.ParseFile(limit.Lock, f.Lock, policy.ParseLock)
 }
 
 func checkPolicy(data []byte) error {

@@ -182,6 +182,16 @@ func TestAnIssuersDocumentsAreChecked(t *testing.T) {
 	}
 }
 
+func TestAKeyVerifiesOnlyWhatItIsFor(t *testing.T) {
+	for _, restriction := range []string{`"use":"enc"`, `"alg":"ES384"`} {
+		w := newWorld(t)
+		listed, err := w.Issuer.get(t.Context(), testpub.IssuerURL+"/keys")
+		testpub.WantError(t, err, "")
+		w.server.Put(testpub.IssuerURL+"/keys", strings.Replace(string(listed), `"kty":"EC"`, `"kty":"EC",`+restriction, 1))
+		w.want(bearer(w.issuer.Token("alice")), "no key of the issuer")
+	}
+}
+
 func (w *world) svid(id string, edit func(*x509.Certificate)) *http.Request {
 	uri, _ := url.Parse(id)
 	template := &x509.Certificate{

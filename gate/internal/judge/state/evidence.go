@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,6 +105,7 @@ func (s Shelf) Open(b Batch) (*zip.ReadCloser, error) {
 
 // Write puts batches in the place of all that is on the shelf. latest is the
 // archive with that name; the other batches' archives are there already.
+// If all of those are gone, the shelf stays as the process that removed them left it.
 func (s Shelf) Write(ctx context.Context, batches []Batch, name string, latest Archive) error {
 	if s.IsZero() {
 		return nil
@@ -137,6 +139,14 @@ func (s Shelf) write(ctx context.Context, batches []Batch, name string, latest A
 	}
 	defer unlock()
 
+	// Only another process removes an archive that this one rests on, and it has then shelved newer evidence.
+	isGone := func(b Batch) bool {
+		_, err := os.Stat(filepath.Join(s.dir, b.Archive))
+		return b.Archive != name && errors.Is(err, fs.ErrNotExist)
+	}
+	if batches = slices.DeleteFunc(slices.Clone(batches), isGone); len(batches) == 0 {
+		return nil
+	}
 	isWanted := map[string]bool{}
 	for _, b := range batches {
 		isWanted[b.Archive] = true
