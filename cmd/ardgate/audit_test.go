@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -37,14 +38,21 @@ func TestTheLogAnswersAnAudit(t *testing.T) {
 		"caller", "forwardedFor", "tool", "endpoint", "version", "rule", "access", "outcome", "reason")
 	wantLine("forecast", string(catalog.Sum([]byte(teams))), "policy")
 
-	alice.do("/mcp/"+weather, `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"db://a:hush@payroll?q=hush"}}`)
-	wantLine("resources/read", "db://veiled@payroll", "resource")
+	alice.do("/mcp/"+weather, `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"pg+db://a:hush@payroll#hush?hush"}}`)
+	wantLine("resources/read", "pg+db://veiled@payroll", "resource")
 	alice.do("/mcp/"+weather, `{"jsonrpc":"2.0","method":"tools/call","params":{"name":"unanswered"}}`)
 	wantLine("unanswered", "alice no_id", "caller", "reason")
 	alice.mcp(notes, "tools/call", "steal")
 	wantLine("steal", "tools/call access refused access_denied", "method", "rule", "outcome", "reason")
 	alice.do("/a2a/"+helper+"/", sendMessage)
 	wantLine("SendMessage", "https://acme.example/a2a finance error agent_error", "endpoint", "access", "outcome", "reason")
+
+	// What a server may read otherwise than the log does is not relayed.
+	alice.do("/a2a/"+helper+"/", `{"id":1,"method":"SendMessage","Method":"GetTask"}`).want(t, "400 bad_message")
+	alice.do("/mcp/"+weather, `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"a","URI":"b"}}`).
+		want(t, "200 bad_message")
+	alice.do("/mcp/"+notes, `[{"method":"ping"},{"method":"tools/call","params":{"name":"batched"}}]`)
+	wantLine("batched", "access_denied", "reason")
 
 	edited := teams + strings.TrimPrefix(denyNotes, allowAll)
 	c.setPolicy(edited)
@@ -54,4 +62,23 @@ func TestTheLogAnswersAnAudit(t *testing.T) {
 	if log := g.log(); strings.Contains(log, "hush") || strings.Contains(log, "Secretville") {
 		t.Errorf("the log has an argument, a result or a key:\n%s", log)
 	}
+}
+
+func TestTheLogFollowsAResumedCall(t *testing.T) {
+	c := newCompany(t, testmcp.Sessions)
+	c.Handle("https://acme.example/notes", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("Mcp-Session-Id", "one")
+		if r.Method == http.MethodPost {
+			fmt.Fprint(w, "id: 1\ndata: \n\n")
+		} else {
+			fmt.Fprint(w, `data: {"jsonrpc":"2.0","id":7,"result":{"isError":true}}`+"\n\n")
+		}
+	})
+	g := c.start("acme.example")
+	session := g.do("/mcp/"+notes, initialize).header.Get("Mcp-Session-Id")
+	g.do("/mcp/"+notes, `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"pay"}}`, "Mcp-Session-Id", session)
+	g.awaitLog(`"tool":"pay"`, `"outcome":"detached"`)
+	g.do("/mcp/"+notes, "", "Mcp-Session-Id", session, "Last-Event-Id", "1")
+	g.awaitLog(`"tool":"pay"`, `"reason":"tool_error"`)
 }

@@ -330,6 +330,12 @@ func TestTheGateSaysWhereToSignIn(t *testing.T) {
 	c.issuer.SetDown(true)
 	g.awaitLog("callers' keys cannot be read")
 	g.as(c.issuer.Token("root")).call(weather).want(t, "503 issuer_unavailable")
+	restarted := c.start("acme.example")
+	restarted.do("/readyz", "").want(t, "503")
+	eventually(t, "the metrics show the outage", func() bool { return restarted.metric("ardgate_caller_keys_ok") == 0 })
+	c.issuer.SetDown(false)
+	restarted.awaitLog("callers' keys are back")
+	restarted.do("/readyz", "").want(t, "200")
 	if strings.Contains(g.log(), bad.token[:20]) {
 		t.Error("the log has a token")
 	}

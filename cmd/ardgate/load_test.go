@@ -72,18 +72,27 @@ func TestLargeMessagesTakeTurns(t *testing.T) {
 	}
 }
 
-func TestClientsThatDoNotReadUseUpTheBytesInFlight(t *testing.T) {
-	g := startHeavy(t, testmcp.Stateless, largeText+largeText, false, "--call-timeout", "10s")
+// Three such answers use up the budget and its overdraft.
+func TestClientsThatDoNotReadAreCutOff(t *testing.T) {
+	g := startHeavy(t, testmcp.Stateless, largeText+largeText, false, "--timeout", "3s")
 	body, header := mcpRequest("tools/call", "forecast")
-	eventually(t, "a call is refused", func() bool {
+	for range 3 {
 		resp, err := g.open(t.Context(), "/mcp/"+weather, body, header...)
 		check(t, err)
-		t.Cleanup(func() { resp.Body.Close() })
-		return resp.StatusCode != http.StatusOK
-	})
-	g.awaitLog(`"reason":"limit_exceeded"`)
+		defer resp.Body.Close()
+	}
 	g.mcp(weather, "tools/list", "").want(t, "200")
-	eventually(t, "those clients are cut off", func() bool { return g.callAtOnce(1, "", 2*len(largeText)) == 1 })
+	eventually(t, "there is room again", func() bool { return g.callAtOnce(1, "", 2*len(largeText)) == 1 })
+}
+
+func TestALargeRequestIsRefusedIfNoRoomComesFree(t *testing.T) {
+	w, slow := newWorld(t, allowAll), newLatch(t)
+	w.Handle("https://acme.example/*", slow.ServeHTTP)
+	w.publish(mcpEntry(weather, "https://acme.example/mcp"))
+	g := w.start("acme.example", "--timeout", "2s", "--call-timeout", "1h", "--refresh", "1h")
+	go g.callAtOnce(4, largeText+largeText, 0)
+	g.awaitLog(`"protocol":"mcp"`, `"outcome":"refused"`, "limit_exceeded")
+	slow.open()
 }
 
 // BenchmarkLargeMessages makes a hundred calls at once, each with 8 MB in its result, its argument or both.

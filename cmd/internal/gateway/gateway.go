@@ -17,15 +17,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/index"
-	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
-	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/net/inflight"
@@ -76,8 +73,8 @@ type Gateway struct {
 	registry *registryapi.API
 	// listing is used by keepIndexed alone.
 	listing listing
-	// requestBytes and answerBytes are apart, since a request holds its bytes while it waits for its answer.
-	requestBytes, answerBytes *inflight.Budget
+	// The budgets are apart, since a request holds its bytes while it waits for its answer, and both for a list.
+	requestBytes, answerBytes, listBytes *inflight.Budget
 
 	// swapping is held while the rules change, and the verdicts with them.
 	swapping sync.RWMutex
@@ -119,7 +116,8 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 		g.sources[origin.WithoutQuery(src.Name)] = sourceStatus{}
 	}
 	g.opts.CallTimeout = cmp.Or(opts.CallTimeout, 4*fetch.Timeout(g.client))
-	g.requestBytes, g.answerBytes = inflight.New(fetch.Timeout(g.client)), inflight.New(g.opts.CallTimeout/2)
+	patience := 2 * fetch.Timeout(g.client) // longer than a client or a server may stall
+	g.requestBytes, g.answerBytes, g.listBytes = inflight.New(patience), inflight.New(patience), inflight.New(patience)
 	g.draining, g.startDraining = context.WithCancel(context.Background())
 	var err error
 	g.address, err = newAddress(opts)
@@ -160,47 +158,3 @@ func New(ctx context.Context, opts Options) (*Gateway, error) {
 
 // narrowWindow bounds what HTTP/2 buffers of each answer that waits for its share of the bytes in flight.
 func narrowWindow(c *fetch.Config) { c.StreamWindow = 128 << 10 }
-
-// verdictOn returns the policy in force, and the verdict on an identifier under it. The old
-// verdict under a new policy could give a caller what neither policy does.
-func (g *Gateway) verdictOn(identifier string) (*policy.Policy, *watch.Verdict) {
-	g.swapping.RLock()
-	defer g.swapping.RUnlock()
-	return g.rules.Load(), g.watcher.Verdict(identifier)
-}
-
-// swapRules puts a policy and a lock in force, for the requests that are open too.
-func (g *Gateway) swapRules(rules *policy.Policy, lock *policy.Lock) error {
-	g.swapping.Lock()
-	hadAccess := g.rules.Load().HasAccess()
-	opts, err := g.useRules(rules, lock)
-	if err == nil {
-		err = g.watcher.Swap(opts)
-	}
-	g.swapping.Unlock()
-
-	g.recheckVisits()
-	if hadAccess || rules.HasAccess() {
-		for _, r := range g.relays.Range {
-			r.(*relay.Relay).AnnounceChange()
-		}
-	}
-	return err
-}
-
-// useRules returns the gate's options under a policy and a lock, and judges
-// upstream results by them from now on.
-func (g *Gateway) useRules(rules *policy.Policy, lock *policy.Lock) (gate.Options, error) {
-	opts := g.opts.Gate
-	opts.Policy, opts.Lock = rules, lock
-	// Clients filter on attestations that no rule asks for.
-	opts.AllAttestations = true
-	// Other artifacts, such as data sets, are checked and let go.
-	opts.Keep = func(e *catalog.Entry) bool { return mediatype.Parse(rules.TypeOf(e)).IsCard() }
-	checker, err := gate.New(opts)
-	if err == nil {
-		g.checker.Store(checker)
-		g.rules.Store(rules)
-	}
-	return opts, err
-}

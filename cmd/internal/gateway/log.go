@@ -29,8 +29,15 @@ func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lo
 	}
 }
 
-func (g *Gateway) logKeysFailure(err error) {
-	g.log.Warn("callers' keys cannot be read", errorAttr(err))
+// noteKeys hears when reading the keys that vouch for callers begins to fail, fails otherwise, or works again.
+func (g *Gateway) noteKeys(err error) {
+	if err != nil {
+		g.metrics.callerKeysOK.Set(0)
+		g.log.Warn("callers' keys cannot be read", errorAttr(err))
+		return
+	}
+	g.metrics.callerKeysOK.Set(1)
+	g.log.Info("callers' keys are back")
 }
 
 // noteDecision hears of each new verdict. It hears of an allowance before any client can use it.

@@ -16,6 +16,7 @@ type metrics struct {
 
 	requests, calls, refreshes, reloads *prometheus.CounterVec
 	durations                           *prometheus.HistogramVec
+	callerKeysOK                        prometheus.Gauge
 	entries, failingSources, reloadOK   prometheus.Gauge
 }
 
@@ -42,7 +43,9 @@ func newMetrics() *metrics {
 		entries:        gauge("ardgate_entries", "Allowed entries in the registry."),
 		failingSources: gauge("ardgate_sources_failing", "Sources whose last refresh failed."),
 		reloadOK:       gauge("ardgate_reload_ok", "1 if the policy and lock in force are the newest, and confirmed."),
+		callerKeysOK:   gauge("ardgate_caller_keys_ok", "1 if the issuer's keys and the bundles' files can be read."),
 	}
+	m.callerKeysOK.Set(1)
 	m.reloadOK.Set(1)
 	return m
 }

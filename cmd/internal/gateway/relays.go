@@ -14,7 +14,9 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/relay/a2a"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -56,6 +58,7 @@ func (g *Gateway) newRelay(identifier string) *relay.Relay {
 		Recheck:     min(g.opts.Refresh, 30*time.Second),
 		OnNotice:    func(n relay.Notice) { g.logNotice(identifier, n) },
 		Answers:     g.answerBytes,
+		Lists:       g.listBytes,
 		Policy:      func() catalog.Digest { return g.rules.Load().Digest() },
 	})
 }
@@ -115,13 +118,18 @@ func (g *Gateway) refuseCall(w http.ResponseWriter, v *visit, s standing) {
 	// MCP's errors are JSON-RPC's too.
 	request := a2a.WriteError(w, v.request, status, reason, message)
 
-	method := cmp.Or(request.Get("method").Text(), v.request.Method)
-	call := relay.NewCall(wire.Message{Method: method, Params: request.Get("params")})
-	call.Rule, call.Policy, call.Outcome, call.Reason = rule, s.rules.Digest(), relay.OutcomeRefused, reason
-	if s.entry != nil {
-		call.Version = s.entry.Version
+	messages := []jsondoc.Value{request}
+	if n := request.Len(); request.IsArray() && n > 0 && n <= limit.Batch.Max {
+		messages = slices.Collect(request.Elements())
 	}
-	v.Record(call)
+	for _, m := range messages {
+		call := relay.NewCall(wire.Message{Method: cmp.Or(m.Get("method").Text(), v.request.Method), Params: m.Get("params")})
+		call.Rule, call.Policy, call.Outcome, call.Reason = rule, s.rules.Digest(), relay.OutcomeRefused, reason
+		if s.entry != nil {
+			call.Version = s.entry.Version
+		}
+		v.Record(call)
+	}
 }
 
 // relayURL returns where clients reach an entry at the gate.

@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/gateway/registryapi"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 )
 
 // A route is the first segment of a path, and a label of the metrics.
@@ -146,7 +147,7 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, c *caller.Cal
 func (g *Gateway) serveCall(w http.ResponseWriter, r *http.Request, c *caller.Caller, t target) {
 	v := g.beginVisit(r, c, card.Protocol(t.route), t.identifier)
 	defer v.end()
-	body := g.requestBytes.Body(v.request.Context(), r.Body)
+	body := inflight.Charge(inflight.With(v.request.Context(), g.requestBytes), r.Body)
 	defer func() { body.EndMessage().Release() }()
 	v.request.Body = body
 	if t.route == routeMCP {
@@ -196,6 +197,8 @@ func (g *Gateway) serveProbe(w http.ResponseWriter, probe route) {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case probe == routeReady && g.lacksRules.Load():
 		http.Error(w, "no policy is in force", http.StatusServiceUnavailable)
+	case probe == routeReady && !g.opts.Callers.IsReady():
+		http.Error(w, "the issuer has not answered yet", http.StatusServiceUnavailable)
 	case probe == routeReady && !g.ready.Load():
 		http.Error(w, "not every source has been tried", http.StatusServiceUnavailable)
 	case probe == routeReady && len(g.opts.Upstreams) == 0 && !g.watcher.AllowsAny():

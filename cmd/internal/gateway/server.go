@@ -39,7 +39,7 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	workers.Go(func() { g.watcher.Run(background) })
 	workers.Go(func() { g.keepIndexed(background) })
 	workers.Go(func() { g.followGrants(background) })
-	workers.Go(func() { g.opts.Callers.Run(background, min(g.opts.Refresh, keysInterval), g.logKeysFailure) })
+	workers.Go(func() { g.opts.Callers.Run(background, min(g.opts.Refresh, keysInterval), g.noteKeys) })
 	defer workers.Wait()
 	defer stopBackground()
 
@@ -102,6 +102,14 @@ func (g *Gateway) drain(ctx context.Context, server *http.Server) {
 	if err := server.Shutdown(ctx); err != nil {
 		g.log.Warn("some calls were cut off", "after", drainTimeout.String())
 		_ = server.Close() // its error is the listener's, which is closed already
+		g.awaitRequests(time.Second)
+	}
+}
+
+// awaitRequests lets the requests that were cut off write their lines of the log.
+func (g *Gateway) awaitRequests(longest time.Duration) {
+	for end := time.Now().Add(longest); g.inFlight.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

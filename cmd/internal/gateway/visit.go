@@ -201,7 +201,7 @@ func (v *visit) Record(call relay.Call) {
 	call.ForwardedFor = strings.Join(v.request.Header.Values("X-Forwarded-For"), ", ")
 	call.Entry, call.Protocol = v.identifier, v.protocol
 	v.mu.Lock()
-	call.Access = cmp.Or(v.grant.Items(call.Name), v.grant.Items(""))
+	call.Access = v.grant.Items(call.Name)
 	v.mu.Unlock()
 	v.gateway.metrics.calls.WithLabelValues(string(call.Protocol), string(call.Outcome)).Inc()
 	call.Log(v.gateway.log)

@@ -102,7 +102,8 @@ var inheritedPath = lazy.Regexp(`(?i)(\$\{?|\{env:)PATH\b`)
 
 var errLacksFlag = errors.New("its connect line lacks")
 
-// checkFlags refuses a connect line that lacks one of flags, both as it is and as respelled. A personal one may be missing.
+// checkFlags refuses a connect line that lacks one of flags, both as it is and as respelled.
+// A personal one may be missing.
 func (e *entry) checkFlags(flags, respelled []Flag) error {
 	arguments, _ := e.connectArguments()
 	if end := slices.Index(arguments, "--"); end >= 0 {

@@ -47,6 +47,7 @@ const (
 	OutcomeRefused   Outcome = "refused"   // the relay said no
 	OutcomeFailed    Outcome = "failed"    // no answer could be had
 	OutcomeCancelled Outcome = "cancelled" // the client went away
+	OutcomeDetached  Outcome = "detached"  // the server hung up, and left the client to resume
 )
 
 // NewCall returns the record of what a request asks for.
@@ -107,10 +108,10 @@ func (c Call) Log(logger *slog.Logger) {
 // shortened bounds a name that a client or a publisher chose.
 func shortened(name string) string { return text.Shorten(name, 512) }
 
-// withoutSecrets drops the user and the query of a URI, which may hold a password or a template's arguments.
+// withoutSecrets drops the user, the query and the fragment of a URI, which may hold a password or arguments.
 func withoutSecrets(uri string) string {
 	uri, _, _ = strings.Cut(uri, "?")
-	if strings.Contains(uri, "@") {
+	if strings.ContainsAny(uri, "@#") {
 		return origin.Veil(uri)
 	}
 	return uri

@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"cmp"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +31,35 @@ type conversation struct {
 	// questions counts the server's requests that the client has yet to answer.
 	questions int
 	asked     time.Time
+	// detached holds the calls whose answer may yet come on a resumed stream, by the key of their id.
+	detached map[string]Call
+}
+
+// maxDetached bounds those. Most are calls that a client has given up.
+const maxDetached = 16
+
+func (c *conversation) detach(request wire.Message) {
+	// Neither the key nor the record may keep the request in memory.
+	keep := func(s string) string { return strings.Clone(shortened(s)) }
+	call := NewCall(request)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.detached == nil || len(c.detached) == maxDetached {
+		c.detached = map[string]Call{}
+	}
+	c.detached[keep(wire.Key(request.ID))] = Call{
+		Method: keep(call.Method), Name: keep(call.Name), Resource: keep(withoutSecrets(call.Resource)),
+	}
+}
+
+// resume returns the call that a response on a resumed stream answers. If that
+// went through another replica, all that is known is how the response came.
+func (c *conversation) resume(response wire.Message) Call {
+	key := shortened(wire.Key(response.ID))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer delete(c.detached, key)
+	return cmp.Or(c.detached[key], Call{Method: http.MethodGet})
 }
 
 type conversationKey string

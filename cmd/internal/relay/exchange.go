@@ -14,7 +14,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/net/inflight"
@@ -157,7 +156,6 @@ func (x *exchange) send() (err error) {
 		return err
 	}
 	x.isSent = true
-	// The relay's own requests are not charged: an answer that has a lease may wait for one of them.
 	x.reply, err = x.state.link.server.Send(inflight.With(x.ctx, x.relay.opts.Answers), x.request)
 	if err != nil {
 		return err
@@ -175,104 +173,6 @@ func (x *exchange) send() (err error) {
 		x.stream.Finish()
 	}
 	return nil
-}
-
-// admitAll takes the refused requests out of the packet, and answers them.
-func (x *exchange) admitAll() error {
-	var admitted []wire.Message
-	var lastErr error
-	for _, m := range x.request.Packet.Messages {
-		err := x.admit(m)
-		if err == nil {
-			admitted = append(admitted, m)
-			continue
-		}
-		if !isAboutMessage(err) {
-			return err
-		}
-		lastErr = err
-		f := failureOf(err)
-		if m.IsRequest() {
-			x.refused = append(x.refused, wire.Error(m.ID, f.object))
-			x.finishCall(slices.IndexFunc(x.calls, func(c call) bool { return c.JSON == m.JSON }), f.outcome, f.reason())
-		} else if i := slices.Index(x.unasked, m); i >= 0 {
-			x.unasked = slices.Delete(x.unasked, i, i+1)
-			x.record(NewCall(m), f.outcome, f.reason())
-		}
-	}
-	x.request.Packet.Messages = admitted
-	if len(admitted) == 0 && len(x.refused) == 0 {
-		return lastErr // no response can carry the refusal of a notification
-	}
-	return nil
-}
-
-// isAboutMessage reports whether the rest of a batch can go on after err.
-func isAboutMessage(err error) bool {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return slices.Contains([]string{ReasonToolChanged, ReasonToolUnapproved, ReasonToolDenied}, refusal.Reason)
-	}
-	_, ok := errors.AsType[*badMessage](err)
-	return ok
-}
-
-// admit checks one message. One without an id is checked too, since a server may
-// run a call that wants no answer.
-func (x *exchange) admit(m wire.Message) error {
-	filter := x.state.Filter
-	if m.IsResponse() {
-		x.state.link.conversations.find(x.session).noteAnswer()
-		return nil
-	}
-	if m.Method == wire.Initialized && filter.isPinned() {
-		x.state.link.conversations.find(x.session).noteInitialized()
-	}
-	t, err := targetOf(m)
-	switch {
-	case err != nil:
-		return invalid(err)
-	case t.kind == "":
-		x.expectList(m)
-		return nil
-	case filter == nil && x.caller.Sees() == nil:
-		return nil
-	case t.name == "":
-		return invalid(errors.New("the request names no " + string(t.kind)))
-	}
-	for _, name := range readingsOf(t.name) {
-		if refusal := x.caller.Admit(name); refusal != nil {
-			return refusal
-		}
-	}
-	if filter == nil {
-		return nil
-	}
-	// Before the first list, there is nothing to compare a call with.
-	if !filter.isPinned() || filter.awaits(t.kind.Member()) {
-		if refusal := filter.checkPolicy(t.kind, t.name); refusal != nil {
-			return refusal
-		}
-		return nil
-	}
-	if refusal := filter.checkName(t.kind, t.name); refusal != nil {
-		return refusal
-	}
-	return x.relay.checkLive(x.ctx, x.state, x.session, t)
-}
-
-// expectList prepares to learn from the answer to m, if m asks for a pinned list.
-// That spares the next call a list of the relay's own.
-func (x *exchange) expectList(m wire.Message) {
-	if !x.state.Filter.isPinned() {
-		return
-	}
-	for i := range x.calls {
-		for _, kind := range toollist.Kinds {
-			if c := &x.calls[i]; c.JSON == m.JSON && m.Method == kind.ListMethod() {
-				c.query = x.state.link.newQuery(x.session, kind)
-			}
-		}
-	}
 }
 
 // pump hands each part of the reply to send, after it has been checked. It
@@ -348,8 +248,13 @@ func (x *exchange) explainEnd(err error, endless bool) error {
 
 // finishCall logs the end of call i, and forgets it.
 func (x *exchange) finishCall(i int, outcome Outcome, reason string) {
-	x.record(NewCall(x.calls[i].Message), outcome, reason)
+	c := x.calls[i]
 	x.calls = slices.Delete(x.calls, i, i+1)
+	x.record(NewCall(c.Message), outcome, reason)
+	mayResume := outcome == OutcomeCancelled || outcome == OutcomeDetached
+	if mayResume && x.isSent && x.session.ID != "" {
+		x.state.link.conversations.find(x.session).detach(c.Message)
+	}
 }
 
 func (x *exchange) finishUnasked(outcome Outcome, reason string) {

@@ -181,7 +181,7 @@ type target struct {
 
 // targetOf refuses a message in which a server might read another target.
 func targetOf(m wire.Message) (target, error) {
-	if err := wire.CheckName(m.Method, wire.CallTool, wire.GetPrompt, wire.Complete); err != nil {
+	if err := wire.CheckName(m.Method, wire.CallTool, wire.GetPrompt, wire.Complete, wire.ReadResource); err != nil {
 		return target{}, fmt.Errorf("the method %w", err)
 	}
 	switch m.Method {
@@ -191,6 +191,8 @@ func targetOf(m wire.Message) (target, error) {
 		return target{toollist.Prompt, m.Name()}, wire.CheckMembers(m.Params, "name")
 	case wire.Complete:
 		return completionTarget(m.Params)
+	case wire.ReadResource:
+		return target{}, wire.CheckMembers(m.Params, "uri") // which the log names
 	}
 	return target{}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
@@ -166,6 +167,8 @@ func (x *exchange) wholeList(
 	}
 	ctx, watchdog := stall.Watch(x.ctx, x.relay.opts.Timeout)
 	defer watchdog.Cancel(nil)
+	ctx, release := inflight.Keeping(ctx, x.relay.opts.Lists)
+	defer release()
 	all, err := toolfetch.Pages(ctx, st.link.server, x.session, kind)
 	return append(page, all...), err
 }

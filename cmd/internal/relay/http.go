@@ -123,16 +123,33 @@ func (f *Filter) pinnedParams(m wire.Message) []wire.Param {
 
 func (x *exchange) writePacket(w http.ResponseWriter, status int, packet wire.Packet) {
 	body := packet.String()
-	if int64(len(body)) > limit.SmallMessage.Max {
-		// A client that stops reading must not keep its share of the bytes in flight.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(x.relay.opts.CallTimeout))
-	}
 	if body != "" {
 		w.Header().Set("Content-Type", "application/json")
 	}
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, body) // if the client has gone, there is nobody to tell
+	if int64(len(body)) <= limit.SmallMessage.Max {
+		_, _ = io.WriteString(w, body) // if the client has gone, there is nobody to tell
+		return
+	}
+	_ = writeSteadily(w, []byte(body), x.relay.opts.Timeout)
+}
+
+// writeSteadily gives a client timeout for each MiB, so that one which stops reading does
+// not keep its place or its bytes in flight. A writer that has no deadlines still works.
+func writeSteadily(w http.ResponseWriter, data []byte, timeout time.Duration) error {
+	controller := http.NewResponseController(w)
+	defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
+	for {
+		part := data[:min(len(data), 1<<20)]
+		_ = controller.SetWriteDeadline(time.Now().Add(timeout))
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+		if data = data[len(part):]; len(data) == 0 {
+			return controller.Flush()
+		}
+	}
 }
 
 func (x *exchange) writeFailure(w http.ResponseWriter, err error) {
@@ -225,6 +242,9 @@ func (x *exchange) writeStream(w http.ResponseWriter) {
 	}
 	// A server with sessions may hang up early, and leave the client to resume.
 	if err == nil || errors.Is(err, upstream.ErrNoAnswer) && resumable && x.session.Meta == jsondoc.Absent {
+		for len(x.calls) > 0 {
+			x.finishCall(0, OutcomeDetached, "")
+		}
 		return
 	}
 	if listening && errors.Is(err, errMoved) {
@@ -240,9 +260,8 @@ func (x *exchange) writeStream(w http.ResponseWriter) {
 
 // An eventWriter writes an event stream to a client, from several goroutines.
 type eventWriter struct {
-	w          http.ResponseWriter
-	controller *http.ResponseController
-	timeout    time.Duration
+	w       http.ResponseWriter
+	timeout time.Duration
 
 	mu     sync.Mutex
 	closed bool
@@ -252,7 +271,7 @@ func newEventWriter(w http.ResponseWriter, timeout time.Duration) *eventWriter {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("X-Accel-Buffering", "no")
-	return &eventWriter{w: w, controller: http.NewResponseController(w), timeout: timeout}
+	return &eventWriter{w: w, timeout: timeout}
 }
 
 func (e *eventWriter) writeMessage(m wire.Message) error {
@@ -271,14 +290,7 @@ func (e *eventWriter) send(data []byte) error {
 	if e.closed {
 		return io.ErrClosedPipe
 	}
-	// A client that stops reading must not hold its place for ever. Not every
-	// writer has deadlines, and one without them still works.
-	_ = e.controller.SetWriteDeadline(time.Now().Add(e.timeout))
-	defer func() { _ = e.controller.SetWriteDeadline(time.Time{}) }()
-	if _, err := e.w.Write(data); err != nil {
-		return err
-	}
-	return e.controller.Flush()
+	return writeSteadily(e.w, data, e.timeout)
 }
 
 // close ends all writing, which must not outlast the handler.

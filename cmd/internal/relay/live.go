@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/internal/mcp/toolfetch"
 	"github.com/ardsign/ardsign/internal/mcp/upstream"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
@@ -123,7 +124,9 @@ func (r *Relay) takeTurn(ctx context.Context, list *liveList, ask func(context.C
 // ask lists a kind in the client's own session, and tells the client if its list has changed.
 func (r *Relay) ask(ctx context.Context, st *state, session upstream.Session, kind toollist.Kind) (listing, error) {
 	q := st.link.newQuery(session, kind)
-	elements, err := toolfetch.Pages(ctx, st.link.server, session, kind)
+	charged, release := inflight.Keeping(ctx, r.opts.Lists)
+	defer release()
+	elements, err := toolfetch.Pages(charged, st.link.server, session, kind)
 	if err != nil {
 		return listing{}, err
 	}

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -42,6 +43,8 @@ func (x *exchange) receive(st *state, m wire.Message) wire.Message {
 	}
 	if i >= 0 {
 		x.finishCall(i, outcome, reason)
+	} else if x.request.Method == http.MethodGet {
+		x.record(st.link.conversations.find(x.session).resume(m), outcome, reason)
 	}
 	if answered.Method == wire.ListPrompts && m.Error == jsondoc.Absent {
 		x.relay.promptsListed.Store(true)

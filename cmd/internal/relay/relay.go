@@ -61,8 +61,9 @@ type Options struct {
 	Client func(endpoint string) *http.Client
 	// Start starts the Command of an allowance. It is required if there is one.
 	Start func(command []string) *upstream.Server
-	// Answers, if set, bounds the memory of the answers that are on their way to clients.
-	Answers *inflight.Budget
+	// Answers, if set, bounds the memory of the answers that are on their way to
+	// clients, and Lists that of the lists that the relay asks for itself.
+	Answers, Lists *inflight.Budget
 	// Done, once closed, ends [Relay.Serve] as if the client had closed its end.
 	Done <-chan struct{}
 

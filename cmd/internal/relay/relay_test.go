@@ -331,6 +331,26 @@ func (b stuckBody) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
+func TestACallIsRecordedWhenTheRelayIsStopped(t *testing.T) {
+	w := newWorld(t, testmcp.Stateless, approved, nil)
+	ctx, stop := context.WithCancel(t.Context())
+	w.server.On(wire.CallTool, func(rw http.ResponseWriter, r *http.Request, m wire.Message) {
+		stop()
+		testmcp.Hang(rw, r, m)
+	})
+	in, client := io.Pipe()
+	defer client.Close()
+	go fmt.Fprintln(client, stateless(wire.CallTool, `"name":"forecast",`))
+	var recorded atomic.Bool
+	opts := w.opts
+	opts.OnCall = func(relay.Call) {
+		time.Sleep(20 * time.Millisecond) // as a slow disk would
+		recorded.Store(true)
+	}
+	_ = w.newRelay(opts).Serve(ctx, in, io.Discard)
+	want(t, recorded.Load(), true)
+}
+
 func TestHTTPBoundsRequestsInFlight(t *testing.T) {
 	w := newWorld(t, testmcp.Stateless, approved, nil)
 	r := w.newRelay(w.opts)

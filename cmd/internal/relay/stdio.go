@@ -49,7 +49,10 @@ func (r *Relay) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	case <-p.ctx.Done():
 		err = context.Cause(p.ctx)
 	}
+	p.mu.Lock() // so that no job starts from now on
 	p.cancel(errClosing)
+	p.mu.Unlock()
+	p.awaitJobs(time.Second) // each call that was cut short is still recorded
 	p.endSession()
 	return err
 }
@@ -162,6 +165,11 @@ func (p *pipe) start(packet wire.Packet) error {
 		p.lastNotification = sent
 	}
 
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil
+	}
 	p.jobs.Go(func() {
 		defer release()
 		defer j.cancel()
@@ -312,6 +320,11 @@ func (p *pipe) drain() {
 
 	timer := time.AfterFunc(drainTime, func() { p.cancel(errClosing) })
 	defer timer.Stop()
+	p.awaitJobs(drainTime + time.Second)
+}
+
+// awaitJobs waits for longest at most, since the client may not read their errors.
+func (p *pipe) awaitJobs(longest time.Duration) {
 	drained := make(chan struct{})
 	go func() {
 		p.jobs.Wait()
@@ -319,6 +332,6 @@ func (p *pipe) drain() {
 	}()
 	select {
 	case <-drained:
-	case <-time.After(drainTime + time.Second): // the client does not read the errors either
+	case <-time.After(longest):
 	}
 }

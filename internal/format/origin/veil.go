@@ -12,7 +12,7 @@ import (
 const veilPrefix = "veiled-query="
 
 // userInfo finds the user name and password of a URL.
-var userInfo = lazy.Regexp(`^((?:\w+:)?//)[^/?]*@`)
+var userInfo = lazy.Regexp(`^((?:[\w+.-]+:)?//)[^/?]*@`)
 
 // HasUser reports whether a URL has a user name or a password.
 func HasUser(rawURL string) bool { return userInfo().MatchString(rawURL) }

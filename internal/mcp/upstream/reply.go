@@ -87,7 +87,7 @@ func newReply(ctx context.Context, resp *http.Response) (*Reply, error) {
 		Stream:  strings.EqualFold(strings.TrimSpace(contentType), "text/event-stream"),
 		close:   func() { _ = resp.Body.Close() },
 	}
-	body := inflight.From(ctx).Body(ctx, resp.Body)
+	body := inflight.Charge(ctx, resp.Body)
 	resp.Body = body
 	var read func() (wire.Event, error)
 	if reply.Stream {

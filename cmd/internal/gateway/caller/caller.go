@@ -167,25 +167,45 @@ func (a *Authenticator) verify(ctx context.Context, shown credential, digest [sh
 	return nil, errors.New("the token is not the gate's")
 }
 
-// Run keeps the issuer's keys and the bundles current, until ctx ends. warn is told of each failure.
-func (a *Authenticator) Run(ctx context.Context, interval time.Duration, warn func(error)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+// IsReady reports whether the issuer, if there is one, has listed its keys at some time.
+func (a *Authenticator) IsReady() bool { return a.Issuer == nil || a.Issuer.keys.Load().isListed }
+
+// retryInterval is how soon keys that cannot be read are tried again.
+const retryInterval = 2 * time.Second
+
+// Run keeps the issuer's keys and the bundles current, until ctx ends. report
+// is told of the first failure, of one at each interval, and with nil of their end.
+func (a *Authenticator) Run(ctx context.Context, interval time.Duration, report func(error)) {
+	var reported time.Time // zero while nothing fails
 	for {
-		if a.Bundles != nil {
-			if err := a.Bundles.reload(); err != nil {
-				warn(err)
+		err := a.refresh(ctx)
+		wait := interval
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			wait = min(interval, retryInterval)
+			if time.Since(reported) >= interval {
+				reported = time.Now()
+				report(err)
 			}
-		}
-		if a.Issuer != nil {
-			if err := a.Issuer.confirmKeys(ctx, nil).err; err != nil && ctx.Err() == nil {
-				warn(err)
-			}
+		case !reported.IsZero():
+			reported = time.Time{}
+			report(nil)
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(wait):
 		case <-ctx.Done():
-			return
 		}
 	}
+}
+
+func (a *Authenticator) refresh(ctx context.Context) (err error) {
+	if a.Bundles != nil {
+		err = a.Bundles.reload()
+	}
+	if a.Issuer != nil {
+		err = errors.Join(err, a.Issuer.confirmKeys(ctx, nil).err)
+	}
+	return err
 }

@@ -46,6 +46,8 @@ type Issuer struct {
 // A keySet is the outcome of asking for the keys.
 type keySet struct {
 	keys []jose.JSONWebKey
+	// isListed says that some request has succeeded.
+	isListed bool
 	// err says why the last request failed, and failingSince when the first did. keys are then older.
 	err          error
 	failingSince time.Time
@@ -100,7 +102,7 @@ func (i *Issuer) nextKeys(ctx context.Context) *keySet {
 	defer cancel()
 	keys, err := i.fetchKeys(ctx)
 	if err == nil {
-		return &keySet{keys: keys}
+		return &keySet{keys: keys, isListed: true}
 	}
 	last := *i.keys.Load()
 	if last.err == nil {

@@ -8,6 +8,7 @@ package a2a
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -82,12 +83,10 @@ func (a *Agent) Serve(w http.ResponseWriter, r *http.Request, path string) (call
 	start := time.Now()
 	err := x.serve(path)
 
-	call = relay.Call{Endpoint: x.endpoint, Method: x.method, Outcome: relay.OutcomeOK, Duration: time.Since(start)}
+	call = relay.Call{Endpoint: x.endpoint, Method: cmp.Or(x.method, r.Method), Duration: time.Since(start)}
 	if err == nil {
 		x.witness.endMessage()
-		if x.status >= http.StatusBadRequest || x.witness.failure != "" {
-			call.Outcome, call.Reason = relay.OutcomeError, x.witness.failure
-		}
+		call.Outcome, call.Reason = x.witness.outcome(x.status)
 		return call, false
 	}
 	f := failureOf(err)
@@ -159,7 +158,6 @@ func (x *exchange) checkOperation(endpoint card.Endpoint, segments []string) err
 	case x.r.Method != http.MethodPost:
 		return fail(http.StatusMethodNotAllowed, "bad_method", "a JSON-RPC interface takes POST")
 	}
-	x.method = http.MethodPost // until the body names one
 	return nil
 }
 
@@ -178,6 +176,7 @@ func (x *exchange) readRequest() ([]byte, jsondoc.Value, error) {
 	if !doc.Root.IsObject() {
 		return nil, jsondoc.Absent, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request must be one JSON object")
 	}
+	hasMethod := false
 	for name, value := range doc.Root.Members() {
 		// Go's servers read a member's name in any case.
 		if !strings.EqualFold(name, "method") {
@@ -185,11 +184,15 @@ func (x *exchange) readRequest() ([]byte, jsondoc.Value, error) {
 		}
 		method := value.Text()
 		x.id = doc.Root.Get("id")
-		x.method = text.Shorten(method, 64)
+		x.method = cmp.Or(x.method, text.Shorten(method, 64)) // over HTTP+JSON, the path has named it
 		x.asksCard = x.asksCard || isExtendedCardMethod(method)
 		if isMCPMethod(method) {
 			return nil, jsondoc.Absent, fail(http.StatusForbidden, "not_a2a", "MCP is relayed only below /mcp/")
 		}
+		if hasMethod {
+			return nil, jsondoc.Absent, fail(http.StatusBadRequest, relay.ReasonBadMessage, "the request has two methods")
+		}
+		hasMethod = true
 	}
 	return body, doc.Root, nil
 }

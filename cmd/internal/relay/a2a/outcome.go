@@ -2,10 +2,13 @@ package a2a
 
 import (
 	"bytes"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ardsign/ardsign/cmd/internal/relay"
 )
 
 // A witness reads an answer as it passes, to tell whether the agent reports a
@@ -16,10 +19,12 @@ type witness struct {
 	start    []byte
 	// failure is the reason for the log, or "".
 	failure string
+	// hasSkipped says that some message was too long to read whole.
+	hasSkipped bool
 }
 
-// witnessedBytes is how much of a message a witness reads. An error is short, and a task starts with its status.
-const witnessedBytes = 16 << 10
+// witnessedBytes is how much of a message a witness reads. It is outside the bytes in flight.
+const witnessedBytes = 128 << 10
 
 func (w *witness) Write(data []byte) (int, error) {
 	if !w.isStream {
@@ -35,14 +40,26 @@ func (w *witness) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// outcome returns how an answer with a status has ended its call.
+func (w *witness) outcome(status int) (_ relay.Outcome, reason string) {
+	switch {
+	case status >= http.StatusBadRequest || w.failure != "":
+		return relay.OutcomeError, w.failure
+	case w.hasSkipped:
+		return relay.OutcomeOK, "unread"
+	}
+	return relay.OutcomeOK, ""
+}
+
 func (w *witness) keep(data []byte) {
+	w.hasSkipped = w.hasSkipped || len(w.start)+len(data) > witnessedBytes
 	w.start = append(w.start, data[:min(len(data), witnessedBytes-len(w.start))]...)
 }
 
 // endMessage reads what has been kept, which may break off anywhere.
 func (w *witness) endMessage() {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(w.start, []byte("data:"))))
-	w.start = w.start[:0]
+	w.start = nil
 	for w.failure == "" {
 		token, err := decoder.ReadToken()
 		if err != nil {

@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,9 @@ func TestACardAsksForTheGatesCredential(t *testing.T) {
 
 func TestAWitnessSeesAFailureUnderStatus200(t *testing.T) {
 	long := strings.Repeat("a", 2*witnessedBytes)
+	unread := `{"result":{"history":"` + long + `","status":{"state":"failed"}}}`
 	for answer, want := range map[string]string{
+		unread: "unread",
 		`{"id":1,"error":{"code":1,"data":"` + long + `"}}`:                                               "agent_error",
 		`{"result":{"task":{"status":{"state":"TASK_STATE_FAILED"}}}}`:                                    "task_failed",
 		`{"status":{"state":"rejected"}}`:                                                                 "task_failed",
@@ -45,8 +48,9 @@ func TestAWitnessSeesAFailureUnderStatus200(t *testing.T) {
 		for part := range slices.Chunk([]byte(answer), 7) {
 			_, _ = w.Write(part)
 		}
-		if w.endMessage(); w.failure != want {
-			t.Errorf("%.80s: got %q, want %q", answer, w.failure, want)
+		w.endMessage()
+		if _, reason := w.outcome(http.StatusOK); reason != want {
+			t.Errorf("%.80s: got %q, want %q", answer, reason, want)
 		}
 	}
 }

@@ -7,8 +7,8 @@ package inflight
 
 import (
 	"context"
-	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -17,6 +17,7 @@ import (
 // A Budget is safe for concurrent use.
 type Budget struct {
 	patience time.Duration
+	waiting  atomic.Int64
 
 	mu   sync.Mutex
 	free int64
@@ -43,6 +44,8 @@ func (l *Lease) charge(ctx context.Context, n int64) error {
 	if released == nil {
 		return nil
 	}
+	l.budget.waiting.Add(1)
+	defer l.budget.waiting.Add(-1)
 	impatient := time.NewTimer(l.budget.patience)
 	defer impatient.Stop()
 	for ; released != nil; released = l.tryCharge(n) {
@@ -92,52 +95,16 @@ func (l *Lease) Release() {
 	b.released = make(chan struct{})
 }
 
-// A Body charges what is read from it. One goroutine at a time may use it.
-type Body struct {
-	io.ReadCloser
-	ctx    context.Context
-	budget *Budget
-	// read counts the bytes of the present message, and lease is nil while those are few.
-	read  int64
-	lease *Lease
-}
-
-// Body returns body under the budget. If b is nil, nothing is charged.
-func (b *Budget) Body(ctx context.Context, body io.ReadCloser) *Body {
-	return &Body{ReadCloser: body, ctx: ctx, budget: b}
-}
-
-func (b *Body) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.read += int64(n)
-	if b.budget == nil || b.read <= limit.SmallMessage.Max {
-		return n, err
+// awaitCrowd reports whether some message waits for room before done is closed.
+func (b *Budget) awaitCrowd(done <-chan struct{}) bool {
+	ticker := time.NewTicker(max(b.patience/16, time.Millisecond))
+	defer ticker.Stop()
+	for b.waiting.Load() == 0 {
+		select {
+		case <-ticker.C:
+		case <-done:
+			return false
+		}
 	}
-	if b.lease == nil {
-		b.lease = &Lease{budget: b.budget}
-	}
-	if refusal := b.lease.charge(b.ctx, int64(n)); refusal != nil {
-		return 0, refusal
-	}
-	return n, err
-}
-
-// EndMessage returns the lease, which may be nil, on what has been read since the last call.
-func (b *Body) EndMessage() *Lease {
-	lease := b.lease
-	b.read, b.lease = 0, nil
-	return lease
-}
-
-type budgetKey struct{}
-
-// With returns a context under which the answers to requests are charged to b.
-func With(ctx context.Context, b *Budget) context.Context {
-	return context.WithValue(ctx, budgetKey{}, b)
-}
-
-// From returns the budget of a context, or nil.
-func From(ctx context.Context) *Budget {
-	b, _ := ctx.Value(budgetKey{}).(*Budget)
-	return b
+	return true
 }

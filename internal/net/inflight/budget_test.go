@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -16,7 +18,7 @@ import (
 var whole = make([]byte, limit.BytesInFlight.Max)
 
 func read(ctx context.Context, b *inflight.Budget, size int64) (*inflight.Lease, error) {
-	body := b.Body(ctx, io.NopCloser(bytes.NewReader(whole[:size])))
+	body := inflight.Charge(inflight.With(ctx, b), io.NopCloser(bytes.NewReader(whole[:size])))
 	_, err := io.Copy(io.Discard, body)
 	return body.EndMessage(), err
 }
@@ -40,6 +42,48 @@ func TestASpentBudgetRefusesOnlyLargeMessages(t *testing.T) {
 	if _, err := read(t.Context(), b, limit.BytesInFlight.Max); !limit.BytesInFlight.Met(err) {
 		t.Errorf("a lease was released twice: %v", err)
 	}
+}
+
+func TestKeptMessagesAddUp(t *testing.T) {
+	b := inflight.New(time.Millisecond)
+	for range 2 {
+		ctx, release := inflight.Keeping(t.Context(), b)
+		defer release()
+		for page := range slices.Chunk(whole, int(limit.SmallMessage.Max)) {
+			body := inflight.Charge(ctx, io.NopCloser(bytes.NewReader(page)))
+			_, _ = io.Copy(io.Discard, body)
+			body.EndMessage().Release()
+		}
+	}
+	if _, err := read(t.Context(), b, 1<<20); !limit.BytesInFlight.Met(err) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASenderThatStallsIsCutOffOnlyIfAnotherWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := inflight.New(time.Minute)
+		ended := make(chan error, 2)
+		for range cap(ended) {
+			in, out := io.Pipe()
+			defer in.Close()
+			go func() {
+				body := inflight.Charge(inflight.With(t.Context(), b), in)
+				_, err := io.Copy(io.Discard, body)
+				body.EndMessage().Release()
+				ended <- err
+			}()
+			_, _ = out.Write(whole)
+			synctest.Wait()
+		}
+		time.Sleep(time.Hour)
+		if len(ended) > 0 {
+			t.Fatal(<-ended)
+		}
+		if _, err := read(t.Context(), b, 1<<20); err != nil || !limit.BytesInFlight.Met(<-ended) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestReadersDoNotWaitForEachOtherForEver(t *testing.T) {
