@@ -16,8 +16,8 @@ import (
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 )
 
-// largeText is half as long as a message may be.
-var largeText = strings.Repeat("A", 8e6)
+// filler is no variable, since the commands under test run from this binary, and its heap sets their pace.
+func filler(size int) string { return strings.Repeat("A", size) }
 
 // startHeavy starts a gate whose server answers each call with a text, as a body or as a stream.
 func startHeavy(tb testing.TB, era testmcp.Era, text string, isStream bool, flags ...string) *process {
@@ -67,14 +67,14 @@ func (p *process) callAtOnce(n int, argument string, size int) int64 {
 // The calls hold more than the budget and its overdraft, so one that kept its share would stop the rest.
 func TestLargeMessagesTakeTurns(t *testing.T) {
 	for _, isStream := range []bool{false, true} {
-		g := startHeavy(t, testmcp.Stateless, largeText, isStream, "--timeout", "5m")
-		wantText(t, fmt.Sprint(g.callAtOnce(8, largeText, len(largeText))), "8")
+		g := startHeavy(t, testmcp.Stateless, filler(8e6), isStream, "--timeout", "5m")
+		wantText(t, fmt.Sprint(g.callAtOnce(8, filler(8e6), 8e6)), "8")
 	}
 }
 
 // Three such answers use up the budget and its overdraft.
 func TestClientsThatDoNotReadAreCutOff(t *testing.T) {
-	g := startHeavy(t, testmcp.Stateless, largeText+largeText, false, "--timeout", "3s")
+	g := startHeavy(t, testmcp.Stateless, filler(16e6), false, "--timeout", "3s")
 	body, header := mcpRequest("tools/call", "forecast")
 	for range 3 {
 		resp, err := g.open(t.Context(), "/mcp/"+weather, body, header...)
@@ -82,7 +82,7 @@ func TestClientsThatDoNotReadAreCutOff(t *testing.T) {
 		defer resp.Body.Close()
 	}
 	g.mcp(weather, "tools/list", "").want(t, "200")
-	eventually(t, "there is room again", func() bool { return g.callAtOnce(1, "", 2*len(largeText)) == 1 })
+	eventually(t, "there is room again", func() bool { return g.callAtOnce(1, "", 16e6) == 1 })
 }
 
 func TestALargeRequestIsRefusedIfNoRoomComesFree(t *testing.T) {
@@ -90,7 +90,7 @@ func TestALargeRequestIsRefusedIfNoRoomComesFree(t *testing.T) {
 	w.Handle("https://acme.example/*", slow.ServeHTTP)
 	w.publish(mcpEntry(weather, "https://acme.example/mcp"))
 	g := w.start("acme.example", "--timeout", "2s", "--call-timeout", "1h", "--refresh", "1h")
-	go g.callAtOnce(4, largeText+largeText, 0)
+	go g.callAtOnce(4, filler(16e6), 0)
 	g.awaitLog(`"protocol":"mcp"`, `"outcome":"refused"`, "limit_exceeded")
 	slow.open()
 }
@@ -101,10 +101,10 @@ func BenchmarkLargeMessages(b *testing.B) {
 		name, argument, result string
 		isStream               bool
 	}{
-		{"results", "", largeText, false},
-		{"streamed", "", largeText, true},
-		{"arguments", largeText, "", false},
-		{"both", largeText, largeText, true},
+		{"results", "", filler(8e6), false},
+		{"streamed", "", filler(8e6), true},
+		{"arguments", filler(8e6), "", false},
+		{"both", filler(8e6), filler(8e6), true},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			g := startHeavy(b, testmcp.Stateless, c.result, c.isStream)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ardsign/ardsign/cmd/internal/gateway/caller"
@@ -26,6 +27,7 @@ type visit struct {
 	identifier string
 	request    *http.Request
 	cancel     context.CancelCauseFunc
+	last       atomic.Pointer[standing]
 
 	mu sync.Mutex
 	// admitted holds the names that have passed Admit, and grant is what they passed by.
@@ -73,12 +75,17 @@ type standing struct {
 	grant policy.Grant
 }
 
+// standing matches the entry again only once the policy or the verdict has changed.
 func (v *visit) standing() standing {
 	var s standing
 	s.rules, s.verdict = v.gateway.verdictOn(v.identifier)
+	if last := v.last.Load(); last != nil && last.rules == s.rules && last.verdict == s.verdict {
+		return *last
+	}
 	if s.entry = relayedEntry(s.verdict, v.protocol); s.entry != nil {
 		s.grant = s.entry.GrantTo(v.caller.Caller, s.rules)
 	}
+	v.last.Store(new(s))
 	return s
 }
 
@@ -154,8 +161,7 @@ func (v *visit) Sees() func(name string) bool {
 	if !v.gateway.rules.Load().HasAccess() {
 		return nil
 	}
-	grant := sync.OnceValue(func() policy.Grant { return v.standing().grant })
-	return func(name string) bool { return grant().AllowsTool(name) }
+	return func(name string) bool { return v.standing().grant.AllowsTool(name) }
 }
 
 // SessionKey implements [relay.Caller].

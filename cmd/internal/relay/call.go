@@ -102,7 +102,10 @@ func (c Call) Log(logger *slog.Logger) {
 	if c.ForwardedFor != "" {
 		attrs = append(attrs, slog.String("forwardedFor", shortened(c.ForwardedFor)))
 	}
-	logger.LogAttrs(context.Background(), slog.LevelInfo, "call", attrs...)
+	// The logger's own methods would first look up who called them, on every call's path.
+	line := slog.NewRecord(time.Now(), slog.LevelInfo, "call", 0)
+	line.AddAttrs(attrs...)
+	_ = logger.Handler().Handle(context.Background(), line) // its writer reports a failure, if anything can
 }
 
 // shortened bounds a name that a client or a publisher chose.
