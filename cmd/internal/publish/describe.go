@@ -90,7 +90,9 @@ func (d *description) read(data []byte, fileName string) error {
 		return jsonErr
 	}
 	d.mediaType = cmp.Or(d.mediaType, typeOfJSON(doc.Root))
-	if d.mediaType == "" {
+	// Any file may be {"version": 1}, which is also an empty policy and an empty lock.
+	isOnlyVersion := doc.Root.IsObject() && doc.Root.Without("version").IsEmpty()
+	if d.mediaType == "" && !isOnlyVersion {
 		d.mediaType = typeOfSetting(data, fileName)
 	}
 	d.kind = kindOf(d.mediaType)

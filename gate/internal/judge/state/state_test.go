@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/firstuse"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
@@ -250,7 +251,7 @@ func TestUnusedEvidenceIsSwept(t *testing.T) {
 	testpub.WantError(t, err, "")
 	used, unused := st.Shelf("a.example", "1"), st.Shelf("a.example", "2")
 	for _, shelf := range []Shelf{used, unused} {
-		testpub.WantError(t, shelf.Write(t.Context(), []Batch{{Archive: "a"}}, "", nil), "")
+		testpub.WantError(t, shelf.Write(t.Context(), []Batch{{Archive: "a"}}, "a", fetch.NewArchive("")), "")
 	}
 	testpub.WantError(t, os.Chtimes(unused.dir, time.Time{}, time.Now().Add(-2*time.Hour)), "")
 	st.Sweep(time.Hour)
