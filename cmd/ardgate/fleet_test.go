@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -320,19 +319,4 @@ func TestALockFileHoldsThePolicysPublisherToItsKey(t *testing.T) {
 	g.call(weather).want(t, "403 denied")
 	pin()
 	g.wantPolicy("200", "200")
-}
-
-// One process is still on the first release when the site goes down, and another has shelved the second.
-func TestProcessesThatShareAStateKeepEachOthersGrace(t *testing.T) {
-	f := newFleet(t)
-	f.release(f.signed(fleetPolicy, "1", allowAll), f.lock())
-	behind := f.gate()
-	check(t, behind.cmd.Process.Signal(syscall.SIGSTOP))
-	f.release(f.signed(fleetPolicy, "2", denyNotes), f.lock())
-	f.gate().stop()
-	f.goDown()
-	check(t, behind.cmd.Process.Signal(syscall.SIGCONT))
-	behind.awaitReloadOK(0)
-	behind.stop()
-	f.gate().call(weather).want(t, "200")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/internal/net/inflight"
 	"github.com/ardsign/ardsign/internal/net/stall"
 )
 
@@ -211,7 +212,8 @@ func (b *bridge) send(ctx context.Context, packet wire.Packet) (*Reply, error) {
 const postLinger = time.Second
 
 func (b *bridge) post(request context.Context, packet wire.Packet) error {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(request))
+	// The POST may outlast the request's share of the bytes in flight, and its answer is dropped.
+	ctx, cancel := context.WithCancelCause(inflight.With(context.WithoutCancel(request), nil))
 	defer cancel(nil)
 	detachSession := context.AfterFunc(b.ctx, func() { cancel(context.Cause(b.ctx)) })
 	defer detachSession()

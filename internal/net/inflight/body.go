@@ -76,10 +76,10 @@ func (b *Body) readInTime(p []byte) (int, error) {
 	if t.lease == nil {
 		return b.ReadCloser.Read(p)
 	}
-	started := time.Now()
+	budget, started := t.budget, time.Now()
 	done := make(chan struct{})
-	overdue := time.AfterFunc(t.budget.patience/2-t.reading, func() {
-		if t.budget.awaitCrowd(done) {
+	overdue := time.AfterFunc(budget.patience/2-t.reading, func() {
+		if budget.awaitCrowd(done) {
 			b.isCutOff.Store(true)
 			_ = b.Close() // which ends the read
 		}

@@ -229,7 +229,8 @@ func TestSVIDs(t *testing.T) {
 // FuzzAuthorization checks that no header gets in, that the issuer has not signed and that lacks the token.
 func FuzzAuthorization(f *testing.F) {
 	w := newWorld(f)
-	w.Issuer.forNewKeys = rate.NewLimiter(0, 1)
+	w.Issuer.confirmKeys(f.Context(), nil)
+	w.Issuer.forNewKeys = rate.NewLimiter(0, 0)
 	f.Add("Bearer " + testpub.NewServer(f).Issuer(f).Token("alice"))
 	f.Fuzz(func(t *testing.T, authorization string) {
 		_, err := w.Authenticate(&http.Request{Header: http.Header{"Authorization": {authorization}}})

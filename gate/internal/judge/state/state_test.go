@@ -261,3 +261,16 @@ func TestUnusedEvidenceIsSwept(t *testing.T) {
 		t.Errorf("kept %v and %v", kept, swept)
 	}
 }
+
+// One process is still on the first release when the site goes down, and another has shelved the second.
+func TestAProcessThatIsBehindLeavesNewerEvidence(t *testing.T) {
+	st, err := Open(filepath.Join(t.TempDir(), "state.json"))
+	testpub.WantError(t, err, "")
+	shelf := st.Shelf("a.example")
+	for _, write := range [][2]string{{"first", "first"}, {"second", "second"}, {"first", "outage"}} {
+		testpub.WantError(t, shelf.Write(t.Context(), []Batch{{Archive: write[0]}}, write[1], fetch.NewArchive("")), "")
+	}
+	if batches, _ := shelf.Read(); len(batches) != 1 || batches[0].Archive != "second" {
+		t.Errorf("the shelf has %v", batches)
+	}
+}
