@@ -68,9 +68,11 @@ func (p *Policy) Grant(caller Caller, e *verify.Entry) Grant {
 	if e == nil || e.Claimed() == nil {
 		return Grant{}
 	}
-	v := p.claimedView(e.Claimed()) // what a lock has approved
+	var v *view
 	if e.Authentic() {
 		v = p.signedView(e.Claimed(), e.Signed())
+	} else {
+		v = p.claimedView(e.Claimed()) // what a lock has approved
 	}
 	var grant Grant
 	for _, item := range p.access {

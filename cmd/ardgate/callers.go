@@ -64,7 +64,7 @@ func (s *service) addCallers(opts *gateway.Options) error {
 		}
 	}
 	if opts.Callers.TellsCallersApart() {
-		opts.SessionKey, err = s.sessionKey()
+		opts.SessionKey, err = s.sessionKey(token)
 	}
 	return err
 }
@@ -87,8 +87,8 @@ func readSecret(lookupEnv func(string) (string, bool), variable string) (string,
 // shortestSessionKey keeps a caller from guessing the key by its own session ids.
 const shortestSessionKey = 20
 
-// sessionKey returns the key in the environment, or else this machine's own.
-func (s *service) sessionKey() ([]byte, error) {
+// sessionKey returns the key in the environment, or else this machine's own. token is the gate's.
+func (s *service) sessionKey(token string) ([]byte, error) {
 	key, err := readSecret(s.lookupEnv, sessionKeyVariable)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (s *service) sessionKey() ([]byte, error) {
 	if key == "" {
 		return s.ownSessionKey(), nil
 	}
-	if token, _ := readSecret(s.lookupEnv, tokenVariable); len(key) < shortestSessionKey || key == token {
+	if len(key) < shortestSessionKey || key == token {
 		return nil, problem.BadInput.Errorf("%s is short, or is the token that clients know", sessionKeyVariable).
 			WithHint("give it %d random characters or more", shortestSessionKey)
 	}
@@ -104,10 +104,11 @@ func (s *service) sessionKey() ([]byte, error) {
 }
 
 func (s *service) ownSessionKey() []byte {
-	key, err := keepKey([]byte(rand.Text()))
+	fresh := []byte(rand.Text())
+	key, err := keepKey(fresh)
 	if err != nil {
 		s.gateway.Logger.Warn("MCP sessions end with this process", "error", err.Error(), "hint", "set "+sessionKeyVariable)
-		return []byte(rand.Text())
+		return fresh
 	}
 	return key
 }

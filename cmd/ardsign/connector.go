@@ -12,11 +12,11 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
-	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/bare"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -55,7 +55,7 @@ func oneServer(cmd *cobra.Command, args []string) error {
 
 // isCommand reports whether the arguments are a command. An entry's identifier may follow "--" too.
 func isCommand(cmd *cobra.Command, args []string) bool {
-	isName := len(args) == 1 && (strings.HasPrefix(args[0], "urn:") || bare.IsURL(args[0]))
+	isName := len(args) == 1 && (identity.IsURN(args[0]) || bare.IsURL(args[0]))
 	return cmd.ArgsLenAtDash() == 0 && len(args) > 0 && !isName
 }
 
@@ -123,7 +123,7 @@ func (c *connector) watchOptions(cmd *cobra.Command, args []string) (watch.Optio
 
 // absolute returns a path for a command that the user runs in another folder, or "" for none. An identifier stays.
 func absolute(path string) string {
-	if whole, err := filepath.Abs(path); err == nil && path != "" && !trustflags.IsIdentifier(path) {
+	if whole, err := filepath.Abs(path); err == nil && path != "" && !identity.IsURN(path) {
 		return whole
 	}
 	return path

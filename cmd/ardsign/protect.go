@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/protect"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 )
 
 // passedFlags are the flags that protect hands to each connect.
@@ -131,7 +132,7 @@ func (p *protector) prepare(flag protect.Flag) error {
 	if flag.IsPersonal {
 		return makeFolderOf(flag.Value)
 	}
-	if trustflags.IsIdentifier(flag.Value) {
+	if identity.IsURN(flag.Value) {
 		_, err := trustflags.PublisherOf(flag.Value)
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/policy"
@@ -222,7 +223,7 @@ func (r *replayRun) compare(printed []byte, answers *fetch.Replay) error {
 
 // readPolicy returns that of --policy. A published one is the present one, whenever the evidence was recorded.
 func (r *replayRun) readPolicy(ctx context.Context) (*policy.Policy, error) {
-	if !trustflags.IsIdentifier(r.policy) {
+	if !identity.IsURN(r.policy) {
 		return limit.ParseFile(limit.Policy, r.policy, policy.Parse)
 	}
 	trust, net := trustflags.Flags{Policy: r.policy}, r.net

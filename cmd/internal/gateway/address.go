@@ -68,10 +68,11 @@ func hostOf(hostAndPort string) string {
 func (a *address) check(r *http.Request) *registryapi.Error {
 	switch {
 	case !a.knowsHost(r.Host):
-		return newRefusal(http.StatusForbidden, "host_not_allowed",
+		return registryapi.Refuse(http.StatusForbidden, "host_not_allowed",
 			"the gate does not answer to this Host: its operator can name it as the public URL, or as an allowed host")
 	case !a.isOwnPage(r):
-		return newRefusal(http.StatusForbidden, "origin_not_allowed", "the gate takes no request from another site's page")
+		return registryapi.Refuse(http.StatusForbidden, "origin_not_allowed",
+			"the gate takes no request from another site's page")
 	}
 	return nil
 }

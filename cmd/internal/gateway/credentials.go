@@ -72,7 +72,7 @@ func relayedEndpoints(v *watch.Verdict) []card.Endpoint {
 			endpoints = append(endpoints, preferred)
 		}
 	}
-	if agent := relayedEntry(v, card.ProtocolA2A); agent != nil {
+	if agent := v.A2AEntry(); agent != nil {
 		endpoints = append(endpoints, watch.Endpoints(agent)...)
 	}
 	return slices.DeleteFunc(endpoints, func(e card.Endpoint) bool { return e.Transport == card.GRPC })

@@ -29,7 +29,7 @@ func (g *Gateway) logRules(message string, rules *policy.Policy, lock *policy.Lo
 	}
 }
 
-// noteKeys hears when reading the keys that vouch for callers begins to fail, fails otherwise, or works again.
+// noteKeys logs that the keys which vouch for callers cannot be read or, with nil, that they can again.
 func (g *Gateway) noteKeys(err error) {
 	if err != nil {
 		g.metrics.callerKeysOK.Set(0)

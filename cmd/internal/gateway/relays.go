@@ -17,7 +17,6 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
-	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
@@ -145,9 +144,5 @@ func relayedEntry(v *watch.Verdict, protocol card.Protocol) *gate.Entry {
 	if protocol == card.ProtocolMCP {
 		return v.MCPEntry()
 	}
-	i := slices.IndexFunc(v.Entries, func(e gate.Entry) bool { return e.ReadAs == string(mediatype.A2ACard) })
-	if i < 0 {
-		return nil
-	}
-	return &v.Entries[i]
+	return v.A2AEntry()
 }

@@ -106,7 +106,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The metrics are most wanted when the gate is full.
 	if inFlight > int64(g.requests.Max) && t.route != routeMetrics {
 		message := fmt.Sprint("the gate is ", g.requests.Exceeded())
-		refusal := newRefusal(http.StatusTooManyRequests, relay.ReasonLimit, message)
+		refusal := registryapi.Refuse(http.StatusTooManyRequests, relay.ReasonLimit, message)
 		g.turnAway(recorded, r, t.route, refusal, "caller", c.Name())
 		return
 	}
@@ -177,7 +177,7 @@ func (g *Gateway) serveQuery(w http.ResponseWriter, r *http.Request, c *caller.C
 	switch {
 	case t.route == routeMetrics && g.rules.Load().HasAccess() && !c.IsOperator():
 		const message = "the metrics count every entry, so under access they need " + caller.TokenSubject
-		newRefusal(http.StatusForbidden, errAccessDenied.Reason, message).Write(w)
+		registryapi.Refuse(http.StatusForbidden, errAccessDenied.Reason, message).Write(w)
 	case t.route == routeMetrics:
 		g.metrics.handler.ServeHTTP(w, r)
 	case t.route == routeSearch:

@@ -27,7 +27,8 @@ func (g *Gateway) refuseCaller(w http.ResponseWriter, r *http.Request, to route,
 	if _, isOutage := errors.AsType[caller.OutageError](err); isOutage {
 		// Status 401 would have a client drop a good token.
 		const message = "the credential cannot be checked now: see the gate's log"
-		g.turnAway(w, r, to, newRefusal(http.StatusServiceUnavailable, reasonIssuerUnavailable, message), errorAttr(err))
+		refusal := registryapi.Refuse(http.StatusServiceUnavailable, reasonIssuerUnavailable, message)
+		g.turnAway(w, r, to, refusal, errorAttr(err))
 		return
 	}
 	challenge := `Bearer realm="ardgate"`
@@ -43,13 +44,7 @@ func (g *Gateway) refuseCaller(w http.ResponseWriter, r *http.Request, to route,
 		w.Header().Set("WWW-Authenticate", challenge)
 	}
 	message := fmt.Sprintf("%v; the gate needs %s", err, needs)
-	g.turnAway(w, r, to, newRefusal(http.StatusUnauthorized, reasonUnauthenticated, message), errorAttr(err))
-}
-
-func newRefusal(status int, reason, message string) *registryapi.Error {
-	refusal := registryapi.Errorf(status, "%s", message)
-	refusal.Reason = reason
-	return refusal
+	g.turnAway(w, r, to, registryapi.Refuse(http.StatusUnauthorized, reasonUnauthenticated, message), errorAttr(err))
 }
 
 type resourceMetadata struct {

@@ -137,8 +137,11 @@ func (v *visit) recheckGrant() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s := v.standing()
+	if s.entry == nil {
+		return
+	}
 	for _, name := range v.admitted {
-		if refusal := v.refusal(s, name); refusal != nil && s.entry != nil {
+		if refusal := v.refusal(s, name); refusal != nil {
 			v.cancel(refusal)
 		}
 	}

@@ -38,10 +38,9 @@ type conversation struct {
 // maxDetached bounds those. Most are calls that a client has given up.
 const maxDetached = 16
 
-func (c *conversation) detach(request wire.Message) {
+func (c *conversation) detach(request wire.Message, call Call) {
 	// Neither the key nor the record may keep the request in memory.
 	keep := func(s string) string { return strings.Clone(shortened(s)) }
-	call := NewCall(request)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.detached == nil || len(c.detached) == maxDetached {

@@ -250,10 +250,11 @@ func (x *exchange) explainEnd(err error, endless bool) error {
 func (x *exchange) finishCall(i int, outcome Outcome, reason string) {
 	c := x.calls[i]
 	x.calls = slices.Delete(x.calls, i, i+1)
-	x.record(NewCall(c.Message), outcome, reason)
+	call := NewCall(c.Message)
+	x.record(call, outcome, reason)
 	mayResume := outcome == OutcomeCancelled || outcome == OutcomeDetached
 	if mayResume && x.isSent && x.session.ID != "" {
-		x.state.link.conversations.find(x.session).detach(c.Message)
+		x.state.link.conversations.find(x.session).detach(c.Message, call)
 	}
 }
 

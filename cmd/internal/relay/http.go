@@ -25,7 +25,8 @@ func (r *Relay) ServeCaller(w http.ResponseWriter, req *http.Request, caller Cal
 		return
 	}
 	defer r.requests.Add(-1)
-	request, err := upstream.Request{Method: req.Method}, error(nil)
+	request := upstream.Request{Method: req.Method}
+	var err error
 	if r.requests.Add(1) > int64(limit.EntryRequests.Max) {
 		err = tooBusy(limit.EntryRequests)
 	} else {
@@ -132,18 +133,18 @@ func (x *exchange) writePacket(w http.ResponseWriter, status int, packet wire.Pa
 		_, _ = io.WriteString(w, body) // if the client has gone, there is nobody to tell
 		return
 	}
-	_ = writeSteadily(w, []byte(body), x.relay.opts.Timeout)
+	_ = writeSteadily(w, body, x.relay.opts.Timeout)
 }
 
 // writeSteadily gives a client timeout for each MiB, so that one which stops reading does
 // not keep its place or its bytes in flight. A writer that has no deadlines still works.
-func writeSteadily(w http.ResponseWriter, data []byte, timeout time.Duration) error {
+func writeSteadily[T string | []byte](w http.ResponseWriter, data T, timeout time.Duration) error {
 	controller := http.NewResponseController(w)
 	defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
 	for {
 		part := data[:min(len(data), 1<<20)]
 		_ = controller.SetWriteDeadline(time.Now().Add(timeout))
-		if _, err := w.Write(part); err != nil {
+		if _, err := w.Write([]byte(part)); err != nil {
 			return err
 		}
 		if data = data[len(part):]; len(data) == 0 {

@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ardsign/ardsign/cmd/internal/relay"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/firstuse"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 )
@@ -105,7 +105,7 @@ func (w *Watcher) reviewHint(identifier string) string {
 // pinHint names the command that approves a new list in the lock.
 func (w *Watcher) pinHint(e *gate.Entry) string {
 	command := "to accept it, run ardsign pin --lock " + text.ShellWord(w.opts.LockFlag)
-	if strings.HasPrefix(w.opts.LockFlag, "urn:") {
+	if identity.IsURN(w.opts.LockFlag) {
 		command = "to accept it, the publisher of " + w.opts.LockFlag + " must release it after ardsign pin --lock FILE"
 	}
 	b := w.opts.Bare

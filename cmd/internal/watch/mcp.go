@@ -53,9 +53,14 @@ func (m *mcpAllowance) expire() {
 func (m *mcpAllowance) latestFilter() *filter { return cmp.Or(m.own.Load(), m.inherited) }
 
 // MCPEntry returns the newest allowed version that is an MCP server, or nil.
-func (v *Verdict) MCPEntry() *gate.Entry {
+func (v *Verdict) MCPEntry() *gate.Entry { return v.newestOf(mediatype.MCPCard) }
+
+// A2AEntry returns the newest allowed version that is an A2A agent, or nil.
+func (v *Verdict) A2AEntry() *gate.Entry { return v.newestOf(mediatype.A2ACard) }
+
+func (v *Verdict) newestOf(typ mediatype.Type) *gate.Entry {
 	for i, e := range v.Entries {
-		if e.ReadAs == string(mediatype.MCPCard) {
+		if e.ReadAs == string(typ) {
 			return &v.Entries[i]
 		}
 	}

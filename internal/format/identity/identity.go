@@ -51,6 +51,9 @@ func Domain(name string) string {
 	return name
 }
 
+// IsURN reports whether a value is written as an entry's identifier, and not as a file or a URL.
+func IsURN(value string) bool { return strings.HasPrefix(value, "urn:") }
+
 // CheckDID refuses any string but a root did:web.
 func CheckDID(did string) error {
 	if !strings.HasPrefix(did, DIDPrefix) || Domain(did) == "" {

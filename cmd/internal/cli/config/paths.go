@@ -59,7 +59,7 @@ func resolvePath(dir, path string) string {
 
 // resolvePlace leaves alone a standard stream, a URL, an identifier and a key's reference such as env://NAME.
 func resolvePlace(dir, value string) string {
-	if value == "-" || strings.Contains(value, "://") || strings.HasPrefix(value, "urn:") {
+	if value == "-" || strings.Contains(value, "://") || identity.IsURN(value) {
 		return value
 	}
 	return resolvePath(dir, value)

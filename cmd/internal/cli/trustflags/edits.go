@@ -14,6 +14,7 @@ import (
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/policy"
 )
 
@@ -44,7 +45,7 @@ type Edits struct {
 // WatchEdits returns the edits from now on, and the releases at each refresh. Call it before
 // [Flags.Options], which then denies everything where it would fail for want of a published policy or lock.
 func (f *Flags) WatchEdits(refresh time.Duration) *Edits {
-	f.edits = f.watch(slices.DeleteFunc([]string{f.Policy, f.Lock}, IsIdentifier)...)
+	f.edits = f.watch(slices.DeleteFunc([]string{f.Policy, f.Lock}, identity.IsURN)...)
 	f.edits.refresh = refresh
 	return f.edits
 }

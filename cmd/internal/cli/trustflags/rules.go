@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
@@ -14,11 +13,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/parallel"
 	"github.com/ardsign/ardsign/internal/base/problem"
+	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/policy"
 )
-
-// IsIdentifier reports whether a value of --policy or --lock names an entry, and not a file.
-func IsIdentifier(value string) bool { return strings.HasPrefix(value, "urn:") }
 
 // PublisherOf returns the domain at which such an identifier is looked up.
 func PublisherOf(identifier string) (string, error) {
@@ -32,7 +29,7 @@ func PublisherOf(identifier string) (string, error) {
 
 // CheckLockIsFile is for the commands that write a lock.
 func CheckLockIsFile(value string) error {
-	if !IsIdentifier(value) {
+	if !identity.IsURN(value) {
 		return nil
 	}
 	return problem.BadInput.Errorf("--lock %s is a published lock, and this command edits a file", value).
@@ -46,7 +43,7 @@ type published []*watch.Settings
 func (f *Flags) lookUp(
 	ctx context.Context, opts gate.Options, refresh time.Duration, warn func(string),
 ) (published, error) {
-	if IsIdentifier(f.Policy) && f.Policy == f.Lock {
+	if identity.IsURN(f.Policy) && f.Policy == f.Lock {
 		return nil, problem.BadInput.Errorf("--policy and --lock are both %s", f.Policy)
 	}
 	if refresh == 0 {
@@ -58,7 +55,7 @@ func (f *Flags) lookUp(
 	}
 	byPublisher := map[string]map[string]func([]byte) error{}
 	for value, parse := range map[string]func([]byte) error{f.Policy: checkPolicy, f.Lock: checkLock} {
-		if !IsIdentifier(value) {
+		if !identity.IsURN(value) {
 			continue
 		}
 		publisher, err := PublisherOf(value)
@@ -87,7 +84,7 @@ func (f *Flags) lookUp(
 // lockOnPublisher returns the lock that may pin the keys of a published policy's publisher, or nil.
 // A lock that is published itself comes too late for that.
 func (f *Flags) lockOnPublisher() (*policy.Lock, error) {
-	if !IsIdentifier(f.Policy) || f.Lock == "" || IsIdentifier(f.Lock) {
+	if !identity.IsURN(f.Policy) || f.Lock == "" || identity.IsURN(f.Lock) {
 		return nil, nil
 	}
 	return limit.ParseFile(limit.Lock, f.Lock, policy.ParseLock)
@@ -138,7 +135,7 @@ func (f *Flags) readRules(files limit.Files, r release) (rules *policy.Policy, _
 		return nil, nil, r.err
 	case f.Policy == "":
 		rules, err = policy.Parse([]byte(defaultPolicy))
-	case IsIdentifier(f.Policy):
+	case identity.IsURN(f.Policy):
 		rules, err = policy.Parse(r.artifacts[f.Policy])
 	default:
 		rules, err = limit.ParseFileIn(files, limit.Policy, f.Policy, policy.Parse)
@@ -146,7 +143,7 @@ func (f *Flags) readRules(files limit.Files, r release) (rules *policy.Policy, _
 	if err != nil || f.Lock == "" {
 		return rules, nil, err
 	}
-	if IsIdentifier(f.Lock) {
+	if identity.IsURN(f.Lock) {
 		lock, err := policy.ParseLock(r.artifacts[f.Lock])
 		return rules, lock, err
 	}

@@ -76,6 +76,13 @@ func Errorf(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Code: errorCodes[status], Message: fmt.Sprintf(format, args...)}
 }
 
+// Refuse returns the error for an HTTP status, with a reason that a program can read.
+func Refuse(status int, reason, message string) *Error {
+	refusal := Errorf(status, "%s", message)
+	refusal.Reason = reason
+	return refusal
+}
+
 func invalid(format string, args ...any) *Error {
 	return Errorf(http.StatusBadRequest, format, args...)
 }
@@ -137,9 +144,7 @@ func (a *API) Retrieve(w http.ResponseWriter, r *http.Request, view View, identi
 		return
 	}
 	if refusal != nil {
-		e := Errorf(refusal.Status(), "%s", refusal.Message)
-		e.Reason = refusal.Reason
-		e.Write(w)
+		Refuse(refusal.Status(), refusal.Reason, refusal.Message).Write(w)
 		return
 	}
 	if entry == nil {

@@ -86,9 +86,6 @@ func (s Security) replaceIn(agentCard jsondoc.Value, isProto bool) jsondoc.Value
 var securityMembers = []string{"securitySchemes", "securityRequirements", "security", "authentication"}
 
 func withoutSecurity(object jsondoc.Value) jsondoc.Value {
-	if !object.IsObject() {
-		return object
-	}
 	return object.Filter(func(member string) bool {
 		return !slices.ContainsFunc(securityMembers, func(name string) bool { return card.Spells(member, name) })
 	})
