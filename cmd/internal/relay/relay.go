@@ -6,6 +6,10 @@
 // that the entry's [Filter] does not approve is refused, and such definitions are
 // taken out of lists. Results and resources remain the server's word.
 //
+// A call may be silent for Options.CallTimeout. Progress or a keep-alive comment starts
+// that time afresh, up to 40 times as long in all. The time stands still, for up to ten
+// minutes, while the server waits for the client to answer a question.
+//
 // The relay decides nothing about trust. It is handed the current [Allowance].
 package relay
 

@@ -1,5 +1,25 @@
 // Package watch schedules the refreshes of a [gate.Tracker], and hands its verdicts
 // to relays. It decides nothing about an entry. It holds each server to what that was on first use.
+//
+// # Refreshes
+//
+// After an outage or a mismatch, such as a deployment causes, a source is tried again in
+// a second, and later after half the time that the trouble has lasted. A Watcher of one
+// entry reads only what can decide that entry. If the publisher is a source and answers,
+// no other site's manifest is asked for, except a mirror's, which may know of a withdrawal.
+//
+// An outage affects only what it hides. If one manifest of a source is down, its entries
+// are in their grace, and a removal from another counts at once. A release that is older
+// than one seen before, or is dated ahead of the clock, counts as an outage.
+//
+// # Restarts
+//
+// A process that cannot confirm an entry checks the last good answers again: under today's
+// policy, lock and withdrawals, and under today's keys if those can be fetched. A SPIFFE
+// bundle or a Sigstore root is never taken from the stored answers. Answers that are damaged,
+// past their limit or older than a snapshot in the state give no grace. Those of a published
+// policy or lock may be older, while the site serves a newer snapshot whose release cannot be
+// used. Answers that nothing uses are removed when a relay starts, a week after their grace.
 package watch
 
 import (

@@ -4,6 +4,14 @@
 // it: if a manifest that fails verification led on to the next route, whoever
 // could break one file could choose another. For the same reason a document
 // that is meant as a manifest but cannot be read ends the search.
+//
+// Such a document starts with "{" and is not I-JSON, has "entries" that is no array, or
+// is over a limit. HTML, JSON without "entries", an error status and a failed connection
+// are passed over. A Link header counts whatever the front page's status, and <base> is honoured.
+//
+// In DNS, _entries is asked first, then _index and _catalog. An SVCB record stands for the
+// well-known path at its target and port. Records are tried by priority, one in AliasMode is
+// followed, and a target of "." yields nothing. Of the records at _search, only the best is used.
 package discover
 
 import (

@@ -3,6 +3,24 @@
 //
 // A credential goes only where package secret allows, whatever redirects or later
 // releases say, and no error of this package holds one.
+//
+// # Signing in
+//
+// A person is asked again only if the provider refuses the refresh token, or the server
+// wants more scopes. An outage of the provider keeps the tokens, and calls that need a new
+// one fail until it is over. A refresh token goes only to the token endpoint that issued it.
+// A server from which a header is withheld gets no token of the user's client either.
+//
+// Unless the user says otherwise, a sign-in uses:
+//
+//   - the first issuer that the server names. An issuer that the user names is accepted
+//     although its metadata names another issuer, or lists neither PKCE nor metadata documents.
+//   - a newly registered client. So does a sign-in with a metadata document, at a provider
+//     that does not say that it reads such documents.
+//   - the scopes of the server's challenge, or else all in its metadata, and offline_access
+//     if the provider lists it.
+//   - the resource in the server's metadata, which must be the endpoint or lie above it on the
+//     same origin. If there is none, the resource is the endpoint, never with its query.
 package credential
 
 import (
