@@ -58,6 +58,8 @@ func File(ctx context.Context, name string, m *catalog.Manifest, opts Options) (
 // URL checks the manifest at an address, and how it and its documents are
 // served. A site that answers without a manifest is a finding. It is an error
 // if the site cannot be reached, or if the manifest cannot be read.
+//
+// URL requests the manifest up to four times, and a card that has no digest twice.
 func URL(ctx context.Context, url string, opts Options) (*Report, error) {
 	ctx, _ = fetch.Begin(ctx)
 	l, err := newLinter(opts, true)

@@ -17,6 +17,7 @@ import (
 
 // The User-Agent headers that a site is probed with. Firewall rules match on
 // parts of the header, so each holds what they look for and still names us.
+// The probes cannot see a rule that goes by network address or TLS fingerprint.
 const (
 	ownAgent     = "ardsign"
 	browserAgent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) " +

@@ -100,7 +100,17 @@ type Result struct {
 // whole. A signature by the same key that still holds, with over half its life
 // left, is kept, and costs no use of the key.
 //
-// It fails if the signer's DID document does not authorize the key, and warns
+// An entry gets "trustManifests" for AI Catalog and "trustManifest" for ARD, and the
+// root gets "signature". Manifest adds what those need and m lacks: "specVersion",
+// "host", each "digest" and a "trustSchema". A host.identifier that is the signer's
+// bare domain or https origin becomes its DID. For an SVID, a missing one becomes
+// spiffe://DOMAIN.
+//
+// An unsigned trustManifest whose identity is missing, is an object or lies on the
+// signer's domain is signed as the signer's own. Its old identity is kept in the
+// extension io.github.ardsign.formerIdentity.
+//
+// Manifest fails if the signer's DID document does not authorize the key, and warns
 // if that document cannot be had. When several entries are at fault, the error
 // is one from [errors.Join] that lists them all.
 func Manifest(ctx context.Context, m *catalog.Manifest, o Options) (Result, error) {

@@ -1,8 +1,12 @@
 // Package leak keeps secrets out of what is published: it finds private keys in
 // files and credentials in cards, and says where a new key may lie.
 //
-// It guards against slips. A secret that someone disguised, or that lies past
-// the limits of package limit, is not found. No error quotes a secret.
+// A key is found as PEM, DER, PKCS#12, a Java key store, JWK, OpenSSH, PuTTY, PGP,
+// age, minisign or a log's key. It may be encrypted, escaped, in base64, hex or
+// UTF-16, or inside a zip, tar or gzip archive.
+//
+// The search guards against slips. A secret that someone disguised, or that lies
+// past the limits of package limit, is not found. No error quotes a secret.
 package leak
 
 import (
