@@ -16,6 +16,10 @@ import (
 
 // Each doubt function takes one key or value of a policy. If that is likely to
 // match nothing, the function returns the fix. Otherwise it returns "".
+//
+// A key is in doubt if it is a near miss or another word for a member, a key of the policy itself, or a path
+// that no entry has. A value is in doubt if it is written as a pattern, a range or a list, or is only a part
+// of a domain, URL, identifier, media type, digest or time. [Policy.checkDoubts] says which doubts are errors.
 
 // The members of an entry that ARD and AI Catalog define.
 var (

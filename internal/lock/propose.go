@@ -269,6 +269,8 @@ func (d *draft) note(note *string) {
 }
 
 // replaceApprovals drafts an identifier's new approvals, and decides which of its old ones stay.
+// A version that a source no longer lists loses that source's approval even without Prune, if the source
+// was read whole and lists another version.
 func (d *draft) replaceApprovals(identifier string, items []*item, allRead bool) {
 	old := d.lock.approvalsOf(identifier)
 	var list []*Approval

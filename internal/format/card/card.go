@@ -1,6 +1,16 @@
 // Package card reads MCP Server Cards and A2A Agent Cards, as the
 // specifications define them and as sites write them. It fetches nothing, and
 // proves nothing: its caller hands it only bytes that were verified or approved.
+//
+// An MCP card's endpoints come from the first of these that holds an address: remotes;
+// transport; a root endpoint, serverUrl or url; transports. With no transport named, an
+// endpoint speaks streamable HTTP.
+//
+// An A2A card's endpoints are all of url (A2A 0.3), supportedInterfaces (1.0) and
+// additionalInterfaces (0.3), in that order. With no transport named, one speaks JSON-RPC.
+//
+// A relative URL is resolved against the card's signed or approved URL, and never against
+// the target of a redirect. An inline card has no such URL.
 package card
 
 import (

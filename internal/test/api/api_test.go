@@ -150,7 +150,7 @@ func _(w io.Writer) {
 	are[[]string](report.Warnings)
 }
 
-// docs/pins.md.
+// docs/approvals.md.
 func _() {
 	result := must(gate.Pin(ctx, gate.Options{}, gate.PinOptions{
 		PinOptions:  policy.PinOptions{Exact: true, Prune: true, Force: true, Note: name},
