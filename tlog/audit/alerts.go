@@ -24,7 +24,8 @@ const (
 	// EndpointChanged is a card with an endpoint on an origin that is new to its
 	// identifier, whatever the version.
 	EndpointChanged Code = "endpoint_changed"
-	// NotCompared is a new or changed nested manifest that cannot be read.
+	// NotCompared is a new or changed nested manifest that cannot be read. A renewal
+	// changes a nested manifest too, so a site is best logged from its folder.
 	NotCompared Code = "not_compared"
 	// AttestationRemoved is an issuer that no longer signs for a type of attestation,
 	// or whose signature for it has become invalid.

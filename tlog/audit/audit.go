@@ -5,6 +5,50 @@
 // whoever serves the log can withhold an answer but not trim one. A log that
 // shows different histories to different readers is caught by a [State] that
 // remembers its last checkpoint, and is stopped by witnesses.
+//
+// # What a record is compared with
+//
+// A domain and its www twin have one history. Keys, origins, endpoints and attestations belong to the publisher, so
+// they carry across all of a host's manifests, and past records that lack the entry, its card or its signer's keys.
+//
+//   - A new version is compared with the newest before it. An entry that nested manifests repeat loses a signature or
+//     an attestation when none of them has it any more, or when all had it and one does not.
+//   - An observation is compared with records of both kinds. A release is compared with earlier releases, and with
+//     observations only where no release has shown that identifier, version or publisher's key.
+//   - What can be read of a damaged record is still compared. If nothing can, the next record is compared with the
+//     one before.
+//   - A signature whose keys cannot be had is inconclusive, and raises no [SignatureRemoved].
+//   - A contributor's signature is invalid with no alert if it has expired, is for an earlier version, verified until
+//     its key was retired, or is attached by a publisher's signature that does not hold.
+//   - A new SVID for the same SPIFFE ID is no change of key, and a return to a replaced key is one.
+//
+// # What a monitor fetches
+//
+// A monitor asks for the manifest that discovery finds, both well-known paths, and each other logged URL on the
+// domain. A copy of a manifest's newest release may be served at any of them. It then fetches every nested manifest,
+// pinned artifact and card. The twin is asked where a newest release names it, and the DID document is that of the
+// name that signs. While a domain signs and that document cannot be had, nothing is recorded, unless it never had one.
+//
+// These are outages, which raise no alert and hold up no other domain:
+//
+//   - status 429 or 5xx, or a reset, after the retries
+//   - no manifest by any route, whereas 401, 403 or 404 for one of several, or for did.json, means that it is missing
+//   - an HTML page with status 200, except at a manifest's URL, where it is passed over unless a later release
+//     should be there
+//   - any failure of a pinned artifact
+//   - a failure other than 404 of an unpinned card that was read before; such a URL may be the server itself
+//   - status 403 or a page from the log's host, except for an artifact, which is then missing
+//   - for the grace, a stored artifact that the log has lost
+//
+// # The state file
+//
+// A [State] is saved as JSON, in version 2. It holds the last signed checkpoint, those of former logs, and for each
+// host its leaves, keys, origins and attestations. It grows with the entries and versions that it has seen. If a host
+// rolls its log back, each run fails until the newest log or a later one is served, and the file needs no repair.
+//
+// Two kinds of file may lie beside it. FILE.seen holds the newest checkpoint of a run that failed, until the state
+// has caught up. FILE.SIZE-ROOT.checkpoint is written for each side of a fork. Two of one size prove the fork by
+// themselves; at different sizes the proof also takes the larger log's tiles.
 package audit
 
 import (

@@ -10,6 +10,14 @@
 //
 // The zip's comment ends with the SHA-256 of every byte before that, in hex. It shows
 // damage and edits. It is no signature, since whoever edits the file can compute it again.
+//
+// An answer is named by the SHA-256 of its URL and Accept header. It is a line of JSON, with the url, status and
+// header, any failure, and a summary in place of a large body, and then the body. Header values are read as Latin-1.
+// An input that is no request, such as a DNS answer or the state's excerpt, has a name in place of a URL.
+//
+// The file holds one answer to each request, so a replay may differ if a site answered one in two ways during the run.
+// The query of a source or a redirect is stored as a digest. Of the state, the file holds only what concerns the
+// publishers that the run met. The evidence of history holds every leaf, which proves that none is left out.
 package evidence
 
 import (

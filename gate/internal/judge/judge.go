@@ -1,29 +1,3 @@
-// Package judge decides which entries may be connected to. Package gate is its
-// public face.
-//
-// It first gathers evidence, which takes requests and grants nothing:
-//
-//	gather.go     finds a source's manifests, and the manifests of the publishers that it copies
-//	walk.go       opens what is nested, and checks proofs and signatures, level by level
-//	complete.go   fetches what the policy asks for, unless something else denies the entry
-//	history.go    remembers snapshots, and reads the log
-//	succession.go asks the known logs about a new key
-//	restart.go    reads the last good evidence of an earlier process
-//	excerpt.go    adds what was remembered to a run that is recorded
-//
-// It then decides once, with no I/O. Each rule of the threat model has a home:
-//
-//	authority.go                authority only narrows down a tree
-//	history.go, withdrawals.go  the newest snapshot wins, and carries its withdrawals
-//	continuity.go               a new key needs the known log, and a new log the known key
-//	copies.go                   a publisher's own site outranks any copy
-//	check.go, versions.go       unknown never allows, and never hides a failure
-//	grace.go                    grace only reuses earlier evidence
-//	settings.go                 a published policy and lock count together, and only at their newest
-//	assess.go                   the policy and the lock only narrow
-//
-// decide.go combines their checks. For a service, tracker.go keeps each source's
-// evidence from one refresh to the next, and verdict.go joins the rulings on an identifier.
 package judge
 
 import (

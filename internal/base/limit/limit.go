@@ -1,5 +1,9 @@
 // Package limit names every bound on input, so that a refusal can say which
-// one it met. docs/limits.md lists them for users.
+// one it met. values.go has them all, and docs/limits.md those that users are likely to meet.
+//
+// A body is measured after decompression. The bounds on a manifest hold for each source, and for each publisher of a
+// search. A manifest and those nested in it share the bounds on entries, claims and signers, and publishers are
+// counted as signers before contributors.
 package limit
 
 import (

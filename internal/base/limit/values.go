@@ -54,6 +54,11 @@ var (
 
 // The bounds of a run. Those of one source are above all that the limits on a
 // manifest and its nested manifests let it ask for.
+//
+// Each source has a reserve that the others cannot use up: one request in flight, 10,000 requests and 1 GiB fetched,
+// and 512 KiB each of HeldManifests and Retained. In HeldManifests an entry counts as 1 KiB beside its text, and one
+// manifest for at most 192 MiB, so that it always fits alone. A body over 256 KiB or 4,096 JSON values waits to be
+// parsed: 32 MiB at a time, a value counted as 1 KiB, and a larger body alone.
 var (
 	InFlight       = Count{"shared requests in flight", 256}
 	SourceRequests = Count{"requests per source", 2_000_000}
@@ -100,7 +105,8 @@ var (
 var UnreadAttestations = Count{"unread attestations per expression", 10}
 
 // The bounds on what a state keeps: of one publisher, of all that the user never
-// named, and of one refresh of a source.
+// named, and of one refresh of a source. A first tool list that does not fit
+// is not shown. What waits for review has as much again for each publisher.
 var (
 	PublisherState = Size{"state per publisher", 4 << 20}
 	UnnamedState   = Size{"state of unnamed publishers", 16 << 20}

@@ -1,4 +1,8 @@
 // Package logapi is both ends of a log's HTTP interface, which docs/log.md describes.
+//
+// The checkpoint is served with "Cache-Control: no-cache". Any tile that it covers is served, in any width, and is
+// immutable, as is a blob, which is always application/octet-stream. A client whose request is too large sends the
+// manifest again without its artifacts.
 package logapi
 
 const (
