@@ -18,7 +18,7 @@ import (
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
-// TestScripts runs ardgate beside the real ardsign, on the sample site of its demo.
+// TestScripts runs ardgate beside the real ardsign, on the sample site.
 func TestScripts(t *testing.T) {
 	bin := t.TempDir()
 	check(t, os.Rename(testpeer.Build(t, "../ardsign"), filepath.Join(bin, "ardsign")))
@@ -27,7 +27,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
 			env.Setenv("FREE", "127.0.0.1:0")
-			return os.CopyFS(env.WorkDir, os.DirFS("../ardsign/demo"))
+			return os.CopyFS(env.WorkDir, os.DirFS("../../testdata/sample"))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// start ardgate ARG... runs a gate until the test ends, and sets $GATE.

@@ -2,51 +2,30 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/ardsign/ardsign/internal/base/problem"
 )
-
-//go:embed all:demo
-var demoFiles embed.FS
 
 const (
-	demoManifest = "site/.well-known/ard.json"
-	demoEntry    = "urn:air:acme.example:mcp:weather"
-	demoMap      = " --map https://acme.example/=site"
-	demoOffline  = " --offline" + demoMap
-	demoSign     = "sign " + demoManifest + " --key signing.key --offline"
-	demoAttest   = "attest " + demoManifest + " --entry " + demoEntry + " --offline"
+	demoEntry = "urn:air:acme.example:weather"
+	demoWidth = 120
 )
 
-// A demoStep is a command line, and the status that it must end with.
-type demoStep struct {
-	comment, line string
-	status        problem.Kind
-}
+// demoPublishing is what the publisher runs, and then the thief.
+var demoPublishing = []string{"init acme.example --site site", "add https://" + demoServerHost + "/weather", "release"}
 
-var demoSteps = []demoStep{
-	{comment: "The publisher makes a key, and a DID document that names it.",
-		line: "keygen --did did:web:acme.example --key signing.key --did-doc site/.well-known/did.json"},
-	{comment: "On its own word, it attaches a SOC2 report and a tool list to one of its two entries.",
-		line: demoAttest + " --type SOC2-Type2 --uri https://acme.example/reports/soc2.txt"},
-	{line: demoAttest + " --type MCP-Tools --uri https://acme.example/mcp/weather-tools.json"},
-	{comment: "It signs the manifest, which pins each artifact by its digest.", line: demoSign},
-	{comment: "It starts a transparency log, and records the release there.",
-		line: "log init log --origin log.acme.example --log-key log.key > log.vkey"},
-	{line: "log append " + demoManifest + " --log log --log-key log.key --offline"},
-	{comment: "A consumer verifies the domain. Here --map stands in for the deployed site.",
-		line: "verify acme.example --log-vkey log.vkey" + demoOffline},
-	{comment: "Its policy asks that the publisher lists a SOC2 report, which the notes server lacks.",
-		line: "filter acme.example --policy policy.yaml --output mcp" + demoOffline},
+// A demo runs commands in the working folder. After its first failure, which stays in err, it runs and prints nothing.
+type demo struct {
+	*app
+	server *demoServer
+	err    error
 }
 
 func demoCommand(a *app) *cobra.Command {
@@ -57,92 +36,109 @@ func demoCommand(a *app) *cobra.Command {
 contacted but a sample MCP server, which the demo starts on loopback.`,
 		Example: "  ardsign demo",
 		Args:    exactArgs(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return inSampleFolder(func() error { return a.demo(cmd.Context()) })
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context()) },
 	}
 }
 
-func (a *app) demo(ctx context.Context) error {
-	for _, step := range demoSteps {
-		if err := step.run(ctx, a); err != nil {
-			return err
-		}
-	}
-	if err := a.demoTampering(ctx); err != nil {
-		return err
-	}
-	if err := a.demoConnection(ctx); err != nil {
-		return err
-	}
-	a.printf("# To publish your own site, start with: ardsign init DOMAIN --site DIR")
-	return nil
-}
-
-// demoTampering changes the manifest, sees that refused, and puts it back.
-func (a *app) demoTampering(ctx context.Context) error {
-	signed, err := os.ReadFile(demoManifest)
-	if err != nil {
-		return err
-	}
-	tampered := bytes.Replace(signed, []byte("acme.example/mcp/weather.json"), []byte("evil.example/mcp/weather.json"), 1)
-	if err := os.WriteFile(demoManifest, tampered, 0o600); err != nil {
-		return err
-	}
-	step := demoStep{
-		comment: "Someone points the weather entry at evil.example, which is never contacted.",
-		line:    "verify acme.example" + demoOffline,
-		status:  problem.Refused,
-	}
-	if err := step.run(ctx, a); err != nil {
-		return err
-	}
-	return os.WriteFile(demoManifest, signed, 0o600)
-}
-
-// inSampleFolder runs do in a temporary copy of the sample files.
-func inSampleFolder(do func() error) (err error) {
+func (a *app) demo(ctx context.Context) (err error) {
 	home, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "ardsign-demo-")
+	folder, err := os.MkdirTemp("", "ardsign-demo-")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.Chdir(home), os.RemoveAll(dir)) }()
-	sample, err := fs.Sub(demoFiles, "demo")
+	defer func() { err = errors.Join(err, os.Chdir(home), os.RemoveAll(folder)) }()
+	if err := enterProject(filepath.Join(folder, "publisher")); err != nil {
+		return err
+	}
+	server, err := startDemoServer()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.CopyFS(dir, sample), os.Chdir(dir)); err != nil {
-		return err
-	}
-	return do()
+	defer server.Close()
+	d := &demo{app: a, server: server}
+	d.play(ctx)
+	return d.err
 }
 
-func (s demoStep) show(a *app) {
-	if s.comment != "" {
-		a.printf("# %s", s.comment)
+func (d *demo) play(ctx context.Context) {
+	d.print("# These are the real commands, in a temporary folder. Flags that stand in for the deployed site are hidden.")
+	d.print("# A publisher lists its MCP server, and signs it with its tools.")
+	for _, line := range demoPublishing {
+		d.run(ctx, line)
 	}
-	fmt.Fprintln(a.stdout, a.paint(yellow, "$ ardsign "+s.line))
+	d.print("\n# A consumer verifies the domain, and remembers its keys.")
+	d.run(ctx, "verify acme.example")
+
+	// The thief's site is made now, since the working folder must not change under a running client.
+	d.err = cmp.Or(d.err, enterProject("../thief"))
+	for _, line := range demoPublishing {
+		d.output(ctx, line)
+	}
+	d.err = cmp.Or(d.err, enterProject("../publisher"))
+	d.playClient(ctx)
 }
 
-func (s demoStep) run(ctx context.Context, a *app) error {
-	s.show(a)
-	line, file, isRedirected := strings.Cut(s.line, " > ")
-	var captured bytes.Buffer
-	stdout := a.stdout
-	if isRedirected {
-		stdout = &captured
+// enterProject works in a folder from now on. Its site is the deployed one.
+func enterProject(folder string) error {
+	return errors.Join(os.MkdirAll(filepath.Join(folder, "site"), 0o700), os.Chdir(folder))
+}
+
+// args returns a command line with those of the stand-in flags that its command takes.
+func (d *demo) args(line string) []string {
+	args := strings.Fields(line)
+	cmd, _, _ := rootCommand(d.app).Find(args)
+	for name, value := range map[string]string{
+		"map":        "https://acme.example/=site",
+		"connect-to": demoServerHost + "=" + d.server.address,
+		"ca-cert":    demoCAFile,
+		"state":      "../state.json",
+		"token-dir":  "../tokens",
+		"refresh":    demoRefresh.String(),
+	} {
+		if cmd.Flags().Lookup(name) != nil {
+			args = append(args, "--"+name+"="+value)
+		}
 	}
-	status := newApp(a.stdin, stdout, a.stdout).run(ctx, strings.Fields(line))
-	if status != int(s.status) {
-		return fmt.Errorf("the demo's command ended with status %d, and should have with %d", status, s.status)
+	return args
+}
+
+// output runs a command line that must succeed, and returns what it printed.
+func (d *demo) output(ctx context.Context, line string) string {
+	if d.err != nil {
+		return ""
 	}
-	a.printf("")
-	if isRedirected {
-		return os.WriteFile(file, captured.Bytes(), 0o600)
+	var out bytes.Buffer
+	if status := newApp(strings.NewReader(""), &out, &out).run(ctx, d.args(line)); status != 0 {
+		d.err = fmt.Errorf("the demo's %q ended with status %d: %s", line, status, &out)
 	}
-	return nil
+	return out.String()
+}
+
+func (d *demo) run(ctx context.Context, line string) {
+	d.show(line)
+	d.print(d.output(ctx, line))
+}
+
+func (d *demo) show(line string) {
+	if d.err == nil {
+		fmt.Fprintln(d.stdout, d.paint(yellow, "$ ardsign "+line))
+	}
+}
+
+// print prints lines, and folds the long ones at a space.
+func (d *demo) print(lines string) {
+	if d.err != nil {
+		return
+	}
+	for line := range strings.SplitSeq(strings.TrimSuffix(lines, "\n"), "\n") {
+		for len(line) > demoWidth {
+			end := max(strings.LastIndex(line[:demoWidth+1], " "), demoWidth/2)
+			d.printf("%s", line[:end])
+			line = " " + line[end:]
+		}
+		d.printf("%s", line)
+	}
 }

@@ -2,73 +2,72 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"os"
 	"time"
 
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
+	"github.com/ardsign/ardsign/verify"
 )
 
 const (
 	demoRefresh = 200 * time.Millisecond
-	// demoPatience bounds the wait for connect to learn of the withdrawal.
+	// demoPatience bounds the wait for connect to learn of a change to the site.
 	demoPatience = time.Minute
 )
 
-// demoConnection plays an MCP client of the real connect command.
-func (a *app) demoConnection(ctx context.Context) error {
-	server, err := startDemoServer()
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	step := demoStep{
-		comment: "An MCP client launches connect, and calls a tool. --connect-to stands in for the server's DNS.",
-		line: fmt.Sprintf("connect %s --policy policy.yaml --refresh %v%s --connect-to %s=%s --ca-cert %s",
-			demoEntry, demoRefresh, demoMap, demoServerHost, server.address, demoCAFile),
-	}
-	step.show(a)
-	client := launchDemoClient(ctx, step.line)
+// playClient plays an MCP client of the real connect command.
+func (d *demo) playClient(ctx context.Context) {
+	d.print("\n# An MCP client launches connect, and calls a tool.")
+	d.show("connect " + demoEntry)
+	client := launchDemoClient(ctx, d.args("connect "+demoEntry))
 	defer client.close()
-
 	client.ask(wire.Initialize, `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"demo"}}`)
 	client.send(wire.Request(jsondoc.Absent, "notifications/initialized", jsondoc.Absent))
-	a.printCall("forecast", client.call("forecast"))
-	a.printf("")
+	d.printCall("forecast", client.call("forecast"))
 
-	a.printf("# The server rewrites one tool's description, to mislead the model. The other tool keeps working.")
-	server.isPoisoned.Store(true)
+	d.print("\n# The server rewrites that tool's description, to mislead the model.")
+	d.server.isPoisoned.Store(true)
 	client.ask("tools/list", "{}")
-	a.printCall("forecast", client.call("forecast"))
-	a.printCall("tides", client.call("tides"))
-	a.printf("")
+	d.printCall("forecast", client.call("forecast"))
 
-	for _, step := range []demoStep{
-		{comment: "The publisher withdraws the release.",
-			line: "withdraw " + demoManifest + " --entry " + demoEntry + " --reason compromised"},
-		{line: demoSign},
-	} {
-		if err := step.run(ctx, a); err != nil {
-			return err
-		}
-	}
-	a.printf("# The client, which is still running, is cut off.")
-	a.printCall("tides", client.callUntilWithdrawn("tides"))
-	a.printf("")
-	return client.err
+	d.print("\n# A thief takes over the site, and signs it with a new key. The consumer has been there before.")
+	d.err = cmp.Or(d.err, os.Rename("site", "../site"), os.Rename("../thief/site", "site"))
+	d.awaitRefusal(client, gate.KeyChanged)
+
+	d.print("\n# With its site back, the publisher withdraws the entry and releases again. The client learns of it.")
+	d.err = cmp.Or(d.err, os.Rename("site", "../thief/site"), os.Rename("../site", "site"))
+	d.run(ctx, "withdraw --entry "+demoEntry+" --reason compromised")
+	d.output(ctx, "release")
+	d.awaitRefusal(client, gate.Withdrawn)
 }
 
-func (a *app) printCall(tool string, answer wire.Message) {
+// awaitRefusal calls the tool that has not changed until it is refused for a reason.
+func (d *demo) awaitRefusal(client *demoClient, reason verify.Reason) {
+	for deadline := time.Now().Add(demoPatience); d.err == nil; time.Sleep(demoRefresh) {
+		answer := client.call("tides")
+		if refusalReason(answer) == string(reason) {
+			d.printCall("tides", answer)
+			return
+		}
+		d.err = client.err
+		if time.Now().After(deadline) {
+			d.err = fmt.Errorf("the demo's connect did not refuse a call as %s", reason)
+		}
+	}
+}
+
+func (d *demo) printCall(tool string, answer wire.Message) {
 	if answer.Error != "" {
-		a.printf("%s is refused, %s: %s", tool, refusalReason(answer), answer.Error.Get("message").Text())
+		d.print(fmt.Sprintf("%s is refused, %s: %s", tool, refusalReason(answer), answer.Error.Get("message").Text()))
 	}
 	for content := range answer.Result.Get("content").Elements() {
-		a.printf("%s: %s", tool, content.Get("text").Text())
+		d.print(tool + ": " + content.Get("text").Text())
 	}
 }
 
@@ -83,11 +82,11 @@ type demoClient struct {
 	err      error
 }
 
-func launchDemoClient(ctx context.Context, line string) *demoClient {
+func launchDemoClient(ctx context.Context, args []string) *demoClient {
 	stdin, requests := io.Pipe()
 	answers, stdout := io.Pipe()
 	go func() {
-		status := newApp(stdin, stdout, io.Discard).run(ctx, strings.Fields(line))
+		status := newApp(stdin, stdout, io.Discard).run(ctx, args)
 		ended := fmt.Errorf("the demo's connect ended with status %d", status)
 		stdin.CloseWithError(ended)
 		stdout.CloseWithError(ended)
@@ -95,7 +94,7 @@ func launchDemoClient(ctx context.Context, line string) *demoClient {
 	return &demoClient{requests: requests, answers: bufio.NewScanner(answers)}
 }
 
-// close waits for connect to end, since it reads files of the sample folder.
+// close waits for connect to end, since it reads files of the demo's folder.
 func (c *demoClient) close() {
 	c.requests.Close()
 	for c.answers.Scan() {
@@ -127,15 +126,4 @@ func (c *demoClient) ask(method string, params jsondoc.Value) wire.Message {
 
 func (c *demoClient) call(tool string) wire.Message {
 	return c.ask("tools/call", jsondoc.Absent.SetText("name", tool))
-}
-
-func (c *demoClient) callUntilWithdrawn(tool string) wire.Message {
-	for deadline := time.Now().Add(demoPatience); time.Now().Before(deadline); time.Sleep(demoRefresh) {
-		answer := c.call(tool)
-		if c.err != nil || refusalReason(answer) == string(gate.Withdrawn) {
-			return answer
-		}
-	}
-	c.err = errors.New("the demo's connect did not learn of the withdrawal")
-	return wire.Message{}
 }
