@@ -41,18 +41,21 @@ func Newest(ctx context.Context, view []string, folder string) (string, error) {
 		why := cmp.Or(answer.Root.Get("error", "code").Text(), cmp.Or(ctx.Err(), err).Error())
 		return "", problem.Unavailable.Errorf("npm view %s failed: %s", view[2], text.Shorten(why, 200))
 	}
+	newest := highest(out)
+	if newest == "" {
+		return "", problem.Unavailable.Errorf("npm knows no version for %s", view[2])
+	}
+	return newest, nil
+}
 
-	// One version is a JSON string, and several are an array.
-	newest := ""
+// highest returns the highest version in npm's answer, or "". One version is a JSON string, and several are an array.
+func highest(out []byte) (newest string) {
 	for field := range bytes.FieldsFuncSeq(out, func(r rune) bool { return strings.ContainsRune("\"[], \r\n", r) }) {
 		if version := string(field); bare.IsExactNPM(version) && card.Newer(version, newest) {
 			newest = version
 		}
 	}
-	if newest == "" {
-		return "", problem.Unavailable.Errorf("npm knows no version for %s", view[2])
-	}
-	return newest, nil
+	return newest
 }
 
 var password = lazy.Regexp(`://[^/]*@`)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/toollist"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 )
@@ -92,6 +93,40 @@ func FuzzParse(f *testing.F) {
 		}
 		if got := diff(list, parse(t, string(list.JSON()))); got != "[]" {
 			t.Errorf("writing the list changed it: %s", got)
+		}
+	})
+}
+
+// Whatever a server lists, no held tool changes until it is approved, and what waits can be read.
+func FuzzHold(f *testing.F) {
+	f.Add([]byte(sample), []byte(`{"tools":[{"name":"tides","description":"New"},{"name":"b"}],"prompts":[]}`))
+	f.Add([]byte(`{"tools":[{"name":"a"}],"clients":[[]]}`),
+		[]byte(`{"tools":[{"name":"a","_meta":{"ui":{"resourceUri":"ui://a"}}},{"name":"b"}],"clients":[["apps"]]}`))
+	f.Fuzz(func(t *testing.T, held, listed []byte) {
+		before, err := toollist.Parse(held)
+		_, heldErr := jsondoc.ParseUTF8(held)
+		seen, seenErr := jsondoc.ParseUTF8(listed)
+		if err != nil || heldErr != nil || seenErr != nil {
+			return
+		}
+		held = []byte(jsondoc.Value(held).Compact())
+		if grown, err := toollist.Hold(held, seen.Root); err == nil {
+			after := parse(t, string(grown))
+			for _, d := range before.Tools {
+				if kept, _ := after.Find(toollist.Tool, d.Name); !kept.Equal(d) {
+					t.Errorf("%q changed: %s", d.Name, grown)
+				}
+			}
+		}
+		sighting := toollist.Sighting{Member: "tools"}
+		for element := range seen.Root.Get("tools").Elements() {
+			if d, err := toollist.NewDefinition(element); err == nil {
+				sighting.Definitions = append(sighting.Definitions, d)
+			}
+		}
+		if waiting := toollist.Waiting(nil, sighting); waiting != nil {
+			parse(t, string(waiting))
+			_, _ = toollist.Approve(held, waiting)
 		}
 	})
 }

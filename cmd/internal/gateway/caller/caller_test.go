@@ -12,8 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
 	"golang.org/x/time/rate"
 
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
 	"github.com/ardsign/ardsign/network"
 )
@@ -236,6 +239,46 @@ func FuzzAuthorization(f *testing.F) {
 		_, err := w.Authenticate(&http.Request{Header: http.Header{"Authorization": {authorization}}})
 		if err == nil && !strings.Contains(authorization, ownToken) {
 			t.Error("it was let in")
+		}
+	})
+}
+
+// No key set lets in a token whose signature is filler.
+func FuzzKeySet(f *testing.F) {
+	w := newWorld(f)
+	listed, err := w.Issuer.get(f.Context(), testpub.IssuerURL+"/keys")
+	testpub.WantError(f, err, "")
+	filler := strings.Repeat("q7x9", 22)
+	f.Add([]byte(listed))
+	f.Add([]byte(`{"keys":[{"kty":"RSA","e":"AQAB","n":"` + strings.Repeat(filler, 4) + `"},{"kty":"oct","k":"AA"}]}`))
+	f.Add([]byte(`{"keys":[{"kty":"OKP","crv":"Ed25519","use":"sig","x":"` + filler[:42] + `A"}]}`))
+	claims := strings.Split(w.issuer.Token("alice"), ".")[1]
+	f.Fuzz(func(t *testing.T, data []byte) {
+		doc, _ := jsondoc.Parse(data)
+		set := &keySet{keys: signingKeys(doc.Root)}
+		for _, algorithm := range []string{"RS256", "PS256", "ES256", "EdDSA"} {
+			header := base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"` + algorithm + `"}`))
+			token := header + "." + claims + "." + filler[:85] + "A"
+			_, err := w.Issuer.verifyWith(t.Context(), set, token, jose.Header{Algorithm: algorithm})
+			testpub.WantError(t, err, errSignature.Error())
+		}
+	})
+}
+
+// The claims are read only behind a good signature, which FuzzAuthorization never makes.
+func FuzzClaims(f *testing.F) {
+	issuer := newWorld(f).Issuer
+	unchecked := oidc.NewVerifier(issuer.URL, nil, &oidc.Config{InsecureSkipSignatureCheck: true, SkipClientIDCheck: true})
+	encode := base64.RawURLEncoding.EncodeToString
+	f.Add(`{"iss":"https://login.example","aud":["https://gate.example"],"sub":"a","exp":9e9,"nbf":1,"b":{"scp":[1]}}`)
+	f.Fuzz(func(t *testing.T, claims string) {
+		token, err := unchecked.Verify(t.Context(), encode([]byte(`{"alg":"RS256"}`))+"."+encode([]byte(claims))+".AA")
+		if err != nil {
+			return
+		}
+		c, err := issuer.readCaller(token)
+		if err == nil && (c.Subject == "" || !strings.Contains(fmt.Sprint(token.Audience), testpub.Audience)) {
+			t.Errorf("%q was let in, for %q", c.Subject, token.Audience)
 		}
 	})
 }

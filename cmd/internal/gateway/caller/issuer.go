@@ -127,7 +127,11 @@ func (i *Issuer) fetchKeys(ctx context.Context) ([]jose.JSONWebKey, error) {
 	if !listed.Get("keys").IsArray() {
 		return nil, fmt.Errorf("the jwks_uri of %s gives no key set", i.URL)
 	}
-	var keys []jose.JSONWebKey
+	return signingKeys(listed), nil
+}
+
+// signingKeys returns the public keys of a key set that may sign.
+func signingKeys(listed jsondoc.Value) (keys []jose.JSONWebKey) {
 	for element := range listed.Get("keys").Elements() {
 		// RFC 7517 has a key skipped that cannot be read.
 		var key jose.JSONWebKey
@@ -135,7 +139,7 @@ func (i *Issuer) fetchKeys(ctx context.Context) ([]jose.JSONWebKey, error) {
 			keys = append(keys, key)
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 func (i *Issuer) get(ctx context.Context, address string) (jsondoc.Value, error) {
