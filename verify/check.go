@@ -13,7 +13,6 @@ import (
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/format/origin"
-	"github.com/ardsign/ardsign/internal/format/payload"
 )
 
 // A check is the judging of one manifest at one instant.
@@ -42,13 +41,15 @@ func (c *check) run(ctx context.Context, r *Result) {
 	c.listParties(r, root, read)
 	c.lookUpParties(ctx)
 
+	earlier := c.source.Earlier.byText()
 	// The snapshot is one long job, so it starts first.
 	parallel.Each(1+len(read), parallel.CPU(), func(i int) {
 		if i == 0 {
 			r.snapshot = c.snapshot(root)
 			return
 		}
-		c.entry(ctx, r.entries[i-1], read[i-1])
+		e := r.entries[i-1]
+		c.entry(ctx, e, read[i-1], earlier[e.claimed.JSON()])
 		read[i-1] = nil
 		if c.source.Progress != nil {
 			c.source.Progress()
@@ -63,7 +64,8 @@ func (c *check) snapshot(s *claims.Signature) Signature {
 	if s == nil {
 		return Signature{Format: catalog.Snapshot, Verdict: NotSigned.because("the manifest has no root signature")}
 	}
-	result := c.signature(s, identity.Domain(s.Signer), attempt{catalog.Snapshot, c.manifest.SignedBytes})
+	earlier := c.source.Earlier.snapshotOf(c.manifest)
+	result := c.signature(s, identity.Domain(s.Signer), earlier, attempt{catalog.Snapshot, c.manifest.SignedBytes})
 	if s.Err != nil || result.Reason == ProfileUnsupported {
 		return result
 	}
@@ -92,7 +94,8 @@ func (c *check) operator(signer string) Verdict {
 	return verified
 }
 
-func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustManifest) {
+// entry judges e, short of an artifact at a url. earlier is nil, or a verdict on an entry with the same text.
+func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustManifest, earlier *Entry) {
 	err := e.claimed.Err()
 	switch {
 	case errors.Is(err, catalog.ErrDuplicate):
@@ -107,15 +110,16 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	}
 
 	// A bad number in a trust manifest fails that manifest alone; here it fails the entry.
-	canonical, err := payload.Entry(jsondoc.Of(e.claimed))
-	if err != nil {
-		e.verdict = EntryMalformed.from(fmt.Errorf("%s: %w", e.claimed.Pointer(), err))
-		return
+	bound := &boundEntry{Entry: e.claimed}
+	if earlier == nil {
+		if _, err := bound.canonical(); err != nil {
+			e.verdict = EntryMalformed.from(fmt.Errorf("%s: %w", e.claimed.Pointer(), err))
+			return
+		}
 	}
-	bound := &boundEntry{Entry: e.claimed, bytes: canonical}
 	e.signatures = make([]Signature, len(manifests))
 	for i, t := range manifests {
-		e.signatures[i] = c.trustManifest(bound, t)
+		e.signatures[i] = c.trustManifest(bound, t, earlier.signatureAt(i))
 	}
 	for i, t := range manifests {
 		if !e.isSuperseded(&e.signatures[i]) {
@@ -131,9 +135,13 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 	switch {
 	case e.claimed.Digest() == "":
 		// The signature covers the inline data, or the caller accepts a bare url.
+	case e.claimed.Data() != "" && earlier != nil && earlier.dataMatches:
+		e.dataMatches = true
 	case e.claimed.Data() != "":
 		// The entry's JCS bytes hold those of its data. The outcome is in e.verdict.
-		_, _ = e.compareInline([]byte(jsondoc.Value(canonical).Get("data")), nil)
+		canonical, _ := bound.canonical() // it has been made before
+		_, err := e.compareInline([]byte(jsondoc.Value(canonical).Get("data")), nil)
+		e.dataMatches = err == nil
 	case e.verdict.ok():
 		e.verdict = Verdict{Inconclusive, ArtifactUnchecked, "the signature holds, but the artifact was not fetched"}
 	}

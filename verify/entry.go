@@ -17,6 +17,8 @@ type Entry struct {
 	snapshot     *Signature
 	signatures   []Signature
 	attestations []Attestation
+	// dataMatches says that the inline artifact has the entry's digest.
+	dataMatches bool
 }
 
 // Verdict returns the outcome of the checks made so far.

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"crypto"
 	"errors"
 	"time"
 
@@ -55,6 +56,10 @@ type Signature struct {
 	signsURL bool
 	bySVID   bool // ExpiresAt is the SVID's
 	document *didweb.Document
+	// matchedKey is the key under which the JWS matches its bytes, or nil.
+	matchedKey crypto.PublicKey
+	// isBound says that the subject, and any digest of the whole entry, are the entry's.
+	isBound bool
 }
 
 // An attempt is one reading of what a JWS signs.
@@ -65,7 +70,8 @@ type attempt struct {
 
 // signature checks that s, which is about something of publisher's, is
 // authentic and current. The result has the format of the first attempt that holds.
-func (c *check) signature(s *claims.Signature, publisher string, attempts ...attempt) Signature {
+// earlier is nil, or a verdict on the same signature over the same bytes.
+func (c *check) signature(s *claims.Signature, publisher string, earlier *Signature, attempts ...attempt) Signature {
 	result := Signature{Format: attempts[0].format, Signer: s.Signer, IssuedAt: s.IssuedAt, ExpiresAt: s.ExpiresAt}
 	cred, signature := c.credential(s, result.Format, publisher)
 	if !cred.ok() {
@@ -76,10 +82,15 @@ func (c *check) signature(s *claims.Signature, publisher string, attempts ...att
 	if !cred.until.IsZero() && (s.ExpiresAt.IsZero() || cred.until.Before(s.ExpiresAt)) {
 		result.ExpiresAt, result.bySVID = cred.until, true
 	}
+	if earlier.matchedUnder(cred.key) {
+		result.Format, result.matchedKey, result.isBound = earlier.Format, cred.key, earlier.isBound
+		result.Verdict = c.current(s)
+		return result
+	}
 	for i, a := range attempts {
 		verdict := a.try(&jws.JWS{Header: cred.header, Signature: signature}, cred)
 		if verdict.ok() {
-			result.Format, result.Verdict = a.format, c.current(s)
+			result.Format, result.matchedKey, result.Verdict = a.format, cred.key, c.current(s)
 			break
 		}
 		if i == 0 {

@@ -48,7 +48,7 @@ func (c *check) addStatement(uri string, budget *signerBudget) {
 // statementSignature judges a statement by the rules of any other did:web signature.
 func (c *check) statementSignature(signed *statement.Signed) Signature {
 	payload := func() ([]byte, error) { return signed.Payload, nil }
-	s := c.signature(signed.Signature, "", attempt{claims.Statement, payload})
+	s := c.signature(signed.Signature, "", nil, attempt{claims.Statement, payload})
 	s.Role = Contributor
 	return s
 }

@@ -15,8 +15,21 @@ type boundEntry struct {
 	bytes []byte
 }
 
+// canonical returns the entry's JCS bytes, without its trust manifests.
+func (e *boundEntry) canonical() (_ []byte, err error) {
+	if e.bytes == nil {
+		e.bytes, err = payload.Entry(jsondoc.Of(e.Entry))
+	}
+	return e.bytes, err
+}
+
+func (e *boundEntry) hasDigest(digest catalog.Digest) bool {
+	canonical, err := e.canonical()
+	return err == nil && digest.Matches(canonical)
+}
+
 // trustManifest judges one party's trust manifest, short of the artifact.
-func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest) Signature {
+func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest, earlier *Signature) Signature {
 	// Whatever claims to be the publisher's is held against it if it is wrong.
 	publisher := e.Publisher()
 	role := Contributor
@@ -40,7 +53,7 @@ func (c *check) trustManifest(e *boundEntry, t claims.TrustManifest) Signature {
 		wholeEntry := func() ([]byte, error) { return payload.WholeEntry(jsondoc.Of(e)) }
 		attempts = append(attempts, attempt{catalog.WholeEntry, wholeEntry})
 	}
-	s = c.signature(t.Signature, publisher, attempts...)
+	s = c.signature(t.Signature, publisher, earlier, attempts...)
 	s.Role = role
 	if !s.ok() {
 		return s
@@ -72,7 +85,7 @@ func misattributed(e *catalog.Entry, t claims.TrustManifest) bool {
 func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdict {
 	s.covers, s.signsURL = CoversRelease, t.Subject.Get("url") != ""
 	if digest, bound := t.Binding(); bound {
-		if !digest.Matches(e.bytes) {
+		if !s.isBound && !e.hasDigest(digest) {
 			return EntryModified.because("the entry was changed after %s signed it%s", s.Signer, whatChanged(e.Entry, t))
 		}
 		s.covers = CoversEntry
@@ -90,11 +103,12 @@ func (c *check) bind(s *Signature, e *boundEntry, t claims.TrustManifest) Verdic
 			option.AllowUnpinned)
 	}
 	// A whole-entry signature needs no subject, since it covers all that one would repeat.
-	if t.Subject != "" || s.Format != catalog.WholeEntry {
+	if !s.isBound && (t.Subject != "" || s.Format != catalog.WholeEntry) {
 		if err := t.CheckSubject(e.Entry); err != nil {
 			return SubjectMismatch.from(err)
 		}
 	}
+	s.isBound = true
 	return verified
 }
 

@@ -98,6 +98,9 @@ type Source struct {
 	// Parent is the result for the manifest that this one is nested in. The two
 	// share MaxSigners, and no authority.
 	Parent *Result
+	// Earlier, if set, is a result for this manifest or another version of it. A signature is not
+	// computed again if its entry's text and its key are the same. The verdicts are as without it.
+	Earlier *Result
 	// Select, if set, picks the entries to judge.
 	Select func(*catalog.Entry) bool
 	// Progress, if set, is called from several goroutines, once for each entry.
@@ -106,6 +109,7 @@ type Source struct {
 
 // A Result holds the verdicts on one manifest.
 type Result struct {
+	text     string // the manifest's JSON
 	snapshot Signature
 	entries  []*Entry
 	signers  *signerBudget
@@ -135,7 +139,7 @@ func (v *Verifier) Snapshot(ctx context.Context, m *catalog.Manifest, src Source
 // An entry that passes them, and whose artifact lies at a url, is inconclusive
 // with [ArtifactUnchecked] until [Verifier.CheckArtifact].
 func (v *Verifier) Signatures(ctx context.Context, m *catalog.Manifest, src Source) *Result {
-	r := &Result{signers: &signerBudget{}}
+	r := &Result{text: m.JSON(), signers: &signerBudget{}}
 	if src.Parent != nil && src.Parent.signers != nil {
 		r.signers = src.Parent.signers
 	}

@@ -124,7 +124,7 @@ func (w Walker) open(ctx context.Context, links []*Entry, spent *spending) []*Do
 	var level []*Document
 	for i, link := range links {
 		if link.Unopened == nil {
-			link.Nested, link.Unopened = read(link, fetched[i], spent)
+			link.Nested, link.Unopened = read(ctx, link, fetched[i], spent)
 		}
 		fetched[i] = nil
 		if link.Nested != nil {
@@ -134,14 +134,14 @@ func (w Walker) open(ctx context.Context, links []*Entry, spent *spending) []*Do
 	return level
 }
 
-func read(link *Entry, fetched []byte, spent *spending) (*Document, error) {
+func read(ctx context.Context, link *Entry, fetched []byte, spent *spending) (*Document, error) {
 	if err := spent.check(); err != nil {
 		return nil, err
 	}
 	if link.URL() != "" && link.Digest() != "" && !link.Digest().Matches(fetched) {
 		return nil, ErrDigest
 	}
-	name, m, err := parse(link, fetched)
+	name, m, err := parse(ctx, link, fetched)
 	if err != nil {
 		return nil, &UnreadableError{err}
 	}
@@ -152,9 +152,9 @@ func read(link *Entry, fetched []byte, spent *spending) (*Document, error) {
 	return newDocument(name, m, link), nil
 }
 
-func parse(link *Entry, fetched []byte) (name string, m *catalog.Manifest, err error) {
+func parse(ctx context.Context, link *Entry, fetched []byte) (name string, m *catalog.Manifest, err error) {
 	if link.URL() != "" {
-		m, err = catalog.Parse(fetched)
+		m, err = Parse(ctx, fetched)
 		return link.URL(), m, err
 	}
 	// An entry's pointer starts at the root of its file, however deep it lies.

@@ -120,8 +120,9 @@ type Document struct {
 	at   location
 	// namedURL is the URL that it gives itself, or "". namedLog is what [Document.findNamedLog] returns.
 	namedURL, namedLog string
-	// verifiedAs is what its signatures were checked with.
+	// verifiedAs is what its signatures were checked with, and verified is the result.
 	verifiedAs verify.Source
+	verified   *verify.Result
 	authority
 	// hasOtherVersion says that it lists the one tracked entry in a version that is not wanted.
 	hasOtherVersion bool

@@ -12,6 +12,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/discover"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -32,6 +33,8 @@ type query struct {
 	homes map[string]bool
 	// earlier holds the entries of earlier evidence that may have to stand in.
 	earlier []*Entry
+	// precedent is the source's last evidence, in a refresh of a [Tracker].
+	precedent precedent
 	// isLookup says that a copy led to the source, and the user did not name it.
 	isLookup bool
 	// mayBeOld is that of the evidence.
@@ -70,7 +73,7 @@ func (j *Judge) gather(ctx context.Context, h *history, q query) *Evidence {
 		ctx, cancel = j.withPublisherTimeout(ctx)
 		defer cancel()
 	}
-	ctx, run := fetch.Begin(ctx)
+	ctx, run := fetch.Begin(tree.Knowing(ctx, q.precedent.manifests))
 	g := &gathering{Judge: j, query: q, run: run, history: h, evidence: j.newEvidence(q.Source)}
 	g.evidence.search, g.evidence.mayBeOld, g.steps.report = q.search, q.mayBeOld, q.progress
 
@@ -199,7 +202,7 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
 			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, isLookup: true}
+		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, isLookup: true, precedent: g.precedent.home(publishers[i])}
 		homes[i] = g.gather(ctx, g.history, q)
 	})
 	for i, publisher := range publishers {
@@ -253,6 +256,7 @@ func (g *gathering) recheckEarlier(ctx context.Context) {
 	}
 	for d, entries := range unconfirmed {
 		src := d.verifiedAs
+		src.Earlier = d.verified
 		src.Select = func(e *catalog.Entry) bool { return entries[e] != nil }
 		for _, verified := range g.verifier.Signatures(ctx, d.node.Manifest, src).Entries() {
 			for _, verdict := range []verify.Verdict{verified.Snapshot().Verdict, verified.Verdict()} {

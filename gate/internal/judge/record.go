@@ -23,6 +23,9 @@ type record struct {
 	hasAnswered   bool
 	answeredHomes map[string]bool
 
+	// answers are what the next refresh revalidates.
+	answers lastAnswers
+
 	// isRefreshed says that a refresh has been applied, whatever it found.
 	isRefreshed bool
 	// completeness is that of the latest evidence, when it was accepted.

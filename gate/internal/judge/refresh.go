@@ -13,6 +13,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
+	"github.com/ardsign/ardsign/internal/tree"
 	"github.com/ardsign/ardsign/policy"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -37,7 +38,7 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 	ctx, _ = fetch.Begin(ctx)
 	if q.Reload != nil {
 		var m *catalog.Manifest
-		m, q.err = q.Reload(ctx)
+		m, q.err = q.Reload(tree.Knowing(ctx, q.precedent.manifests))
 		q.Manifest = cmp.Or(m, q.Manifest)
 	}
 	h := j.newHistory(ctx)
@@ -46,11 +47,11 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 		h.visit = &t.firstVisit
 	}
 	s := q.shelving
-	defer s.archive.Close()
 	q.started = started
-	if !s.shelf.IsZero() {
-		ctx = s.archive.Recording(ctx)
-	}
+	last := t.takeAnswers(name)
+	defer last.archive.Close()
+	answers := last.next(s.archive, started)
+	ctx = s.archive.Recording(ctx)
 	ev := j.gather(ctx, h, q)
 	if t.startsReadingNeighbours(ev) {
 		ev = j.gather(ctx, h, t.selecting(q))
@@ -66,10 +67,12 @@ func (t *Tracker) Refresh(ctx context.Context, name string) (_ Refresh, applied 
 
 	refresh, batches, applied := t.apply(ctx, q, ev)
 	if !applied {
+		s.archive.Close()
 		return Refresh{}, false
 	}
 	refresh.Err = cmp.Or(ev.Err, stateErr)
 	refresh.Warnings = append(refresh.Warnings, s.finish(ctx, ev, batches)...)
+	t.keepAnswers(name, answers.after(last, refresh))
 	return refresh, true
 }
 
@@ -99,6 +102,7 @@ func (t *Tracker) newQuery(name string) (*Judge, query) {
 	t.mu.Lock()
 	j, rec := t.judge, t.byName[name]
 	q := query{Source: rec.Source, homes: t.homes, earlier: evidenceOf(rec.allowances(), t.homes)}
+	q.precedent = precedentOf(rec.Evidence)
 	isFirst := !rec.isRefreshed
 	t.mu.Unlock()
 	key := append([]string{name, t.Identifier, t.Version}, j.Settings.identifiers()...)

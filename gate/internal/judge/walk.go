@@ -109,14 +109,14 @@ func (w *walk) verify(ctx context.Context, node *tree.Document) (*Document, []*t
 		d.verifiedAs.LoggedUnder = d.Log.host
 	}
 	src := d.verifiedAs
-	src.Parent, src.Progress = parent, w.steps.take
+	src.Parent, src.Earlier, src.Progress = parent, w.precedent.verified(d.Name), w.steps.take
 	if w.selects != nil {
 		src.Select = func(e *catalog.Entry) bool { return e.IsNested() || w.selects(d, e) }
 	}
 	w.steps.entries.Add(int64(len(node.Listed)))
 	result := w.verifier.Signatures(ctx, node.Manifest, src)
 
-	d.Snapshot = result.Snapshot()
+	d.verified, d.Snapshot = result, result.Snapshot()
 	d.namedURL, d.namedLog = claims.ManifestURL(node.Manifest), d.findNamedLog()
 	d.withdrawn = ownWithdrawals(node.Manifest, d.claimedSigner())
 	d.withdrawals = indexWithdrawals(d.withdrawn)

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -18,6 +17,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/internal/net/stall"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // Accept is the Accept header of a request for a manifest.
@@ -171,7 +171,7 @@ func load(ctx context.Context, client *http.Client, route Route, u string) (foun
 	request := fetch.Request{URL: u, Accept: Accept, Limit: limit.Manifest}
 	err = fetch.Use(ctx, client, request, func(body []byte, resp *fetch.Response) error {
 		fetched = true
-		m, err := catalog.Parse(body)
+		m, err := tree.Parse(ctx, body)
 		if err != nil {
 			miss = notAManifest(body)
 			return problem.BadInput.Errorf("%s: %w", text.Shorten(origin.WithoutQuery(u), 300), err)

@@ -35,6 +35,8 @@ type Archive struct {
 	// isWhole says that it also holds what a run must otherwise ask afresh: see [NewWholeArchive].
 	isWhole bool
 	bound   limit.Size
+	// earlier is that of [Archive.Revalidate], or nil.
+	earlier *Archive
 
 	mu      sync.Mutex
 	spool   spool
@@ -44,6 +46,7 @@ type Archive struct {
 }
 
 // NewArchive returns an empty Archive, which may keep a temporary file in folder until it is closed.
+// Without a folder it keeps everything in memory.
 func NewArchive(folder string) *Archive {
 	return &Archive{bound: limit.Evidence, spool: spool{folder: folder}, answers: map[string]archived{}}
 }
@@ -57,12 +60,15 @@ func NewWholeArchive(folder string) *Archive {
 	return a
 }
 
-// Close frees what the archive holds.
+// Close frees what the archive holds. a may be nil.
 func (a *Archive) Close() {
+	if a == nil {
+		return
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.spool.close()
-	a.err = os.ErrClosed
+	a.spool, a.answers, a.earlier, a.err = spool{}, nil, nil, os.ErrClosed
 }
 
 // archived is the content of one member.
@@ -70,6 +76,8 @@ type archived struct {
 	head   archivedHead
 	pieces []piece
 	size   int
+	// validator is not written to the file.
+	validator validator
 }
 
 type archivedHead struct {
@@ -133,7 +141,7 @@ func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request, s *summar
 
 	b.head.Status, b.head.Header, b.head.Local = resp.StatusCode, archiveHeader(resp.Header), resp.Proto == localProto
 	if resp.StatusCode == http.StatusOK {
-		b.head.Partial, b.head.Length = true, resp.ContentLength
+		b.head.Partial, b.head.Length, b.validator = true, resp.ContentLength, validatorOf(resp.Header)
 	} else {
 		b.head.Header.Del("Content-Encoding")
 	}
@@ -141,10 +149,18 @@ func (a *Archive) roundTrip(next http.RoundTripper, req *http.Request, s *summar
 	return resp, nil
 }
 
-func (a *Archive) has(member string) bool {
+func (a *Archive) has(member string) bool { return a.lookUp(member).isComplete() }
+
+func (a *Archive) lookUp(member string) archived {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.answers[member].isComplete()
+	return a.answers[member]
+}
+
+func (a *Archive) reader(answer archived) io.Reader {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.spool.reader(answer.pieces)
 }
 
 func (a *Archive) kept(name string, _ limit.Size, read func() ([]byte, error)) ([]byte, error) {
@@ -271,7 +287,7 @@ func (a *Archive) AddTo(file *zip.Writer, prefix string) error {
 		if _, err := member.Write(append(line, '\n')); err != nil {
 			return err
 		}
-		if err := a.spool.copyTo(member, answer.pieces, buffer); err != nil {
+		if _, err := io.CopyBuffer(member, a.spool.reader(answer.pieces), buffer); err != nil {
 			return err
 		}
 	}
@@ -282,11 +298,8 @@ func (a *Archive) AddTo(file *zip.Writer, prefix string) error {
 func (a *Archive) Find(text string) (url string, found bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	buffer := make([]byte, chunkSize)
 	for _, answer := range a.answers {
-		var sent bytes.Buffer
-		_ = a.spool.copyTo(&sent, answer.pieces, buffer) // AddTo meets the same error
-		body, err := decompress(&sent, isGzipped(answer.head.Header))
+		body, err := decompress(a.spool.reader(answer.pieces), isGzipped(answer.head.Header))
 		if err != nil {
 			continue
 		}

@@ -1,6 +1,8 @@
 package fetch
 
 import (
+	"bytes"
+	"crypto/rand"
 	"io"
 	"os"
 )
@@ -11,7 +13,7 @@ const spoolMemory = 1 << 20
 // A spool holds the pieces of many bodies in the order of their arrival. A large
 // manifest is in memory twice already, so all but the first go to a temporary file.
 type spool struct {
-	// folder is where that file is made.
+	// folder is where that file is made. Without a folder, everything stays in memory.
 	folder string
 	memory []byte
 	file   *os.File
@@ -23,11 +25,10 @@ type piece struct{ offset, length int64 }
 
 // add stores p, and returns pieces with its place added.
 func (s *spool) add(pieces []piece, p []byte) (_ []piece, err error) {
-	if s.file == nil && len(s.memory)+len(p) > spoolMemory {
-		if s.file, err = os.CreateTemp(s.folder, ".spool"); err != nil {
+	if s.file == nil && s.folder != "" && len(s.memory)+len(p) > spoolMemory {
+		if s.file, err = createUnnamed(s.folder); err != nil {
 			return nil, err
 		}
-		_ = os.Remove(s.file.Name()) // so that a kill leaves nothing; Windows refuses until it is closed
 	}
 	if s.file == nil {
 		s.memory = append(s.memory, p...)
@@ -38,24 +39,39 @@ func (s *spool) add(pieces []piece, p []byte) (_ []piece, err error) {
 	return append(pieces, piece{s.size - int64(len(p)), int64(len(p))}), err
 }
 
-func (s *spool) copyTo(w io.Writer, pieces []piece, buffer []byte) (err error) {
+// createUnnamed returns a file of which nothing is left once the process ends, even by a kill.
+func createUnnamed(folder string) (*os.File, error) {
+	// Windows removes an open file only if a Root has opened it.
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	name := ".spool" + rand.Text()
+	file, err := root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_ = root.Remove(name) // a file that stays is only litter
+	}
+	return file, err
+}
+
+// reader returns the bytes of some pieces.
+func (s *spool) reader(pieces []piece) io.Reader {
 	inMemory := int64(len(s.memory))
-	for _, p := range pieces {
+	readers := make([]io.Reader, len(pieces))
+	for i, p := range pieces {
 		if p.offset+p.length <= inMemory {
-			_, err = w.Write(s.memory[p.offset:][:p.length])
+			readers[i] = bytes.NewReader(s.memory[p.offset:][:p.length])
 		} else {
-			_, err = io.CopyBuffer(w, io.NewSectionReader(s.file, p.offset-inMemory, p.length), buffer)
-		}
-		if err != nil {
-			return err
+			readers[i] = io.NewSectionReader(s.file, p.offset-inMemory, p.length)
 		}
 	}
-	return nil
+	// MultiReader's own WriteTo would make a buffer for each body.
+	return struct{ io.Reader }{io.MultiReader(readers...)}
 }
 
 func (s *spool) close() {
 	if s.file != nil {
 		_ = s.file.Close()
-		_ = os.Remove(s.file.Name())
 	}
 }

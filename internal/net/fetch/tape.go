@@ -49,6 +49,10 @@ func (c *call) taped(ctx context.Context, next http.RoundTripper) http.RoundTrip
 	if IsWhole(ctx) && c.hasher != nil {
 		c.summary = new(summary)
 	}
+	// A page is read for its headers too, which change with no change of its body.
+	if a, isRecording := tapeOf(ctx).(*Archive); isRecording && a.earlier != nil && c.shared && !c.Truncate {
+		next = revalidating{a.earlier, next}
+	}
 	if IsWhole(ctx) || c.shared && IsArchived(ctx) {
 		return tapedTransport{tapeOf(ctx), next, c.summary}
 	}

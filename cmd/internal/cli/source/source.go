@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/origin"
+	"github.com/ardsign/ardsign/internal/tree"
 )
 
 // Help describes the argument.
@@ -38,8 +39,9 @@ func Read(ctx context.Context, arg string, stdin io.Reader) (gate.Source, error)
 	case strings.Contains(arg, "://"):
 		return gate.Source{}, problem.BadInput.Errorf("%s: only https URLs are fetched", origin.WithoutQuery(arg))
 	case statErr == nil && !info.IsDir(), strings.HasSuffix(arg, ".json") && !strings.Contains(arg, "?"):
-		read := func(context.Context) (*catalog.Manifest, error) {
-			return limit.ParseFile(limit.Manifest, arg, catalog.Parse)
+		read := func(ctx context.Context) (*catalog.Manifest, error) {
+			parse := func(data []byte) (*catalog.Manifest, error) { return tree.Parse(ctx, data) }
+			return limit.ParseFile(limit.Manifest, arg, parse)
 		}
 		m, err := read(ctx)
 		return gate.Source{Name: arg, Manifest: m, Reload: read, Proof: ProofFile(arg + claims.ProofSuffix)}, err

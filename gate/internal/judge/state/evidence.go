@@ -72,8 +72,13 @@ func (st *State) Shelf(site string, key ...string) Shelf {
 // IsZero reports whether the state has no file, and so keeps no evidence.
 func (s Shelf) IsZero() bool { return s.dir == "" }
 
-// Folder returns that of the state's file, which can be written if the shelf can.
-func (s Shelf) Folder() string { return filepath.Dir(filepath.Dir(s.dir)) }
+// Folder returns that of the state's file, which can be written if the shelf can, or "" for the zero Shelf.
+func (s Shelf) Folder() string {
+	if s.IsZero() {
+		return ""
+	}
+	return filepath.Dir(filepath.Dir(s.dir))
+}
 
 // Read returns the batches on the shelf.
 func (s Shelf) Read() ([]Batch, error) {
