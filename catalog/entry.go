@@ -25,6 +25,7 @@ type Entry struct {
 	publisher  string
 	typ        string
 	version    string
+	updatedAt  string
 	url        string
 	data       jsondoc.Value
 	digest     Digest
@@ -52,6 +53,9 @@ func (e *Entry) IsNested() bool { return mediatype.Parse(e.typ) == mediatype.Cat
 
 // Version returns the "version" member, or "".
 func (e *Entry) Version() string { return e.version }
+
+// UpdatedAt returns the "updatedAt" member, or "".
+func (e *Entry) UpdatedAt() string { return e.updatedAt }
 
 // URL returns where the artifact is served, or "" if it is inline.
 func (e *Entry) URL() string { return e.url }
@@ -104,6 +108,8 @@ func (e *Entry) read() {
 			m.typ, e.typ = v, v.Text()
 		case "version":
 			m.version, e.version = v, v.Text()
+		case "updatedAt":
+			e.updatedAt = v.Text()
 		case "url":
 			m.url, e.url = v, v.Text()
 		case "digest":

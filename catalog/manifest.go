@@ -40,6 +40,8 @@ type Manifest struct {
 	entries     []*Entry
 	// signed keeps the signed bytes of a small manifest.
 	signed atomic.Pointer[[]byte]
+	// digest is set once the signed bytes have been made.
+	digest atomic.Pointer[Digest]
 }
 
 // small is the size up to which a copy costs less than it saves: logging a
@@ -146,11 +148,12 @@ func (m *Manifest) Extensions() string { return string(m.extensions) }
 // Digest identifies a release: it is the digest of the snapshot's signed
 // bytes, which neither reformatting nor another JWS changes.
 func (m *Manifest) Digest() (Digest, error) {
-	signed, err := m.SignedBytes()
-	if err != nil {
-		return "", err
+	if m.digest.Load() == nil {
+		if _, err := m.SignedBytes(); err != nil {
+			return "", err
+		}
 	}
-	return Sum(signed), nil
+	return *m.digest.Load(), nil
 }
 
 // SignedBytes returns what the manifest's snapshot signature signs.
@@ -159,8 +162,12 @@ func (m *Manifest) SignedBytes() ([]byte, error) {
 		return slices.Clone(*kept), nil
 	}
 	signed, err := payload.Object(m.root)
-	if err == nil && len(signed) <= small {
+	if err != nil {
+		return nil, err
+	}
+	m.digest.Store(new(Sum(signed)))
+	if len(signed) <= small {
 		m.signed.Store(new(slices.Clone(signed)))
 	}
-	return signed, err
+	return signed, nil
 }

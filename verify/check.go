@@ -32,25 +32,20 @@ type check struct {
 // does the arithmetic on every core.
 func (c *check) run(ctx context.Context, r *Result) {
 	root := claims.Snapshot(c.manifest)
-	read := make([][]claims.TrustManifest, len(r.entries))
-	parallel.Each(len(read), min(parallel.CPU(), 1+len(read)/256), func(i int) {
-		if e := r.entries[i].claimed; e.Err() == nil {
-			read[i] = claims.OfEntry(e)
-		}
+	earlier := c.source.Earlier.counterparts(r.entries)
+	parallel.Each(len(r.entries), min(parallel.CPU(), 1+len(r.entries)/256), func(i int) {
+		r.entries[i].readClaims(earlier[i])
 	})
-	c.listParties(r, root, read)
+	c.listParties(r, root)
 	c.lookUpParties(ctx)
 
-	earlier := c.source.Earlier.byText()
 	// The snapshot is one long job, so it starts first.
-	parallel.Each(1+len(read), parallel.CPU(), func(i int) {
+	parallel.Each(1+len(r.entries), parallel.CPU(), func(i int) {
 		if i == 0 {
 			r.snapshot = c.snapshot(root)
 			return
 		}
-		e := r.entries[i-1]
-		c.entry(ctx, e, read[i-1], earlier[e.claimed.JSON()])
-		read[i-1] = nil
+		c.entry(ctx, r.entries[i-1], earlier[i-1])
 		if c.source.Progress != nil {
 			c.source.Progress()
 		}
@@ -95,7 +90,7 @@ func (c *check) operator(signer string) Verdict {
 }
 
 // entry judges e, short of an artifact at a url. earlier is nil, or a verdict on an entry with the same text.
-func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustManifest, earlier *Entry) {
+func (c *check) entry(ctx context.Context, e *Entry, earlier *Entry) {
 	err := e.claimed.Err()
 	switch {
 	case errors.Is(err, catalog.ErrDuplicate):
@@ -117,11 +112,11 @@ func (c *check) entry(ctx context.Context, e *Entry, manifests []claims.TrustMan
 			return
 		}
 	}
-	e.signatures = make([]Signature, len(manifests))
-	for i, t := range manifests {
+	e.signatures = make([]Signature, len(e.claims))
+	for i, t := range e.claims {
 		e.signatures[i] = c.trustManifest(bound, t, earlier.signatureAt(i))
 	}
-	for i, t := range manifests {
+	for i, t := range e.claims {
 		if !e.isSuperseded(&e.signatures[i]) {
 			c.addAttestations(e, t, &e.signatures[i])
 		}

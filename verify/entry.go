@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -13,6 +14,7 @@ import (
 // while one of them runs on it.
 type Entry struct {
 	claimed      *catalog.Entry
+	claims       []claims.TrustManifest
 	verdict      Verdict
 	snapshot     *Signature
 	signatures   []Signature

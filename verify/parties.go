@@ -49,13 +49,13 @@ func (b *signerBudget) admit(did string, most int) error {
 
 // listParties fills c.parties with the signers of a manifest. Publishers and their
 // assessors come before contributors, so that strangers cannot use up the budget.
-func (c *check) listParties(r *Result, root *claims.Signature, read [][]claims.TrustManifest) {
+func (c *check) listParties(r *Result, root *claims.Signature) {
 	c.parties = map[string]*party{}
 	c.addParty(root, r.signers)
 	for _, publishers := range []bool{true, false} {
-		for i, manifests := range read {
-			e := r.entries[i].claimed
-			for _, t := range manifests {
+		for _, entry := range r.entries {
+			e := entry.claimed
+			for _, t := range entry.claims {
 				if c.parties[t.Party] != nil || misattributed(e, t) {
 					continue
 				}
@@ -65,7 +65,7 @@ func (c *check) listParties(r *Result, root *claims.Signature, read [][]claims.T
 			}
 		}
 		if publishers {
-			c.listStatements(r, read)
+			c.listStatements(r)
 		}
 	}
 }

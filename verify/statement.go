@@ -17,12 +17,12 @@ type attached struct {
 }
 
 // listStatements fills c.statements with those that publishers attach, and lists their issuers as parties.
-func (c *check) listStatements(r *Result, read [][]claims.TrustManifest) {
+func (c *check) listStatements(r *Result) {
 	c.statements = map[string]*attached{}
-	for i, manifests := range read {
-		for _, t := range manifests {
+	for _, e := range r.entries {
+		for _, t := range e.claims {
 			uris := statement.URIsIn(t)
-			if len(uris) == 0 || !identity.Aligned(t.Party, r.entries[i].claimed.Publisher()) {
+			if len(uris) == 0 || !identity.Aligned(t.Party, e.claimed.Publisher()) {
 				continue
 			}
 			for _, uri := range uris {

@@ -17,7 +17,9 @@ type task struct {
 	gathering *gathering
 	node      *tree.Entry
 	// siblings is the verification of the manifest that lists it.
-	siblings         *verify.Result
+	siblings *verify.Result
+	// last is the same entry in the source's last evidence, or nil.
+	last             *Entry
 	isComplete       bool
 	hasReadToolNames bool
 }

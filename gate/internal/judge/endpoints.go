@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
+	"github.com/ardsign/ardsign/internal/format/mediatype"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/verify"
 )
@@ -28,6 +30,11 @@ func (t *task) readEndpoints() {
 		return
 	}
 
+	t.cardInput = t.inputOfCard()
+	if t.last != nil && t.last.cardInput == t.cardInput {
+		t.card = t.last.card
+		return
+	}
 	// A publisher must not be able to point a client at its user's own network.
 	t.card = t.readCard()
 	var refused error
@@ -50,11 +57,27 @@ func (t *task) isLive() bool {
 	return t.Claimed().URL() != "" && t.Claimed().Digest() == "" && t.Artifact == nil
 }
 
+// A cardInput is all that a card depends on, beside its entry and the rules.
+type cardInput struct {
+	readAs               mediatype.Type
+	isURLVouched, isLive bool
+	// artifact is the digest of the bytes at hand, or "".
+	artifact catalog.Digest
+}
+
+func (t *task) inputOfCard() cardInput {
+	isURLVouched := !t.Verified.Authentic() || t.Verified.Signed().Covers("url")
+	in := cardInput{readAs: t.readAs, isURLVouched: isURLVouched, isLive: t.isLive()}
+	if t.Artifact != nil && len(t.Artifact.Content) > 0 {
+		in.artifact = t.Artifact.Digest
+	}
+	return in
+}
+
 // readCard reads the card of an entry that is verified or approved.
 func (t *task) readCard() card.Card {
-	verified := t.Verified
-	vouched := card.Vouched{URL: !verified.Authentic() || verified.Signed().Covers("url"), Unpinned: t.isLive()}
-	vouched.Vars = t.Vars()
+	in := t.inputOfCard()
+	vouched := card.Vouched{URL: in.isURLVouched, Unpinned: in.isLive, Vars: t.Vars()}
 	if t.Artifact != nil {
 		vouched.Artifact = t.Artifact.Content
 	}

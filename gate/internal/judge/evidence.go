@@ -180,6 +180,8 @@ type Entry struct {
 	// card comes only from bytes that were verified or approved, and lacks the
 	// endpoints that the network's guard refuses.
 	card card.Card
+	// cardInput is what the card was read from, or zero.
+	cardInput cardInput
 	// liveURL is the signed or approved url of an entry that is not pinned.
 	liveURL string
 	// isKept says that its artifact and its signed tool lists are at hand.

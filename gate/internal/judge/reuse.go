@@ -93,6 +93,15 @@ func (p precedent) home(publisher string) precedent {
 	return precedentOf(p.homes[publisher])
 }
 
+// entriesOf returns the entries of the last evidence that d has again, in the very manifest and under the same rules.
+func (p precedent) entriesOf(d *Document) []*Entry {
+	last := p.byName[d.Name]
+	if last == nil || p.judge != d.Evidence.judge || last.node.Manifest != d.node.Manifest {
+		return nil
+	}
+	return last.Entries
+}
+
 // verified returns the last verification of the manifest that had a name, or nil.
 func (p precedent) verified(name string) *verify.Result {
 	if d := p.byName[name]; d != nil {

@@ -134,7 +134,7 @@ func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []
 	verified := result.Entries()
 	tasks := make([]*task, len(verified))
 	d.Entries = make([]*Entry, len(verified))
-	nodes := d.node.Listed
+	nodes, last := d.node.Listed, w.precedent.entriesOf(d)
 	for i, v := range verified {
 		claimed := v.Claimed()
 		for nodes[0].Entry != claimed {
@@ -146,6 +146,9 @@ func (w *walk) newTasks(d *Document, result *verify.Result, hasOwnProof bool) []
 		e.IsLogged = publisher != "" && (publisher == loggedBySnapshot || publisher == loggedByLink)
 		d.Entries[i] = e
 		tasks[i] = &task{Entry: e, gathering: w.gathering, node: nodes[0], siblings: result}
+		if i < len(last) && last[i].Claimed() == claimed {
+			tasks[i].last = last[i]
+		}
 	}
 	return tasks
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/ardsign/ardsign/internal/base/lazy"
-	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/verify"
 )
 
@@ -23,10 +22,10 @@ type Version struct {
 func VersionOf(entry *verify.Entry) Version {
 	e, isLeftOut := entry.Claimed(), entry.Authentic() && !entry.Signed().Covers("updatedAt")
 	v := Version{Name: e.Version()}
-	if IsNumbered(v.Name) && !digitsOfCommit().MatchString(v.Name) || isLeftOut {
+	if e.UpdatedAt() == "" || isLeftOut || IsNumbered(v.Name) && !digitsOfCommit().MatchString(v.Name) {
 		return v
 	}
-	updatedAt := strings.Replace(strings.ToUpper(jsondoc.Of(e).Get("updatedAt").Text()), " ", "T", 1)
+	updatedAt := strings.Replace(strings.ToUpper(e.UpdatedAt()), " ", "T", 1)
 	// A time with no zone is in UTC.
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
 		if at, err := time.Parse(layout, updatedAt); err == nil {

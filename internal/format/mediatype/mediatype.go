@@ -22,6 +22,9 @@ const (
 // Parse returns the type that s spells. It fails for nothing: what is no media
 // type equals none.
 func Parse(s string) Type {
+	if t := Type(s); t.IsCard() {
+		return t // a decision asks for an entry's type many times
+	}
 	base, _, _ := strings.Cut(s, ";")
 	switch t := Type(strings.ToLower(strings.TrimSpace(base))); t {
 	case "application/mcp-server+json":
