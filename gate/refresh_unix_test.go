@@ -4,12 +4,8 @@ package gate_test
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"path/filepath"
 	"runtime"
-	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -44,33 +40,19 @@ func BenchmarkRefresh(b *testing.B) {
 func benchmarkRefresh(b *testing.B, isLinked bool) {
 	const count = 5000
 	w := newPinWorld(b)
-	var sent atomic.Int64
-	serve := func(url, body string) {
-		etag := fmt.Sprintf("%q", catalog.Sum([]byte(body)))
-		w.server.Handle(url, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("ETag", etag)
-			if r.Header.Get("If-None-Match") == etag {
-				w.WriteHeader(http.StatusNotModified)
-				return
-			}
-			sent.Add(int64(len(body)))
-			_, _ = io.Copy(w, strings.NewReader(body))
-		})
-	}
-	acme := testpub.NewSigner(b, "acme.example")
-	serve("https://acme.example/.well-known/did.json", acme.Document())
+	acme := w.server.Publisher("acme.example")
 	entries := make([]jsondoc.Value, count)
 	for i := range entries {
 		card := fmt.Sprintf(`{"remotes": [{"type": "streamable-http", "url": "https://acme.example/mcp/%d"}]}`, i)
 		url := ""
 		if isLinked {
 			url = fmt.Sprintf("https://acme.example/cards/%d.json", i)
-			serve(url, card)
+			w.server.Put(url, card)
 		}
 		entry := testpub.Entry(fmt.Sprintf("urn:air:acme.example:tool%d", i), url, jsondoc.Value(card))
 		entries[i] = acme.Sign(catalog.ARD, acme.Sign(catalog.AICatalog, entry))
 	}
-	serve(wellKnown("acme.example"), string(acme.Snapshot(testpub.Manifest(entries...)).Indent()))
+	w.server.Put(wellKnown("acme.example"), string(acme.Snapshot(testpub.Manifest(entries...)).Indent()))
 
 	var first, later time.Duration
 	var resent int64
@@ -88,9 +70,9 @@ func benchmarkRefresh(b *testing.B, isLinked bool) {
 			}
 		}
 		first += cpuTime(refresh)
-		sent.Store(0)
+		w.server.Sent.Store(0)
 		later += cpuTime(refresh)
-		resent += sent.Load()
+		resent += w.server.Sent.Load()
 	}
 	b.ReportMetric(first.Seconds()*1000/float64(b.N), "first-cpu-ms")
 	b.ReportMetric(later.Seconds()*1000/float64(b.N), "refresh-cpu-ms")

@@ -13,9 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/mcp/wire"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
 	"github.com/ardsign/ardsign/internal/test/testpeer"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 const (
@@ -154,24 +156,52 @@ func BenchmarkConnectCall(b *testing.B) {
 // connect that includes discovery, the signatures, and checking the live tools.
 func BenchmarkConnectStart(b *testing.B) {
 	r := newRace(b)
-	launch := func(cmd *exec.Cmd) time.Duration {
-		start := time.Now()
-		c := overStdio(b, cmd)
-		defer cmd.Process.Kill() //nolint:errcheck // the test's end waits for it
-		c.greet()
-		c.call()
-		return time.Since(start)
-	}
 	var connect, mcpRemote []time.Duration
 	for b.Loop() {
-		connect = append(connect, launch(r.connect()))
-		mcpRemote = append(mcpRemote, launch(r.mcpRemote()))
+		connect = append(connect, firstCall(b, r.connect()))
+		mcpRemote = append(mcpRemote, firstCall(b, r.mcpRemote()))
 	}
 	ours, theirs := medianMillis(connect), medianMillis(mcpRemote)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ours, "connect-ms")
 	b.ReportMetric(theirs, "mcp-remote-ms")
 	b.ReportMetric(theirs/ours, "times-faster")
+}
+
+// BenchmarkConnectToOneOfMany times connect, from its launch to the answer to a first call, in turn
+// with verify of the whole site. That has 5,000 entries, with one signature and an inline card each.
+func BenchmarkConnectToOneOfMany(b *testing.B) {
+	others := make([]jsondoc.Value, 4999)
+	for i := range others {
+		card := fmt.Sprintf(`{"remotes":[{"type":"streamable-http","url":"https://acme.example/mcp/%d"}]}`, i)
+		others[i] = testpub.Entry(fmt.Sprintf("urn:air:acme.example:tool%d", i), "", jsondoc.Value(card))
+	}
+	url := testpeer.ConformanceServer(b, testmcp.Sessions)
+	ardsign := testpeer.Build(b, ardsignPackage)
+	args := publishLive(b, ardsign, testmcp.Sessions.Endpoint(url), true, others...)
+	verifyAll := append([]string{"verify", "acme.example"}, args[slices.Index(args, "--state"):]...)
+
+	var connect, verify []time.Duration
+	for b.Loop() {
+		connect = append(connect, firstCall(b, exec.Command(ardsign, args...)))
+		start := time.Now()
+		must(exec.Command(ardsign, verifyAll...).Output())
+		verify = append(verify, time.Since(start))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(medianMillis(connect), "connect-ms")
+	b.ReportMetric(medianMillis(verify), "verify-ms")
+	b.ReportMetric(medianMillis(connect)/medianMillis(verify), "ratio")
+}
+
+// firstCall returns the time from the launch of a relay to the answer to a first call.
+func firstCall(b *testing.B, cmd *exec.Cmd) time.Duration {
+	start := time.Now()
+	c := overStdio(b, cmd)
+	defer cmd.Process.Kill() //nolint:errcheck // the test's end waits for it
+	c.greet()
+	c.call()
+	return time.Since(start)
 }
 
 // peakMiB returns a running process's peak resident memory on Linux, and 0 elsewhere.

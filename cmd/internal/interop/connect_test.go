@@ -25,7 +25,9 @@ const ardsignPackage = "github.com/ardsign/ardsign/cmd/ardsign"
 
 // publishLive publishes a live server as its publisher would, with a signed tool
 // list if pinned is set. It returns the arguments with which ardsign connects.
-func publishLive(tb testing.TB, ardsign string, endpoint card.Endpoint, pinned bool) []string {
+func publishLive(
+	tb testing.TB, ardsign string, endpoint card.Endpoint, pinned bool, others ...jsondoc.Value,
+) []string {
 	const id, toolsURL = "urn:air:acme.example:mcp:everything", "https://acme.example/tools.json"
 	site := testpub.NewServer(tb)
 	var attestations []jsondoc.Value
@@ -41,7 +43,11 @@ func publishLive(tb testing.TB, ardsign string, endpoint card.Endpoint, pinned b
 	site.Put("https://acme.example/card.json", string(serverCard))
 	signer := site.Publisher("acme.example")
 	entry := signer.Sign(catalog.AICatalog, testpub.Entry(id, "https://acme.example/card.json", serverCard), attestations...)
-	site.Put("https://acme.example/.well-known/ard.json", string(signer.Snapshot(testpub.Manifest(entry))))
+	entries := []jsondoc.Value{entry}
+	for _, other := range others {
+		entries = append(entries, signer.Sign(catalog.AICatalog, other))
+	}
+	site.Put("https://acme.example/.well-known/ard.json", string(signer.Snapshot(testpub.Manifest(entries...))))
 
 	dir := tb.TempDir()
 	rules, roots := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "ca.pem")

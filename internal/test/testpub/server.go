@@ -12,10 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/net/fetch"
 )
 
@@ -27,6 +30,8 @@ type Server struct {
 	CA *CA
 	// Delay is how long it takes to answer. Set it before the first request.
 	Delay time.Duration
+	// Sent counts the bytes of the bodies that it has sent for [Server.Put].
+	Sent atomic.Int64
 
 	tb       testing.TB
 	mu       sync.Mutex
@@ -89,9 +94,18 @@ func (s *Server) Handle(url string, h http.HandlerFunc) {
 	}
 }
 
-// Put serves body at a URL.
+// Put serves body at a URL, with an ETag as a static host does.
 func (s *Server) Put(url, body string) {
-	s.Handle(url, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) })
+	etag := strconv.Quote(string(catalog.Sum([]byte(body))))
+	s.Handle(url, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", etag)
+		if r.Header.Get("If-None-Match") == etag {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		s.Sent.Add(int64(len(body)))
+		_, _ = io.WriteString(w, body)
+	})
 }
 
 // Hold keeps the next answer for a URL back until another has been asked for.

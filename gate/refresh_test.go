@@ -1,0 +1,105 @@
+package gate_test
+
+import (
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/ardsign/ardsign/gate"
+	"github.com/ardsign/ardsign/internal/format/jsondoc"
+	"github.com/ardsign/ardsign/internal/test/testpub"
+	"github.com/ardsign/ardsign/policy"
+)
+
+// A trackedWorld is a signed site with one entry, and a tracker that follows it.
+type trackedWorld struct {
+	*pinWorld
+	acme    *testpub.Signer
+	now     time.Time
+	tracker *gate.Tracker
+}
+
+const trackedID = "urn:air:acme.example:weather"
+
+func newTrackedWorld(t *testing.T) *trackedWorld {
+	w := &trackedWorld{pinWorld: newPinWorld(t)}
+	w.acme = w.server.Publisher("acme.example")
+	w.now = w.acme.IssuedAt
+	w.opts.Verify.Now = func() time.Time { return w.now }
+	w.release(w.mcpEntry(trackedID, "acme.example"))
+	var err error
+	w.tracker, err = gate.NewTracker(w.opts, gate.Tracking{Refresh: time.Hour}, namedSources("acme.example")...)
+	testpub.WantError(t, err, "")
+	return w
+}
+
+func (w *trackedWorld) release(entry jsondoc.Value) {
+	w.acme.IssuedAt = w.acme.IssuedAt.Add(time.Second)
+	w.server.Put(wellKnown("acme.example"), string(w.acme.Snapshot(testpub.Manifest(w.acme.Sign(aic, entry)))))
+}
+
+// want refreshes, and checks the entry's endpoint or the cause or reason of its refusal.
+func (w *trackedWorld) want(want string) {
+	w.Helper()
+	w.tracker.Refresh(w.Context(), "acme.example")
+	v := w.tracker.Update().Verdicts[0]
+	if len(v.Allowed) > 0 && v.Allowed[0].Endpoints[0] == want {
+		return
+	}
+	if len(v.Allowed) > 0 || string(v.Refused[0].Cause) != want && string(v.Refused[0].Reason) != want {
+		w.Errorf("got %d allowed and %+v, want %s", len(v.Allowed), v.Refused, want)
+	}
+}
+
+func TestARefreshWithNoBodyStillJudgesAfresh(t *testing.T) {
+	for want, change := range map[string]func(*trackedWorld){
+		"expired":           func(w *trackedWorld) { w.now = w.acme.ExpiresAt },
+		"signature_invalid": func(w *trackedWorld) { w.server.Publisher("acme.example") },
+		"artifact_mismatch": func(w *trackedWorld) { w.server.Put("https://acme.example/card.json", "{}") },
+		"https://other.example/mcp": func(w *trackedWorld) {
+			w.release(w.mcpEntry(trackedID, "other.example"))
+		},
+		"denied": func(w *trackedWorld) {
+			var err error
+			w.opts.Policy, err = policy.Parse([]byte("{version: 1, rules: [{}], deny: [{match: {publisher: [acme.example]}}]}"))
+			testpub.WantError(w, err, "")
+			testpub.WantError(w, w.tracker.Swap(w.opts), "")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := newTrackedWorld(t)
+			w.want("https://acme.example/mcp")
+			w.server.Sent.Store(0)
+			w.want("https://acme.example/mcp")
+			w.want("https://acme.example/mcp")
+			if sent := w.server.Sent.Load(); sent > 0 {
+				t.Errorf("%d bytes were sent again", sent)
+			}
+			change(w)
+			w.want(want)
+		})
+	}
+}
+
+func TestAMismatchFromAWrongNotModifiedEndsAtTheNextRefresh(t *testing.T) {
+	const cardURL = "https://acme.example/card.json"
+	w := newTrackedWorld(t)
+	releaseAt := func(endpoint string) {
+		card := `{"remotes": [{"type": "streamable-http", "url": "` + endpoint + `"}]}`
+		w.server.Handle(cardURL, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("ETag", `"always"`)
+			if r.Header.Get("If-None-Match") != "" {
+				w.WriteHeader(http.StatusNotModified)
+				return
+			}
+			_, _ = io.WriteString(w, card)
+		})
+		w.release(testpub.Entry(trackedID, cardURL, jsondoc.Value(card)))
+	}
+	releaseAt("https://acme.example/1")
+	w.want("https://acme.example/1")
+	releaseAt("https://acme.example/2")
+	w.want("artifact_mismatch")
+	w.want("https://acme.example/2")
+}
