@@ -43,7 +43,7 @@ func TestAnEarlierResultChangesNoVerdict(t *testing.T) {
 		"identity_unavailable": func(w *world, _ *value) { w.server.Handle(didURL, nil) },
 		"another key":          func(w *world, _ *value) { w.server.Publisher("acme.example") }, // with the same kid
 		"has the digest":       func(w *world, _ *value) { w.server.Put(cardURL, "{}") },
-		"evil.json":            edit("weather.json", "evil.json"),
+		"entry_modified":       edit("weather.json", "evil.json"),
 		"after signing":        edit(`"host":{`, `"host":{"displayName":"x",`),
 	} {
 		t.Run(word, func(t *testing.T) {

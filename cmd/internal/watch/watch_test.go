@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -66,6 +67,12 @@ func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
 	case "":
 		recorder.WriteHeader(http.StatusNotFound)
 	default:
+		etag := strconv.Quote(string(catalog.Sum([]byte(page))))
+		recorder.Header().Set("ETag", etag)
+		if r.Header.Get("If-None-Match") == etag {
+			recorder.WriteHeader(http.StatusNotModified)
+			break
+		}
 		_, _ = recorder.WriteString(page)
 	}
 	return recorder.Result(), nil
