@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	// firstPercent lets a short run end without a collection. The linked
-	// libraries fill half of Go's first heap before main starts.
+	// firstPercent lets a short run end without a collection.
 	firstPercent = 300
 	// usualPercent is Go's own pace, at which a heap doubles between two collections.
 	usualPercent = 100
@@ -20,13 +19,20 @@ const (
 	softLimit = 800 << 20
 )
 
+// The linked libraries fill Go's first heap before main starts, so the first
+// pace is set here. Go initializes this package early, since it imports little.
+func init() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(firstPercent)
+	}
+}
+
 // Pace lets a large heap grow by about headroom bytes between two collections,
 // where Go would let it double. It does nothing if the user has set GOGC.
 func Pace(headroom uint64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	debug.SetGCPercent(firstPercent)
 	limitMemory(0)
 	paceAfterCollection(headroom, firstPercent)
 }
