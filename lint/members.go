@@ -2,10 +2,10 @@ package lint
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/claims"
@@ -38,10 +38,10 @@ func (l *list) root(d document) {
 	}
 }
 
-var majorMinor = regexp.MustCompile(`^0*(\d+)\.\d+$`)
+var majorMinor = lazy.Regexp(`^0*(\d+)\.\d+$`)
 
 func (l *list) specVersion(at string, version jsondoc.Value) {
-	parts := majorMinor.FindStringSubmatch(version.Text())
+	parts := majorMinor().FindStringSubmatch(version.Text())
 	switch {
 	case version == jsondoc.Absent:
 		l.add(specVersion, at, `AI Catalog requires "specVersion"`)

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"iter"
 	"net/url"
-	"regexp"
 	"strconv"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
@@ -180,13 +180,13 @@ func elementsAt(at string, v jsondoc.Value, name string) iter.Seq2[string, jsond
 	}
 }
 
-var reverseDNS = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+$`)
+var reverseDNS = lazy.Regexp(`^[\w-]+(\.[\w-]+)+$`)
 
 // extensionKeys reports the first key of v's "extensions" that has no namespace.
 func (l *list) extensionKeys(at string, v jsondoc.Value) {
 	for key := range v.Get("extensions").Members() {
 		_, urlErr := origin.Parse(key)
-		if urlErr != nil && !reverseDNS.MatchString(key) {
+		if urlErr != nil && !reverseDNS().MatchString(key) {
 			keyAt := at + "/extensions/" + jsondoc.EscapePointer(key)
 			l.add(extensionKey, keyAt, "the key %q may collide with another publisher's", key)
 			return

@@ -8,6 +8,7 @@ import (
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/overloads"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
 
@@ -39,10 +40,10 @@ type pattern struct {
 	words          []part
 }
 
-var word = regexp.MustCompile(`\pL+`)
+var word = lazy.Regexp(`\pL+`)
 
 func newPattern(text string) (p pattern, err error) {
-	for _, w := range word.FindAllString(escapeOrSet.ReplaceAllString(text, " "), -1) {
+	for _, w := range word().FindAllString(escapeOrSet().ReplaceAllString(text, " "), -1) {
 		p.words = append(p.words, newPart(w))
 	}
 	if p.exact, err = regexp.Compile(text); err == nil {

@@ -2,12 +2,12 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/format/bare"
 	"github.com/ardsign/ardsign/internal/format/identity"
 	"github.com/ardsign/ardsign/internal/format/mediatype"
@@ -133,14 +133,14 @@ const patternSigns = "?[{|,^$<>!"
 
 var (
 	// anchored finds a regular expression in any member, and delimited in one that ARD defines.
-	anchored  = regexp.MustCompile(`^\^.+\$$`)
-	delimited = regexp.MustCompile(`^\^.|^/.+/i?$`)
+	anchored  = lazy.Regexp(`^\^.+\$$`)
+	delimited = lazy.Regexp(`^\^.|^/.+/i?$`)
 	// versionRange finds the ranges that have none of patternSigns.
-	versionRange = regexp.MustCompile(`[~=]| - |\.[xX](\.|$)`)
+	versionRange = lazy.Regexp(`[~=]| - |\.[xX](\.|$)`)
 )
 
 func doubtValue(path, value string) string {
-	isRegexp := anchored.MatchString(value) || slices.Contains(textMembers, path) && delimited.MatchString(value)
+	isRegexp := anchored().MatchString(value) || slices.Contains(textMembers, path) && delimited().MatchString(value)
 	if isRegexp || strings.Contains(value, "*") {
 		return noWildcards
 	}
@@ -166,7 +166,7 @@ func doubtValue(path, value string) string {
 			return "write a whole time, such as 2026-03-31T12:00:00Z"
 		}
 	case "version":
-		if strings.ContainsAny(value, patternSigns) || versionRange.MatchString(value) {
+		if strings.ContainsAny(value, patternSigns) || versionRange().MatchString(value) {
 			return noWildcards
 		}
 	case "tags", "capabilities":
@@ -182,7 +182,7 @@ func isOneURL(s string) bool {
 	return err == nil && len(strings.Fields(s)) == 1
 }
 
-var urnOrDID = regexp.MustCompile(`(?i)^(urn|did):[a-z0-9-]+:\S*[^\s:]$`)
+var urnOrDID = lazy.Regexp(`(?i)^(urn|did):[a-z0-9-]+:\S*[^\s:]$`)
 
 func doubtIdentifier(s string) string {
 	prefix, domain, name := identity.Split(s)
@@ -196,7 +196,7 @@ func doubtIdentifier(s string) string {
 		return ""
 	case strings.Contains(s, "/") && strings.Count(s, "://") < 2:
 		return "" // a lock can approve a name of the MCP Registry, such as com.acme/docs
-	case lacksPart || !urnOrDID.MatchString(s) || strings.HasPrefix(s, "urn:ard:"):
+	case lacksPart || !urnOrDID().MatchString(s) || strings.HasPrefix(s, "urn:ard:"):
 		return "write a whole identifier, such as urn:air:acme.example:mcp:docs, or match on publisher"
 	}
 	return ""
@@ -217,14 +217,14 @@ func doubtType(base string) string {
 const hostForms = `write publisher, api.acme.example or "*.acme.example"`
 
 // addressRange finds an address with a prefix length or a mask, or with an x for any number.
-var addressRange = regexp.MustCompile(`(?i)^([\d.]+|[\da-f]*:[\da-f:.]*)/[\d.]+$|^\d+(\.[\dx]+){2}\.x+$`)
+var addressRange = lazy.Regexp(`(?i)^([\d.]+|[\da-f]*:[\da-f:.]*)/[\d.]+$|^\d+(\.[\dx]+){2}\.x+$`)
 
 // doubtHost takes an item of `endpoints`, which may be a URL.
 func doubtHost(s string) string {
 	host := hostPart(s)
 	pattern, holdsHost := parseHost(host)
 	switch {
-	case addressRange.MatchString(s):
+	case addressRange().MatchString(s):
 		return "endpoints takes no range of addresses: list each host"
 	case !holdsHost || len(strings.Fields(s)) > 1 || strings.HasSuffix(host, "."+string(publisherHost)):
 		return hostForms
@@ -238,16 +238,16 @@ func doubtHost(s string) string {
 
 var (
 	// escapeOrSet finds the parts of a glob in which any sign may stand.
-	escapeOrSet = regexp.MustCompile(`\\.|\[[^!][^\]]*\]`)
+	escapeOrSet = lazy.Regexp(`\\.|\[[^!][^\]]*\]`)
 	// otherSyntax finds a regular expression, a shell's pattern or a list.
-	otherSyntax = regexp.MustCompile(`[\[{(|,^$+!]|(^|[_-])\.\*`)
+	otherSyntax = lazy.Regexp(`[\[{(|,^$+!]|(^|[_-])\.\*`)
 )
 
 func doubtTool(pattern string) string {
 	if strings.HasPrefix(pattern, "mcp__") {
 		return "write the server's own name for the tool, without the client's mcp__SERVER__"
 	}
-	if otherSyntax.MatchString(escapeOrSet.ReplaceAllString(pattern, "x")) {
+	if otherSyntax().MatchString(escapeOrSet().ReplaceAllString(pattern, "x")) {
 		return "list each pattern by itself: " + globForms
 	}
 	return ""

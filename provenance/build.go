@@ -1,17 +1,16 @@
 package provenance
 
 import (
-	"regexp"
-
 	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/policy"
 )
 
 const githubIssuer = "https://token.actions.githubusercontent.com"
 
 // githubWorkflow splits a workflow's URL into its repository and its ref.
-var githubWorkflow = regexp.MustCompile(`^(https://github\.com/[^/@]+/[^/@]+)/\.github/workflows/[^@]+@([^@]+)$`)
+var githubWorkflow = lazy.Regexp(`^(https://github\.com/[^/@]+/[^/@]+)/\.github/workflows/[^@]+@([^@]+)$`)
 
 // buildOf reads what Fulcio copied into a certificate from the CI system's
 // token. A person's certificate has only an issuer, and so meets no rule on a
@@ -38,7 +37,7 @@ func buildOf(c *certificate.Summary) policy.Build {
 		build.Ref = c.GithubWorkflowRef
 		return build
 	}
-	if parts := githubWorkflow.FindStringSubmatch(c.SubjectAlternativeName); parts != nil {
+	if parts := githubWorkflow().FindStringSubmatch(c.SubjectAlternativeName); parts != nil {
 		build.Repository, build.Ref = parts[1], parts[2]
 	}
 	return build

@@ -54,7 +54,7 @@ type Added struct {
 // Add lists a file or a live MCP server in the manifest, or brings its entry up
 // to date. A file from outside the site is copied into it. Nothing is signed.
 func (p *Project) Add(ctx context.Context, network Network, o AddOptions) (*Added, error) {
-	if o.Name != "" && !validName.MatchString(o.Name) {
+	if o.Name != "" && !validName().MatchString(o.Name) {
 		return nil, problem.BadInput.Errorf("%q cannot end an identifier", o.Name).
 			WithHint("give %s only letters, digits, dots, hyphens and underscores", option.EntryName)
 	}

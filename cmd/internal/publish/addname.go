@@ -2,11 +2,11 @@ package publish
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -17,13 +17,13 @@ import (
 	"github.com/ardsign/ardsign/internal/format/origin"
 )
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A-Za-z0-9._-]*)*$`)
+var validName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9._-]*(:[A-Za-z0-9_][A-Za-z0-9._-]*)*$`)
 
-var notInName = regexp.MustCompile(`[^a-z0-9._]+`)
+var notInName = lazy.Regexp(`[^a-z0-9._]+`)
 
 // slug returns a name in the characters that ARD allows in an identifier.
 func slug(name string) string {
-	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-._")
+	return strings.Trim(notInName().ReplaceAllString(strings.ToLower(name), "-"), "-._")
 }
 
 // name returns the entry's name, without its kind. Only a name that the user gave can hold a colon.

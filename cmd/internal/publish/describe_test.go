@@ -119,7 +119,7 @@ func FuzzDescribe(f *testing.F) {
 	f.Add([]byte("---\nname: a\ndescription: b\n---\n"), "SKILL.md")
 	f.Fuzz(func(t *testing.T, data []byte, file string) {
 		d, err := describe(file, data, file, "")
-		if err == nil && d.name != "" && !validName.MatchString(d.name) {
+		if err == nil && d.name != "" && !validName().MatchString(d.name) {
 			t.Errorf("%q cannot end an identifier", d.name)
 		}
 		if n := len(d.representativeQueries()); n > 5 {

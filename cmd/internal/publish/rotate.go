@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
 	"github.com/ardsign/ardsign/didweb/author"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -178,7 +178,7 @@ func (w *workspace) unpublish(ids []string) error {
 	return atomicfile.Replace(path, old, document)
 }
 
-var keySetting = regexp.MustCompile(`(?m)^["']?key["']?[ \t]*:.*\n?`)
+var keySetting = lazy.Regexp(`(?m)^["']?key["']?[ \t]*:.*\n?`)
 
 // setKeySetting has the configuration name a key, or none. Its other lines stay as they are.
 func (w *workspace) setKeySetting(ref string) error {
@@ -194,7 +194,7 @@ func (w *workspace) setKeySetting(ref string) error {
 	if err != nil {
 		return err
 	}
-	settings = append(bytes.TrimRight(keySetting.ReplaceAll(settings, nil), "\n"), '\n')
+	settings = append(bytes.TrimRight(keySetting().ReplaceAll(settings, nil), "\n"), '\n')
 	if ref != "" {
 		line, err := yaml.Marshal(map[string]string{"key": ref})
 		if err != nil {

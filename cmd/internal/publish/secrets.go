@@ -3,17 +3,17 @@ package publish
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/leak"
 	"github.com/ardsign/ardsign/cmd/internal/publish/claimsfile"
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
-var loggedFolder = regexp.MustCompile(`^` + logFolder + `(/\d+)?/(blob|tile)$`)
+var loggedFolder = lazy.Regexp(`^` + logFolder + `(/\d+)?/(blob|tile)$`)
 
 // checkSecrets refuses a secret in anything that the release would log or deploy.
 func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error {
@@ -31,7 +31,7 @@ func (r *releaser) checkSecrets(ctx context.Context, m *catalog.Manifest) error 
 
 	// A log only grows, so what is in it could never be taken out to let a release go on.
 	skip := func(name string) bool {
-		return loggedFolder.MatchString(name) || slices.Contains(r.claims.SampleKeys, name)
+		return loggedFolder().MatchString(name) || slices.Contains(r.claims.SampleKeys, name)
 	}
 	if err := leak.CheckFolder(ctx, r.Site, skip); err != nil {
 		return problem.KindOf(err).Errorf("%w", err).

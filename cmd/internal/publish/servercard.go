@@ -2,11 +2,11 @@ package publish
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -25,7 +25,7 @@ const (
 const firstVersion = "0.1.0"
 
 // versionRange matches what a card may not have as its version: ^1.2.3, >=1.2.3, 1.x, 1 - 2 and 1 || 2.
-var versionRange = regexp.MustCompile(`^[\^~<>=*]|^v?[0-9.]+\.[xX*](\.|$)|^v?[0-9.]+ - v?[0-9]|\|\|`)
+var versionRange = lazy.Regexp(`^[\^~<>=*]|^v?[0-9.]+\.[xX*](\.|$)|^v?[0-9.]+ - v?[0-9]|\|\|`)
 
 // writeCard makes a live server's card the artifact, once the entry has its name and version.
 func (a *adder) writeCard() error {
@@ -34,7 +34,7 @@ func (a *adder) writeCard() error {
 		a.warnf("the server states no version, so it is listed as %s; give another with %s", firstVersion, option.Version)
 	}
 	version := a.added.Version
-	if versionRange.MatchString(version) || utf8.RuneCountInString(version) > longestCardVersion {
+	if versionRange().MatchString(version) || utf8.RuneCountInString(version) > longestCardVersion {
 		return problem.BadInput.Errorf("a Server Card cannot have the version %q", text.Shorten(version, 80)).
 			WithHint("give one version, such as 1.2.0, with %s", option.Version)
 	}

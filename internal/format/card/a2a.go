@@ -2,10 +2,10 @@ package card
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -87,7 +87,7 @@ var a2aTransports = map[string]Transport{
 }
 
 // hostAndPort matches an address in gRPC's own form, which has no scheme.
-var hostAndPort = regexp.MustCompile(`^[^/]+:[0-9]+$`)
+var hostAndPort = lazy.Regexp(`^[^/]+:[0-9]+$`)
 
 // binding returns the transport as the card spells it.
 func (p place) binding() string {
@@ -104,7 +104,7 @@ func (p place) read(address, base string) (Interface, error) {
 		return Interface{}, unknownTransport(address, p.binding())
 	}
 
-	if transport == GRPC && hostAndPort.MatchString(address) {
+	if transport == GRPC && hostAndPort().MatchString(address) {
 		address = "https://" + address
 	}
 	url, err := URL(address, base)

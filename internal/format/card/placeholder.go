@@ -1,8 +1,7 @@
 package card
 
 import (
-	"regexp"
-
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 )
@@ -10,16 +9,16 @@ import (
 var (
 	// variable matches what a shell or a template engine was meant to replace:
 	// $V, ${V}, {{v}}, <v>, [v], %V%, @v@ and __V__.
-	variable = regexp.MustCompile(`[${}<\[%]\s*[A-Za-z_{(.]|@[A-Za-z_.]+@|__[A-Za-z_]+__`)
+	variable = lazy.Regexp(`[${}<\[%]\s*[A-Za-z_{(.]|@[A-Za-z_.]+@|__[A-Za-z_]+__`)
 	// standIn matches the words that people and release tools write until they know the version.
-	standIn = regexp.MustCompile(`(?i)placeholder|(change|replace)[-_ ]?me` +
+	standIn = lazy.Regexp(`(?i)placeholder|(change|replace)[-_ ]?me` +
 		`|^v?(([a-z]+[-_ ])*version([-_ ][a-z]+)*|todo|tbd|fixme|undefined|null|x\.y\.z|x\.x\.x|major\.minor\.patch)$` +
 		`|^v?0\.0\.0-(development|semantic(ally)?-released?)$`)
 )
 
 // CheckVersion refuses a version that a build was meant to fill in.
 func CheckVersion(version string) error {
-	if variable.MatchString(version) || standIn.MatchString(version) {
+	if variable().MatchString(version) || standIn().MatchString(version) {
 		return placeholderError("the version", version)
 	}
 	return nil
@@ -39,7 +38,7 @@ func CheckVersions(artifact []byte) error {
 			return err
 		}
 		// An image has its version in its tag, and a bundle in its URL.
-		if identifier := p.Get("identifier").Text(); unfilledReference.MatchString(identifier) {
+		if identifier := p.Get("identifier").Text(); unfilledReference().MatchString(identifier) {
 			return placeholderError("the version in the package", identifier)
 		}
 	}
@@ -47,7 +46,7 @@ func CheckVersions(artifact []byte) error {
 }
 
 // unfilledReference is narrower than variable, since a URL may hold a percent escape.
-var unfilledReference = regexp.MustCompile(`[${<]|[%@_:]VERSION\b|__VERSION__`)
+var unfilledReference = lazy.Regexp(`[${<]|[%@_:]VERSION\b|__VERSION__`)
 
 func placeholderError(what, value string) error {
 	return problem.BadInput.Errorf("%s %s is a placeholder", what, quote(value)).

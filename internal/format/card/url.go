@@ -6,10 +6,10 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/ardsign/ardsign/internal/base/lazy"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -72,7 +72,7 @@ func resolve(address, base string) (string, error) {
 }
 
 // escapeInHost finds a percent sign in the authority, which url.Parse would decode.
-var escapeInHost = regexp.MustCompile(`^([^/?#]*:)?//[^/?#]*%`)
+var escapeInHost = lazy.Regexp(`^([^/?#]*:)?//[^/?#]*%`)
 
 // parseReference parses an absolute or relative URL that holds no character
 // which clients read in different ways.
@@ -90,7 +90,7 @@ func parseReference(address string) (*url.URL, error) {
 		return nil, errors.New("holds a backslash, which clients read in different ways")
 	case strings.ContainsAny(address, ` "`) || text.Safe(address) != address:
 		return nil, errors.New("holds a space, a quote or an invisible character")
-	case strings.Contains(address, "%") && escapeInHost.MatchString(address):
+	case strings.Contains(address, "%") && escapeInHost().MatchString(address):
 		return nil, errors.New("has a percent escape in its host, which clients read in different ways")
 	}
 	u, err := url.Parse(address)

@@ -3,10 +3,11 @@ package claimsfile
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/ardsign/ardsign/internal/base/lazy"
 )
 
 const heading = `# What this project claims: its keys, attestations and withdrawals. Commit it.
@@ -28,7 +29,7 @@ func (f *File) Marshal() ([]byte, error) {
 }
 
 // sectionLines matches an entry's section with the comments above it, and any blank lines below.
-var sectionLines = regexp.MustCompile(`(?m)^((?:  #.*\n)*  [^\s#].*\n(?:\n*    .*\n)*)\n*`)
+var sectionLines = lazy.Regexp(`(?m)^((?:  #.*\n)*  [^\s#].*\n(?:\n*    .*\n)*)\n*`)
 
 // spaceEntries ends each entry's section with one blank line. A claim is added above that line and
 // a new entry below it, so that git sees two edits.
@@ -37,7 +38,7 @@ func spaceEntries(text []byte) []byte {
 	if !found {
 		return text
 	}
-	return slices.Concat(head, []byte("\nentries:\n"), sectionLines.ReplaceAll(entries, []byte("$1\n")))
+	return slices.Concat(head, []byte("\nentries:\n"), sectionLines().ReplaceAll(entries, []byte("$1\n")))
 }
 
 // blankEmpty leaves an empty section's key alone on its line, so that the first
