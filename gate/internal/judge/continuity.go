@@ -180,15 +180,15 @@ func (g *gathering) rememberLooseKeys(ctx context.Context, d *Document) {
 
 // looseKeyCheck holds the keys of an entry that no snapshot of its publisher covers to those that are remembered.
 func (d *decider) looseKeyCheck(e *Entry) check {
-	keys := e.Document.looseKeys(e.Verified)
-	if len(keys) == 0 {
+	signers := d.state.Signers(e.publisher())
+	if !signers.NameALog() {
 		return passed
 	}
-	signers := d.state.Signers(e.publisher())
+	keys := e.Document.looseKeys(e.Verified)
 	isNew := func(key string) bool {
 		return signers.Find(key).Key == "" && !d.isReviewed(e.Document.Evidence, signers, e.publisher(), key)
 	}
-	if i := slices.IndexFunc(keys, isNew); i >= 0 && signers.NameALog() {
+	if i := slices.IndexFunc(keys, isNew); i >= 0 {
 		return keyChanged(signers, e.publisher(), keys[i])
 	}
 	return passed
