@@ -96,11 +96,19 @@ func Publisher(identifier string) (string, error) {
 // entryMembers are the members that this package gives a meaning to.
 type entryMembers struct {
 	identifier, typ, version, url, digest, singular, plural jsondoc.Value
+
+	manifests, attestations int // how many trust manifests it has, and attestations in those
 }
 
-func (e *Entry) read() {
+func (m *entryMembers) count(trustManifest jsondoc.Value) {
+	m.manifests++
+	m.attestations += trustManifest.Get("attestations").Len()
+}
+
+func readEntry(entry jsondoc.Value, pointer string) *Entry {
+	e := &Entry{json: entry, pointer: pointer}
 	var m entryMembers
-	for name, v := range e.json.Members() {
+	for name, v := range entry.MembersAnd("trustManifests", m.count) {
 		switch name {
 		case "identifier":
 			m.identifier, e.identifier = v, v.Text()
@@ -118,12 +126,14 @@ func (e *Entry) read() {
 			e.data = v
 		case "trustManifest":
 			m.singular = v
+			m.count(v)
 		case "trustManifests":
 			m.plural = v
 		}
 	}
 	e.publisher, _ = Publisher(e.identifier)
 	e.err = e.check(m)
+	return e
 }
 
 func (e *Entry) check(m entryMembers) error {
@@ -164,22 +174,10 @@ func (e *Entry) check(m entryMembers) error {
 			return fmt.Errorf("%s/digest: %w", e.pointer, err)
 		}
 	}
-	return e.countClaims(m)
-}
-
-func (e *Entry) countClaims(m entryMembers) error {
-	manifests := 0
-	if m.singular != "" {
-		manifests++
-		e.claims += 1 + m.singular.Get("attestations").Len()
+	if m.manifests > limit.TrustManifests.Max {
+		return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
 	}
-	for t := range m.plural.Elements() {
-		manifests++
-		if manifests > limit.TrustManifests.Max {
-			return fmt.Errorf("%s/trustManifests: %w", e.pointer, limit.TrustManifests.Exceeded())
-		}
-		e.claims += 1 + t.Get("attestations").Len()
-	}
+	e.claims = m.manifests + m.attestations
 	return nil
 }
 

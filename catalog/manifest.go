@@ -66,9 +66,10 @@ func Parse(data []byte) (*Manifest, error) {
 func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 	m := &Manifest{text: doc.Text, root: doc.Root}
 	var list jsondoc.Value
+	var entries []jsondoc.Value
 	add := func(v jsondoc.Value) {
-		if len(m.entries) <= limit.Entries.Max {
-			m.entries = append(m.entries, &Entry{json: v, pointer: pointer + "/entries/" + strconv.Itoa(len(m.entries))})
+		if len(entries) <= limit.Entries.Max {
+			entries = append(entries, v)
 		}
 	}
 	for name, v := range doc.Root.MembersAnd("entries", add) {
@@ -89,10 +90,13 @@ func read(doc jsondoc.Document, pointer string) (*Manifest, error) {
 		return nil, problem.BadInput.Errorf("%s/entries: must be an array, but is %s", pointer, list.Kind()).
 			WithHint(`a manifest is {"entries": [{"identifier": "urn:air:DOMAIN:NAME", "type": "…", "url": "https://…"}]}`)
 	}
-	if len(m.entries) > limit.Entries.Max {
+	if len(entries) > limit.Entries.Max {
 		return nil, fmt.Errorf("%s/entries: %w", pointer, limit.Entries.Exceeded())
 	}
-	parallel.Each(len(m.entries), min(parallel.CPU(), 1+len(m.entries)/256), func(i int) { m.entries[i].read() })
+	m.entries = make([]*Entry, len(entries))
+	parallel.Each(len(entries), min(parallel.CPU(), 1+len(entries)/256), func(i int) {
+		m.entries[i] = readEntry(entries[i], pointer+"/entries/"+strconv.Itoa(i))
+	})
 	claims := 0
 	for _, e := range m.entries {
 		claims += e.claims

@@ -37,6 +37,10 @@ func DecodeSettings(data []byte) ([]byte, error) {
 
 // DecodeString is [Decode] for a caller that wants a string.
 func DecodeString(data []byte) (string, error) {
+	// Each mark starts with a byte beyond ASCII.
+	if len(data) > 0 && data[0] < utf8.RuneSelf {
+		return string(data), nil
+	}
 	s, _, err := transform.String(xunicode.BOMOverride(transform.Nop), string(data))
 	return s, err
 }

@@ -42,13 +42,14 @@ func readMCP(root jsondoc.Value, base string, u user) (Card, error) {
 	}
 	if len(c.Endpoints) > 0 {
 		c.Headers = headerNames(append(headers, authenticationHeaders(root)...))
+		return c, nil
 	}
 	c.explain(whyNoRemote(root))
 
 	// A remote that cannot be used must not turn into a program on the user's machine.
 	namesAddress := slices.ContainsFunc(c.Omitted, func(o Omitted) bool { return !o.Link })
 	hasRemotes := !root.Get("remotes").IsEmpty() && root.Get("remotes") != "null"
-	if len(c.Endpoints) == 0 && !namesAddress && !hasRemotes {
+	if !namesAddress && !hasRemotes {
 		c.readPackages(root.Get("packages"), u)
 	}
 	return c, nil
@@ -137,10 +138,11 @@ func foldTransport(name string) string {
 // addRemote adds the endpoint of r, or says why it is none.
 func (c *Card) addRemote(r remote, base string, u user) error {
 	transport := StreamableHTTP
+	folded := foldTransport(r.transport)
 	if r.transport != "" {
-		transport = mcpTransports[foldTransport(r.transport)]
+		transport = mcpTransports[folded]
 	}
-	if foldTransport(r.transport) == "stdio" {
+	if folded == "stdio" {
 		return errors.New(quote(r.url) + " is not used, since " + runsLocally)
 	}
 	if transport == "" {

@@ -55,17 +55,14 @@ func OfEntry(e *catalog.Entry) []TrustManifest { return Of(jsondoc.Of(e)) }
 func Of(entry jsondoc.Value) []TrustManifest {
 	var all []TrustManifest
 	var singular jsondoc.Value
-	for name, v := range entry.Members() {
-		switch name {
-		case "trustManifest":
+	add := func(element jsondoc.Value) {
+		if len(all) <= limit.TrustManifests.Max { // with more, the entry is malformed
+			all = append(all, Read(catalog.AICatalog, element))
+		}
+	}
+	for name, v := range entry.MembersAnd("trustManifests", add) {
+		if name == "trustManifest" {
 			singular = v
-		case "trustManifests":
-			for element := range v.Elements() {
-				all = append(all, Read(catalog.AICatalog, element))
-				if len(all) > limit.TrustManifests.Max {
-					break // the entry is malformed
-				}
-			}
 		}
 	}
 	if singular != "" {
