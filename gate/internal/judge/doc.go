@@ -7,6 +7,7 @@
 //	walk.go       opens what is nested, and checks proofs and signatures, level by level
 //	complete.go   fetches what the policy asks for, unless something else denies the entry
 //	history.go    remembers snapshots, and reads the log
+//	leaves.go     fetches only the leaves that no earlier process has read
 //	succession.go asks the known logs about a new key
 //	restart.go    reads the last good evidence of an earlier process
 //	excerpt.go    adds what was remembered to a run that is recorded

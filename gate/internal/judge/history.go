@@ -35,7 +35,7 @@ type history struct {
 func (j *Judge) newHistory(ctx context.Context) *history {
 	h := &history{Judge: j, state: cmp.Or(j.State, new(state.State)), visit: new(visit)}
 	h.stateErr = h.state.Load()
-	h.readLog = sync.OnceValue(func() error { return j.releases.update(ctx, j.Releases, j.Log) })
+	h.readLog = sync.OnceValue(func() error { return j.releases.update(ctx, j.Releases, j.Log, h.state) })
 	return h
 }
 

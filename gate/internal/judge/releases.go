@@ -14,15 +14,17 @@ import (
 	"github.com/ardsign/ardsign/internal/format/claims"
 	"github.com/ardsign/ardsign/internal/format/origin"
 	"github.com/ardsign/ardsign/internal/log/series"
+	"github.com/ardsign/ardsign/internal/net/fetch"
 	"github.com/ardsign/ardsign/tlog"
 )
 
 // A releaseIndex holds the releases of a log. It outlives a run, so that the
 // next reads only the leaves that are new. It is safe for concurrent use.
 type releaseIndex struct {
-	// updating guards checkpoint, and is held while leaves are fetched.
+	// updating guards checkpoint and its leaves, and is held while leaves are fetched.
 	updating   sync.Mutex
 	checkpoint tlog.Checkpoint
+	leaves     tlog.Prefix
 
 	// mu guards byHost, and is never held across a request.
 	mu     sync.Mutex
@@ -43,8 +45,8 @@ type loggedWithdrawals struct {
 	list  []claims.Withdrawal
 }
 
-// update reads the leaves that the log has gained.
-func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tlog.Policy) error {
+// update reads the leaves that the log has gained. The first update begins with those that st has.
+func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tlog.Policy, st *state.State) error {
 	c, err := log.Checkpoint(ctx, trusted)
 	if err != nil {
 		return err
@@ -53,7 +55,8 @@ func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tl
 	defer x.updating.Unlock()
 	switch old := x.checkpoint; {
 	case c.Size < old.Size:
-		return nil // a stale cache tells nothing that the index lacks
+		// A stale cache tells nothing that the index lacks, but a shorter fork may.
+		return log.Consistent(ctx, x.leaves[:c.Size].Checkpoint(), c)
 	case c.Size == old.Size && bytes.Equal(c.Root, old.Root):
 		return nil
 	case old.Size > 0:
@@ -63,20 +66,27 @@ func (x *releaseIndex) update(ctx context.Context, log *tlog.Reader, trusted *tl
 	}
 
 	var added []tlog.Leaf
-	err = log.Leaves(ctx, c, x.checkpoint.Size, func(index uint64, data []byte) error {
+	leaves := x.leaves
+	visit := func(index uint64, data []byte) error {
 		leaf, err := tlog.ParseLeaf(data)
 		if err != nil {
 			// The leaf may be the release that withdraws something.
 			return problem.Refused.Errorf("leaf %d: %w", index, err)
 		}
-		added = append(added, leaf)
+		added, leaves = append(added, leaf), leaves.Append(data)
 		return nil
-	})
+	}
+	// Evidence must hold every leaf, since its replay has no state's folder.
+	if len(leaves) > 0 || fetch.IsWhole(ctx) {
+		err = log.Leaves(ctx, c, x.checkpoint.Size, visit)
+	} else {
+		err = readAllLeaves(ctx, log, c, st.LeafFile(c.Origin), visit)
+	}
 	if err != nil {
 		return err
 	}
 	x.add(x.checkpoint.Size, added)
-	x.checkpoint = c
+	x.checkpoint, x.leaves = c, leaves
 	return nil
 }
 

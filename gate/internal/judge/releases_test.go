@@ -83,7 +83,7 @@ func TestAGateFollowsItsLogAndRefusesAFork(t *testing.T) {
 	testpub.WantError(t, os.Remove(location), "")
 	testpub.WantError(t, os.Symlink(w.logDir, location), "")
 	logInFork(teamURL, old)
-	w.want(resolve(), "a withdrawn deny") // shorter, so perhaps only stale
+	w.want(resolve(), "a withdrawn deny") // a fork hides no known failure
 	logInFork(teamURL, w.release(w.acme, rootURL, testpub.Manifest()))
 	logInFork(teamURL, w.release(w.acme, rootURL, testpub.Manifest()))
 	w.want(resolve(), "a log_invalid deny")

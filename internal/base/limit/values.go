@@ -105,12 +105,13 @@ var (
 var UnreadAttestations = Count{"unread attestations per expression", 10}
 
 // The bounds on what a state keeps: of one publisher, of all that the user never
-// named, and of one refresh of a source. A first tool list that does not fit
+// named, of one refresh of a source, and of one log. A first tool list that does not fit
 // is not shown. What waits for review has as much again for each publisher.
 var (
 	PublisherState = Size{"state per publisher", 4 << 20}
 	UnnamedState   = Size{"state of unnamed publishers", 16 << 20}
 	Evidence       = Size{"evidence per source", 128 << 20}
+	LogLeaves      = Size{"remembered leaves per log", 64 << 20}
 )
 
 // The bounds on a file of evidence, on its zip directory, and on its members.

@@ -190,7 +190,7 @@ func writeArchive(path string, a Archive) error {
 	return errors.Join(a.Write(w), w.Flush(), f.Close())
 }
 
-// Sweep removes the shelves that nothing has been written to for some time.
+// Sweep removes the shelves and leaf files that nothing has been written to for some time.
 func (st *State) Sweep(unused time.Duration) {
 	_, _ = st.removeShelves(func(shelf fs.DirEntry) bool { // the next start tries again
 		info, err := shelf.Info()
@@ -198,8 +198,9 @@ func (st *State) Sweep(unused time.Duration) {
 	})
 }
 
-func (st *State) forgetEvidence(site string) (found bool, err error) {
-	return st.removeShelves(func(shelf fs.DirEntry) bool { return strings.HasPrefix(shelf.Name(), text.Hash(site)) })
+// forgetFiles removes the shelves and leaf files whose names have a prefix.
+func (st *State) forgetFiles(prefix string) (found bool, err error) {
+	return st.removeShelves(func(shelf fs.DirEntry) bool { return strings.HasPrefix(shelf.Name(), prefix) })
 }
 
 func (st *State) removeShelves(picks func(fs.DirEntry) bool) (found bool, err error) {

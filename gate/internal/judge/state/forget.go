@@ -29,11 +29,15 @@ func (st *State) Forget(ctx context.Context, domain string) (lines []string, err
 	if err != nil {
 		return nil, err
 	}
-	hadEvidence, err := st.forgetEvidence(name)
+	hadEvidence, err := st.forgetFiles(text.Hash(name))
 	if hadEvidence {
 		lines = append(lines, "the last good evidence")
 	}
-	return lines, err
+	hadLeaves, leavesErr := st.forgetFiles(leafFilePrefix(name))
+	if hadLeaves {
+		lines = append(lines, "the leaves of its log")
+	}
+	return lines, errors.Join(err, leavesErr)
 }
 
 func (s site) describe() (lines []string) {

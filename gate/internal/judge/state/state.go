@@ -7,6 +7,7 @@
 //	servers.go   what each server was on first use
 //	file.go      the file that processes share
 //	evidence.go  the last good evidence, in a folder beside that file
+//	leaves.go    the leaves of each log that was read, in that folder too
 //	forget.go    dropping a publisher
 //	excerpt.go   the part that a recorded run rests on
 package state
