@@ -35,7 +35,7 @@ type callerFlags struct {
 
 func (f *callerFlags) register(fs *pflag.FlagSet) {
 	netflags.NonEmptyVar(fs, &f.issuer, "oidc-issuer", "take callers' JWTs from the issuer at this `URL`")
-	netflags.NonEmptyVar(fs, &f.audience, "oidc-audience", "the `NAME` that those must have as their audience")
+	netflags.NonEmptyVar(fs, &f.audience, "oidc-audience", "take only JWTs whose audience is `NAME`")
 	fs.StringArrayVar(&f.scopes, "oidc-scope", []string{"openid"}, "have MCP clients ask the issuer for this `SCOPE`")
 	fs.StringArrayVar(&f.bundles, "caller-bundle", nil, "take callers' X.509-SVIDs under a bundle: `DOMAIN=FILE|URL`")
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/credflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
@@ -36,7 +38,7 @@ type service struct {
 	gateway         gateway.Options
 	tlsCert, tlsKey string
 	callers         callerFlags
-	credentials     credentialFlags
+	credentials     credflags.Flags
 	trust           trustflags.Flags
 	net             netflags.Flags
 }
@@ -84,7 +86,9 @@ POST /search, POST /explore and GET /agents.
 A caller shows a JWT of --oidc-issuer, an X.509-SVID under --caller-bundle, or
 ` + tokenVariable + ` as a bearer token. The policy's access says what each may use. With
 none of the three, ardgate serves loopback only.
-It reloads an edited policy or lock, and logs JSON lines to standard error.`,
+
+A credential for a server needs ID= in front, and an OAuth client needs its secret.
+ardgate reloads an edited policy or lock, and logs JSON lines to standard error.`,
 		Example: `  ardgate acme.example tiny.example --policy policy.yaml --listen 127.0.0.1:8080
   ardgate --upstream https://registry.example --policy policy.yaml
   ardgate --config ardgate.yaml`,
@@ -99,6 +103,7 @@ It reloads an edited policy or lock, and logs JSON lines to standard error.`,
 	}
 	s.addFlags(cmd)
 	config.Enable(cmd)
+	help.Enable(cmd)
 	return cmd
 }
 
@@ -112,16 +117,19 @@ func (s *service) addFlags(cmd *cobra.Command) {
 	netflags.NonEmptyVar(fs, &s.tlsCert, "tls-cert", "serve https with the PEM certificates in `FILE`")
 	netflags.NonEmptyVar(fs, &s.tlsKey, "tls-key", "the PEM key of --tls-cert, in `FILE`")
 	s.callers.register(fs)
-	netflags.DurationVar(fs, &g.Refresh, "refresh", 5*time.Minute, "judge each source again after this `TIME`")
+	netflags.DurationVar(fs, &g.Refresh, "refresh", 5*time.Minute, "decide again after this `DURATION`")
 	fs.StringArrayVar(&g.Upstreams, "upstream", nil, "also search the registry at this `URL`, and verify its results")
-	s.credentials.register(fs)
+	s.credentials.Register(fs)
+	s.credentials.RegisterClient(fs)
+	config.Alias(fs, "credential-origin", "header-origin")
 	netflags.DurationVar(fs, &g.CallTimeout, "call-timeout", 0,
-		"give a server this `TIME` for a call (default 4 times --timeout)")
-	fs.IntVar(&g.MaxConnections, "max-connections", limit.Connections.Max, "hold at most `N` connections")
+		"end a call after this `DURATION` without progress (default 4 times --timeout)")
+	fs.IntVar(&g.MaxConnections, "max-connections", limit.Connections.Max, "keep at most `N` connections open")
 	fs.IntVar(&g.MaxRequests, "max-requests", limit.Requests.Max, "serve at most `N` requests at once")
 	s.trust.Register(fs)
-	s.net.Register(fs)
-	cobra.CheckErr(fs.MarkHidden("at"))
+	s.net.Register(fs, netflags.Signers|netflags.Log)
+	help.Essential(cmd, "policy", "lock", "listen", "public-url", "tls-cert", "tls-key", "oidc-issuer", "oidc-audience",
+		"header", "upstream", "state", "refresh", "config")
 	cobra.CheckErr(cmd.MarkFlagRequired("policy"))
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsRequiredTogether("oidc-issuer", "oidc-audience")

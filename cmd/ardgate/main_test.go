@@ -13,10 +13,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/credflags"
 	"github.com/ardsign/ardsign/cmd/internal/testconfig"
 )
 
 func TestConfigKeys(t *testing.T) { testconfig.Check(t, command(&service{})) }
+
+func TestHelp(t *testing.T) {
+	testconfig.CheckHelp(t, func() *cobra.Command { return command(&service{}) })
+}
 
 func TestLinksNoGoDIDAndNoKMSClient(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
@@ -42,7 +49,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"acme.example --public-url gate.example", "unset", "--public-url is not"},
 		{"acme.example --public-url https://gate.example", "unset", "not as gate.example"},
 		{"acme.example --public-url http://localhost:1 --allow-host 192.0.2.7", "unset", "not as 192.0.2.7"},
-		{"acme.example --at 2020-01-01", "unset", "--at cannot be used"},
+		{"acme.example --at 2020-01-01", "unset", "unknown flag: --at"},
 		{"acme.example --header id=A=KEY --header-origin https://acme.example", "unset", "is not ID=URL"},
 		{"acme.example --listen nowhere", "unset", "--listen"},
 		{"acme.example --listen :0", "unset", "loopback only"},
@@ -55,6 +62,10 @@ func TestBadCommandLines(t *testing.T) {
 		{"acme.example --header Authorization=hush", "unset", "ID=NAME=VARIABLE"},
 		{"acme.example --header id=Authorization=hush", "unset", "is not set"},
 		{"acme.example --header id=Authorization=ARDGATE_TOKEN", "hush", "never sent"},
+		{"acme.example --header id=Authorization=Bearer:ARDGATE_TOKEN", "hush", "never sent"},
+		{"acme.example --oauth-client id=client=ARDGATE_TOKEN", "hush", "never sent"},
+		{"acme.example --oauth-client client=KEY", "unset", "ID=CLIENT=VARIABLE"},
+		{"acme.example --oauth-client urn:uuid:1=client", "unset", "ID=CLIENT=VARIABLE"},
 		{"acme.example --oauth-client id=client=hush", "unset", "is not set"},
 		{"acme.example --oauth-issuer id=https://login.example", "unset", "has no credentials"},
 		{"acme.example --header id=A=KEY --oauth-issuer id=https://login.example", "unset", "needs --oauth-client"},
@@ -82,8 +93,8 @@ func TestBadCommandLines(t *testing.T) {
 func FuzzCredentialFlags(f *testing.F) {
 	f.Add("urn:air:a.example:x=y=Authorization=KEY", "urn:air:a.example:x=y=https://a.example")
 	f.Fuzz(func(t *testing.T, secret, url string) {
-		flags := credentialFlags{[]string{secret}, []string{secret}, []string{url}, []string{url}}
-		_, _ = flags.read(func(name string) (string, bool) {
+		flags := credflags.Flags{Headers: []string{secret}, Clients: []string{secret}, Origins: []string{url}, Issuers: []string{url}}
+		_, _ = readCredentials(flags, func(name string) (string, bool) {
 			if name == tokenVariable {
 				t.Error("the token was read")
 			}

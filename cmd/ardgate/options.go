@@ -19,9 +19,6 @@ func (s *service) options(ctx context.Context, sources []string) (gateway.Option
 	case len(sources) == 0 && len(opts.Upstreams) == 0:
 		return opts, problem.BadInput.Errorf("there is nothing to serve").
 			WithHint("name a SOURCE such as acme.example, or a registry with --upstream")
-	case s.net.At != "":
-		return opts, problem.BadInput.Errorf("--at cannot be used: with its clock stopped, a gate would see nothing expire").
-			WithHint("to see what would be allowed then, use ardsign filter --at")
 	case opts.Refresh == 0:
 		return opts, problem.BadInput.Errorf("--refresh must be more than zero")
 	case opts.MaxConnections < 1 || opts.MaxRequests < 1:
@@ -29,7 +26,7 @@ func (s *service) options(ctx context.Context, sources []string) (gateway.Option
 	}
 
 	var err error
-	opts.Credentials, err = s.credentials.read(s.lookupEnv)
+	opts.Credentials, err = readCredentials(s.credentials, s.lookupEnv)
 	if err != nil {
 		return opts, err
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -83,6 +84,7 @@ error.`,
 	}
 	c.register(cmd)
 	config.Enable(cmd)
+	help.Enable(cmd)
 	cmd.SetOut(stdout)
 	return cmd
 }
@@ -108,9 +110,9 @@ func (c *service) register(cmd *cobra.Command) {
 	fs.IntVar(&c.api.HostRate, "host-rate", logapi.DefaultHostRate,
 		"`N` new releases a minute of one domain; -1 for any number")
 	fs.StringVar(&c.api.ClientHeader, "client-header", "", "the `HEADER` to which your proxy appends the client's address")
-	c.net.Register(fs)
-	cobra.CheckErr(fs.MarkHidden("at"))
-	cobra.CheckErr(fs.MarkHidden("log-vkey"))
+	c.net.Register(fs, netflags.Signers|netflags.LogPolicy)
+	help.Essential(cmd, "dir", "log-key", "listen", "accept", "init", "origin", "s3-bucket", "mysql-dsn", "tls-cert",
+		"tls-key", "log-policy", "config")
 	cobra.CheckErr(cmd.MarkFlagRequired("log-key"))
 	cmd.MarkFlagsOneRequired("dir", "s3-bucket")
 	cmd.MarkFlagsMutuallyExclusive("dir", "s3-bucket")

@@ -14,10 +14,6 @@ import (
 
 func (c *service) check() error {
 	switch {
-	case c.net.At != "":
-		return problem.BadInput.Errorf("--at cannot be used: a log dates its leaves by its own clock")
-	case c.net.LogVKey != "":
-		return problem.BadInput.Errorf("--log-vkey cannot be used: the log's public key follows from --log-key")
 	case c.origin != "" && !c.init:
 		return problem.BadInput.Errorf("--origin names a new log, so it needs --init")
 	case c.api.ClientRate == 0 || c.api.HostRate == 0 || c.api.MaxBody == 0:

@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
+	"github.com/ardsign/ardsign/internal/format/bare"
 )
 
 func addCommand(a *app) *cobra.Command {
@@ -29,7 +33,7 @@ A policy or a lock is checked, and each new content of it takes the next version
 Clients then name it by its identifier, as --policy ID or --lock ID.
 
 Given the URL of a live MCP server, it writes the server's card, and pins its
-tools so that consumers notice when one changes. It uses the OAuth tokens that
+tool list so that consumers notice when one changes. It uses the OAuth tokens that
 connect or tools has stored.`,
 		Example: `  ardsign add server.json
   ardsign add skills/pdf/SKILL.md
@@ -50,10 +54,11 @@ connect or tools has stored.`,
 	fs.StringVar(&o.Version, "version", "", "the entry's `VERSION` (default: the one in the file)")
 	fs.StringVar(&o.Description, "description", "", "the `TEXT` that describes the entry")
 	fs.StringArrayVar(&o.Queries, "query", nil, "a `TEXT` that should find the entry in a registry; give 2 to 5")
-	credentials.registerHeaders(fs)
-	credentials.registerStoredTokens(fs)
+	credentials.register(fs)
 	project.addFlags(cmd)
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.None)
+	help.Essential(cmd, "name", "type", "version", "description", "query", "header", "json", "config")
 	return cmd
 }
 
@@ -62,7 +67,11 @@ func (a *app) add(ctx context.Context, project *publish.Project, o publish.AddOp
 	if err != nil {
 		return err
 	}
-	if err := flags.open(a, env.Client, ""); err != nil {
+	identifier := ""
+	if server, err := bare.FromURL(o.Source, os.LookupEnv); err == nil {
+		identifier = server.Identifier
+	}
+	if err := flags.open(a, env.Client, identifier); err != nil {
 		return err
 	}
 	o.HTTPClient, o.Secrets, o.SignIn = env.Client, flags.secrets, &flags.signIn

@@ -25,8 +25,9 @@ type app struct {
 	// coloured says that stdout is a terminal whose user wants colours.
 	coloured bool
 
-	// net and json are set by addCommonFlags.
-	net  netflags.Flags
+	// net holds the flags that a command has registered. Its Open turns them into a client.
+	net netflags.Flags
+	// json is the value of --json.
 	json bool
 	// evidencePath is the value of --evidence, and recorder is set once the run is being recorded.
 	evidencePath string
@@ -44,12 +45,8 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	return &app{stdin: stdin, stdout: stdout, stderr: stderr, coloured: coloured}
 }
 
-// addCommonFlags adds the flags of every command that reads URLs or checks
-// signatures. a.net.Open turns them into a client.
-func (a *app) addCommonFlags(cmd *cobra.Command) {
-	cmd.Flags().SortFlags = false
+func (a *app) addJSONFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
-	a.net.Register(cmd.Flags())
 }
 
 // require marks flags that cmd cannot run without.

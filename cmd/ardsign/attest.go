@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -54,8 +55,9 @@ unless you name some.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.attest(cmd, args, f) },
 	}
 	fs := cmd.Flags()
-	fs.StringArrayVar(&f.Entries, "entry", nil, "an entry's `ID`; repeat it for several")
-	fs.BoolVar(&f.All, "all", false, "every entry of yours, in a project later ones too; for an assessor, every entry")
+	fs.StringArrayVar(&f.Entries, "entry", nil, "attach it to the entry with this `ID`")
+	fs.BoolVar(&f.All, "all", false,
+		"attach it to all your entries, in a project later ones too; an assessor's, to all")
 	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
 	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
@@ -68,7 +70,10 @@ unless you name some.`,
 	fs.BoolVar(&f.Inline, "inline", false, "store --file, of up to 64 KiB, in the manifest as a data: URI")
 	fs.BoolVar(&f.Replace, "replace", false, "also remove your other attestations of this type")
 	fs.BoolVar(&f.Remove, "remove", false, "remove your attestations of this type, or only that of --uri or --statement")
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.DIDDoc|netflags.At)
+	help.Essential(cmd, "entry", "all", "type", "uri", "file", "statement", "valid-until", "inline", "replace",
+		"remove", "json")
 	cmd.MarkFlagsOneRequired("type", "statement")
 	cmd.MarkFlagsMutuallyExclusive("entry", "all")
 	return cmd

@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/format/identity"
@@ -23,22 +25,25 @@ func auditCommands(a *app) []*cobra.Command {
 // An auditRun is what log check, history and monitor share.
 type auditRun struct {
 	*app
-	log, state string
-	grace      time.Duration
+	log, stateFlag string
+	grace          time.Duration
 
 	env     *netflags.Env
 	auditor *audit.Auditor
 	bar     *progress
 }
 
-const staleCheckpointUsage = "take an earlier checkpoint for a stale cache for this `TIME`"
-
-func (r *auditRun) addFlags(cmd *cobra.Command, graceUsage string) {
-	cmd.Flags().SortFlags = false
+func (r *auditRun) addFlags(cmd *cobra.Command, extras netflags.Extras) {
 	cmd.Flags().StringVar(&r.log, "log", "", "read the log at `DIR|URL`")
-	cmd.Flags().StringVar(&r.state, "state", "", "remember the log in `FILE`, and prove that it only grew since")
-	netflags.DurationVar(cmd.Flags(), &r.grace, "grace", time.Hour, graceUsage)
+	netflags.NonEmptyVar(cmd.Flags(), &r.stateFlag, "state", trustflags.StateUsage+", to prove that the log only grows")
+	trustflags.RegisterGrace(cmd.Flags(), &r.grace)
+	r.addJSONFlag(cmd)
+	r.net.Register(cmd.Flags(), extras|netflags.SPIFFEID|netflags.Log|netflags.At)
 }
+
+// stateFile returns the file in which the auditor remembers, or "". It is
+// picked at each use, since a consumer may have begun the named one meanwhile.
+func (r *auditRun) stateFile() string { return trustflags.StateFile(r.stateFlag, trustflags.Auditor) }
 
 // open makes the auditor. Without --log, it has no log yet.
 func (r *auditRun) open() (err error) {
@@ -60,26 +65,30 @@ func (r *auditRun) open() (err error) {
 		}
 	}
 	r.bar = r.progress("reading the log")
-	if r.state == "" {
-		return nil
+	if path := r.stateFile(); path != "" {
+		return r.auditor.Load(path)
 	}
-	return r.auditor.Load(r.state)
+	return nil
 }
 
 // save comes after printing, so that a crash repeats a report and loses none.
 func (r *auditRun) save() error {
-	if r.state == "" {
-		return nil
+	if path := r.stateFile(); path != "" {
+		return r.auditor.Save(path)
 	}
-	return r.auditor.Save(r.state)
+	return nil
 }
 
 // finished follows each call of the auditor. It reports a log that forked or
 // shrank as an alert, and keeps the proof of it.
 func (r *auditRun) finished(err error) error {
 	r.bar.stop()
-	if err != nil && r.state != "" {
-		if err := r.auditor.SaveSeen(r.state); err != nil {
+	if err == nil {
+		return nil
+	}
+	path := r.stateFile()
+	if path != "" {
+		if err := r.auditor.SaveSeen(path); err != nil {
 			r.warnf("%v", err)
 		}
 	}
@@ -93,7 +102,7 @@ func (r *auditRun) finished(err error) error {
 	} else if err := r.printJSON(audit.Report{Alerts: []audit.Alert{alert}}); err != nil {
 		return err
 	}
-	kept, err := fork.Save(r.state)
+	kept, err := fork.Save(path)
 	if err != nil {
 		return problem.Refused.Errorf("%w, and the proof was not kept: %w", fork, err)
 	}
@@ -154,9 +163,9 @@ Exit status: 1 if anything in the log is wrong, 3 if it cannot be reached.`,
 			return r.save()
 		},
 	}
-	r.addFlags(cmd, staleCheckpointUsage)
+	r.addFlags(cmd, netflags.None)
 	require(cmd, "log")
-	a.addCommonFlags(cmd)
+	help.Essential(cmd, "log", "log-vkey", "log-policy", "state", "grace", "json", "config")
 	return cmd
 }
 

@@ -19,6 +19,10 @@ import (
 
 func TestConfigKeys(t *testing.T) { testconfig.Check(t, rootCommand(&app{})) }
 
+func TestHelp(t *testing.T) {
+	testconfig.CheckHelp(t, func() *cobra.Command { return rootCommand(&app{}) })
+}
+
 // Package config finds a command's sources by its usage, so a change of that
 // must not take them away.
 func TestCommandsTakeSourcesFromAFile(t *testing.T) {
@@ -58,7 +62,7 @@ func TestConfigurationsMeetTheSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	valid := map[string]bool{"polcy: p": false, "lock:": false, "lock: ''": false, "offline: 'no'": false, "sources: []": false}
+	valid := map[string]bool{"polcy: p": false, "lock:": false, "lock: ''": false, "offline: 'no'": false, "force: true": false, "sources: []": false}
 	for _, page := range files(t, "docs/configuration.md") {
 		for _, block := range fenced(page, "yaml") {
 			valid[block] = true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay"
@@ -62,24 +63,20 @@ or denied, the server is cut off.`,
 		RunE: c.run,
 	}
 	c.addServerFlags(cmd)
-	netflags.DurationVar(cmd.Flags(), &c.refresh, "refresh", 5*time.Minute, "decide again after this `TIME`")
+	netflags.DurationVar(cmd.Flags(), &c.refresh, "refresh", 5*time.Minute, "decide again after this `DURATION`")
 	netflags.DurationVar(cmd.Flags(), &c.callTimeout, "call-timeout", 0,
-		"end a call after this `TIME` without progress (default 4 times --timeout; 1h for a URL or a command)")
-	netflags.NonEmptyVar(cmd.Flags(), &c.audit, "audit", "append a line of JSON for each call to `FILE`")
+		"end a call after this `DURATION` without progress (default 4 times --timeout; 1h for a URL or a command)")
+	netflags.NonEmptyVar(cmd.Flags(), &c.audit, "audit", "append the call log to `FILE`, a line of JSON for each call")
 	c.addProofFlag(cmd)
-	c.addFlags(cmd)
-	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // all of its output is
-	cobra.CheckErr(cmd.Flags().MarkHidden("at"))
+	c.addFlags(cmd, netflags.None) // with its clock stopped by --at, a relay would see nothing expire
+	help.Essential(cmd, "policy", "lock", "name", "var", "header", "header-origin", "oauth-client", "oauth-issuer",
+		"oauth-scope", "oauth-resource", "oauth-redirect", "audit", "config")
 	return cmd
 }
 
 func (c *connection) run(cmd *cobra.Command, args []string) error {
 	if c.refresh <= 0 {
 		return problem.BadInput.Errorf("--refresh must be more than 0")
-	}
-	if c.net.At != "" {
-		return problem.BadInput.Errorf("--at cannot be used: with its clock stopped, a relay would see nothing expire").
-			WithHint("to see what would be allowed then, use ardsign filter --at")
 	}
 	if isTerminal(c.stdout) {
 		c.notef("this command speaks MCP on standard input and output, so an MCP client should launch it")

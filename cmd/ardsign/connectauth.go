@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/credflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -17,8 +18,8 @@ import (
 
 // credentialFlags say how to authenticate to one entry's server.
 type credentialFlags struct {
-	headers, origins, issuers []string
-	signIn                    credential.SignIn
+	credflags.Flags
+	signIn credential.SignIn
 	// skipsEmpty leaves out a header whose variable is set but empty, as a client's "${KEY:-}" is.
 	skipsEmpty bool
 
@@ -27,13 +28,19 @@ type credentialFlags struct {
 	secrets credential.Secrets
 }
 
+// register adds the flags of a command that uses stored OAuth tokens, and never signs in.
 func (f *credentialFlags) register(fs *pflag.FlagSet) {
+	f.Register(fs)
+	netflags.NonEmptyVar(fs, &f.signIn.Folder, "token-dir",
+		"the `DIR` of OAuth tokens (default ardsign/tokens in your configuration folder)")
+}
+
+// registerSignIn adds the flags of a command that has a person sign in.
+func (f *credentialFlags) registerSignIn(fs *pflag.FlagSet) {
 	f.skipsEmpty = true
-	f.registerHeaders(fs)
-	netflags.NonEmptyVar(fs, &f.secrets.Client.ID, "oauth-client",
-		"sign in as this `ID`: a metadata document's URL, or a client whose secret, if any, is $"+credential.SecretVariable)
-	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil,
-		"sign in only at this authorization server, even if its metadata is off: `[ID=]URL`")
+	f.register(fs)
+	f.RegisterClient(fs)
+	fs.Lookup("oauth-client").Usage += ", which for a CLIENT alone is $" + credential.SecretVariable
 	fs.StringArrayVar(&f.signIn.Scopes, "oauth-scope", nil,
 		"ask for this `SCOPE`, in place of those that the server names")
 	netflags.NonEmptyVar(fs, &f.signIn.Resource, "oauth-resource",
@@ -41,20 +48,6 @@ func (f *credentialFlags) register(fs *pflag.FlagSet) {
 	netflags.NonEmptyVar(fs, &f.signIn.Redirect, "oauth-redirect",
 		"have the browser come back to this loopback `URL` (default http://127.0.0.1/callback)")
 	fs.IntVar(&f.signIn.Port, "oauth-port", 0, "have the browser come back to this `PORT` (default any)")
-	netflags.NonEmptyVar(fs, &f.signIn.Folder, "token-dir",
-		"keep OAuth tokens in `DIR` (default ardsign/tokens in your configuration folder)")
-}
-
-func (f *credentialFlags) registerHeaders(fs *pflag.FlagSet) {
-	fs.StringArrayVar(&f.headers, "header", nil, "send a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
-	fs.StringArrayVar(&f.origins, "header-origin", nil, "send credentials only to this origin: `[ID=]URL`")
-}
-
-// registerStoredTokens adds the flags of a command that uses OAuth tokens, and never signs in.
-func (f *credentialFlags) registerStoredTokens(fs *pflag.FlagSet) {
-	fs.StringArrayVar(&f.issuers, "oauth-issuer", nil, "use only this authorization server's tokens: `[ID=]URL`")
-	netflags.NonEmptyVar(fs, &f.signIn.Folder, "token-dir",
-		"use the OAuth tokens in `DIR` (default ardsign/tokens in your configuration folder)")
 }
 
 // open reads the flags and the environment, for the entry with an identifier or, if
@@ -66,81 +59,55 @@ func (f *credentialFlags) open(a *app, base *http.Client, identifier string) err
 	if err := f.signIn.Check(); err != nil {
 		return err
 	}
-	origins, issuers, err := f.named()
+	given, err := f.Parse()
 	if err != nil {
 		return err
 	}
-	f.secrets.Origins, f.secrets.Issuers = namedFor(identifier, origins), namedFor(identifier, issuers)
+	f.secrets.Origins, f.secrets.Issuers = namedFor(identifier, given.Origins), namedFor(identifier, given.Issuers)
 
 	// A credential with no ID is taken to belong to the entries for which a place is named.
-	isOthers := len(origins) > 0 && len(f.secrets.Origins) == 0
-	if f.secrets.Client.ID != "" && (isOthers || len(issuers) > 0 && len(f.secrets.Issuers) == 0) {
-		a.warnf("--oauth-client is withheld, since --header-origin or --oauth-issuer is given only for other entries")
-		f.secrets.Client.ID = ""
+	isOthers := len(given.Origins) > 0 && len(f.secrets.Origins) == 0
+	if given.Clients[""].ID != "" && (isOthers || len(given.Issuers) > 0 && len(f.secrets.Issuers) == 0) {
+		a.warnf("an --oauth-client with no ID is withheld, " +
+			"since --header-origin or --oauth-issuer is given only for other entries")
+		delete(given.Clients, "")
 	}
-	if f.secrets.Client.ID != "" {
-		f.secrets.Client.Secret = os.Getenv(credential.SecretVariable)
-	}
-	headers := headersByID(f.headers)
-	if isOthers && headers[""] != nil {
+	if isOthers && given.Headers[""] != nil {
 		a.warnf("a --header with no ID is withheld, since --header-origin is given only for other entries")
-		delete(headers, "")
+		delete(given.Headers, "")
 	}
-	if headers[identifier] == nil {
+	if f.secrets.Client, err = readClient(given.Clients, identifier); err != nil {
+		return err
+	}
+	if given.Headers[identifier] == nil {
 		identifier = ""
 	}
-	f.secrets.Header, err = readHeader(slices.DeleteFunc(headers[identifier], f.skips))
+	f.secrets.Header, err = credflags.ReadHeader(slices.DeleteFunc(given.Headers[identifier], f.skips), os.LookupEnv)
 	return err
+}
+
+// readClient returns an entry's own OAuth client, or else the one with no ID. Only the latter
+// may have the secret of the default variable, which would otherwise go to each entry's provider.
+func readClient(clients map[string]credential.NamedClient, identifier string) (credential.Client, error) {
+	if own, found := clients[identifier]; found {
+		return own.Read(os.LookupEnv)
+	}
+	shared := clients[""]
+	if shared.ID != "" && shared.Variable == "" {
+		return credential.Client{ID: shared.ID, Secret: os.Getenv(credential.SecretVariable)}, nil
+	}
+	return shared.Read(os.LookupEnv)
 }
 
 // skips reports whether a value NAME=VARIABLE is left out, and warns of that.
 func (f *credentialFlags) skips(spec string) bool {
 	name, variable, _ := strings.Cut(spec, "=")
-	value, isSet := credential.LookupHeader(variable)
+	value, isSet := credential.LookupHeader(variable, os.LookupEnv)
 	if !f.skipsEmpty || !isSet || strings.TrimSpace(value) != "" {
 		return false
 	}
 	f.app.warnf("the header %s is left out, since its variable is empty", name)
 	return true
-}
-
-// headersByID sorts the values [ID=]NAME=VARIABLE by identifier. Those with none are under "".
-func headersByID(values []string) map[string][]string {
-	specs := map[string][]string{}
-	for _, value := range values {
-		// An identifier may hold "=", and neither a header's name nor a variable's does.
-		parts := strings.Split(value, "=")
-		split := max(len(parts)-2, 0)
-		if strings.HasSuffix(value, "=") {
-			split = 0 // a secret in base64, which must get its error and not pass for another entry's header
-		}
-		identifier := strings.Join(parts[:split], "=")
-		specs[identifier] = append(specs[identifier], strings.Join(parts[split:], "="))
-	}
-	return specs
-}
-
-// readHeader reads values NAME=VARIABLE, and those variables.
-func readHeader(specs []string) (http.Header, error) {
-	header := http.Header{}
-	for _, spec := range specs {
-		name, value, err := credential.ParseHeader(spec, credential.LookupHeader)
-		if err != nil {
-			return nil, err
-		}
-		header.Add(name, value)
-	}
-	return header, nil
-}
-
-// named returns the values of --header-origin and --oauth-issuer, by identifier.
-func (f *credentialFlags) named() (origins, issuers map[string][]string, err error) {
-	origins, err = credential.ParseURLs("--header-origin", f.origins)
-	if err != nil {
-		return nil, nil, err
-	}
-	issuers, err = credential.ParseURLs("--oauth-issuer", f.issuers)
-	return origins, issuers, err
 }
 
 // namedFor returns the URLs that were named for an identifier, and those that were named with none.

@@ -35,11 +35,11 @@ func (c *connector) addServerFlags(cmd *cobra.Command) {
 	addNameFlag(cmd, &c.name)
 	cmd.Flags().StringArrayVar(&c.sources, "source", nil, "look for the entry in this `SOURCE` (default its publisher)")
 	netflags.NonEmptyVar(cmd.Flags(), &c.version, "version", "use this `VERSION` (default the newest that is allowed)")
-	c.credentials.register(cmd.Flags())
+	c.credentials.registerSignIn(cmd.Flags())
 }
 
 func addNameFlag(cmd *cobra.Command, name *string) {
-	netflags.NonEmptyVar(cmd.Flags(), name, "name", "call the server by this `NAME`")
+	netflags.NonEmptyVar(cmd.Flags(), name, "name", "call the server by this `NAME`; each name has its own OAuth tokens")
 }
 
 // oneServer is the check of the arguments ID, URL or -- COMMAND.

@@ -33,12 +33,12 @@ func (c *connection) describeVerdict(v *watch.Verdict) string {
 	if allowance.Refusal != nil {
 		return allowance.Refusal.Message
 	}
-	name, tools := v.Identifier, "its tools are not pinned"
+	name, tools := v.Identifier, "its tools may change freely"
 	if version := v.MCPEntry().Version; version != "" {
 		name += " " + version
 	}
 	if allowance.Filter != nil && len(allowance.Filter.Pins) > 0 {
-		tools = "its tools are pinned"
+		tools = "its tools must match a signed or approved list"
 	}
 	if allowance.Filter != nil && allowance.Filter.Hold != nil {
 		tools = "its tools are held as they were first seen"

@@ -66,7 +66,7 @@ func TestAURLFollowsItsPublishersEntryFromThenOn(t *testing.T) {
 	site.release("1.0.0", bareURL, relayedTools)
 	r := site.start()
 	r.Names("tools")
-	r.awaitLog(t, "its publisher lists it as "+relayedID+"; its tools are pinned")
+	r.awaitLog(t, "its publisher lists it as "+relayedID+"; its tools must match a signed or approved list")
 
 	// A change is refused until it is signed, and then needs no review.
 	site.live.SetList(rewrittenTools)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
@@ -23,10 +24,10 @@ type consumer struct {
 	proof string
 }
 
-// addFlags adds the trust flags, and the common ones.
-func (c *consumer) addFlags(cmd *cobra.Command) {
+// addFlags adds the flags of trust and of the network.
+func (c *consumer) addFlags(cmd *cobra.Command, extras netflags.Extras) {
 	c.trust.Register(cmd.Flags())
-	c.addCommonFlags(cmd)
+	c.net.Register(cmd.Flags(), extras|netflags.Signers|netflags.Log)
 }
 
 // addProofFlag adds --proof, for a command that takes a SOURCE.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/didweb"
 	"github.com/ardsign/ardsign/didweb/author"
@@ -157,6 +158,13 @@ type didFile struct{ path, did string }
 func (f *didFile) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.did, "did", "", "the document's `DID`, which a new one needs")
 	addDIDDocFlag(cmd, &f.path)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if config.IsFromFile(cmd, "did-doc") && f.did == "" {
+			return problem.BadInput.Errorf("the did-doc in %s may be another publisher's, so no key is added", config.Path(cmd)).
+				WithHint("name your own DID with --did, or its document with --did-doc")
+		}
+		return nil
+	}
 }
 
 func addDIDDocFlag(cmd *cobra.Command, path *string) {

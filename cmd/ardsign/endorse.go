@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/paths"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -22,8 +24,8 @@ import (
 
 type endorseFlags struct {
 	sign.EndorseOptions
-	key                      keyFlags
-	file, validUntil, output string
+	key                   keyFlags
+	file, validUntil, out string
 }
 
 func endorseCommand(a *app) *cobra.Command {
@@ -36,9 +38,7 @@ publisher attaches it with ardsign attest --statement, and it then counts for
 each of its releases. It holds the report's digest, and nothing else of it.
 
 A statement lasts at most 400 days. To end one sooner, remove its key from your
-DID document, which ends all else that the key has signed.
-
-REF is a PEM file, env://NAME or a KMS URI, as for ardsign sign.`,
+DID document, which ends all else that the key has signed.`,
 		Example: `  ardsign endorse acme.example --did did:web:assessor.example --key assessor.key \
     --type SOC2-Type2 --file acme.pdf --valid-until 2027-06-30 -o soc2.jwt`,
 		Args: exactArgs("DOMAIN"),
@@ -53,14 +53,16 @@ REF is a PEM file, env://NAME or a KMS URI, as for ardsign sign.`,
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of report, such as SOC2-Type2")
 	fs.StringVar(&f.file, "file", "", "the report, a `FILE` that stays on this machine")
 	fs.StringVar(&f.validUntil, "valid-until", "", "the last `DATE` on which it counts, or an RFC 3339 instant")
-	fs.StringVarP(&f.output, "output", "o", "", "write to `FILE`, or - for stdout")
-	a.addCommonFlags(cmd)
-	require(cmd, "did", "key", "type", "file", "valid-until", "output")
+	fs.StringVarP(&f.out, "out", "o", "", "write to `FILE`, or - for stdout")
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.DIDDoc|netflags.At)
+	help.Essential(cmd, "did", "key", "type", "file", "valid-until", "out", "json")
+	require(cmd, "did", "key", "type", "file", "valid-until", "out")
 	return cmd
 }
 
 func (a *app) endorse(ctx context.Context, f endorseFlags) error {
-	if f.output == "-" && a.json {
+	if f.out == "-" && a.json {
 		return errTwoOutputs
 	}
 	report, err := os.Open(f.file)
@@ -74,14 +76,14 @@ func (a *app) endorse(ctx context.Context, f endorseFlags) error {
 		return err
 	}
 	var old []byte
-	if f.output != "-" {
-		old, err = readOutput(f.output, "statement", statement.ParseFile)
+	if f.out != "-" {
+		old, err = readOutput(f.out, "statement", statement.ParseFile)
 		if err != nil {
 			return err
 		}
 	}
-	if old != nil && paths.Real(f.output) == paths.Real(f.file) {
-		return problem.BadInput.Errorf("%s is the report, so it is not overwritten", f.output)
+	if old != nil && paths.Real(f.out) == paths.Real(f.file) {
+		return problem.BadInput.Errorf("%s is the report, so it is not overwritten", f.out)
 	}
 
 	signed, err := a.signStatement(ctx, f)
@@ -90,11 +92,11 @@ func (a *app) endorse(ctx context.Context, f endorseFlags) error {
 	}
 	a.printNotes(signed.Notes)
 	// No newline follows, since a JWT library reads the file as it is.
-	if f.output == "-" {
+	if f.out == "-" {
 		_, err := io.WriteString(a.stdout, signed.Statement)
 		return err
 	}
-	if err := atomicfile.Replace(f.output, old, []byte(signed.Statement)); err != nil {
+	if err := atomicfile.Replace(f.out, old, []byte(signed.Statement)); err != nil {
 		return err
 	}
 	return a.printEndorsed(f, signed)
@@ -127,9 +129,9 @@ func (a *app) printEndorsed(f endorseFlags, signed sign.Endorsement) error {
 			Digest     catalog.Digest `json:"digest"`
 			ValidUntil string         `json:"validUntil"`
 			Notes      []sign.Note    `json:"notes"`
-		}{f.output, f.DID, identity.DIDPrefix + f.Publisher, f.Type, signed.Digest, text.Time(f.ValidUntil), signed.Notes})
+		}{f.out, f.DID, identity.DIDPrefix + f.Publisher, f.Type, signed.Digest, text.Time(f.ValidUntil), signed.Notes})
 	}
-	a.printf("%s: %s about %s, by %s, valid until %s", f.output, f.Type, f.Publisher, f.DID,
+	a.printf("%s: %s about %s, by %s, valid until %s", f.out, f.Type, f.Publisher, f.DID,
 		f.ValidUntil.UTC().Format(time.DateOnly))
 	a.printf("now send it to the publisher, who runs ardsign attest --statement")
 	return nil

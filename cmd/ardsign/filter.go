@@ -8,6 +8,9 @@ import (
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
@@ -50,7 +53,7 @@ reason for each. Nothing is requested from a denied entry's url.
 --output chooses what is printed:
   manifest   a manifest of the allowed entries
   connect    mcpServers that run ardsign connect, which keeps the verdict current
-  allowlist  settings that hold a managed client to those lines, and to URLs
+  allowlist  settings that keep a managed client to those lines, and to URLs
   mcp        mcpServers with URLs, for Claude Code, Cursor and others
   vscode     the same under servers, for VS Code
   cards      each identifier's verified card, for an SDK
@@ -78,6 +81,8 @@ manifest incomplete.
 	f.addFlags(cmd)
 	f.addProofFlag(cmd)
 	f.addEvidenceFlag(cmd)
+	help.Essential(cmd, "policy", "lock", "output", "var", "json", "state", "evidence", "at", "offline", "map",
+		"config")
 	return cmd
 }
 
@@ -86,7 +91,9 @@ func (f *filter) addFlags(cmd *cobra.Command) {
 	f.trust.RegisterPolicy(cmd.Flags())
 	cmd.Flags().StringVar(&f.output, "output", outputManifest,
 		"print this `KIND`: manifest, connect, mcp, vscode, allowlist or cards")
-	f.consumer.addFlags(cmd)
+	config.Choices(cmd, "output", outputs...)
+	f.addJSONFlag(cmd)
+	f.consumer.addFlags(cmd, netflags.At)
 	require(cmd, "policy")
 }
 

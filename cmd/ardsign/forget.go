@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
@@ -25,9 +26,10 @@ func forgetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget DOMAIN",
 		Short: "Drop all that is remembered of a publisher",
-		Long: `Drop a publisher's keys, snapshots, withdrawals, first tool lists and evidence
-from the state, and print them. The next visit is then a first one, which trusts
-whoever holds the site. So first ask the publisher what happened, by another channel.
+		Long: `Drop a publisher's keys, snapshots, withdrawals, held tool lists and last good
+answers from the state, and print them. The next visit is then a first one, which
+believes whoever runs the site. So first ask the publisher what happened, by
+another channel.
 
 A local server is forgotten by its identifier, such as pkg:npm/docs or cmd:node.
 With no DOMAIN, set aside a state that is damaged.`,
@@ -46,6 +48,7 @@ With no DOMAIN, set aside a state that is damaged.`,
 	}
 	trustflags.RegisterState(cmd.Flags(), &f.state)
 	netflags.NonEmptyVar(cmd.Flags(), &f.lock, "lock", "also drop its approvals from this lock `FILE`")
+	config.Skip(cmd, "lock") // a team's lock is no request to edit it
 	return cmd
 }
 

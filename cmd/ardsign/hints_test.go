@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
+
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/internal/base/option"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -29,8 +31,8 @@ func TestAHintNamesAFlagOfItsCommandOrSaysWhoseItIs(t *testing.T) {
 	}
 	root := rootCommand(newApp(nil, io.Discard, io.Discard))
 	has := map[string]bool{}
-	for _, key := range config.Keys(root) {
-		has[key.Command.CommandPath()+"'s --"+key.Flag.Name] = true
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { has[cmd.CommandPath()+"'s --"+flag.Name] = true })
 	}
 	for line := range strings.Lines(read("cmd/internal/cli/config/keys.tsv")) {
 		fields := strings.Split(line, "\t")

@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/cmd/internal/historypage"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
@@ -58,14 +60,14 @@ cannot be reached. Past alerts are listed and do not fail it: monitor does that.
 		Args: exactArgs("DOMAIN"),
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args[0]) },
 	}
-	r.addFlags(cmd, staleCheckpointUsage)
+	r.addFlags(cmd, netflags.None)
 	cmd.Flags().StringVar(&r.html, "html", "", "also write the history as one self-contained page to `FILE`")
-	cmd.Flags().StringVar(&r.show, "show", "", "print the manifest as of `INDEX|TIME`; a date means its end, in UTC")
+	cmd.Flags().StringVar(&r.show, "show", "", "print the manifest as of `TIME|INDEX`; a date means its end, in UTC")
 	cmd.Flags().StringVar(&r.url, "url", "", "keep to the manifest that is released under this `URL`")
 	a.addEvidenceFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("html", "url")
 	cmd.MarkFlagsMutuallyExclusive("show", "evidence")
-	a.addCommonFlags(cmd)
+	help.Essential(cmd, "log", "log-vkey", "state", "at", "show", "html", "url", "evidence", "json", "config")
 	cmd.Flags().Lookup("at").Usage = "show what had been released at this `TIME`; a date means its end, in UTC"
 	return cmd
 }
@@ -157,7 +159,7 @@ func (r *historyRun) findLog(ctx context.Context, host string) error {
 		return nil
 	}
 	r.warnf("the log's key comes from %s itself, so this proves only that the log agrees with itself", host)
-	if r.state == "" {
+	if r.stateFile() == "" {
 		r.say("hint", "give --log-vkey with a key that you trust, or --state to refuse a changed key from now on")
 	}
 	return nil

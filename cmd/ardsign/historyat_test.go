@@ -20,7 +20,7 @@ func scriptBackdate(ts *testscript.TestScript, _ bool, args []string) {
 	ctx := context.Background()
 	var flags netflags.Flags
 	set := pflag.NewFlagSet("backdate", pflag.ContinueOnError)
-	flags.Register(set)
+	flags.Register(set, netflags.Signers|netflags.Log|netflags.At)
 	ts.Check(set.Parse(append(args[1:], "--offline")))
 	env, err := flags.Open()
 	ts.Check(err)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 )
 
@@ -31,8 +33,10 @@ Nothing is overwritten. If the command is interrupted, run it again.`,
 	fs.StringVar(&site, "site", "", siteUsage)
 	fs.StringVar(&o.Key, "key", "", "sign with the key at `REF`, and make none")
 	fs.StringVar(&o.Keys.SVID, "svid", "", svidUsage)
-	fs.StringVar(&o.LogKey, "log-key", "", "continue the log whose key is at `REF`, a file or env://NAME")
-	a.addCommonFlags(cmd)
+	fs.StringVar(&o.LogKey, "log-key", "", "continue the log whose private key is in this `FILE`, or env://NAME")
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.None)
+	help.Essential(cmd, "site", "key", "svid", "log-key", "offline", "json")
 	require(cmd, "site")
 	return cmd
 }

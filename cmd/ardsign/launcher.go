@@ -10,6 +10,7 @@ import (
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/clientconfig"
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/credflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
@@ -23,12 +24,16 @@ func newLauncher(cmd *cobra.Command, sources []gate.Source) (clientconfig.Launch
 	}
 	launcher := clientconfig.Launcher{Program: program, Files: map[string]string{}, Listed: config.Sources(cmd)}
 	if len(launcher.Listed) > 0 {
-		headers := headersByID(config.Values(cmd, "header"))
+		flags := credflags.Flags{Headers: config.Values(cmd, "header"), Clients: config.Values(cmd, "oauth-client")}
+		given, err := flags.Parse()
+		if err != nil {
+			return clientconfig.Launcher{}, err
+		}
 		vars, err := trustflags.ParseVars(config.Values(cmd, "var"))
 		if err != nil {
 			return clientconfig.Launcher{}, err
 		}
-		launcher.SharesCredential = len(headers[""])+len(vars[""])+len(config.Values(cmd, "oauth-client")) > 0
+		launcher.SharesCredential = len(given.Headers[""])+len(vars[""]) > 0 || given.Clients[""].ID != ""
 		launcher.Config, err = filepath.Abs(config.Path(cmd))
 		if err != nil {
 			return clientconfig.Launcher{}, err
@@ -78,7 +83,7 @@ func trustFlagNames() []string {
 	shared := &pflag.FlagSet{}
 	new(trustflags.Flags).RegisterPolicy(shared)
 	new(trustflags.Flags).Register(shared)
-	new(netflags.Flags).Register(shared)
+	new(netflags.Flags).Register(shared, netflags.Signers|netflags.Log)
 
 	var names []string
 	shared.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -20,8 +22,8 @@ func lintCommand(a *app) *cobra.Command {
 	var dns trustflags.DNS
 	cmd := &cobra.Command{
 		Use:   "lint SOURCE",
-		Short: "List what keeps a manifest from being found and trusted",
-		Long: `List what keeps a manifest from being found and trusted, each with a fix.
+		Short: "List what keeps a manifest from being found and verified",
+		Long: `List what keeps a manifest from being found and verified, each with a fix.
 
 ` + source.Help + `
 
@@ -48,7 +50,9 @@ An error is exit status 1; warnings alone are 0.`,
 		},
 	}
 	dns.Register(cmd.Flags())
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.Signers|netflags.At)
+	help.Essential(cmd, "json", "offline", "map", "did-doc", "dns")
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -52,7 +53,9 @@ the proof that it answers with, and reads the DID document from its domain.`,
 	}
 	cmd.Flags().StringVar(&r.location, "log", "", "the log's folder, or the address of an ardlog: `DIR|URL`")
 	cmd.Flags().StringVar(&r.keyRef, "log-key", "", logKeyUsage)
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.Signers|netflags.Log)
+	help.Essential(cmd, "log", "log-key", "log-vkey", "log-policy", "offline", "json")
 	require(cmd, "log")
 	return cmd
 }
@@ -80,9 +83,6 @@ func (r *logAppend) run(ctx context.Context, path string) error {
 }
 
 func (r *logAppend) read(ctx context.Context, path string) (err error) {
-	if r.net.At != "" {
-		r.notef("--at is ignored: a log dates its leaves by its own clock")
-	}
 	r.manifest, err = readManifest(path)
 	if err != nil {
 		return err

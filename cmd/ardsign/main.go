@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/heap"
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
@@ -84,6 +85,7 @@ Exit status: 0 success, 1 the answer is no, 2 wrong usage or unreadable input,
 	root.AddCommand(demoCommand(a), versionCommand(a))
 	config.Enable(root)
 	addCobraCommands(root)
+	help.Enable(root)
 	return root
 }
 

@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 	"github.com/ardsign/ardsign/internal/log/ledger"
@@ -49,22 +52,27 @@ cannot be reached.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if r.stateFile() == "" {
+				return problem.BadInput.Errorf("monitor cannot run with --state off: it reports what is new since its last run").
+					WithHint("give --state FILE")
+			}
 			if r.record && r.logKey == "" {
 				return problem.BadInput.Errorf("--record needs the log's private key").WithHint("name it with --log-key")
 			}
-			if r.logKey != "" && !cmd.Flags().Changed("record") {
+			if r.logKey != "" && !cmd.Flags().Changed("record") && !config.IsFromFile(cmd, "log-key") {
 				return problem.BadInput.Errorf("--log-key is used only with --record").
 					WithHint("add --record, or give the log's public key with --log-vkey")
 			}
 			return r.run(cmd.Context(), args)
 		},
 	}
-	r.addFlags(cmd, "let a replaced release or checkpoint be served for this `TIME`")
-	cmd.Flags().StringSliceVar(&r.ignore, "ignore", nil, "raise no alert with this `CODE`; may be repeated")
+	r.addFlags(cmd, netflags.Signers)
+	cmd.Flags().StringSliceVar(&r.ignore, "ignore", nil, "raise no alert with this `CODE`, such as key_added")
 	cmd.Flags().BoolVar(&r.record, "record", false, "log an observation when what is served has changed")
 	cmd.Flags().StringVar(&r.logKey, "log-key", "", "sign observations with the log's key in `FILE` or env://NAME")
 	require(cmd, "log", "state")
-	a.addCommonFlags(cmd)
+	help.Essential(cmd, "log", "log-vkey", "log-policy", "state", "grace", "ignore", "record", "log-key", "json",
+		"config")
 	return cmd
 }
 

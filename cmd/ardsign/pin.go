@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/gate"
@@ -27,7 +29,7 @@ func pinCommand(a *app) *cobra.Command {
 		Long: `Record in a lock file each unsigned entry with its artifact and its server's
 tools, and the keys of each publisher that signs. With --lock, the other commands
 then let such an unsigned entry stand in for a verified one, and deny any change
-until it is pinned again. A new key passes only if the pinned log vouches for it.
+until it is approved again. A new key passes only if the approved log vouches for it.
 
 Each source is approved whole or not at all. A domain speaks only for its own
 identifiers: another publisher's needs --entry, and is denied until then.
@@ -57,15 +59,21 @@ with its tools and the version of its npx package.
 	flags.BoolVar(&p.Check, "check", false, "write nothing, print what differs from the lock, and fail if anything does")
 	flags.StringArrayVar(&p.Entries, "entry", nil, "approve only the entry with this `ID`")
 	flags.BoolVar(&p.Cards, "cards", false, "approve only MCP and A2A cards, and what --entry names")
-	flags.BoolVar(&p.Exact, "exact", false, "hold signed entries too, so that each release needs approval")
+	flags.BoolVar(&p.Exact, "exact", false,
+		"approve signed entries as they are too, so that each release needs approval")
 	flags.BoolVar(&p.Tools, "tools", false, "approve signed servers' tools too, and fail if a server cannot be asked")
 	addNameFlag(cmd, &p.name)
-	p.credentials.register(flags)
+	p.credentials.flags.register(flags)
 	flags.BoolVar(&p.Prune, "prune", false, "drop the approvals of what a source, or --config, no longer lists")
 	flags.StringVar(&p.Note, "note", "", "keep this `TEXT` with the approval")
-	flags.BoolVar(&p.Force, "force", false, "approve what weakens a pin, such as an unsigned entry in place of keys")
+	flags.BoolVar(&p.Force, "force", false,
+		"approve what weakens an approval, such as an unsigned entry in place of keys")
 	p.addProofFlag(cmd)
-	p.addFlags(cmd)
+	p.trust.RegisterVars(flags)
+	p.addJSONFlag(cmd)
+	p.addFlags(cmd, netflags.At)
+	help.Essential(cmd, "lock", "check", "entry", "cards", "exact", "tools", "name", "header", "prune", "note",
+		"force", "json", "config")
 	require(cmd, "lock")
 	return cmd
 }
@@ -99,7 +107,7 @@ func (p *pinner) present(result *gate.PinResult) error {
 	r := p.newReport(result)
 	if len(r.Entries) == 0 && len(r.Errors) == 0 && !p.Check && !p.Prune {
 		p.printRemarks(result)
-		return problem.Refused.Errorf("there are no entries to pin")
+		return problem.Refused.Errorf("there are no entries to approve")
 	}
 	if p.json {
 		if err := p.printJSON(r); err != nil {

@@ -2,10 +2,10 @@ package main
 
 import (
 	"net/http"
+	"os"
 	"strings"
 
-	"github.com/spf13/pflag"
-
+	"github.com/ardsign/ardsign/cmd/internal/cli/credflags"
 	"github.com/ardsign/ardsign/cmd/internal/relay/credential"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/origin"
@@ -15,21 +15,15 @@ import (
 // pinCredentials say how pin authenticates to servers. Unlike connect, it may meet many.
 type pinCredentials struct{ flags credentialFlags }
 
-func (f *pinCredentials) register(fs *pflag.FlagSet) {
-	fs.StringArrayVar(&f.flags.headers, "header", nil,
-		"send a server a header whose value is in the environment: `[ID=]NAME=VARIABLE`")
-	fs.StringArrayVar(&f.flags.origins, "header-origin", nil, "send a --header only to this origin: `[ID=]URL`")
-	f.flags.registerStoredTokens(fs)
-}
-
 // open reads the environment, and sets the credentials of pin.
 func (f *pinCredentials) open(a *app, base *http.Client, pin *gate.PinOptions) error {
-	origins, issuers, err := f.flags.named()
+	given, err := f.flags.Parse()
 	if err != nil {
 		return err
 	}
+	origins := given.Origins
 	pin.Origins = origins
-	pin.Credentials, err = f.readHeaders(base, pin.Tools)
+	pin.Credentials, err = readHeaders(given.Headers, base, pin.Tools)
 	if err != nil {
 		return err
 	}
@@ -53,7 +47,7 @@ func (f *pinCredentials) open(a *app, base *http.Client, pin *gate.PinOptions) e
 
 	f.flags.prepareSignIn(a)
 	pin.WrapClient = func(identifier, endpoint string, client *http.Client) *http.Client {
-		stored := credential.Secrets{Issuers: namedFor(identifier, issuers), Warn: a.warnOf}
+		stored := credential.Secrets{Issuers: namedFor(identifier, given.Issuers), Warn: a.warnOf}
 		owner := func() secret.Owner { return secret.Owner{Identifier: identifier} }
 		return stored.HTTPClient(client, endpoint, owner, &f.flags.signIn)
 	}
@@ -61,10 +55,12 @@ func (f *pinCredentials) open(a *app, base *http.Client, pin *gate.PinOptions) e
 }
 
 // readHeaders returns the ways to a client with the headers of each identifier, and under "" those with none.
-func (f *pinCredentials) readHeaders(base *http.Client, isStrict bool) (map[string]func(string) *http.Client, error) {
+func readHeaders(
+	headers map[string][]string, base *http.Client, isStrict bool,
+) (map[string]func(string) *http.Client, error) {
 	clients := map[string]func(string) *http.Client{}
-	for identifier, specs := range headersByID(f.flags.headers) {
-		header, err := readHeader(specs)
+	for identifier, specs := range headers {
+		header, err := credflags.ReadHeader(specs, os.LookupEnv)
 		if err != nil && isStrict {
 			return nil, err
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
-	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
 	"github.com/ardsign/ardsign/cmd/internal/protect"
 	"github.com/ardsign/ardsign/internal/base/problem"
@@ -36,7 +35,8 @@ ardsign connect. With no FILE, those of Claude Desktop, Claude Code, Cursor,
 VS Code, Gemini CLI, Codex and opencode, for this user and this folder.
 
 Comments, layout and other settings stay. Nothing is started or contacted.
-A server that connect cannot stand in for is left as it is, and named.`,
+A server that connect cannot stand in for is left as it is, and named.
+Each connect gets the --policy, --lock, --state and --grace that are given here.`,
 		Example: `  ardsign protect
   ardsign protect .mcp.json --policy policy.yaml
   ardsign protect --policy urn:air:corp.example:policy --lock urn:air:corp.example:lock
@@ -46,14 +46,12 @@ A server that connect cannot stand in for is left as it is, and named.`,
 		RunE: p.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&p.check, "check", false, "change nothing, and exit with 1 if a server is not protected")
 	flags.BoolVar(&p.undo, "undo", false, "put each server back as it was")
-	flags.BoolVar(&a.json, "json", false, "print one JSON document")
-	netflags.NonEmptyVar(flags, new(string), "policy", "have connect apply the policy `FILE|ID`")
-	netflags.NonEmptyVar(flags, new(string), "lock", "have connect hold servers to the lock `FILE|ID`")
+	a.addJSONFlag(cmd)
+	new(trustflags.Flags).RegisterRules(flags)
 	trustflags.RegisterState(flags, new(string))
-	netflags.DurationVar(flags, new(time.Duration), "grace", time.Hour, "have connect outlast an outage for this `TIME`")
+	trustflags.RegisterGrace(flags, new(time.Duration))
 	cmd.MarkFlagsMutuallyExclusive("check", "undo")
 	return cmd
 }

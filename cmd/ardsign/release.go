@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -51,13 +53,17 @@ life. It refuses an old checkout, and a log that may be behind the deployed one.
 	fs.BoolVar(&f.DryRun, "dry-run", false, dryRunUsage)
 	fs.BoolVar(&f.Check, "check", false, "say whether a release would succeed and what it would change, with no key")
 	f.key.addFlags(fs)
-	fs.StringVar(&f.LogKey, "log-key", "", "the log's private key: a `FILE`, or env://NAME")
+	fs.Lookup("key").Usage += " (default the one in .ardsign)"
+	fs.StringVar(&f.LogKey, "log-key", "", logKeyUsage+" (default the one in .ardsign)")
 	addSigningFlags(fs, &f.Sign)
 	fs.BoolVar(&f.Revert, "revert", false, "release a source that equals an earlier release, or lowers a version")
 	fs.BoolVar(&f.NewLog, "new-log", false, "start another log, since the key of this one is lost")
 	fs.BoolVar(&f.AssumeNewest, "assume-newest", false, "go on though the deployed log cannot be compared")
 	f.project.addFlags(cmd)
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.Signers|netflags.LogPolicy|netflags.At)
+	help.Essential(cmd, "check", "dry-run", "key", "log-key", "expires", "allow-unpinned", "unpinned", "repin",
+		"revert", "offline", "json", "config")
 	return cmd
 }
 

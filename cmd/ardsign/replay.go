@@ -57,8 +57,9 @@ change, 2 if the file is damaged.`,
 			return r.run(cmd.Context(), cmd.Root())
 		},
 	}
-	netflags.NonEmptyVar(cmd.Flags(), &r.policy, "policy", "the policy, as a file or a published entry: `FILE|ID`")
-	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
+	netflags.NonEmptyVar(cmd.Flags(), &r.policy, "policy", "try this policy, a file or a published entry: `FILE|ID`")
+	a.addJSONFlag(cmd)
+	config.Skip(cmd, "policy") // a team's policy is no request for a trial
 	return cmd
 }
 

@@ -7,6 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 )
 
@@ -32,7 +35,10 @@ a week, so that a cached manifest still verifies.`,
 	}
 	cmd.Flags().StringVar(&o.Key, "key", "", "sign with the key at `REF` from now on, and make none")
 	cmd.Flags().BoolVar(&o.Stolen, "stolen", false, "remove the old key at once")
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.None)
+	config.Skip(cmd, "key") // a file names the key that is to be replaced
+	help.Essential(cmd, "key", "stolen", "json")
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/net/fetch"
@@ -49,10 +50,12 @@ A bearer token in ` + tokenVariable + ` is sent to that registry alone.`,
 	fs.StringVar(&query.Registry, "registry", "", "the registry's base `URL` or, with --dns, a domain that names one")
 	fs.StringArrayVar(&filters, "filter", nil, "have the registry filter by `KEY=VALUE`")
 	fs.StringArrayVar(&prefixes, "context", nil, "say what the prefix of a filter's key stands for: `PREFIX=IRI`")
-	fs.StringVar(&query.Federation, "federation", "", "ask other registries: `auto|referrals|none`")
-	fs.IntVar(&query.Limit, "limit", 0, "take at most `N` results")
+	fs.StringVar(&query.Federation, "federation", "",
+		"ask other registries: `auto|referrals|none` (default the registry's choice)")
+	fs.IntVar(&query.Limit, "limit", 0, "take at most `N` results (default 100)")
 	f.addFlags(cmd)
 	require(cmd, "registry")
+	help.Essential(cmd, "registry", "policy", "lock", "filter", "limit", "output", "json", "config")
 	return cmd
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/publish"
 	"github.com/ardsign/ardsign/internal/base/atomicfile"
@@ -32,10 +33,10 @@ import (
 
 type signFlags struct {
 	sign.Options
-	key              keyFlags
-	output, previous string
-	formats          []string
-	dryRun           bool
+	key           keyFlags
+	out, previous string
+	formats       []string
+	dryRun        bool
 	// site is where the manifest lies.
 	site site
 }
@@ -62,10 +63,11 @@ func (a *app) openKey(ctx context.Context, f keyFlags, o *sign.Options) error {
 
 // addSigningFlags adds the choices that sign and release share.
 func addSigningFlags(fs *pflag.FlagSet, o *sign.Options) {
-	netflags.DurationVar(fs, &o.Expires, "expires", 90*24*time.Hour, "new signatures last this `TIME`")
-	fs.BoolVar(&o.AllowUnpinned, "allow-unpinned", false, "sign by URL alone what cannot be fetched")
-	fs.StringArrayVar(&o.Unpinned, "unpinned", nil, "sign the entry `ID` by its URL alone")
-	fs.BoolVar(&o.Repin, "repin", false, "accept bytes from the network that differ from their digest")
+	netflags.DurationVar(fs, &o.Expires, "expires", 90*24*time.Hour, "new signatures last this `DURATION`")
+	fs.BoolVar(&o.AllowUnpinned, "allow-unpinned", false,
+		"sign by its url alone an entry whose artifact cannot be fetched")
+	fs.StringArrayVar(&o.Unpinned, "unpinned", nil, "sign the entry `ID` by its url alone, and leave its artifact unpinned")
+	fs.BoolVar(&o.Repin, "repin", false, "pin anew the bytes from the network that differ from their digest")
 	fs.BoolVar(&o.Force, "force", false, "sign anew even where a signature still holds")
 }
 
@@ -80,10 +82,7 @@ still holds with over half its life left. A withdrawal that the deployed manifes
 has is kept, even if MANIFEST leaves it out.
 
 When MANIFEST lies in a .well-known folder, your domain is read from that
-folder's parent, and your DID from the did.json there.
-
-REF is a PEM file, env://NAME, a KMS URI (awskms://, gcpkms://, azurekms://,
-hashivault://, or a sigstore plugin's), or spiffe:// for the Workload API.`,
+folder's parent, and your DID from the did.json there.`,
 		Example: `  ardsign sign site/.well-known/ard.json --key acme.key
   ardsign sign ard.json --key hashivault://release --did did:web:acme.example
   ardsign sign ard.json --key spiffe://
@@ -95,17 +94,21 @@ hashivault://, or a sigstore plugin's), or spiffe:// for the Workload API.`,
 	fs := cmd.Flags()
 	f.key.addFlags(fs)
 	fs.StringVar(&f.DID, "did", "", "sign as this `DID` (default: that of did.json, --did-doc or host.identifier)")
-	fs.StringVarP(&f.output, "output", "o", "", "write to `FILE`, or - for stdout, and leave MANIFEST as it is")
+	fs.StringVarP(&f.out, "out", "o", "", "write to `FILE`, or - for stdout, and leave MANIFEST as it is")
 	netflags.NonEmptyVar(fs, &f.previous, "previous",
 		"carry signatures, attestations and withdrawals over from the last release, at `FILE|URL`")
 	fs.BoolVar(&f.dryRun, "dry-run", false, dryRunUsage)
 	addSigningFlags(fs, &f.Options)
-	fs.StringSliceVar(&f.formats, "format", nil, "write only this `LIST` of ai-catalog, ard and snapshot")
+	fs.StringSliceVar(&f.formats, "format", nil,
+		"write only these signatures: a `LIST` of ai-catalog, ard and snapshot")
 	fs.StringVar(&f.URL, "url", "", "the `URL` at which the manifest is published")
 	fs.BoolVar(&f.ReleaseOnly, "release-only", false, "leave url and text unsigned, for entries that are mirrored")
 	fs.BoolVar(&f.Contributor, "contributor", false, "sign your claims about another publisher's entries")
 	fs.StringArrayVar(&f.Entries, "entry", nil, "with --contributor, sign only the entry `ID`")
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.Signers|netflags.At)
+	help.Essential(cmd, "key", "did", "out", "previous", "dry-run", "expires", "allow-unpinned", "url",
+		"contributor", "offline", "map", "json")
 	require(cmd, "key")
 	cmd.MarkFlagsMutuallyExclusive("did", "svid")
 	return cmd
@@ -117,15 +120,15 @@ func (a *app) sign(ctx context.Context, path string, f signFlags) error {
 	switch {
 	case f.Expires == 0:
 		return errNoExpiry
-	case f.output == "-" && a.json:
+	case f.out == "-" && a.json:
 		return errTwoOutputs
 	}
 	for _, name := range f.formats {
 		f.Formats = append(f.Formats, catalog.Format(strings.TrimSpace(name)))
 	}
 
-	target := cmp.Or(f.output, path)
-	if f.output == "-" || f.dryRun {
+	target := cmp.Or(f.out, path)
+	if f.out == "-" || f.dryRun {
 		return a.signTo(ctx, target, path, f)
 	}
 	if _, err := os.Stat(path); err != nil {
@@ -144,7 +147,7 @@ func (a *app) signTo(ctx context.Context, target, path string, f signFlags) erro
 		return publish.InFile(path, err)
 	}
 	old := data
-	if target != path && f.output != "-" {
+	if target != path && f.out != "-" {
 		old, err = readOutput(target, "manifest", catalog.Parse)
 		if err != nil {
 			return err
@@ -159,7 +162,7 @@ func (a *app) signTo(ctx context.Context, target, path string, f signFlags) erro
 	switch {
 	case f.dryRun:
 		return a.printDryRun(target, cmp.Or(f.Previous, m), result)
-	case f.output == "-":
+	case f.out == "-":
 		return a.printManifest(result)
 	case result.Changed:
 		if err := atomicfile.Replace(target, old, result.Text); err != nil {
@@ -180,7 +183,7 @@ func (a *app) signManifest(
 	if err != nil {
 		return sign.Result{}, err
 	}
-	m, notes, err := a.continueRelease(ctx, m, cmp.Or(f.output, path), old, f, view)
+	m, notes, err := a.continueRelease(ctx, m, cmp.Or(f.out, path), old, f, view)
 	if err != nil {
 		return sign.Result{}, err
 	}
@@ -281,7 +284,7 @@ func readOutput[T any](path, kind string, parse func([]byte) (T, error)) ([]byte
 // situate fills in what follows from where the manifest lies: the signer's DID,
 // the folder that stands for a domain, and the URL of the result. It returns a verifier's view of them.
 func (a *app) situate(f *signFlags, m *catalog.Manifest, path string) (view verify.Options, err error) {
-	target := cmp.Or(f.output, path)
+	target := cmp.Or(f.out, path)
 	out, err := findSite(target)
 	if err != nil {
 		return view, err

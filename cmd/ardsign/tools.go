@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
 	"github.com/ardsign/ardsign/internal/format/card"
 	"github.com/ardsign/ardsign/internal/format/toollist"
@@ -24,7 +26,7 @@ func toolsCommand(a *app) *cobra.Command {
 publisher signs this list with attest, as type MCP-Tools.
 
 The server is contacted or started only if connect would allow it. Its list is
-printed whole, and what differs from its pins is reported.`,
+printed whole, and what differs from the signed, approved or held one is reported.`,
 		Example: `  ardsign tools https://acme.example/mcp > tools.json
   ardsign tools urn:air:acme.example:mcp:weather --policy policy.yaml
   ardsign tools -- npx -y @acme/docs@latest`,
@@ -33,7 +35,8 @@ printed whole, and what differs from its pins is reported.`,
 	}
 	c.addServerFlags(cmd)
 	c.addProofFlag(cmd)
-	c.addFlags(cmd)
+	c.addFlags(cmd, netflags.At)
+	help.Essential(cmd, "policy", "lock", "name", "version", "header", "oauth-client", "config")
 	return cmd
 }
 

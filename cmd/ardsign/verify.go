@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
@@ -33,7 +35,10 @@ the snapshot signature if there is one, and the log proof if one is asked for.
 	}
 	c.addProofFlag(cmd)
 	c.addEvidenceFlag(cmd)
-	c.addFlags(cmd)
+	c.addJSONFlag(cmd)
+	c.addFlags(cmd, netflags.At)
+	help.Essential(cmd, "json", "valid-for", "allow-unpinned", "log-vkey", "state", "evidence", "offline", "map",
+		"config")
 	return cmd
 }
 

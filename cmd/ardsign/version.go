@@ -33,7 +33,7 @@ func versionCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON document")
+	a.addJSONFlag(cmd)
 	return cmd
 }
 

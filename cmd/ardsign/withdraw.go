@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ardsign/ardsign/catalog"
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
+	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/sign"
 )
 
@@ -21,7 +24,10 @@ func withdrawCommand(a *app) *cobra.Command {
 		Short: "Take back a release, so that its copies stop counting too",
 		Long: `Record that an entry is withdrawn: in a project's ardsign.claims.yaml, or else in
 MANIFEST. Once that is released, consumers who have seen it or read your log
-refuse the entry wherever a copy turns up. The entry need not be listed any more.`,
+refuse the entry wherever a copy turns up. The entry need not be listed any more.
+
+A project's deployed log is read only for --undo, for a release that the checkout
+does not show, and to upgrade a project that has no claims file yet.`,
 		Example: `  ardsign withdraw --entry urn:air:acme.example:weather --version 1.2.0 --reason compromised
   ardsign withdraw --entry urn:air:acme.example:weather --undo`,
 		Args: cobra.MaximumNArgs(1),
@@ -33,7 +39,10 @@ refuse the entry wherever a copy turns up. The entry need not be listed any more
 	fs.StringVar(&o.Reason, "reason", "", "the `TEXT` that tells consumers why")
 	fs.BoolVar(&o.Undo, "undo", false, "end the withdrawal")
 	fs.BoolVar(&force, "force", false, "in a project, withdraw a release that its log does not show")
-	a.addCommonFlags(cmd)
+	a.addJSONFlag(cmd)
+	a.net.Register(cmd.Flags(), netflags.At)
+	config.Skip(cmd, "entry", "version") // a file names those that are in use
+	help.Essential(cmd, "entry", "version", "reason", "undo", "force", "json")
 	require(cmd, "entry")
 	return cmd
 }

@@ -13,13 +13,13 @@ import (
 	"github.com/ardsign/ardsign/tlog"
 )
 
-// seenSuffix names the file that holds the newest verified checkpoint, beside a state file.
-const seenSuffix = ".seen"
+// SeenSuffix names the file that holds the newest verified checkpoint, beside a state file.
+const SeenSuffix = ".seen"
 
 // Load sets State from the state file at path, or starts afresh if
 // there is none. A damaged file is an error, and never a fresh start.
 func (a *Auditor) Load(path string) error {
-	seen, err := limit.Proof.ReadFile(path + seenSuffix)
+	seen, err := limit.Proof.ReadFile(path + SeenSuffix)
 	if err == nil {
 		a.seen, err = text.Lines(seen) // git may have changed its line ends
 	}
@@ -58,7 +58,7 @@ func (a *Auditor) Save(path string) error {
 	if a.seenIsAhead() {
 		return a.SaveSeen(path)
 	}
-	err = os.Remove(path + seenSuffix)
+	err = os.Remove(path + SeenSuffix)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (a *Auditor) SaveSeen(path string) error {
 	if hasMoved || !a.seenIsAhead() {
 		return nil
 	}
-	if err := atomicfile.Write(path+seenSuffix, a.seen); err != nil {
+	if err := atomicfile.Write(path+SeenSuffix, a.seen); err != nil {
 		return fmt.Errorf("the checkpoint was not kept: %w", err)
 	}
 	return nil

@@ -73,6 +73,9 @@ func isAccepted(flags []string) bool {
 		err = credential.SignIn{Redirect: value}.Check()
 	case "--oauth-resource":
 		err = credential.SignIn{Resource: value}.Check()
+	case "--oauth-client":
+		_, client, _ := credential.ParseClient(value)
+		return client.ID == value // or else connect would take a part of it for a variable
 	case "--oauth-issuer":
 		_, err = credential.ParseURLs(name, flags[1:])
 	}

@@ -94,6 +94,7 @@ func TestWhatCannotBeProtectedIsLeft(t *testing.T) {
 		jsonServer(url + `"oauth": {"tokenUrl": "s3cret"}`):                               "no such OAuth setting (tokenUrl)",
 		jsonServer(url + `"oauth": {"redirectUri": "https://s3cret"}`):                    "refuses the value",
 		jsonServer(url + `"oauth": {"issuer": "s3cret"}`):                                 "refuses the value",
+		jsonServer(url + `"oauth": {"clientId": "me=s3cret"}`):                            "refuses the value",
 		jsonServer(url + `"oauth_resource": "s3cret"`):                                    "refuses the value",
 		jsonServer(url + `"auth": "s3cret"`):                                              "no such way to sign in",
 		jsonServer(`"url": "unix:///s3cret"`):                                             "not http or https",

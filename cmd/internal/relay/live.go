@@ -98,7 +98,7 @@ func (r *Relay) checkLive(ctx context.Context, st *state, session upstream.Sessi
 			return err
 		})
 		if err != nil {
-			return fmt.Errorf("%s cannot be compared with its pin: %w", toollist.Label(t.kind, t.name), err)
+			return fmt.Errorf("%s cannot be compared with the expected one: %w", toollist.Label(t.kind, t.name), err)
 		}
 	}
 	r.subscribe(st.link, session)

@@ -1,5 +1,5 @@
 // Package testconfig holds the keys that a configuration file may have, and its
-// JSON schema, to the real flags of each program.
+// JSON schema, to the real flags of each program. It checks their help too.
 package testconfig
 
 import (

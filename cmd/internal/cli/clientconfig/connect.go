@@ -144,7 +144,7 @@ func (l Launcher) sourceFlag(e gate.Entry) ([]string, error) {
 		if l.SharesCredential {
 			return nil, problem.BadInput.Errorf("connect must read %s, and would send its credential to any server", l.Config).
 				WithHint("write each header there as ID=NAME=VARIABLE, each var as ID=NAME=VALUE, " +
-					"and move oauth-client to its server's own args")
+					"and each oauth-client with ID= in front")
 		}
 		flag = []string{"--config", l.Config}
 	}

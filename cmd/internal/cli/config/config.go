@@ -1,5 +1,5 @@
 // Package config gives every command the flag --config FILE. The file holds
-// any long flag by its name, and the command's sources:
+// long flags by their names, and the command's sources:
 //
 //	sources: [acme.example, tiny.example]
 //	policy: policy.yaml
@@ -32,6 +32,10 @@ const (
 	defaultAnnotation = "config.default"
 	// aliasAnnotation holds a flag's other name.
 	aliasAnnotation = "config.alias"
+	// skipAnnotation marks a flag that no file sets.
+	skipAnnotation = "config.skip"
+	// choicesAnnotation holds the only values of a flag.
+	choicesAnnotation = "config.choices"
 )
 
 // A configFlag is the value of --config, with what its file gave.
@@ -39,6 +43,8 @@ type configFlag struct {
 	path    string
 	sources []string
 	values  map[string][]string
+	// typed holds the flags that the command line has set or excluded.
+	typed map[string]bool
 }
 
 func (f *configFlag) Set(path string) error {
@@ -65,11 +71,21 @@ func Enable(root *cobra.Command) {
 	for _, child := range root.Commands() {
 		Enable(child)
 	}
+	root.SetFlagErrorFunc(explainFlagError)
 	if root.RunE == nil || !root.Flags().HasFlags() {
 		return
 	}
 	flag := &configFlag{}
 	usage := "read flags from this YAML `FILE`"
+	var skipped []string
+	root.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !isKey(flag) {
+			skipped = append(skipped, flag.Name)
+		}
+	})
+	if skipped != nil {
+		usage += ", except " + strings.Join(skipped, ", ")
+	}
 	if path := root.Annotations[defaultAnnotation]; path != "" {
 		usage += " (default " + path + ")"
 	}
@@ -108,6 +124,20 @@ func Alias(flags *pflag.FlagSet, alias, name string) {
 	flags.Var(flag.Value, alias, "the same as --"+name+" `"+Placeholder(flag)+"`")
 	cobra.CheckErr(flags.SetAnnotation(alias, aliasAnnotation, []string{name}))
 	cobra.CheckErr(flags.SetAnnotation(name, aliasAnnotation, []string{alias}))
+}
+
+// Skip has cmd take these flags from the command line alone. It is for a flag whose value
+// in a shared file is meant for other commands, and would change what cmd does.
+func Skip(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cobra.CheckErr(cmd.Flags().SetAnnotation(name, skipAnnotation, []string{"true"}))
+	}
+}
+
+// IsFromFile reports whether it was the file that gave cmd a flag.
+func IsFromFile(cmd *cobra.Command, name string) bool {
+	f := flagOf(cmd)
+	return f.values[name] != nil && !f.typed[name]
 }
 
 // Path returns the file that cmd has read, or "".
@@ -166,14 +196,14 @@ func (f *configFlag) apply(cmd *cobra.Command) error {
 func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
 	dir := filepath.Dir(f.path)
 	known := knownKeys(cmd.Root())
-	overridden := overriddenFlags(cmd.Flags())
-	f.values = map[string][]string{}
+	f.values, f.typed = map[string][]string{}, overriddenFlags(cmd.Flags())
 	for _, s := range settings {
+		if err := checkSetting(cmd, s, known); err != nil {
+			return err
+		}
 		f.values[s.key] = s.values
 		flag := cmd.Flags().Lookup(s.key)
 		switch {
-		case !slices.Contains(known, s.key):
-			return unknownKey(s, known)
 		case s.key == sourcesKey:
 			if s.isMapping {
 				return s.at.Errorf("sources must be a list")
@@ -184,7 +214,7 @@ func (f *configFlag) set(cmd *cobra.Command, settings []setting) error {
 				}
 				f.sources = append(f.sources, source)
 			}
-		case flag == nil || overridden[s.key]:
+		case flag == nil || !isKey(flag) || f.typed[s.key]:
 		default:
 			if err := setFlag(cmd.Flags(), flag, s, dir); err != nil {
 				return err
@@ -233,17 +263,4 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, s setting, dir string) erro
 		}
 	}
 	return nil
-}
-
-func unknownKey(s setting, known []string) error {
-	err := s.at.Errorf("unknown key %q", s.key)
-	// Cobra finds near misses among the names of commands.
-	names := &cobra.Command{SuggestionsMinimumDistance: 2}
-	for _, key := range known {
-		names.AddCommand(&cobra.Command{Use: key, Run: func(*cobra.Command, []string) {}})
-	}
-	if near := names.SuggestionsFor(strings.TrimLeft(s.key, "-")); len(near) > 0 {
-		return err.WithHint("did you mean %s?", strings.Join(near, " or "))
-	}
-	return err.WithHint("a key is sources, or the name of a long flag without its dashes")
 }

@@ -50,7 +50,11 @@ func run(line string) (got string) {
 	Alias(fs, "root", "ca-cert")
 	fs.Int("limit", 0, "`N`")
 	verify.MarkFlagsMutuallyExclusive("did", "svid")
-	add("monitor DOMAIN...")
+	monitor := add("monitor DOMAIN...")
+	monitor.Flags().String("key", "", "`REF`")
+	Skip(monitor, "key")
+	monitor.Flags().String("output", "", "`KIND`")
+	Choices(monitor, "output", "mcp", "cards")
 	release := add("release")
 	release.Flags().String("site", "", "`DIR`")
 	cobra.CheckErr(release.MarkFlagRequired("site"))
@@ -93,7 +97,8 @@ func TestSettings(t *testing.T) {
 
 		{"sources: [a.example, A.example/, 'https://a.example/m', m.json, sub/m, copy.example, shadowed.example]", "verify",
 			"a.example A.example/ https://a.example/m team/m.json team/sub/m team/copy.example https://shadowed.example"},
-		{"sources: copy.example\npolicy: skipped", "monitor", "copy.example"},
+		{"sources: copy.example\npolicy: skipped\nkey: skipped", "monitor", "copy.example"},
+		{"output: cards", "monitor x", "x output=cards"},
 		{"sources: a.example\nsite: s", "release", "site=team/s"},
 
 		{"sources: a.example\npolicy: p\nca-cert: [a]\noffline: true", "verify x --policy q --ca-cert b --offline=false",
@@ -117,6 +122,8 @@ func TestRefusals(t *testing.T) {
 		"--policy: p":                "did you mean policy?",
 		"Policy: p":                  "unknown key",
 		"config: other.yaml":         "unknown key",
+		"force: true":                "force is for one run, and a file is for all; remove the key, and give --force",
+		"output: out.json":           "line 1: output must be one of mcp, cards",
 		"help: true":                 "unknown key",
 		"<<: {policy: p}":            "unknown key",
 		"policy: a\npolicy: b":       "line 2: policy is also on line 1",

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 )
 
 // recordedKeys has a line "PROGRAM\tKEY\tSHAPE\tHELP" for each flag of each
@@ -55,7 +57,7 @@ func Keys(root *cobra.Command) []Key {
 	var keys []Key
 	if root.Flags().Lookup(flagName) != nil {
 		root.Flags().VisitAll(func(flag *pflag.Flag) {
-			if flag.Name != flagName && flag.Annotations[cobra.FlagSetByCobraAnnotation] == nil {
+			if isKey(flag) {
 				keys = append(keys, Key{Command: root, Flag: flag, Shape: shapeOf(flag)})
 			}
 		})
@@ -64,6 +66,11 @@ func Keys(root *cobra.Command) []Key {
 		keys = append(keys, Keys(child)...)
 	}
 	return keys
+}
+
+func isKey(flag *pflag.Flag) bool {
+	isSkipped := flag.Annotations[skipAnnotation] != nil || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil
+	return !isSkipped && flag.Name != flagName && flag.Name != help.AllFlag && !slices.Contains(oneRun, flag.Name)
 }
 
 // knownKeys returns the keys that any command of any of our programs takes.

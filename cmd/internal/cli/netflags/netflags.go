@@ -42,22 +42,53 @@ type Flags struct {
 	Files limit.Files
 }
 
-// Register adds the flags to fs.
-func (f *Flags) Register(fs *pflag.FlagSet) {
+// Extras are the flags that only some of the commands that read URLs can use.
+type Extras uint
+
+// The extras, each named after its flag.
+const (
+	DIDDoc Extras = 1 << iota
+	SPIFFEBundle
+	SPIFFEID
+	LogVKey
+	LogPolicy
+	At
+
+	// None is for a command that checks no signature.
+	None Extras = 0
+	// Signers is for a command that looks up who has signed, and Log for one that checks a log's signatures.
+	Signers = DIDDoc | SPIFFEBundle | SPIFFEID
+	Log     = LogVKey | LogPolicy
+)
+
+// Register adds the flags that say how to reach a URL, and the extras.
+func (f *Flags) Register(fs *pflag.FlagSet, extras Extras) {
+	if extras&DIDDoc != 0 {
+		fs.StringArrayVar(&f.DIDDocs, "did-doc", nil, "read a DID's document from `FILE`, and not from its domain")
+	}
+	if extras&SPIFFEBundle != 0 {
+		fs.StringArrayVar(&f.SPIFFEBundles, "spiffe-bundle", nil,
+			"trust a PEM or SPIFFE bundle: `DOMAIN=FILE|URL`; for https_spiffe add ,id=SPIFFE-ID,bootstrap=FILE")
+	}
+	if extras&SPIFFEID != 0 {
+		fs.StringArrayVar(&f.SPIFFEIDs, "spiffe-id", nil,
+			"let a SPIFFE ID speak for its domain; the `PATTERN` may end in /*")
+	}
+	if extras&LogVKey != 0 {
+		NonEmptyVar(fs, &f.LogVKey, "log-vkey", "trust the log with this public key: `VKEY|FILE`")
+	}
+	if extras&LogPolicy != 0 {
+		NonEmptyVar(fs, &f.LogPolicy, "log-policy", "trust the logs and witnesses in this C2SP tlog-policy `FILE`")
+	}
+	if extras&At != 0 {
+		NonEmptyVar(fs, &f.At, "at", "act as if it were this `TIME`; a date means its start, in UTC")
+	}
 	fs.BoolVar(&f.Offline, "offline", false, "use no network; what is not mapped is unavailable")
 	fs.StringArrayVar(&f.Maps, "map", nil, "read a URL from a file, or all below it from a folder: `URL=PATH`")
-	fs.StringArrayVar(&f.DIDDocs, "did-doc", nil, "use the DID document in `FILE` for its id")
-	fs.StringArrayVar(&f.SPIFFEBundles, "spiffe-bundle", nil,
-		"trust a PEM or SPIFFE bundle: `DOMAIN=FILE|URL`; for https_spiffe add ,id=SPIFFE-ID,bootstrap=FILE")
-	fs.StringArrayVar(&f.SPIFFEIDs, "spiffe-id", nil,
-		"SPIFFE IDs that speak for their domain: a `PATTERN` may end in /*")
-	NonEmptyVar(fs, &f.LogVKey, "log-vkey", "trust the log with this `VKEY|FILE`")
-	NonEmptyVar(fs, &f.LogPolicy, "log-policy", "trust the logs and witnesses in this C2SP tlog-policy `FILE`")
-	NonEmptyVar(fs, &f.At, "at", "judge as of this `TIME` (RFC 3339, or a date)")
-	fs.StringArrayVar(&f.ConnectTo, "connect-to", nil, "dial another address for a host: `HOST=ADDR:PORT`")
+	fs.StringArrayVar(&f.ConnectTo, "connect-to", nil, "dial another address for a host, or for * any: `HOST=ADDR:PORT`")
 	fs.StringArrayVar(&f.CACerts, "ca-cert", nil, "also trust the TLS roots in this PEM `FILE`")
-	fs.StringArrayVar(&f.AllowPrivate, "allow-private", nil, "allow a private `HOST|CIDR`")
-	DurationVar(fs, &f.Timeout, "timeout", fetch.DefaultTimeout, "end a request after this `TIME` without progress")
+	fs.StringArrayVar(&f.AllowPrivate, "allow-private", nil, "let requests reach a private `HOST|CIDR`")
+	DurationVar(fs, &f.Timeout, "timeout", fetch.DefaultTimeout, "end a request after this `DURATION` without progress")
 }
 
 // An Env is what the flags describe.

@@ -2,6 +2,7 @@ package netflags
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -13,6 +14,8 @@ import (
 func DurationVar(fs *pflag.FlagSet, d *time.Duration, name string, value time.Duration, usage string) {
 	*d = value
 	fs.Var((*duration)(d), name, usage)
+	flag := fs.Lookup(name)
+	flag.DefValue = strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(flag.DefValue)
 }
 
 type duration time.Duration

@@ -16,7 +16,7 @@ const systemDNS = "system"
 
 // Register adds the flag, for a command that resolves domains.
 func (d *DNS) Register(fs *pflag.FlagSet) {
-	fs.StringVar((*string)(d), "dns", "", "also look in DNS records, at a `SERVER` if one is named with =")
+	fs.StringVar((*string)(d), "dns", "", "also look for manifests in DNS records, at a `SERVER` if one follows =")
 	fs.Lookup("dns").NoOptDefVal = systemDNS
 }
 

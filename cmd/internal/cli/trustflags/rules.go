@@ -81,7 +81,7 @@ func (f *Flags) lookUp(
 	return p, ctx.Err()
 }
 
-// lockOnPublisher returns the lock that may pin the keys of a published policy's publisher, or nil.
+// lockOnPublisher returns the lock that may approve the keys of a published policy's publisher, or nil.
 // A lock that is published itself comes too late for that.
 func (f *Flags) lockOnPublisher() (*policy.Lock, error) {
 	if !identity.IsURN(f.Policy) || f.Lock == "" || identity.IsURN(f.Lock) {

@@ -17,22 +17,24 @@ import (
 // stateOff is the value of --state that turns it off.
 const stateOff = "off"
 
-// RegisterState adds --state.
+// StateUsage is the help of --state, less its default.
+const StateUsage = "remember what was seen in `FILE|off`"
+
+// RegisterState adds a consumer's --state.
 func RegisterState(fs *pflag.FlagSet, value *string) {
-	netflags.NonEmptyVar(fs, value, "state",
-		"remember keys and withdrawals in `FILE|off` (default ardsign/state.json in your configuration folder)")
+	netflags.NonEmptyVar(fs, value, "state", StateUsage+" (default ardsign/state.json in your configuration folder)")
 }
 
-// StatePath returns the file that a value of --state stands for, or "" if that is off.
+// StatePath returns the file that a consumer's --state stands for, or "" if that is off.
 func StatePath(value string) (string, error) {
-	if value == stateOff {
-		return "", nil
-	}
 	if value != "" {
-		return value, nil
+		return StateFile(value, Consumer), nil
 	}
 	folder, err := os.UserConfigDir()
-	return filepath.Join(folder, "ardsign", "state.json"), err
+	if err != nil {
+		return "", err
+	}
+	return StateFile(filepath.Join(folder, "ardsign", "state.json"), Consumer), nil
 }
 
 // OpenStored returns the state that a value of --state stands for, or nil if it is off or has no file yet.
@@ -55,7 +57,7 @@ func (f *Flags) openState(net *netflags.Flags, warn func(message string)) (*gate
 		return nil, nil
 	}
 	if f.State != "" {
-		return gate.OpenState(f.State)
+		return gate.OpenState(StateFile(f.State, Consumer))
 	}
 
 	var once sync.Once

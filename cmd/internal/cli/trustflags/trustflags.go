@@ -25,9 +25,9 @@ type Flags struct {
 	State         string
 	Log           string
 	Grace         time.Duration
-	Vars          []string
 
 	// These are set by [Flags.RegisterPolicy].
+	Vars         []string
 	Policy       string
 	Lock         string
 	SigstoreRoot string
@@ -42,22 +42,40 @@ type Flags struct {
 
 // Register adds the flags that apply with or without a policy.
 func (f *Flags) Register(fs *pflag.FlagSet) {
-	fs.BoolVar(&f.AllowUnpinned, "allow-unpinned", false, "accept an entry without a digest if its url is signed")
-	netflags.DurationVar(fs, &f.ValidFor, "valid-for", 0, "fail a signature that lapses within this `TIME`, such as 14d")
+	fs.BoolVar(&f.AllowUnpinned, "allow-unpinned", false,
+		"accept an entry whose url is signed, though its artifact is not pinned")
+	netflags.DurationVar(fs, &f.ValidFor, "valid-for", 0, "fail a signature that lapses within this `DURATION`")
 	fs.IntVar(&f.MaxSigners, "max-signers", limit.Signers.Max, "resolve at most `N` DIDs for one manifest")
 	f.DNS.Register(fs)
 	fs.BoolVar(&f.AllRoutes, "all-routes", false, "read every route of a domain, and join the entries")
 	RegisterState(fs, &f.State)
 	netflags.NonEmptyVar(fs, &f.Log, "log", "learn of newer releases and withdrawals from the log at `DIR|URL`")
-	netflags.DurationVar(fs, &f.Grace, "grace", time.Hour, "wait this `TIME` for a stale or unreachable source")
+	RegisterGrace(fs, &f.Grace)
+}
+
+// RegisterGrace adds --grace.
+func RegisterGrace(fs *pflag.FlagSet, value *time.Duration) {
+	netflags.DurationVar(fs, value, "grace", time.Hour,
+		"put up with a stale or unreachable source for this `DURATION`; 0 for not at all")
+}
+
+// RegisterVars adds --var, for a command that reads endpoints from cards.
+func (f *Flags) RegisterVars(fs *pflag.FlagSet) {
 	fs.StringArrayVar(&f.Vars, "var", nil, "fill a variable of a card's URL or arguments: `[ID=]NAME=VALUE`")
+}
+
+// RegisterRules adds --policy and --lock.
+func (f *Flags) RegisterRules(fs *pflag.FlagSet) {
+	netflags.NonEmptyVar(fs, &f.Policy, "policy", "apply this policy, a file or a published entry: `FILE|ID`")
+	netflags.NonEmptyVar(fs, &f.Lock, "lock", "go by the approvals in this lock, which ardsign pin writes: `FILE|ID`")
 }
 
 // RegisterPolicy adds the flags of a command that decides.
 func (f *Flags) RegisterPolicy(fs *pflag.FlagSet) {
-	netflags.NonEmptyVar(fs, &f.Policy, "policy", "the policy, as a file or a published entry: `FILE|ID`")
-	netflags.NonEmptyVar(fs, &f.Lock, "lock", "hold entries and keys to what ardsign pin approved in `FILE|ID`")
-	netflags.NonEmptyVar(fs, &f.SigstoreRoot, "sigstore-root", "verify provenance against the trusted root in `FILE`")
+	f.RegisterRules(fs)
+	f.RegisterVars(fs)
+	netflags.NonEmptyVar(fs, &f.SigstoreRoot, "sigstore-root",
+		"verify provenance against the trusted roots in `FILE` (default Sigstore's public root)")
 }
 
 // Options reads the files that the flags name, and those of the network's flags. It looks up a policy or a lock

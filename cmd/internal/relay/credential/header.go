@@ -2,7 +2,6 @@ package credential
 
 import (
 	"net/http"
-	"os"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -43,9 +42,9 @@ func ParseHeader(spec string, lookup func(string) (string, bool)) (name, value s
 const BearerPrefix = "Bearer:"
 
 // LookupHeader returns the value that the VARIABLE of a --header stands for.
-func LookupHeader(variable string) (string, bool) {
+func LookupHeader(variable string, lookupEnv func(string) (string, bool)) (string, bool) {
 	name, isToken := strings.CutPrefix(variable, BearerPrefix)
-	value, isSet := os.LookupEnv(name)
+	value, isSet := lookupEnv(name)
 	if isToken && strings.TrimSpace(value) != "" {
 		value = "Bearer " + strings.TrimSpace(value)
 	}
