@@ -12,6 +12,9 @@ import (
 // evidence of each source, so that an allowed entry outlasts an outage by
 // [Options.Grace]. No grace outlasts anything that is known against the entry.
 //
+// A refresh makes conditional requests, and reuses the signature checks of unchanged bytes and
+// keys. It downloads everything once an hour, and after a new outage or mismatch.
+//
 // A Tracker has no timers. Its caller refreshes each source that it wants, and
 // calls [Tracker.Update] after each refresh and each swap. It is safe for concurrent use.
 type Tracker struct{ tracker *judge.Tracker }
