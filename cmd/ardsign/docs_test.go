@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -79,11 +80,25 @@ func TestPoliciesInTheDocsParse(t *testing.T) {
 	}
 }
 
+// hasHeading reports whether a page has a heading to which GitHub gives this anchor.
+func hasHeading(page, anchor string) bool {
+	page = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, "")
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	headings := regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1)
+	return slices.ContainsFunc(headings, func(heading []string) bool {
+		return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-") == anchor
+	})
+}
+
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	for path, page := range files(t, "README.md", "docs/*.md") {
-		for _, link := range regexp.MustCompile(`\]\(([^:)#]+)[)#]`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+	pages := files(t, "README.md", "CHANGELOG.md", "docs/*.md")
+	for path, page := range pages {
+		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", filepath.Base(path), err)
+			} else if link[2] != "" && !hasHeading(pages[target], link[2]) {
+				t.Errorf("%s: %s has no heading #%s", filepath.Base(path), filepath.Base(target), link[2])
 			}
 		}
 	}
