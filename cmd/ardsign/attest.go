@@ -60,7 +60,7 @@ unless you name some.`,
 		"attach it to all your entries, in a project later ones too; an assessor's, to all")
 	fs.StringVar(&f.Version, "version", "", "the entry's `VERSION`, where several share the ID")
 	fs.StringVar(&f.Type, "type", "", "the `TYPE` of attestation, such as SOC2-Type2")
-	fs.StringVar(&f.URI, "uri", "", "the https or data: `URI` of the document")
+	fs.StringVar(&f.URI, "uri", "", "the document's `URI`, https or data")
 	fs.StringVar(&f.file, "file", "", "read the document from `FILE`; without --uri or --inline it stays private")
 	netflags.NonEmptyVar(fs, &f.statementFile, "statement", "attach the assessor's statement in `FILE`")
 	fs.StringVar(&f.MediaType, "media-type", "", "the document's media `TYPE`")
