@@ -61,11 +61,11 @@ func readHeaders(
 	clients := map[string]func(string) *http.Client{}
 	for identifier, specs := range headers {
 		header, err := credflags.ReadHeader(specs, os.LookupEnv)
-		if err != nil && isStrict {
+		if err != nil && isStrict && identifier == "" {
 			return nil, err
 		}
 		clients[identifier] = func(endpoint string) *http.Client {
-			// A configuration may hold headers for other commands, whose variables are not set here.
+			// A configuration may hold headers for other commands and entries, whose variables are not set here.
 			if err != nil {
 				return &http.Client{Transport: failingTransport{err}}
 			}

@@ -11,9 +11,9 @@ import (
 	"github.com/ardsign/ardsign/internal/base/problem"
 )
 
-// oneRun holds the flags that say what one run is to do. A file is read by every run
-// of every command, so it may hold none of them.
-var oneRun = []string{"approve", "at", "check", "force", "new-log", "remove", "revert", "stolen", "undo"}
+// oneRun holds the flags that have one run override a check or take something back.
+// A file is read by every run of every command, so it may hold none of them.
+var oneRun = []string{"approve", "force", "new-log", "remove", "revert", "stolen", "undo"}
 
 // Choices names the only values of a flag, for completion and for files. Every command of the
 // program refuses a file with another value, which was most likely meant for some other flag.
