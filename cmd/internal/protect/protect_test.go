@@ -191,6 +191,8 @@ func TestAnUnreadableFileIsNamedWithItsLine(t *testing.T) {
 		"{\n\"a\": s3cret\n}":                  "file: line 2: not valid JSON",
 		"{\n\"a\": {\n":                        "file: line 2: not valid JSON",
 		"{\"a\":\n" + strings.Repeat("[", 200): "file: line 2: over the JSON depth limit",
+		"{\n// a\r\"servers\": {}\n}":          "file: line 2: a comment holds a line end",
+		"// a\u2028{\"servers\": {}}":          "file: line 1: a comment holds a line end",
 		"/**/ []":                              "not a JSON object",
 		"{\n\"servers\": [1]}":                 "file: line 2: servers must hold servers by name",
 		"a = 1\nb = s3cret":                    "file: line 2: not valid TOML",

@@ -14,7 +14,7 @@ import (
 var JSON = &Syntax{parse: parseJSON, assign: ": ", comment: "//"}
 
 func parseJSON(text string) (*Node, error) {
-	if err := checkDepth(text); err != nil {
+	if err := checkTokens(text); err != nil {
 		return nil, err
 	}
 	root, err := hujson.Parse([]byte(text + "\n")) // hujson wants a comment on the last line ended
@@ -27,10 +27,11 @@ func parseJSON(text string) (*Node, error) {
 	return jsonNode(root), nil
 }
 
-// checkDepth keeps hujson, which has no limit, within the stack. Go has the same strings and comments.
-func checkDepth(text string) error {
+// checkTokens keeps hujson, which has no limit, within the stack, and refuses a comment that may
+// hide a server. Go has the same strings and comments.
+func checkTokens(text string) error {
 	tokens := new(scanner.Scanner).Init(strings.NewReader(text))
-	tokens.Mode = scanner.ScanStrings | scanner.ScanComments | scanner.SkipComments
+	tokens.Mode = scanner.ScanStrings | scanner.ScanComments
 	tokens.Error = func(*scanner.Scanner, string) {}
 	for depth := 0; depth <= limit.Depth.Max; {
 		switch tokens.Scan() {
@@ -38,11 +39,20 @@ func checkDepth(text string) error {
 			depth++
 		case '}', ']':
 			depth--
+		case scanner.Comment:
+			if endsEarly(tokens.TokenText()) {
+				return fmt.Errorf("line %d: a comment holds a line end other than LF or CRLF", tokens.Line)
+			}
 		case scanner.EOF:
 			return nil
 		}
 	}
 	return fmt.Errorf("line %d: %w", tokens.Line, limit.Depth.Exceeded())
+}
+
+// endsEarly reports whether some clients would end a comment before hujson does.
+func endsEarly(comment string) bool {
+	return strings.HasPrefix(comment, "//") && strings.ContainsAny(strings.TrimSpace(comment), "\r\u2028\u2029")
 }
 
 func jsonNode(v hujson.Value) *Node {
