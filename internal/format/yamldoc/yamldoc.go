@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -37,6 +38,11 @@ func (f *Format) Load(data []byte) (Node, error) {
 	data, err := text.DecodeSettings(data)
 	if err != nil {
 		return Node{}, err
+	}
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return Node{}, problem.BadInput.Errorf("line %d: not UTF-8", i+1).WithHint("save the file as UTF-8")
+		}
 	}
 	var doc yaml.Node
 	err = yaml.Load(data, &doc)

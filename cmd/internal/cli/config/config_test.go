@@ -144,6 +144,7 @@ func TestRefusals(t *testing.T) {
 		"[a]: b":                     "plain name",
 		"ca-cert:\n\t- a":            "not tabs",
 		"":                           "it holds no keys",
+		"dns: true\n# f\xfcr uns":    "line 2: not UTF-8",
 		"d\x00n\x00s\x00:\x00":       "save the file as UTF-8",
 		"# nothing":                  "one YAML mapping",
 		"- policy":                   "one YAML mapping",
