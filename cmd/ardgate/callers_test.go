@@ -203,6 +203,19 @@ func TestASessionBelongsToItsCaller(t *testing.T) {
 	g.awaitLog(`"caller":"root"`, `"method":"GET"`, "session_ended")
 }
 
+func TestTheStoredSessionKeyOpens(t *testing.T) {
+	stored, err := os.ReadFile(filepath.Join(testpub.Root(t), "testdata", "v3", "session.key"))
+	testpub.WantError(t, err, "")
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	folder, _ := os.UserConfigDir()
+	testpub.WantError(t, os.MkdirAll(filepath.Join(folder, "ardsign"), 0o700), "")
+	testpub.WantError(t, os.WriteFile(filepath.Join(folder, "ardsign", "session.key"), stored, 0o600), "")
+	if key, err := keepKey([]byte("fresh")); string(key) != string(stored) || err != nil {
+		t.Errorf("got %q, %v", key, err)
+	}
+}
+
 func TestSessionsOutlastARestart(t *testing.T) {
 	c := newCompany(t, testmcp.Sessions)
 	c.env = append(c.env, "XDG_CONFIG_HOME="+t.TempDir(), "HOME="+t.TempDir())

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testmcp"
+	"github.com/ardsign/ardsign/internal/test/testpub"
 )
 
 func TestConnectAppendsItsCallsToAnAuditLog(t *testing.T) {
@@ -41,5 +44,26 @@ func TestConnectAppendsItsCallsToAnAuditLog(t *testing.T) {
 	}
 	if status := site.connect(testmcp.Sessions, "--audit", t.TempDir()).stop(); status == 0 {
 		t.Error("connect ran without its log")
+	}
+}
+
+func TestAStoredAuditLogGoesOnWithTheSameMembers(t *testing.T) {
+	stored, err := os.ReadFile(filepath.Join(testpub.Root(t), "testdata", "v3", "calls.log"))
+	testpub.WantError(t, err, "")
+	path := filepath.Join(t.TempDir(), "calls.log")
+	testpub.WantError(t, os.WriteFile(path, stored, 0o600), "")
+	r := newRelayedSite(t).connect(testmcp.Sessions, "--audit", path)
+	r.Greet()
+	r.stop()
+
+	log, _ := os.ReadFile(path)
+	lines := json.NewDecoder(strings.NewReader(string(log)))
+	var old, added map[string]any
+	testpub.WantError(t, lines.Decode(&old), "")
+	testpub.WantError(t, lines.Decode(&added), "")
+	for name, value := range old {
+		if reflect.TypeOf(added[name]) != reflect.TypeOf(value) {
+			t.Errorf("%s was %v, and is %v", name, value, added[name])
+		}
 	}
 }
