@@ -132,6 +132,9 @@ func TestProtectSurvivesKills(t *testing.T) {
 				t.Fatalf("after run %d, %s leaves %q", k.runs, line, got)
 			}
 		}
+		if left, _ := os.ReadDir("."); len(left) != len(plain) {
+			t.Fatalf("after run %d, %s leaves the files %v", k.runs, line, left)
+		}
 	}
 }
 

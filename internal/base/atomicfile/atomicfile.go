@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/ardsign/ardsign/internal/base/paths"
 )
@@ -35,18 +36,39 @@ func Stream(path string, fill func(io.Writer) error) error {
 // Replace is like [Write], but refuses with [ErrChanged] unless the file still
 // holds old. A nil old means that there was no file.
 func Replace(path string, old, data []byte) error {
-	return write(path, contentOf(data), func() error { return holds(path, old) })
+	return edit(path, data, func() error { return holds(path, old) })
 }
 
 // ReplaceIf is [Replace] for a caller that does not hold the old bytes. It asks
 // isUnchanged at the last moment, and refuses with [ErrChanged] if that is false.
 func ReplaceIf(path string, data []byte, isUnchanged func() bool) error {
-	return write(path, contentOf(data), func() error {
+	return edit(path, data, func() error {
 		if !isUnchanged() {
 			return ErrChanged
 		}
 		return nil
 	})
+}
+
+// leftoverDigits is the fewest digits that follow ".NAME" in the name of a temporary file.
+const leftoverDigits = 15
+
+// edit is write for a file that check guards. It then removes the temporary copies that killed
+// processes have left, which may hold secrets. A live process's copy would fail its check by now.
+func edit(path string, data []byte, check func() error) error {
+	if err := write(path, contentOf(data), check); err != nil {
+		return err
+	}
+	target := paths.Real(path)
+	folder := filepath.Dir(target)
+	neighbours, _ := os.ReadDir(folder) // the edit is done, whatever becomes of them
+	for _, neighbour := range neighbours {
+		digits, found := strings.CutPrefix(neighbour.Name(), "."+filepath.Base(target))
+		if found && len(digits) >= leftoverDigits && strings.Trim(digits, "0123456789") == "" {
+			_ = os.Remove(filepath.Join(folder, neighbour.Name()))
+		}
+	}
+	return nil
 }
 
 // holds returns [ErrChanged] unless the file at path holds old, or is absent

@@ -9,6 +9,29 @@ import (
 	"testing"
 )
 
+func TestReplaceRemovesWhatAKilledProcessLeft(t *testing.T) {
+	t.Chdir(t.TempDir())
+	stays := map[string]bool{
+		".mcp.json4611686018427387904":   false,
+		".mcp.json20261231120000":        true,
+		".mcp.json4611686018427387904.1": true,
+		".other.json4611686018427387904": true,
+	}
+	for name := range stays {
+		if err := Write(name, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := Replace("mcp.json", nil, []byte("new")); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range stays {
+		if _, err := os.Stat(name); (err == nil) != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestReplaceRefusesAChangedFile(t *testing.T) {
 	for name, c := range map[string]struct {
 		now, old []byte

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 )
 
 // replace stands in for renameio, which is empty on Windows.
 func replace(path, tempDir string, fill content, check func() error) error {
-	f, err := os.CreateTemp(tempDir, ".ardsign-*")
+	f, err := os.CreateTemp(tempDir, "."+filepath.Base(path)+strings.Repeat("0", leftoverDigits))
 	if err != nil {
 		return err
 	}
