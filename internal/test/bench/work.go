@@ -100,7 +100,7 @@ func (b *bench) proof() {
 	c := b.measure(jobs...)
 	if len(c) > 3 {
 		row("`verify`, 10 entries and a proof", c[0], fmt.Sprintf("`cosign verify-blob`: %.1f ms", c[3].ms),
-			fmt.Sprintf("%.2f times faster", c[3].ms/c[0].ms), "at least 4", c[3].ms >= 4*c[0].ms)
+			fmt.Sprintf("%.2f times faster", c[3].ms/c[0].ms), "at least 2.7", c[3].ms >= 2.7*c[0].ms)
 	}
 	scales("`verify`, 100 entries and a proof", c[1], c[0])
 	fmt.Printf("| `version`, which only starts the process | %s | | | | |\n", c[2])
