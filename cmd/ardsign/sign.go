@@ -66,7 +66,7 @@ func addSigningFlags(fs *pflag.FlagSet, o *sign.Options) {
 	netflags.DurationVar(fs, &o.Expires, "expires", 90*24*time.Hour, "new signatures last this `DURATION`")
 	fs.BoolVar(&o.AllowUnpinned, "allow-unpinned", false,
 		"sign by its url alone an entry whose artifact cannot be fetched")
-	fs.StringArrayVar(&o.Unpinned, "unpinned", nil, "sign the entry `ID` by its url alone, and leave its artifact unpinned")
+	fs.StringArrayVar(&o.Unpinned, "unpinned", nil, "sign the entry `ID` by its url alone, with no digest of its artifact")
 	fs.BoolVar(&o.Repin, "repin", false, "pin anew the bytes from the network that differ from their digest")
 	fs.BoolVar(&o.Force, "force", false, "sign anew even where a signature still holds")
 }

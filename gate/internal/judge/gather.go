@@ -202,7 +202,8 @@ func (g *gathering) lookUpHomes(ctx context.Context) {
 		isCopied := func(_ *Document, e *catalog.Entry) bool {
 			return identifiers[e.Identifier()] && e.Publisher() == publishers[i]
 		}
-		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, isLookup: true, precedent: g.precedent.home(publishers[i])}
+		q := query{Source: Source{Name: publishers[i]}, selects: isCopied, isLookup: true}
+		q.precedent = g.precedent.home(publishers[i])
 		homes[i] = g.gather(ctx, g.history, q)
 	})
 	for i, publisher := range publishers {

@@ -44,14 +44,14 @@ func (t *Tracker) keepAnswers(name string, answers lastAnswers) {
 	rec.answers = answers
 }
 
-// next returns the answers of a refresh that records into archive, and has that revalidate those of last if it may.
-func (last lastAnswers) next(archive *fetch.Archive, started time.Time) lastAnswers {
-	age := started.Sub(last.downloadedAt)
-	if last.archive == nil || age < 0 || age >= longestRevalidation {
+// next returns the answers of a refresh that records into archive, and has that revalidate those of a if it may.
+func (a lastAnswers) next(archive *fetch.Archive, started time.Time) lastAnswers {
+	age := started.Sub(a.downloadedAt)
+	if a.archive == nil || age < 0 || age >= longestRevalidation {
 		return lastAnswers{archive: archive, downloadedAt: started}
 	}
-	archive.Revalidate(last.archive)
-	return lastAnswers{archive: archive, downloadedAt: last.downloadedAt}
+	archive.Revalidate(a.archive)
+	return lastAnswers{archive: archive, downloadedAt: a.downloadedAt}
 }
 
 // after returns the answers of a refresh that has ended. A new mismatch may come from
