@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -21,15 +20,13 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
 	"github.com/ardsign/ardsign/cmd/internal/gateway"
 	"github.com/ardsign/ardsign/cmd/internal/heap"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
 )
-
-// version is set by scripts/release.
-var version string
 
 // A service is the command line, and the environment that it runs in.
 type service struct {
@@ -92,14 +89,11 @@ ardgate reloads an edited policy or lock, and logs JSON lines to standard error.
 		Example: `  ardgate acme.example tiny.example --policy policy.yaml --listen 127.0.0.1:8080
   ardgate --upstream https://registry.example --policy policy.yaml
   ardgate --config ardgate.yaml`,
-		Version:       version,
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		Args:          cobra.ArbitraryArgs,
 		RunE:          func(cmd *cobra.Command, sources []string) error { return s.serve(cmd.Context(), sources) },
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		cmd.Version = info.Main.Version
 	}
 	s.addFlags(cmd)
 	config.Enable(cmd)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -17,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
 	"github.com/ardsign/ardsign/internal/base/limit"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/log/logapi"
@@ -68,6 +68,7 @@ append", and has /healthz, /readyz and /metrics. It logs JSON lines to standard
 error.`,
 		Example: `  ardlog --dir log --log-key log.key --listen 127.0.0.1:8080 --accept acme.example
   ardlog --s3-bucket acme-log --mysql-dsn env://DSN --log-key env://LOG_KEY --listen :8080 --accept '*'`,
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		Args:          cobra.ArbitraryArgs,
@@ -78,9 +79,6 @@ error.`,
 			c.api.Accept = append(c.api.Accept, args...)
 			return c.serve(cmd.Context(), stdout)
 		},
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		cmd.Version = info.Main.Version
 	}
 	c.register(cmd)
 	config.Enable(cmd)

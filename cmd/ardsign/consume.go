@@ -9,6 +9,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/problem"
 	"github.com/ardsign/ardsign/internal/base/text"
@@ -86,7 +87,7 @@ func (c *consumer) readSource(ctx context.Context, arg string, stdin io.Reader) 
 }
 
 // ownReport sets what only the command knows of a report.
-func (a *app) ownReport(r *gate.Report) { r.Tool, r.Simulated = toolVersion(), a.net.At != "" }
+func (a *app) ownReport(r *gate.Report) { r.Tool, r.Simulated = version.String(), a.net.At != "" }
 
 // presentReport makes a report the command's own, and prints its warnings.
 func (a *app) presentReport(r *gate.Report) {

@@ -15,6 +15,7 @@ import (
 	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -63,7 +64,7 @@ func (a *app) stopClock(now func() time.Time) func() time.Time {
 // saveEvidence adds the network's flags to the evidence, and writes its file.
 func (a *app) saveEvidence(report func(io.Writer) error) error {
 	r, net := a.recorder, &a.net
-	r.Tool, r.At, r.FromFiles = toolVersion(), net.At, net.Offline || len(net.Maps)+len(net.DIDDocs) > 0
+	r.Tool, r.At, r.FromFiles = version.String(), net.At, net.Offline || len(net.Maps)+len(net.DIDDocs) > 0
 	r.SPIFFEIDs, r.AllowPrivate = net.SPIFFEIDs, net.AllowPrivate
 	r.LogPolicy, r.LogVKey = r.Include("log-policy.txt", net.LogPolicy), r.Include("log.vkey", net.LogVKey)
 	for i, path := range net.DIDDocs {

@@ -16,6 +16,7 @@ import (
 	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/trustflags"
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
 	"github.com/ardsign/ardsign/cmd/internal/evidence"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/base/limit"
@@ -206,7 +207,7 @@ func (r *replayRun) compare(printed []byte, answers *fetch.Replay) error {
 		return r.damaged(err)
 	case len(c.Changes) == 0:
 		return nil
-	case c.IsWordingOnly && r.file.Tool != toolVersion():
+	case c.IsWordingOnly && r.file.Tool != version.String():
 		r.notef("ardsign %s recorded it, so the wording of messages is not compared", r.file.Tool)
 		return nil
 	case c.IsWordingOnly && answers.HasMissed():

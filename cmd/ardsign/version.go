@@ -1,15 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
-)
 
-// version is set by scripts/release.
-var version string
+	"github.com/ardsign/ardsign/cmd/internal/cli/version"
+)
 
 // A build says what is running.
 type build struct {
@@ -25,7 +22,7 @@ func versionCommand(a *app) *cobra.Command {
 		Example: "  ardsign version",
 		Args:    exactArgs(),
 		RunE: func(*cobra.Command, []string) error {
-			b := build{toolVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			b := build{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if a.json {
 				return a.printJSON(b)
 			}
@@ -35,14 +32,4 @@ func versionCommand(a *app) *cobra.Command {
 	}
 	a.addJSONFlag(cmd)
 	return cmd
-}
-
-func toolVersion() string { return cmp.Or(version, moduleVersion()) }
-
-// moduleVersion returns the tag or commit that the go command recorded.
-func moduleVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
