@@ -141,17 +141,17 @@ func newReport(j *judge.Judge, judged *judge.Report) *Report {
 	}
 	indexes := map[*judge.Document]int{}
 	for i, d := range judged.Documents {
-		r.Documents[i], indexes[d] = reportDocument(d), i
+		r.Documents[i], indexes[d] = reportDocument(d, judged.SnapshotOf(d)), i
 	}
 	parallel.Each(len(r.Entries), parallel.CPU(), func(i int) { r.Entries[i] = reportEntry(judged.Rulings[i], indexes) })
 	return r
 }
 
-func reportDocument(d *judge.Document) DocumentReport {
+func reportDocument(d *judge.Document, snapshot verify.Verdict) DocumentReport {
 	r := DocumentReport{
 		Source:   d.Name,
 		Route:    string(d.Route),
-		Snapshot: SnapshotReport{Verdict: d.SnapshotVerdict(), Signer: d.Snapshot.Signer},
+		Snapshot: SnapshotReport{Verdict: snapshot, Signer: d.Snapshot.Signer},
 	}
 	if d.Log == nil {
 		return r

@@ -216,6 +216,15 @@ func (d *decider) findAge(doc *Document) check {
 	return passed
 }
 
+// snapshotVerdict is [Document.SnapshotVerdict], unless a newer snapshot has superseded a verified one.
+func (d *decider) snapshotVerdict(doc *Document) verify.Verdict {
+	verdict := doc.SnapshotVerdict()
+	if verdict.Status == verify.Verified && d.age(doc).reason.Reason == RolledBack {
+		return d.age(doc).reason
+	}
+	return verdict
+}
+
 // successor describes the snapshot that has superseded a manifest, or returns "".
 func (d *decider) successor(o state.Observation, ev *Evidence) string {
 	// With neither a state nor a policy, each manifest is verified by itself.

@@ -25,11 +25,14 @@ type Report struct {
 
 	decider *decider
 	byEntry map[*Entry]*Ruling
+	// snapshots has the verdict on the snapshot of each of Documents.
+	snapshots map[*Document]verify.Verdict
 }
 
 // newReport returns a report that has yet to list the documents of its sources.
 func (d *decider) newReport(records []*record, rulings []*Ruling) *Report {
 	r := &Report{Time: d.now, decider: d, byEntry: make(map[*Entry]*Ruling, len(rulings))}
+	r.snapshots = map[*Document]verify.Verdict{}
 	if d.Policy != nil {
 		r.Warnings = d.Policy.Warnings()
 	}
@@ -63,6 +66,7 @@ func (r *Report) list(ev *Evidence, keep func(*Ruling) bool) {
 
 func (r *Report) listDocument(d *Document, keep func(*Ruling) bool) {
 	r.Documents = append(r.Documents, d)
+	r.snapshots[d] = r.decider.snapshotVerdict(d)
 	r.warnOfSpecVersion(d)
 	for _, e := range d.Entries {
 		if ruling := r.byEntry[e]; keep(ruling) {
@@ -114,6 +118,9 @@ func (r *Report) warnIfNothingSigned(ev *Evidence) {
 		r.warnf("%s signed nothing, so it vouches for none of the entries that it serves", ev.Domain)
 	}
 }
+
+// SnapshotOf returns the verdict on a listed document's snapshot: on its signature, its key, and its age.
+func (r *Report) SnapshotOf(d *Document) verify.Verdict { return r.snapshots[d] }
 
 // Allowed returns the entries that one may connect to, each once.
 func (r *Report) Allowed() []Allowed { return distinct(r.Rulings) }
