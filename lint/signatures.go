@@ -73,7 +73,7 @@ func renewal(s verify.Signature) string {
 	case s.Role == verify.Contributor:
 		return "ask " + s.Signer + " to sign again"
 	case isCertified(s) && s.Status == verify.Verified:
-		return "run ardsign log append before then, and publish the proof"
+		return "publish its log proof before then; ardsign release and ardsign log append make one"
 	}
 	return ""
 }

@@ -119,7 +119,8 @@ func checkSVID(leaf *x509.Certificate, public crypto.PublicKey, now time.Time, n
 			WithHint("check this machine's clock")
 	}
 	n.warnf("the SVID expires at %s. From then on these signatures verify only with a log proof, "+
-		"so run ardsign log append before that; verifiers also need a long-lived root, or to retain today's bundle",
+		"which ardsign release and ardsign log append make; "+
+		"verifiers also need a long-lived root, or to retain today's bundle",
 		text.Time(leaf.NotAfter))
 	return id, nil
 }

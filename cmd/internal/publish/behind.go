@@ -160,7 +160,7 @@ func (r *releaser) checkAgainstEarlier(ctx context.Context, s step, withdrawals 
 			continue
 		}
 		if undone := s.undoes(base, lastSigned(signed)); undone != "" {
-			return behind(fmt.Sprintf("this source has %s as the release of %s did, and a later one has changed that",
+			return behind(fmt.Sprintf("on %s, this source agrees with the release of %s, and not with a later one",
 				undone, text.Time(earlier.leaf.Time)))
 		}
 		if !mayBeItsOwn {

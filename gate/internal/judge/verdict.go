@@ -180,7 +180,7 @@ func (t *Tracker) whyUnlisted() Refusal {
 		if t.Version != "" {
 			object = "its version " + t.Version
 		}
-		why = notPublished("%s %s", subject, object)
+		why = notPublished("%s %s; ardsign verify shows what is listed", subject, object)
 	}
 	return *refusalOf(t.Identifier, t.Version, why)
 }

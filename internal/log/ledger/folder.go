@@ -68,7 +68,7 @@ func (f *folder) Open(_ context.Context, path string) (io.ReadCloser, error) {
 
 func (f *folder) RestoreHint() string {
 	return "restore " + stateDir + " with the rest of the folder or, " +
-		"if its checkpoint is the newest ever published, run ardsign log repair " + f.name
+		"if its checkpoint is the newest ever published, run ardsign log repair " + f.name + " with its --log-key"
 }
 
 // PutVKey writes the key's file, if that is missing or differs.
