@@ -28,7 +28,7 @@ func Write(path string, data []byte) error {
 	return write(path, contentOf(data), func() error { return nil })
 }
 
-// Stream is [Write] for bytes that are too many to hold. fill may be called twice, each time for an empty file.
+// Stream is [Write] for bytes that are too many to hold. fill may be called again, each time for an empty file.
 func Stream(path string, fill func(io.Writer) error) error {
 	return write(path, fill, func() error { return nil })
 }
@@ -54,7 +54,7 @@ func ReplaceIf(path string, data []byte, isUnchanged func() bool) error {
 const leftoverDigits = 15
 
 // edit is write for a file that check guards. It then removes the temporary copies that killed
-// processes have left, which may hold secrets. A live process's copy would fail its check by now.
+// processes have left, which may hold secrets. A live process whose copy is removed makes another.
 func edit(path string, data []byte, check func() error) error {
 	if err := write(path, contentOf(data), check); err != nil {
 		return err
@@ -113,15 +113,27 @@ func write(path string, fill content, check func() error) error {
 	above, isWellKnown := aboveWellKnown(folder)
 	var err error
 	if isWellKnown {
-		err = replace(target, above, fill, check)
+		err = replaceAgainIfLost(target, above, fill, check)
 	}
 	if !isWellKnown || (err != nil && !errors.Is(err, ErrChanged)) {
-		err = replace(target, folder, fill, check)
+		err = replaceAgainIfLost(target, folder, fill, check)
 	}
 	if err != nil {
 		return pathError("write", path, err)
 	}
 	return nil
+}
+
+// replaceAgainIfLost is replace, begun again if another process's [edit] took the temporary file for a leftover.
+func replaceAgainIfLost(path, tempDir string, fill content, check func() error) (err error) {
+	const attempts = 10
+	for range attempts {
+		err = replace(path, tempDir, fill, check)
+		if rename, ok := errors.AsType[*os.LinkError](err); !ok || !errors.Is(rename, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
 }
 
 // Create makes a new file. If path exists, the error wraps [fs.ErrExist].

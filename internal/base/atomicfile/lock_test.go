@@ -32,6 +32,18 @@ func TestReplaceRemovesWhatAKilledProcessLeft(t *testing.T) {
 	}
 }
 
+func TestAnEditOutlastsTheRemovalOfItsTemporaryFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	// The temporary files of state2 look like those of state.
+	editNeighbour := sync.OnceValue(func() bool { return Replace("state", nil, []byte("other")) == nil })
+	if err := ReplaceIf("state2", []byte("new"), editNeighbour); err != nil {
+		t.Fatal(err)
+	}
+	if data, err := os.ReadFile("state2"); string(data) != "new" {
+		t.Errorf("got %q and %v", data, err)
+	}
+}
+
 func TestReplaceRefusesAChangedFile(t *testing.T) {
 	for name, c := range map[string]struct {
 		now, old []byte
