@@ -3,9 +3,12 @@ package gate_test
 import (
 	"io"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/ardsign/ardsign/catalog"
 	"github.com/ardsign/ardsign/gate"
 	"github.com/ardsign/ardsign/internal/format/jsondoc"
 	"github.com/ardsign/ardsign/internal/test/testpub"
@@ -102,4 +105,31 @@ func TestAMismatchFromAWrongNotModifiedEndsAtTheNextRefresh(t *testing.T) {
 	releaseAt("https://acme.example/2")
 	w.want("artifact_mismatch")
 	w.want("https://acme.example/2")
+}
+
+func TestATrackerWithNoStateKeepsNoLargeAnswerInMemory(t *testing.T) {
+	const size, skillURL = 32 << 20, "https://acme.example/skill.json"
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	w := newTrackedWorld(t)
+	w.opts.Keep = func(*catalog.Entry) bool { return false }
+	testpub.WantError(t, w.tracker.Swap(w.opts), "")
+	skill := `"` + strings.Repeat("x", size) + `"`
+	w.server.Put(skillURL, skill)
+	w.release(testpub.Entry(trackedID, skillURL, jsondoc.Value(skill)).SetText("type", "application/json"))
+
+	before := heap()
+	for range 2 {
+		w.tracker.Refresh(t.Context(), "acme.example")
+	}
+	if grown := heap() - before; grown > size/4 {
+		t.Errorf("the tracker holds %d MiB", grown>>20)
+	}
+	if v := w.tracker.Update().Verdicts[0]; len(v.Allowed) != 1 || w.server.Sent.Load() > 2*size {
+		t.Errorf("refused %+v, after %d bytes", v.Refused, w.server.Sent.Load())
+	}
 }

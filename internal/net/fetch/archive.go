@@ -46,8 +46,9 @@ type Archive struct {
 }
 
 // NewArchive returns an empty Archive, which may keep a temporary file in folder until it is closed.
-// Without a folder it keeps everything in memory.
+// Without a folder it uses the system's temporary one.
 func NewArchive(folder string) *Archive {
+	folder = cmp.Or(folder, os.TempDir())
 	return &Archive{bound: limit.Evidence, spool: spool{folder: folder}, answers: map[string]archived{}}
 }
 

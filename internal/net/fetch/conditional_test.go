@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -85,6 +86,16 @@ func TestAnUnchangedBodyIsSentOnce(t *testing.T) {
 		r.want("changed")
 		r.server.Handle(fileURL, nil)
 		r.want("404")
+	}
+}
+
+func TestABodyThatCannotBeKeptIsSentAgain(t *testing.T) {
+	large := strings.Repeat("0123456789", 300_000)
+	r := newRefresher(t)
+	r.folder = filepath.Join(t.TempDir(), "missing")
+	r.server.Put(fileURL, large)
+	for range 3 {
+		r.want(large)
 	}
 }
 

@@ -13,7 +13,7 @@ const spoolMemory = 1 << 20
 // A spool holds the pieces of many bodies in the order of their arrival. A large
 // manifest is in memory twice already, so all but the first go to a temporary file.
 type spool struct {
-	// folder is where that file is made. Without a folder, everything stays in memory.
+	// folder is where that file is made.
 	folder string
 	memory []byte
 	file   *os.File
@@ -25,7 +25,7 @@ type piece struct{ offset, length int64 }
 
 // add stores p, and returns pieces with its place added.
 func (s *spool) add(pieces []piece, p []byte) (_ []piece, err error) {
-	if s.file == nil && s.folder != "" && len(s.memory)+len(p) > spoolMemory {
+	if s.file == nil && len(s.memory)+len(p) > spoolMemory {
 		if s.file, err = createUnnamed(s.folder); err != nil {
 			return nil, err
 		}
