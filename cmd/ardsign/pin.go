@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/cli/source"
@@ -72,6 +73,7 @@ with its tools and the version of its npx package.
 	p.trust.RegisterVars(flags)
 	p.addJSONFlag(cmd)
 	p.addFlags(cmd, netflags.At)
+	config.Skip(cmd, "at") // a file's time is for simulations, and must not lead to a real approval
 	help.Essential(cmd, "lock", "check", "entry", "cards", "exact", "tools", "name", "header", "prune", "note",
 		"force", "json", "config")
 	require(cmd, "lock")

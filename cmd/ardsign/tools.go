@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ardsign/ardsign/cmd/internal/cli/config"
 	"github.com/ardsign/ardsign/cmd/internal/cli/help"
 	"github.com/ardsign/ardsign/cmd/internal/cli/netflags"
 	"github.com/ardsign/ardsign/cmd/internal/watch"
@@ -36,6 +37,7 @@ printed whole, and what differs from the signed, approved or held one is reporte
 	c.addServerFlags(cmd)
 	c.addProofFlag(cmd)
 	c.addFlags(cmd, netflags.At)
+	config.Skip(cmd, "at") // a file's time is for simulations, and must not lead to a real visit to a server
 	help.Essential(cmd, "policy", "lock", "name", "version", "header", "oauth-client", "config")
 	return cmd
 }
