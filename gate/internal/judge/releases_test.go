@@ -82,8 +82,9 @@ func TestAGateFollowsItsLogAndRefusesAFork(t *testing.T) {
 	logInFork := w.startLog()
 	testpub.WantError(t, os.Remove(location), "")
 	testpub.WantError(t, os.Symlink(w.logDir, location), "")
-	logInFork(teamURL, old)
-	w.want(resolve(), "a withdrawn deny") // a fork hides no known failure
+	// Logging old again would give the same leaf within one second, and so no fork yet.
+	logInFork(teamURL, w.release(w.acme, rootURL, testpub.Manifest()))
+	w.want(resolve(), "a log_invalid deny")
 	logInFork(teamURL, w.release(w.acme, rootURL, testpub.Manifest()))
 	logInFork(teamURL, w.release(w.acme, rootURL, testpub.Manifest()))
 	w.want(resolve(), "a log_invalid deny")
