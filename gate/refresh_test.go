@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +106,79 @@ func TestAMismatchFromAWrongNotModifiedEndsAtTheNextRefresh(t *testing.T) {
 	releaseAt("https://acme.example/2")
 	w.want("artifact_mismatch")
 	w.want("https://acme.example/2")
+}
+
+func TestACardIsReadAgainUnderOtherRules(t *testing.T) {
+	const card = `{"remotes": [{"type": "streamable-http", "url": "https://acme.example/{team}",
+		"variables": {"team": {"default": "a"}}}]}`
+	w := newTrackedWorld(t)
+	w.release(testpub.Entry(trackedID, "", card))
+	w.want("https://acme.example/a")
+	w.opts.Vars = map[string]map[string]string{trackedID: {"team": "b"}}
+	testpub.WantError(t, w.tracker.Swap(w.opts), "")
+	w.want("https://acme.example/b")
+}
+
+// relativeCard has an endpoint that depends on where it is served.
+const relativeCard = `{"remotes": [{"type": "streamable-http", "url": "./mcp"}]}`
+
+func TestACardIsReadAgainOnceItsURLIsNotSigned(t *testing.T) {
+	const cardURL, didURL = "https://acme.example/card.json", "https://acme.example/.well-known/did.json"
+	w := newTrackedWorld(t)
+	var err error
+	w.opts.Policy, err = policy.Parse([]byte("{version: 1, rules: [{require: {covers: release}}]}"))
+	testpub.WantError(t, err, "")
+	testpub.WantError(t, w.tracker.Swap(w.opts), "")
+	second := testpub.NewSigner(t, "acme.example")
+	rename := strings.NewReplacer("#key", "#second")
+	second.Header = func(h jsondoc.Value) jsondoc.Value { return jsondoc.Value(rename.Replace(string(h))) }
+	first, other := jsondoc.Value(w.acme.Document()), jsondoc.Value(rename.Replace(second.Document()))
+	both := first
+	for _, list := range []string{"verificationMethod", "assertionMethod"} {
+		both = both.Set(list, jsondoc.Array(slices.AppendSeq(slices.Collect(first.Get(list).Elements()),
+			other.Get(list).Elements())...))
+	}
+	// Only the second key signs the url.
+	entry := w.acme.SignRelease(aic, testpub.Entry(trackedID, cardURL, relativeCard))
+	w.server.Put(cardURL, relativeCard)
+	w.server.Put(wellKnown("acme.example"), string(testpub.Manifest(second.Sign(catalog.ARD, entry))))
+	w.server.Put(didURL, string(both))
+	w.want("https://acme.example/mcp")
+
+	w.server.Put(didURL, string(first))
+	w.tracker.Refresh(t.Context(), "acme.example")
+	if v := w.tracker.Update().Verdicts[0]; len(v.Allowed) != 1 || len(v.Allowed[0].Endpoints) > 0 {
+		t.Errorf("got %+v", v)
+	}
+}
+
+func TestACardIsNotTakenFromAnotherEntry(t *testing.T) {
+	const mirrorURL = "https://mirror.example/ard.json"
+	w := newTrackedWorld(t)
+	var entries []jsondoc.Value
+	for _, name := range []string{"a", "b"} {
+		url := "https://acme.example/" + name + "/card.json"
+		w.server.Put(url, relativeCard)
+		entries = append(entries, w.acme.Sign(aic, testpub.Entry(trackedID+":"+name, url, relativeCard)))
+	}
+	w.server.Put(wellKnown("acme.example"), string(testpub.Manifest(entries...)))
+	tracker, err := gate.NewTracker(w.opts, gate.Tracking{Refresh: time.Hour}, namedSources(mirrorURL)...)
+	testpub.WantError(t, err, "")
+
+	// Of the publisher's unchanged manifest, only what the mirror has copied is judged: b, and then a and b.
+	var got []string
+	for _, copies := range [][]jsondoc.Value{entries[1:], entries} {
+		w.server.Put(mirrorURL, string(testpub.Manifest(copies...)))
+		tracker.Refresh(t.Context(), mirrorURL)
+		for _, v := range tracker.Update().Verdicts {
+			if v.Identifier == trackedID+":a" && len(v.Allowed) > 0 {
+				got = v.Allowed[0].Endpoints
+			}
+		}
+	}
+	if len(got) != 1 || got[0] != "https://acme.example/a/mcp" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestATrackerWithNoStateKeepsNoLargeAnswerInMemory(t *testing.T) {

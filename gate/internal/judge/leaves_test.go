@@ -133,6 +133,25 @@ func TestStoredLeavesNeedTheCheckpointAndTheNewestManifest(t *testing.T) {
 	w.wantRun("a log_invalid deny")
 }
 
+func TestStoredLeavesThatCannotBeProvenAreNotUsed(t *testing.T) {
+	w := newLoggedWorld(t)
+	w.wantRun("a verified allow")
+	path, lines := w.leafFile()
+	w.withdraw()
+	w.pad(1)
+	// The file has another leaf in the withdrawal's place, and the first tile that is asked for is down.
+	testpub.WantError(t, os.WriteFile(path, append(lines, `{"kind":"other"}`+"\n"...), 0o600), "")
+	var hasFailed atomic.Bool
+	w.config.Releases = tlog.NewReader(func(ctx context.Context, path string) ([]byte, error) {
+		if strings.HasPrefix(path, "tile/") && !hasFailed.Swap(true) {
+			return nil, errors.New("it is down")
+		}
+		return w.log.Read(ctx, path)
+	})
+	w.want(w.run("acme.example"), "a history_unavailable deny")
+	w.want(w.run("acme.example"), "a withdrawn deny")
+}
+
 func TestAnOutageInTheMiddleOfALogStoresNothing(t *testing.T) {
 	w := newLoggedWorld(t)
 	w.wantRun("a verified allow")

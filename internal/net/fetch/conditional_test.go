@@ -155,6 +155,27 @@ func TestAPageIsNotRevalidated(t *testing.T) {
 	r.want("other")
 }
 
+func TestAFreshRequestIsNotRevalidated(t *testing.T) {
+	r := newRefresher(t)
+	r.serveFile("first", `"1"`, serverTime.Add(-time.Hour))
+	r.want("first")
+	r.request.Fresh = true
+	r.serveFile("other", `"1"`, serverTime.Add(-time.Hour))
+	r.want("other")
+}
+
+func TestABodyThatBrokeOffIsNotRevalidated(t *testing.T) {
+	r := newRefresher(t)
+	r.server.Handle(fileURL, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+		w.Header().Set("Content-Length", "5")
+		_, _ = io.WriteString(w, "who")
+	})
+	r.want("EOF")
+	r.serveFile("whole", `"1"`, serverTime.Add(-time.Hour))
+	r.want("whole")
+}
+
 func TestNotModifiedIsNoAnswerToAPlainRequest(t *testing.T) {
 	r := newRefresher(t)
 	r.server.Handle(fileURL, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "first") })
