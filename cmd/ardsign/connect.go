@@ -56,7 +56,7 @@ A tool that has changed is hidden and refused, until ardsign review approves it.
 
 An entry is decided again every --refresh. If it is withdrawn, removed, expired
 or denied, the server is cut off.`,
-		Example: `  ardsign connect urn:air:acme.example:mcp:weather --policy policy.yaml
+		Example: `  ardsign connect urn:air:acme.example:weather --policy policy.yaml
   ardsign connect https://acme.example/mcp --header X-Api-Key=WEATHER_KEY
   ardsign connect --name docs -- npx -y @acme/docs@latest`,
 		Args: oneServer,

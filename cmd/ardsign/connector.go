@@ -137,7 +137,7 @@ func (c *connector) readEntrySources(cmd *cobra.Command, identifier string) ([]g
 	publisher, err := catalog.Publisher(identifier)
 	if err != nil && len(names) == 0 {
 		return nil, problem.BadInput.Errorf("%s names no publisher to ask: %w", identifier, err).
-			WithHint("an ID looks like urn:air:acme.example:mcp:weather; a URL starts with https://, and a command follows --")
+			WithHint("an ID looks like urn:air:acme.example:weather; a URL starts with https://, and a command follows --")
 	}
 	if len(names) == 0 {
 		return []gate.Source{{Name: publisher}}, nil

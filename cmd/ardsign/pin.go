@@ -40,7 +40,7 @@ with its tools and the version of its npx package.
 
 ` + source.Help,
 		Example: `  ardsign pin acme.example tiny.example --lock ard.lock
-  ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:mcp:weather --tools
+  ardsign pin acme.example --lock ard.lock --entry urn:air:acme.example:weather --tools
   ardsign pin acme.example tiny.example --lock ard.lock --check
   ardsign pin --lock ard.lock --name docs -- npx -y @acme/docs@latest`,
 		Args: someSources,

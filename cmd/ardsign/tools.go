@@ -29,7 +29,7 @@ publisher signs this list with attest, as type MCP-Tools.
 The server is contacted or started only if connect would allow it. Its list is
 printed whole, and what differs from the signed, approved or held one is reported.`,
 		Example: `  ardsign tools https://acme.example/mcp > tools.json
-  ardsign tools urn:air:acme.example:mcp:weather --policy policy.yaml
+  ardsign tools urn:air:acme.example:weather --policy policy.yaml
   ardsign tools -- npx -y @acme/docs@latest`,
 		Args: oneServer,
 		RunE: c.printTools,
