@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,8 @@ import (
 // plainProxy is the baseline: an httputil.ReverseProxy to the URL in its
 // argument, in a process of its own, that keeps as many connections as the gate.
 func plainProxy() {
+	// This binary links package heap, which changes Go's own pace before main starts.
+	debug.SetGCPercent(100)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	target, err := url.Parse(os.Args[1])
