@@ -86,7 +86,7 @@ func TestConnectSoak(t *testing.T) {
 
 	var firstHeap uint64
 	var firstGoroutines int
-	for minute := 1; minute <= minutes; minute++ {
+	for minute := 1; minute <= minutes && !t.Failed(); minute++ {
 		var running sync.WaitGroup
 		for _, round := range rounds {
 			running.Go(round)
@@ -118,8 +118,9 @@ func soakRound(t *testing.T, era testmcp.Era, random *rand.Rand, tally *soakTall
 	site.signer.IssuedAt = site.signer.IssuedAt.Add(-24 * time.Hour)
 	site.release("1.0.0", "http://"+server.addr+"/mcp", relayedTools)
 	r := site.connect(era, "--refresh", "1s", "--grace", "2s", "--timeout", "2s", "--call-timeout", "1s",
-		"--allow-private", "127.0.0.1")
+		"--allow-private", "127.0.0.1", "--connect-to", server.addr+"="+server.addr)
 	r.Greet()
+	wantCall(t, r, "forecast", "called forecast")
 
 	return func() {
 		end := time.Now().Add(time.Minute)
